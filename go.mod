@@ -1,0 +1,3 @@
+module vqtc
+
+go 1.26

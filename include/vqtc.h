@@ -1,0 +1,363 @@
+/* vqtc: distributed tensor contraction on the host's MPI communicator.
+ *
+ * Conventions
+ * - A function is local unless it says "Collective". Every rank of a context makes its collective
+ *   calls in the same order, from MPI's main thread, and all get the same status and error.
+ * - After a status other than VQTC_OK, vqtc_last_error() says what went wrong.
+ * - A struct that starts with struct_size can grow. Zero it and set that field, as in
+ *   `vqtc_operation op = {sizeof op};`. Zero selects each field's default.
+ * - Handles are never reused: a closed or destroyed one gives VQTC_ERROR_STATE. Closing or
+ *   destroying NULL does nothing. One thread at a time may use a context or a session.
+ * - Extents count elements. Strides count elements and may be zero or negative.
+ *   A complex element is two doubles, the real part first.
+ */
+#ifndef VQTC_H
+#define VQTC_H
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define VQTC_VERSION "0.1.0"
+
+/* The version of the loaded library. */
+const char *vqtc_version(void);
+
+/* ---- Errors ---- */
+
+typedef int32_t vqtc_status;
+enum {
+    VQTC_OK = 0,
+    VQTC_ERROR_ARGUMENT = 1,     /* a value that makes no sense */
+    VQTC_ERROR_STATE = 2,        /* a stale handle, a call out of order, or MPI not running */
+    VQTC_ERROR_UNSUPPORTED = 3,  /* a valid request that this executor, MPI or CPU cannot serve */
+    VQTC_ERROR_LIMIT = 4,        /* past a stated limit other than memory */
+    VQTC_ERROR_ADMISSION = 5,    /* too little memory; see required_bytes and cap */
+    VQTC_ERROR_DISAGREEMENT = 6, /* ranks asked for different things */
+    VQTC_ERROR_PROVIDER = 7,     /* the host's provider or session factory failed */
+    VQTC_ERROR_NONFINITE = 8,    /* a row holds NaN or infinity, or a sum overflowed */
+    VQTC_ERROR_CANCELLED = 9,    /* the host asked to stop */
+    VQTC_ERROR_MESSAGE = 10,     /* a damaged, duplicate, missing or stale message */
+    VQTC_ERROR_CONFLICT = 11,    /* an identity, epoch or lease clashes with the registry */
+    VQTC_ERROR_FORKED = 12,      /* called in a child forked after the library was loaded */
+    VQTC_ERROR_INTERNAL = 13,    /* a fault in vqtc */
+    /* After these three, the context can only be closed. */
+    VQTC_ERROR_ABANDONED = 14, /* another rank has left the context */
+    VQTC_ERROR_TIMEOUT = 15,
+    VQTC_ERROR_TRANSPORT = 16
+};
+
+#define VQTC_TEXT_BYTES 1024
+
+typedef struct vqtc_error {
+    vqtc_status status;
+    int32_t rank;           /* where it went wrong, or -1 */
+    int64_t row;            /* the row at fault, or -1 */
+    int64_t required_bytes; /* VQTC_ERROR_ADMISSION only */
+    int64_t cap;            /* VQTC_ERROR_ADMISSION only */
+    char message[VQTC_TEXT_BYTES];
+} vqtc_error;
+
+/* The calling thread's latest failure. Never NULL; overwritten by the thread's next failure. */
+const vqtc_error *vqtc_last_error(void);
+
+/* ---- Contexts ---- */
+
+typedef struct vqtc_context vqtc_context;
+
+typedef struct vqtc_context_options {
+    uint64_t struct_size;
+    /* Bytes per rank. Default: what the node and its cgroup have available, shared by its ranks. */
+    int64_t memory_limit;
+    /* Seconds after which a wait for another rank is fatal. Default: none. */
+    double timeout;
+    /* Default: VQTC_NUM_THREADS, else OMP_NUM_THREADS, else this rank's share of its CPUs. */
+    int64_t threads;
+    /* "portable", "avx2" or "avx512". Default: VQTC_KERNEL, else the fastest that the CPU has. */
+    const char *kernel;
+} vqtc_context_options;
+
+/* Reads a size as people type it: "2GiB", "2 gb", "512M", "4e9". */
+vqtc_status vqtc_parse_bytes(const char *text, int64_t *bytes);
+
+/* Collective over comm, which is MPI_Comm_c2f(communicator), or MPI_Comm_toint under the standard
+ * ABI. The context works on its own duplicate. options may be NULL and may differ between ranks. */
+vqtc_status vqtc_context_create(int32_t comm, const vqtc_context_options *options,
+                                vqtc_context **context);
+
+/* Collective on first use. Gives the one default context that is cached on comm; it closes when
+ * comm is freed or MPI is finalised. */
+vqtc_status vqtc_context_cached(int32_t comm, vqtc_context **context);
+
+/* A context of one rank that touches no MPI. */
+vqtc_status vqtc_context_create_serial(const vqtc_context_options *options, vqtc_context **context);
+
+typedef struct vqtc_context_info {
+    uint64_t struct_size;
+    int64_t rank, ranks, threads;
+    int64_t memory_limit; /* 0: the node's available memory */
+    int64_t held_bytes;   /* on this context's ledger now: 0 between calls */
+    char kernel[16];
+    char affinity[256]; /* the CPUs that this rank may use, as in "0-3,8" */
+    char mpi[256];      /* the MPI library's version line; empty when serial */
+} vqtc_context_info;
+
+vqtc_status vqtc_context_describe(vqtc_context *context, vqtc_context_info *info);
+
+/* How a close went. Rank 0 coordinates and sees every rank; the others see their own exchange. */
+typedef struct vqtc_shutdown {
+    uint64_t struct_size;
+    int64_t clean;      /* every rank acknowledged and passed the final barrier */
+    int64_t abort_code; /* 0; 70 if a rank did not acknowledge; 71 if the barrier timed out */
+    int64_t stops_sent, acknowledged, pending; /* numbers of ranks */
+    /* Acknowledgements that were refused, by reason. */
+    int64_t malformed_acks, stale_acks, misdirected_acks, unsolicited_acks;
+    double elapsed; /* seconds */
+    char pending_ranks[VQTC_TEXT_BYTES];   /* as in "2,5-7" */
+    char transport_error[VQTC_TEXT_BYTES]; /* empty if there was none */
+} vqtc_shutdown;
+
+/* Collective. If a rank does not answer in time, it is named on standard error and the job aborts
+ * with 70 or 71. Pass an outcome to get VQTC_ERROR_TIMEOUT or VQTC_ERROR_TRANSPORT instead. */
+vqtc_status vqtc_context_close(vqtc_context *context, vqtc_shutdown *outcome);
+
+/* Closes the context on a rank that cannot go on, as while an exception unwinds. The other ranks'
+ * current or next collective call fails with VQTC_ERROR_ABANDONED and this reason. */
+vqtc_status vqtc_context_abandon(vqtc_context *context, const char *reason, vqtc_shutdown *outcome);
+
+/* ---- Identity (optional: an operation without one gets a default) ---- */
+
+enum { VQTC_COMPLEX128 = 0, VQTC_FLOAT64 = 1 };
+
+/* One revision of a domain, tensor, source, metric, frame or operation; the field that holds it
+ * gives its kind. The namespace, the serial and the revision must each be non-zero. */
+typedef struct vqtc_token {
+    uint64_t namespace_high, namespace_low, serial, revision;
+} vqtc_token;
+
+/* The ordered coordinates of one axis. */
+typedef struct vqtc_domain {
+    vqtc_token token;
+    vqtc_token parent; /* all zero unless the extent depends on a coordinate of that domain */
+    uint64_t parent_coordinate;
+    uint64_t extent;
+    uint64_t begin, step;     /* affine: coordinate i is begin + i * step */
+    const uint64_t *selected; /* or, if not NULL, a list of at most 16 coordinates */
+} vqtc_domain;
+
+typedef struct vqtc_descriptor {
+    vqtc_token tensor; /* its revision is the structure revision */
+    vqtc_token source, metric, frame;
+    int64_t dtype;
+    int64_t axes; /* at most 8 */
+    const vqtc_domain *domains;
+} vqtc_descriptor;
+
+/* What an operation reads and writes, whatever the placement. Epochs start at 1. */
+typedef struct vqtc_identity {
+    vqtc_token operation;
+    uint64_t value_epoch, placement_epoch;
+    vqtc_descriptor left, right, output;
+} vqtc_identity;
+
+/* A block of a tensor's value: half-open ranges of ordinals, with no rank or address in it. */
+typedef struct vqtc_value_ref {
+    vqtc_token tensor;
+    uint64_t value_epoch, source_revision;
+    int64_t axes;
+    uint64_t parent_coordinates[8], begin[8], end[8];
+} vqtc_value_ref;
+
+/* Checks one range per axis against the descriptor and names that block. */
+vqtc_status vqtc_descriptor_block(const vqtc_descriptor *descriptor, const uint64_t *begin,
+                                  const uint64_t *end, uint64_t value_epoch, vqtc_value_ref *block);
+
+/* Holds at most 32 tokens and 8 tensors, each tensor with its current epochs and leases. */
+typedef struct vqtc_registry vqtc_registry;
+
+vqtc_status vqtc_registry_create(vqtc_registry **registry);
+
+/* Sessions and results that use the registry keep it alive. */
+vqtc_status vqtc_registry_destroy(vqtc_registry *registry);
+
+/* Adds a tensor. Adding it again is harmless; a known ID with another meaning is a conflict. */
+vqtc_status vqtc_registry_add(vqtc_registry *registry, const vqtc_descriptor *descriptor,
+                              uint64_t value_epoch, uint64_t placement_epoch);
+
+vqtc_status vqtc_registry_epochs(vqtc_registry *registry, const vqtc_token *tensor,
+                                 uint64_t *value_epoch, uint64_t *placement_epoch);
+
+/* The fence. Takes the tensor's write lease, which is refused while a session reads the tensor.
+ * Sessions are refused in turn until vqtc_registry_end_write. */
+vqtc_status vqtc_registry_begin_write(vqtc_registry *registry, const vqtc_token *tensor);
+
+/* Returns the write lease and installs epochs, neither of which may go back. */
+vqtc_status vqtc_registry_end_write(vqtc_registry *registry, const vqtc_token *tensor,
+                                    uint64_t value_epoch, uint64_t placement_epoch);
+
+/* ---- Row contractions: out[a,b] = sum over p of L[p,a] * R[p,b] ---- */
+
+enum { VQTC_COMPENSATED = 0, VQTC_PAIRWISE = 1 };
+enum {
+    VQTC_OWNERS_CYCLIC = 0, /* row p is on rank p % active */
+    VQTC_OWNERS_BLOCK = 1,  /* runs in rank order; the first rows % active ranks have one more */
+    VQTC_OWNERS_COUNTS = 2  /* runs in rank order, of row_counts[rank] rows */
+};
+enum {
+    VQTC_EXECUTOR_AUTO = 0,
+    VQTC_EXECUTOR_OWNER = 1 /* wire v1: complex, compensated and cyclic only */
+};
+
+/* Must be the same on every rank. Functions copy what they need of it. */
+typedef struct vqtc_operation {
+    uint64_t struct_size;
+    int64_t rows, left, right; /* L is rows x left, R is rows x right */
+    int64_t ranks;             /* the context's size */
+    int64_t adjoint;           /* non-zero: conjugate L */
+    int64_t dtype;
+    int64_t summation;
+    int64_t owners;
+    int64_t active;            /* only the first `active` ranks own rows; default all */
+    const int64_t *row_counts; /* `ranks` entries, with VQTC_OWNERS_COUNTS */
+    int64_t output_owner;
+    int64_t executor;
+    int64_t executor_shift; /* VQTC_EXECUTOR_OWNER: rank (owner + shift) % ranks multiplies a row */
+    uint64_t work_limit;    /* refuse above this many products plus row visits; default none */
+    const vqtc_identity *identity;
+} vqtc_operation;
+
+/* One rank's part in one run of an operation. */
+typedef struct vqtc_session vqtc_session;
+
+/* A published output. It is immutable and outlives its session and its context. */
+typedef struct vqtc_result vqtc_result;
+
+/* The smallest cap that runs. provider_bytes is what the caller's provider keeps alive. */
+vqtc_status vqtc_session_required_bytes(const vqtc_operation *operation, int64_t rank,
+                                        int64_t provider_bytes, int64_t *bytes);
+
+/* The cap for full speed on that many threads (0: as many as a serial context would take). */
+vqtc_status vqtc_session_preferred_bytes(const vqtc_operation *operation, int64_t rank,
+                                         int64_t provider_bytes, int64_t threads, int64_t *bytes);
+
+#define VQTC_NO_CAP (-1) /* use the context's memory limit */
+
+/* Allocates nothing yet: the cap is checked at admission, so that all ranks are refused together.
+ * With a registry (may be NULL), admission checks the operation's identity against it, and the
+ * session holds read leases on both inputs until it ends. */
+vqtc_status vqtc_session_create(const vqtc_operation *operation, int64_t rank, int64_t cap,
+                                int64_t provider_bytes, vqtc_registry *registry,
+                                vqtc_session **session);
+
+/* Discards unpublished work. */
+vqtc_status vqtc_session_destroy(vqtc_session *session);
+
+/* A request for rows first, first + step, ... (count of them). */
+typedef struct vqtc_rows {
+    int64_t first, count, step;
+    /* On entry these point to row-major buffers of vqtc's with room for the rows. Fill them, or
+     * point to your own memory, which must stay unchanged until the next request or until
+     * vqtc_contract returns. Element j of the i-th row is at [i * row_stride + j * stride]. */
+    void *left, *right;
+    int64_t left_row_stride, left_stride, right_row_stride, right_stride;
+    /* Set to count on success. Anything less fails the contraction at the first row not given. */
+    int64_t provided;
+    /* On failure, say why here, in at most VQTC_TEXT_BYTES bytes with the final NUL. */
+    char *message;
+} vqtc_rows;
+
+/* Callbacks run on the calling thread, under the host's floating-point settings. They must not
+ * throw or longjmp. */
+typedef struct vqtc_provider {
+    uint64_t struct_size;
+    /* Is asked for each owned row once, in ascending order. May be NULL on a rank with no rows. */
+    void (*provide)(void *user, vqtc_rows *rows);
+    void *user;
+    int64_t max_rows; /* the most rows in one request; default: the plan's choice */
+    /* Optional. Called about every 20 ms; set *cancel to non-zero to stop on all ranks. */
+    void (*poll)(void *user, int32_t *cancel);
+} vqtc_provider;
+
+/* Collective. Admits, runs and publishes; a session runs once. *result is NULL except on the
+ * output owner. A bad session or provider on one rank fails the call on all. */
+vqtc_status vqtc_contract(vqtc_context *context, vqtc_session *session,
+                          const vqtc_provider *provider, vqtc_result **result);
+
+/* Collective, in place of vqtc_contract, on a rank that could not prepare its session: every rank
+ * fails with `why`, which may be vqtc_last_error(). */
+vqtc_status vqtc_contract_decline(vqtc_context *context, const vqtc_error *why);
+
+/* What this rank's admitted plan was, and what it did. */
+typedef struct vqtc_report {
+    uint64_t struct_size;
+    int64_t census_bytes; /* predicted at admission, provider_bytes included */
+    int64_t peak_bytes;   /* the most that the ledger held for the session */
+    int64_t sent_bytes, received_bytes;
+    int64_t threads;
+    char route[256];
+    char census[VQTC_TEXT_BYTES]; /* one "item: bytes" line per buffer */
+} vqtc_report;
+
+vqtc_status vqtc_session_report(vqtc_session *session, vqtc_report *report);
+
+typedef struct vqtc_matrix {
+    const void *data; /* row-major and contiguous; valid until the result is destroyed */
+    int64_t rows, columns;
+    int64_t dtype;
+} vqtc_matrix;
+
+vqtc_status vqtc_result_matrix(vqtc_result *result, vqtc_matrix *matrix);
+vqtc_status vqtc_result_value(vqtc_result *result, vqtc_value_ref *value);
+vqtc_status vqtc_result_destroy(vqtc_result *result);
+
+/* ---- A session's steps, for a host with its own transport (VQTC_EXECUTOR_OWNER only) ----
+ *
+ * Compare manifests. Then, for each row in turn: its owner produces, each packet is consumed by
+ * the rank that it names, and every rank retires the row. Last, every rank publishes.
+ * A step that fails ends the session and discards its output. */
+
+/* Bytes that belong to the session and stay valid until it retires the row or is destroyed. */
+typedef struct vqtc_packet {
+    const void *data;
+    int64_t size;     /* 0: nothing to send */
+    int64_t receiver; /* may be the sender itself; -1 for a manifest */
+} vqtc_packet;
+
+/* Who does what for one row, and the blocks involved. */
+typedef struct vqtc_contribution {
+    int64_t row, input_owner, executor, output_owner;
+    vqtc_value_ref left, right, output;
+} vqtc_contribution;
+
+vqtc_status vqtc_session_contribution(vqtc_session *session, int64_t row,
+                                      vqtc_contribution *contribution);
+
+/* Admits the session on this rank, as does whichever step comes first. */
+vqtc_status vqtc_session_manifest(vqtc_session *session, vqtc_packet *manifest);
+
+/* Compares another rank's manifest with this one's and names the field that differs. */
+vqtc_status vqtc_session_check_manifest(vqtc_session *session, const void *data, int64_t size);
+
+/* Reads the two contiguous rows before it returns. The packet holds their product, for the output
+ * owner, or under an executor shift the rows themselves, for the executor. */
+vqtc_status vqtc_session_produce(vqtc_session *session, int64_t row, const void *left,
+                                 const void *right, vqtc_packet *packet);
+
+/* Checks every byte, then applies the packet. An executor gets the product to send on in *next,
+ * which may be NULL without an executor shift. */
+vqtc_status vqtc_session_consume(vqtc_session *session, const void *data, int64_t size,
+                                 vqtc_packet *next);
+
+/* The receipt: call it once the output owner has consumed the row and this rank's send is over. */
+vqtc_status vqtc_session_retire(vqtc_session *session, int64_t row);
+
+/* Needs every row retired. *result is NULL except on the output owner. */
+vqtc_status vqtc_session_publish(vqtc_session *session, vqtc_result **result);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
