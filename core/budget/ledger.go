@@ -1,0 +1,143 @@
+// Package budget counts and hands out memory. A census is the only way to get any, so what a plan
+// predicts is what it allocates.
+package budget
+
+import (
+	"fmt"
+	"strings"
+	"sync/atomic"
+)
+
+// Alignment is the boundary on which every buffer starts: one cache line.
+const Alignment = 64
+
+// Aligned rounds a size up to the alignment.
+func Aligned(bytes int) int { return (bytes + Alignment - 1) &^ (Alignment - 1) }
+
+// Storage says where an item's bytes live.
+type Storage int
+
+// The kinds of storage.
+const (
+	Working  Storage = iota // in the operation's arena
+	Output                  // in a block of its own, which can outlive the operation
+	Declared                // counted here but allocated elsewhere
+)
+
+// Item is a number of equal buffers with one purpose.
+type Item struct {
+	Name    string
+	Storage Storage
+	Count   int
+	Bytes   int // of each buffer
+}
+
+func (i Item) total() int {
+	if i.Storage == Working {
+		return i.Count * Aligned(i.Bytes)
+	}
+	return i.Count * i.Bytes
+}
+
+// Census lists all that an operation holds at once on one rank. At most one item is Output.
+type Census []Item
+
+// Total is the census in bytes.
+func (c Census) Total() int {
+	total := 0
+	for _, item := range c {
+		total += item.total()
+	}
+	return total
+}
+
+func (c Census) String() string {
+	var text strings.Builder
+	for _, item := range c {
+		if item.total() > 0 {
+			fmt.Fprintf(&text, "%s: %d\n", item.Name, item.total())
+		}
+	}
+	return text.String()
+}
+
+var mappedBytes atomic.Int64
+
+// MappedBytes is the off-heap memory that all bundles and unreleased outputs hold.
+func MappedBytes() int { return int(mappedBytes.Load()) }
+
+// Ledger counts the bytes that a context's or a session's operations hold.
+type Ledger struct{ held int }
+
+// Held is the number of bytes on the ledger now.
+func (l *Ledger) Held() int { return l.held }
+
+// Bundle is the memory of one census.
+type Bundle struct {
+	ledger        *Ledger
+	census        Census
+	arena, output Block
+	charged       int
+}
+
+// Reserve allocates a whole census or none of it.
+func (l *Ledger) Reserve(census Census) (*Bundle, error) {
+	var sizes [Declared + 1]int
+	for _, item := range census {
+		sizes[item.Storage] += item.total()
+	}
+	arena, err := Map(sizes[Working])
+	if err != nil {
+		return nil, err
+	}
+	output, err := Map(sizes[Output])
+	if err != nil {
+		arena.Free()
+		return nil, err
+	}
+	mapped := len(arena.Bytes) + len(output.Bytes)
+	mappedBytes.Add(int64(mapped))
+	l.held += mapped + sizes[Declared]
+	return &Bundle{ledger: l, census: census, arena: arena, output: output, charged: mapped + sizes[Declared]}, nil
+}
+
+// Peak is the most that the bundle has held. It never grows after Reserve.
+func (b *Bundle) Peak() int { return b.charged }
+
+// Buffer returns one buffer of a Working item, both given by their place in the census.
+func (b *Bundle) Buffer(item, index int) []byte {
+	start := index * Aligned(b.census[item].Bytes)
+	for _, earlier := range b.census[:item] {
+		if earlier.Storage == Working {
+			start += earlier.total()
+		}
+	}
+	end := start + b.census[item].Bytes
+	return b.arena.Bytes[start:end:end]
+}
+
+// Output returns the Output item's bytes.
+func (b *Bundle) Output() []byte { return b.output.Bytes }
+
+// Publish moves the output out of the bundle, without a copy, and returns what frees it.
+func (b *Bundle) Publish() (release func()) {
+	output := b.output
+	b.output = Block{}
+	return func() { free(&output) }
+}
+
+// Release frees all that has not been published. Releasing again does nothing.
+func (b *Bundle) Release() {
+	if b.ledger == nil {
+		return
+	}
+	free(&b.output)
+	free(&b.arena)
+	b.ledger.held -= b.charged
+	b.ledger = nil
+}
+
+func free(block *Block) {
+	mappedBytes.Add(-int64(len(block.Bytes)))
+	block.Free()
+}

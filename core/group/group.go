@@ -1,0 +1,139 @@
+package group
+
+import (
+	"time"
+
+	"vqtc/core/fault"
+)
+
+// Settings are one rank's own: they need not match the other ranks'.
+type Settings struct {
+	// Timeout makes a longer wait fatal. Zero waits for ever.
+	Timeout time.Duration
+	Getenv  func(name string) string
+	Warn    func(line string)
+}
+
+// Group is one rank's end of the protocol. It is not safe for concurrent use.
+type Group struct {
+	transport  Transport // nil when alone
+	settings   Settings
+	rank, size int
+
+	// Agreement runs on a tree, so that no rank talks to more than fanIn others.
+	parent   *link // nil on rank 0
+	children []*link
+	links    map[int]*link
+	linked   []*link // in the order of first use
+	draft    note
+
+	// A round is one agreement and the transfers before it. Notes of earlier rounds are dropped.
+	round int
+	alarm alarm
+	// broken is the fatal error after which only Close works.
+	broken *fault.Error
+	// severed is set once the transport has failed: it is never called again.
+	severed *fault.Error
+
+	collectivePending bool
+	transfers
+	watch
+	closing
+}
+
+// fanIn is a variable so that tests can grow deep trees from few ranks.
+var fanIn = 64
+
+// New starts this rank's end of a group. A nil transport gives a group of one.
+func New(transport Transport, settings Settings) *Group {
+	g := &Group{transport: transport, settings: settings, size: 1, round: 1, links: map[int]*link{}}
+	if transport == nil {
+		return g
+	}
+	g.rank, g.size = transport.Rank(), transport.Size()
+	if g.rank > 0 {
+		g.parent = g.link(parentOf(g.rank))
+	}
+	for child := g.rank*fanIn + 1; child < min(g.size, (g.rank+1)*fanIn+1); child++ {
+		g.children = append(g.children, g.link(child))
+	}
+	return g
+}
+
+func parentOf(rank int) int { return (rank - 1) / fanIn }
+
+// levelOf is the distance from rank 0 in the tree.
+func levelOf(rank int) (level int) {
+	for ; rank > 0; rank = parentOf(rank) {
+		level++
+	}
+	return level
+}
+
+// Rank is this rank's number.
+func (g *Group) Rank() int { return g.rank }
+
+// Size is the number of ranks.
+func (g *Group) Size() int { return g.size }
+
+// Round numbers the transfers that precede the next agreement. It is the same on every rank.
+func (g *Group) Round() int { return g.round }
+
+// Broken returns the fatal error that ended the group's working life, if there was one.
+func (g *Group) Broken() error {
+	if g.broken == nil {
+		return nil
+	}
+	return g.broken
+}
+
+// must records a transport's failure.
+func (g *Group) must(err error) {
+	if err != nil && g.severed == nil {
+		g.severed = fault.New(fault.Transport, "the transport failed: %v", err).On(g.rank)
+		g.broken = g.severed
+	}
+}
+
+// A request's low bits say what it is for; the rest is a rank or a ticket's place.
+const (
+	forListening Request = iota
+	forTelling
+	forTicket
+	forCollective
+	purposes
+)
+
+func request(purpose Request, index int) Request { return Request(index)*purposes + purpose }
+
+// pollBurst bounds one poll, so that a flood of notes cannot hold off a deadline.
+const pollBurst = 256
+
+// poll handles what has completed and sends what that allows. It reports whether anything had.
+func (g *Group) poll() (active bool) {
+	if g.transport == nil {
+		return false
+	}
+	for range pollBurst {
+		g.sendCredits()
+		if g.severed != nil {
+			break
+		}
+		done, ok, err := g.transport.Poll()
+		if g.must(err); !ok || err != nil {
+			break
+		}
+		active = true
+		switch index := int(done.Request / purposes); done.Request % purposes {
+		case forListening:
+			g.heard(g.links[index], done.Bytes)
+		case forTelling:
+			g.told(g.links[index])
+		case forTicket:
+			g.transported(index, done.Bytes)
+		case forCollective:
+			g.collectivePending = false
+		}
+	}
+	return active
+}

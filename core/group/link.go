@@ -1,0 +1,140 @@
+package group
+
+import (
+	"slices"
+
+	"vqtc/core/budget"
+	"vqtc/core/fault"
+)
+
+// link is the exchange of notes with one peer, and what they have said so far.
+type link struct {
+	rank    int
+	memory  budget.Block // the incoming note, then the outgoing one
+	backlog []note       // notes that wait for the outgoing buffer
+
+	listening, telling bool
+	deaf               bool // the standing receive is being withdrawn
+
+	ballot      Ballot // a child's vote or the parent's verdict
+	ballotRound int
+	// departure is set once the peer has begun to close.
+	departure *fault.Error
+
+	channels
+}
+
+// link returns the link to a rank, and listens to it from then on.
+func (g *Group) link(rank int) *link {
+	l, known := g.links[rank]
+	if known {
+		return l
+	}
+	l = &link{rank: rank}
+	g.links[rank] = l
+	g.linked = append(g.linked, l)
+	if rank != g.rank {
+		var err error
+		l.memory, err = budget.Map(2 * noteBytes)
+		g.must(err)
+		g.listen(l)
+	}
+	return l
+}
+
+func (g *Group) listen(l *link) {
+	if g.severed == nil && !l.deaf {
+		l.listening = true
+		g.must(g.transport.Receive(request(forListening, l.rank), l.rank, noteTag, l.memory.Bytes[:noteBytes]))
+	}
+}
+
+func (g *Group) stopListening(l *link) {
+	if g.severed == nil && l.listening && !l.deaf {
+		g.must(g.transport.Cancel(request(forListening, l.rank)))
+	}
+	l.deaf = true
+}
+
+// compose starts a note of this round in the group's one draft buffer.
+func (g *Group) compose(k kind) note { return g.draft.start(k, g.round) }
+
+// tell sends a note to each link without waiting.
+func (g *Group) tell(n note, links ...*link) {
+	g.draft = n.sealed()
+	for _, l := range links {
+		if l.telling {
+			l.backlog = append(l.backlog, slices.Clone(g.draft))
+		} else {
+			g.post(l, g.draft)
+		}
+	}
+}
+
+func (g *Group) post(l *link, sealed note) {
+	if g.severed == nil {
+		outgoing := l.memory.Bytes[noteBytes:]
+		l.telling = true
+		g.must(g.transport.Send(request(forTelling, l.rank), l.rank, noteTag, outgoing[:copy(outgoing, sealed)]))
+	}
+}
+
+func (g *Group) told(l *link) {
+	l.telling = false
+	if len(l.backlog) > 0 {
+		next := l.backlog[0]
+		l.backlog = l.backlog[1:]
+		g.post(l, next)
+	}
+}
+
+// neighbours are the links of the agreement tree.
+func (g *Group) neighbours() []*link {
+	if g.parent == nil {
+		return g.children
+	}
+	return g.linked[:1+len(g.children)]
+}
+
+// ranksWhere lists the ranks of the links that pass a test, ascending.
+func ranksWhere(links []*link, test func(*link) bool) (ranks []int) {
+	for _, l := range links {
+		if test(l) {
+			ranks = append(ranks, l.rank)
+		}
+	}
+	slices.Sort(ranks)
+	return ranks
+}
+
+func isTelling(l *link) bool { return l.telling }
+
+func (g *Group) heard(l *link, bytes int) {
+	l.listening = false
+	if bytes != Withdrawn {
+		g.read(l, l.memory.Bytes[:max(bytes, 0)])
+	}
+	g.listen(l)
+}
+
+// read acts on one note. A peer may be one round ahead, so what it says is kept with its round.
+func (g *Group) read(l *link, message []byte) {
+	k, round, body, intact := openNote(message)
+	switch {
+	case !intact && g.left:
+		g.outcome.MalformedAcks++
+	case !intact:
+		// It may have been a vote, for which there is no waiting any more.
+		g.raise(fault.New(fault.Transport, "a control message from rank %d was damaged", l.rank).On(g.rank), true)
+	case k >= kindReady:
+		g.readClosing(l, k, &body)
+	case round < g.round || g.left:
+	case k == kindCredit:
+		g.readCredit(l, round, &body)
+	case k == kindAlarm:
+		g.readAlarm(round, &body)
+	case round > l.ballotRound:
+		l.ballot.read(&body)
+		l.ballotRound = round
+	}
+}

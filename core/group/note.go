@@ -1,0 +1,120 @@
+package group
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+	"strings"
+
+	"vqtc/core/fault"
+)
+
+// A note is a small control message: kind (1 byte), round (8), body, CRC-32 of all before it (4).
+type kind byte
+
+const (
+	kindVote kind = iota + 1
+	kindVerdict
+	kindAlarm
+	kindCredit
+	kindReady
+	kindStop
+	kindAck
+	kindRelease
+)
+
+const (
+	noteTag      = 0
+	noteBytes    = 8192
+	maxTextBytes = 900
+	maxListed    = 128 // ranks in one note
+)
+
+// note builds a note field by field, in network byte order.
+type note []byte
+
+func (n note) start(k kind, round int) note { return append(n[:0], byte(k)).number(round) }
+
+func (n note) number(value int) note { return binary.BigEndian.AppendUint64(n, uint64(value)) }
+
+func (n note) bytes(value []byte) note { return append(n.number(len(value)), value...) }
+
+func (n note) text(value string) note { return n.bytes([]byte(clip(value))) }
+
+func (n note) ranks(ranks []int) note {
+	ranks = ranks[:min(len(ranks), maxListed)]
+	n = n.number(len(ranks))
+	for _, rank := range ranks {
+		n = n.number(rank)
+	}
+	return n
+}
+
+func (n note) failure(e *fault.Error) note {
+	if e == nil {
+		return n.number(0)
+	}
+	return n.number(int(e.Code)).number(e.Rank).number(e.Row).number(e.RequiredBytes).number(e.Cap).text(e.Text)
+}
+
+func (n note) sealed() note { return binary.BigEndian.AppendUint32(n, crc32.ChecksumIEEE(n)) }
+
+// clip shortens a text to what a note carries.
+func clip(text string) string {
+	if len(text) <= maxTextBytes {
+		return text
+	}
+	return strings.ToValidUTF8(text[:maxTextBytes-3], "") + "..."
+}
+
+// fields reads a note's fields back. Past the end it gives zeros and sets short.
+type fields struct {
+	rest  []byte
+	short bool
+}
+
+// openNote checks a note's CRC and reads its heading.
+func openNote(message []byte) (k kind, round int, body fields, intact bool) {
+	end := len(message) - 4
+	if end < 9 || binary.BigEndian.Uint32(message[end:]) != crc32.ChecksumIEEE(message[:end]) {
+		return 0, 0, fields{}, false
+	}
+	body = fields{rest: message[1:end]}
+	round = body.number()
+	return kind(message[0]), round, body, true
+}
+
+func (f *fields) take(count int) []byte {
+	if count < 0 || count > len(f.rest) {
+		f.rest, f.short = nil, true
+		return nil
+	}
+	taken := f.rest[:count]
+	f.rest = f.rest[count:]
+	return taken
+}
+
+func (f *fields) number() int {
+	if taken := f.take(8); taken != nil {
+		return int(binary.BigEndian.Uint64(taken))
+	}
+	return 0
+}
+
+func (f *fields) bytes() []byte { return f.take(f.number()) }
+
+func (f *fields) text() string { return string(f.bytes()) }
+
+func (f *fields) ranks() (ranks []int) {
+	for range min(f.number(), maxListed) {
+		ranks = append(ranks, f.number())
+	}
+	return ranks
+}
+
+func (f *fields) failure() *fault.Error {
+	code := fault.Code(f.number())
+	if code == 0 {
+		return nil
+	}
+	return &fault.Error{Code: code, Rank: f.number(), Row: f.number(), RequiredBytes: f.number(), Cap: f.number(), Text: f.text()}
+}

@@ -1,0 +1,128 @@
+package group
+
+import (
+	"slices"
+	"time"
+
+	"vqtc/core/fault"
+)
+
+// Progress moves messages along. Its error means that some rank has failed and work should stop.
+func (g *Group) Progress() error {
+	g.poll()
+	if g.askHost != nil {
+		g.consultHost(g.now())
+	}
+	return g.stopped()
+}
+
+func (g *Group) stopped() error {
+	if failure := g.failure(); failure != nil {
+		return failure
+	}
+	if g.overruled() {
+		return fault.New(fault.Abandoned, "the other ranks have given up this operation")
+	}
+	return nil
+}
+
+// Work is a rank's part of an operation.
+type Work interface {
+	// Advance does something that is possible now, if anything is.
+	Advance() (progressed bool, err error)
+	Done() bool
+	// Awaited lists the ranks that hold it up, ascending.
+	Awaited() []int
+}
+
+// Run advances the work until it is done or some rank fails. Conclude must follow.
+func (g *Group) Run(work Work) (err error) {
+	defer fault.Recover(&err)
+	g.until(wait{phase: "transfer", awaited: work.Awaited}, func() (done, progressed bool) {
+		if err = g.stopped(); err == nil {
+			progressed, err = work.Advance()
+		}
+		return err != nil || work.Done(), progressed
+	})
+	return err
+}
+
+// Conclude is the agreement that ends a call's transfers: it succeeds only if every rank did. It
+// also reports whether the transport is done with this rank's buffers. If not, which only follows
+// a fatal error, they must never be freed.
+func (g *Group) Conclude(own error) (settled bool, err error) {
+	g.draining = true
+	g.fail(own)
+	g.finishSends()
+	_, err = g.agree("completion", Ballot{})
+	g.strays = g.strays || err != nil
+	return g.withdrawReceives(), err
+}
+
+func (g *Group) inFlight() bool { return len(g.open) > len(g.vacant) }
+
+func (g *Group) openPeers(receiving bool) (peers []int) {
+	for _, t := range g.open {
+		if t != nil && t.receiving == receiving {
+			peers = append(peers, t.Peer)
+		}
+	}
+	slices.Sort(peers)
+	return slices.Compact(peers)
+}
+
+// finishSends runs before a rank votes. Every send was credited, so it has a receive that stays
+// open until the verdict; and once all ranks have voted, no message is left in flight.
+func (g *Group) finishSends() {
+	if g.failure() == nil {
+		return
+	}
+	for _, l := range g.linked {
+		for _, c := range l.inRound(g.round) {
+			for t := c.offered.head; t != nil && l.rank != g.rank; t = t.next {
+				g.discardInto(t)
+			}
+		}
+	}
+	g.untilNone(wait{
+		phase:    "transfer",
+		awaited:  func() []int { return g.openPeers(false) },
+		deadline: func() time.Duration { return g.rollCallEnd(1) - rollCallStep/2 },
+	}, func() bool { return len(g.openPeers(false)) > 0 && !g.overruled() })
+}
+
+// discardInto keeps a failed round's receive open. Without this, a duplicate that took the place
+// of a credited message would leave that message's send unmatched for ever.
+func (g *Group) discardInto(t *Ticket) {
+	if t.requests == 0 && !g.withdrawing {
+		g.start(t, g.transport.Receive)
+	}
+}
+
+// withdrawReceives ends what a failed round left open, and reports whether nothing remains.
+func (g *Group) withdrawReceives() bool {
+	if g.inFlight() {
+		g.withdrawing = true
+		for place, t := range g.open {
+			if t != nil && t.receiving && g.severed == nil {
+				g.must(g.transport.Cancel(request(forTicket, place)))
+			}
+		}
+		w := wait{
+			phase:   "clean-up",
+			awaited: func() []int { return g.openPeers(true) },
+			quiet:   true,
+		}
+		if g.broken != nil {
+			w.deadline = g.after(rollCallStep / 4)
+		} else if g.settings.Timeout > 0 {
+			w.deadline = g.after(g.settings.Timeout)
+		}
+		if !g.untilNone(w, g.inFlight) {
+			g.broken = graver(g.broken, fault.New(fault.Timeout, "%s left a message half sent", nameRanks(w.awaited())).On(g.rank))
+			return false
+		}
+	}
+	g.draining, g.withdrawing = false, false
+	return true
+}

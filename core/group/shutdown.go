@@ -1,0 +1,274 @@
+package group
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"vqtc/core/fault"
+)
+
+// Exit statuses for a close that did not finish.
+const (
+	AbortPending = 70 // some rank did not acknowledge
+	AbortBarrier = 71 // the final barrier timed out
+)
+
+const (
+	coordinator  = 0
+	defaultGrace = 120 * time.Second
+	barrierGrace = 30 * time.Second
+	maxGrace     = time.Hour
+	tokenPrefix  = "vqtc-shutdown-v1"
+)
+
+// Outcome says how a close went. The coordinator sees every rank, the others their own exchange.
+type Outcome struct {
+	// Clean means that every rank acknowledged and passed the final barrier.
+	Clean     bool
+	AbortCode int
+
+	StopsSent, Acknowledged, Pending []int
+
+	MalformedAcks, StaleAcks, MisdirectedAcks, UnsolicitedAcks int
+
+	TransportError error
+	Elapsed        time.Duration
+}
+
+// closing is the state of the shutdown: READY, STOP with a token, clean-up, ACK, RELEASE, barrier.
+type closing struct {
+	left, closed bool
+	abnormal     bool
+	outcome      Outcome
+
+	// On the coordinator, by rank.
+	stops []stop
+	// On the other ranks.
+	token    string
+	released bool
+}
+
+type stop struct {
+	token        string // empty until the STOP is sent
+	sentAt       time.Duration
+	acknowledged bool
+}
+
+// Leave tells the other ranks that this one makes no more calls, without waiting for them. A
+// reason marks the close as abnormal and becomes their error.
+func (g *Group) Leave(reason string) {
+	if g.left {
+		return
+	}
+	g.left, g.abnormal, g.askHost = true, reason != "" || g.broken != nil, nil
+	if g.transport == nil {
+		return
+	}
+	if g.rank == coordinator || g.strays {
+		for rank := range g.size {
+			g.link(rank)
+		}
+	}
+	told := g.neighbours()
+	if g.parent != nil && g.parent.rank != coordinator {
+		told = append(slices.Clone(told), g.link(coordinator))
+	}
+	// A rank that gave up on its own passes on why, so that late ranks get the same error.
+	departure := g.broken
+	if departure == nil && reason != "" {
+		departure = fault.New(fault.Abandoned, "left the context: %s", reason).On(g.rank)
+	} else if departure == nil {
+		departure = fault.New(fault.Abandoned, "closed the context while other ranks still use it").On(g.rank)
+	}
+	g.tell(g.compose(kindReady).failure(departure), told...)
+	g.poll()
+}
+
+// Close ends the group, and names through Warn the ranks that did not answer.
+func (g *Group) Close() Outcome {
+	if g.closed {
+		return g.outcome
+	}
+	g.Leave("")
+	g.closed = true
+	if g.transport == nil {
+		g.outcome.Clean = true
+		return g.outcome
+	}
+	start := g.now()
+	grace, graceSet := parseGrace(g.settings.Getenv("VQTC_SHUTDOWN_GRACE_SEC"), max(defaultGrace, 4*g.settings.Timeout))
+	// Unless something asks for a bound, a late rank may just be doing the host's work.
+	deadline := never
+	if graceSet || g.abnormal || g.settings.Timeout > 0 {
+		deadline = start + grace
+	}
+	if g.rank == coordinator {
+		g.coordinate(deadline, grace)
+	} else {
+		g.acknowledge(deadline)
+	}
+
+	switch {
+	case g.severed != nil:
+	case len(g.outcome.Pending) > 0:
+		g.outcome.AbortCode = AbortPending
+	case !g.passBarrier():
+		g.outcome.AbortCode = AbortBarrier
+	default:
+		g.outcome.Clean = true
+		g.releaseLinks()
+	}
+	if g.severed != nil {
+		g.warnf("cannot close: %v", g.severed)
+		g.outcome.Clean, g.outcome.AbortCode, g.outcome.TransportError = false, AbortPending, g.severed
+	}
+	g.outcome.Elapsed = g.now() - start
+	return g.outcome
+}
+
+// parseGrace reads seconds, clamped to between zero and an hour. Nonsense gives the default.
+func parseGrace(text string, byDefault time.Duration) (grace time.Duration, set bool) {
+	seconds, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
+	if err != nil || math.IsNaN(seconds) || math.IsInf(seconds, 0) {
+		return byDefault, false
+	}
+	return time.Duration(min(max(seconds, 0), maxGrace.Seconds()) * float64(time.Second)), true
+}
+
+func shutdownToken(epoch time.Duration, rank int) string {
+	digest := sha256.Sum256(note(tokenPrefix).number(int(epoch)).number(rank))
+	return hex.EncodeToString(digest[:])
+}
+
+func wellFormed(token string) bool {
+	return len(token) == 2*sha256.Size && strings.Trim(token, "0123456789abcdef") == ""
+}
+
+// coordinate stops each rank once it is ready and collects the acknowledgements.
+func (g *Group) coordinate(deadline, grace time.Duration) {
+	epoch := g.now()
+	g.stops = make([]stop, g.size)
+	others := slices.DeleteFunc(slices.Clone(g.linked), func(l *link) bool { return l.rank == coordinator })
+	pending := func(l *link) bool { return !g.stops[l.rank].acknowledged }
+	due := deadline
+	g.untilNone(wait{
+		phase:    "close",
+		awaited:  func() []int { return ranksWhere(others, pending) },
+		deadline: func() time.Duration { return due },
+		quiet:    true,
+	}, func() (waiting bool) {
+		due = deadline
+		for _, l := range others {
+			s := &g.stops[l.rank]
+			if l.departure != nil && s.token == "" {
+				s.token, s.sentAt = shutdownToken(epoch, l.rank), g.now()
+				g.tell(g.compose(kindStop).number(l.rank).text(s.token), l)
+			}
+			if s.token != "" && !s.acknowledged {
+				due = min(due, s.sentAt+grace)
+			}
+			waiting = waiting || !s.acknowledged
+		}
+		return waiting
+	})
+
+	g.outcome.StopsSent = ranksWhere(others, func(l *link) bool { return g.stops[l.rank].token != "" })
+	g.outcome.Acknowledged = ranksWhere(others, func(l *link) bool { return !pending(l) })
+	if g.outcome.Pending = ranksWhere(others, pending); len(g.outcome.Pending) > 0 && g.severed == nil {
+		g.warnf("%s did not acknowledge the close within %v", nameRanks(g.outcome.Pending), grace)
+	}
+	// Only now may the barrier's clock start on the ranks that acknowledged early.
+	g.tell(g.compose(kindRelease).ranks(g.outcome.Pending), others...)
+	g.poll()
+}
+
+// acknowledge waits for this rank's STOP, cleans up, acknowledges and waits to be released.
+func (g *Group) acknowledge(deadline time.Duration) {
+	if deadline != never {
+		deadline += 2 * rollCallStep // the coordinator knows who is late, so let it speak first
+	}
+	w := wait{
+		phase:    "close",
+		awaited:  func() []int { return []int{coordinator} },
+		deadline: func() time.Duration { return deadline },
+		quiet:    true,
+	}
+	if g.untilNone(w, func() bool { return g.token == "" && !g.released }) && !g.released {
+		for _, l := range g.linked[len(g.neighbours()):] {
+			if l.rank != coordinator {
+				g.stopListening(l)
+			}
+		}
+		g.tell(g.compose(kindAck).number(g.rank).text(g.token), g.link(coordinator))
+		g.outcome.Acknowledged = []int{g.rank}
+		g.untilNone(w, func() bool { return !g.released })
+	}
+	if !g.released && g.severed == nil {
+		g.outcome.Pending = []int{coordinator}
+		g.warnf("rank 0 did not answer the close of rank %d in time", g.rank)
+	}
+}
+
+func (g *Group) readClosing(l *link, k kind, body *fields) {
+	switch {
+	case k == kindReady:
+		l.departure = body.failure()
+	case k == kindAck:
+		g.readAck(l, body)
+	case l.rank != coordinator || !g.left:
+	case k == kindStop:
+		if rank, token := body.number(), body.text(); rank == g.rank && wellFormed(token) && g.token == "" {
+			g.token = token
+		}
+	case k == kindRelease:
+		g.released, g.outcome.Pending = true, body.ranks()
+	}
+}
+
+func (g *Group) readAck(l *link, body *fields) {
+	rank, token := body.number(), body.text()
+	switch {
+	case body.short || !wellFormed(token):
+		g.outcome.MalformedAcks++
+	case g.stops == nil || g.stops[l.rank].token == "":
+		g.outcome.UnsolicitedAcks++
+	case rank != l.rank:
+		g.outcome.MisdirectedAcks++
+	case token != g.stops[l.rank].token:
+		g.outcome.StaleAcks++
+	default:
+		g.stops[l.rank].acknowledged = true
+	}
+}
+
+func (g *Group) passBarrier() bool {
+	grace, _ := parseGrace(g.settings.Getenv("VQTC_FINALIZE_GRACE_SEC"), barrierGrace)
+	g.collectivePending = true
+	g.must(g.transport.Barrier(request(forCollective, 0)))
+	passed := g.untilNone(wait{phase: "the final barrier", awaited: func() []int { return nil }, deadline: g.after(grace), quiet: true},
+		func() bool { return g.collectivePending })
+	if !passed && g.severed == nil {
+		g.warnf("rank %d: the final barrier did not complete within %v", g.rank, grace)
+	}
+	return passed
+}
+
+// releaseLinks frees the note buffers, except any that the transport does not give back.
+func (g *Group) releaseLinks() {
+	for _, l := range g.linked {
+		g.stopListening(l)
+	}
+	busy := func(l *link) bool { return l.listening || l.telling }
+	g.untilNone(wait{phase: "close", awaited: func() []int { return ranksWhere(g.linked, busy) }, deadline: g.after(rollCallStep), quiet: true},
+		func() bool { return slices.ContainsFunc(g.linked, busy) })
+	for _, l := range g.linked {
+		if !busy(l) {
+			l.memory.Free()
+		}
+	}
+}
