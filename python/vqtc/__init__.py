@@ -1,0 +1,72 @@
+"""Distributed tensor contraction on the host's MPI communicator.
+
+Importing this package loads neither MPI nor the library; the library is loaded at its first use.
+"""
+
+from . import tensor_mpi
+from .context import Context, ContextInfo, Shutdown
+from .contraction import contract
+from .errors import (
+    AbandonedError,
+    AdmissionError,
+    ArgumentError,
+    CancelledError,
+    ConflictError,
+    DisagreementError,
+    Error,
+    FatalError,
+    ForkedError,
+    InternalError,
+    LimitError,
+    MessageError,
+    NonFiniteError,
+    ProviderError,
+    StateError,
+    TimeoutError,
+    TransportError,
+    UnsupportedError,
+)
+from .identity import Descriptor, Domain, Identity, Token, ValueRef
+from .operation import Operation
+from .registry import Epochs, Registry
+from .result import Result
+from .session import Contribution, Packet, Report, Session
+
+__all__ = [
+    "AbandonedError",
+    "AdmissionError",
+    "ArgumentError",
+    "CancelledError",
+    "ConflictError",
+    "Context",
+    "ContextInfo",
+    "Contribution",
+    "Descriptor",
+    "DisagreementError",
+    "Domain",
+    "Epochs",
+    "Error",
+    "FatalError",
+    "ForkedError",
+    "Identity",
+    "InternalError",
+    "LimitError",
+    "MessageError",
+    "NonFiniteError",
+    "Operation",
+    "Packet",
+    "ProviderError",
+    "Registry",
+    "Report",
+    "Result",
+    "Session",
+    "Shutdown",
+    "StateError",
+    "TimeoutError",
+    "Token",
+    "TransportError",
+    "UnsupportedError",
+    "ValueRef",
+    "contract",
+    "tensor_mpi",
+]

@@ -1,0 +1,157 @@
+"""A group of ranks with its memory limit, threads and deadlines."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import suppress
+from ctypes import c_void_p, sizeof
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from . import _abi, _arguments, _mpi, errors
+from ._call import Call, decline
+from ._library import check, describe, encode, library, record
+from .operation import Operation
+from .result import ResultHandle
+from .session import Session
+
+if TYPE_CHECKING:
+    from types import TracebackType
+
+
+@dataclass(frozen=True)
+class ContextInfo:
+    """A rank's settings. A `memory_limit` of 0 stands for the node's available memory."""
+
+    rank: int
+    ranks: int
+    threads: int
+    memory_limit: int
+    held_bytes: int
+    kernel: str
+    affinity: str
+    mpi: str
+
+
+@dataclass(frozen=True)
+class Shutdown:
+    """How a close went. Rank 0 sees every rank; the others see their own exchange."""
+
+    clean: bool
+    abort_code: int
+    stops_sent: int
+    acknowledged: int
+    pending: int
+    malformed_acks: int
+    stale_acks: int
+    misdirected_acks: int
+    unsolicited_acks: int
+    elapsed: float
+    pending_ranks: str
+    transport_error: str
+
+
+class Context:
+    """Collective over `comm`, an mpi4py communicator; None is serial and touches no MPI.
+
+    Options may differ between ranks, and a bad one on any rank raises on all. Close the context or
+    use it in a `with` block: closing is collective, so the garbage collector never does it.
+    """
+
+    def __init__(
+        self,
+        comm: Any = None,
+        memory_limit: _arguments.Size | None = None,
+        threads: int | None = None,
+        timeout: float | None = None,
+        device: str = "cpu",
+        *,
+        kernel: str | None = None,
+    ) -> None:
+        self._handle = c_void_p()
+        self._outcome: Shutdown | None = None
+        if comm is None:
+            options = _options(memory_limit, threads, timeout, device, kernel)
+            check(library.vqtc_context_create_serial(options, self._handle))
+            return
+        handle = _mpi.to_integer(comm)
+        refusal = None
+        try:
+            options = _options(memory_limit, threads, timeout, device, kernel)
+        except Exception as exception:
+            options, refusal = _abi.ContextOptions(sizeof(_abi.ContextOptions)), exception
+        check(library.vqtc_context_create(handle, options, self._handle))
+        try:
+            self._agree(refusal)
+        except BaseException as exception:
+            self.abandon(describe(exception))
+            raise
+
+    def _agree(self, refusal: Exception | None) -> None:
+        """Spreads a refusal that C never saw, by declining an empty contraction."""
+        if refusal is not None:
+            raise decline(self._handle, refusal)
+        info = self.info()
+        nothing = Operation(0, 0, 0, info.ranks)
+        with Session(nothing, info.rank, Session.required_bytes(nothing, info.rank)) as session:
+            Call(None, 0).run(self._handle, session._handle, ResultHandle())
+
+    def info(self) -> ContextInfo:
+        info = _abi.ContextInfo(sizeof(_abi.ContextInfo))
+        check(library.vqtc_context_describe(self._handle, info))
+        return ContextInfo(**record(info))
+
+    def close(self, *, abort: bool = True) -> Shutdown:
+        """Collective. Closing again gives the same outcome.
+
+        A rank that does not answer in time is named on standard error and the job aborts with 70 or
+        71. With `abort=False` the outcome says so instead, and what happens next is up to the host.
+        """
+        return self._end(abort, library.vqtc_context_close)
+
+    def abandon(self, reason: str, *, abort: bool = True) -> Shutdown:
+        """Closes on a rank that cannot go on. The others get AbandonedError with the reason."""
+        return self._end(abort, library.vqtc_context_abandon, encode(str(reason) or "no reason"))
+
+    def _end(self, abort: bool, function: Any, *arguments: bytes) -> Shutdown:
+        if self._outcome is None:
+            native = _abi.Shutdown(sizeof(_abi.Shutdown))
+            status = function(self._handle, *arguments, native)
+            if status not in (errors.TimeoutError.status, errors.TransportError.status):
+                check(status)
+            self._outcome = replace(Shutdown(**record(native)), clean=bool(native.clean))
+            # C either aborts or gives the outcome. Python promises both, so it aborts by itself.
+            if abort and native.abort_code:
+                sys.modules["mpi4py.MPI"].COMM_WORLD.Abort(native.abort_code)
+        return self._outcome
+
+    def __enter__(self) -> Context:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        exception: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        if exception is None:
+            self.close()
+            return
+        # In a forked child or after MPI.Finalize there is no one to tell, and the refusal to do so
+        # must not replace the exception.
+        with suppress(errors.ForkedError, errors.StateError):
+            self.abandon(describe(exception))
+
+
+def _options(
+    memory_limit: Any, threads: Any, timeout: Any, device: Any, kernel: Any
+) -> _abi.ContextOptions:
+    if device != "cpu":
+        raise errors.UnsupportedError(f'device {device!r} is not available: vqtc runs on "cpu"')
+    return _abi.ContextOptions(
+        sizeof(_abi.ContextOptions),
+        0 if memory_limit is None else _arguments.size("memory_limit", memory_limit, least=1),
+        0 if timeout is None else _arguments.seconds("timeout", timeout),
+        _arguments.optional_count("threads", threads),
+        None if kernel is None else _arguments.text("kernel", kernel),
+    )

@@ -1,0 +1,67 @@
+"""The row contraction."""
+
+from __future__ import annotations
+
+from ctypes import c_void_p
+from typing import TYPE_CHECKING, Any
+
+from . import _arguments, _mpi
+from ._call import Call, decline
+from ._library import check, library
+from ._providers import BatchProvider, RowProvider, source_for
+from .context import Context
+from .result import Result, ResultHandle
+from .session import Session
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+
+def contract(
+    session_factory: Callable[[], Session],
+    provide_row: RowProvider | None = None,
+    *,
+    provide_rows: BatchProvider | None = None,
+    max_rows: int | None = None,
+    comm: Any = None,
+) -> Result | None:
+    """Collective. Runs the factory's session; gives the result on the output owner, None elsewhere.
+
+    `provide_row(p)` returns row p of L and of R, both contiguous. `provide_rows` takes a range
+    of at most `max_rows` rows and returns two 2-D arrays of any strides. Either is called on this
+    thread, once per owned row, in ascending order, and may reuse its buffers at the next call.
+
+    `comm` is a Context or an mpi4py communicator. Without it the call uses COMM_WORLD if mpi4py is
+    initialised and is serial otherwise. A failure on any rank raises the same error on all.
+    """
+    if comm is None:
+        comm = _mpi.world()
+    if comm is None:
+        with Context() as serial:
+            return contract(
+                session_factory,
+                provide_row,
+                provide_rows=provide_rows,
+                max_rows=max_rows,
+                comm=serial,
+            )
+    if isinstance(comm, Context):
+        context = comm._handle
+    else:
+        context = c_void_p()
+        check(library.vqtc_context_cached(_mpi.to_integer(comm), context))
+
+    call = None
+    try:
+        made = _arguments.function("session_factory", session_factory)()
+        session = _arguments.instance("what session_factory returns", made, Session)
+        source = source_for(session._operation, provide_row, provide_rows)
+        call = Call(source, _arguments.optional_count("max_rows", max_rows))
+        result = ResultHandle()
+        call.run(context, session._handle, result)
+    except BaseException as exception:
+        if call is not None and call.entered:
+            raise
+        # The other ranks are waiting in their contraction.
+        raise decline(context, exception)  # noqa: B904
+    return Result(result) if result else None
