@@ -11,9 +11,15 @@
 #
 # MPI=system is the MPI on PATH. MPI=openmpi and MPI=mpich are installed under .mpi/.
 
-MPI ?= $(if $(shell command -v mpiexec),system,openmpi)
+ifdef MPI
+HAVE_MPI := yes
+else
+MPI := $(if $(and $(shell command -v mpiexec),$(shell command -v mpicxx)),system,openmpi)
+HAVE_MPI := $(filter system,$(MPI))$(wildcard .mpi/$(MPI)/bin/mpiexec)
+endif
 PYTHON ?= python3
-CXXFLAGS ?= -O2 -g
+CFLAGS ?= -O2
+CXXFLAGS ?= -O2
 SUITE ?= rows
 FUZZTIME ?= 10m
 GOLANGCI_VERSION := 2.12.2
@@ -28,7 +34,8 @@ export PYTHONPATH := $(CURDIR)/python
 
 .DEFAULT_GOAL := lib
 .DELETE_ON_ERROR:
-.PHONY: lib venv mpi lint lint-go lint-python format generate clean distclean
+.PHONY: lib venv mpi generate example test test-go test-race test-hosts hosts faults soak fuzz bench
+.PHONY: lint lint-go lint-python lint-generated format clean distclean
 
 # ---- The library and the tools ----
 
@@ -53,9 +60,75 @@ $(GOLANGCI):
 generate:
 	go generate ./core/kernel
 
+# ---- C and C++ hosts: PATH.cpp becomes build/$(MPI)/PATH ----
+
+HOST_FLAGS := -Wall -Wextra -Wno-missing-field-initializers -Iinclude -MMD -MP
+HOST_LIBS := -Lbuild -lvqtc -Wl,-rpath,$(CURDIR)/build -pthread -ldl -lm
+HOST_SOURCES := $(wildcard examples/*.cpp tests/*/*.cpp tests/*/*.c)
+HOSTS := $(addprefix $(BIN)/,$(basename $(HOST_SOURCES))) build/serial/examples/overlap
+
+# The tests' scalar references must round as they are written.
+$(BIN)/tests/%: HOST_FLAGS += -Werror -ffp-contract=off
+
+$(BIN)/%: %.cpp | lib mpi
+	@mkdir -p $(@D)
+	$(WITH_MPI) mpicxx -std=c++17 -DWITH_MPI -DOMPI_SKIP_MPICXX $(HOST_FLAGS) $(CXXFLAGS) -o $@ $< $(HOST_LIBS)
+
+$(BIN)/%: %.c | lib mpi
+	@mkdir -p $(@D)
+	$(WITH_MPI) mpicc $(HOST_FLAGS) $(CFLAGS) -o $@ $< $(HOST_LIBS)
+
+build/serial/%: %.cpp | lib
+	@mkdir -p $(@D)
+	$(CXX) -std=c++17 $(HOST_FLAGS) $(CXXFLAGS) -o $@ $< $(HOST_LIBS)
+
+hosts: $(HOSTS)
+
+-include $(HOSTS:=.d)
+
+ifneq ($(HAVE_MPI),)
+example: $(BIN)/examples/overlap
+	$(WITH_MPI) mpiexec -n 2 $<
+else
+example: build/serial/examples/overlap
+	$<
+endif
+
+# ---- Tests. ARGS goes to pytest, as in `make test-hosts ARGS="tests/cpp -x"` ----
+
+test: test-go test-hosts
+
+test-go:
+	go test ./...
+
+test-race:
+	go test -race -short ./core/...
+
+test-hosts: hosts $(VENV)
+	$(PYTEST) $(ARGS)
+
+faults: $(BIN)/tests/faults/stage $(VENV)
+	$(PYTEST) tests/faults --whole-matrix -rP $(ARGS)
+
+soak:
+	VQTC_SIM_SEEDS=1000000 go test -count=1 -timeout=0 ./core/sim/...
+
+fuzz:
+	scripts/fuzz $(FUZZTIME)
+
+# ---- Benchmarks ----
+
+build/bench/native.so: $(wildcard bench/*.cpp bench/*/*.cpp) include/vqtc.h | lib
+	@mkdir -p $(@D)
+	$(CXX) -std=c++17 -O2 -march=native -ffp-contract=fast -shared -fPIC -Iinclude \
+	    -o $@ $(filter %.cpp,$^) $(HOST_LIBS)
+
+bench: build/bench/native.so $(VENV)
+	@VQTC_BENCH_NATIVE=$(CURDIR)/$< $(WITH_MPI) .venv/bin/python -m bench $(SUITE) $(ARGS)
+
 # ---- Linters ----
 
-lint: lint-go lint-python
+lint: lint-go lint-python lint-generated
 
 lint-go: $(GOLANGCI)
 	go vet ./...
@@ -66,6 +139,15 @@ lint-python: $(VENV)
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
+
+lint-generated:
+	@before=$$(cksum core/kernel/*.*) && $(MAKE) generate && [ "$$before" = "$$(cksum core/kernel/*.*)" ] \
+	    || { echo "core/kernel was not what 'make generate' writes: commit the new files." >&2; exit 1; }
+
+format: $(GOLANGCI) $(VENV)
+	$(GOLANGCI) fmt ./...
+	.venv/bin/ruff check --fix-only
+	.venv/bin/ruff format
 
 clean:
 	rm -rf build dist python/vqtc/libvqtc.so.0
