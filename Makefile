@@ -108,7 +108,7 @@ test-hosts: hosts $(VENV)
 	$(PYTEST) $(ARGS)
 
 faults: $(BIN)/tests/faults/stage $(VENV)
-	$(PYTEST) tests/faults --whole-matrix -rP $(ARGS)
+	VQTC_FAULTS=all $(PYTEST) tests/faults $(ARGS)
 
 soak:
 	VQTC_SIM_SEEDS=1000000 go test -count=1 -timeout=0 ./core/sim/...

@@ -28,9 +28,10 @@ Gaussian orbital(int a) {
 
 double analytic_overlap(const Gaussian &f, const Gaussian &g) {
     const double sum = f.exponent + g.exponent, product = f.exponent * g.exponent;
-    const double distance = std::hypot(f.centre[0] - g.centre[0], f.centre[1] - g.centre[1],
-                                       f.centre[2] - g.centre[2]);
-    return std::pow(2 * std::sqrt(product) / sum, 1.5) * std::exp(-product / sum * distance * distance);
+    const double distance =
+        std::hypot(f.centre[0] - g.centre[0], f.centre[1] - g.centre[1], f.centre[2] - g.centre[2]);
+    return std::pow(2 * std::sqrt(product) / sum, 1.5) *
+           std::exp(-product / sum * distance * distance);
 }
 
 // A Gaussian is a product of one factor per axis. Each carries its share of norm and volume.
@@ -121,8 +122,8 @@ bool compute_overlap(vqtc_context *context) {
     std::printf("%d orbitals on %ld points; ranks: %ld, threads: %ld, kernel: %s\n", orbitals,
                 operation.rows, info.ranks, report.threads, info.kernel);
     std::printf("route:  %s\n", report.route);
-    std::printf("census: %ld bytes on this rank, where %ld would do\n%s", report.census_bytes, least,
-                report.census);
+    std::printf("census: %ld bytes on this rank, where %ld would do\n%s", report.census_bytes,
+                least, report.census);
     std::printf("speed:  %.1f GFLOP/s (%.3f s, with computing the orbitals)\n",
                 2e-9 * operation.rows * orbitals * orbitals / time.count(), time.count());
     vqtc_matrix matrix;

@@ -72,7 +72,8 @@ vqtc_status contract_resident(vqtc_context *context, Job *job) {
     vqtc_session *session = nullptr;
     vqtc_report report = {sizeof report};
     vqtc_matrix matrix = {};
-    vqtc_status status = vqtc_session_create(&operation, job->rank, VQTC_NO_CAP, 0, nullptr, &session);
+    vqtc_status status =
+        vqtc_session_create(&operation, job->rank, VQTC_NO_CAP, 0, nullptr, &session);
     if (!status) status = vqtc_contract(context, session, &provider, &job->result);
     if (!status) status = vqtc_session_report(session, &report);
     if (!status && job->result) status = vqtc_result_matrix(job->result, &matrix);

@@ -1,0 +1,37 @@
+"""Runs the C++ hosts in this directory, and the example, on real ranks."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.mark.parametrize(
+    ("host", "ranks"),
+    [
+        *(("products", ranks) for ranks in range(1, 8)),
+        *(("refusals", ranks) for ranks in (2, 4)),
+        *(("steps", ranks) for ranks in (1, 3)),
+    ],
+)
+def test_host(mpiexec, program, host, ranks):
+    job = mpiexec(ranks, program(f"tests/cpp/{host}"), timeout=120)
+    assert "all ok" in job.stdout
+
+
+def test_example_has_one_hash_on_any_number_of_ranks(mpiexec, program):
+    serial = program("../serial/examples/overlap")
+    outputs = [subprocess.check_output([serial], text=True, timeout=60)]
+    outputs += [mpiexec(ranks, program("examples/overlap")).stdout for ranks in (2, 5)]
+    assert len({re.search(r"hash: +(\w{16})", output)[1] for output in outputs}) == 1
+
+
+@pytest.mark.parametrize(("language", "standard"), [("c", "c99"), ("c++", "c++17")])
+def test_header_compiles_alone(language, standard):
+    strict = ["-Wall", "-Wextra", "-Wpedantic", "-Werror", "-fsyntax-only"]
+    command = ["cc", "-x", language, f"-std={standard}", *strict, ROOT / "include/vqtc.h"]
+    compiler = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (compiler.returncode, compiler.stderr) == (0, "")
