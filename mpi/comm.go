@@ -14,8 +14,13 @@ static int test_inter(host_handle comm, int *inter) {
 	return code;
 }
 
+static int never_copy(host_handle comm, int keyval, void *state, void *value, void *copy, int *copied) {
+	*copied = 0;
+	return 0;
+}
+
 static int create_keyval(void *on_delete, int *keyval) {
-	return host.Comm_create_keyval(NULL, on_delete, keyval, NULL);
+	return host.Comm_create_keyval(never_copy, on_delete, keyval, NULL);
 }
 
 static int set_attribute(host_handle comm, int keyval, uintptr_t value) {

@@ -5,7 +5,7 @@ package main
 /*
 #cgo LDFLAGS: -ldl
 #include <dlfcn.h>
-#include <stddef.h>
+#include <stdlib.h>
 
 static void *library;
 
@@ -194,4 +194,5 @@ func main() {
 	if rank == 0 {
 		fmt.Println("passed on", library.Version)
 	}
+	C.exit(0) // MPICH signs off from its launcher in an atexit handler, which Go's exit skips
 }
