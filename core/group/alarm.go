@@ -72,20 +72,22 @@ func (g *Group) spread(round int, failure *fault.Error, rollCall bool) {
 	}
 }
 
-// graver picks the failure that all ranks will report: a fatal one, else the lowest rank's.
+// graver picks the failure that all ranks will report: the graver kind, else the lowest rank's.
 func graver(a, b *fault.Error) *fault.Error {
-	switch {
-	case a == nil:
-		return b
-	case b == nil:
-		return a
-	case a.Code.Fatal() != b.Code.Fatal():
-		if a.Code.Fatal() {
-			return a
-		}
-		return b
-	case b.Rank < a.Rank:
+	if gravity(b) > gravity(a) || b != nil && gravity(b) == gravity(a) && b.Rank < a.Rank {
 		return b
 	}
 	return a
+}
+
+func gravity(failure *fault.Error) int {
+	switch {
+	case failure == nil:
+		return 0
+	case failure.Code == fault.Admission:
+		return 1 // may only follow from another rank's mistake
+	case failure.Code.Fatal():
+		return 3
+	}
+	return 2
 }

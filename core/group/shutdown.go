@@ -220,8 +220,8 @@ func (g *Group) readClosing(l *link, k kind, body *fields) {
 		l.departure = body.failure()
 	case k == kindAck:
 		g.readAck(l, body)
-	case l.rank != coordinator || !g.left:
-	case k == kindStop:
+	case l.rank != coordinator:
+	case k == kindStop && g.left:
 		if rank, token := body.number(), body.text(); rank == g.rank && wellFormed(token) && g.token == "" {
 			g.token = token
 		}

@@ -43,6 +43,16 @@ func (t *Ticket) Retired() bool { return t.Transported && t.Receipted }
 // Message is what has arrived, which is less than Data if the message was damaged.
 func (t *Ticket) Message() []byte { return t.Data[:t.arrived] }
 
+// Fill completes a receive from a message that is already at hand and fits.
+func (t *Ticket) Fill(message []byte) {
+	if t.Data == nil {
+		t.Data = message
+	} else {
+		copy(t.Data, message)
+	}
+	t.Transported, t.arrived = true, len(message)
+}
+
 // queue is a list of tickets in the order of their messages.
 type queue struct{ head, tail *Ticket }
 
@@ -178,7 +188,8 @@ func (g *Group) advance(l *link, stream Stream) {
 		t := c.unsent.pop()
 		c.unreceipted.push(t)
 		if l.rank == g.rank {
-			deliverLocally(t, c.offered.pop())
+			c.offered.pop().Fill(t.Data)
+			t.Transported = true
 		} else {
 			g.start(t, g.transport.SendMatched)
 		}
@@ -186,15 +197,6 @@ func (g *Group) advance(l *link, stream Stream) {
 	for ; c.done.consumed < c.allowed.consumed && c.unreceipted.head != nil; c.done.consumed++ {
 		c.unreceipted.pop().Receipted = true
 	}
-}
-
-func deliverLocally(from, to *Ticket) {
-	if to.Data == nil {
-		to.Data = from.Data
-	} else {
-		copy(to.Data, from.Data)
-	}
-	from.Transported, to.Transported, to.arrived = true, true, len(to.Data)
 }
 
 // start hands a ticket's buffer to the transport, in as many parts as its length needs.

@@ -108,3 +108,12 @@ func (s *Split) Holders(within Span) func(yield func(part int) bool) {
 		}
 	}
 }
+
+// Largest is the most indices that a part holds.
+func (s *Split) Largest() int {
+	largest := s.Count(0)
+	for part := 1; part < len(s.starts)-1; part++ {
+		largest = max(largest, s.Count(part))
+	}
+	return largest
+}

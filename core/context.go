@@ -1,0 +1,167 @@
+// Package core is vqtc's Go API: contexts, sessions and their results.
+package core
+
+import (
+	"cmp"
+	"log"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"vqtc/core/budget"
+	"vqtc/core/fault"
+	"vqtc/core/group"
+	"vqtc/core/kernel"
+	"vqtc/core/node"
+	"vqtc/core/wire"
+)
+
+// protocol changes whenever ranks with different builds could not work together.
+const protocol = 1
+
+// Options configure a context. They may differ between ranks, and zero selects each default.
+type Options struct {
+	// MemoryLimit caps each operation on this rank. By default only the node's memory does.
+	MemoryLimit int
+	Threads     int
+	// Timeout makes a longer wait for another rank fatal.
+	Timeout time.Duration
+	Kernel  string
+
+	Getenv  func(name string) string
+	Warn    func(line string)
+	Machine node.Machine
+}
+
+// Context is one rank's handle on a group of ranks. It is not safe for concurrent use.
+type Context struct {
+	options Options
+	group   *group.Group
+	kernels *kernel.Set
+	ledger  budget.Ledger
+	closed  bool
+	neighbourhood
+	admissions admissionCache
+}
+
+// NewContext is collective over the transport; with nil it is serial. If it fails with an error
+// that is not fatal, the transport is idle again.
+func NewContext(transport group.Transport, options Options) (*Context, error) {
+	if options.Getenv == nil {
+		options.Getenv = os.Getenv
+	}
+	if options.Warn == nil {
+		options.Warn = func(line string) { log.Print("vqtc: " + line) }
+	}
+	options.Machine = cmp.Or(options.Machine, node.Local)
+	c := &Context{options: options}
+	c.group = group.New(transport, group.Settings{Timeout: max(options.Timeout, 0), Getenv: options.Getenv, Warn: options.Warn})
+
+	ballot := group.Ballot{Manifest: wire.Manifest{}.Text("call", "create").Int("protocol version", protocol)}
+	_, err := c.group.Admit("creation", ballot, c.readOptions())
+	if err == nil {
+		err = c.meetNeighbours()
+	}
+	if err != nil {
+		if c.group.Broken() != nil {
+			c.group.Leave("")
+		} else if outcome := c.group.Close(); !outcome.Clean {
+			return nil, fault.New(fault.Timeout, "could not close the context after: %v", err)
+		}
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *Context) readOptions() (err error) {
+	o := &c.options
+	switch {
+	case o.MemoryLimit < 0:
+		return fault.New(fault.Argument, "memory_limit must be positive, but is %d", o.MemoryLimit)
+	case o.Timeout < 0:
+		return fault.New(fault.Argument, "timeout must be positive, but is %v", o.Timeout)
+	}
+	if o.Threads, err = chosenThreads(o.Threads, o.Getenv); err != nil {
+		return err
+	}
+	c.kernels, err = kernel.Named(cmp.Or(o.Kernel, o.Getenv("VQTC_KERNEL")))
+	return err
+}
+
+// chosenThreads is the thread count that the option or the environment sets, or else zero.
+func chosenThreads(option int, getenv func(string) string) (int, error) {
+	if option < 0 || option > kernel.MaxThreads {
+		return 0, fault.New(fault.Argument, "threads must be from 1 to %d, but is %d", kernel.MaxThreads, option)
+	} else if option > 0 {
+		return option, nil
+	}
+	if text := strings.TrimSpace(getenv("VQTC_NUM_THREADS")); text != "" {
+		threads, err := strconv.Atoi(text)
+		if err != nil || threads < 1 || threads > kernel.MaxThreads {
+			return 0, fault.New(fault.Argument, "VQTC_NUM_THREADS must be a number from 1 to %d, but is %q", kernel.MaxThreads, text)
+		}
+		return threads, nil
+	}
+	// OpenMP's variable may list a count for each level, and is not ours to refuse.
+	outermost, _, _ := strings.Cut(getenv("OMP_NUM_THREADS"), ",")
+	threads, _ := strconv.Atoi(strings.TrimSpace(outermost))
+	return min(max(threads, 0), kernel.MaxThreads), nil
+}
+
+// DefaultThreads is the number of threads that a serial context takes.
+func DefaultThreads(getenv func(string) string) (int, error) {
+	threads, err := chosenThreads(0, getenv)
+	if threads == 0 && err == nil {
+		threads = min(len(node.Local.Affinity()), kernel.MaxThreads)
+	}
+	return threads, err
+}
+
+// Info describes a context.
+type Info struct {
+	Rank, Ranks, Threads, MemoryLimit, HeldBytes int
+	Kernel                                       string
+	Affinity                                     []int
+}
+
+// Info is local.
+func (c *Context) Info() Info {
+	return Info{
+		Rank: c.group.Rank(), Ranks: c.group.Size(), Threads: c.options.Threads, MemoryLimit: c.options.MemoryLimit,
+		HeldBytes: c.ledger.Held(), Kernel: c.kernels.Name(), Affinity: c.options.Machine.Affinity(),
+	}
+}
+
+// Leave starts the close without waiting. A reason, if any, becomes the other ranks' error.
+func (c *Context) Leave(reason string) {
+	c.closed = true
+	c.group.Leave(reason)
+}
+
+// Close is collective. It names ranks that do not answer through Warn, and leaves aborting to the
+// caller.
+func (c *Context) Close() group.Outcome {
+	c.closed = true
+	return c.group.Close()
+}
+
+func (c *Context) usable() error {
+	if c.closed {
+		return fault.New(fault.State, "the context is closed")
+	}
+	return c.group.Broken()
+}
+
+// Decline takes part in a collective call that this rank cannot start, and fails it on every rank.
+func (c *Context) Decline(why error) error {
+	if err := c.usable(); err != nil {
+		return err
+	}
+	own := *cmp.Or(fault.From(why, fault.Provider), fault.New(fault.Argument, "declined without a reason"))
+	if own.Rank = c.group.Rank(); own.Code.Fatal() {
+		own.Code = fault.Provider // it happened to another context
+	}
+	_, err := c.group.Admit("admission", group.Ballot{}, &own)
+	return err
+}

@@ -1,0 +1,113 @@
+package main
+
+import (
+	. "github.com/mmcloughlin/avo/build"
+	. "github.com/mmcloughlin/avo/operand"
+	. "github.com/mmcloughlin/avo/reg"
+)
+
+// isa is what differs between instruction sets.
+type isa struct {
+	id, name           string
+	lanes, registers   int
+	rows, vectors      int // of the largest pairwise tile
+	compensatedVectors int
+	unroll             int
+	prefetchEvery      int
+	// freeMasks says that a masked load or store costs no more than a plain one.
+	freeMasks bool
+}
+
+var (
+	avx2   = isa{id: "avx2", name: "AVX2", lanes: 4, registers: 16, rows: 6, vectors: 2, compensatedVectors: 1, unroll: 4, prefetchEvery: 2}
+	avx512 = isa{id: "avx512", name: "AVX512", lanes: 8, registers: 32, rows: 8, vectors: 3, compensatedVectors: 2, unroll: 2, prefetchEvery: 1, freeMasks: true}
+)
+
+// args points to the function's argument struct throughout.
+var args = RAX
+
+// field addresses a field of the argument struct by its name in go_asm.h.
+func field(name string) Mem { return Mem{Symbol: Symbol{Name: name}, Base: args} }
+
+func (x isa) bytes() int { return 8 * x.lanes }
+
+func (x isa) vector(index int) Register {
+	kind := S512
+	if x.lanes == 4 {
+		kind = S256
+	}
+	return Vector.Lookup(Index(index), kind)
+}
+
+// mask is the register in which AVX2 keeps the lane mask. AVX-512 has K1.
+func (x isa) mask() Register { return x.vector(x.registers - 1) }
+
+var laneMasks = func() Mem {
+	table := GLOBL("laneMasks", RODATA|NOPTR)
+	for lane := range 8 {
+		DATA(8*lane, I64(-int64(1-lane/4)))
+	}
+	return table
+}()
+
+// setMask selects the first lanes of a vector, their number being in memory. It uses CX and DX.
+func (x isa) setMask(lanes Mem) {
+	MOVQ(lanes, RCX)
+	if x.freeMasks {
+		MOVQ(I32(-1), RDX)
+		BZHIQ(RCX, RDX, RDX)
+		KMOVW(EDX, K1)
+		return
+	}
+	NEGQ(RCX)
+	LEAQ(laneMasks, RDX)
+	VMOVDQU(Mem{Base: RDX, Index: RCX, Scale: 8, Disp: 32}, x.mask())
+}
+
+func (x isa) zero(register Register) { VXORPD(register, register, register) }
+
+// swapPairs exchanges the real and imaginary parts.
+func (x isa) swapPairs(from, to Register) { VPERMILPD(U8(0x55&(1<<x.lanes-1)), from, to) }
+
+// shape is one kernel's tile. If masked, its last vector may be partly outside the data.
+type shape struct {
+	isa
+	rows, vectors int
+	masked        bool
+}
+
+func (s shape) partial(vector int) bool { return s.masked && vector == s.vectors-1 }
+
+// load reads one vector of the row that starts at an address.
+func (s shape) load(row Mem, vector int, to Register) {
+	from := row.Offset(vector * s.bytes())
+	switch {
+	case !s.partial(vector):
+		VMOVUPD(from, to)
+	case s.freeMasks:
+		VMOVUPD_Z(from, K1, to)
+	default:
+		VMASKMOVPD(from, s.mask(), to)
+	}
+}
+
+func (s shape) store(from Register, row Mem, vector int) {
+	to := row.Offset(vector * s.bytes())
+	switch {
+	case !s.partial(vector):
+		VMOVUPD(from, to)
+	case s.freeMasks:
+		VMOVUPD(from, K1, to)
+	default:
+		VMASKMOVPD(from, s.mask(), to)
+	}
+}
+
+// watch turns poison into NaN if the value is not finite.
+func watch(value, zero, poison Register) { VFMADD231PD(value, zero, poison) }
+
+// report adds poison to the one in the argument struct.
+func report(poison Register, total Mem) {
+	VADDPD(total, poison, poison)
+	VMOVUPD(poison, total)
+}

@@ -1,0 +1,251 @@
+package main
+
+import (
+	. "github.com/mmcloughlin/avo/build"
+	. "github.com/mmcloughlin/avo/operand"
+	. "github.com/mmcloughlin/avo/reg"
+)
+
+// Registers of the loop over k.
+var (
+	leftRows = []Register{R8, R9, R10, R11, R12, R13, R14, R15}
+	k        = RBX
+	offset   = RCX
+	right    = RDX
+	ahead    = []Register{RSI, RDI}
+)
+
+// overDepth runs the body for each k, with one row of the right operand in registers. The body
+// gets the address of each left value.
+func (s shape) overDepth(unroll int, rightRow []Register, body func(left func(row int) Mem)) {
+	MOVQ(field("tile_leftRows"), RCX)
+	MOVQ(field("tile_left"), RDX)
+	for row, base := range leftRows[:s.rows] {
+		MOVQ(Mem{Base: RCX, Disp: 8 * row}, base)
+		ADDQ(RDX, base)
+	}
+	MOVQ(field("tile_right"), right)
+	for i, pointer := range ahead {
+		MOVQ(field("tile_ahead").Offset(8*i), pointer)
+	}
+	step := func(i int) {
+		MOVQ(field("tile_rightDepth").Idx(k, 8).Offset(8*i), offset)
+		for vector, register := range rightRow {
+			s.load(Mem{Base: right, Index: offset, Scale: 1}, vector, register)
+		}
+		MOVQ(field("tile_leftDepth").Idx(k, 8).Offset(8*i), offset)
+		body(func(row int) Mem { return Mem{Base: leftRows[row], Index: offset, Scale: 1} })
+	}
+
+	// k counts up to zero: the depth tables end, rather than start, at a fixed place.
+	MOVQ(field("tile_depth"), k)
+	NEGQ(k)
+	if unroll > 1 {
+		Label("single")
+		TESTQ(U32(unroll-1), k)
+		JZ(LabelRef("aligned"))
+		step(leaf)
+		INCQ(k)
+		JMP(LabelRef("single"))
+		Label("aligned")
+		TESTQ(k, k)
+		JZ(LabelRef("summed"))
+	}
+	Label("loop")
+	for i := range unroll {
+		if i%s.prefetchEvery == 0 {
+			for j, pointer := range ahead {
+				PREFETCHT1(Mem{Base: pointer})
+				ADDQ(field("tile_aheadStep").Offset(8*j), pointer)
+			}
+		}
+		step(leaf + i)
+	}
+	ADDQ(U8(unroll), k)
+	JNZ(LabelRef("loop"))
+	Label("summed")
+}
+
+const leaf = 256
+
+// overSumRows visits the tile's rows in the partial sum whose address is in memory.
+func overSumRows(sum Mem, rows int, visit func(row int, at Mem)) {
+	MOVQ(sum, RSI)
+	ADDQ(field("tile_sumOffset"), RSI)
+	for row := range rows {
+		if row > 0 {
+			ADDQ(field("tile_sumStride"), RSI)
+		}
+		visit(row, Mem{Base: RSI})
+	}
+}
+
+// overTerms visits each partial sum that the tile is to be added to.
+func overTerms(label string, visit func(sum Mem)) {
+	MOVQ(field("tile_terms"), RBX)
+	TESTQ(RBX, RBX)
+	JZ(LabelRef(label + "Done"))
+	Label(label)
+	visit(field("tile_sums").Idx(RBX, 8).Offset(-8))
+	DECQ(RBX)
+	JNZ(LabelRef(label))
+	Label(label + "Done")
+}
+
+// overOutRows visits the rows to which the tile is written.
+func overOutRows(rows int, visit func(row int, at Mem)) {
+	MOVQ(field("tile_out"), RDX)
+	MOVQ(field("tile_outRows"), RCX)
+	for row := range rows {
+		MOVQ(Mem{Base: RCX, Disp: 8 * row}, RSI)
+		visit(row, Mem{Base: RDX, Index: RSI, Scale: 1})
+	}
+}
+
+// eitherHeight runs the code for real rows or, where the tile is paired, for half as many.
+func (s shape) eitherHeight(label string, emit func(label string, rowStep int)) {
+	if s.rows%2 == 0 {
+		CMPB(field("tile_paired"), U8(0))
+		JE(LabelRef(label + "Real"))
+		emit(label+"Pairs", 2)
+		JMP(LabelRef(label + "End"))
+		Label(label + "Real")
+	}
+	emit(label+"Rows", 1)
+	Label(label + "End")
+}
+
+func (s shape) prefetchRow(_ int, at Mem) {
+	for line := 0; line < s.vectors*s.bytes(); line += 64 {
+		PREFETCHT0(at.Offset(line))
+	}
+	PREFETCHT0(at.Offset(s.vectors*s.bytes() - 8))
+}
+
+func pairwise(s shape) {
+	sum := func(row, vector int) Register { return s.vector(row*s.vectors + vector) }
+	spare := func(i int) Register { return s.vector(s.isa.rows*s.isa.vectors + i) }
+	if s.masked {
+		s.setMask(field("tile_lanes"))
+	}
+	s.eitherHeight("fetch", func(label string, rowStep int) {
+		overOutRows(s.rows/rowStep, s.prefetchRow)
+		overTerms(label, func(term Mem) { overSumRows(term, s.rows/rowStep, s.prefetchRow) })
+	})
+	var rightRow []Register
+	for vector := range s.vectors {
+		rightRow = append(rightRow, spare(vector))
+		for row := range s.rows {
+			s.zero(sum(row, vector))
+		}
+	}
+	s.overDepth(s.unroll, rightRow, func(left func(int) Mem) {
+		value := spare(s.isa.vectors)
+		for row := range s.rows {
+			VBROADCASTSD(left(row), value)
+			for vector := range s.vectors {
+				VFMADD231PD(rightRow[vector], value, sum(row, vector))
+			}
+		}
+	})
+
+	s.eitherHeight("finish", func(label string, rowStep int) {
+		scratch, zero, poison := spare(0), spare(1), spare(2)
+		for row := 0; rowStep == 2 && row < s.rows; row += 2 {
+			for vector := range s.vectors {
+				own := sum(row, vector)
+				VMOVUPD(field("tile_ownSigns"), scratch)
+				VFMADD213PD(field("tile_ownZeros"), scratch, own)
+				s.swapPairs(sum(row+1, vector), scratch)
+				VFMADD231PD(field("tile_crossSigns"), scratch, own)
+			}
+		}
+		overTerms(label, func(term Mem) {
+			overSumRows(term, s.rows/rowStep, func(row int, at Mem) {
+				for vector := range s.vectors {
+					s.load(at, vector, scratch)
+					VADDPD(scratch, sum(row*rowStep, vector), sum(row*rowStep, vector))
+				}
+			})
+		})
+		s.zero(zero)
+		s.zero(poison)
+		overOutRows(s.rows/rowStep, func(row int, at Mem) {
+			for vector := range s.vectors {
+				s.store(sum(row*rowStep, vector), at, vector)
+				watch(sum(row*rowStep, vector), zero, poison)
+			}
+		})
+		report(poison, field("tile_poison"))
+	})
+}
+
+// compensated takes parts values of the left operand, 1 or 2, for each row of the output.
+func compensated(s shape, parts int) {
+	rows, next := s.rows/parts, 0
+	take := func(count int) (taken []Register) {
+		for ; len(taken) < count; next++ {
+			taken = append(taken, s.vector(next))
+		}
+		return taken
+	}
+	state := [2][]Register{take(rows * s.vectors), take(rows * s.vectors)}
+	rightRow, swapped, values, temps := take(s.vectors), take(s.vectors), take(2), take(3)
+	product, total := values[0], values[1] // free to overwrite where each is used once
+	if s.vectors > 1 {
+		product, total = take(1)[0], take(1)[0]
+	}
+	virtual, rest, one := temps[0], temps[1], temps[2]
+	overState := func(visit func(at Mem, vector int, register Register)) {
+		for i, registers := range state {
+			overSumRows(field("tile_sums").Offset(8*i), rows, func(row int, at Mem) {
+				for vector := range s.vectors {
+					visit(at, vector, registers[row*s.vectors+vector])
+				}
+			})
+		}
+	}
+
+	if s.masked {
+		s.setMask(field("tile_lanes"))
+	}
+	overState(s.load)
+	VBROADCASTSD(field("tile_one"), one)
+	s.overDepth(1, rightRow, func(left func(int) Mem) {
+		for vector := 0; parts == 2 && vector < s.vectors; vector++ {
+			s.swapPairs(rightRow[vector], swapped[vector])
+			VMULPD(field("tile_crossSigns"), swapped[vector], swapped[vector])
+			VMULPD(field("tile_ownSigns"), rightRow[vector], rightRow[vector])
+		}
+		for row := range rows {
+			for part := range parts {
+				VBROADCASTSD(left(row*parts+part), values[part])
+			}
+			for vector := range s.vectors {
+				sum, correction := state[0][row*s.vectors+vector], state[1][row*s.vectors+vector]
+				VMULPD(rightRow[vector], values[0], product)
+				if parts == 2 {
+					VMULPD(swapped[vector], values[1], total)
+					VADDPD(total, product, product)
+				}
+				// TwoSum. Three of its additions are multiply-adds by one, which round alike and
+				// keep the multipliers busy on processors that have separate adders.
+				VADDPD(product, sum, total)
+				VSUBPD(sum, total, virtual)
+				VSUBPD(virtual, total, rest)
+				VFNMADD231PD(one, virtual, product)
+				VFNMADD213PD(sum, one, rest)
+				VMOVAPD(total, sum)
+				VADDPD(product, rest, rest)
+				VFMADD231PD(one, rest, correction)
+			}
+		}
+	})
+	overState(func(at Mem, vector int, register Register) { s.store(register, at, vector) })
+	s.zero(virtual)
+	s.zero(rest)
+	for _, sum := range state[0] {
+		watch(sum, virtual, rest)
+	}
+	report(rest, field("tile_poison"))
+}

@@ -1,0 +1,27 @@
+package kernel
+
+import (
+	"strings"
+
+	"github.com/klauspost/cpuid/v2"
+
+	"vqtc/core/fault"
+)
+
+// Sets lists the kernel sets that this processor can run, the fastest first.
+var Sets = append(assemblySets(), &portable)
+
+// Named returns the kernel set of that name, or the fastest for "".
+func Named(name string) (*Set, error) {
+	var names []string
+	for _, set := range Sets {
+		if wanted := strings.TrimSpace(name); wanted == "" || strings.EqualFold(wanted, set.name) {
+			return set, nil
+		}
+		names = append(names, set.name)
+	}
+	return nil, fault.New(fault.Unsupported, "no kernel %q on this processor, which has %s", name, strings.Join(names, ", "))
+}
+
+// cacheBytes is the size of a core's second-level cache, which cpuid may not know.
+var cacheBytes = max(cpuid.CPU.Cache.L2, 256<<10)

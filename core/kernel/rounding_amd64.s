@@ -1,0 +1,7 @@
+#include "textflag.h"
+
+// func resetRounding()
+TEXT ·resetRounding(SB), NOSPLIT, $8-0
+	MOVL    $0x1F80, (SP)
+	LDMXCSR (SP)
+	RET

@@ -1,0 +1,6 @@
+#include "textflag.h"
+
+// func resetRounding()
+TEXT ·resetRounding(SB), NOSPLIT, $0-0
+	MOVD ZR, FPCR
+	RET

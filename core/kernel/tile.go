@@ -1,0 +1,143 @@
+// Package kernel does the arithmetic: packing from any strides, the loop nest, the micro-kernels
+// and their dispatch. Every set of micro-kernels gives the same bits.
+package kernel
+
+import (
+	"math"
+	"unsafe"
+
+	"vqtc/core/tensor"
+)
+
+//go:generate go run -C _asm . -pkg kernel -out ../kernels_amd64.s -tables ../kernels_amd64.go
+
+const (
+	maxLanes  = 8  // in a vector
+	maxHeight = 96 // of a stack of partial sums; twice the levels of the tallest tree
+)
+
+// offsets holds a leaf's byte offsets by k. They end at index Leaf, so that the loop over k can
+// count up to zero. Packing looks a few entries further, for addresses that it only prefetches.
+type offsets [tensor.Leaf + 8]int
+
+func (o *offsets) last(depth int) []int { return o[tensor.Leaf-depth : tensor.Leaf] }
+
+// lanes is a constant vector, or a vector's worth of flags.
+type lanes [maxLanes]float64
+
+func pairs(first, second float64) (l lanes) {
+	for i := 0; i < len(l); i += 2 {
+		l[i], l[i+1] = first, second
+	}
+	return l
+}
+
+// clean reports whether no kernel has poisoned the lanes with a NaN, and resets them.
+func (l *lanes) clean() bool {
+	sum := 0.0
+	for _, lane := range l {
+		sum += lane
+	}
+	*l = lanes{}
+	return !math.IsNaN(sum)
+}
+
+// tile is a micro-kernel's argument and its contract.
+//
+// Complex operands are read as real ones of twice the width. With all offsets in bytes, the value
+// of row i at depth k is at left+leftRows[i]+leftDepth[k], and the tile's columns at depth k are
+// contiguous from right+rightDepth[k]. Packed and unpacked operands differ only in these tables.
+// No kernel touches memory outside the tile.
+//
+// A pairwise kernel forms one chain of fused multiply-adds from zero for each element. If paired,
+// it combines rows 2i and 2i+1 into complex row i. Then it adds sums[terms-1], ..., sums[0], in
+// that order, and writes row i to out+outRows[i].
+//
+// A compensated kernel updates the sum in sums[0] and the correction in sums[1].
+//
+// Both leave a NaN in poison if a sum is not finite.
+type tile struct {
+	// The combination of an even row e and an odd row o, with each pair of o's lanes swapped, is
+	// (e*ownSigns + ownZeros) + o*crossSigns. The signs carry the conjugations.
+	ownSigns, ownZeros, crossSigns lanes
+	poison                         lanes
+	one                            float64
+
+	left, right, out  unsafe.Pointer
+	leftRows, outRows *int
+	depth             int // at least 1
+	rows              int
+	lanes             int // in the last vector
+	paired            bool
+
+	// Row i of the tile lies at sumOffset+i*sumStride in each partial sum.
+	terms, sumOffset, sumStride int
+
+	// Two ranges of memory to prefetch, each advancing by its step as k does.
+	ahead     [2]uintptr
+	aheadStep [2]int
+
+	sums                  [maxHeight]unsafe.Pointer
+	leftDepth, rightDepth offsets
+}
+
+// conjugate sets the signs for a product of complex operands.
+func (t *tile) conjugate(left, right bool) {
+	keep := math.Copysign(0, -1) // x + -0 is x for every x
+	t.one, t.ownSigns, t.ownZeros = 1, pairs(1, 1), pairs(keep, keep)
+	switch {
+	case left && right:
+		t.ownSigns, t.ownZeros, t.crossSigns = pairs(1, -1), pairs(keep, 0), pairs(-1, -1)
+	case left:
+		t.crossSigns = pairs(1, -1)
+	case right:
+		t.ownSigns, t.crossSigns = pairs(1, -1), pairs(1, 1)
+	default:
+		t.crossSigns = pairs(-1, 1)
+	}
+}
+
+// strips is the argument of a packing kernel. For each k it copies count runs of values, fromStep
+// apart, from from+depthOffsets[k] to to+k*pitch, toStep apart. It writes whole vectors.
+type strips struct {
+	from, to                unsafe.Pointer
+	depthOffsets            *int
+	depth, count            int
+	lanes                   int // in a run's last vector
+	fromStep, toStep, pitch int
+}
+
+// addition is the argument of the kernel that adds a run of values into another.
+type addition struct {
+	poison         lanes
+	into, from     unsafe.Pointer
+	vectors, lanes int // lanes of the last vector
+}
+
+// family is the micro-kernels of one summation, for every tile up to the largest.
+type family struct {
+	rows, rowStep, vectors int
+	// kernels go by rows, then vectors. The second of each pair allows a partial last vector.
+	kernels [][2]func(*tile)
+}
+
+// Set is the micro-kernels of one instruction set.
+type Set struct {
+	name          string
+	lanes         int
+	prefetchEvery int // steps of k
+
+	pairwise, compensatedReal, compensatedComplex family
+
+	copyStrips []func(*strips) // by vectors in a run
+	add        func(*addition)
+}
+
+// Name is "portable", "avx2" or "avx512".
+func (s *Set) Name() string { return s.name }
+
+// split counts the vectors that hold some values, and the lanes used in the last one.
+func (s *Set) split(values int) (vectors, lastLanes int) {
+	vectors = (values + s.lanes - 1) / s.lanes
+	return vectors, values - (vectors-1)*s.lanes
+}
