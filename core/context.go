@@ -28,6 +28,8 @@ type Options struct {
 	// Timeout makes a longer wait for another rank fatal.
 	Timeout time.Duration
 	Kernel  string
+	// Invalid is a fault that the caller found in this rank's options. It fails every rank.
+	Invalid error
 
 	Getenv  func(name string) string
 	Warn    func(line string)
@@ -77,6 +79,8 @@ func NewContext(transport group.Transport, options Options) (*Context, error) {
 func (c *Context) readOptions() (err error) {
 	o := &c.options
 	switch {
+	case o.Invalid != nil:
+		return o.Invalid
 	case o.MemoryLimit < 0:
 		return fault.New(fault.Argument, "memory_limit must be positive, but is %d", o.MemoryLimit)
 	case o.Timeout < 0:
