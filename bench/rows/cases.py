@@ -90,9 +90,10 @@ class Problem:
         """The number of this rank's first row, and the step to its next."""
         return (self.comm.rank, self.comm.size) if owners == "cyclic" else (self._block_start, 1)
 
-    def check(self, name, product):
+    def check(self, name, result):
         if self.comm.rank != 0:
             return
-        error = np.abs(np.asarray(product) @ self._probe - self._image).max()
+        product = getattr(result, "array", result)
+        error = np.abs(product @ self._probe - self._image).max()
         if not error <= 1e-11 * np.abs(self._image).max():
             raise AssertionError(f"{name} is wrong on {self.case.name}, by {error:g}")

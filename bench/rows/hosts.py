@@ -20,7 +20,7 @@ def succeed(status):
 
 
 class Job(ctypes.Structure):
-    """Mirrors Job in host.cpp, and reads as an array once it has run."""
+    """Mirrors Job in host.cpp."""
 
     _fields_ = (
         *((name, ctypes.c_int64) for name in ("rows", "left", "right", "complex")),
@@ -35,7 +35,8 @@ class Job(ctypes.Structure):
         ("route", ctypes.c_char * 256),
     )
 
-    def __array__(self, dtype=None, copy=None):
+    @property
+    def array(self):
         lanes = np.ctypeslib.as_array(self.product, (self.left, self.right * (1 + self.complex)))
         return lanes.view(np.complex128) if self.complex else lanes
 
