@@ -36,7 +36,7 @@ var packedRows = [maxLanes]int{0, 8, 16, 24, 32, 40, 48, 56}
 
 func (s *side) prepare(set *Set, operand *Operand, firstK int, depth *offsets, width, values, limit int) {
 	s.set, s.operand, s.firstK, s.depth, s.width, s.tabled = set, operand, firstK, depth, width, 0
-	s.pitch = 8 * roundUp(width, set.lanes)
+	s.pitch = 8 * width
 	// Equal blocks, since a small last one would cost a whole pass over the other operand.
 	limit = max(limit/width, 1) * width
 	blocks := (values + limit - 1) / limit
@@ -97,7 +97,8 @@ func (s *side) load(block, leaf tensor.Span) {
 }
 
 func (s *side) pack(depth []int) {
-	// The extra line keeps the strips from falling into the same sets of the cache.
+	// The extra line takes the end of the last whole vector, and keeps the strips from falling into
+	// the same sets of the cache.
 	s.stripBytes = roundUp(len(depth)*s.pitch, lineBytes) + lineBytes
 	whole, rest := s.block.Len()/s.width, s.block.Len()%s.width
 	_ = s.buffer[(whole+min(rest, 1))*s.stripBytes-1]

@@ -35,10 +35,9 @@ func NewWorkspace(rows, columns, depth int, lean bool) Workspace {
 	return w
 }
 
-// packedBytes leaves room for rows of six values padded to eight, a last strip that is mostly
-// empty, and a cache line between strips.
+// packedBytes leaves room for a last strip that is mostly empty, and for cache lines between strips.
 func (w Workspace) packedBytes(values int) int {
-	return roundUp((values/3*4+2*maxLanes)*8*w.Depth+values/4*lineBytes, lineBytes)
+	return roundUp((values+2*maxLanes)*8*w.Depth+values/2*lineBytes, lineBytes)
 }
 
 // Bytes is the size of one thread's workspace.
