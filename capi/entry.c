@@ -1,0 +1,114 @@
+/* The public symbols. Each one checks for a fork and sets the floating-point state, then enters Go. */
+#include "_cgo_export.h"
+
+static vqtc_status refuse_forked_child(void) {
+    *guest_error() = (vqtc_error){
+        .status = VQTC_ERROR_FORKED,
+        .rank = -1,
+        .row = -1,
+        .message = "vqtc cannot run in a process that was forked after the library was loaded; "
+                   "start children with spawn or exec (in Python: multiprocessing.get_context(\"spawn\"))",
+    };
+    return VQTC_ERROR_FORKED;
+}
+
+#define ENTRY(signature, in_go)                                                                    \
+    vqtc_status signature {                                                                        \
+        guest_call call;                                                                           \
+        if (!guest_enter(&call)) {                                                                 \
+            return refuse_forked_child();                                                          \
+        }                                                                                          \
+        vqtc_status status = in_go;                                                                \
+        guest_leave(&call);                                                                        \
+        return status;                                                                             \
+    }
+
+/* Handles are numbers, which Go must not take for pointers. Go's prototypes have no const. */
+#define HANDLE(handle) ((uintptr_t)(handle))
+#define HANDLE_OUT(slot) ((uintptr_t *)(slot))
+#define IN(pointer) ((void *)(pointer))
+
+const char *vqtc_version(void) { return VQTC_VERSION; }
+
+const vqtc_error *vqtc_last_error(void) { return guest_error(); }
+
+ENTRY(vqtc_parse_bytes(const char *text, int64_t *bytes), goParseBytes(IN(text), bytes))
+ENTRY(vqtc_context_create(int32_t comm, const vqtc_context_options *options,
+                          vqtc_context **context),
+      goContextCreate(comm, IN(options), HANDLE_OUT(context)))
+ENTRY(vqtc_context_cached(int32_t comm, vqtc_context **context),
+      goContextCached(comm, HANDLE_OUT(context)))
+ENTRY(vqtc_context_create_serial(const vqtc_context_options *options, vqtc_context **context),
+      goContextCreateSerial(IN(options), HANDLE_OUT(context)))
+ENTRY(vqtc_context_describe(vqtc_context *context, vqtc_context_info *info),
+      goContextDescribe(HANDLE(context), info))
+ENTRY(vqtc_context_close(vqtc_context *context, vqtc_shutdown *outcome),
+      goContextClose(HANDLE(context), outcome))
+ENTRY(vqtc_context_abandon(vqtc_context *context, const char *reason, vqtc_shutdown *outcome),
+      goContextAbandon(HANDLE(context), IN(reason), outcome))
+ENTRY(vqtc_descriptor_block(const vqtc_descriptor *descriptor, const uint64_t *begin,
+                            const uint64_t *end, uint64_t value_epoch, vqtc_value_ref *block),
+      goDescriptorBlock(IN(descriptor), IN(begin), IN(end), value_epoch, block))
+ENTRY(vqtc_registry_create(vqtc_registry **registry), goRegistryCreate(HANDLE_OUT(registry)))
+ENTRY(vqtc_registry_destroy(vqtc_registry *registry), goRegistryDestroy(HANDLE(registry)))
+ENTRY(vqtc_registry_add(vqtc_registry *registry, const vqtc_descriptor *descriptor,
+                        uint64_t value_epoch, uint64_t placement_epoch),
+      goRegistryAdd(HANDLE(registry), IN(descriptor), value_epoch, placement_epoch))
+ENTRY(vqtc_registry_epochs(vqtc_registry *registry, const vqtc_token *tensor, uint64_t *value_epoch,
+                           uint64_t *placement_epoch),
+      goRegistryEpochs(HANDLE(registry), IN(tensor), value_epoch, placement_epoch))
+ENTRY(vqtc_registry_begin_write(vqtc_registry *registry, const vqtc_token *tensor),
+      goRegistryBeginWrite(HANDLE(registry), IN(tensor)))
+ENTRY(vqtc_registry_end_write(vqtc_registry *registry, const vqtc_token *tensor,
+                              uint64_t value_epoch, uint64_t placement_epoch),
+      goRegistryEndWrite(HANDLE(registry), IN(tensor), value_epoch, placement_epoch))
+ENTRY(vqtc_session_required_bytes(const vqtc_operation *operation, int64_t rank,
+                                  int64_t provider_bytes, int64_t *bytes),
+      goSessionRequiredBytes(IN(operation), rank, provider_bytes, bytes))
+ENTRY(vqtc_session_preferred_bytes(const vqtc_operation *operation, int64_t rank,
+                                   int64_t provider_bytes, int64_t threads, int64_t *bytes),
+      goSessionPreferredBytes(IN(operation), rank, provider_bytes, threads, bytes))
+ENTRY(vqtc_session_create(const vqtc_operation *operation, int64_t rank, int64_t cap,
+                          int64_t provider_bytes, vqtc_registry *registry, vqtc_session **session),
+      goSessionCreate(IN(operation), rank, cap, provider_bytes, HANDLE(registry),
+                      HANDLE_OUT(session)))
+ENTRY(vqtc_session_destroy(vqtc_session *session), goSessionDestroy(HANDLE(session)))
+ENTRY(vqtc_contract(vqtc_context *context, vqtc_session *session, const vqtc_provider *provider,
+                    vqtc_result **result),
+      goContract(&call, HANDLE(context), HANDLE(session), IN(provider), HANDLE_OUT(result)))
+ENTRY(vqtc_contract_decline(vqtc_context *context, const vqtc_error *why),
+      goContractDecline(HANDLE(context), IN(why)))
+ENTRY(vqtc_session_report(vqtc_session *session, vqtc_report *report),
+      goSessionReport(HANDLE(session), report))
+ENTRY(vqtc_result_matrix(vqtc_result *result, vqtc_matrix *matrix),
+      goResultMatrix(HANDLE(result), matrix))
+ENTRY(vqtc_result_value(vqtc_result *result, vqtc_value_ref *value),
+      goResultValue(HANDLE(result), value))
+ENTRY(vqtc_result_destroy(vqtc_result *result), goResultDestroy(HANDLE(result)))
+ENTRY(vqtc_session_contribution(vqtc_session *session, int64_t row,
+                                vqtc_contribution *contribution),
+      goSessionContribution(HANDLE(session), row, contribution))
+ENTRY(vqtc_session_manifest(vqtc_session *session, vqtc_packet *manifest),
+      goSessionManifest(HANDLE(session), manifest))
+ENTRY(vqtc_session_check_manifest(vqtc_session *session, const void *data, int64_t size),
+      goSessionCheckManifest(HANDLE(session), IN(data), size))
+ENTRY(vqtc_session_produce(vqtc_session *session, int64_t row, const void *left, const void *right,
+                           vqtc_packet *packet),
+      goSessionProduce(HANDLE(session), row, IN(left), IN(right), packet))
+ENTRY(vqtc_session_consume(vqtc_session *session, const void *data, int64_t size,
+                           vqtc_packet *next),
+      goSessionConsume(HANDLE(session), IN(data), size, next))
+ENTRY(vqtc_session_retire(vqtc_session *session, int64_t row),
+      goSessionRetire(HANDLE(session), row))
+ENTRY(vqtc_session_publish(vqtc_session *session, vqtc_result **result),
+      goSessionPublish(HANDLE(session), HANDLE_OUT(result)))
+
+int guest_attribute_deleted(uintptr_t comm, int keyval, void *value, void *state) {
+    (void)comm, (void)keyval, (void)state;
+    guest_call call;
+    if (guest_enter(&call)) {
+        goAttributeDeleted(HANDLE(value));
+        guest_leave(&call);
+    }
+    return 0;
+}

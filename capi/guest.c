@@ -1,0 +1,104 @@
+#define _GNU_SOURCE
+#include "guest.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+
+/* ---- Rounding, flushing and traps ---- */
+
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+enum { DEFAULT_FLOAT_CONTROL = 0x1F80 };
+static uint64_t float_control(void) { return _mm_getcsr(); }
+static void set_float_control(uint64_t control) { _mm_setcsr((unsigned)control); }
+#elif defined(__aarch64__)
+enum { DEFAULT_FLOAT_CONTROL = 0 };
+static uint64_t float_control(void) {
+    uint64_t control;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(control));
+    return control;
+}
+static void set_float_control(uint64_t control) { __asm__ volatile("msr fpcr, %0" : : "r"(control)); }
+#else
+#error "vqtc runs on x86-64 and arm64"
+#endif
+
+static void use_default_floats(guest_call *call) {
+    call->host_float_control = float_control();
+    set_float_control(DEFAULT_FLOAT_CONTROL);
+}
+
+static void use_host_floats(const guest_call *call) { set_float_control(call->host_float_control); }
+
+/* ---- Loading ---- */
+
+static int forked;
+static pthread_key_t error_key;
+static int have_error_key;
+static guest_call loading;
+
+static void note_fork(void) { forked = 1; }
+
+/* Go's constructor runs between these two, and its threads inherit the settings that it sees. */
+__attribute__((constructor(101))) static void before_go_starts(void) {
+    pthread_atfork(NULL, NULL, note_fork);
+    have_error_key = pthread_key_create(&error_key, free) == 0;
+    use_default_floats(&loading);
+}
+
+__attribute__((constructor)) static void after_go_starts(void) { use_host_floats(&loading); }
+
+/* ---- Calls ---- */
+
+int guest_enter(guest_call *call) {
+    if (!forked) {
+        use_default_floats(call);
+    }
+    return !forked;
+}
+
+void guest_leave(guest_call *call) { use_host_floats(call); }
+
+void guest_provide(guest_call *call) {
+    call->message[0] = '\0';
+    call->rows.message = call->message;
+    use_host_floats(call);
+    call->provider.provide(call->provider.user, &call->rows);
+    use_default_floats(call);
+}
+
+int32_t guest_poll(guest_call *call) {
+    int32_t cancel = 0;
+    use_host_floats(call);
+    call->provider.poll(call->provider.user, &cancel);
+    use_default_floats(call);
+    return cancel;
+}
+
+/* Not _Thread_local: Go puts the library in static TLS, where a kilobyte can make dlopen fail. */
+vqtc_error *guest_error(void) {
+    static vqtc_error when_out_of_memory;
+    vqtc_error *error = have_error_key ? pthread_getspecific(error_key) : &when_out_of_memory;
+    if (error) {
+        return error;
+    }
+    error = malloc(sizeof *error);
+    if (!error || pthread_setspecific(error_key, error) != 0) {
+        free(error);
+        return &when_out_of_memory;
+    }
+    *error = (vqtc_error){.rank = -1, .row = -1};
+    return error;
+}
+
+void guest_repair_signals(void) {
+    for (int number = 1; number < NSIG; number++) {
+        struct sigaction action;
+        if (sigaction(number, NULL, &action) == 0 && action.sa_handler != SIG_DFL &&
+            action.sa_handler != SIG_IGN && !(action.sa_flags & SA_ONSTACK)) {
+            action.sa_flags |= SA_ONSTACK;
+            sigaction(number, &action, NULL);
+        }
+    }
+}

@@ -1,0 +1,128 @@
+package main
+
+// #include "vqtc.h"
+import "C"
+
+import (
+	"slices"
+	"strings"
+	"unicode/utf8"
+	"unsafe"
+
+	"vqtc/core/fault"
+)
+
+const (
+	// No process has memory outside this range of addresses.
+	lowestAddress, addressLimit = 1 << 12, 1 << 57
+	// maxStructBytes tells a later version's struct_size from an uninitialised one.
+	maxStructBytes = 1 << 13
+	wordBytes      = 8
+)
+
+func checkAddress(name string, address, alignment uintptr) error {
+	switch {
+	case address == 0:
+		return fault.New(fault.Argument, "%s is NULL", name)
+	case address < lowestAddress || address%alignment != 0:
+		return fault.New(fault.Argument, "%s is %#x, which is not a pointer aligned to %d bytes", name, address, alignment)
+	}
+	return nil
+}
+
+func checkPointer[T any](name string, pointer *T) error {
+	return checkAddress(name, uintptr(unsafe.Pointer(pointer)), unsafe.Alignof(*pointer))
+}
+
+// array views the caller's array, which may be NULL if it is empty.
+func array[T any](name string, first *T, count int) ([]T, error) {
+	if count < 0 || count > addressLimit/int(unsafe.Sizeof(*first)) {
+		return nil, fault.New(fault.Argument, "%s cannot have a length of %d", name, count)
+	}
+	if count == 0 {
+		return []T{}, nil
+	}
+	if err := checkPointer(name, first); err != nil {
+		return nil, err
+	}
+	return unsafe.Slice(first, count), nil
+}
+
+func bytesOf[T any](value *T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(value)), unsafe.Sizeof(*value))
+}
+
+// store writes to C memory as bytes. An assignment would show the collector the old contents of
+// any pointer field, which may be garbage.
+func store[T any](to *T, value T) { copy(bytesOf(to), bytesOf(&value)) }
+
+// answer checks an output pointer, then stores what compute returns, unless it fails.
+func answer[T any](name string, out *T, compute func() (T, error)) error {
+	if err := checkPointer(name, out); err != nil {
+		return err
+	}
+	value, err := compute()
+	if err == nil {
+		store(out, value)
+	}
+	return err
+}
+
+// sizedBytes views a struct that starts with struct_size, at the size that the caller declares.
+func sizedBytes[T any](name string, pointer *T) ([]byte, error) {
+	if err := checkPointer(name, pointer); err != nil {
+		return nil, err
+	}
+	size := *(*uint64)(unsafe.Pointer(pointer))
+	if size == 0 || size > maxStructBytes || size%wordBytes != 0 {
+		return nil, fault.New(fault.Argument, "%s.struct_size is %d; zero the struct and set it to its sizeof (%d)",
+			name, size, unsafe.Sizeof(*pointer))
+	}
+	return unsafe.Slice((*byte)(unsafe.Pointer(pointer)), size), nil
+}
+
+// readSized copies a growable struct. Fields that an older caller lacks become zero.
+func readSized[T any](name string, from, to *T) error {
+	given, err := sizedBytes(name, from)
+	if err != nil {
+		return err
+	}
+	known := copy(bytesOf(to), given)
+	clear(bytesOf(to)[known:])
+	if slices.ContainsFunc(given[known:], func(b byte) bool { return b != 0 }) {
+		return fault.New(fault.Unsupported, "%s sets a field past its first %d bytes, which vqtc %s does not know",
+			name, known, C.VQTC_VERSION)
+	}
+	return nil
+}
+
+// answerSized is answer for a growable struct: it writes only the fields that both sides know.
+func answerSized[T any](name string, out *T, compute func() (T, error)) error {
+	room, err := sizedBytes(name, out)
+	if err != nil {
+		return err
+	}
+	value, err := compute()
+	if err == nil {
+		copy(room[wordBytes:], bytesOf(&value)[wordBytes:])
+	}
+	return err
+}
+
+// putText fills a zeroed C array, cutting between characters and leaving the final NUL.
+func putText(to []C.char, text string) {
+	length := min(len(text), len(to)-1)
+	for length < len(text) && length > 0 && !utf8.RuneStart(text[length]) {
+		length--
+	}
+	copy(unsafe.Slice((*byte)(unsafe.Pointer(&to[0])), len(to)), text[:length])
+}
+
+// textAt reads a C string as valid UTF-8, stopping short of VQTC_TEXT_BYTES. NULL is empty.
+func textAt(start *C.char) string {
+	length := 0
+	for start != nil && length < C.VQTC_TEXT_BYTES-1 && *(*byte)(unsafe.Add(unsafe.Pointer(start), length)) != 0 {
+		length++
+	}
+	return strings.ToValidUTF8(C.GoStringN(start, C.int(length)), "?")
+}

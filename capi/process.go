@@ -1,0 +1,59 @@
+package main
+
+/*
+#include "guest.h"
+#include <stdlib.h>
+#include <unistd.h>
+*/
+import "C"
+
+import (
+	"runtime"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"vqtc/core"
+)
+
+// getenv sees what the host has set since loading, which os.Getenv does not.
+func getenv(name string) string {
+	terminated := name + "\x00"
+	return C.GoString(C.getenv((*C.char)(unsafe.Pointer(unsafe.StringData(terminated)))))
+}
+
+// warn avoids os.Stderr, which ends the process on a broken pipe whatever the host has chosen.
+func warn(line string) {
+	text := []byte("vqtc: " + line + "\n")
+	C.write(C.STDERR_FILENO, unsafe.Pointer(&text[0]), C.size_t(len(text)))
+}
+
+// allowThreads is needed because Go sized itself from the loading thread's affinity mask.
+func allowThreads(threads int) {
+	if threads > 1 && threads > runtime.GOMAXPROCS(0) {
+		runtime.GOMAXPROCS(threads)
+	}
+}
+
+// Checking the signal handlers takes a system call for each signal, too much for every small call.
+const (
+	longOperationProducts = 1 << 28
+	repairInterval        = 100 * time.Millisecond
+)
+
+var (
+	loaded    = time.Now()
+	repairDue atomic.Int64 // a time since loading
+)
+
+func repairSignals() {
+	C.guest_repair_signals()
+	repairDue.Store(int64(time.Since(loaded) + repairInterval))
+}
+
+func repairSignalsBefore(op core.Operation) {
+	products := float64(op.Rows) * float64(op.Left) * float64(op.Right)
+	if products >= longOperationProducts || int64(time.Since(loaded)) >= repairDue.Load() {
+		repairSignals()
+	}
+}
