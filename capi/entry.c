@@ -1,4 +1,5 @@
-/* The public symbols. Each one checks for a fork and sets the floating-point state, then enters Go. */
+/* The public symbols. Each one checks for a fork and sets the floating-point state, then enters Go.
+ */
 #include "_cgo_export.h"
 
 static vqtc_status refuse_forked_child(void) {
@@ -6,21 +7,22 @@ static vqtc_status refuse_forked_child(void) {
         .status = VQTC_ERROR_FORKED,
         .rank = -1,
         .row = -1,
-        .message = "vqtc cannot run in a process that was forked after the library was loaded; "
-                   "start children with spawn or exec (in Python: multiprocessing.get_context(\"spawn\"))",
+        .message =
+            "vqtc cannot run in a process that was forked after the library was loaded; "
+            "start children with spawn or exec (in Python: multiprocessing.get_context(\"spawn\"))",
     };
     return VQTC_ERROR_FORKED;
 }
 
-#define ENTRY(signature, in_go)                                                                    \
-    vqtc_status signature {                                                                        \
-        guest_call call;                                                                           \
-        if (!guest_enter(&call)) {                                                                 \
-            return refuse_forked_child();                                                          \
-        }                                                                                          \
-        vqtc_status status = in_go;                                                                \
-        guest_leave(&call);                                                                        \
-        return status;                                                                             \
+#define ENTRY(signature, in_go)           \
+    vqtc_status signature {               \
+        guest_call call;                  \
+        if (!guest_enter(&call)) {        \
+            return refuse_forked_child(); \
+        }                                 \
+        vqtc_status status = in_go;       \
+        guest_leave(&call);               \
+        return status;                    \
     }
 
 /* Handles are numbers, which Go must not take for pointers. Go's prototypes have no const. */

@@ -19,7 +19,9 @@ static uint64_t float_control(void) {
     __asm__ volatile("mrs %0, fpcr" : "=r"(control));
     return control;
 }
-static void set_float_control(uint64_t control) { __asm__ volatile("msr fpcr, %0" : : "r"(control)); }
+static void set_float_control(uint64_t control) {
+    __asm__ volatile("msr fpcr, %0" : : "r"(control));
+}
 #else
 #error "vqtc runs on x86-64 and arm64"
 #endif

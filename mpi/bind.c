@@ -1,11 +1,11 @@
 /* Finds the host's MPI among the loaded objects, and tells which ABI it has. */
 #define _GNU_SOURCE
-#include "host.h"
-
 #include <dlfcn.h>
 #include <link.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "host.h"
 
 struct host_mpi host;
 
@@ -101,40 +101,40 @@ static enum host_abi identify(void) {
 
 static void take_constants(void) {
     switch (host.abi) {
-    case HOST_STANDARD:
-        host.comm_from_integer = require("MPI_Comm_fromint");
-        host.null = 0x100;
-        host.world = 0x101;
-        host.self = 0x102;
-        host.byte = 0x247;
-        host.errors_return = 0x143;
-        host.request_null = 0x180;
-        host.request_bytes = sizeof(void *);
-        host.truncation_class = 15;
-        break;
-    case HOST_OPEN_MPI:
-        host.comm_from_integer = require("MPI_Comm_f2c");
-        host.null = (host_handle)require("ompi_mpi_comm_null");
-        host.world = (host_handle)require("ompi_mpi_comm_world");
-        host.self = (host_handle)require("ompi_mpi_comm_self");
-        host.byte = (host_handle)require("ompi_mpi_byte");
-        host.errors_return = (host_handle)require("ompi_mpi_errors_return");
-        host.request_null = (host_handle)require("ompi_request_null");
-        host.request_bytes = sizeof(void *);
-        host.truncation_class = 15;
-        break;
-    case HOST_MPICH:
-        host.null = 0x04000000;
-        host.world = 0x44000000;
-        host.self = 0x44000001;
-        host.byte = 0x4c00010d;
-        host.errors_return = 0x54000001;
-        host.request_null = 0x2c000000;
-        host.request_bytes = sizeof(int);
-        host.truncation_class = 14;
-        break;
-    case HOST_UNKNOWN:
-        break;
+        case HOST_STANDARD:
+            host.comm_from_integer = require("MPI_Comm_fromint");
+            host.null = 0x100;
+            host.world = 0x101;
+            host.self = 0x102;
+            host.byte = 0x247;
+            host.errors_return = 0x143;
+            host.request_null = 0x180;
+            host.request_bytes = sizeof(void *);
+            host.truncation_class = 15;
+            break;
+        case HOST_OPEN_MPI:
+            host.comm_from_integer = require("MPI_Comm_f2c");
+            host.null = (host_handle)require("ompi_mpi_comm_null");
+            host.world = (host_handle)require("ompi_mpi_comm_world");
+            host.self = (host_handle)require("ompi_mpi_comm_self");
+            host.byte = (host_handle)require("ompi_mpi_byte");
+            host.errors_return = (host_handle)require("ompi_mpi_errors_return");
+            host.request_null = (host_handle)require("ompi_request_null");
+            host.request_bytes = sizeof(void *);
+            host.truncation_class = 15;
+            break;
+        case HOST_MPICH:
+            host.null = 0x04000000;
+            host.world = 0x44000000;
+            host.self = 0x44000001;
+            host.byte = 0x4c00010d;
+            host.errors_return = 0x54000001;
+            host.request_null = 0x2c000000;
+            host.request_bytes = sizeof(int);
+            host.truncation_class = 14;
+            break;
+        case HOST_UNKNOWN:
+            break;
     }
 }
 

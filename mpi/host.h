@@ -11,31 +11,31 @@ typedef uintptr_t host_handle;
 typedef int host_delete_fn(host_handle comm, int keyval, void *value, void *state);
 
 #define HOST_POST_PARAMETERS (void *, int, host_handle, int, int, host_handle, void *)
-#define HOST_FUNCTIONS(X)                                                                          \
-    X(Abort, (host_handle, int))                                                                   \
-    X(Cancel, (void *))                                                                            \
-    X(Comm_create_keyval, (void *, host_delete_fn *, int *, void *))                               \
-    X(Comm_free, (host_handle *))                                                                  \
-    X(Comm_get_errhandler, (host_handle, host_handle *))                                           \
-    X(Comm_idup, (host_handle, host_handle *, void *))                                             \
-    X(Comm_rank, (host_handle, int *))                                                             \
-    X(Comm_set_attr, (host_handle, int, void *))                                                   \
-    X(Comm_set_errhandler, (host_handle, host_handle))                                             \
-    X(Comm_size, (host_handle, int *))                                                             \
-    X(Comm_test_inter, (host_handle, int *))                                                       \
-    X(Errhandler_free, (host_handle *))                                                            \
-    X(Error_class, (int, int *))                                                                   \
-    X(Error_string, (int, char *, int *))                                                          \
-    X(Finalized, (int *))                                                                          \
-    X(Get_count, (void *, host_handle, int *))                                                     \
-    X(Get_library_version, (char *, int *))                                                        \
-    X(Iallgather, (void *, int, host_handle, void *, int, host_handle, host_handle, void *))       \
-    X(Ibarrier, (host_handle, void *))                                                             \
-    X(Irecv, HOST_POST_PARAMETERS)                                                                 \
-    X(Is_thread_main, (int *))                                                                     \
-    X(Isend, HOST_POST_PARAMETERS)                                                                 \
-    X(Issend, HOST_POST_PARAMETERS)                                                                \
-    X(Test_cancelled, (void *, int *))                                                             \
+#define HOST_FUNCTIONS(X)                                                                    \
+    X(Abort, (host_handle, int))                                                             \
+    X(Cancel, (void *))                                                                      \
+    X(Comm_create_keyval, (void *, host_delete_fn *, int *, void *))                         \
+    X(Comm_free, (host_handle *))                                                            \
+    X(Comm_get_errhandler, (host_handle, host_handle *))                                     \
+    X(Comm_idup, (host_handle, host_handle *, void *))                                       \
+    X(Comm_rank, (host_handle, int *))                                                       \
+    X(Comm_set_attr, (host_handle, int, void *))                                             \
+    X(Comm_set_errhandler, (host_handle, host_handle))                                       \
+    X(Comm_size, (host_handle, int *))                                                       \
+    X(Comm_test_inter, (host_handle, int *))                                                 \
+    X(Errhandler_free, (host_handle *))                                                      \
+    X(Error_class, (int, int *))                                                             \
+    X(Error_string, (int, char *, int *))                                                    \
+    X(Finalized, (int *))                                                                    \
+    X(Get_count, (void *, host_handle, int *))                                               \
+    X(Get_library_version, (char *, int *))                                                  \
+    X(Iallgather, (void *, int, host_handle, void *, int, host_handle, host_handle, void *)) \
+    X(Ibarrier, (host_handle, void *))                                                       \
+    X(Irecv, HOST_POST_PARAMETERS)                                                           \
+    X(Is_thread_main, (int *))                                                               \
+    X(Isend, HOST_POST_PARAMETERS)                                                           \
+    X(Issend, HOST_POST_PARAMETERS)                                                          \
+    X(Test_cancelled, (void *, int *))                                                       \
     X(Testany, (int, void *, int *, int *, void *))
 
 enum host_abi { HOST_UNKNOWN, HOST_STANDARD, HOST_OPEN_MPI, HOST_MPICH };
