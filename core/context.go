@@ -43,6 +43,8 @@ type Context struct {
 	kernels *kernel.Set
 	ledger  budget.Ledger
 	closed  bool
+	// stranded is memory that the transport may still touch after a fatal error.
+	stranded *budget.Bundle
 	neighbourhood
 	admissions admissionCache
 }
@@ -147,7 +149,11 @@ func (c *Context) Leave(reason string) {
 // caller.
 func (c *Context) Close() group.Outcome {
 	c.closed = true
-	return c.group.Close()
+	outcome := c.group.Close()
+	if !c.group.InFlight() {
+		c.stranded.Release()
+	}
+	return outcome
 }
 
 func (c *Context) usable() error {

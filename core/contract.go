@@ -53,8 +53,10 @@ func (c *Context) Contract(s *Session, provider Provider) (*Result, error) {
 		run.Close()
 	}
 	settled, err := c.group.Conclude(err)
-	if settled && setup.Memory != nil {
+	if settled {
 		defer setup.Memory.Release()
+	} else {
+		c.stranded = setup.Memory
 	}
 	if err != nil {
 		return nil, err

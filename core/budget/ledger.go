@@ -128,7 +128,7 @@ func (b *Bundle) Publish() (release func()) {
 
 // Release frees all that has not been published. Releasing again does nothing.
 func (b *Bundle) Release() {
-	if b.ledger == nil {
+	if b == nil || b.ledger == nil {
 		return
 	}
 	free(&b.output)

@@ -49,17 +49,21 @@ func (g *Group) Run(work Work) (err error) {
 
 // Conclude is the agreement that ends a call's transfers: it succeeds only if every rank did. It
 // also reports whether the transport is done with this rank's buffers. If not, which only follows
-// a fatal error, they must never be freed.
+// a fatal error, they must stay alive for as long as InFlight says so.
 func (g *Group) Conclude(own error) (settled bool, err error) {
 	g.draining = true
 	g.fail(own)
 	g.finishSends()
 	_, err = g.agree("completion", Ballot{})
 	g.strays = g.strays || err != nil
-	return g.withdrawReceives(), err
+	if g.broken == nil { // otherwise a late rank may yet use its credits, until it has closed
+		g.withdrawReceives()
+	}
+	return !g.InFlight(), err
 }
 
-func (g *Group) inFlight() bool { return len(g.open) > len(g.vacant) }
+// InFlight reports whether the transport still holds a ticket's buffer.
+func (g *Group) InFlight() bool { return len(g.open) > len(g.vacant) }
 
 func (g *Group) openPeers(receiving bool) (peers []int) {
 	for _, t := range g.open {
@@ -88,7 +92,16 @@ func (g *Group) finishSends() {
 		phase:    "transfer",
 		awaited:  func() []int { return g.openPeers(false) },
 		deadline: func() time.Duration { return g.rollCallEnd(1) - rollCallStep/2 },
-	}, func() bool { return len(g.openPeers(false)) > 0 && !g.overruled() })
+	}, func() bool { return g.sending() && !g.overruled() })
+}
+
+func (g *Group) sending() bool {
+	return slices.ContainsFunc(g.open, func(t *Ticket) bool { return t != nil && !t.receiving })
+}
+
+// finishLateSends is the clean-up of a rank that sent after the others had given up on it.
+func (g *Group) finishLateSends() {
+	g.untilNone(wait{phase: "close", awaited: func() []int { return g.openPeers(false) }, deadline: g.after(rollCallStep / 2), quiet: true}, g.sending)
 }
 
 // discardInto keeps a failed round's receive open. Without this, a duplicate that took the place
@@ -99,9 +112,9 @@ func (g *Group) discardInto(t *Ticket) {
 	}
 }
 
-// withdrawReceives ends what a failed round left open, and reports whether nothing remains.
-func (g *Group) withdrawReceives() bool {
-	if g.inFlight() {
+// withdrawReceives ends what a failed round left open.
+func (g *Group) withdrawReceives() {
+	if g.InFlight() {
 		g.withdrawing = true
 		for place, t := range g.open {
 			if t != nil && t.receiving && g.severed == nil {
@@ -118,11 +131,10 @@ func (g *Group) withdrawReceives() bool {
 		} else if g.settings.Timeout > 0 {
 			w.deadline = g.after(g.settings.Timeout)
 		}
-		if !g.untilNone(w, g.inFlight) {
+		if !g.untilNone(w, g.InFlight) {
 			g.broken = graver(g.broken, fault.New(fault.Timeout, "%s left a message half sent", nameRanks(w.awaited())).On(g.rank))
-			return false
+			return
 		}
 	}
 	g.draining, g.withdrawing = false, false
-	return true
 }

@@ -121,6 +121,7 @@ func (g *Group) Close() Outcome {
 		g.outcome.AbortCode = AbortBarrier
 	default:
 		g.outcome.Clean = true
+		g.withdrawReceives()
 		g.releaseLinks()
 	}
 	if g.severed != nil {
@@ -182,6 +183,7 @@ func (g *Group) coordinate(deadline, grace time.Duration) {
 	if g.outcome.Pending = ranksWhere(others, pending); len(g.outcome.Pending) > 0 && g.severed == nil {
 		g.warnf("%s did not acknowledge the close within %v", nameRanks(g.outcome.Pending), grace)
 	}
+	g.finishLateSends()
 	// Only now may the barrier's clock start on the ranks that acknowledged early.
 	g.tell(g.compose(kindRelease).ranks(g.outcome.Pending), others...)
 	g.poll()
@@ -199,6 +201,7 @@ func (g *Group) acknowledge(deadline time.Duration) {
 		quiet:    true,
 	}
 	if g.untilNone(w, func() bool { return g.token == "" && !g.released }) && !g.released {
+		g.finishLateSends()
 		for _, l := range g.linked[len(g.neighbours()):] {
 			if l.rank != coordinator {
 				g.stopListening(l)

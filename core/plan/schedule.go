@@ -98,7 +98,7 @@ func (s *Schedule) PanelAt(row int) Panel {
 			if shared := own / tensor.Leaf * tensor.Leaf; row < shared {
 				p.End = min(p.End, shared)
 			} else {
-				p.First = shared
+				p.First = max(p.First, shared)
 			}
 		}
 	}
