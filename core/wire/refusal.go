@@ -61,6 +61,9 @@ func number(b []byte) uint64 {
 const damagedCRC = "damaged message: its CRC does not match its contents"
 
 func damagedLength(got, want int) string {
+	if got == 0 { // which is also all that arrives of a message too long for its buffer
+		return fmt.Sprintf("damaged message: its length is not %d bytes", want)
+	}
 	return fmt.Sprintf("damaged message: its length is %d bytes, not %d", got, want)
 }
 
