@@ -135,11 +135,13 @@ func (r ring) withdrawnReceivesAllocateNothing() {
 		if err != nil || early || r.Cancel(1) != nil {
 			log.Panic("a receive failed or finished with no message")
 		}
-		for polls, done, ok := 1, (group.Completion{}), false; !ok; polls++ {
+		done, ok, err := r.Poll()
+		for polls := 1; !ok && err == nil; polls++ {
 			r.Idle(polls, 0)
-			if done, ok, _ = r.Poll(); ok && done.Bytes != group.Withdrawn {
-				log.Panic("a cancelled receive got a message")
-			}
+			done, ok, err = r.Poll()
+		}
+		if done.Bytes != group.Withdrawn {
+			log.Panic("a cancelled receive was not withdrawn")
 		}
 	})
 	check(allocations == 0, "%v allocations per request", allocations)
