@@ -134,21 +134,17 @@ func (t *Transport) Allgather(request group.Request, mine, all []byte) error {
 	})
 }
 
-// Cancel withdraws each receive of that name, and nothing else: cancelling a collective can hang.
+// Cancel does nothing unless the request is a receive in flight: cancelling a collective can hang.
 func (t *Transport) Cancel(request group.Request) error {
 	if t.library.retired.Load() {
 		return errFinalised
 	}
-	for index, name := range t.pending {
-		if name != request || t.kinds[index] != receive {
-			continue
-		}
-		t.kinds[index] = cancelledReceive
-		if err := failure(C.cancel_request(address(t.handle(index))), "cancelling a receive"); err != nil {
-			return err
-		}
+	index := slices.Index(t.pending, request)
+	if index < 0 || t.kinds[index] != receive {
+		return nil
 	}
-	return nil
+	t.kinds[index] = cancelledReceive
+	return failure(C.cancel_request(address(t.handle(index))), "cancelling a receive")
 }
 
 // Poll is one MPI_Testany.
