@@ -5,7 +5,7 @@
 # make generate  the kernels' assembly
 # make bench     SUITE=rows, with ARGS="--help" for the options
 # make faults    the whole fault matrix on real ranks
-# make soak      a million simulated runs
+# make soak      SEEDS simulated runs with faults
 # make fuzz      each fuzz target for FUZZTIME
 # make clean     remove build/; `make distclean` also removes what was installed
 #
@@ -22,6 +22,7 @@ CFLAGS ?= -O2
 CXXFLAGS ?= -O2
 SUITE ?= rows
 FUZZTIME ?= 10m
+SEEDS ?= 1000000
 GOLANGCI_VERSION := 2.12.2
 
 WITH_MPI := scripts/with-mpi $(MPI)
@@ -111,7 +112,7 @@ faults: $(BIN)/tests/faults/stage $(VENV)
 	VQTC_FAULTS=all $(PYTEST) tests/faults $(ARGS)
 
 soak:
-	VQTC_SIM_SEEDS=1000000 go test -count=1 -timeout=0 ./core/sim/...
+	go test ./core/sim -run '^TestSeeds$$' -count=1 -timeout=0 -seeds $(SEEDS)
 
 fuzz:
 	scripts/fuzz $(FUZZTIME)

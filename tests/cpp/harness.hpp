@@ -6,6 +6,7 @@
 #include <vqtc.h>
 
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <exception>
 #include <functional>
@@ -177,9 +178,12 @@ inline void start_mpi() {
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
 }
 
+// Runs them all, or the one that VQTC_TEST_ONLY names.
 inline int run_tests(std::initializer_list<Test> tests) {
+    const char *only = std::getenv("VQTC_TEST_ONLY");
     start_mpi();
     for (const Test &test : tests) {
+        if (only && std::strcmp(only, test.name) != 0) continue;
         circumstances = test.name;
         test.run();
         if (rank == 0) std::printf("ok %s\n", test.name);

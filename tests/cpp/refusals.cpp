@@ -158,8 +158,10 @@ void one_rank_cancels() {
         describe(operation, ranks - 1);
         operation.rows = int64_t{1} << 46;
         Host host = {[&](vqtc_rows &request) {
-            request.first = request.step = 0;
-            operands.point(request);
+            request.left = const_cast<double *>(operands.left_row(0));
+            request.right = const_cast<double *>(operands.right_row(0));
+            request.left_row_stride = request.right_row_stride = 0;
+            request.provided = request.count;
         }};
         host.wants_to_cancel = [] { return rank == ranks - 1; };
         expect_refusal(context, operation, host, VQTC_ERROR_CANCELLED, ranks - 1);

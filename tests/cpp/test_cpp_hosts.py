@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[2]
     ],
 )
 def test_host(mpiexec, program, host, ranks):
-    job = mpiexec(ranks, program(f"tests/cpp/{host}"), timeout=120)
+    job = mpiexec(ranks, program(f"tests/cpp/{host}"))
     assert "all ok" in job.stdout
 
 
