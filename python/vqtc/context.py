@@ -92,8 +92,9 @@ class Context:
         if refusal is not None:
             raise decline(self._handle, refusal)
         info = self.info()
-        nothing = Operation(0, 0, 0, info.ranks)
-        with Session(nothing, info.rank, Session.required_bytes(nothing, info.rank)) as session:
+        session = Session(Operation(0, 0, 0, info.ranks), info.rank)
+        # A limit too small for even this is left for the first real call to report.
+        with session, suppress(errors.AdmissionError):
             Call(None, 0).run(self._handle, session._handle, ResultHandle())
 
     def info(self) -> ContextInfo:
