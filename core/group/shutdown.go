@@ -69,7 +69,7 @@ func (g *Group) Leave(reason string) {
 	if g.transport == nil {
 		return
 	}
-	if g.rank == coordinator || g.strays {
+	if g.strays = g.strays || g.broken != nil; g.rank == coordinator || g.strays {
 		for rank := range g.size {
 			g.link(rank)
 		}
@@ -203,7 +203,7 @@ func (g *Group) acknowledge(deadline time.Duration) {
 	if g.untilNone(w, func() bool { return g.token == "" && !g.released }) && !g.released {
 		g.finishLateSends()
 		for _, l := range g.linked[len(g.neighbours()):] {
-			if l.rank != coordinator {
+			if l.rank != coordinator && !g.strays {
 				g.stopListening(l)
 			}
 		}
