@@ -5,6 +5,8 @@ from __future__ import annotations
 import ctypes
 import os
 import sys
+from functools import partial
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from . import _abi, errors
@@ -43,12 +45,19 @@ class Handle(ctypes.c_void_p):
     """Owns a local C object. The library writes straight into it, so no interrupt can leak one."""
 
     destructor: ClassVar[str]
-    destroyed = False
+    _destroy: Callable[[], int] = int  # Does nothing, and gives VQTC_OK.
 
-    # The default keeps the library reachable while the interpreter clears this module.
-    def __del__(self, library: _Library = library) -> None:
-        if self and not self.destroyed:
-            getattr(library, self.destructor)(self)
+    def __init__(self) -> None:
+        # An alias of this object's bytes: a reference to it would make a cycle.
+        alias = ctypes.c_void_p.from_address(ctypes.addressof(self))
+        self._destroy = partial(getattr(library, self.destructor), alias)
+
+    def destroy(self) -> None:
+        check(self._destroy())
+        self._destroy = int
+
+    # Finalizing runs no bytecode. If it did, a Ctrl-C that landed there would be printed and lost.
+    __del__ = property(attrgetter("_destroy"))
 
 
 def check(status: int) -> None:

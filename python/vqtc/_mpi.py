@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import sys
-from typing import Any
+from typing import Any, NoReturn
 
 from .errors import ArgumentError, StateError
 
@@ -14,6 +15,13 @@ def world() -> Any:
     if mpi is None or not mpi.Is_initialized() or mpi.Is_finalized():
         return None
     return mpi.COMM_WORLD
+
+
+def abort(code: int) -> NoReturn:
+    """Ends the whole job."""
+    if (comm := world()) is not None:
+        comm.Abort(code)
+    os._exit(code)  # MPICH's MPI_Abort returns, and leaves the rest to the launcher.
 
 
 def to_integer(comm: Any) -> int:

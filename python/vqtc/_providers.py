@@ -21,10 +21,10 @@ Pair = tuple[NDArray[Any], NDArray[Any]]
 RowProvider = Callable[[int], Pair]
 BatchProvider = Callable[[range], Pair]
 
-# Up to this size of a pair of rows, checks cost more than copying twice. BytesIO.write checks
-# contiguity and gives the length while it copies, in less time than NumPy takes to assign a row.
-_SHORT_ROW_BYTES = 2048
-_STAGING_BYTES = 32 * 1024
+# Up to this size of a pair of rows, a second copy is cheaper than NumPy's assignment:
+# BytesIO.write checks contiguity and gives the length while it copies.
+_SHORT_ROW_BYTES = 8 * 1024
+_STAGING_BYTES = 128 * 1024
 
 
 class RowSource:

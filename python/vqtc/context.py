@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from contextlib import suppress
 from ctypes import c_void_p, sizeof
 from dataclasses import dataclass, replace
@@ -123,7 +122,7 @@ class Context:
             self._outcome = replace(Shutdown(**record(native)), clean=bool(native.clean))
             # C either aborts or gives the outcome. Python promises both, so it aborts by itself.
             if abort and native.abort_code:
-                sys.modules["mpi4py.MPI"].COMM_WORLD.Abort(native.abort_code)
+                _mpi.abort(native.abort_code)
         return self._outcome
 
     def __enter__(self) -> Context:

@@ -45,14 +45,12 @@ def contract(
                 max_rows=max_rows,
                 comm=serial,
             )
-    if isinstance(comm, Context):
-        context = comm._handle
-    else:
-        context = c_void_p()
-        check(library.vqtc_context_cached(_mpi.to_integer(comm), context))
-
+    context = comm._handle if isinstance(comm, Context) else c_void_p()
     call = None
     try:
+        # Inside the try: a Ctrl-C during the first, collective, lookup is raised as it returns.
+        if not context:
+            check(library.vqtc_context_cached(_mpi.to_integer(comm), context))
         made = _arguments.function("session_factory", session_factory)()
         session = _arguments.instance("what session_factory returns", made, Session)
         source = source_for(session._operation, provide_row, provide_rows)
@@ -60,7 +58,7 @@ def contract(
         result = ResultHandle()
         call.run(context, session._handle, result)
     except BaseException as exception:
-        if call is not None and call.entered:
+        if not context or (call is not None and call.entered):
             raise
         # The other ranks are waiting in their contraction.
         raise decline(context, exception)  # noqa: B904

@@ -170,9 +170,7 @@ class Session:
 
     def close(self) -> None:
         """Discards unpublished work and returns leases now, without waiting for the collector."""
-        if not self._handle.destroyed:
-            check(library.vqtc_session_destroy(self._handle))
-            self._handle.destroyed = True
+        self._handle.destroy()
 
     def __enter__(self) -> Session:
         return self

@@ -16,7 +16,7 @@ BAD_OPTIONS = [
     ({"timeout": "soon"}, vqtc.ArgumentError, "timeout"),
     ({"timeout": float("nan")}, vqtc.ArgumentError, "timeout"),
     ({"device": "cuda"}, vqtc.UnsupportedError, "cpu"),
-    ({"kernel": "fast"}, vqtc.UnsupportedError, "portable"),
+    ({"kernel": "fast"}, vqtc.ArgumentError, "portable"),
 ]
 
 

@@ -48,11 +48,14 @@ def stopped_by_ctrl_c():
 def endless(comm=None, rank=0, ranks=1, columns=300, provide_rows=None, **options):
     """A contraction that would take days, nearly all of them in the library."""
     operation = vqtc.Operation(1 << 36, columns, columns, ranks, dtype=float, **options)
+    give_up = time.monotonic() + 20
+
+    def ones(rows):
+        assert time.monotonic() < give_up, "the interruption was lost"
+        return [np.broadcast_to(1.0, (len(rows), columns))] * 2
+
     return vqtc.contract(
-        lambda: vqtc.Session(operation, rank),
-        provide_rows=provide_rows
-        or (lambda rows: [np.broadcast_to(1.0, (len(rows), columns))] * 2),
-        comm=comm,
+        lambda: vqtc.Session(operation, rank), provide_rows=provide_rows or ones, comm=comm
     )
 
 
@@ -104,8 +107,9 @@ def test_a_handler_that_does_not_raise_runs_and_stops_nothing():
     assert seen == [signal.SIGINT] * 3
 
 
-def test_no_exception_from_a_handler_is_lost(capfd):
-    """The alarm lands anywhere: in the factory, a callback's first instruction, or the library."""
+@pytest.mark.parametrize("calls", ["one long", "many short"])
+def test_no_exception_from_a_handler_is_lost(capfd, calls):
+    """The alarm lands anywhere: the factory, a callback's start, the library or a finalizer."""
 
     class Alarm(Exception):
         pass
@@ -116,7 +120,10 @@ def test_no_exception_from_a_handler_is_lost(capfd):
     def call(delay):
         try:
             signal.setitimer(signal.ITIMER_REAL, delay)
-            endless(context, columns=24, summation="pairwise")
+            if calls == "one long":
+                endless(context, columns=24, summation="pairwise")
+            for _ in range(100_000):
+                vqtc.contract(fixture_factory(), fixture_row, comm=context)
         except vqtc.Error as error:
             return error.__cause__
         except Alarm as alarm:

@@ -22,7 +22,7 @@ from support import (
 import vqtc
 
 # Short and long rows are copied in different ways; 700 rows take several stagings.
-SHAPES = [(700, 5, 4), (40, 300, 4)]
+SHAPES = [(700, 25, 14), (40, 1100, 4)]
 
 
 def contract(left, right, summation="pairwise", **provider):
@@ -79,7 +79,7 @@ BAD_ROWS = BAD_VALUES | {
 }
 
 
-@pytest.mark.parametrize("shape", [*SHAPES, (9, 1, 300), (9, 0, 300), (9, 1, 0)], ids=str)
+@pytest.mark.parametrize("shape", [*SHAPES, (9, 1, 1100), (9, 0, 1100), (9, 1, 0)], ids=str)
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("kind", GOOD_ROWS)
 def test_rows_of_any_origin(shape, dtype, kind):

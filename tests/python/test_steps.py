@@ -146,7 +146,7 @@ def revised_source():
 )
 def test_stale_packets_and_manifests(identity):
     owner, packets = at_row_one(identity=identity)
-    assert_refused(owner, packets[1], "stale")
+    assert_refused(owner, packets[1], "epoch|descriptor")
     with pytest.raises(vqtc.DisagreementError, match=r"epoch|source"):
         owner_sessions(2)[0].check_manifest(owner_sessions(2, identity=identity)[1].manifest())
 
