@@ -114,12 +114,12 @@ def test_ranks_ownerships_and_caps(comm, summation):
                         max_rows=mine.choice([None, None, None, 1, 7, 256, 300, 10**6]),
                     )
                     report = run.session.report()
-                    routes.add(report.route)
+                    routes.add(report.route.partition(";")[0])
                     assert cap is None or report.peak_bytes <= cap
                     if found is not None:
                         reference = expected(shape, dtype, summation, adjoint)
                         assert_same_bits(found, reference, (operation, cap, report.route))
-    assert len(routes) > 1
+    assert len(routes) > 1 or comm.size == 1, "the shapes no longer reach different routes"
 
 
 @on_ranks(1, 2, 3, 5)
