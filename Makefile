@@ -3,7 +3,7 @@
 # make lib       build/libvqtc.so.0
 # make lint      the linters; `make format` applies their fixes
 # make generate  the kernels' assembly
-# make bench     SUITE=rows, with ARGS="--help" for the options
+# make bench     SUITE=rows, chem, tccg or einsum (both), with ARGS="--help" for the options
 # make faults    the whole fault matrix on real ranks
 # make soak      SEEDS simulated runs with faults
 # make fuzz      each fuzz target for FUZZTIME
@@ -27,7 +27,7 @@ GOLANGCI_VERSION := 2.12.2
 
 WITH_MPI := scripts/with-mpi $(MPI)
 BIN := build/$(MPI)
-VENV := .venv/installed
+VENV := .venv/installed-dev
 GOLANGCI := .tools/golangci-lint-$(GOLANGCI_VERSION)/bin/golangci-lint
 PYTEST := VQTC_TEST_BIN=$(CURDIR)/$(BIN) $(WITH_MPI) .venv/bin/python -m pytest
 
@@ -46,10 +46,13 @@ lib:
 	@ln -sf ../../build/libvqtc.so.0 python/vqtc/libvqtc.so.0
 
 venv: $(VENV)
-$(VENV): pyproject.toml
-	test -x .venv/bin/python || $(PYTHON) -m venv .venv
+
+.venv/pyvenv.cfg:
+	$(PYTHON) -m venv .venv
 	.venv/bin/python -m pip install --quiet 'pip>=25.1'
-	.venv/bin/python -m pip install --quiet --no-compile --group dev
+
+.venv/installed-%: pyproject.toml | .venv/pyvenv.cfg
+	.venv/bin/python -m pip install --quiet --no-compile --group $*
 	touch $@
 
 mpi:
@@ -124,7 +127,7 @@ build/bench/native.so: $(wildcard bench/*.cpp bench/*/*.cpp) include/vqtc.h | li
 	$(CXX) -std=c++17 -O2 -march=native -ffp-contract=fast -shared -fPIC -Iinclude \
 	    -o $@ $(filter %.cpp,$^) $(HOST_LIBS)
 
-bench: build/bench/native.so $(VENV)
+bench: build/bench/native.so .venv/installed-bench
 	@VQTC_BENCH_NATIVE=$(CURDIR)/$< $(WITH_MPI) .venv/bin/python -m bench $(SUITE) $(ARGS)
 
 # ---- Linters ----

@@ -1,5 +1,6 @@
 """Times vqtc beside its peers and the hardware's ceilings.
 
-A suite is a package here. Its __init__ lists VARIANTS and imports no MPI; its __main__ runs on the
-ranks.
+Each family of suites is a package here. Its __main__ runs on the ranks, once for each launch that
+the chosen variants need. Its __init__ imports no MPI: it describes the options, and its conclude()
+gets the records of all the launches.
 """

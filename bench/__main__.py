@@ -1,27 +1,35 @@
-"""Launches a suite: two ranks bound to a core each, then one rank that may use both cores."""
+"""Launches a suite under mpiexec, once for each number of ranks and threads that it needs."""
 
+import json
 import os
 import subprocess
 import sys
+import tempfile
 
-from bench.options import parse, variants_on
+from bench.options import LAUNCHES, parse, variants_in
 
-BINDING = {2: "core", 1: "none"}
+
+def run(launch, package, records):
+    threads = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TBLIS_NUM_THREADS", "VQTC_NUM_THREADS")
+    environment = os.environ | dict.fromkeys(threads, str(launch.threads))
+    environment["VQTC_BENCH_RECORDS"] = records
+    # These would hold the peers to an older kernel.
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+        environment.pop(name, None)
+    binding = "core" if launch.threads == 1 else "none"
+    command = ["mpiexec", "-n", str(launch.ranks), "--bind-to", binding, sys.executable]
+    command += ["-m", "mpi4py", "-m", package, *sys.argv[1:]]  # mpi4py aborts if a rank raises
+    if status := subprocess.call(command, env=environment):
+        sys.exit(status)
 
 
 def main():
     options = parse()
-    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "VQTC_NUM_THREADS": "1"}
-    # These would hold the peer to an older kernel.
-    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
-        environment.pop(name, None)
-    # `-m mpi4py` aborts the job when one rank raises.
-    worker = [sys.executable, "-m", "mpi4py", "-m", f"bench.{options.suite}", *sys.argv[1:]]
-    for ranks, binding in BINDING.items():
-        if variants_on(options, ranks):
-            launch = ["mpiexec", "-n", str(ranks), "--bind-to", binding, *worker]
-            if status := subprocess.call(launch, env=environment):
-                sys.exit(status)
+    with tempfile.NamedTemporaryFile("r") as records:
+        for launch in LAUNCHES:
+            if variants_in(options, launch):
+                run(launch, options.package.__name__, records.name)
+        options.package.conclude([json.loads(line) for line in records])
 
 
 main()

@@ -1,23 +1,26 @@
-"""Timing, ceilings and reporting for every suite. Functions that time are collective."""
+"""Timing and ceilings for every suite. Functions that time are collective."""
 
 import ctypes
+import json
 import math
 import os
 import re
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from mpi4py import MPI
 
-WORLD = MPI.COMM_WORLD
+from bench.native import native
+from bench.options import Launch
 
-native = ctypes.CDLL(os.environ["VQTC_BENCH_NATIVE"])
-native.multiply_add.restype = ctypes.c_double
-native.multiply_add.argtypes = [ctypes.c_int64]
-native.read_through.restype = ctypes.c_double
-native.read_through.argtypes = [ctypes.c_void_p, ctypes.c_int64, ctypes.c_int]
+WORLD = MPI.COMM_WORLD
+LAUNCH = Launch(WORLD.size, int(os.environ["VQTC_NUM_THREADS"]))
+
+# OpenBLAS's and OpenMP's threads spin for a while after a call, on the next contender's core.
+SETTLING_SECONDS = 0.1 if LAUNCH.threads > 1 else 0
 
 
 def say(text=""):
@@ -25,11 +28,36 @@ def say(text=""):
         print(text, flush=True)
 
 
-def best_times(runs, repeats, check=lambda name, result: None):
+def record(**fields):
+    """Hand a result to the launcher."""
+    if WORLD.rank == 0:
+        with Path(os.environ["VQTC_BENCH_RECORDS"]).open("a") as records:
+            print(json.dumps(fields), file=records)
+
+
+def random_array(seed, shape, dtype):
+    values = np.empty(shape, dtype)
+    lanes = values.reshape(-1).view(np.float64)
+    np.random.default_rng(seed).random(out=lanes)
+    lanes -= 0.5
+    return values
+
+
+def reduce(partial):
+    """A peer's MPI_Reduce of a contiguous array: in place on rank 0, None elsewhere."""
+    lanes = partial.ravel("K").view(np.float64)
+    if WORLD.rank == 0:
+        WORLD.Reduce(MPI.IN_PLACE, lanes)
+        return partial
+    return WORLD.Reduce(lanes, None)
+
+
+def best_times(runs, repeats, check=lambda name, result: None, settle=SETTLING_SECONDS):
     """Run the contenders in turn, and give each one's best time on its slowest rank."""
     best = dict.fromkeys(runs, math.inf)
     for _ in range(repeats):
         for name, run in runs.items():
+            time.sleep(settle)
             WORLD.Barrier()
             start = time.perf_counter()
             result = run()
@@ -42,36 +70,46 @@ def best_times(runs, repeats, check=lambda name, result: None):
 
 @dataclass(frozen=True)
 class Ceilings:
-    """What all the ranks reach together, per second."""
+    """What all the ranks and threads of this launch reach together, per second."""
 
     flops: float
     bytes: float
 
     @classmethod
     def measure(cls):
-        rounds = 4_000_000
-        flops = native.multiply_add(rounds)
-        arithmetic = best_times({"fma": lambda: native.multiply_add(rounds)}, repeats=8)
-        data = np.ones(2**25)
-        reads = {n: lambda n=n: native.read_through(data.ctypes.data, data.size, n) for n in (1, 4)}
-        memory = best_times(reads, repeats=5)
-        return cls(
-            WORLD.size * flops / arithmetic["fma"], WORLD.size * data.nbytes / min(memory.values())
+        """Bandwidth is the best of four loops over 256 MiB a core, counting bytes in and out."""
+        rounds, count = 4_000_000, 2**25
+        arrays = [np.ones(count) for _ in range(LAUNCH.threads)]
+        loops = {
+            "FMA": lambda _: native.multiply_add(ctypes.c_int64(rounds)),
+            "read": lambda array: native.read_through(*array, 1),
+            "four-stream read": lambda array: native.read_through(*array, 4),
+            "copy": lambda array: native.copy_half(*array),
+            "non-temporal write": lambda array: native.stream_out(*array),
+        }
+        arguments = [(array.ctypes, ctypes.c_int64(count)) for array in arrays]
+        with ThreadPoolExecutor(LAUNCH.threads) as pool:
+            runs = {
+                name: lambda loop=loop: list(pool.map(loop, arguments))
+                for name, loop in loops.items()
+            }
+            best = best_times(runs, repeats=6, settle=0)
+        cores = LAUNCH.ranks * LAUNCH.threads
+        flops = cores * rounds * native.flops_per_round() / best.pop("FMA")
+        rates = {name: cores * 8 * count / seconds for name, seconds in best.items()}
+
+        model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+        cpus = WORLD.allgather(sorted(os.sched_getaffinity(0)))
+        mpi, version = MPI.get_vendor()
+        say(
+            f"\n{model[1] if model else 'CPU'}; {mpi} {version[0]}.{version[1]}; {LAUNCH} on {cpus}"
         )
+        say(f"FMA peak {flops / 1e9:.1f} GFLOP/s with {native.vector_bits()}-bit vectors")
+        say("GB/s: " + ", ".join(f"{name} {rate / 1e9:.1f}" for name, rate in rates.items()))
+        return cls(flops, max(rates.values()))
 
     def floor(self, case):
         return max(case.flops / self.flops, case.bytes / self.bytes)
-
-
-def describe_machine(ceilings):
-    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    cpus = WORLD.allgather(sorted(os.sched_getaffinity(0)))
-    name, version = MPI.get_vendor()
-    say(f"{model[1] if model else 'CPU'}; CPUs by rank {cpus}; {name} {version[0]}.{version[1]}")
-    say(
-        f"FMA peak {ceilings.flops / 1e9:.1f} GFLOP/s with {native.vector_bits()}-bit vectors; "
-        f"memory read at {ceilings.bytes / 1e9:.1f} GB/s"
-    )
 
 
 def resident_growth(run):
@@ -84,16 +122,3 @@ def resident_growth(run):
     before = kibibytes("VmRSS")
     result = run()
     return 1024 * (kibibytes("VmHWM") - before), result
-
-
-@dataclass(frozen=True)
-class Target:
-    description: str
-    value: float
-    least: float = -math.inf
-    most: float = math.inf
-
-    def __str__(self):
-        verdict = "met" if self.least <= self.value <= self.most else "MISSED"
-        bound = f">= {self.least:g}" if self.most == math.inf else f"<= {self.most:g}"
-        return f"{verdict:<7}{self.value:>8.2f} {bound:<8} {self.description}"

@@ -4,48 +4,60 @@ import argparse
 import importlib
 from typing import NamedTuple
 
-SUITES = ["rows"]
+# Suite: package. "einsum" is chem and tccg together.
+SUITES = {"rows": "rows", "chem": "einsum", "tccg": "einsum", "einsum": "einsum"}
+
+
+class Launch(NamedTuple):
+    ranks: int
+    threads: int
+
+
+TWO_RANKS, TWO_THREADS, ONE_THREAD = LAUNCHES = Launch(2, 1), Launch(1, 2), Launch(1, 1)
 
 
 class Variant(NamedTuple):
-    ranks: int
+    launch: Launch
     description: str
+    by_default: bool = True
+
+
+def add_choices(parser, flags, descriptions, default):
+    parser.add_argument(
+        *flags,
+        nargs="+",
+        choices=descriptions,
+        default=default,
+        metavar="NAME",
+        help="\n".join(f"{name:<18} {text}" for name, text in descriptions.items()),
+    )
 
 
 def parse():
-    parser = argparse.ArgumentParser(prog="bench", formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(prog="bench")
     suites = parser.add_subparsers(dest="suite", required=True)
-    for name in SUITES:
-        variants = importlib.import_module(f"bench.{name}").VARIANTS
+    for name, package_name in SUITES.items():
+        package = importlib.import_module(f"bench.{package_name}")
         suite = suites.add_parser(name, formatter_class=argparse.RawTextHelpFormatter)
-        suite.set_defaults(known_variants=variants)
+        suite.set_defaults(package=package)
         suite.add_argument(
-            "-c",
-            "--cases",
-            nargs="+",
-            default=[""],
-            metavar="TEXT",
-            help="cases whose name contains TEXT, as in f64 or 130x100; 'tuned' or 'untuned';\n"
-            "or any whole shape, as in c128-77x213x40000",
+            "-c", "--cases", nargs="+", default=[""], metavar="TEXT", help=package.CASES_HELP
         )
-        suite.add_argument(
-            "-v",
-            "--variants",
-            nargs="+",
-            choices=variants,
-            default=list(variants),
-            metavar="NAME",
-            help="\n".join(f"{key:<18} {value.description}" for key, value in variants.items()),
+        add_choices(
+            suite,
+            ["-v", "--variants"],
+            {key: variant.description for key, variant in package.VARIANTS.items()},
+            [key for key, variant in package.VARIANTS.items() if variant.by_default],
         )
         suite.add_argument(
             "-n", "--repeats", type=int, default=5, metavar="N", help="report the best of N (5)"
         )
+        package.add_options(suite)
     options = parser.parse_args()
     if options.repeats < 1:
         parser.error("--repeats must be at least 1")
     return options
 
 
-def variants_on(options, ranks):
-    """The chosen variants that run in the launch with that many ranks."""
-    return [name for name in options.variants if options.known_variants[name].ranks == ranks]
+def variants_in(options, launch):
+    return [name for name in options.variants if options.package.VARIANTS[name].launch == launch]

@@ -1,7 +1,9 @@
 """Runs the rows suite on the ranks that bench/__main__.py launched."""
 
-from bench.harness import WORLD, Ceilings, describe_machine, say
-from bench.options import parse, variants_on
+from dataclasses import asdict
+
+from bench.harness import LAUNCH, WORLD, Ceilings, record, say
+from bench.options import parse, variants_in
 from bench.rows import hosts, overheads, peers, shapes
 from bench.rows.cases import select
 
@@ -9,14 +11,13 @@ from bench.rows.cases import select
 def main():
     options = parse()
     cases = select(options.cases)
-    variants = variants_on(options, WORLD.size)
+    variants = variants_in(options, LAUNCH)
     if "threads" in variants:
         shapes.compare_threads(cases, options.repeats)
         return
 
     context = hosts.Context(WORLD)
     ceilings = Ceilings.measure()
-    describe_machine(ceilings)
     say(f"vqtc kernel {context.kernel}; peer {peers.VERSION}; best of {options.repeats}")
     targets = []
     if set(variants) - set(overheads.EXPERIMENTS):
@@ -25,8 +26,8 @@ def main():
         if name in variants:
             targets += experiment(context, options.repeats)
     context.close()
-    if targets:
-        say("\nTargets\n" + "\n".join(map(str, targets)))
+    for target in targets:
+        record(**asdict(target))
 
 
 main()

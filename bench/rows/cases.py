@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bench.harness import random_array
+
 # Names are dtype-left x right x rows. Complex cases conjugate the left operand.
 SHAPES = ["8x6x1000000", "30x26x300000", "130x100x60000", "500x420x12000", "1800x1500x1500"]
 TUNED = [f"{dtype}-{shape}" for dtype in ("c128", "f64") for shape in SHAPES]
@@ -73,18 +75,11 @@ class Problem:
         share, extra = divmod(case.rows, comm.size)
         self.count = share + (comm.rank < extra)
         self._block_start = comm.rank * share + min(comm.rank, extra)
-        self.left = self._random(comm.rank + 1, self.count, case.left)
-        self.right = self._random(comm.size + comm.rank + 1, self.count, case.right)
+        self.left = random_array(comm.rank + 1, (self.count, case.left), case.dtype)
+        self.right = random_array(comm.size + comm.rank + 1, (self.count, case.right), case.dtype)
         # Freivalds' check: a random vector sees every element, and needs no matrix product.
-        self._probe = self._random(0, 1, case.right)[0]
+        self._probe = random_array(0, case.right, case.dtype)
         self._image = comm.allreduce(((self.right @ self._probe).conj() @ self.left).conj())
-
-    def _random(self, seed, rows, columns):
-        values = np.empty((rows, columns), self.case.dtype)
-        lanes = values.view(np.float64)
-        np.random.default_rng(seed).random(out=lanes)
-        lanes -= 0.5
-        return values
 
     def numbering(self, owners):
         """The number of this rank's first row, and the step to its next."""

@@ -43,18 +43,6 @@ void provide(void *user, vqtc_rows *rows) {
 
 extern "C" {
 
-const char *last_message() { return vqtc_last_error()->message; }
-
-vqtc_status open_context(int32_t comm, int64_t threads, vqtc_context **context, char *kernel) {
-    vqtc_context_options options = {sizeof options};
-    options.threads = threads;
-    if (vqtc_status status = vqtc_context_create(comm, &options, context)) return status;
-    vqtc_context_info info = {sizeof info};
-    const vqtc_status status = vqtc_context_describe(*context, &info);
-    std::strcpy(kernel, info.kernel);
-    return status;
-}
-
 vqtc_status contract_resident(vqtc_context *context, Job *job) {
     vqtc_operation operation = {sizeof operation, job->rows, job->left, job->right, job->ranks};
     operation.adjoint = job->complex;

@@ -5,18 +5,12 @@ import ctypes
 import numpy as np
 
 import vqtc
-from bench.harness import native
+from bench.native import Context as CContext
+from bench.native import native, succeed
 
 # The numbers of vqtc.h.
 SUMMATIONS = {"compensated": 0, "pairwise": 1}
 OWNERS = {"cyclic": 0, "block": 1, "counts": 2}
-
-native.last_message.restype = ctypes.c_char_p
-
-
-def succeed(status):
-    if status:
-        raise RuntimeError(native.last_message().decode())
 
 
 class Job(ctypes.Structure):
@@ -44,19 +38,7 @@ class Job(ctypes.Structure):
         native.vqtc_result_destroy(ctypes.c_void_p(self.result))
 
 
-class Context:
-    """A context of the C host."""
-
-    def __init__(self, comm, threads=1):
-        self._handle = ctypes.c_void_p()
-        kernel = ctypes.create_string_buffer(16)
-        handle = ctypes.byref(self._handle)
-        succeed(native.open_context(comm.py2f(), ctypes.c_int64(threads), handle, kernel))
-        self.kernel = kernel.value.decode()
-
-    def close(self):
-        succeed(native.vqtc_context_close(self._handle, None))
-
+class Context(CContext):
     def contraction(self, problem, summation, owners, work_per_row=0):
         case, comm = problem.case, problem.comm
         template = Job(
@@ -68,7 +50,7 @@ class Context:
 
         def run():
             job = Job.from_buffer_copy(template)
-            succeed(native.contract_resident(self._handle, ctypes.byref(job)))
+            succeed(native.contract_resident(self.handle, ctypes.byref(job)))
             return job
 
         return run

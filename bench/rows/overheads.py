@@ -5,9 +5,10 @@ from statistics import median
 
 from mpi4py import MPI
 
-from bench.harness import WORLD, Target, best_times
+from bench.harness import WORLD, best_times
 from bench.rows import hosts
 from bench.rows.cases import Case, Problem
+from bench.targets import Target
 
 # About 10 microseconds, or some hundred times the arithmetic on a row.
 WORK_PER_ROW = 2000

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import scipy_openblas32
-from mpi4py import MPI
+
+from bench.harness import reduce
 
 ROW_MAJOR, COLUMN_MAJOR = 101, 102
 PLAIN, TRANSPOSE, ADJOINT, CONJUGATE = 111, 112, 113, 114
@@ -33,20 +34,12 @@ def gemm(left, right, out, *, add=False):
     call(*form, m, n, rows, alpha, a, m, b, n, beta, c, leading)
 
 
-def reduce(partial, comm):
-    lanes = partial.ravel("K").view(np.float64)
-    if comm.rank == 0:
-        comm.Reduce(MPI.IN_PLACE, lanes)
-        return partial
-    return comm.Reduce(lanes, None)
-
-
 def direct(problem, order):
     """One gemm and one reduction. The output's order decides which operand BLAS packs first."""
     case = problem.case
     out = np.empty((case.left, case.right), case.dtype, order)
     gemm(problem.left, problem.right, out)
-    return reduce(out, problem.comm)
+    return reduce(out)
 
 
 def panel_loop(problem, provide_row, panel_rows=256):
@@ -60,4 +53,4 @@ def panel_loop(problem, provide_row, panel_rows=256):
         for i in range(count):
             left[i], right[i] = provide_row(start + i)
         gemm(left[:count], right[:count], out, add=True)
-    return reduce(out, problem.comm)
+    return reduce(out)

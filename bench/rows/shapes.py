@@ -6,9 +6,10 @@ from statistics import geometric_mean
 
 from mpi4py import MPI
 
-from bench.harness import WORLD, Target, best_times, resident_growth, say
+from bench.harness import WORLD, best_times, resident_growth, say
 from bench.rows import hosts, peers
 from bench.rows.cases import Case, Problem
+from bench.targets import Target
 
 FROM_C = {
     "c": ("pairwise", "block"),
