@@ -123,7 +123,8 @@ func decide(failure *fault.Error, late []int) *fault.Error {
 		return nil
 	}
 	decided := *failure
-	if slices.Sort(late); len(late) > 0 && decided.Code != fault.Abandoned {
+	slices.Sort(late)
+	if late = slices.Compact(late); len(late) > 0 && decided.Code != fault.Abandoned {
 		decided.Text = fmt.Sprintf("%s did not answer (%v)", nameRanks(late), failure)
 		decided.Rank, decided.Row = late[0], fault.None
 		if !decided.Code.Fatal() {
@@ -153,7 +154,10 @@ func (g *Group) submit(phase string, ballot *Ballot) Ballot {
 	case parent.departure != nil:
 		return Ballot{failure: parent.departure}
 	}
-	return Ballot{failure: decide(g.failure(), []int{parent.rank})}
+	// Should the parent come back, it learns from a second vote that it was the late one.
+	lastWord := Ballot{failure: g.failure(), late: []int{parent.rank}}
+	g.tell(lastWord.write(g.compose(kindVote)), parent)
+	return Ballot{failure: decide(lastWord.failure, lastWord.late)}
 }
 
 // flushNotes hands every note to its receiver, since nothing moves once the call has returned.

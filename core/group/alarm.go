@@ -44,7 +44,7 @@ func (g *Group) rollCallEnd(steps int) time.Duration {
 func (g *Group) raise(failure *fault.Error, rollCall bool) { g.spread(g.round, failure, rollCall) }
 
 func (g *Group) readAlarm(round int, body *fields) {
-	rollCall := body.number() != 0
+	rollCall := body.flag()
 	if failure := body.failure(); failure != nil {
 		g.spread(round, failure, rollCall)
 	}
@@ -64,11 +64,7 @@ func (g *Group) spread(round int, failure *fault.Error, rollCall bool) {
 		g.alarm.rollCall, g.alarm.since = true, g.now()
 	}
 	if first || startsRollCall {
-		flag := 0
-		if g.alarm.rollCall {
-			flag = 1
-		}
-		g.tell(g.draft.start(kindAlarm, round).number(flag).failure(g.alarm.failure), g.neighbours()...)
+		g.tell(g.draft.start(kindAlarm, round).flag(g.alarm.rollCall).failure(g.alarm.failure), g.neighbours()...)
 	}
 }
 

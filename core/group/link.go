@@ -20,6 +20,8 @@ type link struct {
 	ballotRound int
 	// departure is set once the peer has begun to close.
 	departure *fault.Error
+	// silent is set once the peer has sent its last note.
+	silent bool
 
 	channels
 }
@@ -133,7 +135,7 @@ func (g *Group) read(l *link, message []byte) {
 		g.readCredit(l, round, &body)
 	case k == kindAlarm:
 		g.readAlarm(round, &body)
-	case round > l.ballotRound:
+	case round >= l.ballotRound:
 		l.ballot.read(&body)
 		l.ballotRound = round
 	}

@@ -20,6 +20,7 @@ const (
 	kindStop
 	kindAck
 	kindRelease
+	kindFarewell
 )
 
 const (
@@ -35,6 +36,13 @@ type note []byte
 func (n note) start(k kind, round int) note { return append(n[:0], byte(k)).number(round) }
 
 func (n note) number(value int) note { return binary.BigEndian.AppendUint64(n, uint64(value)) }
+
+func (n note) flag(value bool) note {
+	if value {
+		return n.number(1)
+	}
+	return n.number(0)
+}
 
 func (n note) bytes(value []byte) note { return append(n.number(len(value)), value...) }
 
@@ -99,6 +107,8 @@ func (f *fields) number() int {
 	}
 	return 0
 }
+
+func (f *fields) flag() bool { return f.number() != 0 }
 
 func (f *fields) bytes() []byte { return f.take(f.number()) }
 

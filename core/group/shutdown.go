@@ -65,14 +65,13 @@ func (g *Group) Leave(reason string) {
 	if g.left {
 		return
 	}
-	g.left, g.abnormal, g.askHost = true, reason != "" || g.broken != nil, nil
+	g.left, g.abnormal, g.askHost = true, g.abnormal || reason != "" || g.broken != nil, nil
 	if g.transport == nil {
 		return
 	}
-	if g.strays = g.strays || g.broken != nil; g.rank == coordinator || g.strays {
-		for rank := range g.size {
-			g.link(rank)
-		}
+	g.owing, g.strays = nil, g.strays || g.broken != nil
+	if g.rank == coordinator || g.strays {
+		g.everyone()
 	}
 	told := g.neighbours()
 	if g.parent != nil && g.parent.rank != coordinator {
@@ -85,8 +84,18 @@ func (g *Group) Leave(reason string) {
 	} else if departure == nil {
 		departure = fault.New(fault.Abandoned, "closed the context while other ranks still use it").On(g.rank)
 	}
-	g.tell(g.compose(kindReady).failure(departure), told...)
+	g.tell(g.compose(kindReady).failure(departure).flag(g.abnormal).flag(g.strays), told...)
 	g.poll()
+}
+
+// everyone returns the links to all other ranks.
+func (g *Group) everyone() (others []*link) {
+	for rank := range g.size {
+		if rank != g.rank {
+			others = append(others, g.link(rank))
+		}
+	}
+	return others
 }
 
 // Close ends the group, and names through Warn the ranks that did not answer.
@@ -121,8 +130,6 @@ func (g *Group) Close() Outcome {
 		g.outcome.AbortCode = AbortBarrier
 	default:
 		g.outcome.Clean = true
-		g.withdrawReceives()
-		g.releaseLinks()
 	}
 	if g.severed != nil {
 		g.warnf("cannot close: %v", g.severed)
@@ -154,7 +161,7 @@ func wellFormed(token string) bool {
 func (g *Group) coordinate(deadline, grace time.Duration) {
 	epoch := g.now()
 	g.stops = make([]stop, g.size)
-	others := slices.DeleteFunc(slices.Clone(g.linked), func(l *link) bool { return l.rank == coordinator })
+	others := g.everyone()
 	pending := func(l *link) bool { return !g.stops[l.rank].acknowledged }
 	due := deadline
 	g.untilNone(wait{
@@ -163,6 +170,9 @@ func (g *Group) coordinate(deadline, grace time.Duration) {
 		deadline: func() time.Duration { return due },
 		quiet:    true,
 	}, func() (waiting bool) {
+		if g.abnormal && deadline == never { // some rank has left by an error, so the job is not healthy
+			deadline = g.now() + grace
+		}
 		due = deadline
 		for _, l := range others {
 			s := &g.stops[l.rank]
@@ -185,7 +195,7 @@ func (g *Group) coordinate(deadline, grace time.Duration) {
 	}
 	g.finishLateSends()
 	// Only now may the barrier's clock start on the ranks that acknowledged early.
-	g.tell(g.compose(kindRelease).ranks(g.outcome.Pending), others...)
+	g.tell(g.compose(kindRelease).ranks(g.outcome.Pending).flag(g.strays), others...)
 	g.poll()
 }
 
@@ -202,11 +212,6 @@ func (g *Group) acknowledge(deadline time.Duration) {
 	}
 	if g.untilNone(w, func() bool { return g.token == "" && !g.released }) && !g.released {
 		g.finishLateSends()
-		for _, l := range g.linked[len(g.neighbours()):] {
-			if l.rank != coordinator && !g.strays {
-				g.stopListening(l)
-			}
-		}
 		g.tell(g.compose(kindAck).number(g.rank).text(g.token), g.link(coordinator))
 		g.outcome.Acknowledged = []int{g.rank}
 		g.untilNone(w, func() bool { return !g.released })
@@ -221,6 +226,10 @@ func (g *Group) readClosing(l *link, k kind, body *fields) {
 	switch {
 	case k == kindReady:
 		l.departure = body.failure()
+		g.abnormal = body.flag() && g.rank == coordinator || g.abnormal
+		g.strays = body.flag() || g.strays
+	case k == kindFarewell:
+		l.silent = true
 	case k == kindAck:
 		g.readAck(l, body)
 	case l.rank != coordinator:
@@ -230,6 +239,7 @@ func (g *Group) readClosing(l *link, k kind, body *fields) {
 		}
 	case k == kindRelease:
 		g.released, g.outcome.Pending = true, body.ranks()
+		g.strays = body.flag() || g.strays
 	}
 }
 
@@ -249,29 +259,40 @@ func (g *Group) readAck(l *link, body *fields) {
 	}
 }
 
+// passBarrier leaves no message unmatched and no request open, since some MPIs abort when a
+// communicator is freed with one.
 func (g *Group) passBarrier() bool {
 	grace, _ := parseGrace(g.settings.Getenv("VQTC_FINALIZE_GRACE_SEC"), barrierGrace)
+	w := wait{phase: "the final barrier", awaited: func() []int { return nil }, deadline: g.after(grace), quiet: true}
+	// Notes keep their order, so a farewell shows that all earlier ones have been read. Outside the
+	// tree, only a failed round leaves any unread.
+	talkers := g.neighbours()
+	if g.strays {
+		talkers = g.everyone()
+	}
+	g.tell(g.compose(kindFarewell), talkers...)
 	g.collectivePending = true
 	g.must(g.transport.Barrier(request(forCollective, 0)))
-	passed := g.untilNone(wait{phase: "the final barrier", awaited: func() []int { return nil }, deadline: g.after(grace), quiet: true},
-		func() bool { return g.collectivePending })
-	if !passed && g.severed == nil {
-		g.warnf("rank %d: the final barrier did not complete within %v", g.rank, grace)
-	}
-	return passed
-}
-
-// releaseLinks frees the note buffers, except any that the transport does not give back.
-func (g *Group) releaseLinks() {
-	for _, l := range g.linked {
-		g.stopListening(l)
-	}
-	busy := func(l *link) bool { return l.listening || l.telling }
-	g.untilNone(wait{phase: "close", awaited: func() []int { return ranksWhere(g.linked, busy) }, deadline: g.after(rollCallStep), quiet: true},
-		func() bool { return slices.ContainsFunc(g.linked, busy) })
-	for _, l := range g.linked {
-		if !busy(l) {
-			l.memory.Free()
+	passed := g.untilNone(w, func() bool {
+		return g.collectivePending || slices.ContainsFunc(talkers, func(l *link) bool { return !l.silent })
+	})
+	if passed {
+		g.withdrawReceives()
+		for _, l := range g.linked {
+			g.stopListening(l)
 		}
+		passed = g.untilNone(w, func() bool {
+			return slices.ContainsFunc(g.linked, func(l *link) bool { return l.listening || l.telling })
+		})
 	}
+	if !passed {
+		if g.severed == nil {
+			g.warnf("rank %d: the final barrier did not complete within %v", g.rank, grace)
+		}
+		return false
+	}
+	for _, l := range g.linked {
+		l.memory.Free()
+	}
+	return true
 }

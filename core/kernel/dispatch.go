@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/klauspost/cpuid/v2"
@@ -20,7 +21,11 @@ func Named(name string) (*Set, error) {
 		}
 		names = append(names, set.name)
 	}
-	return nil, fault.New(fault.Unsupported, "no kernel %q on this processor, which has %s", name, strings.Join(names, ", "))
+	code := fault.Argument
+	if slices.Contains([]string{"avx2", "avx512"}, strings.ToLower(strings.TrimSpace(name))) {
+		code = fault.Unsupported
+	}
+	return nil, fault.New(code, "no kernel %q on this processor, which has %s", name, strings.Join(names, ", "))
 }
 
 // cacheBytes is the size of a core's second-level cache, which cpuid may not know.

@@ -74,6 +74,9 @@ func (p *Part) Receives() Moves {
 			}
 			run := p.Run(task)
 			missing, searched = tensor.Span{First: run.End, End: p.reach(run)}, run.End
+			if missing.Len() == 0 && !p.Delivers() {
+				searched = p.Rows // all of this rank's runs are alike
+			}
 		}
 		if missing.Len() > 0 {
 			rows := p.subtree(missing.First)
