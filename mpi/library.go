@@ -5,6 +5,7 @@ package mpi
 /*
 #cgo LDFLAGS: -ldl
 #include "host.h"
+#include <unistd.h>
 
 enum { USABLE, FINALISED, OTHER_THREAD };
 
@@ -23,7 +24,10 @@ static void error_string(int code, char *text) {
 	host.Error_string(code, text, &length);
 }
 
-static void abort_job(int code) { host.Abort(host.world, code); }
+static void abort_job(int code) {
+	host.Abort(host.world, code);
+	_exit(code); // MPICH returns, and lets the host run on until its launcher kills it
+}
 */
 import "C"
 

@@ -53,6 +53,7 @@ def test_finalize(mpiexec, program, scenario):
 def test_abort(mpiexec, program, scenario, status):
     job = mpiexec(2, program("tests/hosting/endings"), scenario, check=False)
     assert job.returncode == status, job.stderr
+    assert status != 70 or "ended" not in job.stdout
 
 
 def test_transport_on_an_mpi_outside_the_global_scope(mpiexec, program, tmp_path):
