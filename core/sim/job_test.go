@@ -84,13 +84,17 @@ func (j *job) runCalls(calls ...*call) error {
 	})
 }
 
-// checkClean requires a clean close on every rank, with no memory left over.
+// checkClean requires a clean close on every rank, with no memory left over. Nor may a message be,
+// since some MPIs abort over one, unless the network has made up messages of its own.
 func (j *job) checkClean() error {
 	for _, h := range j.hosts {
 		if !h.outcome.Clean || h.outcome.AbortCode != 0 {
 			return fmt.Errorf("rank %d did not close cleanly: %+v, creation %q, warnings %q",
 				h.id, h.outcome, fmt.Sprint(h.createErr), h.warnings)
 		}
+	}
+	if left := j.Unreceived(); len(left) > 0 && j.Tamper == nil {
+		return fmt.Errorf("never received: %v", left)
 	}
 	if j.leaked != 0 {
 		return fmt.Errorf("%d bytes are still mapped", j.leaked)

@@ -37,13 +37,11 @@ func (w *World) channel(key route) *channel {
 	return c
 }
 
-// Unreceived lists the messages with that tag that no receive has taken.
-func (w *World) Unreceived(tag int) (messages []*Message) {
-	for key, c := range w.channels {
+// Unreceived lists the messages that no receive has taken.
+func (w *World) Unreceived() (messages []*Message) {
+	for _, c := range w.channels {
 		for _, f := range c.messages {
-			if key.tag == tag {
-				messages = append(messages, &f.Message)
-			}
+			messages = append(messages, &f.Message)
 		}
 	}
 	return messages

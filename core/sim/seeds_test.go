@@ -167,10 +167,12 @@ func (t *trial) runAndJudge() error {
 }
 
 // checkBroken requires that a rank which has met a fatal error never succeeds again, that its close
-// is either clean or asks for an abort, and that clean closes leave no memory behind.
+// is either clean or asks for an abort, and that clean closes leave nothing behind.
 func (t *trial) checkBroken() error {
-	if !slices.ContainsFunc(t.hosts, func(h *host) bool { return !h.outcome.Clean }) && t.leaked != 0 {
-		return t.checkClean()
+	if !slices.ContainsFunc(t.hosts, func(h *host) bool { return !h.outcome.Clean }) {
+		if err := t.checkClean(); err != nil {
+			return err
+		}
 	}
 	for _, h := range t.hosts {
 		var broken *fault.Error
