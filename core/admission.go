@@ -5,34 +5,35 @@ import (
 	"fmt"
 	"hash/fnv"
 	"math"
+	"math/bits"
+	"slices"
 
 	lru "github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"vqtc/core/fault"
 	"vqtc/core/node"
 	"vqtc/core/plan"
-	"vqtc/core/wire"
 )
 
-// maxProviderBytes keeps a census within 64 bits.
-const maxProviderBytes = 1 << 60
+// maxHeldBytes keeps a census within 64 bits.
+const maxHeldBytes = 1 << 60
 
-func checkProviderBytes(bytes int) error {
-	if bytes < 0 || bytes > maxProviderBytes {
-		return fault.New(fault.Argument, "provider_bytes must be from 0 to 2^60, but is %d", bytes)
+func checkHeldBytes(bytes int) error {
+	if bytes < 0 || bytes > maxHeldBytes {
+		return fault.New(fault.Argument, "provider_bytes and held_bytes must be from 0 to 2^60, but is %d", bytes)
 	}
 	return nil
 }
 
 func candidates(op Operation, rank, providerBytes int) ([]plan.Schedule, error) {
-	problem, err := plan.NewProblem(op)
+	rows, err := plan.NewRows(op)
 	if err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(problem.CheckRank(rank), checkProviderBytes(providerBytes)); err != nil {
+	if err := cmp.Or(rows.Problem.CheckRank(rank), checkHeldBytes(providerBytes)); err != nil {
 		return nil, err
 	}
-	return problem.Candidates(), nil
+	return rows.Problem.Candidates(), nil
 }
 
 // RequiredBytes is the smallest cap with which a rank is admitted.
@@ -50,8 +51,8 @@ func PreferredBytes(op Operation, rank, providerBytes, threads int) (int, error)
 	if err != nil {
 		return 0, err
 	}
-	if threads < 1 {
-		return 0, fault.New(fault.Argument, "threads must be at least 1, but is %d", threads)
+	if err := checkThreads(threads); err != nil {
+		return 0, err
 	}
 	return max(schedules[0].Bytes(rank, threads), schedules[len(schedules)-1].Bytes(rank, 1)) + providerBytes, nil
 }
@@ -65,69 +66,97 @@ type option struct {
 
 // admission is what a context knows of a problem before any cap or memory reading comes in.
 type admission struct {
-	options  []option // the leanest last
-	most     node.Memory
-	manifest wire.Manifest
+	options []option // the leanest last
+	most    node.Memory
+	// digest goes into the manifest, since a vote's bits mean the same on every rank only if all
+	// have listed the same candidates.
+	digest int
 }
 
-type admissionCache = *lru.LRU[string, *admission]
+// cacheSize bounds each of a context's caches.
+const cacheSize = 64
 
-const cachedAdmissions = 64
+// cached returns what a cache has under a key, and makes it first if need be.
+func cached[K comparable, V any](cache **lru.LRU[K, V], key K, build func() (V, error)) (V, error) {
+	if *cache == nil {
+		*cache, _ = lru.NewLRU[K, V](cacheSize, nil) // fails only for size 0
+	}
+	if known, ok := (*cache).Get(key); ok {
+		return known, nil
+	}
+	value, err := build()
+	if err == nil {
+		(*cache).Add(key, value)
+	}
+	return value, err
+}
 
-func (c *Context) admissionOf(problem *plan.Problem) *admission {
-	if c.admissions == nil {
-		c.admissions, _ = lru.NewLRU[string, *admission](cachedAdmissions, nil) // fails only for size 0
-	}
-	key := string(problem.Manifest)
-	if known, ok := c.admissions.Get(key); ok {
-		return known
-	}
+func (c *neighbourhood) newAdmission(me int, candidates []plan.Schedule) *admission {
 	a, digest := &admission{}, fnv.New64a()
-	for _, s := range problem.Candidates() {
-		total := func(ranks []int) (bytes int) {
-			for _, rank := range ranks {
-				bytes = min(bytes+s.Bytes(rank, 1), math.MaxInt/2)
+	for _, s := range candidates {
+		o := option{schedule: s}
+		for _, rank := range c.onNode {
+			bytes := s.Bytes(rank, 1)
+			if o.together.Node = min(o.together.Node+bytes, math.MaxInt/4); slices.Contains(c.inCgroup, rank) {
+				o.together.Cgroup = min(o.together.Cgroup+bytes, math.MaxInt/4)
 			}
-			return bytes
+			if rank == me {
+				o.bytes = bytes
+			}
 		}
-		o := option{s, s.Bytes(c.group.Rank(), 1), node.Memory{Node: total(c.onNode), Cgroup: total(c.inCgroup)}}
 		a.options = append(a.options, o)
 		a.most = node.Memory{Node: max(a.most.Node, o.together.Node), Cgroup: max(a.most.Cgroup, o.together.Cgroup)}
 		_, _ = digest.Write(s.Key())
 	}
-	// A vote's bits mean the same on every rank only if all have listed the same candidates.
-	a.manifest = wire.Manifest(key).Int("the planner's list of schedules", int(digest.Sum64()))
-	c.admissions.Add(key, a)
+	a.digest = int(digest.Sum64())
 	return a
 }
 
+// needs are what a rank must fit beside a schedule, and within what.
+type needs struct {
+	limit int
+	// held counts against the limit. Of it, fresh is yet to be allocated, so it must fit the node too.
+	held, fresh int
+}
+
+// within lowers a call's own limit to the context's.
+func (c *Context) within(own int) int {
+	return min(own, cmp.Or(c.options.MemoryLimit, math.MaxInt))
+}
+
 // choices has a bit for each option that fits the cap and, with its neighbours, the node.
-func (c *Context) choices(a *admission, limit, providerBytes int) (uint64, error) {
+func (c *Context) choices(a *admission, n needs) (uint64, error) {
 	leanest := a.options[len(a.options)-1]
-	if err := checkCap(leanest.bytes+providerBytes, limit); err != nil {
+	if err := checkCap(leanest.bytes+n.held, n.limit); err != nil {
 		return 0, err
 	}
-	available, err := c.availableFor(a.most)
+	available, err := c.availableFor(node.Memory{Node: a.most.Node + n.fresh, Cgroup: a.most.Cgroup + n.fresh})
 	switch {
 	case err != nil:
 		return 0, err
-	case leanest.together.Node > available.Node:
-		return 0, crowded("node", c.onNode, leanest.together.Node, available.Node)
-	case leanest.together.Cgroup > available.Cgroup:
-		return 0, crowded("cgroup", c.inCgroup, leanest.together.Cgroup, available.Cgroup)
+	case leanest.together.Node+n.fresh > available.Node:
+		return 0, crowded("node", c.onNode, leanest.together.Node+n.fresh, available.Node)
+	case leanest.together.Cgroup+n.fresh > available.Cgroup:
+		return 0, crowded("cgroup", c.inCgroup, leanest.together.Cgroup+n.fresh, available.Cgroup)
 	}
 	var choices uint64
 	for i, o := range a.options {
-		if o.bytes+providerBytes <= limit && c.spare(o) >= 0 {
+		if o.bytes+n.held <= n.limit && c.spare(o, n) >= 0 {
 			choices |= 1 << i
 		}
 	}
 	return choices, nil
 }
 
+// chosen is the fastest of the agreed options, and the most that this rank may hold while running it.
+func (c *Context) chosen(a *admission, choices uint64, n needs) (schedule *plan.Schedule, limit int) {
+	o := &a.options[bits.TrailingZeros64(choices)]
+	return &o.schedule, min(n.limit, o.bytes+n.held+min(c.spare(*o, n), math.MaxInt/4))
+}
+
 // spare is this rank's share of the memory that an option leaves on its node.
-func (c *Context) spare(o option) int {
-	share := func(left int, ranks []int) int { return min(left, left/len(ranks)) }
+func (c *Context) spare(o option, n needs) int {
+	share := func(left int, ranks []int) int { return min(left-n.fresh, (left-n.fresh)/len(ranks)) }
 	return min(share(c.available.Node-o.together.Node, c.onNode), share(c.available.Cgroup-o.together.Cgroup, c.inCgroup))
 }
 

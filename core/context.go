@@ -9,11 +9,14 @@ import (
 	"strings"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2/simplelru"
+
 	"vqtc/core/budget"
 	"vqtc/core/fault"
 	"vqtc/core/group"
 	"vqtc/core/kernel"
 	"vqtc/core/node"
+	"vqtc/core/plan"
 	"vqtc/core/wire"
 )
 
@@ -46,7 +49,9 @@ type Context struct {
 	// stranded is memory that the transport may still touch after a fatal error.
 	stranded *budget.Bundle
 	neighbourhood
-	admissions admissionCache
+	contractions *lru.LRU[string, *admission]
+	stages       *lru.LRU[*plan.Problem, *admission]
+	plans        *lru.LRU[string, *Plan]
 }
 
 // NewContext is collective over the transport; with nil it is serial. If it fails with an error
@@ -95,12 +100,17 @@ func (c *Context) readOptions() (err error) {
 	return err
 }
 
+func checkThreads(threads int) error {
+	if threads < 1 || threads > kernel.MaxThreads {
+		return fault.New(fault.Argument, "threads must be from 1 to %d, but is %d", kernel.MaxThreads, threads)
+	}
+	return nil
+}
+
 // chosenThreads is the thread count that the option or the environment sets, or else zero.
 func chosenThreads(option int, getenv func(string) string) (int, error) {
-	if option < 0 || option > kernel.MaxThreads {
-		return 0, fault.New(fault.Argument, "threads must be from 1 to %d, but is %d", kernel.MaxThreads, option)
-	} else if option > 0 {
-		return option, nil
+	if option != 0 {
+		return option, checkThreads(option)
 	}
 	if text := strings.TrimSpace(getenv("VQTC_NUM_THREADS")); text != "" {
 		threads, err := strconv.Atoi(text)
@@ -130,6 +140,9 @@ type Info struct {
 	Kernel                                       string
 	Affinity                                     []int
 }
+
+// Threads is the most threads that this rank uses by default.
+func (c *Context) Threads() int { return c.options.Threads }
 
 // Info is local.
 func (c *Context) Info() Info {

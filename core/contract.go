@@ -1,9 +1,6 @@
 package core
 
 import (
-	"math"
-	"math/bits"
-
 	"vqtc/core/engine"
 	"vqtc/core/fault"
 	"vqtc/core/group"
@@ -32,55 +29,41 @@ func (c *Context) Contract(s *Session, provider Provider) (*Result, error) {
 	s.state = ended
 	defer s.unbind()
 
-	limit := s.limit()
-	if c.options.MemoryLimit > 0 {
-		limit = min(limit, c.options.MemoryLimit)
-	}
-	a, ballot, err := c.vote(s, provider, limit)
+	n := needs{limit: c.within(s.limit()), held: s.options.ProviderBytes}
+	a, ballot, err := c.vote(s, provider, n)
 	choices, err := c.group.Admit("admission", ballot, err)
 	if err != nil {
 		return nil, err
 	}
-
-	chosen := a.options[bits.TrailingZeros64(choices)]
-	limit = min(limit, chosen.bytes+s.options.ProviderBytes+min(c.spare(chosen), math.MaxInt/4))
-	setup, err := s.reserve(&c.ledger, &chosen.schedule, c.options.Threads, limit)
-	if err == nil {
-		setup.Codec, setup.Link, setup.Kernels, setup.Provider = s.problem.Codec(c.group.Round()), c.group, c.kernels, provider
-		run := engine.New(setup)
-		err = c.group.Run(run)
-		s.record(run)
-		run.Close()
-	}
-	settled, err := c.group.Conclude(err)
-	if settled {
-		defer setup.Memory.Release()
-	} else {
-		c.stranded = setup.Memory
-	}
-	if err != nil {
+	schedule, limit := c.chosen(a, choices, n)
+	setup := engine.Setup{Threads: c.options.Threads, Provider: provider}
+	err = reserve(&setup, &c.ledger, schedule.Part(c.group.Rank()), n.held, limit, &s.report)
+	if err = c.execute(setup, err, &s.report); err != nil {
 		return nil, err
 	}
+	defer setup.Memory.Release()
 	return s.publish(setup.Memory)
 }
 
 // vote checks what only this rank can know, and says which schedules suit it.
-func (c *Context) vote(s *Session, provider Provider, limit int) (a *admission, ballot group.Ballot, err error) {
+func (c *Context) vote(s *Session, provider Provider, n needs) (a *admission, ballot group.Ballot, err error) {
 	defer fault.Recover(&err)
-	rank, p := c.group.Rank(), s.problem
+	rank, rows := c.group.Rank(), s.rows
 	switch {
-	case p.Ranks != c.group.Size():
-		return nil, ballot, fault.New(fault.Argument, "the operation has ranks=%d, but the communicator has %d", p.Ranks, c.group.Size())
+	case rows.Ranks != c.group.Size():
+		return nil, ballot, fault.New(fault.Argument, "the operation has ranks=%d, but the communicator has %d", rows.Ranks, c.group.Size())
 	case s.options.Rank != rank:
 		return nil, ballot, fault.New(fault.Argument, "its session was made for rank %d", s.options.Rank)
 	case provider.MaxRows < 0:
 		return nil, ballot, fault.New(fault.Argument, "max_rows must be positive, but is %d", provider.MaxRows)
-	case provider.Provide == nil && p.Placement.Count(rank) > 0:
-		return nil, ballot, fault.New(fault.Argument, "it owns %d rows but has no provider", p.Placement.Count(rank))
+	case provider.Provide == nil && rows.Placement.Count(rank) > 0:
+		return nil, ballot, fault.New(fault.Argument, "it owns %d rows but has no provider", rows.Placement.Count(rank))
 	}
-	a = c.admissionOf(p)
-	ballot.Manifest = a.manifest
-	if ballot.Choices, err = c.choices(a, limit, s.options.ProviderBytes); err != nil {
+	a, _ = cached(&c.contractions, string(rows.Problem.Manifest), func() (*admission, error) {
+		return c.newAdmission(rank, rows.Problem.Candidates()), nil
+	})
+	ballot.Manifest = rows.Problem.Manifest.Int(digestField, a.digest)
+	if ballot.Choices, err = c.choices(a, n); err != nil {
 		return nil, ballot, err
 	}
 	return a, ballot, s.bind()

@@ -24,15 +24,14 @@ const (
 	recordBytes = cgroupEnd + 128
 )
 
-// assumedAvailable spares a serial context a reading until an operation needs much memory.
-const assumedAvailable = 1 << 30
+// alone assumes some memory, which spares a serial context a reading until an operation needs much.
+var alone = neighbourhood{onNode: []int{0}, inCgroup: []int{0}, available: node.Memory{Node: 1 << 30, Cgroup: 1 << 30}}
 
 // meetNeighbours finds the ranks on this node, and this rank's share of their CPUs.
 func (c *Context) meetNeighbours() error {
 	machine := c.options.Machine
-	c.onNode, c.inCgroup = []int{0}, []int{0}
-	c.available = node.Memory{Node: assumedAvailable, Cgroup: assumedAvailable}
 	if c.group.Size() == 1 {
+		c.neighbourhood = alone
 		if c.options.Threads == 0 {
 			c.options.Threads = min(len(machine.Affinity()), kernel.MaxThreads)
 		}
@@ -50,7 +49,6 @@ func (c *Context) meetNeighbours() error {
 	if err != nil {
 		return err
 	}
-	c.onNode, c.inCgroup, c.available = nil, nil, node.Memory{}
 	sharing := 0
 	for rank, theirs := range slices.Collect(slices.Chunk(all, recordBytes)) {
 		if !bytes.Equal(mine[:nodeEnd], theirs[:nodeEnd]) {

@@ -3,11 +3,9 @@ package core
 import (
 	"cmp"
 	"math"
-	"sort"
 	"unsafe"
 
 	"vqtc/core/budget"
-	"vqtc/core/engine"
 	"vqtc/core/fault"
 	"vqtc/core/plan"
 	"vqtc/core/registry"
@@ -39,36 +37,32 @@ const (
 
 // Session is one rank's part in one run of an operation. It is not safe for concurrent use.
 type Session struct {
-	problem *plan.Problem
+	rows    *plan.Rows
 	options SessionOptions
 	state   state
 	binding *registry.Binding
 
-	// What was admitted and done, for the report.
-	schedule *plan.Schedule
-	census   budget.Census
-	report   Report
-
+	report Report
 	hosted
 }
 
 // NewSession checks the operation. The cap is checked at admission, where all ranks hear of it.
 func NewSession(op Operation, options SessionOptions) (*Session, error) {
-	problem, err := plan.NewProblem(op)
+	rows, err := plan.NewRows(op)
 	if err != nil {
 		return nil, err
 	}
 	if options.Cap < NoCap {
 		return nil, fault.New(fault.Argument, "cap must not be negative, but is %d", options.Cap)
 	}
-	if err := cmp.Or(problem.CheckRank(options.Rank), checkProviderBytes(options.ProviderBytes)); err != nil {
+	if err := cmp.Or(rows.Problem.CheckRank(options.Rank), checkHeldBytes(options.ProviderBytes)); err != nil {
 		return nil, err
 	}
-	return &Session{problem: problem, options: options}, nil
+	return &Session{rows: rows, options: options}, nil
 }
 
 // Operation returns the session's operation, with its defaults filled in.
-func (s *Session) Operation() Operation { return s.problem.Operation }
+func (s *Session) Operation() Operation { return s.rows.Operation }
 
 // Close discards unpublished work. Published results stay valid.
 func (s *Session) Close() {
@@ -94,52 +88,20 @@ func (s *Session) limit() int {
 // bind takes the read leases, which last until no rank can be reading the inputs.
 func (s *Session) bind() (err error) {
 	if s.options.Registry != nil {
-		s.binding, err = s.options.Registry.Bind(s.problem.Identity)
+		s.binding, err = s.options.Registry.Bind(s.rows.Identity)
 	}
 	return err
 }
 
 func (s *Session) unbind() { s.binding.Release() }
 
-// reserve allocates the schedule's census, for as many of the threads as the limit has room for.
-func (s *Session) reserve(ledger *budget.Ledger, schedule *plan.Schedule, threads, limit int) (setup engine.Setup, err error) {
-	setup.Part = schedule.Part(s.options.Rank)
-	setup.Sizes = setup.Part.Sizes()
-	census := func(threads int) budget.Census {
-		return setup.Part.Census(&setup.Sizes, threads, s.options.ProviderBytes)
-	}
-	if setup.Census = census(threads); setup.Census.Total() > limit {
-		setup.Census = census(sort.Search(threads, func(fewer int) bool { return census(fewer+1).Total() > limit }))
-	}
-	if setup.Memory, err = ledger.Reserve(setup.Census); err != nil {
-		return setup, err
-	}
-	s.schedule, s.census = schedule, setup.Census
-	s.report = Report{CensusBytes: s.census.Total(), PeakBytes: setup.Memory.Peak(), Threads: max(s.census[plan.ItemWorkspace].Count, 1)}
-	return setup, nil
-}
-
-// Report is what a rank's admitted plan was, and what it did.
-type Report struct {
-	CensusBytes, PeakBytes   int
-	SentBytes, ReceivedBytes int
-	Threads                  int
-	Route                    string
-	// Census has a line for each item.
-	Census string
-}
-
-func (s *Session) record(run *engine.Run) {
-	s.report.SentBytes, s.report.ReceivedBytes = run.SentBytes, run.ReceivedBytes
-}
-
 // Report is available once the session has been admitted.
 func (s *Session) Report() (Report, error) {
-	if s.schedule == nil {
+	if s.report.schedule == nil {
 		return Report{}, fault.New(fault.State, "the session has not been admitted, so it has no report")
 	}
 	report := s.report
-	report.Route, report.Census = s.schedule.String(), s.census.String()
+	report.Route, report.Census = report.Describe()
 	return report, nil
 }
 
@@ -160,7 +122,7 @@ func (r *Result) Release() {
 }
 
 func (s *Session) publish(memory *budget.Bundle) (*Result, error) {
-	p := s.problem
+	p := s.rows
 	if s.options.Rank != p.OutputOwner {
 		return nil, nil //nolint:nilnil // only the owner has a result
 	}
@@ -173,6 +135,6 @@ func (s *Session) publish(memory *budget.Bundle) (*Result, error) {
 }
 
 func (s *Session) outputValue() (tensor.ValueRef, error) {
-	p := s.problem
+	p := s.rows
 	return p.Identity.Output.Block([]uint64{0, 0}, []uint64{uint64(p.Left), uint64(p.Right)}, p.Identity.ValueEpoch)
 }

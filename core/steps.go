@@ -31,7 +31,7 @@ type Contribution struct {
 }
 
 func (s *Session) checkOwnerExecutor() error {
-	if s.problem.Executor != plan.Owner {
+	if s.rows.Executor != plan.Owner {
 		return fault.New(fault.Unsupported, `a session's steps need executor "owner"`)
 	}
 	return nil
@@ -39,14 +39,14 @@ func (s *Session) checkOwnerExecutor() error {
 
 // Contribution describes one row.
 func (s *Session) Contribution(row int) (Contribution, error) {
-	p := s.problem
+	p := s.rows
 	if err := s.checkOwnerExecutor(); err != nil {
 		return Contribution{}, err
 	}
 	if row < 0 || row >= p.Rows {
 		return Contribution{}, fault.New(fault.Argument, "there is no row %d among %d", row, p.Rows)
 	}
-	c := Contribution{Row: row, InputOwner: p.Placement.Owner(row), Executor: p.Candidates()[0].PanelAt(row).Group, OutputOwner: p.OutputOwner}
+	c := Contribution{Row: row, InputOwner: p.Placement.Owner(row), Executor: p.Problem.Candidates()[0].TaskAt(0, row).Group, OutputOwner: p.OutputOwner}
 	block := func(d *tensor.Descriptor, columns int) (tensor.ValueRef, error) {
 		return d.Block([]uint64{uint64(row), 0}, []uint64{uint64(row + 1), uint64(columns)}, p.Identity.ValueEpoch)
 	}
@@ -71,7 +71,7 @@ func (s *Session) step(do func() error) (err error) {
 	}
 	if err == nil {
 		err = do()
-		s.record(s.steps.Run)
+		s.report.SentBytes, s.report.ReceivedBytes = s.steps.SentBytes, s.steps.ReceivedBytes
 	}
 	if err != nil {
 		s.state = ended
@@ -82,23 +82,22 @@ func (s *Session) step(do func() error) (err error) {
 }
 
 func (s *Session) admitSteps() error {
-	schedule := &s.problem.Candidates()[0]
+	schedule := &s.rows.Problem.Candidates()[0]
 	err := checkCap(schedule.Bytes(s.options.Rank, 1)+s.options.ProviderBytes, s.limit())
 	if err == nil {
 		err = s.bind()
 	}
 	if err == nil {
-		s.manifest, err = budget.Map(len(s.problem.Manifest))
+		s.manifest, err = budget.Map(len(s.rows.Problem.Manifest))
 	}
 	if err != nil {
 		return err
 	}
-	copy(s.manifest.Bytes, s.problem.Manifest)
-	setup, err := s.reserve(&s.ledger, schedule, 1, s.limit())
-	if err != nil {
+	copy(s.manifest.Bytes, s.rows.Problem.Manifest)
+	setup := engine.Setup{Threads: 1, Codec: s.rows.Problem.Codec(0), Kernels: kernel.Sets[0]}
+	if err := reserve(&setup, &s.ledger, schedule.Part(s.options.Rank), s.options.ProviderBytes, s.limit(), &s.report); err != nil {
 		return err
 	}
-	setup.Codec, setup.Kernels = s.problem.Codec(0), kernel.Sets[0]
 	s.steps, err = engine.NewSteps(setup)
 	return err
 }
@@ -107,6 +106,7 @@ func (s *Session) releaseSteps() {
 	if s.steps != nil {
 		s.steps.Close()
 		s.steps.Memory.Release()
+		s.steps = nil
 	}
 }
 
@@ -126,7 +126,7 @@ func (s *Session) Manifest() ([]byte, error) {
 // CheckManifest refuses another rank's manifest if it differs from this one's.
 func (s *Session) CheckManifest(other []byte) error {
 	return s.step(func() error {
-		if field, mine, theirs := wire.Difference(s.problem.Manifest, other); field != "" {
+		if field, mine, theirs := wire.Difference(s.rows.Problem.Manifest, other); field != "" {
 			return fault.New(fault.Disagreement, "%s is %s here but %s in the other manifest", field, mine, theirs)
 		}
 		return nil

@@ -28,36 +28,52 @@ type Rows struct {
 }
 
 // batch is the buffers that the provider is offered, from some row of them on.
-func (r *Run) batch(row int) (left, right tensor.View) {
-	p := &r.Part
+func (r *Run) batch(row int) (views [2]tensor.View) {
+	p, offset := r.Part, 0
 	base := unsafe.Pointer(unsafe.SliceData(r.Memory.Buffer(plan.ItemBatch, 0)))
-	left = tensor.View{Data: base, RowStride: p.Left, Stride: 1}
-	right = tensor.View{Data: base, RowStride: p.Right, Stride: 1}
-	if p.Right > 0 {
-		right.Data = unsafe.Add(base, budget.Aligned(r.Sizes.BatchRows*p.Left*p.DType.Bytes()))
+	for side := range views {
+		columns := p.Labels[side].Extent
+		views[side] = tensor.View{Data: base, RowStride: columns, Stride: 1}
+		if columns > 0 {
+			views[side].Data = unsafe.Add(base, offset+row*columns*p.DType().Bytes())
+		}
+		offset = budget.Aligned(r.Sizes.BatchRows * columns * p.DType().Bytes())
 	}
-	left.Data, right.Data = left.At(row, 0, p.DType), right.At(row, 0, p.DType)
-	return left, right
+	return views
 }
 
-// ask gets the next owned rows into r.request, offering the batch buffers from a row on.
-func (r *Run) ask(count, batchRow int) error {
-	p, q := &r.Part, &r.request
-	left, right := r.batch(batchRow)
-	*q = Rows{First: p.Placement.Index(p.Me, r.provided), Count: count, Step: 1, Left: left, Right: right}
-	if p.Placement.Dealt() {
-		q.Step = p.Active
+// frameRows makes the frame that of a view which starts at one of this rank's rows.
+func (r *Run) frameRows(f *frame, side int, view tensor.View, position int) {
+	p, element := r.Part, r.Part.DType().Bytes()
+	f.data, f.offset = view.Data, -position*view.RowStride*element
+	f.axes = append(f.axes[:0], frameAxis{p.Free, view.RowStride * element, p.Stream(), p.Me}, frameAxis{label: side, stride: view.Stride * element})
+}
+
+// ask makes the next owned rows the stored ones, offering the batch buffers from a row on. It
+// returns the range of k that they span.
+func (r *Run) ask(count, batchRow int) (tensor.Span, error) {
+	stream, me, q, offered := r.Part.Stream(), r.Part.Me, &r.request, r.batch(batchRow)
+	rows := tensor.Span{First: stream.Index(me, r.provided), End: stream.Index(me, r.provided+count-1) + 1}
+	*q = Rows{First: rows.First, Count: count, Step: 1, Left: offered[plan.Left], Right: offered[plan.Right]}
+	if stream.Dealt() {
+		q.Step = stream.Parts
 	}
-	first := q.First
 	err := r.Provider.Provide(q)
-	if err == nil && (r.misplaced(q.Left, left, q.Right, right, p.Left) || r.misplaced(q.Right, right, q.Left, left, p.Right)) {
-		err = fault.New(fault.Provider, "the provider must use the offered buffers as they are laid out, or its own memory")
+	given := [2]tensor.View{q.Left, q.Right}
+	for side, view := range given {
+		if r.frameRows(&r.stored[side], side, view, r.provided); err == nil && r.misplaced(side, given, offered) {
+			err = fault.New(fault.Provider, "the provider must use the offered buffers as they are laid out, or its own memory")
+		}
 	}
-	if err == nil {
-		r.provided += count
-		return nil
+	if r.provided += count; err != nil {
+		return rows, r.explain(err, rows.First)
 	}
-	// An interrupt usually shows as a failure of the provider that it interrupted.
+	return rows, nil
+}
+
+// explain words a provider's failure. An interrupt usually shows as a failure of the provider that
+// it interrupted.
+func (r *Run) explain(err error, row int) error {
 	if r.Provider.Poll != nil {
 		if cancelled := r.Provider.Poll(); cancelled != nil {
 			return fault.From(cancelled, fault.Cancelled)
@@ -65,18 +81,18 @@ func (r *Run) ask(count, batchRow int) error {
 	}
 	failure := fault.From(err, fault.Provider)
 	if failure.Row == fault.None {
-		return failure.At(first)
+		return failure.At(row)
 	}
 	return failure
 }
 
 // misplaced reports whether a view lies in the batch buffers in a way that copying into them could
 // overwrite. Both operands may share the rows in one of them.
-func (r *Run) misplaced(view, offered, other, otherOffered tensor.View, columns int) bool {
-	buffer := r.Memory.Buffer(plan.ItemBatch, 0)
+func (r *Run) misplaced(side int, given, offered [2]tensor.View) bool {
+	buffer, view, other := r.Memory.Buffer(plan.ItemBatch, 0), given[side], 1-side
 	inside := uintptr(view.Data)-uintptr(unsafe.Pointer(unsafe.SliceData(buffer))) < uintptr(len(buffer))
-	shared := other == otherOffered && view.Data == other.Data
-	return inside && columns > 0 && view != offered && !shared
+	shared := given[other] == offered[other] && view.Data == given[other].Data
+	return inside && r.Part.Labels[side].Extent > 0 && view != offered[side] && !shared
 }
 
 // limit is the most rows to ask for at once.
@@ -87,24 +103,75 @@ func (r *Run) limit(rows int) int {
 	return min(rows, r.Sizes.BatchRows)
 }
 
-// copyRows copies some columns of a view's rows into row-major storage.
-func copyRows(to unsafe.Pointer, from tensor.View, rows int, columns tensor.Span, dtype tensor.DType) {
-	width := columns.Len() * dtype.Lanes()
-	if width == 0 || to == from.Data {
-		return
+// provide copies one batch of streamed rows into the next outbox.
+func (r *Run) provide() (bool, error) {
+	p := r.Part
+	if !r.hasSupply || r.withheld || p.Direct(r.supplying) || r.outboxes.full() {
+		return false, nil
 	}
-	dense := unsafe.Slice((*float64)(to), rows*width)
-	if from.Stride == 1 && from.RowStride == columns.Len() {
-		rows, width = 1, len(dense)
+	mine := p.Stream().Local(p.Me, r.supplying.Span)
+	rows, err := r.ask(r.limit(mine.End-r.provided), 0)
+	if err == nil {
+		r.fillOutbox(rows, r.provided == mine.End)
 	}
-	for row := range rows {
-		source, target := from.At(row, columns.First, dtype), dense[row*width:][:width]
-		if from.Stride == 1 {
-			copy(target, unsafe.Slice((*float64)(source), width))
-			continue
+	return true, err
+}
+
+// multiplyDirect multiplies streamed rows where the provider has them. Only batches shorter than a
+// leaf are copied, to make one up.
+func (r *Run) multiplyDirect() error {
+	first := max(r.covered, r.task.First)
+	left, leaf := r.task.End-first, min(tensor.Leaf, r.Sizes.BatchRows)
+	count := r.limit(left - r.gathered)
+	if count < left && count >= leaf && r.gathered == 0 {
+		count -= count % leaf
+	} else if count < left {
+		count = min(count, leaf-r.gathered)
+	}
+	rows, err := r.ask(count, r.gathered)
+	if r.tile.K = rows; err != nil {
+		return err
+	}
+	if count < min(left, leaf) {
+		position, offered := r.provided-count-r.gathered, r.batch(r.gathered)
+		for side, view := range r.batch(0) {
+			if r.frameRows(&r.buffered, side, view, position); r.stored[side].data != offered[side].Data {
+				r.copier.copy(&r.buffered, &r.stored[side], side, r.tile, nil)
+			}
+			r.frameRows(&r.stored[side], side, view, position)
 		}
-		for i := range target {
-			target[i] = *(*float64)(unsafe.Add(source, i/dtype.Lanes()*from.Stride*dtype.Bytes()+i%dtype.Lanes()*8))
+		if r.gathered += count; r.gathered < min(left, leaf) {
+			return nil
 		}
+		r.tile.K.First, r.gathered = first, 0
 	}
+	r.useStored(plan.Left)
+	r.useStored(plan.Right)
+	return r.accumulate(r.tile.K)
+}
+
+// findNonFinite explains a sum that is not finite. Rows are searched only then, since any value
+// that is not finite shows in the sums.
+func (r *Run) findNonFinite(rows tensor.Span) error {
+	left := r.product.FirstNonFinite(plan.Left, rows.Len())
+	right := r.product.FirstNonFinite(plan.Right, left)
+	row, side := rows.First+left, "left"
+	if right < left {
+		row, side = rows.First+right, "right"
+	}
+	switch {
+	case row < rows.End:
+		return fault.New(fault.NonFinite, "the %s row holds NaN or infinity", side).At(row).On(r.Part.Stream().Owner(row))
+	case r.Sizes.TileValues > 0:
+		return r.check(false, rows)
+	}
+	return nil
+}
+
+// check refuses sums of streamed rows that are not finite. Others may be.
+func (r *Run) check(finite bool, rows tensor.Span) error {
+	if finite || !r.Part.Streamed {
+		return nil
+	}
+	return fault.New(fault.NonFinite, "the sum overflowed by row %d; scale the rows down", rows.End-1)
 }

@@ -1,6 +1,6 @@
 // Package engine runs one rank's part of a schedule.
 //
-// A run is four stages, each of which goes through its own steps in order: supplying rows,
+// A run is four stages, each of which goes through its own steps in order: supplying inputs,
 // multiplying them, sending partial sums and receiving them. Each has a fixed number of slots and
 // one cursor, and takes a message only if it is exactly the one that the cursor expects, so every
 // contribution is applied once without a record of the past ones.
@@ -15,6 +15,7 @@ import (
 	"vqtc/core/group"
 	"vqtc/core/kernel"
 	"vqtc/core/plan"
+	"vqtc/core/tensor"
 	"vqtc/core/wire"
 )
 
@@ -29,27 +30,42 @@ type Link interface {
 
 // Setup is all that a run needs.
 type Setup struct {
-	Part     plan.Part
-	Sizes    plan.Sizes
-	Census   budget.Census
-	Memory   *budget.Bundle // reserved from Census
-	Codec    wire.Codec
-	Link     Link
-	Kernels  *kernel.Set
+	Part    *plan.Part
+	Sizes   plan.Sizes
+	Census  budget.Census
+	Memory  *budget.Bundle // reserved from Census
+	Threads int
+	Codec   wire.Codec
+	Link    Link
+	Kernels *kernel.Set
+
+	// Streamed operands come from the provider, and their result is the census's.
 	Provider Provider
+	// Otherwise these are the rank's parts of the operands and the output, and how sums enter that.
+	Arrays [3]tensor.Array
+	Target kernel.Target
 }
 
 // Run is the state of one rank's work. It allocates nothing after New.
 type Run struct {
 	Setup
-	// SentBytes and ReceivedBytes count messages to and from other ranks.
+	// SentBytes and ReceivedBytes count the payloads to and from other ranks.
 	SentBytes, ReceivedBytes int
 
 	team   *kernel.Team
+	copier copier
+	// stored are the frames of the rank's own parts, and buffered that of some buffer.
+	stored   [3]frame
+	buffered frame
+	// The light stages, which also run while the kernel pauses, share these.
+	region, piece *plan.Region
+
 	sums   kernel.Sums
 	result []float64
-	// covered is the row up to which the stack is complete.
-	covered int
+	// covered is the value of k up to which the stack is complete, and finished says that its bottom
+	// entry is the whole tile. The tile is that of the next move to be sent.
+	covered  int
+	finished bool
 
 	supply
 	tasks
@@ -59,21 +75,39 @@ type Run struct {
 
 // New lays a run out in its memory.
 func New(setup Setup) *Run {
-	r := &Run{Setup: setup, result: floats(setup.Memory.Output())}
-	workspaces := make([][]byte, r.Census[plan.ItemWorkspace].Count)
-	for i := range workspaces {
-		workspaces[i] = r.Memory.Buffer(plan.ItemWorkspace, i)
+	r, p := &Run{Setup: setup, result: floats(setup.Memory.Output())}, setup.Part
+	workspace, threads := p.Workspace(&r.Sizes, r.Threads)
+	buffers := make([][]byte, threads)
+	for i := range buffers {
+		buffers[i] = r.Memory.Buffer(plan.ItemWorkspace, i)
 	}
-	r.team = kernel.NewTeam(r.Kernels, r.Sizes.Workspace, workspaces, r.Link.Progress)
+	r.team = kernel.NewTeam(r.Kernels, workspace, buffers, r.pause)
+	r.region, r.piece = p.NewRegion(), p.NewRegion()
+	labels := len(p.Labels)
+	r.copier.problem, r.copier.mover.Set = p.Problem, r.Kernels
+	r.copier.labels, r.copier.packings, r.copier.steps = make([]int, labels), make([]int, labels), make([]kernel.Step, 2*labels)
+	r.buffered.axes = make([]frameAxis, labels)
 
-	p := &r.Part
-	r.sums = kernel.Sums{Rows: p.BlockRows.Len(), Columns: p.BlockColumns.Len(), DType: p.DType, Summation: p.Summation, Tree: p.Tree}
-	r.sums.Stack = make([][]float64, 0, r.Sizes.Height)
+	if p.Streamed {
+		r.Arrays[plan.Out] = tensor.Array{Data: address(r.result), DType: p.DType(), Shape: []int{p.Labels[0].Extent, p.Labels[1].Extent}}
+		r.Target = kernel.Target{DType: p.DType(), Alpha: 1}
+	}
+	r.Target.Data, r.Target.Conjugate = r.Arrays[plan.Out].Data, p.Tensors[plan.Out].Conjugate
+	for of := range r.stored {
+		r.stored[of].axes = make([]frameAxis, len(p.Tensors[of].Labels))
+		r.frameArray(&r.stored[of], of, &r.Arrays[of])
+	}
+
+	r.sums = kernel.Sums{Tree: p.Tree, Stack: make([][]float64, 0, r.Sizes.Height)}
 	if p.SumsInPlace() {
-		r.sums.Stack = append(r.sums.Stack, r.result[p.BlockRows.First*p.Right*p.DType.Lanes():][:r.sums.Values()])
+		p.Locate(r.region, p.Member, 0)
+		r.sums.Stack = append(r.sums.Stack, r.result[r.stored[plan.Out].at(0, r.region.Labels[0].First)/8:][:r.Sizes.TileValues])
 	}
 	for i := range r.Census[plan.ItemStack].Count {
-		r.sums.Stack = append(r.sums.Stack, floats(r.Memory.Buffer(plan.ItemStack, i)))
+		entry := floats(r.Memory.Buffer(plan.ItemStack, i))
+		if r.sums.Stack = append(r.sums.Stack, entry); p.Triangular && p.Groups > 1 {
+			clear(entry) // what lies below the diagonal travels too
+		}
 	}
 	r.startSupply()
 	r.startTasks()
@@ -82,19 +116,44 @@ func New(setup Setup) *Run {
 }
 
 // Close ends the run's use of everything but its memory.
-func (r *Run) Close() { r.team.Disband() }
+func (r *Run) Close() {
+	r.copier.mover.Drain()
+	r.team.Disband()
+}
 
-// Advance does all the light work that is possible and at most one heavy step.
+// Advance does one step that is possible now. Whatever other ranks wait for comes first.
 func (r *Run) Advance() (progressed bool, err error) {
-	progressed = r.retireSupplies()
-	progressed = r.offerInboxes() || progressed
-	// Supplying comes before multiplying because other ranks wait for it.
-	for _, stage := range [...]func() (bool, error){r.sendSums, r.receiveSums, r.provide, r.multiply} {
-		if worked, err := stage(); worked || err != nil {
-			return true, err
+	if progressed, err = r.serve(); progressed || err != nil {
+		return progressed, err
+	}
+	if r.Part.Streamed {
+		if progressed, err = r.provide(); progressed || err != nil {
+			return progressed, err
 		}
 	}
-	return progressed, nil
+	return r.multiply()
+}
+
+// serve does the steps that need neither the provider nor the threads.
+func (r *Run) serve() (progressed bool, err error) {
+	progressed = r.retireSupplies()
+	progressed = r.offerInboxes() || progressed
+	progressed = r.supplyResident() || progressed
+	progressed = r.sendSums() || progressed
+	received, err := r.receiveSums()
+	return progressed || received, err
+}
+
+// pause keeps messages moving while the kernel is busy.
+func (r *Run) pause() error {
+	for {
+		if err := r.Link.Progress(); err != nil {
+			return err
+		}
+		if progressed, err := r.serve(); !progressed || err != nil {
+			return err
+		}
+	}
 }
 
 // Done reports whether every step is finished and every message has its receipt.
@@ -111,15 +170,13 @@ func (r *Run) Awaited() (ranks []int) {
 		}
 	}
 	if !r.inboxes.empty() {
-		for i := range r.inboxes.oldest().tickets {
-			t := &r.inboxes.oldest().tickets[i]
-			note(t, t.Transported)
+		for _, t := range r.inboxes.oldest().tickets {
+			note(&t, t.Transported)
 		}
 	}
 	if !r.outboxes.empty() {
-		for i := range r.outboxes.oldest().tickets {
-			t := &r.outboxes.oldest().tickets[i]
-			note(t, t.Retired())
+		for _, t := range r.outboxes.oldest().tickets {
+			note(&t, t.Retired())
 		}
 	}
 	if !r.receiveSlots.empty() && len(ranks) == 0 {
@@ -150,7 +207,7 @@ func (r *Run) carve(slot *[]byte, values int) message {
 func (r *Run) send(t *group.Ticket, peer int, stream group.Stream, data []byte) {
 	*t = group.Ticket{Peer: peer, Stream: stream, Data: data}
 	if peer != r.Part.Me {
-		r.SentBytes += len(data)
+		r.SentBytes += len(data) - r.Codec.HeaderBytes()
 	}
 	r.Link.Send(t)
 }
@@ -162,7 +219,7 @@ func (r *Run) open(t *group.Ticket, envelope wire.Envelope) ([]float64, error) {
 		return nil, fault.From(err, fault.Message).On(r.Part.Me)
 	}
 	if t.Peer != r.Part.Me {
-		r.ReceivedBytes += len(t.Data)
+		r.ReceivedBytes += len(t.Data) - header
 	}
 	return floats(t.Data[header:]), nil
 }
@@ -173,6 +230,8 @@ func floats(bytes []byte) []float64 {
 	}
 	return unsafe.Slice((*float64)(unsafe.Pointer(&bytes[0])), len(bytes)/8)
 }
+
+func address(values []float64) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(values)) }
 
 // ring is a fixed number of slots that are taken and given back in order.
 type ring[T any] struct {

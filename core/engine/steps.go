@@ -3,6 +3,7 @@ package engine
 import (
 	"vqtc/core/fault"
 	"vqtc/core/group"
+	"vqtc/core/plan"
 	"vqtc/core/tensor"
 )
 
@@ -69,17 +70,17 @@ func (s *Steps) settle() (Packet, error) {
 
 // roles says what this rank has to do for the current row.
 func (s *Steps) roles() (produces, executes, consumes bool) {
-	p := &s.Part
-	if s.row == p.Rows {
+	p := s.Part
+	if s.row == p.K {
 		return false, false, false
 	}
-	produces = p.Placement.Owner(s.row) == p.Me
-	return produces, !produces && p.PanelAt(s.row).Group == p.Me, p.OwnsOutput()
+	produces = p.Stream().Owner(s.row) == p.Me
+	return produces, !produces && p.TaskAt(0, s.row).Group == p.Me, p.Tensors[plan.Out].Holds(p.Me)
 }
 
 func (s *Steps) checkRow(row int) error {
 	switch {
-	case s.row == s.Part.Rows:
+	case s.row == s.Part.K:
 		return fault.New(fault.State, "all %d rows are retired", s.row).At(row)
 	case row != s.row:
 		return fault.New(fault.State, "out of turn: row %d is the next to retire", s.row).At(row)
@@ -93,7 +94,7 @@ func (s *Steps) Produce(row int, left, right tensor.View) (Packet, error) {
 		return Packet{}, err
 	}
 	if produces, _, _ := s.roles(); !produces {
-		return Packet{}, fault.New(fault.Argument, "only its owner, rank %d, may produce it", s.Part.Placement.Owner(row)).At(row)
+		return Packet{}, fault.New(fault.Argument, "only its owner, rank %d, may produce it", s.Part.Stream().Owner(row)).At(row)
 	} else if s.produced {
 		return Packet{}, fault.New(fault.State, "already produced").At(row)
 	}
@@ -148,8 +149,8 @@ func (s *Steps) Retire(row int) error {
 
 // CheckComplete refuses a run with rows left.
 func (s *Steps) CheckComplete() error {
-	if s.row < s.Part.Rows || !s.Done() {
-		return fault.New(fault.Message, "missing: only %d of %d rows are retired", s.row, s.Part.Rows).At(s.row)
+	if s.row < s.Part.K || !s.Done() {
+		return fault.New(fault.Message, "missing: only %d of %d rows are retired", s.row, s.Part.K).At(s.row)
 	}
 	return nil
 }

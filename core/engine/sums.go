@@ -11,9 +11,10 @@ import (
 // fragment is one message of a move.
 type fragment struct {
 	group.Ticket
-	move   plan.Move
-	offset int // in float64 values
-	last   bool
+	move plan.Move
+	// index counts boxes of the tile in a delivery, and stretches of its values otherwise.
+	index int
+	last  bool
 }
 
 // outgoing is the stage that sends partial sums.
@@ -21,8 +22,9 @@ type outgoing struct {
 	sends     plan.Moves
 	hasSend   bool
 	sending   plan.Move
-	sent      int // values of it
+	sent      int // fragments of it
 	sendSlots ring[fragment]
+	boxes     []int // the extents of a delivery's fragments
 }
 
 // incoming is the stage that receives partial sums.
@@ -30,112 +32,196 @@ type incoming struct {
 	receives     plan.Moves
 	hasReceive   bool
 	receiving    plan.Move
-	credited     int // values of it
+	credited     int // fragments of it
 	receiveSlots ring[fragment]
 	correction   []float64 // of the result, under wire v1
+	mirror       frame
 }
 
 func (r *Run) startMoves() {
-	p := &r.Part
-	r.sends, r.receives = p.Sends(), p.Receives()
-	r.sending, r.hasSend = r.sends()
-	r.receiving, r.hasReceive = r.receives()
+	p := r.Part
+	r.boxes, r.mirror.axes = p.Fragments(), make([]frameAxis, 0, len(r.stored[plan.Out].axes))
+	r.sends = p.Sends(r.Sizes.Moves)
+	r.sending, r.hasSend = r.sends.Next()
+	if r.Sizes.ReceiveSlots > 0 {
+		r.receives = p.Receives(r.Sizes.Moves)
+		r.receiving, r.hasReceive = r.receives.Next()
+	}
 	r.sendSlots.slots, r.receiveSlots.slots = make([]fragment, r.Sizes.SendSlots), make([]fragment, r.Sizes.ReceiveSlots)
 	if r.Census[plan.ItemCorrection].Count > 0 {
 		r.correction = floats(r.Memory.Buffer(plan.ItemCorrection, 0))
 		clear(r.correction)
 	}
-	if p.Executor == plan.Owner || p.Rows == 0 {
+	if p.Executor == plan.Owner || p.K == 0 {
 		clear(r.result)
 	}
 }
 
-// cut takes a slot for the next fragment of a move and advances the offset, to zero after the last.
-func (r *Run) cut(slots *ring[fragment], item int, move plan.Move, offset *int) (*fragment, message) {
-	rows, columns := r.Part.Block(move.Member)
-	left := rows.Len()*columns.Len()*r.Part.DType.Lanes() - *offset
-	values := min(left, r.Part.Fragment)
-	f, index := slots.vacant()
-	slots.take()
-	f.move, f.offset, f.last = move, *offset, values == left
-	if *offset += values; f.last {
-		*offset = 0
+// locateFragment returns the number of values in a fragment of a move to a receiver, and whether it
+// is the last. For a delivery it sets r.piece to them.
+func (r *Run) locateFragment(move plan.Move, index, receiver int) (values int, last bool) {
+	p := r.Part
+	p.Locate(r.piece, move.Member, move.Tile)
+	if move.Purpose != plan.Deliver {
+		left := p.Width(r.piece, plan.Out)*p.DType().Lanes() - index*p.Fragment
+		return min(left, p.Fragment), left <= p.Fragment
 	}
-	slot := r.Memory.Buffer(item, index)
-	return f, r.carve(&slot, values)
+	last = true
+	for label := p.Free - 1; label >= 0; label-- {
+		tile := p.Positions(label, move.Member, move.Tile)
+		boxes := max((tile.Len()+r.boxes[label]-1)/r.boxes[label], 1)
+		first := tile.First + index%boxes*r.boxes[label]
+		p.Select(r.piece, label, move.Member, tensor.Span{First: first, End: min(first+r.boxes[label], tile.End)})
+		index, last = index/boxes, last && index%boxes == boxes-1
+	}
+	r.piece.Keep(&p.Tensors[plan.Out], receiver)
+	return p.Width(r.piece, plan.Out) * p.DType().Lanes(), last
+}
+
+// cut takes a slot for the next fragment of a move, unless the receiver has no part in that, and
+// advances the index, to zero after the last.
+func (r *Run) cut(slots *ring[fragment], item int, move plan.Move, index *int, receiver int) (f *fragment, m message, last bool) {
+	values, last := r.locateFragment(move, *index, receiver)
+	if values > 0 || move.Purpose == plan.Absorb {
+		var place int
+		f, place = slots.vacant()
+		slots.take()
+		f.move, f.index, f.last = move, *index, last
+		slot := r.Memory.Buffer(item, place)
+		m = r.carve(&slot, values)
+	}
+	if *index++; last {
+		*index = 0
+	}
+	return f, m, last
 }
 
 func (f *fragment) envelope(sender, receiver int) wire.Envelope {
-	return wire.Envelope{Content: wire.Partial, First: f.move.K.First, Count: f.move.K.Len(), Offset: f.offset, Sender: sender, Receiver: receiver}
+	const fragmentBits, purposeBits = 24, 2
+	offset := (f.move.Tile<<purposeBits|int(f.move.Purpose))<<fragmentBits + f.index
+	return wire.Envelope{Content: wire.Partial, First: f.move.K.First, Count: f.move.K.Len(), Offset: offset, Sender: sender, Receiver: receiver}
 }
 
 // sendSums sends one fragment of a partial sum that is complete.
-func (r *Run) sendSums() (progressed bool, err error) {
-	for !r.sendSlots.empty() && r.sendSlots.oldest().Retired() {
+func (r *Run) sendSums() (progressed bool) {
+	for ; !r.sendSlots.empty() && r.sendSlots.oldest().Retired(); progressed = true {
 		r.sendSlots.giveBack()
-		progressed = true
 	}
-	if !r.hasSend || r.covered < r.sending.K.End || r.sendSlots.full() {
-		return progressed, nil
+	p, move := r.Part, r.sending
+	partial := move.Purpose == plan.Merge || move.Purpose == plan.Absorb
+	stays := move.Purpose == plan.Deliver && move.Peer == p.Me
+	if !r.hasSend || partial && r.covered < move.K.End || !partial && !r.finished || !stays && r.sendSlots.full() {
+		return progressed
 	}
-	f, m := r.cut(&r.sendSlots, plan.ItemSendSlots, r.sending, &r.sent)
-	copy(m.payload, r.sums.Stack[f.move.Entry][f.offset:])
-	r.Codec.Seal(m.bytes, f.envelope(r.Part.Me, f.move.Peer))
-	r.send(&f.Ticket, f.move.Peer, group.Sums, m.bytes)
-	if f.last {
-		r.sending, r.hasSend = r.sends()
+	last := true
+	if stays {
+		r.keep(move)
+	} else {
+		var f *fragment
+		var m message
+		if f, m, last = r.cut(&r.sendSlots, plan.ItemSendSlots, move, &r.sent, move.Peer); f != nil {
+			r.fillFragment(f, m.payload)
+			r.Codec.Seal(m.bytes, f.envelope(p.Me, move.Peer))
+			r.send(&f.Ticket, move.Peer, group.Sums, m.bytes)
+		}
 	}
-	return true, nil
+	if last {
+		if r.sending, r.hasSend = r.sends.Next(); r.sending.Tile != move.Tile {
+			r.covered, r.finished = 0, false
+		}
+	}
+	return true
+}
+
+func (r *Run) fillFragment(f *fragment, payload []float64) {
+	entry := r.sums.Stack[f.move.Entry]
+	if f.move.Purpose != plan.Deliver {
+		copy(payload, entry[f.index*r.Part.Fragment:])
+		return
+	}
+	to := messageFrame(payload)
+	r.frameTile(&r.buffered, plan.Out, f.move.Member, f.move.Tile, address(entry))
+	r.copier.copy(&to, &r.buffered, plan.Out, r.piece, nil)
+}
+
+// keep stores this rank's own part of a finished tile, unless it was summed in the output.
+func (r *Run) keep(move plan.Move) {
+	if p := r.Part; r.Sizes.Height > 0 && !p.SumsInPlace() {
+		p.Locate(r.piece, move.Member, move.Tile)
+		r.piece.Keep(&p.Tensors[plan.Out], p.Me)
+		r.frameTile(&r.buffered, plan.Out, move.Member, move.Tile, address(r.sums.Stack[0]))
+		r.store(&r.buffered, move)
+	}
+}
+
+// store enters r.piece into the output, and its mirror image if the tile has one.
+func (r *Run) store(from *frame, move plan.Move) {
+	p, out := r.Part, &r.stored[plan.Out]
+	r.copier.copy(out, from, plan.Out, r.piece, &r.Target)
+	if p.Triangular && p.Locate(r.region, move.Member, move.Tile) == plan.AboveDiagonal {
+		r.mirror.data, r.mirror.axes = out.data, append(r.mirror.axes[:0], out.axes...)
+		for i := range r.mirror.axes {
+			r.mirror.axes[i].label = p.Twin(r.mirror.axes[i].label)
+		}
+		hermitian := p.Symmetry == kernel.Hermitian
+		r.Target.Conjugate = r.Target.Conjugate != hermitian
+		r.copier.copy(&r.mirror, from, plan.Out, r.piece, &r.Target)
+		r.Target.Conjugate = r.Target.Conjugate != hermitian
+	}
 }
 
 // receiveSums credits what fits in the window, and applies one fragment if its turn has come.
 func (r *Run) receiveSums() (progressed bool, err error) {
 	for ; r.hasReceive && !r.receiveSlots.full(); progressed = true {
-		f, m := r.cut(&r.receiveSlots, plan.ItemReceiveSlots, r.receiving, &r.credited)
-		f.Ticket = group.Ticket{Peer: f.move.Peer, Stream: group.Sums, Data: m.bytes}
-		r.Link.Receive(&f.Ticket)
-		if f.last {
-			r.receiving, r.hasReceive = r.receives()
+		f, m, last := r.cut(&r.receiveSlots, plan.ItemReceiveSlots, r.receiving, &r.credited, r.Part.Me)
+		if f != nil {
+			f.Ticket = group.Ticket{Peer: f.move.Peer, Stream: group.Sums, Data: m.bytes}
+			r.Link.Receive(&f.Ticket)
+		}
+		if last {
+			r.receiving, r.hasReceive = r.receives.Next()
 		}
 	}
-	if r.receiveSlots.empty() {
+	if r.receiveSlots.empty() || !r.due(r.receiveSlots.oldest()) {
 		return progressed, nil
 	}
 	f := r.receiveSlots.oldest()
-	if !f.Transported || f.move.Purpose == plan.Merge && r.covered != f.move.K.First {
-		return progressed, nil
-	}
 	values, err := r.open(&f.Ticket, f.envelope(f.Peer, r.Part.Me))
-	if err != nil {
-		return false, err
+	if err == nil {
+		err = r.check(r.apply(f, values), f.move.K)
 	}
-	if !r.apply(f, values) {
-		return false, overflow(f.move.K)
+	if err == nil {
+		r.Link.Release(&f.Ticket)
+		r.receiveSlots.giveBack()
 	}
-	r.Link.Release(&f.Ticket)
-	r.receiveSlots.giveBack()
-	return true, nil
+	return true, err
+}
+
+// due reports whether a fragment has arrived and the stack, if it goes there, is ready for it.
+func (r *Run) due(f *fragment) bool {
+	onStack := f.move.Purpose == plan.Merge || f.move.Purpose == plan.Echo
+	return f.Transported && (!onStack || f.move.Tile == r.sending.Tile) && (f.move.Purpose != plan.Merge || r.covered == f.move.K.First)
 }
 
 // apply is the consumer of a fragment. It reports whether the sums stay finite.
-func (r *Run) apply(f *fragment, values []float64) bool {
-	p, k := &r.Part, f.move.K
+func (r *Run) apply(f *fragment, values []float64) (finite bool) {
+	k, offset := f.move.K, f.index*r.Part.Fragment
 	switch f.move.Purpose {
 	case plan.Merge:
+		finite = r.copier.mover.Merge(&r.sums, tensor.Span{First: k.First / tensor.Leaf, End: tensor.Leaves(k.End)}, offset, values)
 		if f.last {
-			r.covered = k.End
+			r.cover(k.End)
 		}
-		return r.team.Merge(&r.sums, tensor.Span{First: k.First / tensor.Leaf, End: tensor.Leaves(k.End)}, f.offset, values)
+		return finite
 	case plan.Absorb:
-		return kernel.Absorb(r.result, r.correction, values) && (k.End < p.Rows || kernel.Finish(r.result, r.correction))
+		return kernel.Absorb(r.result, r.correction, values) && (k.End < r.Part.K || kernel.Finish(r.result, r.correction))
+	case plan.Echo:
+		copy(r.sums.Stack[0][offset:], values)
+		r.finished = f.last
 	case plan.Deliver:
-		rows, columns := p.Block(f.move.Member)
-		lanes := p.DType.Lanes()
-		for offset, width := f.offset, columns.Len()*lanes; len(values) > 0; {
-			row := r.result[((rows.First+offset/width)*p.Right+columns.First)*lanes:][:width]
-			copied := copy(row[offset%width:], values)
-			offset, values = offset+copied, values[copied:]
-		}
+		from := messageFrame(values)
+		r.locateFragment(f.move, f.index, r.Part.Me)
+		r.store(&from, f.move)
 	}
 	return true
 }

@@ -1,7 +1,7 @@
 package engine
 
 import (
-	"unsafe"
+	"slices"
 
 	"vqtc/core/fault"
 	"vqtc/core/group"
@@ -10,106 +10,132 @@ import (
 	"vqtc/core/wire"
 )
 
-// supply is the stage that gets this rank's rows from the provider and sends them to the ranks
-// that multiply them.
+// supply is the stage that sends this rank's inputs to the ranks that multiply them.
 type supply struct {
+	supplies  plan.Supplies
 	hasSupply bool
-	supplying plan.Panel
-	provided  int // rows so far
-	request   Rows
+	supplying plan.Task
+	outboxes  ring[outbox]
+	// For each operand, the members that need different elements, and those that share them.
+	distinct, sharing [2][]int
+
+	provided int // streamed rows so far
+	request  Rows
 	// withheld keeps the provider from being asked, while a host drives the steps.
 	withheld bool
-	outboxes ring[outbox]
 }
 
-// outbox holds a copy of this rank's rows of one panel until every receiver has consumed them.
-type outbox struct {
-	// tickets has the left and the right message for each member of the panel's group.
-	tickets []group.Ticket
-}
+// outbox holds a copy of this rank's inputs to one task until every receiver has consumed them.
+type outbox struct{ tickets []group.Ticket }
 
 func (r *Run) startSupply() {
-	r.supplying, r.hasSupply = r.Part.NextSupply(0)
+	if r.Sizes.OutboxSlots == 0 && !r.Part.Streamed {
+		return
+	}
+	r.supplies = r.Part.Supplies()
+	r.supplying, r.hasSupply = r.supplies.Next()
 	r.outboxes.slots = make([]outbox, r.Sizes.OutboxSlots)
 	for i := range r.outboxes.slots {
-		r.outboxes.slots[i].tickets = make([]group.Ticket, 2*r.Part.Members())
+		r.outboxes.slots[i].tickets = make([]group.Ticket, 0, r.Sizes.Receivers)
+	}
+	for side := 0; side < r.Part.Operands() && r.Sizes.OutboxSlots > 0; side++ {
+		r.distinct[side], r.sharing[side] = r.Part.Slices(side)
 	}
 }
 
 func (r *Run) retireSupplies() (progressed bool) {
-	for !r.outboxes.empty() {
-		tickets := r.outboxes.oldest().tickets
-		for i := range tickets {
-			if !tickets[i].Retired() {
-				return progressed
-			}
-		}
+	for !r.outboxes.empty() && !slices.ContainsFunc(r.outboxes.oldest().tickets, func(t group.Ticket) bool { return !t.Retired() }) {
 		r.outboxes.giveBack()
 		progressed = true
 	}
 	return progressed
 }
 
-// provide copies one batch into the next outbox, and sends that off once the panel is complete.
-func (r *Run) provide() (bool, error) {
-	p := &r.Part
-	if !r.hasSupply || r.withheld || p.Direct(r.supplying) || r.outboxes.full() {
-		return false, nil
+func (r *Run) supplyResident() bool {
+	if r.Part.Streamed || !r.hasSupply || r.outboxes.full() {
+		return false
 	}
-	mine := p.Placement.Local(p.Me, r.supplying.Span)
-	filled, count := r.provided-mine.First, r.limit(mine.End-r.provided)
-	if err := r.ask(count, 0); err != nil {
-		return false, err
-	}
+	r.fillOutbox(r.supplying.Span, true)
+	return true
+}
 
+// fillOutbox copies some values of k of the stored operands into the messages for the current task.
+// With the last of them it sends the messages off.
+func (r *Run) fillOutbox(rows tensor.Span, last bool) {
+	p, task := r.Part, r.supplying
 	box, index := r.outboxes.vacant()
-	slot, complete := r.Memory.Buffer(plan.ItemOutbox, index), r.provided == mine.End
-	for content, view := range [2]tensor.View{r.request.Left, r.request.Right} {
-		// The members in one row of the grid share a left slice, and those in a column a right one.
-		slices, sliceStep, sharers, sharerStep := p.Down, p.Across, p.Across, 1
-		if wire.Content(content) == wire.RightRows {
-			slices, sliceStep, sharers, sharerStep = p.Across, 1, p.Down, p.Across
-		}
-		for slice := range slices {
-			member := slice * sliceStep
-			columns := r.columns(wire.Content(content), member)
-			width := columns.Len() * p.DType.Lanes()
-			m := r.carve(&slot, mine.Len()*width)
-			copyRows(unsafe.Pointer(unsafe.SliceData(m.payload[filled*width:])), view, count, columns, p.DType)
-			if !complete {
-				continue
-			}
-			if sharers > 1 || p.Rank(r.supplying.Group, member) != p.Me {
-				r.Codec.Seal(m.bytes, r.rowsEnvelope(wire.Content(content), r.supplying, p.Me, member))
-			}
-			for ; member < slice*sliceStep+sharers*sharerStep; member += sharerStep {
-				r.send(&box.tickets[2*member+content], p.Rank(r.supplying.Group, member), group.Inputs, m.bytes)
+	slot := r.Memory.Buffer(plan.ItemOutbox, index)
+	box.tickets = box.tickets[:0]
+	for side := range p.Operands() {
+		for _, slice := range r.distinct[side] {
+			var m message
+			for _, sharer := range r.sharing[side] {
+				member, receiver := slice+sharer, p.Rank(task.Group, slice+sharer)
+				// A stream's rows are gone by the time that this rank multiplies them.
+				if receiver == p.Me && !p.Streamed || !r.locatePiece(side, member, task, p.Me) {
+					continue
+				}
+				if m.bytes == nil {
+					m = r.carve(&slot, r.pieceValues(side))
+					r.pack(m, side, rows)
+					if last && (receiver != p.Me || len(r.sharing[side]) > 1) {
+						r.Codec.Seal(m.bytes, r.inputEnvelope(side, task, p.Me, receiver))
+					}
+				}
+				if last {
+					r.send(grow(&box.tickets), receiver, group.Inputs, m.bytes)
+				}
 			}
 		}
 	}
-	if complete {
-		r.outboxes.take()
-		r.supplying, r.hasSupply = p.NextSupply(r.supplying.End)
+	if last {
+		if len(box.tickets) > 0 {
+			r.outboxes.take()
+		}
+		r.supplying, r.hasSupply = r.supplies.Next()
 	}
-	return true, nil
 }
 
-// columns is the part of each left or right row that a member needs.
-func (r *Run) columns(content wire.Content, member int) tensor.Span {
-	left, right := r.Part.Block(member)
-	if content == wire.LeftRows {
-		return left
+// locatePiece sets r.piece to what a rank holds of a member's task, and reports whether it is any.
+func (r *Run) locatePiece(side, member int, task plan.Task, holder int) bool {
+	p := r.Part
+	if p.Tensors[side].Everywhere || p.Locate(r.piece, member, task.Tile) == plan.Absent {
+		return false
 	}
-	return right
+	r.piece.K = task.Span
+	r.piece.Keep(&p.Tensors[side], holder)
+	return p.Occupied(r.piece, side)
 }
 
-func (r *Run) rowsEnvelope(content wire.Content, panel plan.Panel, source, member int) wire.Envelope {
-	e := wire.Envelope{
-		Content: content, First: panel.First, Count: panel.Len(), Offset: r.columns(content, member).First,
-		Sender: source, Receiver: fault.None,
+func (r *Run) pieceValues(side int) int {
+	return r.Part.Rows(r.piece) * r.Part.Width(r.piece, side) * r.Part.Tensors[side].DType.Lanes()
+}
+
+// pack copies some rows of r.piece to their place in its message.
+func (r *Run) pack(m message, side int, rows tensor.Span) {
+	to := messageFrame(m.payload)
+	r.piece.K.End = rows.First
+	to.offset, r.piece.K = 8*r.pieceValues(side), rows
+	r.copier.copy(&to, &r.stored[side], side, r.piece, nil)
+}
+
+// inputEnvelope identifies the message that holds r.piece.
+func (r *Run) inputEnvelope(side int, task plan.Task, sender, receiver int) wire.Envelope {
+	p := r.Part
+	e := wire.Envelope{Content: wire.Content(side), First: task.First, Count: task.Len(), Sender: sender, Receiver: receiver, Offset: task.Tile}
+	for label := range p.Free { // the piece's corner; only its being the same on both ends matters
+		if p.Tensors[side].Has(label) {
+			e.Offset = e.Offset*p.Labels[label].Extent + r.piece.Labels[label].Lowest()
+		}
 	}
-	if r.Part.Members() == 1 {
-		e.Receiver = r.Part.Rank(panel.Group, 0)
+	if p.Members > 1 {
+		e.Receiver = fault.None
 	}
 	return e
+}
+
+// grow lengthens a list within its capacity, so that pointers into it stay valid.
+func grow[T any](list *[]T) *T {
+	*list = (*list)[:len(*list)+1]
+	return &(*list)[len(*list)-1]
 }

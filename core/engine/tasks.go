@@ -4,174 +4,178 @@ import (
 	"slices"
 	"unsafe"
 
-	"vqtc/core/fault"
 	"vqtc/core/group"
 	"vqtc/core/kernel"
 	"vqtc/core/plan"
 	"vqtc/core/tensor"
-	"vqtc/core/wire"
 )
 
 // tasks is the stage that multiplies panels.
 type tasks struct {
 	hasTask bool
-	task    plan.Panel
-	// offered is the row from which tasks have not yet been given an inbox.
-	offered int
-	inboxes ring[inbox]
+	task    plan.Task
+	// tile is the current task's region, and diagonal where that lies.
+	tile     *plan.Region
+	diagonal plan.Diagonal
+
+	// offering is the next task that may need an inbox.
+	hasOffer bool
+	offering plan.Task
+	inboxes  ring[inbox]
 	// gathered counts the rows of a direct task that wait in the batch buffers to make up a leaf.
 	gathered int
 
 	product kernel.Product
-	free    [2][2]tensor.Axis
+	target  kernel.Target
 	pieces  [2]pieces
 }
 
-// inbox receives the rows of one task.
+// inbox receives the messages of one task: the left operand's, then the right one's.
 type inbox struct {
-	// tickets has the left and the right message of each source.
+	task    plan.Task
 	tickets []group.Ticket
+	lefts   int
+}
+
+func (b *inbox) of(side int) []group.Ticket {
+	if side == plan.Left {
+		return b.tickets[:b.lefts]
+	}
+	return b.tickets[b.lefts:]
 }
 
 func (r *Run) startTasks() {
-	r.task, r.hasTask = r.Part.NextTask(0)
+	p := r.Part
+	r.tile = p.NewRegion()
+	r.task, r.hasTask = p.FirstTask()
+	r.offering, r.hasOffer = r.task, r.hasTask && r.Sizes.InboxSlots > 0
 	r.inboxes.slots = make([]inbox, r.Sizes.InboxSlots)
 	for i := range r.inboxes.slots {
-		r.inboxes.slots[i].tickets = make([]group.Ticket, 0, 2*r.Sizes.Sources)
+		r.inboxes.slots[i].tickets = make([]group.Ticket, 0, r.Sizes.Sources)
 	}
-	for i := range r.pieces {
-		r.pieces[i].list = make([]piece, 0, r.Sizes.Sources)
+	r.product = kernel.Product{Loops: make([]kernel.Loop, p.Free), Summation: p.Summation}
+	for label := range p.Free {
+		r.product.Loops[label].Role = p.Labels[label].Role
+	}
+	for side := range r.pieces {
+		r.pieces[side].list = make([]piece, 0, r.Sizes.Sources/2)
+		r.product.Operands[side] = kernel.Operand{DType: p.Tensors[side].DType, Conjugate: p.Tensors[side].Conjugate, K: make(tensor.Axes, 0, len(p.Labels)-p.Free+1)}
 	}
 }
 
-// lookAhead bounds how many direct tasks one search for the next inbox passes over.
+// lookAhead bounds how many tasks that need no inbox one search passes over.
 const lookAhead = 64
 
 // offerInboxes credits the sources of coming tasks.
 func (r *Run) offerInboxes() (progressed bool) {
-	p := &r.Part
-	for range lookAhead {
-		if r.inboxes.full() || r.offered == p.Rows {
-			break
-		}
-		task, more := p.NextTask(r.offered)
-		if !more {
-			r.offered = p.Rows
-			break
-		}
-		if r.offered, progressed = task.End, true; p.Direct(task) {
+	p := r.Part
+	for passed := 0; passed < lookAhead && r.hasOffer && !r.inboxes.full(); passed++ {
+		task := r.offering
+		if r.offering, r.hasOffer = p.NextTask(task); p.Direct(task) {
 			continue
 		}
 		box, index := r.inboxes.vacant()
-		r.inboxes.take()
-		var slot []byte
-		if r.Sizes.InboxRows > 0 {
-			slot = r.Memory.Buffer(plan.ItemInbox, index)
-		}
-		box.tickets = box.tickets[:0]
-		for source := range p.Placement.Holders(task.Span) {
-			for _, columns := range [2]tensor.Span{p.BlockRows, p.BlockColumns} {
-				t := group.Ticket{Peer: source, Stream: group.Inputs}
-				if source != p.Me {
-					t.Data = r.carve(&slot, p.Placement.Local(source, task.Span).Len()*columns.Len()*p.DType.Lanes()).bytes
-				}
-				box.tickets = box.tickets[:len(box.tickets)+1]
-				box.tickets[len(box.tickets)-1] = t
-				r.Link.Receive(&box.tickets[len(box.tickets)-1])
+		slot := r.Memory.Buffer(plan.ItemInbox, index)
+		box.task, box.tickets = task, box.tickets[:0]
+		p.Locate(r.region, p.Member, task.Tile)
+		r.region.K = task.Span
+		for side := range p.Operands() {
+			if !p.Tensors[side].Everywhere {
+				p.Holders(side, r.region, r.piece, func(source int) bool {
+					if source != p.Me {
+						r.offer(box, source, r.carve(&slot, r.pieceValues(side)).bytes)
+					} else if p.Streamed {
+						r.offer(box, source, nil)
+					}
+					return true
+				})
 			}
+			if side == plan.Left {
+				box.lefts = len(box.tickets)
+			}
+		}
+		if len(box.tickets) > 0 {
+			r.inboxes.take()
+			progressed = true
 		}
 	}
 	return progressed
 }
 
-// multiply does the next task, or the next batch of a direct one, if its rows and stack are ready.
+func (r *Run) offer(box *inbox, source int, room []byte) {
+	t := grow(&box.tickets)
+	*t = group.Ticket{Peer: source, Stream: group.Inputs, Data: room}
+	r.Link.Receive(t)
+}
+
+// multiply does the next task, or the next batch of a direct one, if its inputs and stack are ready.
 func (r *Run) multiply() (bool, error) {
-	p := &r.Part
+	p := r.Part
 	if !r.hasTask || !r.stackReady() {
 		return false, nil
 	}
+	if r.hasOffer && r.offering == r.task { // its turn has come before its inbox
+		return !r.inboxes.full(), nil
+	}
+	box := &noInbox
+	if !r.inboxes.empty() && r.inboxes.oldest().task == r.task {
+		box = r.inboxes.oldest()
+	}
+	direct := p.Direct(r.task)
+	if direct && (r.withheld || r.supplying != r.task) || slices.ContainsFunc(box.tickets, func(t group.Ticket) bool { return !t.Transported }) {
+		return false, nil
+	}
+	r.diagonal, r.tile.K = p.Locate(r.tile, p.Member, r.task.Tile), r.task.Span
 	var err error
-	if p.Direct(r.task) {
-		if r.withheld || r.supplying != r.task {
-			return false, nil
-		}
+	if direct {
 		err = r.multiplyDirect()
 	} else {
-		if r.inboxes.empty() || slices.ContainsFunc(r.inboxes.oldest().tickets, inTransit) {
-			return false, nil
-		}
-		err = r.multiplyInbox()
+		err = r.multiplyInbox(box)
 	}
 	if err == nil && r.covered == r.task.End {
-		if r.supplying == r.task && p.Direct(r.task) {
-			r.supplying, r.hasSupply = p.NextSupply(r.task.End)
+		if direct {
+			r.supplying, r.hasSupply = r.supplies.Next()
 		}
-		r.task, r.hasTask = p.NextTask(r.task.End)
+		r.task, r.hasTask = p.NextTask(r.task)
 	}
 	return true, err
 }
 
-func inTransit(t group.Ticket) bool { return !t.Transported }
+var noInbox inbox
 
 // stackReady reports whether the next task can go on the stack. A run that starts a new stack
 // waits until the last one has left and there is a slot for what it will send.
 func (r *Run) stackReady() bool {
-	if r.covered >= r.task.First && (r.Part.Delivers() || r.covered > r.Part.Run(r.task).First) {
-		return true
+	p := r.Part
+	switch {
+	case r.task.Tile != r.sending.Tile:
+		return false
+	case p.Delivers() || r.covered > p.Run(r.task).First:
+		return r.covered >= r.task.First
 	}
-	return !r.Part.Delivers() && r.sending.K.First >= r.task.First && !r.sendSlots.full()
+	return r.sending.K.First >= r.task.First && !r.sendSlots.full()
 }
 
-// multiplyDirect multiplies rows where the provider has them. Only batches shorter than a leaf are
-// copied, to make one up.
-func (r *Run) multiplyDirect() error {
-	p := &r.Part
-	first := max(r.covered, r.task.First)
-	left, leaf := r.task.End-first, min(tensor.Leaf, r.Sizes.BatchRows)
-	count := r.limit(left - r.gathered)
-	if count < left && count >= leaf && r.gathered == 0 {
-		count -= count % leaf
-	} else if count < left {
-		count = min(count, leaf-r.gathered)
-	}
-	if err := r.ask(count, r.gathered); err != nil {
-		return err
-	}
-	views := [2]tensor.View{r.request.Left, r.request.Right}
-	if count < min(left, leaf) {
-		toLeft, toRight := r.batch(r.gathered)
-		copyRows(toLeft.Data, views[0], count, p.BlockRows, p.DType)
-		copyRows(toRight.Data, views[1], count, p.BlockColumns, p.DType)
-		if r.gathered += count; r.gathered < min(left, leaf) {
-			return nil
-		}
-		count, r.gathered = r.gathered, 0
-		views[0], views[1] = r.batch(0)
-	}
-	for side, view := range views {
-		r.setOperand(side, view.Data, view.RowStride, view.Stride)
-	}
-	return r.accumulate(tensor.Span{First: first, End: first + count})
-}
-
-// multiplyInbox checks a task's messages, multiplies them where they lie and sends the receipts.
-func (r *Run) multiplyInbox() error {
-	p, box := &r.Part, r.inboxes.oldest()
-	for side, columns := range [2]tensor.Span{p.BlockRows, p.BlockColumns} {
-		base, pieces := unsafe.Pointer(&box.tickets[side].Data[0]), &r.pieces[side]
-		pieces.list, pieces.rowBytes, pieces.dealt = pieces.list[:0], columns.Len()*p.DType.Bytes(), p.Placement.Dealt()
-		for i := side; i < len(box.tickets); i += 2 {
-			t := &box.tickets[i]
-			if t.Peer != p.Me {
-				if _, err := r.open(t, r.rowsEnvelope(wire.Content(side), r.task, t.Peer, p.Member)); err != nil {
+// multiplyInbox checks a task's messages, multiplies and sends the receipts.
+func (r *Run) multiplyInbox(box *inbox) error {
+	p := r.Part
+	for side := range p.Operands() {
+		tickets := box.of(side)
+		for i := range tickets {
+			if t := &tickets[i]; t.Peer != p.Me {
+				r.locatePiece(side, p.Member, r.task, t.Peer)
+				if _, err := r.open(t, r.inputEnvelope(side, r.task, t.Peer, p.Me)); err != nil {
 					return err
 				}
 			}
-			offset := int(uintptr(unsafe.Pointer(&t.Data[0])) - uintptr(base))
-			pieces.list = append(pieces.list, piece{offset, p.Placement.Local(t.Peer, r.task.Span).Len()})
 		}
-		if operand := r.setOperand(side, unsafe.Add(base, r.Codec.HeaderBytes()), columns.Len(), 1); len(pieces.list) > 1 {
-			operand.Depth = pieces
+		switch {
+		case len(tickets) == 0 && p.InPlace(r.tile, side):
+			r.useStored(side)
+		case p.Streamed || len(tickets) == 1 && !r.locatePiece(side, p.Member, r.task, p.Me):
+			r.useMessages(side, tickets)
+		default:
+			r.usePanel(side, tickets)
 		}
 	}
 	if err := r.accumulate(r.task.Span); err != nil {
@@ -180,70 +184,152 @@ func (r *Run) multiplyInbox() error {
 	for i := range box.tickets {
 		r.Link.Release(&box.tickets[i])
 	}
-	r.inboxes.giveBack()
+	if len(box.tickets) > 0 {
+		r.inboxes.giveBack()
+	}
 	return nil
 }
 
-func (r *Run) setOperand(side int, data unsafe.Pointer, rowStride, stride int) *kernel.Operand {
-	p := &r.Part
-	operand, width := &r.product.Left, r.sums.Rows
-	if side == 1 {
-		operand, width = &r.product.Right, r.sums.Columns
-	}
-	*operand = kernel.Operand{
-		Data: data, Step: rowStride * p.DType.Bytes(), Conjugate: side == 0 && p.Adjoint,
-		Free: tensor.Axes(r.free[side][:0]).With(width, stride*p.DType.Bytes()).With(p.DType.Lanes(), 8),
-	}
+// use points an operand of the product at the current tile in a frame.
+func (r *Run) use(side int, f *frame, offset int) *kernel.Operand {
+	operand := &r.product.Operands[side]
+	operand.Data = unsafe.Add(f.data, offset+f.offset+f.corner(r.tile, tensor.Span{End: r.Part.Free}))
+	operand.K, operand.Origin, operand.Depth = operand.K[:0], 0, nil
+	r.useStrides(side, f)
 	return operand
 }
 
-// accumulate adds the current operands, which hold those rows, to the stack.
-func (r *Run) accumulate(rows tensor.Span) error {
-	p, stack := &r.Part, r.sums.Stack
+func (r *Run) useStrides(of int, f *frame) {
+	for label := range r.product.Loops {
+		r.product.Loops[label].Stride[of] = f.stride(label)
+	}
+}
+
+// useStored reads an operand where the caller has it.
+func (r *Run) useStored(side int) {
+	p, f, own := r.Part, &r.stored[side], r.Part.Own[side]
+	k, origin := r.product.Operands[side].K[:0], p.RowsBefore(own, r.tile.K.First)
+	for label := p.Free; label < len(p.Labels); label++ {
+		k = k.With(own.Labels[label].Count(), f.stride(label))
+	}
+	offset := f.corner(own, tensor.Span{First: p.Free, End: len(p.Labels)})
+	if len(k) == 1 { // a stream's first rows are gone, and Go allows no pointer to where they were
+		offset, origin = offset+k.Offset(origin), 0
+	}
+	operand := r.use(side, f, offset)
+	operand.K, operand.Origin = k, origin
+}
+
+// useDense reads an operand from a buffer with one row for each k.
+func (r *Run) useDense(side int, data unsafe.Pointer) (operand *kernel.Operand, rowBytes int) {
+	rowBytes = r.frameTile(&r.buffered, side, r.Part.Member, r.task.Tile, data)
+	operand = r.use(side, &r.buffered, 0)
+	operand.K = operand.K.With(r.task.Len(), rowBytes)
+	return operand, rowBytes
+}
+
+// useMessages reads an operand in its messages, each of which has whole rows.
+func (r *Run) useMessages(side int, tickets []group.Ticket) {
+	base := unsafe.Pointer(&tickets[0].Data[0])
+	operand, rowBytes := r.useDense(side, unsafe.Add(base, r.Codec.HeaderBytes()))
+	if len(tickets) > 1 {
+		stream, pieces := r.Part.Stream(), &r.pieces[side]
+		pieces.list, pieces.rowBytes, pieces.dealt, operand.Depth = pieces.list[:0], rowBytes, stream.Dealt(), pieces
+		for _, t := range tickets {
+			*grow(&pieces.list) = piece{int(uintptr(unsafe.Pointer(&t.Data[0])) - uintptr(base)), stream.Local(t.Peer, r.task.Span).Len()}
+		}
+	}
+}
+
+// usePanel puts an operand together from its messages and this rank's own part.
+func (r *Run) usePanel(side int, tickets []group.Ticket) {
+	p := r.Part
+	panel := unsafe.Pointer(&r.Memory.Buffer(plan.ItemLeftPanel+side, 0)[0])
+	r.framePanel(&r.buffered, side, r.task, panel)
+	for _, t := range tickets {
+		from := messageFrame(floats(t.Data[r.Codec.HeaderBytes():]))
+		r.locatePiece(side, p.Member, r.task, t.Peer)
+		r.copier.copy(&r.buffered, &from, side, r.piece, nil)
+	}
+	r.piece.Set(r.tile)
+	if r.piece.Keep(&p.Tensors[side], p.Me); p.Occupied(r.piece, side) {
+		r.copier.copy(&r.buffered, &r.stored[side], side, r.piece, nil)
+	}
+	r.useDense(side, panel)
+}
+
+// accumulate adds the current operands, which hold those values of k, to the current tile.
+func (r *Run) accumulate(rows tensor.Span) (err error) {
+	p, product := r.Part, &r.product
+	product.K, product.Symmetry = rows, kernel.General
+	for label := range product.Loops {
+		product.Loops[label].Extent = r.tile.Labels[label].Count()
+	}
+	if r.diagonal == plan.OnDiagonal {
+		product.Symmetry = p.Symmetry
+	}
+	if p.Whole() {
+		err = r.contract()
+	} else {
+		err = r.addToStack(rows)
+	}
+	if err == nil {
+		r.cover(rows.End)
+	}
+	return err
+}
+
+// contract sums a whole tile, into the output if all of the tile stays on this rank.
+func (r *Run) contract() error {
+	target, f := r.Target, &r.stored[plan.Out]
+	if r.Sizes.Height == 0 {
+		target.Data = unsafe.Add(f.data, f.corner(r.tile, tensor.Span{End: r.Part.Free}))
+	} else {
+		f, target = &r.buffered, kernel.Target{Data: address(r.sums.Stack[0]), DType: r.Part.DType(), Alpha: 1}
+		r.frameTile(f, plan.Out, r.Part.Member, r.task.Tile, nil)
+	}
+	r.useStrides(plan.Out, f)
+	if r.target = target; r.Part.Copies {
+		return r.team.Store(&r.product, &r.target)
+	}
+	return r.team.Contract(&r.product, &r.target)
+}
+
+func (r *Run) addToStack(rows tensor.Span) (err error) {
+	p, stack := r.Part, r.sums.Stack
 	run, compensated := p.Run(r.task), p.Summation == tensor.Compensated
-	r.product.K, r.sums.Start = rows, p.StackStart(run)/tensor.Leaf
+	r.sums.Start = p.StackStart(run) / tensor.Leaf
+	r.frameTile(&r.buffered, plan.Out, p.Member, r.task.Tile, nil)
+	r.useStrides(plan.Out, &r.buffered)
 	if compensated && rows.First == run.First {
 		clear(stack[0])
 		clear(stack[1])
 	}
 	finite := false // an empty output shows nothing of the rows
-	if r.sums.Values() > 0 {
-		var err error
-		if finite, err = r.team.Accumulate(&r.product, &r.sums); err != nil {
-			return err
-		}
+	if r.Sizes.TileValues > 0 {
+		finite, err = r.team.Accumulate(&r.product, &r.sums)
 	}
-	if !finite {
-		if err := r.findNonFinite(rows); err != nil {
-			return err
-		}
+	if err == nil && !finite && p.Streamed {
+		err = r.findNonFinite(rows)
 	}
-	if compensated && rows.End == run.End && !kernel.Finish(stack[0], stack[1]) {
-		return overflow(rows)
+	if err == nil && compensated && rows.End == run.End {
+		err = r.check(kernel.Finish(stack[0], stack[1]), rows)
 	}
-	r.covered = rows.End
-	return nil
+	return err
 }
 
-// findNonFinite explains a sum that is not finite. Rows are searched only then, since any value
-// that is not finite shows in the sums.
-func (r *Run) findNonFinite(rows tensor.Span) error {
-	lanes := r.Part.DType.Lanes()
-	left := r.product.Left.FirstNonFinite(r.sums.Rows*lanes, rows.Len())
-	right := r.product.Right.FirstNonFinite(r.sums.Columns*lanes, left)
-	row, side := rows.First+left, "left"
-	if right < left {
-		row, side = rows.First+right, "right"
+// cover extends the stack, and finishes the tile once that reaches the end of k.
+func (r *Run) cover(end int) {
+	p := r.Part
+	r.covered, r.finished = end, end == p.K && p.Delivers()
+	if !r.finished || p.Whole() || p.Locate(r.region, p.Member, r.sending.Tile) != plan.OnDiagonal {
+		return
 	}
-	switch {
-	case row < rows.End:
-		return fault.New(fault.NonFinite, "the %s row holds NaN or infinity", side).At(row).On(r.Part.Placement.Owner(row))
-	case r.sums.Values() > 0:
-		return overflow(rows)
+	side := 1
+	for label, l := range p.Labels[:p.Free] {
+		if l.Role == kernel.Row {
+			side *= r.region.Labels[label].Count()
+		}
 	}
-	return nil
-}
-
-func overflow(rows tensor.Span) error {
-	return fault.New(fault.NonFinite, "the sum overflowed by row %d; scale the rows down", rows.End-1)
+	r.copier.mover.Mirror(r.sums.Stack[0][:p.Width(r.region, plan.Out)*p.DType().Lanes()], side, p.DType(), p.Symmetry)
 }

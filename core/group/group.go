@@ -28,8 +28,8 @@ type Group struct {
 	draft    note
 
 	// A round is one agreement and the transfers before it. Notes of earlier rounds are dropped.
-	round int
-	alarm alarm
+	round, committed int
+	alarm            alarm
 	// broken is the fatal error after which only Close works.
 	broken *fault.Error
 	// severed is set once the transport has failed: it is never called again.

@@ -47,11 +47,18 @@ func (g *Group) Run(work Work) (err error) {
 	return err
 }
 
+// Commit says that this round changes the caller's data. From here the host cannot cancel it, and any
+// failure is fatal.
+func (g *Group) Commit() { g.askHost, g.committed = nil, g.round }
+
 // Conclude is the agreement that ends a call's transfers: it succeeds only if every rank did. It
 // also reports whether the transport is done with this rank's buffers. If not, which only follows
 // a fatal error, they must stay alive for as long as InFlight says so.
 func (g *Group) Conclude(own error) (settled bool, err error) {
 	g.draining = true
+	if failure := fault.From(own, fault.Internal); failure != nil && g.committed == g.round && !failure.Code.Fatal() && g.failure() == nil {
+		own = fault.New(fault.Transport, "out is partly written, after: %v", failure.Text).On(g.rank)
+	}
 	g.fail(own)
 	g.finishSends()
 	_, err = g.agree("completion", Ballot{})

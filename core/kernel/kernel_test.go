@@ -6,115 +6,108 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"unsafe"
 
-	"golang.org/x/sys/unix"
 	"pgregory.net/rapid"
 
 	"vqtc/core/tensor"
 )
 
-// matrix is test data with its own idea of strides, so that the oracle shares nothing with the nest.
-type matrix struct {
-	values                 []float64
-	start, rowStride, step int // in float64 values
-	depth, width, parts    int
-	conjugate              bool
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "1") // the command line can still choose another
+	_ = flag.Set("rapid.nofailfile", "true")
+	_ = flag.Set("rapid.checks", "30")
+	m.Run()
 }
 
-// fenced returns memory that ends at a page which cannot be touched.
-func fenced(t interface{ Cleanup(func()) }, count int) []float64 {
-	const page = 4096
-	size := roundUp(8*count+1, page)
-	mapping, err := unix.Mmap(-1, 0, size+page, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
-	if err == nil {
-		err = unix.Mprotect(mapping[size:], unix.PROT_NONE)
-	}
-	if err != nil {
-		panic(err)
-	}
-	t.Cleanup(func() { _ = unix.Munmap(mapping) })
-	return unsafe.Slice((*float64)(unsafe.Pointer(&mapping[size-8*count])), count)
+// example is a random product: out[batch, rows, columns] = sum of left*right.
+type example struct {
+	groups   [3]string // by role
+	summed   string
+	extents  map[rune]int
+	arrays   [3]*array
+	product  Product
+	team     *Team
+	describe string
 }
 
-func drawMatrix(t *rapid.T, random *rand.Rand, depth, width, parts int) matrix {
-	m := matrix{depth: depth, width: width, parts: parts, conjugate: parts == 2 && rapid.Bool().Draw(t, "conjugate")}
-	switch rapid.SampledFrom([]string{"dense", "padded", "wide", "columns", "reversed", "repeated"}).Draw(t, "layout") {
-	case "dense":
-		m.rowStride, m.step = width*parts, parts
-	case "padded":
-		m.rowStride, m.step = 2*width*parts+parts, 2*parts
-	case "wide":
-		m.rowStride, m.step = roundUp(width*parts, 512), parts
-	case "columns":
-		m.rowStride, m.step = parts, depth*parts
-	case "reversed":
-		m.rowStride, m.step, m.start = -width*parts, -parts, (depth*width-1)*parts
-	case "repeated":
-		m.rowStride, m.step = 0, parts
+func (e *example) size(labels string) int {
+	count := 1
+	for _, label := range labels {
+		count *= e.extents[label]
 	}
-	m.values = fenced(t, max(m.start, (depth-1)*m.rowStride+(width-1)*m.step)+parts)
-	for i := range m.values {
-		m.values[i] = math.Ldexp(random.NormFloat64(), random.IntN(40)-20)
-	}
-	return m
+	return count
 }
 
-func (m matrix) at(k, i int) (re, im float64) {
-	element := m.values[m.start+k*m.rowStride+i*m.step:]
-	if m.parts == 1 {
-		return element[0], 0
-	} else if m.conjugate {
-		return element[0], -element[1]
-	}
-	return element[0], element[1]
-}
-
-func (m matrix) operand(first int) Operand {
-	return Operand{
-		Data: unsafe.Pointer(&m.values[m.start+first*m.rowStride]), Step: 8 * m.rowStride, Conjugate: m.conjugate,
-		Free: tensor.Axes{}.With(m.width, 8*m.step).With(m.parts, 8),
-	}
-}
-
-func pairwiseOracle(left, right matrix, i, j int) complex128 {
-	var nodes []complex128
-	for first := 0; first < left.depth; first += 256 {
-		var rr, ii, ri, ir float64
-		for k := first; k < min(first+256, left.depth); k++ {
-			x, y := left.at(k, i)
-			u, v := right.at(k, j)
-			rr, ii, ri, ir = math.FMA(x, u, rr), math.FMA(y, v, ii), math.FMA(x, v, ri), math.FMA(y, u, ir)
+func drawExample(t *rapid.T, random *rand.Rand, set *Set, whole bool) *example {
+	e := &example{extents: map[rune]int{}}
+	some := func(labels string, chance, most int) string {
+		labels = labels[:random.IntN(len(labels)+1)*one(random.IntN(chance) == 0)]
+		for _, label := range labels {
+			extent := 1 + random.IntN(1+int(math.Pow(float64(most), 1/float64(len(labels)))))
+			e.extents[label] = []int{extent, extent, roundUp(extent, 8)}[random.IntN(3)]
 		}
-		nodes = append(nodes, complex(rr-ii, ri+ir))
+		return labels
 	}
-	for len(nodes) > 1 {
-		var level []complex128
-		for n := 0; n+1 < len(nodes); n += 2 {
-			level = append(level, nodes[n]+nodes[n+1])
+	depth := []int{9, 70, 600, 5000}[random.IntN(4)]
+	e.summed = some("klm", 1, depth)
+	side := int(math.Sqrt(2e6 / float64(e.size(e.summed)+30)))
+	e.groups[Batch] = some("bc", 2, min(side, 60))
+	side = 1 + int(float64(side)/math.Sqrt(float64(e.size(e.groups[Batch]))))
+	e.groups[Row], e.groups[Column] = some("def", 1, side), some("ghi", 1, side)
+	symmetric := random.IntN(4) == 0 && e.groups[Row] != ""
+	parts := [2]int{1 + random.IntN(2), 1 + random.IntN(2)}
+	if !whole || symmetric {
+		parts[Right] = max(parts[Left], parts[Right]*one(!symmetric))
+	}
+	for side := range parts {
+		e.arrays[side] = drawArray(t, random, e.groups[Batch]+e.groups[Row+Role(side)]+e.summed, e.extents, parts[side], true)
+	}
+	if symmetric {
+		twin := *e.arrays[Left]
+		e.arrays[Right], e.groups[Column] = &twin, "ghi"[:len(e.groups[Row])]
+		for _, label := range e.groups[Row] {
+			e.extents[label+3], twin.strides[label+3] = e.extents[label], twin.strides[label]
 		}
-		nodes = append(level, nodes[2*len(level):]...)
 	}
-	return nodes[0]
+	conjugated := random.IntN(3)
+	if conjugated < 2 && parts == [2]int{2, 2} {
+		e.arrays[conjugated].conjugate = true
+	}
+	p := &e.product
+	p.K.End, p.Summation = e.size(e.summed), tensor.Summation(min(random.IntN(4), 1))
+	p.Operands = [2]Operand{e.arrays[Left].operand(e.summed, e.extents), e.arrays[Right].operand(e.summed, e.extents)}
+	if symmetric {
+		p.Symmetry = Symmetric + Symmetry(one(p.Operands[Left].Conjugate || p.Operands[Right].Conjugate))
+	}
+
+	labels := e.groups[Batch] + e.groups[Row] + e.groups[Column]
+	lanes := p.DType().Lanes()
+	if e.arrays[Out] = drawArray(t, random, labels, e.extents, lanes, false); !whole {
+		e.arrays[Out] = &array{values: fenced(t, e.size(labels)*lanes), strides: map[rune]int{}, parts: lanes}
+		for i, label := range labels {
+			e.arrays[Out].strides[label] = e.size(labels[i+1:]) * lanes
+		}
+	}
+	for role, group := range e.groups {
+		for _, label := range group {
+			loop := Loop{Role: Role(role), Extent: e.extents[label]}
+			for of, a := range e.arrays {
+				loop.Stride[of] = 8 * a.strides[label] * one(of == Out || Role(role) != Column-Role(of))
+			}
+			p.Loops = append(p.Loops, loop)
+		}
+	}
+	shape := Shape{e.size(e.groups[Batch]), e.size(e.groups[Row]) * parts[Left], e.size(e.groups[Column]) * lanes, p.K.End, whole}
+	e.team = newTeam(set, shape, 1+random.IntN(3), random.IntN(3) == 0, carryOn)
+	e.describe = fmt.Sprintf("%+v", *p)
+	return e
 }
 
-func compensatedOracle(left, right matrix, i, j int) complex128 {
-	var sum, correction complex128
-	for k := range left.depth {
-		x, y := left.at(k, i)
-		u, v := right.at(k, j)
-		term := complex(float64(x*u)-float64(y*v), float64(x*v)+float64(y*u))
-		total := sum + term
-		fromTerm := total - sum
-		correction += (sum - (total - fromTerm)) + (term - fromTerm)
-		sum = total
-	}
-	return sum + correction
-}
-
-func newTeam(set *Set, s *Sums, depth, threads int, lean bool, pause func() error) *Team {
-	workspace := NewWorkspace(s.Rows*s.DType.Lanes(), s.Columns*s.DType.Lanes(), depth, lean)
+func newTeam(set *Set, shape Shape, threads int, lean bool, pause func() error) *Team {
+	workspace := shape.Workspace(threads, lean)
 	buffers := make([][]byte, threads)
 	for i := range buffers {
 		buffers[i] = make([]byte, workspace.Bytes())
@@ -122,138 +115,169 @@ func newTeam(set *Set, s *Sums, depth, threads int, lean bool, pause func() erro
 	return NewTeam(set, workspace, buffers, pause)
 }
 
-func newSums(rows, columns, depth int, dtype tensor.DType, summation tensor.Summation, allocate func(int) []float64) *Sums {
-	s := &Sums{Rows: rows, Columns: columns, DType: dtype, Summation: summation, Tree: tensor.Tree(tensor.Leaves(depth))}
-	height := 2
-	if summation == tensor.Pairwise {
-		height = s.Tree.Depth(0, int(s.Tree))
-	}
-	for range height {
-		s.Stack = append(s.Stack, allocate(s.Values()))
-	}
-	return s
-}
-
-func onHeap(count int) []float64 { return make([]float64, count) }
-
 func carryOn() error { return nil }
 
-func TestEverySetGivesTheDefinedBits(t *testing.T) {
+// check holds the whole output, gaps included, to what the oracle makes of its old values.
+func (e *example) check(t *rapid.T, old []float64, enter func(sum, old complex128) complex128) {
+	left, right, out := e.arrays[Left], e.arrays[Right], e.arrays[Out]
+	at := func(a *array, labels string) []int { return a.offsets(labels, e.extents) }
+	leftK, rightK := at(left, e.summed), at(right, e.summed)
+	leftRows, outRows, rightColumns, outColumns := at(left, e.groups[Row]), at(out, e.groups[Row]), at(right, e.groups[Column]), at(out, e.groups[Column])
+	leftBatch, rightBatch := at(left, e.groups[Batch]), at(right, e.groups[Batch])
+	oracle := [...]func(int, terms) complex128{compensatedOracle, pairwiseOracle}[e.product.Summation]
+	for b, batch := range at(out, e.groups[Batch]) {
+		for i, row := range outRows {
+			for j, column := range outColumns {
+				sum := oracle(len(leftK), func(k int) (x, y, u, v float64) {
+					x, y = left.at(leftBatch[b] + leftRows[i] + leftK[k])
+					u, v = right.at(rightBatch[b] + rightColumns[j] + rightK[k])
+					return x, y, u, v
+				})
+				element := old[out.start+batch+row+column:][:out.parts]
+				want := enter(sum, complex(element[0], element[out.parts-1]))
+				copy(element, []float64{real(want), imag(want)})
+			}
+		}
+	}
+	for i, want := range old {
+		if math.Float64bits(out.values[i]) != math.Float64bits(want) {
+			t.Fatalf("value %d is %v, want %v, in %s", i, out.values[i], want, e.describe)
+		}
+	}
+}
+
+func overSets(t *testing.T, property func(t *rapid.T, random *rand.Rand, set *Set)) {
 	for _, set := range Sets {
 		t.Run(set.name, rapid.MakeCheck(func(t *rapid.T) {
-			random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
-			depth := 1 + random.IntN(rapid.SampledFrom([]int{9, 600, 4000}).Draw(t, "depth"))
-			side := min(130, int(math.Sqrt(3e6/float64(depth))))
-			rows, columns := 1+random.IntN(side), 1+random.IntN(side)
-			dtype, summation := tensor.DType(random.IntN(2)), tensor.Summation(random.IntN(2))
-			left, right := drawMatrix(t, random, depth, rows, dtype.Lanes()), drawMatrix(t, random, depth, columns, dtype.Lanes())
-			s := newSums(rows, columns, depth, dtype, summation, func(count int) []float64 { return fenced(t, count) })
-			team := newTeam(set, s, depth, 1+random.IntN(3), random.IntN(2) == 0, carryOn)
-			defer team.Disband()
-
-			for first := 0; first < depth; {
-				end := min(first+256*(1+random.IntN(12)), depth)
-				finite, err := team.Accumulate(&Product{left.operand(first), right.operand(first), tensor.Span{First: first, End: end}}, s)
-				if !finite || err != nil {
-					t.Fatalf("finite %v, error %v", finite, err)
-				}
-				first = end
-			}
-			oracle := pairwiseOracle
-			if summation == tensor.Compensated {
-				oracle = compensatedOracle
-				Finish(s.Stack[0], s.Stack[1])
-			}
-			for index, got := range s.Stack[0] {
-				element := index / dtype.Lanes()
-				sum := oracle(left, right, element/columns, element%columns)
-				if want := [2]float64{real(sum), imag(sum)}[index%dtype.Lanes()]; math.Float64bits(got) != math.Float64bits(want) {
-					t.Fatalf("%v %v %dx%dx%d, value %d: got %v, want %v", summation, dtype, rows, columns, depth, index, got, want)
-				}
+			// Rapid favours small numbers, which as seeds would repeat.
+			for draw := range uint64(4) {
+				property(t, rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), draw)), set)
 			}
 		}))
 	}
 }
 
+func TestContractGivesTheDefinedBits(t *testing.T) {
+	overSets(t, func(t *rapid.T, random *rand.Rand, set *Set) {
+		e := drawExample(t, random, set, true)
+		defer e.team.Disband()
+		out := e.arrays[Out]
+		old := slices.Clone(out.values)
+		target := Target{Data: unsafe.Pointer(&out.values[out.start]), DType: out.dtype(), Alpha: 1, Streams: random.IntN(2) == 0}
+		enter := func(sum, _ complex128) complex128 { return sum }
+		if random.IntN(4) == 0 {
+			target.Alpha, target.Beta = 0.3, 1.7
+			enter = func(sum, old complex128) complex128 {
+				return complex(float64(0.3*real(sum))+float64(1.7*real(old)), float64(0.3*imag(sum))+float64(1.7*imag(old)))
+			}
+		}
+		if err := e.team.Contract(&e.product, &target); err != nil {
+			t.Fatalf("%v in %s", err, e.describe)
+		}
+		e.check(t, old, enter)
+	})
+}
+
+// accumulate sums the example in panels of random depth, and reports whether it stayed finite.
+func (e *example) accumulate(t *rapid.T, random *rand.Rand) (finite bool) {
+	p, depth, out := e.product, e.product.K.End, e.arrays[Out].values
+	s := &Sums{Tree: tensor.Tree(tensor.Leaves(depth)), Stack: [][]float64{out, fenced(t, len(out))}}
+	for p.Summation == tensor.Pairwise && len(s.Stack) < s.Tree.Depth(0, int(s.Tree)) {
+		s.Stack = append(s.Stack, fenced(t, len(out)))
+	}
+	finite = true
+	for p.K.End = 0; p.K.End < depth; {
+		p.K = tensor.Span{First: p.K.End, End: min(p.K.End+256*(1+random.IntN(12)), depth)}
+		p.Operands[Left].Origin, p.Operands[Right].Origin = p.K.First, p.K.First
+		stayed, err := e.team.Accumulate(&p, s)
+		if finite = finite && stayed; err != nil {
+			t.Fatalf("%v in %s", err, e.describe)
+		}
+	}
+	if p.Summation == tensor.Compensated {
+		Finish(out, s.Stack[1])
+	}
+	if p.Symmetry != General {
+		(&Mover{Set: e.team.set}).Mirror(out, e.size(e.groups[Row]), p.DType(), p.Symmetry)
+	}
+	return finite
+}
+
+func TestAccumulateGivesTheDefinedBits(t *testing.T) {
+	overSets(t, func(t *rapid.T, random *rand.Rand, set *Set) {
+		e := drawExample(t, random, set, false)
+		defer e.team.Disband()
+		if !e.accumulate(t, random) {
+			t.Fatalf("not finite: %s", e.describe)
+		}
+		e.check(t, make([]float64, len(e.arrays[Out].values)), func(sum, _ complex128) complex128 { return sum })
+	})
+}
+
 func TestAnyValueThatIsNotFiniteShows(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
-		rows, columns, depth := 1+random.IntN(40), 1+random.IntN(40), 1+random.IntN(3000)
-		dtype, summation := tensor.DType(random.IntN(2)), tensor.Summation(random.IntN(2))
-		sides := [2]matrix{}
-		for i, width := range [2]int{rows, columns} {
-			parts := dtype.Lanes()
-			sides[i] = matrix{values: make([]float64, depth*width*parts), rowStride: width * parts, step: parts, depth: depth, width: width, parts: parts}
+		e, side := drawExample(t, random, Sets[random.IntN(len(Sets))], false), random.IntN(2)
+		defer e.team.Disband()
+		a := e.arrays[side]
+		free, depths := a.offsets(e.groups[Batch]+e.groups[Row+Role(side)], e.extents), a.offsets(e.summed, e.extents)
+		depth := depths[random.IntN(len(depths))]
+		a.values[a.start+depth+free[random.IntN(len(free))]+random.IntN(a.parts)] = [...]float64{math.NaN(), math.Inf(1), math.Inf(-1)}[random.IntN(3)]
+		if e.accumulate(t, random) {
+			t.Fatalf("reported as finite: %s", e.describe)
 		}
-		bad := sides[random.IntN(2)]
-		place := random.IntN(len(bad.values))
-		bad.values[place] = [...]float64{math.NaN(), math.Inf(1), math.Inf(-1)}[random.IntN(3)]
-		s := newSums(rows, columns, depth, dtype, summation, onHeap)
-		team := newTeam(Sets[random.IntN(len(Sets))], s, depth, 1+random.IntN(3), false, carryOn)
-		if finite, _ := team.Accumulate(&Product{sides[0].operand(0), sides[1].operand(0), tensor.Span{End: depth}}, s); finite {
-			t.Fatal("reported as finite")
-		}
-		operand := bad.operand(0)
-		if got := operand.FirstNonFinite(bad.rowStride, depth); got != place/bad.rowStride {
-			t.Fatalf("found row %d, want %d", got, place/bad.rowStride)
+		if got, want := e.product.FirstNonFinite(side, len(depths)), slices.Index(depths, depth); got != want {
+			t.Fatalf("found row %d, want %d", got, want)
 		}
 	})
 }
 
-func denseProduct(rows, columns, depth int, dtype tensor.DType) *Product {
-	operand := func(width int) Operand {
-		parts := dtype.Lanes()
-		m := matrix{values: make([]float64, depth*width*parts), rowStride: width * parts, step: parts, width: width, parts: parts}
-		_ = unix.Madvise(unsafe.Slice((*byte)(unsafe.Pointer(&m.values[0])), 8*len(m.values)), unix.MADV_HUGEPAGE)
-		for i := range m.values {
-			m.values[i] = float64(i%1021) / 1021
+func TestCopyKeepsEveryBitAndEveryGap(t *testing.T) {
+	overSets(t, func(t *rapid.T, random *rand.Rand, set *Set) {
+		labels, extents, parts := "abcd"[:random.IntN(5)], map[rune]int{}, 1+random.IntN(2)
+		for _, label := range labels {
+			extent := 1 + random.IntN(160/len(labels)/len(labels))
+			extents[label] = []int{extent, roundUp(extent, 8)}[random.IntN(2)]
 		}
-		return m.operand(0)
-	}
-	return &Product{operand(rows), operand(columns), tensor.Span{End: depth}}
+		from, to := drawArray(t, random, labels, extents, parts, true), drawArray(t, random, labels, extents, parts, false)
+		want, sources := slices.Clone(to.values), from.offsets(labels, extents)
+		for i, offset := range to.offsets(labels, extents) {
+			copy(want[to.start+offset:][:parts], from.values[from.start+sources[i]:])
+		}
+		var steps []Step
+		for _, label := range labels {
+			steps = append(steps, Step{extents[label], 8 * to.strides[label], 8 * from.strides[label]})
+		}
+		mover := Mover{Set: set, Streams: random.IntN(2) == 0}
+		mover.Copy(unsafe.Pointer(&to.values[to.start]), unsafe.Pointer(&from.values[from.start]), to.dtype(), steps)
+		if mover.Drain(); !slices.Equal(to.values, want) {
+			t.Fatalf("wrong copy of %v with %d parts", steps, parts)
+		}
+	})
+}
+
+func square(side, depth int) (*Product, *Target, Shape) {
+	operand := Operand{Data: address(slices.Repeat([]float64{1}, side*depth)), DType: tensor.Float64, K: tensor.Axes{{Extent: depth, Stride: 8 * side}}}
+	loops := []Loop{{Row, side, [3]int{8, 0, 8 * side}}, {Column, side, [3]int{0, 8, 8}}}
+	return &Product{Operands: [2]Operand{operand, operand}, Loops: loops, K: tensor.Span{End: depth}, Summation: tensor.Pairwise},
+		&Target{Data: address(make([]float64, side*side)), DType: tensor.Float64, Alpha: 1}, Shape{1, side, side, depth, true}
 }
 
 func TestAPauseCanStopALongProduct(t *testing.T) {
 	stop, pauses := errors.New("stop"), 0
-	s := newSums(400, 400, 2048, tensor.Float64, tensor.Pairwise, onHeap)
-	team := newTeam(Sets[0], s, 2048, 1, false, func() error { pauses++; return stop })
-	if _, err := team.Accumulate(denseProduct(400, 400, 2048, tensor.Float64), s); !errors.Is(err, stop) || pauses != 1 || s.Stack[1][0] != 0 {
+	p, target, shape := square(400, 2048)
+	team := newTeam(Sets[0], shape, 1, false, func() error { pauses++; return stop })
+	if err := team.Contract(p, target); !errors.Is(err, stop) || pauses != 1 || *(*float64)(target.Data) != 0 {
 		t.Fatalf("error %v after %d pauses", err, pauses)
 	}
 }
 
 func TestMultiplyingAllocatesNothing(t *testing.T) {
-	for _, side := range []int{20, 300} {
-		p, s := denseProduct(side, side, 2048, tensor.Float64), newSums(side, side, 2048, tensor.Float64, tensor.Pairwise, onHeap)
-		team := newTeam(Sets[0], s, 2048, 2, false, carryOn)
-		if allocations := testing.AllocsPerRun(3, func() { _, _ = team.Accumulate(p, s) }); allocations != 0 {
+	for _, side := range []int{20, 1200} {
+		p, target, shape := square(side, 40000/side)
+		team := newTeam(Sets[0], shape, 2, false, carryOn)
+		if allocations := testing.AllocsPerRun(3, func() { _ = team.Contract(p, target) }); allocations != 0 {
 			t.Errorf("side %d: %v allocations", side, allocations)
 		}
 	}
-}
-
-func BenchmarkAccumulate(b *testing.B) {
-	shapes := [][3]int{{8, 6, 500000}, {30, 26, 150000}, {64, 64, 60000}, {130, 100, 30000}, {256, 256, 16000}, {500, 420, 6000}, {1800, 1500, 750}}
-	for _, set := range Sets[:len(Sets)-1] {
-		for _, summation := range []tensor.Summation{tensor.Pairwise, tensor.Compensated} {
-			for _, dtype := range []tensor.DType{tensor.Float64, tensor.Complex128} {
-				for _, shape := range shapes {
-					b.Run(fmt.Sprintf("%s/%v/%v/%dx%dx%d", set.name, summation, dtype, shape[0], shape[1], shape[2]), func(b *testing.B) {
-						p, s := denseProduct(shape[0], shape[1], shape[2], dtype), newSums(shape[0], shape[1], shape[2], dtype, summation, onHeap)
-						team := newTeam(set, s, shape[2], 1, false, carryOn)
-						for b.Loop() {
-							_, _ = team.Accumulate(p, s)
-						}
-						b.ReportMetric(2*float64(b.N*s.Values()*dtype.Lanes()*shape[2])/float64(b.Elapsed().Nanoseconds()), "GFLOP/s")
-					})
-				}
-			}
-		}
-	}
-}
-
-func TestMain(m *testing.M) {
-	_ = flag.Set("rapid.seed", "1") // the command line can still choose another
-	_ = flag.Set("rapid.nofailfile", "true")
-	m.Run()
 }

@@ -6,19 +6,25 @@ package kernel
 
 var avx2 = Set{
 	name: "avx2", lanes: 4, prefetchEvery: 2,
-	pairwise: family{rows: 6, rowStep: 1, vectors: 2, kernels: [][2]func(*tile){
-		{pairwiseAVX21x4, pairwiseAVX21x4Edge},
-		{pairwiseAVX21x8, pairwiseAVX21x8Edge},
-		{pairwiseAVX22x4, pairwiseAVX22x4Edge},
-		{pairwiseAVX22x8, pairwiseAVX22x8Edge},
-		{pairwiseAVX23x4, pairwiseAVX23x4Edge},
-		{pairwiseAVX23x8, pairwiseAVX23x8Edge},
-		{pairwiseAVX24x4, pairwiseAVX24x4Edge},
-		{pairwiseAVX24x8, pairwiseAVX24x8Edge},
-		{pairwiseAVX25x4, pairwiseAVX25x4Edge},
-		{pairwiseAVX25x8, pairwiseAVX25x8Edge},
-		{pairwiseAVX26x4, pairwiseAVX26x4Edge},
-		{pairwiseAVX26x8, pairwiseAVX26x8Edge},
+	outer: family{rows: 6, rowStep: 1, vectors: 2, kernels: [][2]func(*tile){
+		{outerAVX21x4, outerAVX21x4Edge},
+		{outerAVX21x8, outerAVX21x8Edge},
+		{outerAVX22x4, outerAVX22x4Edge},
+		{outerAVX22x8, outerAVX22x8Edge},
+		{outerAVX23x4, outerAVX23x4Edge},
+		{outerAVX23x8, outerAVX23x8Edge},
+		{outerAVX24x4, outerAVX24x4Edge},
+		{outerAVX24x8, outerAVX24x8Edge},
+		{outerAVX25x4, outerAVX25x4Edge},
+		{outerAVX25x8, outerAVX25x8Edge},
+		{outerAVX26x4, outerAVX26x4Edge},
+		{outerAVX26x8, outerAVX26x8Edge},
+	}},
+	lanewise: family{rows: 2, rowStep: 1, vectors: 2, kernels: [][2]func(*tile){
+		{lanewiseAVX21x4, lanewiseAVX21x4Edge},
+		{lanewiseAVX21x8, lanewiseAVX21x8Edge},
+		{lanewiseAVX22x4, lanewiseAVX22x4Edge},
+		{lanewiseAVX22x8, lanewiseAVX22x8Edge},
 	}},
 	compensatedReal: family{rows: 4, rowStep: 1, vectors: 1, kernels: [][2]func(*tile){
 		{compensatedRealAVX21x4, compensatedRealAVX21x4Edge},
@@ -32,37 +38,53 @@ var avx2 = Set{
 		{compensatedComplexAVX26x4, compensatedComplexAVX26x4Edge},
 		{compensatedComplexAVX28x4, compensatedComplexAVX28x4Edge},
 	}},
-	copyStrips: []func(*strips){copyStripsAVX2x4, copyStripsAVX2x8},
-	add:        addAVX2,
+	copyStrips: [][2]func(*strips){
+		{copyStripsAVX2x4, copyStripsAVX2x4Edge},
+		{copyStripsAVX2x8, copyStripsAVX2x8Edge},
+	},
+	transpose: [2][2]func(*squares){
+		{transposeRealAVX2, transposeRealAVX2Edge},
+		{transposeComplexAVX2, transposeComplexAVX2Edge},
+	},
+	copyRuns: copyRunsAVX2,
+	add:      addAVX2,
 }
 
 var avx512 = Set{
 	name: "avx512", lanes: 8, prefetchEvery: 1,
-	pairwise: family{rows: 8, rowStep: 1, vectors: 3, kernels: [][2]func(*tile){
-		{pairwiseAVX5121x8Edge, pairwiseAVX5121x8Edge},
-		{pairwiseAVX5121x16Edge, pairwiseAVX5121x16Edge},
-		{pairwiseAVX5121x24Edge, pairwiseAVX5121x24Edge},
-		{pairwiseAVX5122x8Edge, pairwiseAVX5122x8Edge},
-		{pairwiseAVX5122x16Edge, pairwiseAVX5122x16Edge},
-		{pairwiseAVX5122x24Edge, pairwiseAVX5122x24Edge},
-		{pairwiseAVX5123x8Edge, pairwiseAVX5123x8Edge},
-		{pairwiseAVX5123x16Edge, pairwiseAVX5123x16Edge},
-		{pairwiseAVX5123x24Edge, pairwiseAVX5123x24Edge},
-		{pairwiseAVX5124x8Edge, pairwiseAVX5124x8Edge},
-		{pairwiseAVX5124x16Edge, pairwiseAVX5124x16Edge},
-		{pairwiseAVX5124x24Edge, pairwiseAVX5124x24Edge},
-		{pairwiseAVX5125x8Edge, pairwiseAVX5125x8Edge},
-		{pairwiseAVX5125x16Edge, pairwiseAVX5125x16Edge},
-		{pairwiseAVX5125x24Edge, pairwiseAVX5125x24Edge},
-		{pairwiseAVX5126x8Edge, pairwiseAVX5126x8Edge},
-		{pairwiseAVX5126x16Edge, pairwiseAVX5126x16Edge},
-		{pairwiseAVX5126x24Edge, pairwiseAVX5126x24Edge},
-		{pairwiseAVX5127x8Edge, pairwiseAVX5127x8Edge},
-		{pairwiseAVX5127x16Edge, pairwiseAVX5127x16Edge},
-		{pairwiseAVX5127x24Edge, pairwiseAVX5127x24Edge},
-		{pairwiseAVX5128x8Edge, pairwiseAVX5128x8Edge},
-		{pairwiseAVX5128x16Edge, pairwiseAVX5128x16Edge},
-		{pairwiseAVX5128x24Edge, pairwiseAVX5128x24Edge},
+	outer: family{rows: 8, rowStep: 1, vectors: 3, kernels: [][2]func(*tile){
+		{outerAVX5121x8Edge, outerAVX5121x8Edge},
+		{outerAVX5121x16Edge, outerAVX5121x16Edge},
+		{outerAVX5121x24Edge, outerAVX5121x24Edge},
+		{outerAVX5122x8Edge, outerAVX5122x8Edge},
+		{outerAVX5122x16Edge, outerAVX5122x16Edge},
+		{outerAVX5122x24Edge, outerAVX5122x24Edge},
+		{outerAVX5123x8Edge, outerAVX5123x8Edge},
+		{outerAVX5123x16Edge, outerAVX5123x16Edge},
+		{outerAVX5123x24Edge, outerAVX5123x24Edge},
+		{outerAVX5124x8Edge, outerAVX5124x8Edge},
+		{outerAVX5124x16Edge, outerAVX5124x16Edge},
+		{outerAVX5124x24Edge, outerAVX5124x24Edge},
+		{outerAVX5125x8Edge, outerAVX5125x8Edge},
+		{outerAVX5125x16Edge, outerAVX5125x16Edge},
+		{outerAVX5125x24Edge, outerAVX5125x24Edge},
+		{outerAVX5126x8Edge, outerAVX5126x8Edge},
+		{outerAVX5126x16Edge, outerAVX5126x16Edge},
+		{outerAVX5126x24Edge, outerAVX5126x24Edge},
+		{outerAVX5127x8Edge, outerAVX5127x8Edge},
+		{outerAVX5127x16Edge, outerAVX5127x16Edge},
+		{outerAVX5127x24Edge, outerAVX5127x24Edge},
+		{outerAVX5128x8Edge, outerAVX5128x8Edge},
+		{outerAVX5128x16Edge, outerAVX5128x16Edge},
+		{outerAVX5128x24Edge, outerAVX5128x24Edge},
+	}},
+	lanewise: family{rows: 2, rowStep: 1, vectors: 3, kernels: [][2]func(*tile){
+		{lanewiseAVX5121x8Edge, lanewiseAVX5121x8Edge},
+		{lanewiseAVX5121x16Edge, lanewiseAVX5121x16Edge},
+		{lanewiseAVX5121x24Edge, lanewiseAVX5121x24Edge},
+		{lanewiseAVX5122x8Edge, lanewiseAVX5122x8Edge},
+		{lanewiseAVX5122x16Edge, lanewiseAVX5122x16Edge},
+		{lanewiseAVX5122x24Edge, lanewiseAVX5122x24Edge},
 	}},
 	compensatedReal: family{rows: 4, rowStep: 1, vectors: 2, kernels: [][2]func(*tile){
 		{compensatedRealAVX5121x8Edge, compensatedRealAVX5121x8Edge},
@@ -84,81 +106,114 @@ var avx512 = Set{
 		{compensatedComplexAVX5128x8Edge, compensatedComplexAVX5128x8Edge},
 		{compensatedComplexAVX5128x16Edge, compensatedComplexAVX5128x16Edge},
 	}},
-	copyStrips: []func(*strips){copyStripsAVX512x8, copyStripsAVX512x16, copyStripsAVX512x24},
-	add:        addAVX512,
+	copyStrips: [][2]func(*strips){
+		{copyStripsAVX512x8Edge, copyStripsAVX512x8Edge},
+		{copyStripsAVX512x16Edge, copyStripsAVX512x16Edge},
+		{copyStripsAVX512x24Edge, copyStripsAVX512x24Edge},
+	},
+	transpose: [2][2]func(*squares){
+		{transposeRealAVX512Edge, transposeRealAVX512Edge},
+		{transposeComplexAVX512Edge, transposeComplexAVX512Edge},
+	},
+	copyRuns: copyRunsAVX512,
+	add:      addAVX512,
 }
 
 //go:noescape
-func pairwiseAVX21x4Edge(args *tile)
+func outerAVX21x4Edge(args *tile)
 
 //go:noescape
-func pairwiseAVX21x4(args *tile)
+func outerAVX21x4(args *tile)
 
 //go:noescape
-func pairwiseAVX21x8Edge(args *tile)
+func outerAVX21x8Edge(args *tile)
 
 //go:noescape
-func pairwiseAVX21x8(args *tile)
+func outerAVX21x8(args *tile)
 
 //go:noescape
-func pairwiseAVX22x4Edge(args *tile)
+func outerAVX22x4Edge(args *tile)
 
 //go:noescape
-func pairwiseAVX22x4(args *tile)
+func outerAVX22x4(args *tile)
 
 //go:noescape
-func pairwiseAVX22x8Edge(args *tile)
+func outerAVX22x8Edge(args *tile)
 
 //go:noescape
-func pairwiseAVX22x8(args *tile)
+func outerAVX22x8(args *tile)
 
 //go:noescape
-func pairwiseAVX23x4Edge(args *tile)
+func outerAVX23x4Edge(args *tile)
 
 //go:noescape
-func pairwiseAVX23x4(args *tile)
+func outerAVX23x4(args *tile)
 
 //go:noescape
-func pairwiseAVX23x8Edge(args *tile)
+func outerAVX23x8Edge(args *tile)
 
 //go:noescape
-func pairwiseAVX23x8(args *tile)
+func outerAVX23x8(args *tile)
 
 //go:noescape
-func pairwiseAVX24x4Edge(args *tile)
+func outerAVX24x4Edge(args *tile)
 
 //go:noescape
-func pairwiseAVX24x4(args *tile)
+func outerAVX24x4(args *tile)
 
 //go:noescape
-func pairwiseAVX24x8Edge(args *tile)
+func outerAVX24x8Edge(args *tile)
 
 //go:noescape
-func pairwiseAVX24x8(args *tile)
+func outerAVX24x8(args *tile)
 
 //go:noescape
-func pairwiseAVX25x4Edge(args *tile)
+func outerAVX25x4Edge(args *tile)
 
 //go:noescape
-func pairwiseAVX25x4(args *tile)
+func outerAVX25x4(args *tile)
 
 //go:noescape
-func pairwiseAVX25x8Edge(args *tile)
+func outerAVX25x8Edge(args *tile)
 
 //go:noescape
-func pairwiseAVX25x8(args *tile)
+func outerAVX25x8(args *tile)
 
 //go:noescape
-func pairwiseAVX26x4Edge(args *tile)
+func outerAVX26x4Edge(args *tile)
 
 //go:noescape
-func pairwiseAVX26x4(args *tile)
+func outerAVX26x4(args *tile)
 
 //go:noescape
-func pairwiseAVX26x8Edge(args *tile)
+func outerAVX26x8Edge(args *tile)
 
 //go:noescape
-func pairwiseAVX26x8(args *tile)
+func outerAVX26x8(args *tile)
+
+//go:noescape
+func lanewiseAVX21x4Edge(args *tile)
+
+//go:noescape
+func lanewiseAVX21x4(args *tile)
+
+//go:noescape
+func lanewiseAVX21x8Edge(args *tile)
+
+//go:noescape
+func lanewiseAVX21x8(args *tile)
+
+//go:noescape
+func lanewiseAVX22x4Edge(args *tile)
+
+//go:noescape
+func lanewiseAVX22x4(args *tile)
+
+//go:noescape
+func lanewiseAVX22x8Edge(args *tile)
+
+//go:noescape
+func lanewiseAVX22x8(args *tile)
 
 //go:noescape
 func compensatedRealAVX21x4Edge(args *tile)
@@ -209,85 +264,124 @@ func compensatedComplexAVX28x4Edge(args *tile)
 func compensatedComplexAVX28x4(args *tile)
 
 //go:noescape
+func copyStripsAVX2x4Edge(args *strips)
+
+//go:noescape
 func copyStripsAVX2x4(args *strips)
+
+//go:noescape
+func copyStripsAVX2x8Edge(args *strips)
 
 //go:noescape
 func copyStripsAVX2x8(args *strips)
 
 //go:noescape
+func transposeRealAVX2Edge(args *squares)
+
+//go:noescape
+func transposeRealAVX2(args *squares)
+
+//go:noescape
+func transposeComplexAVX2Edge(args *squares)
+
+//go:noescape
+func transposeComplexAVX2(args *squares)
+
+//go:noescape
+func copyRunsAVX2(args *runs)
+
+//go:noescape
 func addAVX2(args *addition)
 
 //go:noescape
-func pairwiseAVX5121x8Edge(args *tile)
+func outerAVX5121x8Edge(args *tile)
 
 //go:noescape
-func pairwiseAVX5121x16Edge(args *tile)
+func outerAVX5121x16Edge(args *tile)
 
 //go:noescape
-func pairwiseAVX5121x24Edge(args *tile)
+func outerAVX5121x24Edge(args *tile)
 
 //go:noescape
-func pairwiseAVX5122x8Edge(args *tile)
+func outerAVX5122x8Edge(args *tile)
 
 //go:noescape
-func pairwiseAVX5122x16Edge(args *tile)
+func outerAVX5122x16Edge(args *tile)
 
 //go:noescape
-func pairwiseAVX5122x24Edge(args *tile)
+func outerAVX5122x24Edge(args *tile)
 
 //go:noescape
-func pairwiseAVX5123x8Edge(args *tile)
+func outerAVX5123x8Edge(args *tile)
 
 //go:noescape
-func pairwiseAVX5123x16Edge(args *tile)
+func outerAVX5123x16Edge(args *tile)
 
 //go:noescape
-func pairwiseAVX5123x24Edge(args *tile)
+func outerAVX5123x24Edge(args *tile)
 
 //go:noescape
-func pairwiseAVX5124x8Edge(args *tile)
+func outerAVX5124x8Edge(args *tile)
 
 //go:noescape
-func pairwiseAVX5124x16Edge(args *tile)
+func outerAVX5124x16Edge(args *tile)
 
 //go:noescape
-func pairwiseAVX5124x24Edge(args *tile)
+func outerAVX5124x24Edge(args *tile)
 
 //go:noescape
-func pairwiseAVX5125x8Edge(args *tile)
+func outerAVX5125x8Edge(args *tile)
 
 //go:noescape
-func pairwiseAVX5125x16Edge(args *tile)
+func outerAVX5125x16Edge(args *tile)
 
 //go:noescape
-func pairwiseAVX5125x24Edge(args *tile)
+func outerAVX5125x24Edge(args *tile)
 
 //go:noescape
-func pairwiseAVX5126x8Edge(args *tile)
+func outerAVX5126x8Edge(args *tile)
 
 //go:noescape
-func pairwiseAVX5126x16Edge(args *tile)
+func outerAVX5126x16Edge(args *tile)
 
 //go:noescape
-func pairwiseAVX5126x24Edge(args *tile)
+func outerAVX5126x24Edge(args *tile)
 
 //go:noescape
-func pairwiseAVX5127x8Edge(args *tile)
+func outerAVX5127x8Edge(args *tile)
 
 //go:noescape
-func pairwiseAVX5127x16Edge(args *tile)
+func outerAVX5127x16Edge(args *tile)
 
 //go:noescape
-func pairwiseAVX5127x24Edge(args *tile)
+func outerAVX5127x24Edge(args *tile)
 
 //go:noescape
-func pairwiseAVX5128x8Edge(args *tile)
+func outerAVX5128x8Edge(args *tile)
 
 //go:noescape
-func pairwiseAVX5128x16Edge(args *tile)
+func outerAVX5128x16Edge(args *tile)
 
 //go:noescape
-func pairwiseAVX5128x24Edge(args *tile)
+func outerAVX5128x24Edge(args *tile)
+
+//go:noescape
+func lanewiseAVX5121x8Edge(args *tile)
+
+//go:noescape
+func lanewiseAVX5121x16Edge(args *tile)
+
+//go:noescape
+func lanewiseAVX5121x24Edge(args *tile)
+
+//go:noescape
+func lanewiseAVX5122x8Edge(args *tile)
+
+//go:noescape
+func lanewiseAVX5122x16Edge(args *tile)
+
+//go:noescape
+func lanewiseAVX5122x24Edge(args *tile)
 
 //go:noescape
 func compensatedRealAVX5121x8Edge(args *tile)
@@ -338,13 +432,22 @@ func compensatedComplexAVX5128x8Edge(args *tile)
 func compensatedComplexAVX5128x16Edge(args *tile)
 
 //go:noescape
-func copyStripsAVX512x8(args *strips)
+func copyStripsAVX512x8Edge(args *strips)
 
 //go:noescape
-func copyStripsAVX512x16(args *strips)
+func copyStripsAVX512x16Edge(args *strips)
 
 //go:noescape
-func copyStripsAVX512x24(args *strips)
+func copyStripsAVX512x24Edge(args *strips)
+
+//go:noescape
+func transposeRealAVX512Edge(args *squares)
+
+//go:noescape
+func transposeComplexAVX512Edge(args *squares)
+
+//go:noescape
+func copyRunsAVX512(args *runs)
 
 //go:noescape
 func addAVX512(args *addition)

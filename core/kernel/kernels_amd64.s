@@ -15,28 +15,34 @@ DATA laneMasks<>+48(SB)/8, $+0
 DATA laneMasks<>+56(SB)/8, $+0
 GLOBL laneMasks<>(SB), RODATA|NOPTR, $64
 
-// func pairwiseAVX21x4Edge(args *byte)
+// func outerAVX21x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·pairwiseAVX21x4Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX21x4Edge(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	NEGQ       CX
 	LEAQ       laneMasks<>+0(SB), DX
 	VMOVDQU    32(DX)(CX*8), Y15
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -105,14 +111,26 @@ summed:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	VMASKMOVPD (SI), Y15, Y12
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y0, Y0
 	DECQ       BX
 	JNZ        finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Y13, Y13, Y13
 	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
@@ -125,24 +143,30 @@ finishRowsDone:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX21x4(args *byte)
+// func outerAVX21x4(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·pairwiseAVX21x4(SB), NOSPLIT, $0-8
+TEXT ·outerAVX21x4(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -211,14 +235,26 @@ summed:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ    tile_sums-8(AX)(BX*8), SI
-	ADDQ    tile_sumOffset+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y0, Y0
 	DECQ    BX
 	JNZ     finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Y13, Y13, Y13
 	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
@@ -231,28 +267,34 @@ finishRowsDone:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX21x8Edge(args *byte)
+// func outerAVX21x8Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·pairwiseAVX21x8Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX21x8Edge(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	NEGQ       CX
 	LEAQ       laneMasks<>+0(SB), DX
 	VMOVDQU    32(DX)(CX*8), Y15
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -332,16 +374,29 @@ summed:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	VMOVUPD    (SI), Y12
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMOVUPD    (DX)(SI*1), Y12
 	VADDPD     Y12, Y0, Y0
-	VMASKMOVPD 32(SI), Y15, Y12
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y1, Y1
 	DECQ       BX
 	JNZ        finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VMOVNTPD Y1, 32(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Y13, Y13, Y13
 	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
@@ -356,24 +411,30 @@ finishRowsDone:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX21x8(args *byte)
+// func outerAVX21x8(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·pairwiseAVX21x8(SB), NOSPLIT, $0-8
+TEXT ·outerAVX21x8(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -453,16 +514,29 @@ summed:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ    tile_sums-8(AX)(BX*8), SI
-	ADDQ    tile_sumOffset+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y0, Y0
-	VMOVUPD 32(SI), Y12
+	VMOVUPD 32(DX)(SI*1), Y12
 	VADDPD  Y12, Y1, Y1
 	DECQ    BX
 	JNZ     finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VMOVNTPD Y1, 32(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Y13, Y13, Y13
 	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
@@ -477,9 +551,9 @@ finishRowsDone:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX22x4Edge(args *byte)
+// func outerAVX22x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·pairwiseAVX22x4Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX22x4Edge(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	NEGQ       CX
@@ -487,20 +561,26 @@ TEXT ·pairwiseAVX22x4Edge(SB), NOSPLIT, $0-8
 	VMOVDQU    32(DX)(CX*8), Y15
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchPairsDone
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
 
 fetchPairs:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchPairs
 
@@ -508,6 +588,8 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -516,18 +598,22 @@ fetchReal:
 	MOVQ       8(CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -607,8 +693,7 @@ loop:
 summed:
 	CMPB        tile_paired+0(AX), $0x00
 	JE          finishReal
-	VMOVUPD     tile_ownSigns+0(AX), Y12
-	VFMADD213PD tile_ownZeros+0(AX), Y12, Y0
+	VMULPD      tile_ownSigns+0(AX), Y0, Y0
 	VPERMILPD   $0x05, Y1, Y12
 	VFMADD231PD tile_crossSigns+0(AX), Y12, Y0
 	MOVQ        tile_terms+0(AX), BX
@@ -616,14 +701,26 @@ summed:
 	JZ          finishPairsDone
 
 finishPairs:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	VMASKMOVPD (SI), Y15, Y12
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y0, Y0
 	DECQ       BX
 	JNZ        finishPairs
 
 finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
 	VXORPD      Y13, Y13, Y13
 	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
@@ -641,17 +738,31 @@ finishReal:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	VMASKMOVPD (SI), Y15, Y12
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y0, Y0
-	ADDQ       tile_sumStride+0(AX), SI
-	VMASKMOVPD (SI), Y15, Y12
+	MOVQ       8(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y1, Y1
 	DECQ       BX
 	JNZ        finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y1, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Y13, Y13, Y13
 	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
@@ -669,26 +780,32 @@ finishEnd:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX22x4(args *byte)
+// func outerAVX22x4(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·pairwiseAVX22x4(SB), NOSPLIT, $0-8
+TEXT ·outerAVX22x4(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchPairsDone
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
 
 fetchPairs:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchPairs
 
@@ -696,6 +813,8 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -704,18 +823,22 @@ fetchReal:
 	MOVQ       8(CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -795,8 +918,7 @@ loop:
 summed:
 	CMPB        tile_paired+0(AX), $0x00
 	JE          finishReal
-	VMOVUPD     tile_ownSigns+0(AX), Y12
-	VFMADD213PD tile_ownZeros+0(AX), Y12, Y0
+	VMULPD      tile_ownSigns+0(AX), Y0, Y0
 	VPERMILPD   $0x05, Y1, Y12
 	VFMADD231PD tile_crossSigns+0(AX), Y12, Y0
 	MOVQ        tile_terms+0(AX), BX
@@ -804,14 +926,26 @@ summed:
 	JZ          finishPairsDone
 
 finishPairs:
-	MOVQ    tile_sums-8(AX)(BX*8), SI
-	ADDQ    tile_sumOffset+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y0, Y0
 	DECQ    BX
 	JNZ     finishPairs
 
 finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
 	VXORPD      Y13, Y13, Y13
 	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
@@ -829,17 +963,31 @@ finishReal:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ    tile_sums-8(AX)(BX*8), SI
-	ADDQ    tile_sumOffset+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y0, Y0
-	ADDQ    tile_sumStride+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y1, Y1
 	DECQ    BX
 	JNZ     finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y1, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Y13, Y13, Y13
 	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
@@ -857,9 +1005,9 @@ finishEnd:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX22x8Edge(args *byte)
+// func outerAVX22x8Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·pairwiseAVX22x8Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX22x8Edge(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	NEGQ       CX
@@ -867,20 +1015,26 @@ TEXT ·pairwiseAVX22x8Edge(SB), NOSPLIT, $0-8
 	VMOVDQU    32(DX)(CX*8), Y15
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchPairsDone
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
 
 fetchPairs:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchPairs
 
@@ -888,6 +1042,8 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -896,18 +1052,22 @@ fetchReal:
 	MOVQ       8(CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -1004,12 +1164,10 @@ loop:
 summed:
 	CMPB        tile_paired+0(AX), $0x00
 	JE          finishReal
-	VMOVUPD     tile_ownSigns+0(AX), Y12
-	VFMADD213PD tile_ownZeros+0(AX), Y12, Y0
+	VMULPD      tile_ownSigns+0(AX), Y0, Y0
 	VPERMILPD   $0x05, Y2, Y12
 	VFMADD231PD tile_crossSigns+0(AX), Y12, Y0
-	VMOVUPD     tile_ownSigns+0(AX), Y12
-	VFMADD213PD tile_ownZeros+0(AX), Y12, Y1
+	VMULPD      tile_ownSigns+0(AX), Y1, Y1
 	VPERMILPD   $0x05, Y3, Y12
 	VFMADD231PD tile_crossSigns+0(AX), Y12, Y1
 	MOVQ        tile_terms+0(AX), BX
@@ -1017,16 +1175,29 @@ summed:
 	JZ          finishPairsDone
 
 finishPairs:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	VMOVUPD    (SI), Y12
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMOVUPD    (DX)(SI*1), Y12
 	VADDPD     Y12, Y0, Y0
-	VMASKMOVPD 32(SI), Y15, Y12
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y1, Y1
 	DECQ       BX
 	JNZ        finishPairs
 
 finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VMOVNTPD Y1, 32(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
 	VXORPD      Y13, Y13, Y13
 	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
@@ -1046,21 +1217,37 @@ finishReal:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	VMOVUPD    (SI), Y12
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMOVUPD    (DX)(SI*1), Y12
 	VADDPD     Y12, Y0, Y0
-	VMASKMOVPD 32(SI), Y15, Y12
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y1, Y1
-	ADDQ       tile_sumStride+0(AX), SI
-	VMOVUPD    (SI), Y12
+	MOVQ       8(CX), SI
+	VMOVUPD    (DX)(SI*1), Y12
 	VADDPD     Y12, Y2, Y2
-	VMASKMOVPD 32(SI), Y15, Y12
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y3, Y3
 	DECQ       BX
 	JNZ        finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VMOVNTPD Y1, 32(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y2, (DX)(SI*1)
+	VMOVNTPD Y3, 32(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Y13, Y13, Y13
 	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
@@ -1082,26 +1269,32 @@ finishEnd:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX22x8(args *byte)
+// func outerAVX22x8(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·pairwiseAVX22x8(SB), NOSPLIT, $0-8
+TEXT ·outerAVX22x8(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchPairsDone
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
 
 fetchPairs:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchPairs
 
@@ -1109,6 +1302,8 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -1117,18 +1312,22 @@ fetchReal:
 	MOVQ       8(CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -1225,12 +1424,10 @@ loop:
 summed:
 	CMPB        tile_paired+0(AX), $0x00
 	JE          finishReal
-	VMOVUPD     tile_ownSigns+0(AX), Y12
-	VFMADD213PD tile_ownZeros+0(AX), Y12, Y0
+	VMULPD      tile_ownSigns+0(AX), Y0, Y0
 	VPERMILPD   $0x05, Y2, Y12
 	VFMADD231PD tile_crossSigns+0(AX), Y12, Y0
-	VMOVUPD     tile_ownSigns+0(AX), Y12
-	VFMADD213PD tile_ownZeros+0(AX), Y12, Y1
+	VMULPD      tile_ownSigns+0(AX), Y1, Y1
 	VPERMILPD   $0x05, Y3, Y12
 	VFMADD231PD tile_crossSigns+0(AX), Y12, Y1
 	MOVQ        tile_terms+0(AX), BX
@@ -1238,16 +1435,29 @@ summed:
 	JZ          finishPairsDone
 
 finishPairs:
-	MOVQ    tile_sums-8(AX)(BX*8), SI
-	ADDQ    tile_sumOffset+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y0, Y0
-	VMOVUPD 32(SI), Y12
+	VMOVUPD 32(DX)(SI*1), Y12
 	VADDPD  Y12, Y1, Y1
 	DECQ    BX
 	JNZ     finishPairs
 
 finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VMOVNTPD Y1, 32(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
 	VXORPD      Y13, Y13, Y13
 	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
@@ -1267,21 +1477,37 @@ finishReal:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ    tile_sums-8(AX)(BX*8), SI
-	ADDQ    tile_sumOffset+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y0, Y0
-	VMOVUPD 32(SI), Y12
+	VMOVUPD 32(DX)(SI*1), Y12
 	VADDPD  Y12, Y1, Y1
-	ADDQ    tile_sumStride+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y2, Y2
-	VMOVUPD 32(SI), Y12
+	VMOVUPD 32(DX)(SI*1), Y12
 	VADDPD  Y12, Y3, Y3
 	DECQ    BX
 	JNZ     finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VMOVNTPD Y1, 32(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y2, (DX)(SI*1)
+	VMOVNTPD Y3, 32(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Y13, Y13, Y13
 	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
@@ -1303,14 +1529,16 @@ finishEnd:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX23x4Edge(args *byte)
+// func outerAVX23x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·pairwiseAVX23x4Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX23x4Edge(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	NEGQ       CX
 	LEAQ       laneMasks<>+0(SB), DX
 	VMOVDQU    32(DX)(CX*8), Y15
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -1322,21 +1550,25 @@ TEXT ·pairwiseAVX23x4Edge(SB), NOSPLIT, $0-8
 	MOVQ       16(CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -1431,20 +1663,36 @@ summed:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	VMASKMOVPD (SI), Y15, Y12
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y0, Y0
-	ADDQ       tile_sumStride+0(AX), SI
-	VMASKMOVPD (SI), Y15, Y12
+	MOVQ       8(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y1, Y1
-	ADDQ       tile_sumStride+0(AX), SI
-	VMASKMOVPD (SI), Y15, Y12
+	MOVQ       16(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y2, Y2
 	DECQ       BX
 	JNZ        finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Y2, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Y13, Y13, Y13
 	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
@@ -1463,10 +1711,12 @@ finishRowsDone:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX23x4(args *byte)
+// func outerAVX23x4(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·pairwiseAVX23x4(SB), NOSPLIT, $0-8
+TEXT ·outerAVX23x4(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -1478,21 +1728,25 @@ TEXT ·pairwiseAVX23x4(SB), NOSPLIT, $0-8
 	MOVQ       16(CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -1587,20 +1841,36 @@ summed:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ    tile_sums-8(AX)(BX*8), SI
-	ADDQ    tile_sumOffset+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y0, Y0
-	ADDQ    tile_sumStride+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y1, Y1
-	ADDQ    tile_sumStride+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y2, Y2
 	DECQ    BX
 	JNZ     finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Y2, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Y13, Y13, Y13
 	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
@@ -1619,14 +1889,16 @@ finishRowsDone:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX23x8Edge(args *byte)
+// func outerAVX23x8Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·pairwiseAVX23x8Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX23x8Edge(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	NEGQ       CX
 	LEAQ       laneMasks<>+0(SB), DX
 	VMOVDQU    32(DX)(CX*8), Y15
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -1638,21 +1910,25 @@ TEXT ·pairwiseAVX23x8Edge(SB), NOSPLIT, $0-8
 	MOVQ       16(CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -1770,26 +2046,45 @@ summed:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	VMOVUPD    (SI), Y12
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMOVUPD    (DX)(SI*1), Y12
 	VADDPD     Y12, Y0, Y0
-	VMASKMOVPD 32(SI), Y15, Y12
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y1, Y1
-	ADDQ       tile_sumStride+0(AX), SI
-	VMOVUPD    (SI), Y12
+	MOVQ       8(CX), SI
+	VMOVUPD    (DX)(SI*1), Y12
 	VADDPD     Y12, Y2, Y2
-	VMASKMOVPD 32(SI), Y15, Y12
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y3, Y3
-	ADDQ       tile_sumStride+0(AX), SI
-	VMOVUPD    (SI), Y12
+	MOVQ       16(CX), SI
+	VMOVUPD    (DX)(SI*1), Y12
 	VADDPD     Y12, Y4, Y4
-	VMASKMOVPD 32(SI), Y15, Y12
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y5, Y5
 	DECQ       BX
 	JNZ        finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VMOVNTPD Y1, 32(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y2, (DX)(SI*1)
+	VMOVNTPD Y3, 32(DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Y4, (DX)(SI*1)
+	VMOVNTPD Y5, 32(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Y13, Y13, Y13
 	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
@@ -1814,10 +2109,12 @@ finishRowsDone:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX23x8(args *byte)
+// func outerAVX23x8(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·pairwiseAVX23x8(SB), NOSPLIT, $0-8
+TEXT ·outerAVX23x8(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -1829,21 +2126,25 @@ TEXT ·pairwiseAVX23x8(SB), NOSPLIT, $0-8
 	MOVQ       16(CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -1961,26 +2262,45 @@ summed:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ    tile_sums-8(AX)(BX*8), SI
-	ADDQ    tile_sumOffset+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y0, Y0
-	VMOVUPD 32(SI), Y12
+	VMOVUPD 32(DX)(SI*1), Y12
 	VADDPD  Y12, Y1, Y1
-	ADDQ    tile_sumStride+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y2, Y2
-	VMOVUPD 32(SI), Y12
+	VMOVUPD 32(DX)(SI*1), Y12
 	VADDPD  Y12, Y3, Y3
-	ADDQ    tile_sumStride+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y4, Y4
-	VMOVUPD 32(SI), Y12
+	VMOVUPD 32(DX)(SI*1), Y12
 	VADDPD  Y12, Y5, Y5
 	DECQ    BX
 	JNZ     finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VMOVNTPD Y1, 32(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y2, (DX)(SI*1)
+	VMOVNTPD Y3, 32(DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Y4, (DX)(SI*1)
+	VMOVNTPD Y5, 32(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Y13, Y13, Y13
 	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
@@ -2005,9 +2325,9 @@ finishRowsDone:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX24x4Edge(args *byte)
+// func outerAVX24x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·pairwiseAVX24x4Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX24x4Edge(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	NEGQ       CX
@@ -2015,6 +2335,8 @@ TEXT ·pairwiseAVX24x4Edge(SB), NOSPLIT, $0-8
 	VMOVDQU    32(DX)(CX*8), Y15
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -2023,18 +2345,22 @@ TEXT ·pairwiseAVX24x4Edge(SB), NOSPLIT, $0-8
 	MOVQ       8(CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchPairsDone
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
 
 fetchPairs:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchPairs
 
@@ -2042,6 +2368,8 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -2056,24 +2384,28 @@ fetchReal:
 	MOVQ       24(CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -2179,12 +2511,10 @@ loop:
 summed:
 	CMPB        tile_paired+0(AX), $0x00
 	JE          finishReal
-	VMOVUPD     tile_ownSigns+0(AX), Y12
-	VFMADD213PD tile_ownZeros+0(AX), Y12, Y0
+	VMULPD      tile_ownSigns+0(AX), Y0, Y0
 	VPERMILPD   $0x05, Y1, Y12
 	VFMADD231PD tile_crossSigns+0(AX), Y12, Y0
-	VMOVUPD     tile_ownSigns+0(AX), Y12
-	VFMADD213PD tile_ownZeros+0(AX), Y12, Y2
+	VMULPD      tile_ownSigns+0(AX), Y2, Y2
 	VPERMILPD   $0x05, Y3, Y12
 	VFMADD231PD tile_crossSigns+0(AX), Y12, Y2
 	MOVQ        tile_terms+0(AX), BX
@@ -2192,17 +2522,31 @@ summed:
 	JZ          finishPairsDone
 
 finishPairs:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	VMASKMOVPD (SI), Y15, Y12
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y0, Y0
-	ADDQ       tile_sumStride+0(AX), SI
-	VMASKMOVPD (SI), Y15, Y12
+	MOVQ       8(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y2, Y2
 	DECQ       BX
 	JNZ        finishPairs
 
 finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y2, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
 	VXORPD      Y13, Y13, Y13
 	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
@@ -2223,23 +2567,41 @@ finishReal:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	VMASKMOVPD (SI), Y15, Y12
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y0, Y0
-	ADDQ       tile_sumStride+0(AX), SI
-	VMASKMOVPD (SI), Y15, Y12
+	MOVQ       8(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y1, Y1
-	ADDQ       tile_sumStride+0(AX), SI
-	VMASKMOVPD (SI), Y15, Y12
+	MOVQ       16(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y2, Y2
-	ADDQ       tile_sumStride+0(AX), SI
-	VMASKMOVPD (SI), Y15, Y12
+	MOVQ       24(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y3, Y3
 	DECQ       BX
 	JNZ        finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Y2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD Y3, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Y13, Y13, Y13
 	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
@@ -2263,12 +2625,14 @@ finishEnd:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX24x4(args *byte)
+// func outerAVX24x4(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·pairwiseAVX24x4(SB), NOSPLIT, $0-8
+TEXT ·outerAVX24x4(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -2277,18 +2641,22 @@ TEXT ·pairwiseAVX24x4(SB), NOSPLIT, $0-8
 	MOVQ       8(CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchPairsDone
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
 
 fetchPairs:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchPairs
 
@@ -2296,6 +2664,8 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -2310,24 +2680,28 @@ fetchReal:
 	MOVQ       24(CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -2433,12 +2807,10 @@ loop:
 summed:
 	CMPB        tile_paired+0(AX), $0x00
 	JE          finishReal
-	VMOVUPD     tile_ownSigns+0(AX), Y12
-	VFMADD213PD tile_ownZeros+0(AX), Y12, Y0
+	VMULPD      tile_ownSigns+0(AX), Y0, Y0
 	VPERMILPD   $0x05, Y1, Y12
 	VFMADD231PD tile_crossSigns+0(AX), Y12, Y0
-	VMOVUPD     tile_ownSigns+0(AX), Y12
-	VFMADD213PD tile_ownZeros+0(AX), Y12, Y2
+	VMULPD      tile_ownSigns+0(AX), Y2, Y2
 	VPERMILPD   $0x05, Y3, Y12
 	VFMADD231PD tile_crossSigns+0(AX), Y12, Y2
 	MOVQ        tile_terms+0(AX), BX
@@ -2446,17 +2818,31 @@ summed:
 	JZ          finishPairsDone
 
 finishPairs:
-	MOVQ    tile_sums-8(AX)(BX*8), SI
-	ADDQ    tile_sumOffset+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y0, Y0
-	ADDQ    tile_sumStride+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y2, Y2
 	DECQ    BX
 	JNZ     finishPairs
 
 finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y2, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
 	VXORPD      Y13, Y13, Y13
 	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
@@ -2477,23 +2863,41 @@ finishReal:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ    tile_sums-8(AX)(BX*8), SI
-	ADDQ    tile_sumOffset+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y0, Y0
-	ADDQ    tile_sumStride+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y1, Y1
-	ADDQ    tile_sumStride+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y2, Y2
-	ADDQ    tile_sumStride+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y3, Y3
 	DECQ    BX
 	JNZ     finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Y2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD Y3, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Y13, Y13, Y13
 	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
@@ -2517,9 +2921,9 @@ finishEnd:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX24x8Edge(args *byte)
+// func outerAVX24x8Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·pairwiseAVX24x8Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX24x8Edge(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	NEGQ       CX
@@ -2527,6 +2931,8 @@ TEXT ·pairwiseAVX24x8Edge(SB), NOSPLIT, $0-8
 	VMOVDQU    32(DX)(CX*8), Y15
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -2535,18 +2941,22 @@ TEXT ·pairwiseAVX24x8Edge(SB), NOSPLIT, $0-8
 	MOVQ       8(CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchPairsDone
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
 
 fetchPairs:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchPairs
 
@@ -2554,6 +2964,8 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -2568,24 +2980,28 @@ fetchReal:
 	MOVQ       24(CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -2720,20 +3136,16 @@ loop:
 summed:
 	CMPB        tile_paired+0(AX), $0x00
 	JE          finishReal
-	VMOVUPD     tile_ownSigns+0(AX), Y12
-	VFMADD213PD tile_ownZeros+0(AX), Y12, Y0
+	VMULPD      tile_ownSigns+0(AX), Y0, Y0
 	VPERMILPD   $0x05, Y2, Y12
 	VFMADD231PD tile_crossSigns+0(AX), Y12, Y0
-	VMOVUPD     tile_ownSigns+0(AX), Y12
-	VFMADD213PD tile_ownZeros+0(AX), Y12, Y1
+	VMULPD      tile_ownSigns+0(AX), Y1, Y1
 	VPERMILPD   $0x05, Y3, Y12
 	VFMADD231PD tile_crossSigns+0(AX), Y12, Y1
-	VMOVUPD     tile_ownSigns+0(AX), Y12
-	VFMADD213PD tile_ownZeros+0(AX), Y12, Y4
+	VMULPD      tile_ownSigns+0(AX), Y4, Y4
 	VPERMILPD   $0x05, Y6, Y12
 	VFMADD231PD tile_crossSigns+0(AX), Y12, Y4
-	VMOVUPD     tile_ownSigns+0(AX), Y12
-	VFMADD213PD tile_ownZeros+0(AX), Y12, Y5
+	VMULPD      tile_ownSigns+0(AX), Y5, Y5
 	VPERMILPD   $0x05, Y7, Y12
 	VFMADD231PD tile_crossSigns+0(AX), Y12, Y5
 	MOVQ        tile_terms+0(AX), BX
@@ -2741,21 +3153,37 @@ summed:
 	JZ          finishPairsDone
 
 finishPairs:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	VMOVUPD    (SI), Y12
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMOVUPD    (DX)(SI*1), Y12
 	VADDPD     Y12, Y0, Y0
-	VMASKMOVPD 32(SI), Y15, Y12
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y1, Y1
-	ADDQ       tile_sumStride+0(AX), SI
-	VMOVUPD    (SI), Y12
+	MOVQ       8(CX), SI
+	VMOVUPD    (DX)(SI*1), Y12
 	VADDPD     Y12, Y4, Y4
-	VMASKMOVPD 32(SI), Y15, Y12
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y5, Y5
 	DECQ       BX
 	JNZ        finishPairs
 
 finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VMOVNTPD Y1, 32(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y4, (DX)(SI*1)
+	VMOVNTPD Y5, 32(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
 	VXORPD      Y13, Y13, Y13
 	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
@@ -2780,31 +3208,53 @@ finishReal:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	VMOVUPD    (SI), Y12
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMOVUPD    (DX)(SI*1), Y12
 	VADDPD     Y12, Y0, Y0
-	VMASKMOVPD 32(SI), Y15, Y12
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y1, Y1
-	ADDQ       tile_sumStride+0(AX), SI
-	VMOVUPD    (SI), Y12
+	MOVQ       8(CX), SI
+	VMOVUPD    (DX)(SI*1), Y12
 	VADDPD     Y12, Y2, Y2
-	VMASKMOVPD 32(SI), Y15, Y12
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y3, Y3
-	ADDQ       tile_sumStride+0(AX), SI
-	VMOVUPD    (SI), Y12
+	MOVQ       16(CX), SI
+	VMOVUPD    (DX)(SI*1), Y12
 	VADDPD     Y12, Y4, Y4
-	VMASKMOVPD 32(SI), Y15, Y12
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y5, Y5
-	ADDQ       tile_sumStride+0(AX), SI
-	VMOVUPD    (SI), Y12
+	MOVQ       24(CX), SI
+	VMOVUPD    (DX)(SI*1), Y12
 	VADDPD     Y12, Y6, Y6
-	VMASKMOVPD 32(SI), Y15, Y12
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y7, Y7
 	DECQ       BX
 	JNZ        finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VMOVNTPD Y1, 32(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y2, (DX)(SI*1)
+	VMOVNTPD Y3, 32(DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Y4, (DX)(SI*1)
+	VMOVNTPD Y5, 32(DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD Y6, (DX)(SI*1)
+	VMOVNTPD Y7, 32(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Y13, Y13, Y13
 	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
@@ -2836,12 +3286,14 @@ finishEnd:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX24x8(args *byte)
+// func outerAVX24x8(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·pairwiseAVX24x8(SB), NOSPLIT, $0-8
+TEXT ·outerAVX24x8(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -2850,18 +3302,22 @@ TEXT ·pairwiseAVX24x8(SB), NOSPLIT, $0-8
 	MOVQ       8(CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchPairsDone
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
 
 fetchPairs:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchPairs
 
@@ -2869,6 +3325,8 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -2883,24 +3341,28 @@ fetchReal:
 	MOVQ       24(CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -3035,20 +3497,16 @@ loop:
 summed:
 	CMPB        tile_paired+0(AX), $0x00
 	JE          finishReal
-	VMOVUPD     tile_ownSigns+0(AX), Y12
-	VFMADD213PD tile_ownZeros+0(AX), Y12, Y0
+	VMULPD      tile_ownSigns+0(AX), Y0, Y0
 	VPERMILPD   $0x05, Y2, Y12
 	VFMADD231PD tile_crossSigns+0(AX), Y12, Y0
-	VMOVUPD     tile_ownSigns+0(AX), Y12
-	VFMADD213PD tile_ownZeros+0(AX), Y12, Y1
+	VMULPD      tile_ownSigns+0(AX), Y1, Y1
 	VPERMILPD   $0x05, Y3, Y12
 	VFMADD231PD tile_crossSigns+0(AX), Y12, Y1
-	VMOVUPD     tile_ownSigns+0(AX), Y12
-	VFMADD213PD tile_ownZeros+0(AX), Y12, Y4
+	VMULPD      tile_ownSigns+0(AX), Y4, Y4
 	VPERMILPD   $0x05, Y6, Y12
 	VFMADD231PD tile_crossSigns+0(AX), Y12, Y4
-	VMOVUPD     tile_ownSigns+0(AX), Y12
-	VFMADD213PD tile_ownZeros+0(AX), Y12, Y5
+	VMULPD      tile_ownSigns+0(AX), Y5, Y5
 	VPERMILPD   $0x05, Y7, Y12
 	VFMADD231PD tile_crossSigns+0(AX), Y12, Y5
 	MOVQ        tile_terms+0(AX), BX
@@ -3056,21 +3514,37 @@ summed:
 	JZ          finishPairsDone
 
 finishPairs:
-	MOVQ    tile_sums-8(AX)(BX*8), SI
-	ADDQ    tile_sumOffset+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y0, Y0
-	VMOVUPD 32(SI), Y12
+	VMOVUPD 32(DX)(SI*1), Y12
 	VADDPD  Y12, Y1, Y1
-	ADDQ    tile_sumStride+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y4, Y4
-	VMOVUPD 32(SI), Y12
+	VMOVUPD 32(DX)(SI*1), Y12
 	VADDPD  Y12, Y5, Y5
 	DECQ    BX
 	JNZ     finishPairs
 
 finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VMOVNTPD Y1, 32(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y4, (DX)(SI*1)
+	VMOVNTPD Y5, 32(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
 	VXORPD      Y13, Y13, Y13
 	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
@@ -3095,31 +3569,53 @@ finishReal:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ    tile_sums-8(AX)(BX*8), SI
-	ADDQ    tile_sumOffset+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y0, Y0
-	VMOVUPD 32(SI), Y12
+	VMOVUPD 32(DX)(SI*1), Y12
 	VADDPD  Y12, Y1, Y1
-	ADDQ    tile_sumStride+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y2, Y2
-	VMOVUPD 32(SI), Y12
+	VMOVUPD 32(DX)(SI*1), Y12
 	VADDPD  Y12, Y3, Y3
-	ADDQ    tile_sumStride+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y4, Y4
-	VMOVUPD 32(SI), Y12
+	VMOVUPD 32(DX)(SI*1), Y12
 	VADDPD  Y12, Y5, Y5
-	ADDQ    tile_sumStride+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y6, Y6
-	VMOVUPD 32(SI), Y12
+	VMOVUPD 32(DX)(SI*1), Y12
 	VADDPD  Y12, Y7, Y7
 	DECQ    BX
 	JNZ     finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VMOVNTPD Y1, 32(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y2, (DX)(SI*1)
+	VMOVNTPD Y3, 32(DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Y4, (DX)(SI*1)
+	VMOVNTPD Y5, 32(DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD Y6, (DX)(SI*1)
+	VMOVNTPD Y7, 32(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Y13, Y13, Y13
 	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
@@ -3151,14 +3647,16 @@ finishEnd:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX25x4Edge(args *byte)
+// func outerAVX25x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·pairwiseAVX25x4Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX25x4Edge(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	NEGQ       CX
 	LEAQ       laneMasks<>+0(SB), DX
 	VMOVDQU    32(DX)(CX*8), Y15
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -3176,27 +3674,31 @@ TEXT ·pairwiseAVX25x4Edge(SB), NOSPLIT, $0-8
 	MOVQ       32(CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -3317,26 +3819,46 @@ summed:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	VMASKMOVPD (SI), Y15, Y12
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y0, Y0
-	ADDQ       tile_sumStride+0(AX), SI
-	VMASKMOVPD (SI), Y15, Y12
+	MOVQ       8(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y1, Y1
-	ADDQ       tile_sumStride+0(AX), SI
-	VMASKMOVPD (SI), Y15, Y12
+	MOVQ       16(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y2, Y2
-	ADDQ       tile_sumStride+0(AX), SI
-	VMASKMOVPD (SI), Y15, Y12
+	MOVQ       24(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y3, Y3
-	ADDQ       tile_sumStride+0(AX), SI
-	VMASKMOVPD (SI), Y15, Y12
+	MOVQ       32(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y4, Y4
 	DECQ       BX
 	JNZ        finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Y2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD Y3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD Y4, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Y13, Y13, Y13
 	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
@@ -3361,10 +3883,12 @@ finishRowsDone:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX25x4(args *byte)
+// func outerAVX25x4(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·pairwiseAVX25x4(SB), NOSPLIT, $0-8
+TEXT ·outerAVX25x4(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -3382,27 +3906,31 @@ TEXT ·pairwiseAVX25x4(SB), NOSPLIT, $0-8
 	MOVQ       32(CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -3523,26 +4051,46 @@ summed:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ    tile_sums-8(AX)(BX*8), SI
-	ADDQ    tile_sumOffset+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y0, Y0
-	ADDQ    tile_sumStride+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y1, Y1
-	ADDQ    tile_sumStride+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y2, Y2
-	ADDQ    tile_sumStride+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y3, Y3
-	ADDQ    tile_sumStride+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y4, Y4
 	DECQ    BX
 	JNZ     finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Y2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD Y3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD Y4, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Y13, Y13, Y13
 	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
@@ -3567,14 +4115,16 @@ finishRowsDone:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX25x8Edge(args *byte)
+// func outerAVX25x8Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·pairwiseAVX25x8Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX25x8Edge(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	NEGQ       CX
 	LEAQ       laneMasks<>+0(SB), DX
 	VMOVDQU    32(DX)(CX*8), Y15
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -3592,27 +4142,31 @@ TEXT ·pairwiseAVX25x8Edge(SB), NOSPLIT, $0-8
 	MOVQ       32(CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -3768,36 +4322,61 @@ summed:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	VMOVUPD    (SI), Y12
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMOVUPD    (DX)(SI*1), Y12
 	VADDPD     Y12, Y0, Y0
-	VMASKMOVPD 32(SI), Y15, Y12
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y1, Y1
-	ADDQ       tile_sumStride+0(AX), SI
-	VMOVUPD    (SI), Y12
+	MOVQ       8(CX), SI
+	VMOVUPD    (DX)(SI*1), Y12
 	VADDPD     Y12, Y2, Y2
-	VMASKMOVPD 32(SI), Y15, Y12
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y3, Y3
-	ADDQ       tile_sumStride+0(AX), SI
-	VMOVUPD    (SI), Y12
+	MOVQ       16(CX), SI
+	VMOVUPD    (DX)(SI*1), Y12
 	VADDPD     Y12, Y4, Y4
-	VMASKMOVPD 32(SI), Y15, Y12
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y5, Y5
-	ADDQ       tile_sumStride+0(AX), SI
-	VMOVUPD    (SI), Y12
+	MOVQ       24(CX), SI
+	VMOVUPD    (DX)(SI*1), Y12
 	VADDPD     Y12, Y6, Y6
-	VMASKMOVPD 32(SI), Y15, Y12
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y7, Y7
-	ADDQ       tile_sumStride+0(AX), SI
-	VMOVUPD    (SI), Y12
+	MOVQ       32(CX), SI
+	VMOVUPD    (DX)(SI*1), Y12
 	VADDPD     Y12, Y8, Y8
-	VMASKMOVPD 32(SI), Y15, Y12
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y9, Y9
 	DECQ       BX
 	JNZ        finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VMOVNTPD Y1, 32(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y2, (DX)(SI*1)
+	VMOVNTPD Y3, 32(DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Y4, (DX)(SI*1)
+	VMOVNTPD Y5, 32(DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD Y6, (DX)(SI*1)
+	VMOVNTPD Y7, 32(DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD Y8, (DX)(SI*1)
+	VMOVNTPD Y9, 32(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Y13, Y13, Y13
 	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
@@ -3832,10 +4411,12 @@ finishRowsDone:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX25x8(args *byte)
+// func outerAVX25x8(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·pairwiseAVX25x8(SB), NOSPLIT, $0-8
+TEXT ·outerAVX25x8(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -3853,27 +4434,31 @@ TEXT ·pairwiseAVX25x8(SB), NOSPLIT, $0-8
 	MOVQ       32(CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -4029,36 +4614,61 @@ summed:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ    tile_sums-8(AX)(BX*8), SI
-	ADDQ    tile_sumOffset+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y0, Y0
-	VMOVUPD 32(SI), Y12
+	VMOVUPD 32(DX)(SI*1), Y12
 	VADDPD  Y12, Y1, Y1
-	ADDQ    tile_sumStride+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y2, Y2
-	VMOVUPD 32(SI), Y12
+	VMOVUPD 32(DX)(SI*1), Y12
 	VADDPD  Y12, Y3, Y3
-	ADDQ    tile_sumStride+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y4, Y4
-	VMOVUPD 32(SI), Y12
+	VMOVUPD 32(DX)(SI*1), Y12
 	VADDPD  Y12, Y5, Y5
-	ADDQ    tile_sumStride+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y6, Y6
-	VMOVUPD 32(SI), Y12
+	VMOVUPD 32(DX)(SI*1), Y12
 	VADDPD  Y12, Y7, Y7
-	ADDQ    tile_sumStride+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y8, Y8
-	VMOVUPD 32(SI), Y12
+	VMOVUPD 32(DX)(SI*1), Y12
 	VADDPD  Y12, Y9, Y9
 	DECQ    BX
 	JNZ     finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VMOVNTPD Y1, 32(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y2, (DX)(SI*1)
+	VMOVNTPD Y3, 32(DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Y4, (DX)(SI*1)
+	VMOVNTPD Y5, 32(DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD Y6, (DX)(SI*1)
+	VMOVNTPD Y7, 32(DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD Y8, (DX)(SI*1)
+	VMOVNTPD Y9, 32(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Y13, Y13, Y13
 	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
@@ -4093,9 +4703,9 @@ finishRowsDone:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX26x4Edge(args *byte)
+// func outerAVX26x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·pairwiseAVX26x4Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX26x4Edge(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	NEGQ       CX
@@ -4103,6 +4713,8 @@ TEXT ·pairwiseAVX26x4Edge(SB), NOSPLIT, $0-8
 	VMOVDQU    32(DX)(CX*8), Y15
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -4114,21 +4726,25 @@ TEXT ·pairwiseAVX26x4Edge(SB), NOSPLIT, $0-8
 	MOVQ       16(CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchPairsDone
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
 
 fetchPairs:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchPairs
 
@@ -4136,6 +4752,8 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -4156,30 +4774,34 @@ fetchReal:
 	MOVQ       40(CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -4311,16 +4933,13 @@ loop:
 summed:
 	CMPB        tile_paired+0(AX), $0x00
 	JE          finishReal
-	VMOVUPD     tile_ownSigns+0(AX), Y12
-	VFMADD213PD tile_ownZeros+0(AX), Y12, Y0
+	VMULPD      tile_ownSigns+0(AX), Y0, Y0
 	VPERMILPD   $0x05, Y1, Y12
 	VFMADD231PD tile_crossSigns+0(AX), Y12, Y0
-	VMOVUPD     tile_ownSigns+0(AX), Y12
-	VFMADD213PD tile_ownZeros+0(AX), Y12, Y2
+	VMULPD      tile_ownSigns+0(AX), Y2, Y2
 	VPERMILPD   $0x05, Y3, Y12
 	VFMADD231PD tile_crossSigns+0(AX), Y12, Y2
-	VMOVUPD     tile_ownSigns+0(AX), Y12
-	VFMADD213PD tile_ownZeros+0(AX), Y12, Y4
+	VMULPD      tile_ownSigns+0(AX), Y4, Y4
 	VPERMILPD   $0x05, Y5, Y12
 	VFMADD231PD tile_crossSigns+0(AX), Y12, Y4
 	MOVQ        tile_terms+0(AX), BX
@@ -4328,20 +4947,36 @@ summed:
 	JZ          finishPairsDone
 
 finishPairs:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	VMASKMOVPD (SI), Y15, Y12
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y0, Y0
-	ADDQ       tile_sumStride+0(AX), SI
-	VMASKMOVPD (SI), Y15, Y12
+	MOVQ       8(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y2, Y2
-	ADDQ       tile_sumStride+0(AX), SI
-	VMASKMOVPD (SI), Y15, Y12
+	MOVQ       16(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y4, Y4
 	DECQ       BX
 	JNZ        finishPairs
 
 finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y2, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Y4, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
 	VXORPD      Y13, Y13, Y13
 	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
@@ -4365,29 +5000,51 @@ finishReal:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	VMASKMOVPD (SI), Y15, Y12
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y0, Y0
-	ADDQ       tile_sumStride+0(AX), SI
-	VMASKMOVPD (SI), Y15, Y12
+	MOVQ       8(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y1, Y1
-	ADDQ       tile_sumStride+0(AX), SI
-	VMASKMOVPD (SI), Y15, Y12
+	MOVQ       16(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y2, Y2
-	ADDQ       tile_sumStride+0(AX), SI
-	VMASKMOVPD (SI), Y15, Y12
+	MOVQ       24(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y3, Y3
-	ADDQ       tile_sumStride+0(AX), SI
-	VMASKMOVPD (SI), Y15, Y12
+	MOVQ       32(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y4, Y4
-	ADDQ       tile_sumStride+0(AX), SI
-	VMASKMOVPD (SI), Y15, Y12
+	MOVQ       40(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y5, Y5
 	DECQ       BX
 	JNZ        finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Y2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD Y3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD Y4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD Y5, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Y13, Y13, Y13
 	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
@@ -4417,12 +5074,14 @@ finishEnd:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX26x4(args *byte)
+// func outerAVX26x4(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·pairwiseAVX26x4(SB), NOSPLIT, $0-8
+TEXT ·outerAVX26x4(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -4434,21 +5093,25 @@ TEXT ·pairwiseAVX26x4(SB), NOSPLIT, $0-8
 	MOVQ       16(CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchPairsDone
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
 
 fetchPairs:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchPairs
 
@@ -4456,6 +5119,8 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -4476,30 +5141,34 @@ fetchReal:
 	MOVQ       40(CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 24(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -4631,16 +5300,13 @@ loop:
 summed:
 	CMPB        tile_paired+0(AX), $0x00
 	JE          finishReal
-	VMOVUPD     tile_ownSigns+0(AX), Y12
-	VFMADD213PD tile_ownZeros+0(AX), Y12, Y0
+	VMULPD      tile_ownSigns+0(AX), Y0, Y0
 	VPERMILPD   $0x05, Y1, Y12
 	VFMADD231PD tile_crossSigns+0(AX), Y12, Y0
-	VMOVUPD     tile_ownSigns+0(AX), Y12
-	VFMADD213PD tile_ownZeros+0(AX), Y12, Y2
+	VMULPD      tile_ownSigns+0(AX), Y2, Y2
 	VPERMILPD   $0x05, Y3, Y12
 	VFMADD231PD tile_crossSigns+0(AX), Y12, Y2
-	VMOVUPD     tile_ownSigns+0(AX), Y12
-	VFMADD213PD tile_ownZeros+0(AX), Y12, Y4
+	VMULPD      tile_ownSigns+0(AX), Y4, Y4
 	VPERMILPD   $0x05, Y5, Y12
 	VFMADD231PD tile_crossSigns+0(AX), Y12, Y4
 	MOVQ        tile_terms+0(AX), BX
@@ -4648,20 +5314,36 @@ summed:
 	JZ          finishPairsDone
 
 finishPairs:
-	MOVQ    tile_sums-8(AX)(BX*8), SI
-	ADDQ    tile_sumOffset+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y0, Y0
-	ADDQ    tile_sumStride+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y2, Y2
-	ADDQ    tile_sumStride+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y4, Y4
 	DECQ    BX
 	JNZ     finishPairs
 
 finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y2, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Y4, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
 	VXORPD      Y13, Y13, Y13
 	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
@@ -4685,29 +5367,51 @@ finishReal:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ    tile_sums-8(AX)(BX*8), SI
-	ADDQ    tile_sumOffset+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y0, Y0
-	ADDQ    tile_sumStride+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y1, Y1
-	ADDQ    tile_sumStride+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y2, Y2
-	ADDQ    tile_sumStride+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y3, Y3
-	ADDQ    tile_sumStride+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y4, Y4
-	ADDQ    tile_sumStride+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y5, Y5
 	DECQ    BX
 	JNZ     finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Y2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD Y3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD Y4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD Y5, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Y13, Y13, Y13
 	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
@@ -4737,9 +5441,9 @@ finishEnd:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX26x8Edge(args *byte)
+// func outerAVX26x8Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·pairwiseAVX26x8Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX26x8Edge(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	NEGQ       CX
@@ -4747,6 +5451,8 @@ TEXT ·pairwiseAVX26x8Edge(SB), NOSPLIT, $0-8
 	VMOVDQU    32(DX)(CX*8), Y15
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -4758,21 +5464,25 @@ TEXT ·pairwiseAVX26x8Edge(SB), NOSPLIT, $0-8
 	MOVQ       16(CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchPairsDone
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
 
 fetchPairs:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchPairs
 
@@ -4780,6 +5490,8 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -4800,30 +5512,34 @@ fetchReal:
 	MOVQ       40(CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -4996,28 +5712,22 @@ loop:
 summed:
 	CMPB        tile_paired+0(AX), $0x00
 	JE          finishReal
-	VMOVUPD     tile_ownSigns+0(AX), Y12
-	VFMADD213PD tile_ownZeros+0(AX), Y12, Y0
+	VMULPD      tile_ownSigns+0(AX), Y0, Y0
 	VPERMILPD   $0x05, Y2, Y12
 	VFMADD231PD tile_crossSigns+0(AX), Y12, Y0
-	VMOVUPD     tile_ownSigns+0(AX), Y12
-	VFMADD213PD tile_ownZeros+0(AX), Y12, Y1
+	VMULPD      tile_ownSigns+0(AX), Y1, Y1
 	VPERMILPD   $0x05, Y3, Y12
 	VFMADD231PD tile_crossSigns+0(AX), Y12, Y1
-	VMOVUPD     tile_ownSigns+0(AX), Y12
-	VFMADD213PD tile_ownZeros+0(AX), Y12, Y4
+	VMULPD      tile_ownSigns+0(AX), Y4, Y4
 	VPERMILPD   $0x05, Y6, Y12
 	VFMADD231PD tile_crossSigns+0(AX), Y12, Y4
-	VMOVUPD     tile_ownSigns+0(AX), Y12
-	VFMADD213PD tile_ownZeros+0(AX), Y12, Y5
+	VMULPD      tile_ownSigns+0(AX), Y5, Y5
 	VPERMILPD   $0x05, Y7, Y12
 	VFMADD231PD tile_crossSigns+0(AX), Y12, Y5
-	VMOVUPD     tile_ownSigns+0(AX), Y12
-	VFMADD213PD tile_ownZeros+0(AX), Y12, Y8
+	VMULPD      tile_ownSigns+0(AX), Y8, Y8
 	VPERMILPD   $0x05, Y10, Y12
 	VFMADD231PD tile_crossSigns+0(AX), Y12, Y8
-	VMOVUPD     tile_ownSigns+0(AX), Y12
-	VFMADD213PD tile_ownZeros+0(AX), Y12, Y9
+	VMULPD      tile_ownSigns+0(AX), Y9, Y9
 	VPERMILPD   $0x05, Y11, Y12
 	VFMADD231PD tile_crossSigns+0(AX), Y12, Y9
 	MOVQ        tile_terms+0(AX), BX
@@ -5025,26 +5735,45 @@ summed:
 	JZ          finishPairsDone
 
 finishPairs:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	VMOVUPD    (SI), Y12
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMOVUPD    (DX)(SI*1), Y12
 	VADDPD     Y12, Y0, Y0
-	VMASKMOVPD 32(SI), Y15, Y12
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y1, Y1
-	ADDQ       tile_sumStride+0(AX), SI
-	VMOVUPD    (SI), Y12
+	MOVQ       8(CX), SI
+	VMOVUPD    (DX)(SI*1), Y12
 	VADDPD     Y12, Y4, Y4
-	VMASKMOVPD 32(SI), Y15, Y12
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y5, Y5
-	ADDQ       tile_sumStride+0(AX), SI
-	VMOVUPD    (SI), Y12
+	MOVQ       16(CX), SI
+	VMOVUPD    (DX)(SI*1), Y12
 	VADDPD     Y12, Y8, Y8
-	VMASKMOVPD 32(SI), Y15, Y12
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y9, Y9
 	DECQ       BX
 	JNZ        finishPairs
 
 finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VMOVNTPD Y1, 32(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y4, (DX)(SI*1)
+	VMOVNTPD Y5, 32(DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Y8, (DX)(SI*1)
+	VMOVNTPD Y9, 32(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
 	VXORPD      Y13, Y13, Y13
 	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
@@ -5074,41 +5803,69 @@ finishReal:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	VMOVUPD    (SI), Y12
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMOVUPD    (DX)(SI*1), Y12
 	VADDPD     Y12, Y0, Y0
-	VMASKMOVPD 32(SI), Y15, Y12
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y1, Y1
-	ADDQ       tile_sumStride+0(AX), SI
-	VMOVUPD    (SI), Y12
+	MOVQ       8(CX), SI
+	VMOVUPD    (DX)(SI*1), Y12
 	VADDPD     Y12, Y2, Y2
-	VMASKMOVPD 32(SI), Y15, Y12
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y3, Y3
-	ADDQ       tile_sumStride+0(AX), SI
-	VMOVUPD    (SI), Y12
+	MOVQ       16(CX), SI
+	VMOVUPD    (DX)(SI*1), Y12
 	VADDPD     Y12, Y4, Y4
-	VMASKMOVPD 32(SI), Y15, Y12
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y5, Y5
-	ADDQ       tile_sumStride+0(AX), SI
-	VMOVUPD    (SI), Y12
+	MOVQ       24(CX), SI
+	VMOVUPD    (DX)(SI*1), Y12
 	VADDPD     Y12, Y6, Y6
-	VMASKMOVPD 32(SI), Y15, Y12
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y7, Y7
-	ADDQ       tile_sumStride+0(AX), SI
-	VMOVUPD    (SI), Y12
+	MOVQ       32(CX), SI
+	VMOVUPD    (DX)(SI*1), Y12
 	VADDPD     Y12, Y8, Y8
-	VMASKMOVPD 32(SI), Y15, Y12
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y9, Y9
-	ADDQ       tile_sumStride+0(AX), SI
-	VMOVUPD    (SI), Y12
+	MOVQ       40(CX), SI
+	VMOVUPD    (DX)(SI*1), Y12
 	VADDPD     Y12, Y10, Y10
-	VMASKMOVPD 32(SI), Y15, Y12
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y12
 	VADDPD     Y12, Y11, Y11
 	DECQ       BX
 	JNZ        finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VMOVNTPD Y1, 32(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y2, (DX)(SI*1)
+	VMOVNTPD Y3, 32(DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Y4, (DX)(SI*1)
+	VMOVNTPD Y5, 32(DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD Y6, (DX)(SI*1)
+	VMOVNTPD Y7, 32(DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD Y8, (DX)(SI*1)
+	VMOVNTPD Y9, 32(DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD Y10, (DX)(SI*1)
+	VMOVNTPD Y11, 32(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Y13, Y13, Y13
 	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
@@ -5150,12 +5907,14 @@ finishEnd:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX26x8(args *byte)
+// func outerAVX26x8(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·pairwiseAVX26x8(SB), NOSPLIT, $0-8
+TEXT ·outerAVX26x8(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -5167,21 +5926,25 @@ TEXT ·pairwiseAVX26x8(SB), NOSPLIT, $0-8
 	MOVQ       16(CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchPairsDone
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
 
 fetchPairs:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchPairs
 
@@ -5189,6 +5952,8 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -5209,30 +5974,34 @@ fetchReal:
 	MOVQ       40(CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -5405,28 +6174,22 @@ loop:
 summed:
 	CMPB        tile_paired+0(AX), $0x00
 	JE          finishReal
-	VMOVUPD     tile_ownSigns+0(AX), Y12
-	VFMADD213PD tile_ownZeros+0(AX), Y12, Y0
+	VMULPD      tile_ownSigns+0(AX), Y0, Y0
 	VPERMILPD   $0x05, Y2, Y12
 	VFMADD231PD tile_crossSigns+0(AX), Y12, Y0
-	VMOVUPD     tile_ownSigns+0(AX), Y12
-	VFMADD213PD tile_ownZeros+0(AX), Y12, Y1
+	VMULPD      tile_ownSigns+0(AX), Y1, Y1
 	VPERMILPD   $0x05, Y3, Y12
 	VFMADD231PD tile_crossSigns+0(AX), Y12, Y1
-	VMOVUPD     tile_ownSigns+0(AX), Y12
-	VFMADD213PD tile_ownZeros+0(AX), Y12, Y4
+	VMULPD      tile_ownSigns+0(AX), Y4, Y4
 	VPERMILPD   $0x05, Y6, Y12
 	VFMADD231PD tile_crossSigns+0(AX), Y12, Y4
-	VMOVUPD     tile_ownSigns+0(AX), Y12
-	VFMADD213PD tile_ownZeros+0(AX), Y12, Y5
+	VMULPD      tile_ownSigns+0(AX), Y5, Y5
 	VPERMILPD   $0x05, Y7, Y12
 	VFMADD231PD tile_crossSigns+0(AX), Y12, Y5
-	VMOVUPD     tile_ownSigns+0(AX), Y12
-	VFMADD213PD tile_ownZeros+0(AX), Y12, Y8
+	VMULPD      tile_ownSigns+0(AX), Y8, Y8
 	VPERMILPD   $0x05, Y10, Y12
 	VFMADD231PD tile_crossSigns+0(AX), Y12, Y8
-	VMOVUPD     tile_ownSigns+0(AX), Y12
-	VFMADD213PD tile_ownZeros+0(AX), Y12, Y9
+	VMULPD      tile_ownSigns+0(AX), Y9, Y9
 	VPERMILPD   $0x05, Y11, Y12
 	VFMADD231PD tile_crossSigns+0(AX), Y12, Y9
 	MOVQ        tile_terms+0(AX), BX
@@ -5434,26 +6197,45 @@ summed:
 	JZ          finishPairsDone
 
 finishPairs:
-	MOVQ    tile_sums-8(AX)(BX*8), SI
-	ADDQ    tile_sumOffset+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y0, Y0
-	VMOVUPD 32(SI), Y12
+	VMOVUPD 32(DX)(SI*1), Y12
 	VADDPD  Y12, Y1, Y1
-	ADDQ    tile_sumStride+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y4, Y4
-	VMOVUPD 32(SI), Y12
+	VMOVUPD 32(DX)(SI*1), Y12
 	VADDPD  Y12, Y5, Y5
-	ADDQ    tile_sumStride+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y8, Y8
-	VMOVUPD 32(SI), Y12
+	VMOVUPD 32(DX)(SI*1), Y12
 	VADDPD  Y12, Y9, Y9
 	DECQ    BX
 	JNZ     finishPairs
 
 finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VMOVNTPD Y1, 32(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y4, (DX)(SI*1)
+	VMOVNTPD Y5, 32(DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Y8, (DX)(SI*1)
+	VMOVNTPD Y9, 32(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
 	VXORPD      Y13, Y13, Y13
 	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
@@ -5483,41 +6265,69 @@ finishReal:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ    tile_sums-8(AX)(BX*8), SI
-	ADDQ    tile_sumOffset+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y0, Y0
-	VMOVUPD 32(SI), Y12
+	VMOVUPD 32(DX)(SI*1), Y12
 	VADDPD  Y12, Y1, Y1
-	ADDQ    tile_sumStride+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y2, Y2
-	VMOVUPD 32(SI), Y12
+	VMOVUPD 32(DX)(SI*1), Y12
 	VADDPD  Y12, Y3, Y3
-	ADDQ    tile_sumStride+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y4, Y4
-	VMOVUPD 32(SI), Y12
+	VMOVUPD 32(DX)(SI*1), Y12
 	VADDPD  Y12, Y5, Y5
-	ADDQ    tile_sumStride+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y6, Y6
-	VMOVUPD 32(SI), Y12
+	VMOVUPD 32(DX)(SI*1), Y12
 	VADDPD  Y12, Y7, Y7
-	ADDQ    tile_sumStride+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y8, Y8
-	VMOVUPD 32(SI), Y12
+	VMOVUPD 32(DX)(SI*1), Y12
 	VADDPD  Y12, Y9, Y9
-	ADDQ    tile_sumStride+0(AX), SI
-	VMOVUPD (SI), Y12
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), Y12
 	VADDPD  Y12, Y10, Y10
-	VMOVUPD 32(SI), Y12
+	VMOVUPD 32(DX)(SI*1), Y12
 	VADDPD  Y12, Y11, Y11
 	DECQ    BX
 	JNZ     finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VMOVNTPD Y1, 32(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y2, (DX)(SI*1)
+	VMOVNTPD Y3, 32(DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Y4, (DX)(SI*1)
+	VMOVNTPD Y5, 32(DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD Y6, (DX)(SI*1)
+	VMOVNTPD Y7, 32(DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD Y8, (DX)(SI*1)
+	VMOVNTPD Y9, 32(DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD Y10, (DX)(SI*1)
+	VMOVNTPD Y11, 32(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Y13, Y13, Y13
 	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
@@ -5559,6 +6369,1580 @@ finishEnd:
 	VZEROUPPER
 	RET
 
+// func lanewiseAVX21x4Edge(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·lanewiseAVX21x4Edge(SB), NOSPLIT, $0-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	NEGQ       CX
+	LEAQ       laneMasks<>+0(SB), DX
+	VMOVDQU    32(DX)(CX*8), Y15
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD Y0, Y0, Y0
+	MOVQ   tile_leftRows+0(AX), CX
+	MOVQ   tile_left+0(AX), DX
+	MOVQ   (CX), R8
+	ADDQ   DX, R8
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_ahead+0(AX), SI
+	MOVQ   tile_ahead+8(AX), DI
+	MOVQ   tile_depth+0(AX), BX
+	NEGQ   BX
+
+single:
+	TESTQ       $0x00000003, BX
+	JZ          aligned
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMASKMOVPD  (DX)(CX*1), Y15, Y12
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VMASKMOVPD  (R8)(CX*1), Y15, Y14
+	VFMADD231PD Y12, Y14, Y0
+	INCQ        BX
+	JMP         single
+
+aligned:
+	TESTQ BX, BX
+	JZ    summed
+
+loop:
+	PREFETCHT1  (SI)
+	ADDQ        tile_aheadStep+0(AX), SI
+	PREFETCHT1  (DI)
+	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMASKMOVPD  (DX)(CX*1), Y15, Y12
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VMASKMOVPD  (R8)(CX*1), Y15, Y14
+	VFMADD231PD Y12, Y14, Y0
+	MOVQ        tile_rightDepth+2056(AX)(BX*8), CX
+	VMASKMOVPD  (DX)(CX*1), Y15, Y12
+	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
+	VMASKMOVPD  (R8)(CX*1), Y15, Y14
+	VFMADD231PD Y12, Y14, Y0
+	PREFETCHT1  (SI)
+	ADDQ        tile_aheadStep+0(AX), SI
+	PREFETCHT1  (DI)
+	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        tile_rightDepth+2064(AX)(BX*8), CX
+	VMASKMOVPD  (DX)(CX*1), Y15, Y12
+	MOVQ        tile_leftDepth+2064(AX)(BX*8), CX
+	VMASKMOVPD  (R8)(CX*1), Y15, Y14
+	VFMADD231PD Y12, Y14, Y0
+	MOVQ        tile_rightDepth+2072(AX)(BX*8), CX
+	VMASKMOVPD  (DX)(CX*1), Y15, Y12
+	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
+	VMASKMOVPD  (R8)(CX*1), Y15, Y14
+	VFMADD231PD Y12, Y14, Y0
+	ADDQ        $0x04, BX
+	JNZ         loop
+
+summed:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
+	VADDPD     Y12, Y0, Y0
+	DECQ       BX
+	JNZ        finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
+	VFMADD231PD Y0, Y13, Y14
+	VADDPD      tile_poison+0(AX), Y14, Y14
+	VMOVUPD     Y14, tile_poison+0(AX)
+	VZEROUPPER
+	RET
+
+// func lanewiseAVX21x4(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·lanewiseAVX21x4(SB), NOSPLIT, $0-8
+	MOVQ       args+0(FP), AX
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD Y0, Y0, Y0
+	MOVQ   tile_leftRows+0(AX), CX
+	MOVQ   tile_left+0(AX), DX
+	MOVQ   (CX), R8
+	ADDQ   DX, R8
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_ahead+0(AX), SI
+	MOVQ   tile_ahead+8(AX), DI
+	MOVQ   tile_depth+0(AX), BX
+	NEGQ   BX
+
+single:
+	TESTQ       $0x00000003, BX
+	JZ          aligned
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD     (DX)(CX*1), Y12
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VMOVUPD     (R8)(CX*1), Y14
+	VFMADD231PD Y12, Y14, Y0
+	INCQ        BX
+	JMP         single
+
+aligned:
+	TESTQ BX, BX
+	JZ    summed
+
+loop:
+	PREFETCHT1  (SI)
+	ADDQ        tile_aheadStep+0(AX), SI
+	PREFETCHT1  (DI)
+	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD     (DX)(CX*1), Y12
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VMOVUPD     (R8)(CX*1), Y14
+	VFMADD231PD Y12, Y14, Y0
+	MOVQ        tile_rightDepth+2056(AX)(BX*8), CX
+	VMOVUPD     (DX)(CX*1), Y12
+	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
+	VMOVUPD     (R8)(CX*1), Y14
+	VFMADD231PD Y12, Y14, Y0
+	PREFETCHT1  (SI)
+	ADDQ        tile_aheadStep+0(AX), SI
+	PREFETCHT1  (DI)
+	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        tile_rightDepth+2064(AX)(BX*8), CX
+	VMOVUPD     (DX)(CX*1), Y12
+	MOVQ        tile_leftDepth+2064(AX)(BX*8), CX
+	VMOVUPD     (R8)(CX*1), Y14
+	VFMADD231PD Y12, Y14, Y0
+	MOVQ        tile_rightDepth+2072(AX)(BX*8), CX
+	VMOVUPD     (DX)(CX*1), Y12
+	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
+	VMOVUPD     (R8)(CX*1), Y14
+	VFMADD231PD Y12, Y14, Y0
+	ADDQ        $0x04, BX
+	JNZ         loop
+
+summed:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y12
+	VADDPD  Y12, Y0, Y0
+	DECQ    BX
+	JNZ     finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y0, (DX)(SI*1)
+	VFMADD231PD Y0, Y13, Y14
+	VADDPD      tile_poison+0(AX), Y14, Y14
+	VMOVUPD     Y14, tile_poison+0(AX)
+	VZEROUPPER
+	RET
+
+// func lanewiseAVX21x8Edge(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·lanewiseAVX21x8Edge(SB), NOSPLIT, $0-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	NEGQ       CX
+	LEAQ       laneMasks<>+0(SB), DX
+	VMOVDQU    32(DX)(CX*8), Y15
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	MOVQ   tile_leftRows+0(AX), CX
+	MOVQ   tile_left+0(AX), DX
+	MOVQ   (CX), R8
+	ADDQ   DX, R8
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_ahead+0(AX), SI
+	MOVQ   tile_ahead+8(AX), DI
+	MOVQ   tile_depth+0(AX), BX
+	NEGQ   BX
+
+single:
+	TESTQ       $0x00000003, BX
+	JZ          aligned
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD     (DX)(CX*1), Y12
+	VMASKMOVPD  32(DX)(CX*1), Y15, Y13
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VMOVUPD     (R8)(CX*1), Y14
+	VFMADD231PD Y12, Y14, Y0
+	VMASKMOVPD  32(R8)(CX*1), Y15, Y14
+	VFMADD231PD Y13, Y14, Y1
+	INCQ        BX
+	JMP         single
+
+aligned:
+	TESTQ BX, BX
+	JZ    summed
+
+loop:
+	PREFETCHT1  (SI)
+	ADDQ        tile_aheadStep+0(AX), SI
+	PREFETCHT1  (DI)
+	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD     (DX)(CX*1), Y12
+	VMASKMOVPD  32(DX)(CX*1), Y15, Y13
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VMOVUPD     (R8)(CX*1), Y14
+	VFMADD231PD Y12, Y14, Y0
+	VMASKMOVPD  32(R8)(CX*1), Y15, Y14
+	VFMADD231PD Y13, Y14, Y1
+	MOVQ        tile_rightDepth+2056(AX)(BX*8), CX
+	VMOVUPD     (DX)(CX*1), Y12
+	VMASKMOVPD  32(DX)(CX*1), Y15, Y13
+	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
+	VMOVUPD     (R8)(CX*1), Y14
+	VFMADD231PD Y12, Y14, Y0
+	VMASKMOVPD  32(R8)(CX*1), Y15, Y14
+	VFMADD231PD Y13, Y14, Y1
+	PREFETCHT1  (SI)
+	ADDQ        tile_aheadStep+0(AX), SI
+	PREFETCHT1  (DI)
+	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        tile_rightDepth+2064(AX)(BX*8), CX
+	VMOVUPD     (DX)(CX*1), Y12
+	VMASKMOVPD  32(DX)(CX*1), Y15, Y13
+	MOVQ        tile_leftDepth+2064(AX)(BX*8), CX
+	VMOVUPD     (R8)(CX*1), Y14
+	VFMADD231PD Y12, Y14, Y0
+	VMASKMOVPD  32(R8)(CX*1), Y15, Y14
+	VFMADD231PD Y13, Y14, Y1
+	MOVQ        tile_rightDepth+2072(AX)(BX*8), CX
+	VMOVUPD     (DX)(CX*1), Y12
+	VMASKMOVPD  32(DX)(CX*1), Y15, Y13
+	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
+	VMOVUPD     (R8)(CX*1), Y14
+	VFMADD231PD Y12, Y14, Y0
+	VMASKMOVPD  32(R8)(CX*1), Y15, Y14
+	VFMADD231PD Y13, Y14, Y1
+	ADDQ        $0x04, BX
+	JNZ         loop
+
+summed:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMOVUPD    (DX)(SI*1), Y12
+	VADDPD     Y12, Y0, Y0
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y12
+	VADDPD     Y12, Y1, Y1
+	DECQ       BX
+	JNZ        finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VMOVNTPD Y1, 32(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y0, (DX)(SI*1)
+	VFMADD231PD Y0, Y13, Y14
+	VMASKMOVPD  Y1, Y15, 32(DX)(SI*1)
+	VFMADD231PD Y1, Y13, Y14
+	VADDPD      tile_poison+0(AX), Y14, Y14
+	VMOVUPD     Y14, tile_poison+0(AX)
+	VZEROUPPER
+	RET
+
+// func lanewiseAVX21x8(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·lanewiseAVX21x8(SB), NOSPLIT, $0-8
+	MOVQ       args+0(FP), AX
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	MOVQ   tile_leftRows+0(AX), CX
+	MOVQ   tile_left+0(AX), DX
+	MOVQ   (CX), R8
+	ADDQ   DX, R8
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_ahead+0(AX), SI
+	MOVQ   tile_ahead+8(AX), DI
+	MOVQ   tile_depth+0(AX), BX
+	NEGQ   BX
+
+single:
+	TESTQ       $0x00000003, BX
+	JZ          aligned
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD     (DX)(CX*1), Y12
+	VMOVUPD     32(DX)(CX*1), Y13
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VMOVUPD     (R8)(CX*1), Y14
+	VFMADD231PD Y12, Y14, Y0
+	VMOVUPD     32(R8)(CX*1), Y14
+	VFMADD231PD Y13, Y14, Y1
+	INCQ        BX
+	JMP         single
+
+aligned:
+	TESTQ BX, BX
+	JZ    summed
+
+loop:
+	PREFETCHT1  (SI)
+	ADDQ        tile_aheadStep+0(AX), SI
+	PREFETCHT1  (DI)
+	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD     (DX)(CX*1), Y12
+	VMOVUPD     32(DX)(CX*1), Y13
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VMOVUPD     (R8)(CX*1), Y14
+	VFMADD231PD Y12, Y14, Y0
+	VMOVUPD     32(R8)(CX*1), Y14
+	VFMADD231PD Y13, Y14, Y1
+	MOVQ        tile_rightDepth+2056(AX)(BX*8), CX
+	VMOVUPD     (DX)(CX*1), Y12
+	VMOVUPD     32(DX)(CX*1), Y13
+	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
+	VMOVUPD     (R8)(CX*1), Y14
+	VFMADD231PD Y12, Y14, Y0
+	VMOVUPD     32(R8)(CX*1), Y14
+	VFMADD231PD Y13, Y14, Y1
+	PREFETCHT1  (SI)
+	ADDQ        tile_aheadStep+0(AX), SI
+	PREFETCHT1  (DI)
+	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        tile_rightDepth+2064(AX)(BX*8), CX
+	VMOVUPD     (DX)(CX*1), Y12
+	VMOVUPD     32(DX)(CX*1), Y13
+	MOVQ        tile_leftDepth+2064(AX)(BX*8), CX
+	VMOVUPD     (R8)(CX*1), Y14
+	VFMADD231PD Y12, Y14, Y0
+	VMOVUPD     32(R8)(CX*1), Y14
+	VFMADD231PD Y13, Y14, Y1
+	MOVQ        tile_rightDepth+2072(AX)(BX*8), CX
+	VMOVUPD     (DX)(CX*1), Y12
+	VMOVUPD     32(DX)(CX*1), Y13
+	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
+	VMOVUPD     (R8)(CX*1), Y14
+	VFMADD231PD Y12, Y14, Y0
+	VMOVUPD     32(R8)(CX*1), Y14
+	VFMADD231PD Y13, Y14, Y1
+	ADDQ        $0x04, BX
+	JNZ         loop
+
+summed:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y12
+	VADDPD  Y12, Y0, Y0
+	VMOVUPD 32(DX)(SI*1), Y12
+	VADDPD  Y12, Y1, Y1
+	DECQ    BX
+	JNZ     finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VMOVNTPD Y1, 32(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y0, (DX)(SI*1)
+	VFMADD231PD Y0, Y13, Y14
+	VMOVUPD     Y1, 32(DX)(SI*1)
+	VFMADD231PD Y1, Y13, Y14
+	VADDPD      tile_poison+0(AX), Y14, Y14
+	VMOVUPD     Y14, tile_poison+0(AX)
+	VZEROUPPER
+	RET
+
+// func lanewiseAVX22x4Edge(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·lanewiseAVX22x4Edge(SB), NOSPLIT, $0-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	NEGQ       CX
+	LEAQ       laneMasks<>+0(SB), DX
+	VMOVDQU    32(DX)(CX*8), Y15
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	MOVQ   tile_leftRows+0(AX), CX
+	MOVQ   tile_left+0(AX), DX
+	MOVQ   (CX), R8
+	ADDQ   DX, R8
+	MOVQ   8(CX), R9
+	ADDQ   DX, R9
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_ahead+0(AX), SI
+	MOVQ   tile_ahead+8(AX), DI
+	MOVQ   tile_depth+0(AX), BX
+	NEGQ   BX
+
+single:
+	TESTQ       $0x00000003, BX
+	JZ          aligned
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMASKMOVPD  (DX)(CX*1), Y15, Y12
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VMASKMOVPD  (R8)(CX*1), Y15, Y14
+	VPERMILPD   $0x00, Y14, Y4
+	VFMADD231PD Y12, Y4, Y0
+	VPERMILPD   $0x0f, Y14, Y4
+	VFMADD231PD Y12, Y4, Y1
+	INCQ        BX
+	JMP         single
+
+aligned:
+	TESTQ BX, BX
+	JZ    summed
+
+loop:
+	PREFETCHT1  (SI)
+	ADDQ        tile_aheadStep+0(AX), SI
+	PREFETCHT1  (DI)
+	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMASKMOVPD  (DX)(CX*1), Y15, Y12
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VMASKMOVPD  (R8)(CX*1), Y15, Y14
+	VPERMILPD   $0x00, Y14, Y4
+	VFMADD231PD Y12, Y4, Y0
+	VPERMILPD   $0x0f, Y14, Y4
+	VFMADD231PD Y12, Y4, Y1
+	MOVQ        tile_rightDepth+2056(AX)(BX*8), CX
+	VMASKMOVPD  (DX)(CX*1), Y15, Y12
+	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
+	VMASKMOVPD  (R8)(CX*1), Y15, Y14
+	VPERMILPD   $0x00, Y14, Y4
+	VFMADD231PD Y12, Y4, Y0
+	VPERMILPD   $0x0f, Y14, Y4
+	VFMADD231PD Y12, Y4, Y1
+	PREFETCHT1  (SI)
+	ADDQ        tile_aheadStep+0(AX), SI
+	PREFETCHT1  (DI)
+	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        tile_rightDepth+2064(AX)(BX*8), CX
+	VMASKMOVPD  (DX)(CX*1), Y15, Y12
+	MOVQ        tile_leftDepth+2064(AX)(BX*8), CX
+	VMASKMOVPD  (R8)(CX*1), Y15, Y14
+	VPERMILPD   $0x00, Y14, Y4
+	VFMADD231PD Y12, Y4, Y0
+	VPERMILPD   $0x0f, Y14, Y4
+	VFMADD231PD Y12, Y4, Y1
+	MOVQ        tile_rightDepth+2072(AX)(BX*8), CX
+	VMASKMOVPD  (DX)(CX*1), Y15, Y12
+	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
+	VMASKMOVPD  (R8)(CX*1), Y15, Y14
+	VPERMILPD   $0x00, Y14, Y4
+	VFMADD231PD Y12, Y4, Y0
+	VPERMILPD   $0x0f, Y14, Y4
+	VFMADD231PD Y12, Y4, Y1
+	ADDQ        $0x04, BX
+	JNZ         loop
+
+summed:
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), Y0, Y0
+	VPERMILPD   $0x05, Y1, Y12
+	VFMADD231PD tile_crossSigns+0(AX), Y12, Y0
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
+	VADDPD     Y12, Y0, Y0
+	DECQ       BX
+	JNZ        finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
+	VFMADD231PD Y0, Y13, Y14
+	VADDPD      tile_poison+0(AX), Y14, Y14
+	VMOVUPD     Y14, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
+	VADDPD     Y12, Y0, Y0
+	MOVQ       8(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
+	VADDPD     Y12, Y1, Y1
+	DECQ       BX
+	JNZ        finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y1, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
+	VFMADD231PD Y0, Y13, Y14
+	MOVQ        8(CX), SI
+	VMASKMOVPD  Y1, Y15, (DX)(SI*1)
+	VFMADD231PD Y1, Y13, Y14
+	VADDPD      tile_poison+0(AX), Y14, Y14
+	VMOVUPD     Y14, tile_poison+0(AX)
+
+finishEnd:
+	VZEROUPPER
+	RET
+
+// func lanewiseAVX22x4(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·lanewiseAVX22x4(SB), NOSPLIT, $0-8
+	MOVQ       args+0(FP), AX
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	MOVQ   tile_leftRows+0(AX), CX
+	MOVQ   tile_left+0(AX), DX
+	MOVQ   (CX), R8
+	ADDQ   DX, R8
+	MOVQ   8(CX), R9
+	ADDQ   DX, R9
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_ahead+0(AX), SI
+	MOVQ   tile_ahead+8(AX), DI
+	MOVQ   tile_depth+0(AX), BX
+	NEGQ   BX
+
+single:
+	TESTQ       $0x00000003, BX
+	JZ          aligned
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD     (DX)(CX*1), Y12
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VMOVUPD     (R8)(CX*1), Y14
+	VPERMILPD   $0x00, Y14, Y4
+	VFMADD231PD Y12, Y4, Y0
+	VPERMILPD   $0x0f, Y14, Y4
+	VFMADD231PD Y12, Y4, Y1
+	INCQ        BX
+	JMP         single
+
+aligned:
+	TESTQ BX, BX
+	JZ    summed
+
+loop:
+	PREFETCHT1  (SI)
+	ADDQ        tile_aheadStep+0(AX), SI
+	PREFETCHT1  (DI)
+	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD     (DX)(CX*1), Y12
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VMOVUPD     (R8)(CX*1), Y14
+	VPERMILPD   $0x00, Y14, Y4
+	VFMADD231PD Y12, Y4, Y0
+	VPERMILPD   $0x0f, Y14, Y4
+	VFMADD231PD Y12, Y4, Y1
+	MOVQ        tile_rightDepth+2056(AX)(BX*8), CX
+	VMOVUPD     (DX)(CX*1), Y12
+	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
+	VMOVUPD     (R8)(CX*1), Y14
+	VPERMILPD   $0x00, Y14, Y4
+	VFMADD231PD Y12, Y4, Y0
+	VPERMILPD   $0x0f, Y14, Y4
+	VFMADD231PD Y12, Y4, Y1
+	PREFETCHT1  (SI)
+	ADDQ        tile_aheadStep+0(AX), SI
+	PREFETCHT1  (DI)
+	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        tile_rightDepth+2064(AX)(BX*8), CX
+	VMOVUPD     (DX)(CX*1), Y12
+	MOVQ        tile_leftDepth+2064(AX)(BX*8), CX
+	VMOVUPD     (R8)(CX*1), Y14
+	VPERMILPD   $0x00, Y14, Y4
+	VFMADD231PD Y12, Y4, Y0
+	VPERMILPD   $0x0f, Y14, Y4
+	VFMADD231PD Y12, Y4, Y1
+	MOVQ        tile_rightDepth+2072(AX)(BX*8), CX
+	VMOVUPD     (DX)(CX*1), Y12
+	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
+	VMOVUPD     (R8)(CX*1), Y14
+	VPERMILPD   $0x00, Y14, Y4
+	VFMADD231PD Y12, Y4, Y0
+	VPERMILPD   $0x0f, Y14, Y4
+	VFMADD231PD Y12, Y4, Y1
+	ADDQ        $0x04, BX
+	JNZ         loop
+
+summed:
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), Y0, Y0
+	VPERMILPD   $0x05, Y1, Y12
+	VFMADD231PD tile_crossSigns+0(AX), Y12, Y0
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y12
+	VADDPD  Y12, Y0, Y0
+	DECQ    BX
+	JNZ     finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y0, (DX)(SI*1)
+	VFMADD231PD Y0, Y13, Y14
+	VADDPD      tile_poison+0(AX), Y14, Y14
+	VMOVUPD     Y14, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y12
+	VADDPD  Y12, Y0, Y0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y12
+	VADDPD  Y12, Y1, Y1
+	DECQ    BX
+	JNZ     finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y1, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y0, (DX)(SI*1)
+	VFMADD231PD Y0, Y13, Y14
+	MOVQ        8(CX), SI
+	VMOVUPD     Y1, (DX)(SI*1)
+	VFMADD231PD Y1, Y13, Y14
+	VADDPD      tile_poison+0(AX), Y14, Y14
+	VMOVUPD     Y14, tile_poison+0(AX)
+
+finishEnd:
+	VZEROUPPER
+	RET
+
+// func lanewiseAVX22x8Edge(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·lanewiseAVX22x8Edge(SB), NOSPLIT, $0-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	NEGQ       CX
+	LEAQ       laneMasks<>+0(SB), DX
+	VMOVDQU    32(DX)(CX*8), Y15
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD Y0, Y0, Y0
+	VXORPD Y2, Y2, Y2
+	VXORPD Y1, Y1, Y1
+	VXORPD Y3, Y3, Y3
+	MOVQ   tile_leftRows+0(AX), CX
+	MOVQ   tile_left+0(AX), DX
+	MOVQ   (CX), R8
+	ADDQ   DX, R8
+	MOVQ   8(CX), R9
+	ADDQ   DX, R9
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_ahead+0(AX), SI
+	MOVQ   tile_ahead+8(AX), DI
+	MOVQ   tile_depth+0(AX), BX
+	NEGQ   BX
+
+single:
+	TESTQ       $0x00000003, BX
+	JZ          aligned
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD     (DX)(CX*1), Y12
+	VMASKMOVPD  32(DX)(CX*1), Y15, Y13
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VMOVUPD     (R8)(CX*1), Y14
+	VPERMILPD   $0x00, Y14, Y4
+	VFMADD231PD Y12, Y4, Y0
+	VPERMILPD   $0x0f, Y14, Y4
+	VFMADD231PD Y12, Y4, Y2
+	VMASKMOVPD  32(R8)(CX*1), Y15, Y14
+	VPERMILPD   $0x00, Y14, Y4
+	VFMADD231PD Y13, Y4, Y1
+	VPERMILPD   $0x0f, Y14, Y4
+	VFMADD231PD Y13, Y4, Y3
+	INCQ        BX
+	JMP         single
+
+aligned:
+	TESTQ BX, BX
+	JZ    summed
+
+loop:
+	PREFETCHT1  (SI)
+	ADDQ        tile_aheadStep+0(AX), SI
+	PREFETCHT1  (DI)
+	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD     (DX)(CX*1), Y12
+	VMASKMOVPD  32(DX)(CX*1), Y15, Y13
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VMOVUPD     (R8)(CX*1), Y14
+	VPERMILPD   $0x00, Y14, Y4
+	VFMADD231PD Y12, Y4, Y0
+	VPERMILPD   $0x0f, Y14, Y4
+	VFMADD231PD Y12, Y4, Y2
+	VMASKMOVPD  32(R8)(CX*1), Y15, Y14
+	VPERMILPD   $0x00, Y14, Y4
+	VFMADD231PD Y13, Y4, Y1
+	VPERMILPD   $0x0f, Y14, Y4
+	VFMADD231PD Y13, Y4, Y3
+	MOVQ        tile_rightDepth+2056(AX)(BX*8), CX
+	VMOVUPD     (DX)(CX*1), Y12
+	VMASKMOVPD  32(DX)(CX*1), Y15, Y13
+	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
+	VMOVUPD     (R8)(CX*1), Y14
+	VPERMILPD   $0x00, Y14, Y4
+	VFMADD231PD Y12, Y4, Y0
+	VPERMILPD   $0x0f, Y14, Y4
+	VFMADD231PD Y12, Y4, Y2
+	VMASKMOVPD  32(R8)(CX*1), Y15, Y14
+	VPERMILPD   $0x00, Y14, Y4
+	VFMADD231PD Y13, Y4, Y1
+	VPERMILPD   $0x0f, Y14, Y4
+	VFMADD231PD Y13, Y4, Y3
+	PREFETCHT1  (SI)
+	ADDQ        tile_aheadStep+0(AX), SI
+	PREFETCHT1  (DI)
+	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        tile_rightDepth+2064(AX)(BX*8), CX
+	VMOVUPD     (DX)(CX*1), Y12
+	VMASKMOVPD  32(DX)(CX*1), Y15, Y13
+	MOVQ        tile_leftDepth+2064(AX)(BX*8), CX
+	VMOVUPD     (R8)(CX*1), Y14
+	VPERMILPD   $0x00, Y14, Y4
+	VFMADD231PD Y12, Y4, Y0
+	VPERMILPD   $0x0f, Y14, Y4
+	VFMADD231PD Y12, Y4, Y2
+	VMASKMOVPD  32(R8)(CX*1), Y15, Y14
+	VPERMILPD   $0x00, Y14, Y4
+	VFMADD231PD Y13, Y4, Y1
+	VPERMILPD   $0x0f, Y14, Y4
+	VFMADD231PD Y13, Y4, Y3
+	MOVQ        tile_rightDepth+2072(AX)(BX*8), CX
+	VMOVUPD     (DX)(CX*1), Y12
+	VMASKMOVPD  32(DX)(CX*1), Y15, Y13
+	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
+	VMOVUPD     (R8)(CX*1), Y14
+	VPERMILPD   $0x00, Y14, Y4
+	VFMADD231PD Y12, Y4, Y0
+	VPERMILPD   $0x0f, Y14, Y4
+	VFMADD231PD Y12, Y4, Y2
+	VMASKMOVPD  32(R8)(CX*1), Y15, Y14
+	VPERMILPD   $0x00, Y14, Y4
+	VFMADD231PD Y13, Y4, Y1
+	VPERMILPD   $0x0f, Y14, Y4
+	VFMADD231PD Y13, Y4, Y3
+	ADDQ        $0x04, BX
+	JNZ         loop
+
+summed:
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), Y0, Y0
+	VPERMILPD   $0x05, Y2, Y12
+	VFMADD231PD tile_crossSigns+0(AX), Y12, Y0
+	VMULPD      tile_ownSigns+0(AX), Y1, Y1
+	VPERMILPD   $0x05, Y3, Y12
+	VFMADD231PD tile_crossSigns+0(AX), Y12, Y1
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMOVUPD    (DX)(SI*1), Y12
+	VADDPD     Y12, Y0, Y0
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y12
+	VADDPD     Y12, Y1, Y1
+	DECQ       BX
+	JNZ        finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VMOVNTPD Y1, 32(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y0, (DX)(SI*1)
+	VFMADD231PD Y0, Y13, Y14
+	VMASKMOVPD  Y1, Y15, 32(DX)(SI*1)
+	VFMADD231PD Y1, Y13, Y14
+	VADDPD      tile_poison+0(AX), Y14, Y14
+	VMOVUPD     Y14, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMOVUPD    (DX)(SI*1), Y12
+	VADDPD     Y12, Y0, Y0
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y12
+	VADDPD     Y12, Y1, Y1
+	MOVQ       8(CX), SI
+	VMOVUPD    (DX)(SI*1), Y12
+	VADDPD     Y12, Y2, Y2
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y12
+	VADDPD     Y12, Y3, Y3
+	DECQ       BX
+	JNZ        finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VMOVNTPD Y1, 32(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y2, (DX)(SI*1)
+	VMOVNTPD Y3, 32(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y0, (DX)(SI*1)
+	VFMADD231PD Y0, Y13, Y14
+	VMASKMOVPD  Y1, Y15, 32(DX)(SI*1)
+	VFMADD231PD Y1, Y13, Y14
+	MOVQ        8(CX), SI
+	VMOVUPD     Y2, (DX)(SI*1)
+	VFMADD231PD Y2, Y13, Y14
+	VMASKMOVPD  Y3, Y15, 32(DX)(SI*1)
+	VFMADD231PD Y3, Y13, Y14
+	VADDPD      tile_poison+0(AX), Y14, Y14
+	VMOVUPD     Y14, tile_poison+0(AX)
+
+finishEnd:
+	VZEROUPPER
+	RET
+
+// func lanewiseAVX22x8(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·lanewiseAVX22x8(SB), NOSPLIT, $0-8
+	MOVQ       args+0(FP), AX
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD Y0, Y0, Y0
+	VXORPD Y2, Y2, Y2
+	VXORPD Y1, Y1, Y1
+	VXORPD Y3, Y3, Y3
+	MOVQ   tile_leftRows+0(AX), CX
+	MOVQ   tile_left+0(AX), DX
+	MOVQ   (CX), R8
+	ADDQ   DX, R8
+	MOVQ   8(CX), R9
+	ADDQ   DX, R9
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_ahead+0(AX), SI
+	MOVQ   tile_ahead+8(AX), DI
+	MOVQ   tile_depth+0(AX), BX
+	NEGQ   BX
+
+single:
+	TESTQ       $0x00000003, BX
+	JZ          aligned
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD     (DX)(CX*1), Y12
+	VMOVUPD     32(DX)(CX*1), Y13
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VMOVUPD     (R8)(CX*1), Y14
+	VPERMILPD   $0x00, Y14, Y4
+	VFMADD231PD Y12, Y4, Y0
+	VPERMILPD   $0x0f, Y14, Y4
+	VFMADD231PD Y12, Y4, Y2
+	VMOVUPD     32(R8)(CX*1), Y14
+	VPERMILPD   $0x00, Y14, Y4
+	VFMADD231PD Y13, Y4, Y1
+	VPERMILPD   $0x0f, Y14, Y4
+	VFMADD231PD Y13, Y4, Y3
+	INCQ        BX
+	JMP         single
+
+aligned:
+	TESTQ BX, BX
+	JZ    summed
+
+loop:
+	PREFETCHT1  (SI)
+	ADDQ        tile_aheadStep+0(AX), SI
+	PREFETCHT1  (DI)
+	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD     (DX)(CX*1), Y12
+	VMOVUPD     32(DX)(CX*1), Y13
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VMOVUPD     (R8)(CX*1), Y14
+	VPERMILPD   $0x00, Y14, Y4
+	VFMADD231PD Y12, Y4, Y0
+	VPERMILPD   $0x0f, Y14, Y4
+	VFMADD231PD Y12, Y4, Y2
+	VMOVUPD     32(R8)(CX*1), Y14
+	VPERMILPD   $0x00, Y14, Y4
+	VFMADD231PD Y13, Y4, Y1
+	VPERMILPD   $0x0f, Y14, Y4
+	VFMADD231PD Y13, Y4, Y3
+	MOVQ        tile_rightDepth+2056(AX)(BX*8), CX
+	VMOVUPD     (DX)(CX*1), Y12
+	VMOVUPD     32(DX)(CX*1), Y13
+	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
+	VMOVUPD     (R8)(CX*1), Y14
+	VPERMILPD   $0x00, Y14, Y4
+	VFMADD231PD Y12, Y4, Y0
+	VPERMILPD   $0x0f, Y14, Y4
+	VFMADD231PD Y12, Y4, Y2
+	VMOVUPD     32(R8)(CX*1), Y14
+	VPERMILPD   $0x00, Y14, Y4
+	VFMADD231PD Y13, Y4, Y1
+	VPERMILPD   $0x0f, Y14, Y4
+	VFMADD231PD Y13, Y4, Y3
+	PREFETCHT1  (SI)
+	ADDQ        tile_aheadStep+0(AX), SI
+	PREFETCHT1  (DI)
+	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        tile_rightDepth+2064(AX)(BX*8), CX
+	VMOVUPD     (DX)(CX*1), Y12
+	VMOVUPD     32(DX)(CX*1), Y13
+	MOVQ        tile_leftDepth+2064(AX)(BX*8), CX
+	VMOVUPD     (R8)(CX*1), Y14
+	VPERMILPD   $0x00, Y14, Y4
+	VFMADD231PD Y12, Y4, Y0
+	VPERMILPD   $0x0f, Y14, Y4
+	VFMADD231PD Y12, Y4, Y2
+	VMOVUPD     32(R8)(CX*1), Y14
+	VPERMILPD   $0x00, Y14, Y4
+	VFMADD231PD Y13, Y4, Y1
+	VPERMILPD   $0x0f, Y14, Y4
+	VFMADD231PD Y13, Y4, Y3
+	MOVQ        tile_rightDepth+2072(AX)(BX*8), CX
+	VMOVUPD     (DX)(CX*1), Y12
+	VMOVUPD     32(DX)(CX*1), Y13
+	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
+	VMOVUPD     (R8)(CX*1), Y14
+	VPERMILPD   $0x00, Y14, Y4
+	VFMADD231PD Y12, Y4, Y0
+	VPERMILPD   $0x0f, Y14, Y4
+	VFMADD231PD Y12, Y4, Y2
+	VMOVUPD     32(R8)(CX*1), Y14
+	VPERMILPD   $0x00, Y14, Y4
+	VFMADD231PD Y13, Y4, Y1
+	VPERMILPD   $0x0f, Y14, Y4
+	VFMADD231PD Y13, Y4, Y3
+	ADDQ        $0x04, BX
+	JNZ         loop
+
+summed:
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), Y0, Y0
+	VPERMILPD   $0x05, Y2, Y12
+	VFMADD231PD tile_crossSigns+0(AX), Y12, Y0
+	VMULPD      tile_ownSigns+0(AX), Y1, Y1
+	VPERMILPD   $0x05, Y3, Y12
+	VFMADD231PD tile_crossSigns+0(AX), Y12, Y1
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y12
+	VADDPD  Y12, Y0, Y0
+	VMOVUPD 32(DX)(SI*1), Y12
+	VADDPD  Y12, Y1, Y1
+	DECQ    BX
+	JNZ     finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VMOVNTPD Y1, 32(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y0, (DX)(SI*1)
+	VFMADD231PD Y0, Y13, Y14
+	VMOVUPD     Y1, 32(DX)(SI*1)
+	VFMADD231PD Y1, Y13, Y14
+	VADDPD      tile_poison+0(AX), Y14, Y14
+	VMOVUPD     Y14, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y12
+	VADDPD  Y12, Y0, Y0
+	VMOVUPD 32(DX)(SI*1), Y12
+	VADDPD  Y12, Y1, Y1
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y12
+	VADDPD  Y12, Y2, Y2
+	VMOVUPD 32(DX)(SI*1), Y12
+	VADDPD  Y12, Y3, Y3
+	DECQ    BX
+	JNZ     finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VMOVNTPD Y1, 32(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y2, (DX)(SI*1)
+	VMOVNTPD Y3, 32(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y0, (DX)(SI*1)
+	VFMADD231PD Y0, Y13, Y14
+	VMOVUPD     Y1, 32(DX)(SI*1)
+	VFMADD231PD Y1, Y13, Y14
+	MOVQ        8(CX), SI
+	VMOVUPD     Y2, (DX)(SI*1)
+	VFMADD231PD Y2, Y13, Y14
+	VMOVUPD     Y3, 32(DX)(SI*1)
+	VFMADD231PD Y3, Y13, Y14
+	VADDPD      tile_poison+0(AX), Y14, Y14
+	VMOVUPD     Y14, tile_poison+0(AX)
+
+finishEnd:
+	VZEROUPPER
+	RET
+
 // func compensatedRealAVX21x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·compensatedRealAVX21x4Edge(SB), NOSPLIT, $0-8
@@ -5567,12 +7951,16 @@ TEXT ·compensatedRealAVX21x4Edge(SB), NOSPLIT, $0-8
 	NEGQ         CX
 	LEAQ         laneMasks<>+0(SB), DX
 	VMOVDQU      32(DX)(CX*8), Y15
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMASKMOVPD   (SI), Y15, Y0
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMASKMOVPD   (SI), Y15, Y1
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMASKMOVPD   (DX)(SI*1), Y15, Y0
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMASKMOVPD   (DX)(SI*1), Y15, Y1
 	VBROADCASTSD tile_one+0(AX), Y8
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -5604,12 +7992,16 @@ loop:
 	VFMADD231PD  Y8, Y7, Y1
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMASKMOVPD   Y0, Y15, (SI)
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMASKMOVPD   Y1, Y15, (SI)
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMASKMOVPD   Y0, Y15, (DX)(SI*1)
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMASKMOVPD   Y1, Y15, (DX)(SI*1)
 	VXORPD       Y6, Y6, Y6
 	VXORPD       Y7, Y7, Y7
 	VFMADD231PD  Y0, Y6, Y7
@@ -5622,12 +8014,16 @@ loop:
 // Requires: AVX, FMA3, MMX+
 TEXT ·compensatedRealAVX21x4(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      (SI), Y0
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      (SI), Y1
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      (DX)(SI*1), Y0
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      (DX)(SI*1), Y1
 	VBROADCASTSD tile_one+0(AX), Y8
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -5659,12 +8055,16 @@ loop:
 	VFMADD231PD  Y8, Y7, Y1
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Y0, (SI)
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Y1, (SI)
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Y0, (DX)(SI*1)
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Y1, (DX)(SI*1)
 	VXORPD       Y6, Y6, Y6
 	VXORPD       Y7, Y7, Y7
 	VFMADD231PD  Y0, Y6, Y7
@@ -5681,16 +8081,20 @@ TEXT ·compensatedRealAVX22x4Edge(SB), NOSPLIT, $0-8
 	NEGQ         CX
 	LEAQ         laneMasks<>+0(SB), DX
 	VMOVDQU      32(DX)(CX*8), Y15
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMASKMOVPD   (SI), Y15, Y0
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   (SI), Y15, Y1
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMASKMOVPD   (SI), Y15, Y2
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   (SI), Y15, Y3
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMASKMOVPD   (DX)(SI*1), Y15, Y0
+	MOVQ         8(CX), SI
+	VMASKMOVPD   (DX)(SI*1), Y15, Y1
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMASKMOVPD   (DX)(SI*1), Y15, Y2
+	MOVQ         8(CX), SI
+	VMASKMOVPD   (DX)(SI*1), Y15, Y3
 	VBROADCASTSD tile_one+0(AX), Y10
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -5734,16 +8138,20 @@ loop:
 	VFMADD231PD  Y10, Y9, Y3
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMASKMOVPD   Y0, Y15, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   Y1, Y15, (SI)
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMASKMOVPD   Y2, Y15, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   Y3, Y15, (SI)
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMASKMOVPD   Y0, Y15, (DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMASKMOVPD   Y1, Y15, (DX)(SI*1)
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMASKMOVPD   Y2, Y15, (DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMASKMOVPD   Y3, Y15, (DX)(SI*1)
 	VXORPD       Y8, Y8, Y8
 	VXORPD       Y9, Y9, Y9
 	VFMADD231PD  Y0, Y8, Y9
@@ -5757,16 +8165,20 @@ loop:
 // Requires: AVX, FMA3, MMX+
 TEXT ·compensatedRealAVX22x4(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      (SI), Y0
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Y1
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      (SI), Y2
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Y3
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      (DX)(SI*1), Y0
+	MOVQ         8(CX), SI
+	VMOVUPD      (DX)(SI*1), Y1
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      (DX)(SI*1), Y2
+	MOVQ         8(CX), SI
+	VMOVUPD      (DX)(SI*1), Y3
 	VBROADCASTSD tile_one+0(AX), Y10
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -5810,16 +8222,20 @@ loop:
 	VFMADD231PD  Y10, Y9, Y3
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Y0, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Y1, (SI)
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Y2, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Y3, (SI)
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Y0, (DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVUPD      Y1, (DX)(SI*1)
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Y2, (DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVUPD      Y3, (DX)(SI*1)
 	VXORPD       Y8, Y8, Y8
 	VXORPD       Y9, Y9, Y9
 	VFMADD231PD  Y0, Y8, Y9
@@ -5837,20 +8253,24 @@ TEXT ·compensatedRealAVX23x4Edge(SB), NOSPLIT, $0-8
 	NEGQ         CX
 	LEAQ         laneMasks<>+0(SB), DX
 	VMOVDQU      32(DX)(CX*8), Y15
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMASKMOVPD   (SI), Y15, Y0
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   (SI), Y15, Y1
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   (SI), Y15, Y2
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMASKMOVPD   (SI), Y15, Y3
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   (SI), Y15, Y4
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   (SI), Y15, Y5
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMASKMOVPD   (DX)(SI*1), Y15, Y0
+	MOVQ         8(CX), SI
+	VMASKMOVPD   (DX)(SI*1), Y15, Y1
+	MOVQ         16(CX), SI
+	VMASKMOVPD   (DX)(SI*1), Y15, Y2
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMASKMOVPD   (DX)(SI*1), Y15, Y3
+	MOVQ         8(CX), SI
+	VMASKMOVPD   (DX)(SI*1), Y15, Y4
+	MOVQ         16(CX), SI
+	VMASKMOVPD   (DX)(SI*1), Y15, Y5
 	VBROADCASTSD tile_one+0(AX), Y12
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -5906,20 +8326,24 @@ loop:
 	VFMADD231PD  Y12, Y11, Y5
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMASKMOVPD   Y0, Y15, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   Y1, Y15, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   Y2, Y15, (SI)
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMASKMOVPD   Y3, Y15, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   Y4, Y15, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   Y5, Y15, (SI)
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMASKMOVPD   Y0, Y15, (DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMASKMOVPD   Y1, Y15, (DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMASKMOVPD   Y2, Y15, (DX)(SI*1)
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMASKMOVPD   Y3, Y15, (DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMASKMOVPD   Y4, Y15, (DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMASKMOVPD   Y5, Y15, (DX)(SI*1)
 	VXORPD       Y10, Y10, Y10
 	VXORPD       Y11, Y11, Y11
 	VFMADD231PD  Y0, Y10, Y11
@@ -5934,20 +8358,24 @@ loop:
 // Requires: AVX, FMA3, MMX+
 TEXT ·compensatedRealAVX23x4(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      (SI), Y0
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Y1
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Y2
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      (SI), Y3
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Y4
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Y5
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      (DX)(SI*1), Y0
+	MOVQ         8(CX), SI
+	VMOVUPD      (DX)(SI*1), Y1
+	MOVQ         16(CX), SI
+	VMOVUPD      (DX)(SI*1), Y2
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      (DX)(SI*1), Y3
+	MOVQ         8(CX), SI
+	VMOVUPD      (DX)(SI*1), Y4
+	MOVQ         16(CX), SI
+	VMOVUPD      (DX)(SI*1), Y5
 	VBROADCASTSD tile_one+0(AX), Y12
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -6003,20 +8431,24 @@ loop:
 	VFMADD231PD  Y12, Y11, Y5
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Y0, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Y1, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Y2, (SI)
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Y3, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Y4, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Y5, (SI)
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Y0, (DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVUPD      Y1, (DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMOVUPD      Y2, (DX)(SI*1)
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Y3, (DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVUPD      Y4, (DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMOVUPD      Y5, (DX)(SI*1)
 	VXORPD       Y10, Y10, Y10
 	VXORPD       Y11, Y11, Y11
 	VFMADD231PD  Y0, Y10, Y11
@@ -6035,24 +8467,28 @@ TEXT ·compensatedRealAVX24x4Edge(SB), NOSPLIT, $0-8
 	NEGQ         CX
 	LEAQ         laneMasks<>+0(SB), DX
 	VMOVDQU      32(DX)(CX*8), Y15
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMASKMOVPD   (SI), Y15, Y0
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   (SI), Y15, Y1
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   (SI), Y15, Y2
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   (SI), Y15, Y3
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMASKMOVPD   (SI), Y15, Y4
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   (SI), Y15, Y5
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   (SI), Y15, Y6
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   (SI), Y15, Y7
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMASKMOVPD   (DX)(SI*1), Y15, Y0
+	MOVQ         8(CX), SI
+	VMASKMOVPD   (DX)(SI*1), Y15, Y1
+	MOVQ         16(CX), SI
+	VMASKMOVPD   (DX)(SI*1), Y15, Y2
+	MOVQ         24(CX), SI
+	VMASKMOVPD   (DX)(SI*1), Y15, Y3
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMASKMOVPD   (DX)(SI*1), Y15, Y4
+	MOVQ         8(CX), SI
+	VMASKMOVPD   (DX)(SI*1), Y15, Y5
+	MOVQ         16(CX), SI
+	VMASKMOVPD   (DX)(SI*1), Y15, Y6
+	MOVQ         24(CX), SI
+	VMASKMOVPD   (DX)(SI*1), Y15, Y7
 	VBROADCASTSD tile_one+0(AX), Y14
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -6120,24 +8556,28 @@ loop:
 	VFMADD231PD  Y14, Y13, Y7
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMASKMOVPD   Y0, Y15, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   Y1, Y15, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   Y2, Y15, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   Y3, Y15, (SI)
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMASKMOVPD   Y4, Y15, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   Y5, Y15, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   Y6, Y15, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   Y7, Y15, (SI)
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMASKMOVPD   Y0, Y15, (DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMASKMOVPD   Y1, Y15, (DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMASKMOVPD   Y2, Y15, (DX)(SI*1)
+	MOVQ         24(CX), SI
+	VMASKMOVPD   Y3, Y15, (DX)(SI*1)
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMASKMOVPD   Y4, Y15, (DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMASKMOVPD   Y5, Y15, (DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMASKMOVPD   Y6, Y15, (DX)(SI*1)
+	MOVQ         24(CX), SI
+	VMASKMOVPD   Y7, Y15, (DX)(SI*1)
 	VXORPD       Y12, Y12, Y12
 	VXORPD       Y13, Y13, Y13
 	VFMADD231PD  Y0, Y12, Y13
@@ -6153,24 +8593,28 @@ loop:
 // Requires: AVX, FMA3, MMX+
 TEXT ·compensatedRealAVX24x4(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      (SI), Y0
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Y1
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Y2
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Y3
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      (SI), Y4
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Y5
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Y6
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Y7
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      (DX)(SI*1), Y0
+	MOVQ         8(CX), SI
+	VMOVUPD      (DX)(SI*1), Y1
+	MOVQ         16(CX), SI
+	VMOVUPD      (DX)(SI*1), Y2
+	MOVQ         24(CX), SI
+	VMOVUPD      (DX)(SI*1), Y3
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      (DX)(SI*1), Y4
+	MOVQ         8(CX), SI
+	VMOVUPD      (DX)(SI*1), Y5
+	MOVQ         16(CX), SI
+	VMOVUPD      (DX)(SI*1), Y6
+	MOVQ         24(CX), SI
+	VMOVUPD      (DX)(SI*1), Y7
 	VBROADCASTSD tile_one+0(AX), Y14
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -6238,24 +8682,28 @@ loop:
 	VFMADD231PD  Y14, Y13, Y7
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Y0, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Y1, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Y2, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Y3, (SI)
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Y4, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Y5, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Y6, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Y7, (SI)
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Y0, (DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVUPD      Y1, (DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMOVUPD      Y2, (DX)(SI*1)
+	MOVQ         24(CX), SI
+	VMOVUPD      Y3, (DX)(SI*1)
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Y4, (DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVUPD      Y5, (DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMOVUPD      Y6, (DX)(SI*1)
+	MOVQ         24(CX), SI
+	VMOVUPD      Y7, (DX)(SI*1)
 	VXORPD       Y12, Y12, Y12
 	VXORPD       Y13, Y13, Y13
 	VFMADD231PD  Y0, Y12, Y13
@@ -6275,12 +8723,16 @@ TEXT ·compensatedComplexAVX22x4Edge(SB), NOSPLIT, $0-8
 	NEGQ         CX
 	LEAQ         laneMasks<>+0(SB), DX
 	VMOVDQU      32(DX)(CX*8), Y15
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMASKMOVPD   (SI), Y15, Y0
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMASKMOVPD   (SI), Y15, Y1
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMASKMOVPD   (DX)(SI*1), Y15, Y0
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMASKMOVPD   (DX)(SI*1), Y15, Y1
 	VBROADCASTSD tile_one+0(AX), Y8
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -6320,12 +8772,16 @@ loop:
 	VFMADD231PD  Y8, Y7, Y1
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMASKMOVPD   Y0, Y15, (SI)
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMASKMOVPD   Y1, Y15, (SI)
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMASKMOVPD   Y0, Y15, (DX)(SI*1)
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMASKMOVPD   Y1, Y15, (DX)(SI*1)
 	VXORPD       Y6, Y6, Y6
 	VXORPD       Y7, Y7, Y7
 	VFMADD231PD  Y0, Y6, Y7
@@ -6338,12 +8794,16 @@ loop:
 // Requires: AVX, FMA3, MMX+
 TEXT ·compensatedComplexAVX22x4(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      (SI), Y0
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      (SI), Y1
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      (DX)(SI*1), Y0
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      (DX)(SI*1), Y1
 	VBROADCASTSD tile_one+0(AX), Y8
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -6383,12 +8843,16 @@ loop:
 	VFMADD231PD  Y8, Y7, Y1
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Y0, (SI)
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Y1, (SI)
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Y0, (DX)(SI*1)
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Y1, (DX)(SI*1)
 	VXORPD       Y6, Y6, Y6
 	VXORPD       Y7, Y7, Y7
 	VFMADD231PD  Y0, Y6, Y7
@@ -6405,16 +8869,20 @@ TEXT ·compensatedComplexAVX24x4Edge(SB), NOSPLIT, $0-8
 	NEGQ         CX
 	LEAQ         laneMasks<>+0(SB), DX
 	VMOVDQU      32(DX)(CX*8), Y15
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMASKMOVPD   (SI), Y15, Y0
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   (SI), Y15, Y1
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMASKMOVPD   (SI), Y15, Y2
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   (SI), Y15, Y3
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMASKMOVPD   (DX)(SI*1), Y15, Y0
+	MOVQ         8(CX), SI
+	VMASKMOVPD   (DX)(SI*1), Y15, Y1
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMASKMOVPD   (DX)(SI*1), Y15, Y2
+	MOVQ         8(CX), SI
+	VMASKMOVPD   (DX)(SI*1), Y15, Y3
 	VBROADCASTSD tile_one+0(AX), Y10
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -6471,16 +8939,20 @@ loop:
 	VFMADD231PD  Y10, Y9, Y3
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMASKMOVPD   Y0, Y15, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   Y1, Y15, (SI)
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMASKMOVPD   Y2, Y15, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   Y3, Y15, (SI)
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMASKMOVPD   Y0, Y15, (DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMASKMOVPD   Y1, Y15, (DX)(SI*1)
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMASKMOVPD   Y2, Y15, (DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMASKMOVPD   Y3, Y15, (DX)(SI*1)
 	VXORPD       Y8, Y8, Y8
 	VXORPD       Y9, Y9, Y9
 	VFMADD231PD  Y0, Y8, Y9
@@ -6494,16 +8966,20 @@ loop:
 // Requires: AVX, FMA3, MMX+
 TEXT ·compensatedComplexAVX24x4(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      (SI), Y0
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Y1
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      (SI), Y2
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Y3
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      (DX)(SI*1), Y0
+	MOVQ         8(CX), SI
+	VMOVUPD      (DX)(SI*1), Y1
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      (DX)(SI*1), Y2
+	MOVQ         8(CX), SI
+	VMOVUPD      (DX)(SI*1), Y3
 	VBROADCASTSD tile_one+0(AX), Y10
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -6560,16 +9036,20 @@ loop:
 	VFMADD231PD  Y10, Y9, Y3
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Y0, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Y1, (SI)
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Y2, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Y3, (SI)
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Y0, (DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVUPD      Y1, (DX)(SI*1)
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Y2, (DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVUPD      Y3, (DX)(SI*1)
 	VXORPD       Y8, Y8, Y8
 	VXORPD       Y9, Y9, Y9
 	VFMADD231PD  Y0, Y8, Y9
@@ -6587,20 +9067,24 @@ TEXT ·compensatedComplexAVX26x4Edge(SB), NOSPLIT, $0-8
 	NEGQ         CX
 	LEAQ         laneMasks<>+0(SB), DX
 	VMOVDQU      32(DX)(CX*8), Y15
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMASKMOVPD   (SI), Y15, Y0
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   (SI), Y15, Y1
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   (SI), Y15, Y2
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMASKMOVPD   (SI), Y15, Y3
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   (SI), Y15, Y4
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   (SI), Y15, Y5
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMASKMOVPD   (DX)(SI*1), Y15, Y0
+	MOVQ         8(CX), SI
+	VMASKMOVPD   (DX)(SI*1), Y15, Y1
+	MOVQ         16(CX), SI
+	VMASKMOVPD   (DX)(SI*1), Y15, Y2
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMASKMOVPD   (DX)(SI*1), Y15, Y3
+	MOVQ         8(CX), SI
+	VMASKMOVPD   (DX)(SI*1), Y15, Y4
+	MOVQ         16(CX), SI
+	VMASKMOVPD   (DX)(SI*1), Y15, Y5
 	VBROADCASTSD tile_one+0(AX), Y12
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -6674,20 +9158,24 @@ loop:
 	VFMADD231PD  Y12, Y11, Y5
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMASKMOVPD   Y0, Y15, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   Y1, Y15, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   Y2, Y15, (SI)
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMASKMOVPD   Y3, Y15, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   Y4, Y15, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   Y5, Y15, (SI)
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMASKMOVPD   Y0, Y15, (DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMASKMOVPD   Y1, Y15, (DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMASKMOVPD   Y2, Y15, (DX)(SI*1)
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMASKMOVPD   Y3, Y15, (DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMASKMOVPD   Y4, Y15, (DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMASKMOVPD   Y5, Y15, (DX)(SI*1)
 	VXORPD       Y10, Y10, Y10
 	VXORPD       Y11, Y11, Y11
 	VFMADD231PD  Y0, Y10, Y11
@@ -6702,20 +9190,24 @@ loop:
 // Requires: AVX, FMA3, MMX+
 TEXT ·compensatedComplexAVX26x4(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      (SI), Y0
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Y1
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Y2
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      (SI), Y3
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Y4
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Y5
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      (DX)(SI*1), Y0
+	MOVQ         8(CX), SI
+	VMOVUPD      (DX)(SI*1), Y1
+	MOVQ         16(CX), SI
+	VMOVUPD      (DX)(SI*1), Y2
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      (DX)(SI*1), Y3
+	MOVQ         8(CX), SI
+	VMOVUPD      (DX)(SI*1), Y4
+	MOVQ         16(CX), SI
+	VMOVUPD      (DX)(SI*1), Y5
 	VBROADCASTSD tile_one+0(AX), Y12
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -6789,20 +9281,24 @@ loop:
 	VFMADD231PD  Y12, Y11, Y5
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Y0, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Y1, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Y2, (SI)
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Y3, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Y4, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Y5, (SI)
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Y0, (DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVUPD      Y1, (DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMOVUPD      Y2, (DX)(SI*1)
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Y3, (DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVUPD      Y4, (DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMOVUPD      Y5, (DX)(SI*1)
 	VXORPD       Y10, Y10, Y10
 	VXORPD       Y11, Y11, Y11
 	VFMADD231PD  Y0, Y10, Y11
@@ -6821,24 +9317,28 @@ TEXT ·compensatedComplexAVX28x4Edge(SB), NOSPLIT, $0-8
 	NEGQ         CX
 	LEAQ         laneMasks<>+0(SB), DX
 	VMOVDQU      32(DX)(CX*8), Y15
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMASKMOVPD   (SI), Y15, Y0
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   (SI), Y15, Y1
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   (SI), Y15, Y2
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   (SI), Y15, Y3
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMASKMOVPD   (SI), Y15, Y4
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   (SI), Y15, Y5
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   (SI), Y15, Y6
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   (SI), Y15, Y7
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMASKMOVPD   (DX)(SI*1), Y15, Y0
+	MOVQ         8(CX), SI
+	VMASKMOVPD   (DX)(SI*1), Y15, Y1
+	MOVQ         16(CX), SI
+	VMASKMOVPD   (DX)(SI*1), Y15, Y2
+	MOVQ         24(CX), SI
+	VMASKMOVPD   (DX)(SI*1), Y15, Y3
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMASKMOVPD   (DX)(SI*1), Y15, Y4
+	MOVQ         8(CX), SI
+	VMASKMOVPD   (DX)(SI*1), Y15, Y5
+	MOVQ         16(CX), SI
+	VMASKMOVPD   (DX)(SI*1), Y15, Y6
+	MOVQ         24(CX), SI
+	VMASKMOVPD   (DX)(SI*1), Y15, Y7
 	VBROADCASTSD tile_one+0(AX), Y14
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -6929,24 +9429,28 @@ loop:
 	VFMADD231PD  Y14, Y13, Y7
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMASKMOVPD   Y0, Y15, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   Y1, Y15, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   Y2, Y15, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   Y3, Y15, (SI)
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMASKMOVPD   Y4, Y15, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   Y5, Y15, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   Y6, Y15, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMASKMOVPD   Y7, Y15, (SI)
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMASKMOVPD   Y0, Y15, (DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMASKMOVPD   Y1, Y15, (DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMASKMOVPD   Y2, Y15, (DX)(SI*1)
+	MOVQ         24(CX), SI
+	VMASKMOVPD   Y3, Y15, (DX)(SI*1)
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMASKMOVPD   Y4, Y15, (DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMASKMOVPD   Y5, Y15, (DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMASKMOVPD   Y6, Y15, (DX)(SI*1)
+	MOVQ         24(CX), SI
+	VMASKMOVPD   Y7, Y15, (DX)(SI*1)
 	VXORPD       Y12, Y12, Y12
 	VXORPD       Y13, Y13, Y13
 	VFMADD231PD  Y0, Y12, Y13
@@ -6962,24 +9466,28 @@ loop:
 // Requires: AVX, FMA3, MMX+
 TEXT ·compensatedComplexAVX28x4(SB), NOSPLIT, $0-8
 	MOVQ         args+0(FP), AX
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      (SI), Y0
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Y1
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Y2
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Y3
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      (SI), Y4
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Y5
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Y6
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Y7
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      (DX)(SI*1), Y0
+	MOVQ         8(CX), SI
+	VMOVUPD      (DX)(SI*1), Y1
+	MOVQ         16(CX), SI
+	VMOVUPD      (DX)(SI*1), Y2
+	MOVQ         24(CX), SI
+	VMOVUPD      (DX)(SI*1), Y3
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      (DX)(SI*1), Y4
+	MOVQ         8(CX), SI
+	VMOVUPD      (DX)(SI*1), Y5
+	MOVQ         16(CX), SI
+	VMOVUPD      (DX)(SI*1), Y6
+	MOVQ         24(CX), SI
+	VMOVUPD      (DX)(SI*1), Y7
 	VBROADCASTSD tile_one+0(AX), Y14
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -7070,24 +9578,28 @@ loop:
 	VFMADD231PD  Y14, Y13, Y7
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Y0, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Y1, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Y2, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Y3, (SI)
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Y4, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Y5, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Y6, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Y7, (SI)
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Y0, (DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVUPD      Y1, (DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMOVUPD      Y2, (DX)(SI*1)
+	MOVQ         24(CX), SI
+	VMOVUPD      Y3, (DX)(SI*1)
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Y4, (DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVUPD      Y5, (DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMOVUPD      Y6, (DX)(SI*1)
+	MOVQ         24(CX), SI
+	VMOVUPD      Y7, (DX)(SI*1)
 	VXORPD       Y12, Y12, Y12
 	VXORPD       Y13, Y13, Y13
 	VFMADD231PD  Y0, Y12, Y13
@@ -7099,9 +9611,9 @@ loop:
 	VZEROUPPER
 	RET
 
-// func copyStripsAVX2x4(args *byte)
+// func copyStripsAVX2x4Edge(args *byte)
 // Requires: AVX, MMX+
-TEXT ·copyStripsAVX2x4(SB), NOSPLIT, $0-8
+TEXT ·copyStripsAVX2x4Edge(SB), NOSPLIT, $0-8
 	MOVQ    args+0(FP), AX
 	MOVQ    strips_lanes+0(AX), CX
 	NEGQ    CX
@@ -7122,6 +9634,37 @@ rows:
 strips:
 	PREFETCHT0 (SI)(DX*1)
 	VMASKMOVPD (SI), Y15, Y0
+	VMASKMOVPD Y0, Y15, (DI)
+	ADDQ       strips_fromStep+0(AX), SI
+	ADDQ       strips_toStep+0(AX), DI
+	DECQ       R10
+	JNZ        strips
+	ADDQ       $0x08, R8
+	ADDQ       strips_pitch+0(AX), R11
+	DECQ       R9
+	JNZ        rows
+	VZEROUPPER
+	RET
+
+// func copyStripsAVX2x4(args *byte)
+// Requires: AVX, MMX+
+TEXT ·copyStripsAVX2x4(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ strips_depthOffsets+0(AX), R8
+	MOVQ strips_depth+0(AX), R9
+	MOVQ strips_to+0(AX), R11
+
+rows:
+	MOVQ strips_from+0(AX), SI
+	MOVQ 32(R8), DX
+	ADDQ (R8), SI
+	SUBQ (R8), DX
+	MOVQ R11, DI
+	MOVQ strips_count+0(AX), R10
+
+strips:
+	PREFETCHT0 (SI)(DX*1)
+	VMOVUPD    (SI), Y0
 	VMOVUPD    Y0, (DI)
 	ADDQ       strips_fromStep+0(AX), SI
 	ADDQ       strips_toStep+0(AX), DI
@@ -7134,9 +9677,9 @@ strips:
 	VZEROUPPER
 	RET
 
-// func copyStripsAVX2x8(args *byte)
+// func copyStripsAVX2x8Edge(args *byte)
 // Requires: AVX, MMX+
-TEXT ·copyStripsAVX2x8(SB), NOSPLIT, $0-8
+TEXT ·copyStripsAVX2x8Edge(SB), NOSPLIT, $0-8
 	MOVQ    args+0(FP), AX
 	MOVQ    strips_lanes+0(AX), CX
 	NEGQ    CX
@@ -7159,6 +9702,39 @@ strips:
 	VMOVUPD    (SI), Y0
 	VMOVUPD    Y0, (DI)
 	VMASKMOVPD 32(SI), Y15, Y1
+	VMASKMOVPD Y1, Y15, 32(DI)
+	ADDQ       strips_fromStep+0(AX), SI
+	ADDQ       strips_toStep+0(AX), DI
+	DECQ       R10
+	JNZ        strips
+	ADDQ       $0x08, R8
+	ADDQ       strips_pitch+0(AX), R11
+	DECQ       R9
+	JNZ        rows
+	VZEROUPPER
+	RET
+
+// func copyStripsAVX2x8(args *byte)
+// Requires: AVX, MMX+
+TEXT ·copyStripsAVX2x8(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ strips_depthOffsets+0(AX), R8
+	MOVQ strips_depth+0(AX), R9
+	MOVQ strips_to+0(AX), R11
+
+rows:
+	MOVQ strips_from+0(AX), SI
+	MOVQ 32(R8), DX
+	ADDQ (R8), SI
+	SUBQ (R8), DX
+	MOVQ R11, DI
+	MOVQ strips_count+0(AX), R10
+
+strips:
+	PREFETCHT0 (SI)(DX*1)
+	VMOVUPD    (SI), Y0
+	VMOVUPD    Y0, (DI)
+	VMOVUPD    32(SI), Y1
 	VMOVUPD    Y1, 32(DI)
 	ADDQ       strips_fromStep+0(AX), SI
 	ADDQ       strips_toStep+0(AX), DI
@@ -7168,6 +9744,321 @@ strips:
 	ADDQ       strips_pitch+0(AX), R11
 	DECQ       R9
 	JNZ        rows
+	VZEROUPPER
+	RET
+
+// func transposeRealAVX2Edge(args *byte)
+// Requires: AVX
+TEXT ·transposeRealAVX2Edge(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    squares_fromLanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+	MOVQ    squares_toLanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y14
+	MOVQ    squares_from+0(AX), SI
+	MOVQ    squares_to+0(AX), DI
+	MOVQ    squares_count+0(AX), BX
+	CMPB    squares_streams+0(AX), $0x00
+	JE      cached
+
+streamed:
+	MOVQ       squares_fromRows+0(AX), CX
+	VMASKMOVPD (SI)(CX*1), Y15, Y0
+	MOVQ       squares_fromRows+8(AX), CX
+	VMASKMOVPD (SI)(CX*1), Y15, Y1
+	MOVQ       squares_fromRows+16(AX), CX
+	VMASKMOVPD (SI)(CX*1), Y15, Y2
+	MOVQ       squares_fromRows+24(AX), CX
+	VMASKMOVPD (SI)(CX*1), Y15, Y3
+	VUNPCKLPD  Y1, Y0, Y4
+	VUNPCKHPD  Y1, Y0, Y5
+	VUNPCKLPD  Y3, Y2, Y6
+	VUNPCKHPD  Y3, Y2, Y7
+	VPERM2F128 $0x20, Y6, Y4, Y0
+	VPERM2F128 $0x31, Y6, Y4, Y2
+	VPERM2F128 $0x20, Y7, Y5, Y1
+	VPERM2F128 $0x31, Y7, Y5, Y3
+	MOVQ       squares_toRows+24(AX), CX
+	VMOVNTPD   Y3, (DI)(CX*1)
+	MOVQ       squares_toRows+16(AX), CX
+	VMOVNTPD   Y2, (DI)(CX*1)
+	MOVQ       squares_toRows+8(AX), CX
+	VMOVNTPD   Y1, (DI)(CX*1)
+	MOVQ       squares_toRows+0(AX), CX
+	VMOVNTPD   Y0, (DI)(CX*1)
+	ADDQ       squares_fromStep+0(AX), SI
+	ADDQ       squares_toStep+0(AX), DI
+	DECQ       BX
+	JNZ        streamed
+	VZEROUPPER
+	RET
+
+cached:
+	MOVQ       squares_fromRows+0(AX), CX
+	VMASKMOVPD (SI)(CX*1), Y15, Y0
+	MOVQ       squares_fromRows+8(AX), CX
+	VMASKMOVPD (SI)(CX*1), Y15, Y1
+	MOVQ       squares_fromRows+16(AX), CX
+	VMASKMOVPD (SI)(CX*1), Y15, Y2
+	MOVQ       squares_fromRows+24(AX), CX
+	VMASKMOVPD (SI)(CX*1), Y15, Y3
+	VUNPCKLPD  Y1, Y0, Y4
+	VUNPCKHPD  Y1, Y0, Y5
+	VUNPCKLPD  Y3, Y2, Y6
+	VUNPCKHPD  Y3, Y2, Y7
+	VPERM2F128 $0x20, Y6, Y4, Y0
+	VPERM2F128 $0x31, Y6, Y4, Y2
+	VPERM2F128 $0x20, Y7, Y5, Y1
+	VPERM2F128 $0x31, Y7, Y5, Y3
+	MOVQ       squares_toRows+24(AX), CX
+	VMASKMOVPD Y3, Y14, (DI)(CX*1)
+	MOVQ       squares_toRows+16(AX), CX
+	VMASKMOVPD Y2, Y14, (DI)(CX*1)
+	MOVQ       squares_toRows+8(AX), CX
+	VMASKMOVPD Y1, Y14, (DI)(CX*1)
+	MOVQ       squares_toRows+0(AX), CX
+	VMASKMOVPD Y0, Y14, (DI)(CX*1)
+	ADDQ       squares_fromStep+0(AX), SI
+	ADDQ       squares_toStep+0(AX), DI
+	DECQ       BX
+	JNZ        cached
+	VZEROUPPER
+	RET
+
+// func transposeRealAVX2(args *byte)
+// Requires: AVX
+TEXT ·transposeRealAVX2(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ squares_from+0(AX), SI
+	MOVQ squares_to+0(AX), DI
+	MOVQ squares_count+0(AX), BX
+	CMPB squares_streams+0(AX), $0x00
+	JE   cached
+
+streamed:
+	MOVQ       squares_fromRows+0(AX), CX
+	VMOVUPD    (SI)(CX*1), Y0
+	MOVQ       squares_fromRows+8(AX), CX
+	VMOVUPD    (SI)(CX*1), Y1
+	MOVQ       squares_fromRows+16(AX), CX
+	VMOVUPD    (SI)(CX*1), Y2
+	MOVQ       squares_fromRows+24(AX), CX
+	VMOVUPD    (SI)(CX*1), Y3
+	VUNPCKLPD  Y1, Y0, Y4
+	VUNPCKHPD  Y1, Y0, Y5
+	VUNPCKLPD  Y3, Y2, Y6
+	VUNPCKHPD  Y3, Y2, Y7
+	VPERM2F128 $0x20, Y6, Y4, Y0
+	VPERM2F128 $0x31, Y6, Y4, Y2
+	VPERM2F128 $0x20, Y7, Y5, Y1
+	VPERM2F128 $0x31, Y7, Y5, Y3
+	MOVQ       squares_toRows+24(AX), CX
+	VMOVNTPD   Y3, (DI)(CX*1)
+	MOVQ       squares_toRows+16(AX), CX
+	VMOVNTPD   Y2, (DI)(CX*1)
+	MOVQ       squares_toRows+8(AX), CX
+	VMOVNTPD   Y1, (DI)(CX*1)
+	MOVQ       squares_toRows+0(AX), CX
+	VMOVNTPD   Y0, (DI)(CX*1)
+	ADDQ       squares_fromStep+0(AX), SI
+	ADDQ       squares_toStep+0(AX), DI
+	DECQ       BX
+	JNZ        streamed
+	VZEROUPPER
+	RET
+
+cached:
+	MOVQ       squares_fromRows+0(AX), CX
+	VMOVUPD    (SI)(CX*1), Y0
+	MOVQ       squares_fromRows+8(AX), CX
+	VMOVUPD    (SI)(CX*1), Y1
+	MOVQ       squares_fromRows+16(AX), CX
+	VMOVUPD    (SI)(CX*1), Y2
+	MOVQ       squares_fromRows+24(AX), CX
+	VMOVUPD    (SI)(CX*1), Y3
+	VUNPCKLPD  Y1, Y0, Y4
+	VUNPCKHPD  Y1, Y0, Y5
+	VUNPCKLPD  Y3, Y2, Y6
+	VUNPCKHPD  Y3, Y2, Y7
+	VPERM2F128 $0x20, Y6, Y4, Y0
+	VPERM2F128 $0x31, Y6, Y4, Y2
+	VPERM2F128 $0x20, Y7, Y5, Y1
+	VPERM2F128 $0x31, Y7, Y5, Y3
+	MOVQ       squares_toRows+24(AX), CX
+	VMOVUPD    Y3, (DI)(CX*1)
+	MOVQ       squares_toRows+16(AX), CX
+	VMOVUPD    Y2, (DI)(CX*1)
+	MOVQ       squares_toRows+8(AX), CX
+	VMOVUPD    Y1, (DI)(CX*1)
+	MOVQ       squares_toRows+0(AX), CX
+	VMOVUPD    Y0, (DI)(CX*1)
+	ADDQ       squares_fromStep+0(AX), SI
+	ADDQ       squares_toStep+0(AX), DI
+	DECQ       BX
+	JNZ        cached
+	VZEROUPPER
+	RET
+
+// func transposeComplexAVX2Edge(args *byte)
+// Requires: AVX
+TEXT ·transposeComplexAVX2Edge(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    squares_fromLanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+	MOVQ    squares_toLanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y14
+	MOVQ    squares_from+0(AX), SI
+	MOVQ    squares_to+0(AX), DI
+	MOVQ    squares_count+0(AX), BX
+	CMPB    squares_streams+0(AX), $0x00
+	JE      cached
+
+streamed:
+	MOVQ       squares_fromRows+0(AX), CX
+	VMASKMOVPD (SI)(CX*1), Y15, Y0
+	MOVQ       squares_fromRows+8(AX), CX
+	VMASKMOVPD (SI)(CX*1), Y15, Y1
+	VPERM2F128 $0x20, Y1, Y0, Y2
+	VPERM2F128 $0x31, Y1, Y0, Y3
+	MOVQ       squares_toRows+8(AX), CX
+	VMOVNTPD   Y3, (DI)(CX*1)
+	MOVQ       squares_toRows+0(AX), CX
+	VMOVNTPD   Y2, (DI)(CX*1)
+	ADDQ       squares_fromStep+0(AX), SI
+	ADDQ       squares_toStep+0(AX), DI
+	DECQ       BX
+	JNZ        streamed
+	VZEROUPPER
+	RET
+
+cached:
+	MOVQ       squares_fromRows+0(AX), CX
+	VMASKMOVPD (SI)(CX*1), Y15, Y0
+	MOVQ       squares_fromRows+8(AX), CX
+	VMASKMOVPD (SI)(CX*1), Y15, Y1
+	VPERM2F128 $0x20, Y1, Y0, Y2
+	VPERM2F128 $0x31, Y1, Y0, Y3
+	MOVQ       squares_toRows+8(AX), CX
+	VMASKMOVPD Y3, Y14, (DI)(CX*1)
+	MOVQ       squares_toRows+0(AX), CX
+	VMASKMOVPD Y2, Y14, (DI)(CX*1)
+	ADDQ       squares_fromStep+0(AX), SI
+	ADDQ       squares_toStep+0(AX), DI
+	DECQ       BX
+	JNZ        cached
+	VZEROUPPER
+	RET
+
+// func transposeComplexAVX2(args *byte)
+// Requires: AVX
+TEXT ·transposeComplexAVX2(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ squares_from+0(AX), SI
+	MOVQ squares_to+0(AX), DI
+	MOVQ squares_count+0(AX), BX
+	CMPB squares_streams+0(AX), $0x00
+	JE   cached
+
+streamed:
+	MOVQ       squares_fromRows+0(AX), CX
+	VMOVUPD    (SI)(CX*1), Y0
+	MOVQ       squares_fromRows+8(AX), CX
+	VMOVUPD    (SI)(CX*1), Y1
+	VPERM2F128 $0x20, Y1, Y0, Y2
+	VPERM2F128 $0x31, Y1, Y0, Y3
+	MOVQ       squares_toRows+8(AX), CX
+	VMOVNTPD   Y3, (DI)(CX*1)
+	MOVQ       squares_toRows+0(AX), CX
+	VMOVNTPD   Y2, (DI)(CX*1)
+	ADDQ       squares_fromStep+0(AX), SI
+	ADDQ       squares_toStep+0(AX), DI
+	DECQ       BX
+	JNZ        streamed
+	VZEROUPPER
+	RET
+
+cached:
+	MOVQ       squares_fromRows+0(AX), CX
+	VMOVUPD    (SI)(CX*1), Y0
+	MOVQ       squares_fromRows+8(AX), CX
+	VMOVUPD    (SI)(CX*1), Y1
+	VPERM2F128 $0x20, Y1, Y0, Y2
+	VPERM2F128 $0x31, Y1, Y0, Y3
+	MOVQ       squares_toRows+8(AX), CX
+	VMOVUPD    Y3, (DI)(CX*1)
+	MOVQ       squares_toRows+0(AX), CX
+	VMOVUPD    Y2, (DI)(CX*1)
+	ADDQ       squares_fromStep+0(AX), SI
+	ADDQ       squares_toStep+0(AX), DI
+	DECQ       BX
+	JNZ        cached
+	VZEROUPPER
+	RET
+
+// func copyRunsAVX2(args *byte)
+// Requires: AVX
+TEXT ·copyRunsAVX2(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    runs_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+	MOVQ    runs_from+0(AX), SI
+	MOVQ    runs_to+0(AX), DI
+	MOVQ    runs_rows+0(AX), R8
+	MOVQ    runs_vectors+0(AX), R9
+	DECQ    R9
+	IMUL3Q  $0x20, R9, R9
+	CMPB    runs_streams+0(AX), $0x00
+	JE      cached
+
+streamed:
+	XORL BX, BX
+	JMP  streamedTest
+
+streamedVector:
+	VMOVUPD  (SI)(BX*1), Y0
+	VMOVNTPD Y0, (DI)(BX*1)
+	ADDQ     $0x20, BX
+
+streamedTest:
+	CMPQ       BX, R9
+	JB         streamedVector
+	VMASKMOVPD (SI)(BX*1), Y15, Y0
+	VMOVNTPD   Y0, (DI)(BX*1)
+	ADDQ       runs_fromStep+0(AX), SI
+	ADDQ       runs_toStep+0(AX), DI
+	DECQ       R8
+	JNZ        streamed
+	VZEROUPPER
+	RET
+
+cached:
+	XORL BX, BX
+	JMP  cachedTest
+
+cachedVector:
+	VMOVUPD (SI)(BX*1), Y0
+	VMOVUPD Y0, (DI)(BX*1)
+	ADDQ    $0x20, BX
+
+cachedTest:
+	CMPQ       BX, R9
+	JB         cachedVector
+	VMASKMOVPD (SI)(BX*1), Y15, Y0
+	VMASKMOVPD Y0, Y15, (DI)(BX*1)
+	ADDQ       runs_fromStep+0(AX), SI
+	ADDQ       runs_toStep+0(AX), DI
+	DECQ       R8
+	JNZ        cached
 	VZEROUPPER
 	RET
 
@@ -7210,28 +10101,34 @@ last:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX5121x8Edge(args *byte)
+// func outerAVX5121x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·pairwiseAVX5121x8Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5121x8Edge(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
 	BZHIQ      CX, DX, DX
 	KMOVW      DX, K1
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -7290,14 +10187,26 @@ summed:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ      tile_sums-8(AX)(BX*8), SI
-	ADDQ      tile_sumOffset+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z0, Z0
 	DECQ      BX
 	JNZ       finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Z25, Z25, Z25
 	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
@@ -7310,30 +10219,36 @@ finishRowsDone:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX5121x16Edge(args *byte)
+// func outerAVX5121x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·pairwiseAVX5121x16Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5121x16Edge(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
 	BZHIQ      CX, DX, DX
 	KMOVW      DX, K1
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 120(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -7399,16 +10314,29 @@ summed:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ      tile_sums-8(AX)(BX*8), SI
-	ADDQ      tile_sumOffset+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z0, Z0
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z1, Z1
 	DECQ      BX
 	JNZ       finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Z25, Z25, Z25
 	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
@@ -7423,14 +10351,16 @@ finishRowsDone:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX5121x24Edge(args *byte)
+// func outerAVX5121x24Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·pairwiseAVX5121x24Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5121x24Edge(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
 	BZHIQ      CX, DX, DX
 	KMOVW      DX, K1
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -7438,17 +10368,21 @@ TEXT ·pairwiseAVX5121x24Edge(SB), NOSPLIT, $0-8
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 128(DX)(SI*1)
 	PREFETCHT0 184(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -7521,18 +10455,32 @@ summed:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ      tile_sums-8(AX)(BX*8), SI
-	ADDQ      tile_sumOffset+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z0, Z0
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z1, Z1
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z2, Z2
 	DECQ      BX
 	JNZ       finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VMOVNTPD Z2, 128(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Z25, Z25, Z25
 	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
@@ -7549,9 +10497,9 @@ finishRowsDone:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX5122x8Edge(args *byte)
+// func outerAVX5122x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·pairwiseAVX5122x8Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5122x8Edge(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
@@ -7559,20 +10507,26 @@ TEXT ·pairwiseAVX5122x8Edge(SB), NOSPLIT, $0-8
 	KMOVW      DX, K1
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchPairsDone
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
 
 fetchPairs:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchPairs
 
@@ -7580,6 +10534,8 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -7588,18 +10544,22 @@ fetchReal:
 	MOVQ       8(CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -7665,8 +10625,7 @@ loop:
 summed:
 	CMPB        tile_paired+0(AX), $0x00
 	JE          finishReal
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z0
+	VMULPD      tile_ownSigns+0(AX), Z0, Z0
 	VPERMILPD   $0x55, Z1, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z0
 	MOVQ        tile_terms+0(AX), BX
@@ -7674,14 +10633,26 @@ summed:
 	JZ          finishPairsDone
 
 finishPairs:
-	MOVQ      tile_sums-8(AX)(BX*8), SI
-	ADDQ      tile_sumOffset+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z0, Z0
 	DECQ      BX
 	JNZ       finishPairs
 
 finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
 	VXORPD      Z25, Z25, Z25
 	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
@@ -7699,17 +10670,31 @@ finishReal:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ      tile_sums-8(AX)(BX*8), SI
-	ADDQ      tile_sumOffset+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z0, Z0
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z1, Z1
 	DECQ      BX
 	JNZ       finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z1, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Z25, Z25, Z25
 	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
@@ -7727,9 +10712,9 @@ finishEnd:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX5122x16Edge(args *byte)
+// func outerAVX5122x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·pairwiseAVX5122x16Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5122x16Edge(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
@@ -7737,22 +10722,28 @@ TEXT ·pairwiseAVX5122x16Edge(SB), NOSPLIT, $0-8
 	KMOVW      DX, K1
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 120(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchPairsDone
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
 
 fetchPairs:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchPairs
 
@@ -7760,6 +10751,8 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -7770,20 +10763,24 @@ fetchReal:
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 120(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -7860,12 +10857,10 @@ loop:
 summed:
 	CMPB        tile_paired+0(AX), $0x00
 	JE          finishReal
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z0
+	VMULPD      tile_ownSigns+0(AX), Z0, Z0
 	VPERMILPD   $0x55, Z2, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z0
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z1
+	VMULPD      tile_ownSigns+0(AX), Z1, Z1
 	VPERMILPD   $0x55, Z3, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z1
 	MOVQ        tile_terms+0(AX), BX
@@ -7873,16 +10868,29 @@ summed:
 	JZ          finishPairsDone
 
 finishPairs:
-	MOVQ      tile_sums-8(AX)(BX*8), SI
-	ADDQ      tile_sumOffset+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z0, Z0
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z1, Z1
 	DECQ      BX
 	JNZ       finishPairs
 
 finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
 	VXORPD      Z25, Z25, Z25
 	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
@@ -7902,21 +10910,37 @@ finishReal:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ      tile_sums-8(AX)(BX*8), SI
-	ADDQ      tile_sumOffset+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z0, Z0
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z1, Z1
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z2, Z2
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z3, Z3
 	DECQ      BX
 	JNZ       finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z2, (DX)(SI*1)
+	VMOVNTPD Z3, 64(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Z25, Z25, Z25
 	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
@@ -7938,9 +10962,9 @@ finishEnd:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX5122x24Edge(args *byte)
+// func outerAVX5122x24Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·pairwiseAVX5122x24Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5122x24Edge(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
@@ -7948,6 +10972,8 @@ TEXT ·pairwiseAVX5122x24Edge(SB), NOSPLIT, $0-8
 	KMOVW      DX, K1
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -7955,17 +10981,21 @@ TEXT ·pairwiseAVX5122x24Edge(SB), NOSPLIT, $0-8
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 128(DX)(SI*1)
 	PREFETCHT0 184(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchPairsDone
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
 
 fetchPairs:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchPairs
 
@@ -7973,6 +11003,8 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -7985,22 +11017,26 @@ fetchReal:
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 128(DX)(SI*1)
 	PREFETCHT0 184(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -8088,16 +11124,13 @@ loop:
 summed:
 	CMPB        tile_paired+0(AX), $0x00
 	JE          finishReal
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z0
+	VMULPD      tile_ownSigns+0(AX), Z0, Z0
 	VPERMILPD   $0x55, Z3, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z0
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z1
+	VMULPD      tile_ownSigns+0(AX), Z1, Z1
 	VPERMILPD   $0x55, Z4, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z1
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z2
+	VMULPD      tile_ownSigns+0(AX), Z2, Z2
 	VPERMILPD   $0x55, Z5, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z2
 	MOVQ        tile_terms+0(AX), BX
@@ -8105,18 +11138,32 @@ summed:
 	JZ          finishPairsDone
 
 finishPairs:
-	MOVQ      tile_sums-8(AX)(BX*8), SI
-	ADDQ      tile_sumOffset+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z0, Z0
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z1, Z1
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z2, Z2
 	DECQ      BX
 	JNZ       finishPairs
 
 finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VMOVNTPD Z2, 128(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
 	VXORPD      Z25, Z25, Z25
 	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
@@ -8138,25 +11185,43 @@ finishReal:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ      tile_sums-8(AX)(BX*8), SI
-	ADDQ      tile_sumOffset+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z0, Z0
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z1, Z1
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z2, Z2
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z3, Z3
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z4, Z4
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z5, Z5
 	DECQ      BX
 	JNZ       finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VMOVNTPD Z2, 128(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z3, (DX)(SI*1)
+	VMOVNTPD Z4, 64(DX)(SI*1)
+	VMOVNTPD Z5, 128(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Z25, Z25, Z25
 	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
@@ -8182,14 +11247,16 @@ finishEnd:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX5123x8Edge(args *byte)
+// func outerAVX5123x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·pairwiseAVX5123x8Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5123x8Edge(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
 	BZHIQ      CX, DX, DX
 	KMOVW      DX, K1
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -8201,21 +11268,25 @@ TEXT ·pairwiseAVX5123x8Edge(SB), NOSPLIT, $0-8
 	MOVQ       16(CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -8292,20 +11363,36 @@ summed:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ      tile_sums-8(AX)(BX*8), SI
-	ADDQ      tile_sumOffset+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z0, Z0
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z1, Z1
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      16(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z2, Z2
 	DECQ      BX
 	JNZ       finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Z2, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Z25, Z25, Z25
 	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
@@ -8324,14 +11411,16 @@ finishRowsDone:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX5123x16Edge(args *byte)
+// func outerAVX5123x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·pairwiseAVX5123x16Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5123x16Edge(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
 	BZHIQ      CX, DX, DX
 	KMOVW      DX, K1
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -8346,24 +11435,28 @@ TEXT ·pairwiseAVX5123x16Edge(SB), NOSPLIT, $0-8
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 120(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -8455,26 +11548,45 @@ summed:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ      tile_sums-8(AX)(BX*8), SI
-	ADDQ      tile_sumOffset+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z0, Z0
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z1, Z1
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z2, Z2
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z3, Z3
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z4, Z4
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z5, Z5
 	DECQ      BX
 	JNZ       finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z2, (DX)(SI*1)
+	VMOVNTPD Z3, 64(DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Z4, (DX)(SI*1)
+	VMOVNTPD Z5, 64(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Z25, Z25, Z25
 	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
@@ -8499,14 +11611,16 @@ finishRowsDone:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX5123x24Edge(args *byte)
+// func outerAVX5123x24Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·pairwiseAVX5123x24Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5123x24Edge(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
 	BZHIQ      CX, DX, DX
 	KMOVW      DX, K1
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -8524,27 +11638,31 @@ TEXT ·pairwiseAVX5123x24Edge(SB), NOSPLIT, $0-8
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 128(DX)(SI*1)
 	PREFETCHT0 184(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -8651,32 +11769,54 @@ summed:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ      tile_sums-8(AX)(BX*8), SI
-	ADDQ      tile_sumOffset+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z0, Z0
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z1, Z1
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z2, Z2
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z3, Z3
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z4, Z4
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z5, Z5
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z6, Z6
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z7, Z7
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z8, Z8
 	DECQ      BX
 	JNZ       finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VMOVNTPD Z2, 128(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z3, (DX)(SI*1)
+	VMOVNTPD Z4, 64(DX)(SI*1)
+	VMOVNTPD Z5, 128(DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Z6, (DX)(SI*1)
+	VMOVNTPD Z7, 64(DX)(SI*1)
+	VMOVNTPD Z8, 128(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Z25, Z25, Z25
 	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
@@ -8707,9 +11847,9 @@ finishRowsDone:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX5124x8Edge(args *byte)
+// func outerAVX5124x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·pairwiseAVX5124x8Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5124x8Edge(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
@@ -8717,6 +11857,8 @@ TEXT ·pairwiseAVX5124x8Edge(SB), NOSPLIT, $0-8
 	KMOVW      DX, K1
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -8725,18 +11867,22 @@ TEXT ·pairwiseAVX5124x8Edge(SB), NOSPLIT, $0-8
 	MOVQ       8(CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchPairsDone
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
 
 fetchPairs:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchPairs
 
@@ -8744,6 +11890,8 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -8758,24 +11906,28 @@ fetchReal:
 	MOVQ       24(CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -8859,12 +12011,10 @@ loop:
 summed:
 	CMPB        tile_paired+0(AX), $0x00
 	JE          finishReal
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z0
+	VMULPD      tile_ownSigns+0(AX), Z0, Z0
 	VPERMILPD   $0x55, Z1, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z0
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z2
+	VMULPD      tile_ownSigns+0(AX), Z2, Z2
 	VPERMILPD   $0x55, Z3, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z2
 	MOVQ        tile_terms+0(AX), BX
@@ -8872,17 +12022,31 @@ summed:
 	JZ          finishPairsDone
 
 finishPairs:
-	MOVQ      tile_sums-8(AX)(BX*8), SI
-	ADDQ      tile_sumOffset+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z0, Z0
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z2, Z2
 	DECQ      BX
 	JNZ       finishPairs
 
 finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z2, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
 	VXORPD      Z25, Z25, Z25
 	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
@@ -8903,23 +12067,41 @@ finishReal:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ      tile_sums-8(AX)(BX*8), SI
-	ADDQ      tile_sumOffset+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z0, Z0
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z1, Z1
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      16(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z2, Z2
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      24(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z3, Z3
 	DECQ      BX
 	JNZ       finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Z2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD Z3, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Z25, Z25, Z25
 	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
@@ -8943,9 +12125,9 @@ finishEnd:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX5124x16Edge(args *byte)
+// func outerAVX5124x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·pairwiseAVX5124x16Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5124x16Edge(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
@@ -8953,6 +12135,8 @@ TEXT ·pairwiseAVX5124x16Edge(SB), NOSPLIT, $0-8
 	KMOVW      DX, K1
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -8963,20 +12147,24 @@ TEXT ·pairwiseAVX5124x16Edge(SB), NOSPLIT, $0-8
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 120(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchPairsDone
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
 
 fetchPairs:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchPairs
 
@@ -8984,6 +12172,8 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -9002,28 +12192,32 @@ fetchReal:
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 120(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -9126,20 +12320,16 @@ loop:
 summed:
 	CMPB        tile_paired+0(AX), $0x00
 	JE          finishReal
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z0
+	VMULPD      tile_ownSigns+0(AX), Z0, Z0
 	VPERMILPD   $0x55, Z2, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z0
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z1
+	VMULPD      tile_ownSigns+0(AX), Z1, Z1
 	VPERMILPD   $0x55, Z3, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z1
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z4
+	VMULPD      tile_ownSigns+0(AX), Z4, Z4
 	VPERMILPD   $0x55, Z6, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z4
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z5
+	VMULPD      tile_ownSigns+0(AX), Z5, Z5
 	VPERMILPD   $0x55, Z7, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z5
 	MOVQ        tile_terms+0(AX), BX
@@ -9147,21 +12337,37 @@ summed:
 	JZ          finishPairsDone
 
 finishPairs:
-	MOVQ      tile_sums-8(AX)(BX*8), SI
-	ADDQ      tile_sumOffset+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z0, Z0
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z1, Z1
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z4, Z4
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z5, Z5
 	DECQ      BX
 	JNZ       finishPairs
 
 finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z4, (DX)(SI*1)
+	VMOVNTPD Z5, 64(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
 	VXORPD      Z25, Z25, Z25
 	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
@@ -9186,31 +12392,53 @@ finishReal:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ      tile_sums-8(AX)(BX*8), SI
-	ADDQ      tile_sumOffset+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z0, Z0
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z1, Z1
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z2, Z2
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z3, Z3
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z4, Z4
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z5, Z5
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      24(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z6, Z6
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z7, Z7
 	DECQ      BX
 	JNZ       finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z2, (DX)(SI*1)
+	VMOVNTPD Z3, 64(DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Z4, (DX)(SI*1)
+	VMOVNTPD Z5, 64(DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD Z6, (DX)(SI*1)
+	VMOVNTPD Z7, 64(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Z25, Z25, Z25
 	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
@@ -9242,9 +12470,9 @@ finishEnd:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX5124x24Edge(args *byte)
+// func outerAVX5124x24Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·pairwiseAVX5124x24Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5124x24Edge(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
@@ -9252,6 +12480,8 @@ TEXT ·pairwiseAVX5124x24Edge(SB), NOSPLIT, $0-8
 	KMOVW      DX, K1
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -9264,22 +12494,26 @@ TEXT ·pairwiseAVX5124x24Edge(SB), NOSPLIT, $0-8
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 128(DX)(SI*1)
 	PREFETCHT0 184(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchPairsDone
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
 
 fetchPairs:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchPairs
 
@@ -9287,6 +12521,8 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -9309,32 +12545,36 @@ fetchReal:
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 128(DX)(SI*1)
 	PREFETCHT0 184(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -9456,28 +12696,22 @@ loop:
 summed:
 	CMPB        tile_paired+0(AX), $0x00
 	JE          finishReal
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z0
+	VMULPD      tile_ownSigns+0(AX), Z0, Z0
 	VPERMILPD   $0x55, Z3, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z0
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z1
+	VMULPD      tile_ownSigns+0(AX), Z1, Z1
 	VPERMILPD   $0x55, Z4, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z1
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z2
+	VMULPD      tile_ownSigns+0(AX), Z2, Z2
 	VPERMILPD   $0x55, Z5, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z2
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z6
+	VMULPD      tile_ownSigns+0(AX), Z6, Z6
 	VPERMILPD   $0x55, Z9, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z6
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z7
+	VMULPD      tile_ownSigns+0(AX), Z7, Z7
 	VPERMILPD   $0x55, Z10, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z7
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z8
+	VMULPD      tile_ownSigns+0(AX), Z8, Z8
 	VPERMILPD   $0x55, Z11, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z8
 	MOVQ        tile_terms+0(AX), BX
@@ -9485,25 +12719,43 @@ summed:
 	JZ          finishPairsDone
 
 finishPairs:
-	MOVQ      tile_sums-8(AX)(BX*8), SI
-	ADDQ      tile_sumOffset+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z0, Z0
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z1, Z1
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z2, Z2
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z6, Z6
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z7, Z7
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z8, Z8
 	DECQ      BX
 	JNZ       finishPairs
 
 finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VMOVNTPD Z2, 128(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z6, (DX)(SI*1)
+	VMOVNTPD Z7, 64(DX)(SI*1)
+	VMOVNTPD Z8, 128(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
 	VXORPD      Z25, Z25, Z25
 	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
@@ -9532,39 +12784,65 @@ finishReal:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ      tile_sums-8(AX)(BX*8), SI
-	ADDQ      tile_sumOffset+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z0, Z0
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z1, Z1
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z2, Z2
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z3, Z3
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z4, Z4
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z5, Z5
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z6, Z6
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z7, Z7
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z8, Z8
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      24(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z9, Z9
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z10, Z10
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z11, Z11
 	DECQ      BX
 	JNZ       finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VMOVNTPD Z2, 128(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z3, (DX)(SI*1)
+	VMOVNTPD Z4, 64(DX)(SI*1)
+	VMOVNTPD Z5, 128(DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Z6, (DX)(SI*1)
+	VMOVNTPD Z7, 64(DX)(SI*1)
+	VMOVNTPD Z8, 128(DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD Z9, (DX)(SI*1)
+	VMOVNTPD Z10, 64(DX)(SI*1)
+	VMOVNTPD Z11, 128(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Z25, Z25, Z25
 	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
@@ -9604,14 +12882,16 @@ finishEnd:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX5125x8Edge(args *byte)
+// func outerAVX5125x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·pairwiseAVX5125x8Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5125x8Edge(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
 	BZHIQ      CX, DX, DX
 	KMOVW      DX, K1
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -9629,27 +12909,31 @@ TEXT ·pairwiseAVX5125x8Edge(SB), NOSPLIT, $0-8
 	MOVQ       32(CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -9744,26 +13028,46 @@ summed:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ      tile_sums-8(AX)(BX*8), SI
-	ADDQ      tile_sumOffset+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z0, Z0
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z1, Z1
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      16(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z2, Z2
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      24(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z3, Z3
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      32(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z4, Z4
 	DECQ      BX
 	JNZ       finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Z2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD Z3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD Z4, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Z25, Z25, Z25
 	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
@@ -9788,14 +13092,16 @@ finishRowsDone:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX5125x16Edge(args *byte)
+// func outerAVX5125x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·pairwiseAVX5125x16Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5125x16Edge(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
 	BZHIQ      CX, DX, DX
 	KMOVW      DX, K1
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -9818,32 +13124,36 @@ TEXT ·pairwiseAVX5125x16Edge(SB), NOSPLIT, $0-8
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 120(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -9961,36 +13271,61 @@ summed:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ      tile_sums-8(AX)(BX*8), SI
-	ADDQ      tile_sumOffset+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z0, Z0
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z1, Z1
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z2, Z2
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z3, Z3
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z4, Z4
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z5, Z5
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      24(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z6, Z6
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z7, Z7
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      32(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z8, Z8
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z9, Z9
 	DECQ      BX
 	JNZ       finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z2, (DX)(SI*1)
+	VMOVNTPD Z3, 64(DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Z4, (DX)(SI*1)
+	VMOVNTPD Z5, 64(DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD Z6, (DX)(SI*1)
+	VMOVNTPD Z7, 64(DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD Z8, (DX)(SI*1)
+	VMOVNTPD Z9, 64(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Z25, Z25, Z25
 	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
@@ -10025,14 +13360,16 @@ finishRowsDone:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX5125x24Edge(args *byte)
+// func outerAVX5125x24Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·pairwiseAVX5125x24Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5125x24Edge(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
 	BZHIQ      CX, DX, DX
 	KMOVW      DX, K1
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -10060,37 +13397,41 @@ TEXT ·pairwiseAVX5125x24Edge(SB), NOSPLIT, $0-8
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 128(DX)(SI*1)
 	PREFETCHT0 184(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -10231,46 +13572,76 @@ summed:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ      tile_sums-8(AX)(BX*8), SI
-	ADDQ      tile_sumOffset+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z0, Z0
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z1, Z1
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z2, Z2
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z3, Z3
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z4, Z4
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z5, Z5
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z6, Z6
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z7, Z7
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z8, Z8
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      24(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z9, Z9
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z10, Z10
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z11, Z11
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      32(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z12, Z12
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z13, Z13
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z14, Z14
 	DECQ      BX
 	JNZ       finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VMOVNTPD Z2, 128(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z3, (DX)(SI*1)
+	VMOVNTPD Z4, 64(DX)(SI*1)
+	VMOVNTPD Z5, 128(DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Z6, (DX)(SI*1)
+	VMOVNTPD Z7, 64(DX)(SI*1)
+	VMOVNTPD Z8, 128(DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD Z9, (DX)(SI*1)
+	VMOVNTPD Z10, 64(DX)(SI*1)
+	VMOVNTPD Z11, 128(DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD Z12, (DX)(SI*1)
+	VMOVNTPD Z13, 64(DX)(SI*1)
+	VMOVNTPD Z14, 128(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Z25, Z25, Z25
 	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
@@ -10315,9 +13686,9 @@ finishRowsDone:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX5126x8Edge(args *byte)
+// func outerAVX5126x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·pairwiseAVX5126x8Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5126x8Edge(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
@@ -10325,6 +13696,8 @@ TEXT ·pairwiseAVX5126x8Edge(SB), NOSPLIT, $0-8
 	KMOVW      DX, K1
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -10336,21 +13709,25 @@ TEXT ·pairwiseAVX5126x8Edge(SB), NOSPLIT, $0-8
 	MOVQ       16(CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchPairsDone
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
 
 fetchPairs:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchPairs
 
@@ -10358,6 +13735,8 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -10378,30 +13757,34 @@ fetchReal:
 	MOVQ       40(CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -10503,16 +13886,13 @@ loop:
 summed:
 	CMPB        tile_paired+0(AX), $0x00
 	JE          finishReal
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z0
+	VMULPD      tile_ownSigns+0(AX), Z0, Z0
 	VPERMILPD   $0x55, Z1, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z0
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z2
+	VMULPD      tile_ownSigns+0(AX), Z2, Z2
 	VPERMILPD   $0x55, Z3, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z2
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z4
+	VMULPD      tile_ownSigns+0(AX), Z4, Z4
 	VPERMILPD   $0x55, Z5, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z4
 	MOVQ        tile_terms+0(AX), BX
@@ -10520,20 +13900,36 @@ summed:
 	JZ          finishPairsDone
 
 finishPairs:
-	MOVQ      tile_sums-8(AX)(BX*8), SI
-	ADDQ      tile_sumOffset+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z0, Z0
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z2, Z2
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      16(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z4, Z4
 	DECQ      BX
 	JNZ       finishPairs
 
 finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z2, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Z4, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
 	VXORPD      Z25, Z25, Z25
 	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
@@ -10557,29 +13953,51 @@ finishReal:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ      tile_sums-8(AX)(BX*8), SI
-	ADDQ      tile_sumOffset+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z0, Z0
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z1, Z1
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      16(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z2, Z2
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      24(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z3, Z3
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      32(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z4, Z4
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      40(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z5, Z5
 	DECQ      BX
 	JNZ       finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Z2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD Z3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD Z4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD Z5, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Z25, Z25, Z25
 	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
@@ -10609,9 +14027,9 @@ finishEnd:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX5126x16Edge(args *byte)
+// func outerAVX5126x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·pairwiseAVX5126x16Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5126x16Edge(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
@@ -10619,6 +14037,8 @@ TEXT ·pairwiseAVX5126x16Edge(SB), NOSPLIT, $0-8
 	KMOVW      DX, K1
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -10633,24 +14053,28 @@ TEXT ·pairwiseAVX5126x16Edge(SB), NOSPLIT, $0-8
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 120(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchPairsDone
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
 
 fetchPairs:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchPairs
 
@@ -10658,6 +14082,8 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -10684,36 +14110,40 @@ fetchReal:
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 120(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -10842,28 +14272,22 @@ loop:
 summed:
 	CMPB        tile_paired+0(AX), $0x00
 	JE          finishReal
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z0
+	VMULPD      tile_ownSigns+0(AX), Z0, Z0
 	VPERMILPD   $0x55, Z2, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z0
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z1
+	VMULPD      tile_ownSigns+0(AX), Z1, Z1
 	VPERMILPD   $0x55, Z3, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z1
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z4
+	VMULPD      tile_ownSigns+0(AX), Z4, Z4
 	VPERMILPD   $0x55, Z6, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z4
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z5
+	VMULPD      tile_ownSigns+0(AX), Z5, Z5
 	VPERMILPD   $0x55, Z7, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z5
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z8
+	VMULPD      tile_ownSigns+0(AX), Z8, Z8
 	VPERMILPD   $0x55, Z10, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z8
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z9
+	VMULPD      tile_ownSigns+0(AX), Z9, Z9
 	VPERMILPD   $0x55, Z11, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z9
 	MOVQ        tile_terms+0(AX), BX
@@ -10871,26 +14295,45 @@ summed:
 	JZ          finishPairsDone
 
 finishPairs:
-	MOVQ      tile_sums-8(AX)(BX*8), SI
-	ADDQ      tile_sumOffset+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z0, Z0
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z1, Z1
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z4, Z4
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z5, Z5
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z8, Z8
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z9, Z9
 	DECQ      BX
 	JNZ       finishPairs
 
 finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z4, (DX)(SI*1)
+	VMOVNTPD Z5, 64(DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Z8, (DX)(SI*1)
+	VMOVNTPD Z9, 64(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
 	VXORPD      Z25, Z25, Z25
 	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
@@ -10920,41 +14363,69 @@ finishReal:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ      tile_sums-8(AX)(BX*8), SI
-	ADDQ      tile_sumOffset+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z0, Z0
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z1, Z1
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z2, Z2
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z3, Z3
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z4, Z4
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z5, Z5
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      24(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z6, Z6
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z7, Z7
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      32(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z8, Z8
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z9, Z9
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      40(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z10, Z10
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z11, Z11
 	DECQ      BX
 	JNZ       finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z2, (DX)(SI*1)
+	VMOVNTPD Z3, 64(DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Z4, (DX)(SI*1)
+	VMOVNTPD Z5, 64(DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD Z6, (DX)(SI*1)
+	VMOVNTPD Z7, 64(DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD Z8, (DX)(SI*1)
+	VMOVNTPD Z9, 64(DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD Z10, (DX)(SI*1)
+	VMOVNTPD Z11, 64(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Z25, Z25, Z25
 	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
@@ -10996,9 +14467,9 @@ finishEnd:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX5126x24Edge(args *byte)
+// func outerAVX5126x24Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·pairwiseAVX5126x24Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5126x24Edge(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
@@ -11006,6 +14477,8 @@ TEXT ·pairwiseAVX5126x24Edge(SB), NOSPLIT, $0-8
 	KMOVW      DX, K1
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -11023,27 +14496,31 @@ TEXT ·pairwiseAVX5126x24Edge(SB), NOSPLIT, $0-8
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 128(DX)(SI*1)
 	PREFETCHT0 184(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchPairsDone
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
 
 fetchPairs:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchPairs
 
@@ -11051,6 +14528,8 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -11083,42 +14562,46 @@ fetchReal:
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 128(DX)(SI*1)
 	PREFETCHT0 184(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -11274,40 +14757,31 @@ loop:
 summed:
 	CMPB        tile_paired+0(AX), $0x00
 	JE          finishReal
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z0
+	VMULPD      tile_ownSigns+0(AX), Z0, Z0
 	VPERMILPD   $0x55, Z3, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z0
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z1
+	VMULPD      tile_ownSigns+0(AX), Z1, Z1
 	VPERMILPD   $0x55, Z4, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z1
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z2
+	VMULPD      tile_ownSigns+0(AX), Z2, Z2
 	VPERMILPD   $0x55, Z5, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z2
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z6
+	VMULPD      tile_ownSigns+0(AX), Z6, Z6
 	VPERMILPD   $0x55, Z9, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z6
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z7
+	VMULPD      tile_ownSigns+0(AX), Z7, Z7
 	VPERMILPD   $0x55, Z10, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z7
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z8
+	VMULPD      tile_ownSigns+0(AX), Z8, Z8
 	VPERMILPD   $0x55, Z11, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z8
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z12
+	VMULPD      tile_ownSigns+0(AX), Z12, Z12
 	VPERMILPD   $0x55, Z15, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z12
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z13
+	VMULPD      tile_ownSigns+0(AX), Z13, Z13
 	VPERMILPD   $0x55, Z16, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z13
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z14
+	VMULPD      tile_ownSigns+0(AX), Z14, Z14
 	VPERMILPD   $0x55, Z17, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z14
 	MOVQ        tile_terms+0(AX), BX
@@ -11315,32 +14789,54 @@ summed:
 	JZ          finishPairsDone
 
 finishPairs:
-	MOVQ      tile_sums-8(AX)(BX*8), SI
-	ADDQ      tile_sumOffset+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z0, Z0
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z1, Z1
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z2, Z2
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z6, Z6
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z7, Z7
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z8, Z8
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z12, Z12
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z13, Z13
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z14, Z14
 	DECQ      BX
 	JNZ       finishPairs
 
 finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VMOVNTPD Z2, 128(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z6, (DX)(SI*1)
+	VMOVNTPD Z7, 64(DX)(SI*1)
+	VMOVNTPD Z8, 128(DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Z12, (DX)(SI*1)
+	VMOVNTPD Z13, 64(DX)(SI*1)
+	VMOVNTPD Z14, 128(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
 	VXORPD      Z25, Z25, Z25
 	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
@@ -11376,53 +14872,87 @@ finishReal:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ      tile_sums-8(AX)(BX*8), SI
-	ADDQ      tile_sumOffset+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z0, Z0
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z1, Z1
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z2, Z2
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z3, Z3
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z4, Z4
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z5, Z5
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z6, Z6
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z7, Z7
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z8, Z8
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      24(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z9, Z9
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z10, Z10
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z11, Z11
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      32(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z12, Z12
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z13, Z13
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z14, Z14
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      40(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z15, Z15
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z16, Z16
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z17, Z17
 	DECQ      BX
 	JNZ       finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VMOVNTPD Z2, 128(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z3, (DX)(SI*1)
+	VMOVNTPD Z4, 64(DX)(SI*1)
+	VMOVNTPD Z5, 128(DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Z6, (DX)(SI*1)
+	VMOVNTPD Z7, 64(DX)(SI*1)
+	VMOVNTPD Z8, 128(DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD Z9, (DX)(SI*1)
+	VMOVNTPD Z10, 64(DX)(SI*1)
+	VMOVNTPD Z11, 128(DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD Z12, (DX)(SI*1)
+	VMOVNTPD Z13, 64(DX)(SI*1)
+	VMOVNTPD Z14, 128(DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD Z15, (DX)(SI*1)
+	VMOVNTPD Z16, 64(DX)(SI*1)
+	VMOVNTPD Z17, 128(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Z25, Z25, Z25
 	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
@@ -11476,14 +15006,16 @@ finishEnd:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX5127x8Edge(args *byte)
+// func outerAVX5127x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·pairwiseAVX5127x8Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5127x8Edge(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
 	BZHIQ      CX, DX, DX
 	KMOVW      DX, K1
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -11507,33 +15039,37 @@ TEXT ·pairwiseAVX5127x8Edge(SB), NOSPLIT, $0-8
 	MOVQ       48(CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -11646,32 +15182,56 @@ summed:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ      tile_sums-8(AX)(BX*8), SI
-	ADDQ      tile_sumOffset+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z0, Z0
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z1, Z1
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      16(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z2, Z2
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      24(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z3, Z3
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      32(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z4, Z4
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      40(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z5, Z5
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      48(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z6, Z6
 	DECQ      BX
 	JNZ       finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Z2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD Z3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD Z4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD Z5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD Z6, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Z25, Z25, Z25
 	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
@@ -11702,14 +15262,16 @@ finishRowsDone:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX5127x16Edge(args *byte)
+// func outerAVX5127x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·pairwiseAVX5127x16Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5127x16Edge(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
 	BZHIQ      CX, DX, DX
 	KMOVW      DX, K1
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -11740,40 +15302,44 @@ TEXT ·pairwiseAVX5127x16Edge(SB), NOSPLIT, $0-8
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 120(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -11917,46 +15483,77 @@ summed:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ      tile_sums-8(AX)(BX*8), SI
-	ADDQ      tile_sumOffset+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z0, Z0
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z1, Z1
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z2, Z2
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z3, Z3
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z4, Z4
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z5, Z5
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      24(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z6, Z6
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z7, Z7
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      32(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z8, Z8
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z9, Z9
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      40(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z10, Z10
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z11, Z11
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      48(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z12, Z12
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z13, Z13
 	DECQ      BX
 	JNZ       finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z2, (DX)(SI*1)
+	VMOVNTPD Z3, 64(DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Z4, (DX)(SI*1)
+	VMOVNTPD Z5, 64(DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD Z6, (DX)(SI*1)
+	VMOVNTPD Z7, 64(DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD Z8, (DX)(SI*1)
+	VMOVNTPD Z9, 64(DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD Z10, (DX)(SI*1)
+	VMOVNTPD Z11, 64(DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD Z12, (DX)(SI*1)
+	VMOVNTPD Z13, 64(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Z25, Z25, Z25
 	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
@@ -12001,14 +15598,16 @@ finishRowsDone:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX5127x24Edge(args *byte)
+// func outerAVX5127x24Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·pairwiseAVX5127x24Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5127x24Edge(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
 	BZHIQ      CX, DX, DX
 	KMOVW      DX, K1
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -12046,47 +15645,51 @@ TEXT ·pairwiseAVX5127x24Edge(SB), NOSPLIT, $0-8
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 128(DX)(SI*1)
 	PREFETCHT0 184(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -12261,60 +15864,98 @@ summed:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ      tile_sums-8(AX)(BX*8), SI
-	ADDQ      tile_sumOffset+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z0, Z0
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z1, Z1
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z2, Z2
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z3, Z3
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z4, Z4
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z5, Z5
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z6, Z6
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z7, Z7
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z8, Z8
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      24(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z9, Z9
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z10, Z10
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z11, Z11
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      32(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z12, Z12
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z13, Z13
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z14, Z14
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      40(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z15, Z15
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z16, Z16
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z17, Z17
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      48(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z18, Z18
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z19, Z19
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z20, Z20
 	DECQ      BX
 	JNZ       finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VMOVNTPD Z2, 128(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z3, (DX)(SI*1)
+	VMOVNTPD Z4, 64(DX)(SI*1)
+	VMOVNTPD Z5, 128(DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Z6, (DX)(SI*1)
+	VMOVNTPD Z7, 64(DX)(SI*1)
+	VMOVNTPD Z8, 128(DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD Z9, (DX)(SI*1)
+	VMOVNTPD Z10, 64(DX)(SI*1)
+	VMOVNTPD Z11, 128(DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD Z12, (DX)(SI*1)
+	VMOVNTPD Z13, 64(DX)(SI*1)
+	VMOVNTPD Z14, 128(DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD Z15, (DX)(SI*1)
+	VMOVNTPD Z16, 64(DX)(SI*1)
+	VMOVNTPD Z17, 128(DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD Z18, (DX)(SI*1)
+	VMOVNTPD Z19, 64(DX)(SI*1)
+	VMOVNTPD Z20, 128(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Z25, Z25, Z25
 	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
@@ -12373,9 +16014,9 @@ finishRowsDone:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX5128x8Edge(args *byte)
+// func outerAVX5128x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·pairwiseAVX5128x8Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5128x8Edge(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
@@ -12383,6 +16024,8 @@ TEXT ·pairwiseAVX5128x8Edge(SB), NOSPLIT, $0-8
 	KMOVW      DX, K1
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -12397,24 +16040,28 @@ TEXT ·pairwiseAVX5128x8Edge(SB), NOSPLIT, $0-8
 	MOVQ       24(CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchPairsDone
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
 
 fetchPairs:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchPairs
 
@@ -12422,6 +16069,8 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -12448,36 +16097,40 @@ fetchReal:
 	MOVQ       56(CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 56(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -12597,20 +16250,16 @@ loop:
 summed:
 	CMPB        tile_paired+0(AX), $0x00
 	JE          finishReal
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z0
+	VMULPD      tile_ownSigns+0(AX), Z0, Z0
 	VPERMILPD   $0x55, Z1, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z0
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z2
+	VMULPD      tile_ownSigns+0(AX), Z2, Z2
 	VPERMILPD   $0x55, Z3, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z2
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z4
+	VMULPD      tile_ownSigns+0(AX), Z4, Z4
 	VPERMILPD   $0x55, Z5, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z4
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z6
+	VMULPD      tile_ownSigns+0(AX), Z6, Z6
 	VPERMILPD   $0x55, Z7, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z6
 	MOVQ        tile_terms+0(AX), BX
@@ -12618,23 +16267,41 @@ summed:
 	JZ          finishPairsDone
 
 finishPairs:
-	MOVQ      tile_sums-8(AX)(BX*8), SI
-	ADDQ      tile_sumOffset+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z0, Z0
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z2, Z2
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      16(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z4, Z4
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      24(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z6, Z6
 	DECQ      BX
 	JNZ       finishPairs
 
 finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z2, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Z4, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD Z6, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
 	VXORPD      Z25, Z25, Z25
 	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
@@ -12661,35 +16328,61 @@ finishReal:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ      tile_sums-8(AX)(BX*8), SI
-	ADDQ      tile_sumOffset+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z0, Z0
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z1, Z1
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      16(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z2, Z2
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      24(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z3, Z3
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      32(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z4, Z4
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      40(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z5, Z5
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      48(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z6, Z6
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD.Z (SI), K1, Z24
+	MOVQ      56(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z7, Z7
 	DECQ      BX
 	JNZ       finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Z2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD Z3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD Z4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD Z5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD Z6, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD Z7, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Z25, Z25, Z25
 	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
@@ -12725,9 +16418,9 @@ finishEnd:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX5128x16Edge(args *byte)
+// func outerAVX5128x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·pairwiseAVX5128x16Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5128x16Edge(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
@@ -12735,6 +16428,8 @@ TEXT ·pairwiseAVX5128x16Edge(SB), NOSPLIT, $0-8
 	KMOVW      DX, K1
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -12753,28 +16448,32 @@ TEXT ·pairwiseAVX5128x16Edge(SB), NOSPLIT, $0-8
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 120(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchPairsDone
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
 
 fetchPairs:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchPairs
 
@@ -12782,6 +16481,8 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -12816,44 +16517,48 @@ fetchReal:
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 120(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 120(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -13008,36 +16713,28 @@ loop:
 summed:
 	CMPB        tile_paired+0(AX), $0x00
 	JE          finishReal
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z0
+	VMULPD      tile_ownSigns+0(AX), Z0, Z0
 	VPERMILPD   $0x55, Z2, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z0
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z1
+	VMULPD      tile_ownSigns+0(AX), Z1, Z1
 	VPERMILPD   $0x55, Z3, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z1
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z4
+	VMULPD      tile_ownSigns+0(AX), Z4, Z4
 	VPERMILPD   $0x55, Z6, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z4
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z5
+	VMULPD      tile_ownSigns+0(AX), Z5, Z5
 	VPERMILPD   $0x55, Z7, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z5
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z8
+	VMULPD      tile_ownSigns+0(AX), Z8, Z8
 	VPERMILPD   $0x55, Z10, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z8
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z9
+	VMULPD      tile_ownSigns+0(AX), Z9, Z9
 	VPERMILPD   $0x55, Z11, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z9
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z12
+	VMULPD      tile_ownSigns+0(AX), Z12, Z12
 	VPERMILPD   $0x55, Z14, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z12
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z13
+	VMULPD      tile_ownSigns+0(AX), Z13, Z13
 	VPERMILPD   $0x55, Z15, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z13
 	MOVQ        tile_terms+0(AX), BX
@@ -13045,31 +16742,53 @@ summed:
 	JZ          finishPairsDone
 
 finishPairs:
-	MOVQ      tile_sums-8(AX)(BX*8), SI
-	ADDQ      tile_sumOffset+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z0, Z0
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z1, Z1
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z4, Z4
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z5, Z5
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z8, Z8
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z9, Z9
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      24(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z12, Z12
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z13, Z13
 	DECQ      BX
 	JNZ       finishPairs
 
 finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z4, (DX)(SI*1)
+	VMOVNTPD Z5, 64(DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Z8, (DX)(SI*1)
+	VMOVNTPD Z9, 64(DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD Z12, (DX)(SI*1)
+	VMOVNTPD Z13, 64(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
 	VXORPD      Z25, Z25, Z25
 	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
@@ -13104,51 +16823,85 @@ finishReal:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ      tile_sums-8(AX)(BX*8), SI
-	ADDQ      tile_sumOffset+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z0, Z0
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z1, Z1
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z2, Z2
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z3, Z3
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z4, Z4
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z5, Z5
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      24(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z6, Z6
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z7, Z7
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      32(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z8, Z8
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z9, Z9
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      40(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z10, Z10
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z11, Z11
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      48(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z12, Z12
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z13, Z13
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      56(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z14, Z14
-	VMOVUPD.Z 64(SI), K1, Z24
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z15, Z15
 	DECQ      BX
 	JNZ       finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z2, (DX)(SI*1)
+	VMOVNTPD Z3, 64(DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Z4, (DX)(SI*1)
+	VMOVNTPD Z5, 64(DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD Z6, (DX)(SI*1)
+	VMOVNTPD Z7, 64(DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD Z8, (DX)(SI*1)
+	VMOVNTPD Z9, 64(DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD Z10, (DX)(SI*1)
+	VMOVNTPD Z11, 64(DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD Z12, (DX)(SI*1)
+	VMOVNTPD Z13, 64(DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD Z14, (DX)(SI*1)
+	VMOVNTPD Z15, 64(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Z25, Z25, Z25
 	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
@@ -13200,9 +16953,9 @@ finishEnd:
 	VZEROUPPER
 	RET
 
-// func pairwiseAVX5128x24Edge(args *byte)
+// func outerAVX5128x24Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·pairwiseAVX5128x24Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5128x24Edge(SB), NOSPLIT, $0-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
@@ -13210,6 +16963,8 @@ TEXT ·pairwiseAVX5128x24Edge(SB), NOSPLIT, $0-8
 	KMOVW      DX, K1
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -13232,32 +16987,36 @@ TEXT ·pairwiseAVX5128x24Edge(SB), NOSPLIT, $0-8
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 128(DX)(SI*1)
 	PREFETCHT0 184(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchPairsDone
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
 
 fetchPairs:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchPairs
 
@@ -13265,6 +17024,8 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
 	MOVQ       tile_out+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
@@ -13307,52 +17068,56 @@ fetchReal:
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 128(DX)(SI*1)
 	PREFETCHT0 184(DX)(SI*1)
-	MOVQ       tile_terms+0(AX), BX
-	TESTQ      BX, BX
-	JZ         fetchRowsDone
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
 
 fetchRows:
-	MOVQ       tile_sums-8(AX)(BX*8), SI
-	ADDQ       tile_sumOffset+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
-	ADDQ       tile_sumStride+0(AX), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
-	PREFETCHT0 128(SI)
-	PREFETCHT0 184(SI)
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
 	DECQ       BX
 	JNZ        fetchRows
 
@@ -13542,52 +17307,40 @@ loop:
 summed:
 	CMPB        tile_paired+0(AX), $0x00
 	JE          finishReal
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z0
+	VMULPD      tile_ownSigns+0(AX), Z0, Z0
 	VPERMILPD   $0x55, Z3, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z0
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z1
+	VMULPD      tile_ownSigns+0(AX), Z1, Z1
 	VPERMILPD   $0x55, Z4, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z1
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z2
+	VMULPD      tile_ownSigns+0(AX), Z2, Z2
 	VPERMILPD   $0x55, Z5, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z2
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z6
+	VMULPD      tile_ownSigns+0(AX), Z6, Z6
 	VPERMILPD   $0x55, Z9, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z6
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z7
+	VMULPD      tile_ownSigns+0(AX), Z7, Z7
 	VPERMILPD   $0x55, Z10, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z7
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z8
+	VMULPD      tile_ownSigns+0(AX), Z8, Z8
 	VPERMILPD   $0x55, Z11, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z8
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z12
+	VMULPD      tile_ownSigns+0(AX), Z12, Z12
 	VPERMILPD   $0x55, Z15, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z12
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z13
+	VMULPD      tile_ownSigns+0(AX), Z13, Z13
 	VPERMILPD   $0x55, Z16, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z13
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z14
+	VMULPD      tile_ownSigns+0(AX), Z14, Z14
 	VPERMILPD   $0x55, Z17, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z14
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z18
+	VMULPD      tile_ownSigns+0(AX), Z18, Z18
 	VPERMILPD   $0x55, Z21, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z18
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z19
+	VMULPD      tile_ownSigns+0(AX), Z19, Z19
 	VPERMILPD   $0x55, Z22, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z19
-	VMOVUPD     tile_ownSigns+0(AX), Z24
-	VFMADD213PD tile_ownZeros+0(AX), Z24, Z20
+	VMULPD      tile_ownSigns+0(AX), Z20, Z20
 	VPERMILPD   $0x55, Z23, Z24
 	VFMADD231PD tile_crossSigns+0(AX), Z24, Z20
 	MOVQ        tile_terms+0(AX), BX
@@ -13595,39 +17348,65 @@ summed:
 	JZ          finishPairsDone
 
 finishPairs:
-	MOVQ      tile_sums-8(AX)(BX*8), SI
-	ADDQ      tile_sumOffset+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z0, Z0
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z1, Z1
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z2, Z2
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z6, Z6
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z7, Z7
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z8, Z8
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z12, Z12
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z13, Z13
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z14, Z14
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      24(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z18, Z18
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z19, Z19
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z20, Z20
 	DECQ      BX
 	JNZ       finishPairs
 
 finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VMOVNTPD Z2, 128(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z6, (DX)(SI*1)
+	VMOVNTPD Z7, 64(DX)(SI*1)
+	VMOVNTPD Z8, 128(DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Z12, (DX)(SI*1)
+	VMOVNTPD Z13, 64(DX)(SI*1)
+	VMOVNTPD Z14, 128(DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD Z18, (DX)(SI*1)
+	VMOVNTPD Z19, 64(DX)(SI*1)
+	VMOVNTPD Z20, 128(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
 	VXORPD      Z25, Z25, Z25
 	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
@@ -13670,67 +17449,109 @@ finishReal:
 	JZ    finishRowsDone
 
 finishRows:
-	MOVQ      tile_sums-8(AX)(BX*8), SI
-	ADDQ      tile_sumOffset+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z0, Z0
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z1, Z1
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z2, Z2
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z3, Z3
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z4, Z4
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z5, Z5
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z6, Z6
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z7, Z7
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z8, Z8
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      24(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z9, Z9
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z10, Z10
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z11, Z11
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      32(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z12, Z12
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z13, Z13
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z14, Z14
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      40(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z15, Z15
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z16, Z16
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z17, Z17
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      48(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z18, Z18
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z19, Z19
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z20, Z20
-	ADDQ      tile_sumStride+0(AX), SI
-	VMOVUPD   (SI), Z24
+	MOVQ      56(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
 	VADDPD    Z24, Z21, Z21
-	VMOVUPD   64(SI), Z24
+	VMOVUPD   64(DX)(SI*1), Z24
 	VADDPD    Z24, Z22, Z22
-	VMOVUPD.Z 128(SI), K1, Z24
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
 	VADDPD    Z24, Z23, Z23
 	DECQ      BX
 	JNZ       finishRows
 
 finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VMOVNTPD Z2, 128(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z3, (DX)(SI*1)
+	VMOVNTPD Z4, 64(DX)(SI*1)
+	VMOVNTPD Z5, 128(DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Z6, (DX)(SI*1)
+	VMOVNTPD Z7, 64(DX)(SI*1)
+	VMOVNTPD Z8, 128(DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD Z9, (DX)(SI*1)
+	VMOVNTPD Z10, 64(DX)(SI*1)
+	VMOVNTPD Z11, 128(DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD Z12, (DX)(SI*1)
+	VMOVNTPD Z13, 64(DX)(SI*1)
+	VMOVNTPD Z14, 128(DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD Z15, (DX)(SI*1)
+	VMOVNTPD Z16, 64(DX)(SI*1)
+	VMOVNTPD Z17, 128(DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD Z18, (DX)(SI*1)
+	VMOVNTPD Z19, 64(DX)(SI*1)
+	VMOVNTPD Z20, 128(DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD Z21, (DX)(SI*1)
+	VMOVNTPD Z22, 64(DX)(SI*1)
+	VMOVNTPD Z23, 128(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
 	VXORPD      Z25, Z25, Z25
 	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
@@ -13798,6 +17619,1197 @@ finishEnd:
 	VZEROUPPER
 	RET
 
+// func lanewiseAVX5121x8Edge(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·lanewiseAVX5121x8Edge(SB), NOSPLIT, $0-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	MOVQ       $-1, DX
+	BZHIQ      CX, DX, DX
+	KMOVW      DX, K1
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD Z0, Z0, Z0
+	MOVQ   tile_leftRows+0(AX), CX
+	MOVQ   tile_left+0(AX), DX
+	MOVQ   (CX), R8
+	ADDQ   DX, R8
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_ahead+0(AX), SI
+	MOVQ   tile_ahead+8(AX), DI
+	MOVQ   tile_depth+0(AX), BX
+	NEGQ   BX
+
+single:
+	TESTQ       $0x00000001, BX
+	JZ          aligned
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD.Z   (DX)(CX*1), K1, Z24
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VMOVUPD.Z   (R8)(CX*1), K1, Z27
+	VFMADD231PD Z24, Z27, Z0
+	INCQ        BX
+	JMP         single
+
+aligned:
+	TESTQ BX, BX
+	JZ    summed
+
+loop:
+	PREFETCHT1  (SI)
+	ADDQ        tile_aheadStep+0(AX), SI
+	PREFETCHT1  (DI)
+	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD.Z   (DX)(CX*1), K1, Z24
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VMOVUPD.Z   (R8)(CX*1), K1, Z27
+	VFMADD231PD Z24, Z27, Z0
+	PREFETCHT1  (SI)
+	ADDQ        tile_aheadStep+0(AX), SI
+	PREFETCHT1  (DI)
+	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        tile_rightDepth+2056(AX)(BX*8), CX
+	VMOVUPD.Z   (DX)(CX*1), K1, Z24
+	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
+	VMOVUPD.Z   (R8)(CX*1), K1, Z27
+	VFMADD231PD Z24, Z27, Z0
+	ADDQ        $0x02, BX
+	JNZ         loop
+
+summed:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z0, Z0
+	DECQ      BX
+	JNZ       finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, K1, (DX)(SI*1)
+	VFMADD231PD Z0, Z25, Z26
+	VADDPD      tile_poison+0(AX), Z26, Z26
+	VMOVUPD     Z26, tile_poison+0(AX)
+	VZEROUPPER
+	RET
+
+// func lanewiseAVX5121x16Edge(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·lanewiseAVX5121x16Edge(SB), NOSPLIT, $0-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	MOVQ       $-1, DX
+	BZHIQ      CX, DX, DX
+	KMOVW      DX, K1
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	MOVQ   tile_leftRows+0(AX), CX
+	MOVQ   tile_left+0(AX), DX
+	MOVQ   (CX), R8
+	ADDQ   DX, R8
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_ahead+0(AX), SI
+	MOVQ   tile_ahead+8(AX), DI
+	MOVQ   tile_depth+0(AX), BX
+	NEGQ   BX
+
+single:
+	TESTQ       $0x00000001, BX
+	JZ          aligned
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD     (DX)(CX*1), Z24
+	VMOVUPD.Z   64(DX)(CX*1), K1, Z25
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VMOVUPD     (R8)(CX*1), Z27
+	VFMADD231PD Z24, Z27, Z0
+	VMOVUPD.Z   64(R8)(CX*1), K1, Z27
+	VFMADD231PD Z25, Z27, Z1
+	INCQ        BX
+	JMP         single
+
+aligned:
+	TESTQ BX, BX
+	JZ    summed
+
+loop:
+	PREFETCHT1  (SI)
+	ADDQ        tile_aheadStep+0(AX), SI
+	PREFETCHT1  (DI)
+	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD     (DX)(CX*1), Z24
+	VMOVUPD.Z   64(DX)(CX*1), K1, Z25
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VMOVUPD     (R8)(CX*1), Z27
+	VFMADD231PD Z24, Z27, Z0
+	VMOVUPD.Z   64(R8)(CX*1), K1, Z27
+	VFMADD231PD Z25, Z27, Z1
+	PREFETCHT1  (SI)
+	ADDQ        tile_aheadStep+0(AX), SI
+	PREFETCHT1  (DI)
+	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        tile_rightDepth+2056(AX)(BX*8), CX
+	VMOVUPD     (DX)(CX*1), Z24
+	VMOVUPD.Z   64(DX)(CX*1), K1, Z25
+	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
+	VMOVUPD     (R8)(CX*1), Z27
+	VFMADD231PD Z24, Z27, Z0
+	VMOVUPD.Z   64(R8)(CX*1), K1, Z27
+	VFMADD231PD Z25, Z27, Z1
+	ADDQ        $0x02, BX
+	JNZ         loop
+
+summed:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
+	VADDPD    Z24, Z0, Z0
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z1, Z1
+	DECQ      BX
+	JNZ       finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VFMADD231PD Z0, Z25, Z26
+	VMOVUPD     Z1, K1, 64(DX)(SI*1)
+	VFMADD231PD Z1, Z25, Z26
+	VADDPD      tile_poison+0(AX), Z26, Z26
+	VMOVUPD     Z26, tile_poison+0(AX)
+	VZEROUPPER
+	RET
+
+// func lanewiseAVX5121x24Edge(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·lanewiseAVX5121x24Edge(SB), NOSPLIT, $0-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	MOVQ       $-1, DX
+	BZHIQ      CX, DX, DX
+	KMOVW      DX, K1
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	MOVQ   tile_leftRows+0(AX), CX
+	MOVQ   tile_left+0(AX), DX
+	MOVQ   (CX), R8
+	ADDQ   DX, R8
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_ahead+0(AX), SI
+	MOVQ   tile_ahead+8(AX), DI
+	MOVQ   tile_depth+0(AX), BX
+	NEGQ   BX
+
+single:
+	TESTQ       $0x00000001, BX
+	JZ          aligned
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD     (DX)(CX*1), Z24
+	VMOVUPD     64(DX)(CX*1), Z25
+	VMOVUPD.Z   128(DX)(CX*1), K1, Z26
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VMOVUPD     (R8)(CX*1), Z27
+	VFMADD231PD Z24, Z27, Z0
+	VMOVUPD     64(R8)(CX*1), Z27
+	VFMADD231PD Z25, Z27, Z1
+	VMOVUPD.Z   128(R8)(CX*1), K1, Z27
+	VFMADD231PD Z26, Z27, Z2
+	INCQ        BX
+	JMP         single
+
+aligned:
+	TESTQ BX, BX
+	JZ    summed
+
+loop:
+	PREFETCHT1  (SI)
+	ADDQ        tile_aheadStep+0(AX), SI
+	PREFETCHT1  (DI)
+	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD     (DX)(CX*1), Z24
+	VMOVUPD     64(DX)(CX*1), Z25
+	VMOVUPD.Z   128(DX)(CX*1), K1, Z26
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VMOVUPD     (R8)(CX*1), Z27
+	VFMADD231PD Z24, Z27, Z0
+	VMOVUPD     64(R8)(CX*1), Z27
+	VFMADD231PD Z25, Z27, Z1
+	VMOVUPD.Z   128(R8)(CX*1), K1, Z27
+	VFMADD231PD Z26, Z27, Z2
+	PREFETCHT1  (SI)
+	ADDQ        tile_aheadStep+0(AX), SI
+	PREFETCHT1  (DI)
+	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        tile_rightDepth+2056(AX)(BX*8), CX
+	VMOVUPD     (DX)(CX*1), Z24
+	VMOVUPD     64(DX)(CX*1), Z25
+	VMOVUPD.Z   128(DX)(CX*1), K1, Z26
+	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
+	VMOVUPD     (R8)(CX*1), Z27
+	VFMADD231PD Z24, Z27, Z0
+	VMOVUPD     64(R8)(CX*1), Z27
+	VFMADD231PD Z25, Z27, Z1
+	VMOVUPD.Z   128(R8)(CX*1), K1, Z27
+	VFMADD231PD Z26, Z27, Z2
+	ADDQ        $0x02, BX
+	JNZ         loop
+
+summed:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
+	VADDPD    Z24, Z0, Z0
+	VMOVUPD   64(DX)(SI*1), Z24
+	VADDPD    Z24, Z1, Z1
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z2, Z2
+	DECQ      BX
+	JNZ       finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VMOVNTPD Z2, 128(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VFMADD231PD Z0, Z25, Z26
+	VMOVUPD     Z1, 64(DX)(SI*1)
+	VFMADD231PD Z1, Z25, Z26
+	VMOVUPD     Z2, K1, 128(DX)(SI*1)
+	VFMADD231PD Z2, Z25, Z26
+	VADDPD      tile_poison+0(AX), Z26, Z26
+	VMOVUPD     Z26, tile_poison+0(AX)
+	VZEROUPPER
+	RET
+
+// func lanewiseAVX5122x8Edge(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·lanewiseAVX5122x8Edge(SB), NOSPLIT, $0-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	MOVQ       $-1, DX
+	BZHIQ      CX, DX, DX
+	KMOVW      DX, K1
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	MOVQ   tile_leftRows+0(AX), CX
+	MOVQ   tile_left+0(AX), DX
+	MOVQ   (CX), R8
+	ADDQ   DX, R8
+	MOVQ   8(CX), R9
+	ADDQ   DX, R9
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_ahead+0(AX), SI
+	MOVQ   tile_ahead+8(AX), DI
+	MOVQ   tile_depth+0(AX), BX
+	NEGQ   BX
+
+single:
+	TESTQ       $0x00000001, BX
+	JZ          aligned
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD.Z   (DX)(CX*1), K1, Z24
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VMOVUPD.Z   (R8)(CX*1), K1, Z27
+	VPERMILPD   $0x00, Z27, Z6
+	VFMADD231PD Z24, Z6, Z0
+	VPERMILPD   $0xff, Z27, Z6
+	VFMADD231PD Z24, Z6, Z1
+	INCQ        BX
+	JMP         single
+
+aligned:
+	TESTQ BX, BX
+	JZ    summed
+
+loop:
+	PREFETCHT1  (SI)
+	ADDQ        tile_aheadStep+0(AX), SI
+	PREFETCHT1  (DI)
+	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD.Z   (DX)(CX*1), K1, Z24
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VMOVUPD.Z   (R8)(CX*1), K1, Z27
+	VPERMILPD   $0x00, Z27, Z6
+	VFMADD231PD Z24, Z6, Z0
+	VPERMILPD   $0xff, Z27, Z6
+	VFMADD231PD Z24, Z6, Z1
+	PREFETCHT1  (SI)
+	ADDQ        tile_aheadStep+0(AX), SI
+	PREFETCHT1  (DI)
+	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        tile_rightDepth+2056(AX)(BX*8), CX
+	VMOVUPD.Z   (DX)(CX*1), K1, Z24
+	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
+	VMOVUPD.Z   (R8)(CX*1), K1, Z27
+	VPERMILPD   $0x00, Z27, Z6
+	VFMADD231PD Z24, Z6, Z0
+	VPERMILPD   $0xff, Z27, Z6
+	VFMADD231PD Z24, Z6, Z1
+	ADDQ        $0x02, BX
+	JNZ         loop
+
+summed:
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), Z0, Z0
+	VPERMILPD   $0x55, Z1, Z24
+	VFMADD231PD tile_crossSigns+0(AX), Z24, Z0
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z0, Z0
+	DECQ      BX
+	JNZ       finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, K1, (DX)(SI*1)
+	VFMADD231PD Z0, Z25, Z26
+	VADDPD      tile_poison+0(AX), Z26, Z26
+	VMOVUPD     Z26, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z0, Z0
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z1, Z1
+	DECQ      BX
+	JNZ       finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z1, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, K1, (DX)(SI*1)
+	VFMADD231PD Z0, Z25, Z26
+	MOVQ        8(CX), SI
+	VMOVUPD     Z1, K1, (DX)(SI*1)
+	VFMADD231PD Z1, Z25, Z26
+	VADDPD      tile_poison+0(AX), Z26, Z26
+	VMOVUPD     Z26, tile_poison+0(AX)
+
+finishEnd:
+	VZEROUPPER
+	RET
+
+// func lanewiseAVX5122x16Edge(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·lanewiseAVX5122x16Edge(SB), NOSPLIT, $0-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	MOVQ       $-1, DX
+	BZHIQ      CX, DX, DX
+	KMOVW      DX, K1
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD Z0, Z0, Z0
+	VXORPD Z2, Z2, Z2
+	VXORPD Z1, Z1, Z1
+	VXORPD Z3, Z3, Z3
+	MOVQ   tile_leftRows+0(AX), CX
+	MOVQ   tile_left+0(AX), DX
+	MOVQ   (CX), R8
+	ADDQ   DX, R8
+	MOVQ   8(CX), R9
+	ADDQ   DX, R9
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_ahead+0(AX), SI
+	MOVQ   tile_ahead+8(AX), DI
+	MOVQ   tile_depth+0(AX), BX
+	NEGQ   BX
+
+single:
+	TESTQ       $0x00000001, BX
+	JZ          aligned
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD     (DX)(CX*1), Z24
+	VMOVUPD.Z   64(DX)(CX*1), K1, Z25
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VMOVUPD     (R8)(CX*1), Z27
+	VPERMILPD   $0x00, Z27, Z6
+	VFMADD231PD Z24, Z6, Z0
+	VPERMILPD   $0xff, Z27, Z6
+	VFMADD231PD Z24, Z6, Z2
+	VMOVUPD.Z   64(R8)(CX*1), K1, Z27
+	VPERMILPD   $0x00, Z27, Z6
+	VFMADD231PD Z25, Z6, Z1
+	VPERMILPD   $0xff, Z27, Z6
+	VFMADD231PD Z25, Z6, Z3
+	INCQ        BX
+	JMP         single
+
+aligned:
+	TESTQ BX, BX
+	JZ    summed
+
+loop:
+	PREFETCHT1  (SI)
+	ADDQ        tile_aheadStep+0(AX), SI
+	PREFETCHT1  (DI)
+	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD     (DX)(CX*1), Z24
+	VMOVUPD.Z   64(DX)(CX*1), K1, Z25
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VMOVUPD     (R8)(CX*1), Z27
+	VPERMILPD   $0x00, Z27, Z6
+	VFMADD231PD Z24, Z6, Z0
+	VPERMILPD   $0xff, Z27, Z6
+	VFMADD231PD Z24, Z6, Z2
+	VMOVUPD.Z   64(R8)(CX*1), K1, Z27
+	VPERMILPD   $0x00, Z27, Z6
+	VFMADD231PD Z25, Z6, Z1
+	VPERMILPD   $0xff, Z27, Z6
+	VFMADD231PD Z25, Z6, Z3
+	PREFETCHT1  (SI)
+	ADDQ        tile_aheadStep+0(AX), SI
+	PREFETCHT1  (DI)
+	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        tile_rightDepth+2056(AX)(BX*8), CX
+	VMOVUPD     (DX)(CX*1), Z24
+	VMOVUPD.Z   64(DX)(CX*1), K1, Z25
+	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
+	VMOVUPD     (R8)(CX*1), Z27
+	VPERMILPD   $0x00, Z27, Z6
+	VFMADD231PD Z24, Z6, Z0
+	VPERMILPD   $0xff, Z27, Z6
+	VFMADD231PD Z24, Z6, Z2
+	VMOVUPD.Z   64(R8)(CX*1), K1, Z27
+	VPERMILPD   $0x00, Z27, Z6
+	VFMADD231PD Z25, Z6, Z1
+	VPERMILPD   $0xff, Z27, Z6
+	VFMADD231PD Z25, Z6, Z3
+	ADDQ        $0x02, BX
+	JNZ         loop
+
+summed:
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), Z0, Z0
+	VPERMILPD   $0x55, Z2, Z24
+	VFMADD231PD tile_crossSigns+0(AX), Z24, Z0
+	VMULPD      tile_ownSigns+0(AX), Z1, Z1
+	VPERMILPD   $0x55, Z3, Z24
+	VFMADD231PD tile_crossSigns+0(AX), Z24, Z1
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
+	VADDPD    Z24, Z0, Z0
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z1, Z1
+	DECQ      BX
+	JNZ       finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VFMADD231PD Z0, Z25, Z26
+	VMOVUPD     Z1, K1, 64(DX)(SI*1)
+	VFMADD231PD Z1, Z25, Z26
+	VADDPD      tile_poison+0(AX), Z26, Z26
+	VMOVUPD     Z26, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
+	VADDPD    Z24, Z0, Z0
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z1, Z1
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
+	VADDPD    Z24, Z2, Z2
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z3, Z3
+	DECQ      BX
+	JNZ       finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z2, (DX)(SI*1)
+	VMOVNTPD Z3, 64(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VFMADD231PD Z0, Z25, Z26
+	VMOVUPD     Z1, K1, 64(DX)(SI*1)
+	VFMADD231PD Z1, Z25, Z26
+	MOVQ        8(CX), SI
+	VMOVUPD     Z2, (DX)(SI*1)
+	VFMADD231PD Z2, Z25, Z26
+	VMOVUPD     Z3, K1, 64(DX)(SI*1)
+	VFMADD231PD Z3, Z25, Z26
+	VADDPD      tile_poison+0(AX), Z26, Z26
+	VMOVUPD     Z26, tile_poison+0(AX)
+
+finishEnd:
+	VZEROUPPER
+	RET
+
+// func lanewiseAVX5122x24Edge(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·lanewiseAVX5122x24Edge(SB), NOSPLIT, $0-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	MOVQ       $-1, DX
+	BZHIQ      CX, DX, DX
+	KMOVW      DX, K1
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD Z0, Z0, Z0
+	VXORPD Z3, Z3, Z3
+	VXORPD Z1, Z1, Z1
+	VXORPD Z4, Z4, Z4
+	VXORPD Z2, Z2, Z2
+	VXORPD Z5, Z5, Z5
+	MOVQ   tile_leftRows+0(AX), CX
+	MOVQ   tile_left+0(AX), DX
+	MOVQ   (CX), R8
+	ADDQ   DX, R8
+	MOVQ   8(CX), R9
+	ADDQ   DX, R9
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_ahead+0(AX), SI
+	MOVQ   tile_ahead+8(AX), DI
+	MOVQ   tile_depth+0(AX), BX
+	NEGQ   BX
+
+single:
+	TESTQ       $0x00000001, BX
+	JZ          aligned
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD     (DX)(CX*1), Z24
+	VMOVUPD     64(DX)(CX*1), Z25
+	VMOVUPD.Z   128(DX)(CX*1), K1, Z26
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VMOVUPD     (R8)(CX*1), Z27
+	VPERMILPD   $0x00, Z27, Z6
+	VFMADD231PD Z24, Z6, Z0
+	VPERMILPD   $0xff, Z27, Z6
+	VFMADD231PD Z24, Z6, Z3
+	VMOVUPD     64(R8)(CX*1), Z27
+	VPERMILPD   $0x00, Z27, Z6
+	VFMADD231PD Z25, Z6, Z1
+	VPERMILPD   $0xff, Z27, Z6
+	VFMADD231PD Z25, Z6, Z4
+	VMOVUPD.Z   128(R8)(CX*1), K1, Z27
+	VPERMILPD   $0x00, Z27, Z6
+	VFMADD231PD Z26, Z6, Z2
+	VPERMILPD   $0xff, Z27, Z6
+	VFMADD231PD Z26, Z6, Z5
+	INCQ        BX
+	JMP         single
+
+aligned:
+	TESTQ BX, BX
+	JZ    summed
+
+loop:
+	PREFETCHT1  (SI)
+	ADDQ        tile_aheadStep+0(AX), SI
+	PREFETCHT1  (DI)
+	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD     (DX)(CX*1), Z24
+	VMOVUPD     64(DX)(CX*1), Z25
+	VMOVUPD.Z   128(DX)(CX*1), K1, Z26
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VMOVUPD     (R8)(CX*1), Z27
+	VPERMILPD   $0x00, Z27, Z6
+	VFMADD231PD Z24, Z6, Z0
+	VPERMILPD   $0xff, Z27, Z6
+	VFMADD231PD Z24, Z6, Z3
+	VMOVUPD     64(R8)(CX*1), Z27
+	VPERMILPD   $0x00, Z27, Z6
+	VFMADD231PD Z25, Z6, Z1
+	VPERMILPD   $0xff, Z27, Z6
+	VFMADD231PD Z25, Z6, Z4
+	VMOVUPD.Z   128(R8)(CX*1), K1, Z27
+	VPERMILPD   $0x00, Z27, Z6
+	VFMADD231PD Z26, Z6, Z2
+	VPERMILPD   $0xff, Z27, Z6
+	VFMADD231PD Z26, Z6, Z5
+	PREFETCHT1  (SI)
+	ADDQ        tile_aheadStep+0(AX), SI
+	PREFETCHT1  (DI)
+	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        tile_rightDepth+2056(AX)(BX*8), CX
+	VMOVUPD     (DX)(CX*1), Z24
+	VMOVUPD     64(DX)(CX*1), Z25
+	VMOVUPD.Z   128(DX)(CX*1), K1, Z26
+	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
+	VMOVUPD     (R8)(CX*1), Z27
+	VPERMILPD   $0x00, Z27, Z6
+	VFMADD231PD Z24, Z6, Z0
+	VPERMILPD   $0xff, Z27, Z6
+	VFMADD231PD Z24, Z6, Z3
+	VMOVUPD     64(R8)(CX*1), Z27
+	VPERMILPD   $0x00, Z27, Z6
+	VFMADD231PD Z25, Z6, Z1
+	VPERMILPD   $0xff, Z27, Z6
+	VFMADD231PD Z25, Z6, Z4
+	VMOVUPD.Z   128(R8)(CX*1), K1, Z27
+	VPERMILPD   $0x00, Z27, Z6
+	VFMADD231PD Z26, Z6, Z2
+	VPERMILPD   $0xff, Z27, Z6
+	VFMADD231PD Z26, Z6, Z5
+	ADDQ        $0x02, BX
+	JNZ         loop
+
+summed:
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), Z0, Z0
+	VPERMILPD   $0x55, Z3, Z24
+	VFMADD231PD tile_crossSigns+0(AX), Z24, Z0
+	VMULPD      tile_ownSigns+0(AX), Z1, Z1
+	VPERMILPD   $0x55, Z4, Z24
+	VFMADD231PD tile_crossSigns+0(AX), Z24, Z1
+	VMULPD      tile_ownSigns+0(AX), Z2, Z2
+	VPERMILPD   $0x55, Z5, Z24
+	VFMADD231PD tile_crossSigns+0(AX), Z24, Z2
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
+	VADDPD    Z24, Z0, Z0
+	VMOVUPD   64(DX)(SI*1), Z24
+	VADDPD    Z24, Z1, Z1
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z2, Z2
+	DECQ      BX
+	JNZ       finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VMOVNTPD Z2, 128(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VFMADD231PD Z0, Z25, Z26
+	VMOVUPD     Z1, 64(DX)(SI*1)
+	VFMADD231PD Z1, Z25, Z26
+	VMOVUPD     Z2, K1, 128(DX)(SI*1)
+	VFMADD231PD Z2, Z25, Z26
+	VADDPD      tile_poison+0(AX), Z26, Z26
+	VMOVUPD     Z26, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
+	VADDPD    Z24, Z0, Z0
+	VMOVUPD   64(DX)(SI*1), Z24
+	VADDPD    Z24, Z1, Z1
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z2, Z2
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
+	VADDPD    Z24, Z3, Z3
+	VMOVUPD   64(DX)(SI*1), Z24
+	VADDPD    Z24, Z4, Z4
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z5, Z5
+	DECQ      BX
+	JNZ       finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VMOVNTPD Z2, 128(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z3, (DX)(SI*1)
+	VMOVNTPD Z4, 64(DX)(SI*1)
+	VMOVNTPD Z5, 128(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VFMADD231PD Z0, Z25, Z26
+	VMOVUPD     Z1, 64(DX)(SI*1)
+	VFMADD231PD Z1, Z25, Z26
+	VMOVUPD     Z2, K1, 128(DX)(SI*1)
+	VFMADD231PD Z2, Z25, Z26
+	MOVQ        8(CX), SI
+	VMOVUPD     Z3, (DX)(SI*1)
+	VFMADD231PD Z3, Z25, Z26
+	VMOVUPD     Z4, 64(DX)(SI*1)
+	VFMADD231PD Z4, Z25, Z26
+	VMOVUPD     Z5, K1, 128(DX)(SI*1)
+	VFMADD231PD Z5, Z25, Z26
+	VADDPD      tile_poison+0(AX), Z26, Z26
+	VMOVUPD     Z26, tile_poison+0(AX)
+
+finishEnd:
+	VZEROUPPER
+	RET
+
 // func compensatedRealAVX5121x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·compensatedRealAVX5121x8Edge(SB), NOSPLIT, $0-8
@@ -13806,12 +18818,16 @@ TEXT ·compensatedRealAVX5121x8Edge(SB), NOSPLIT, $0-8
 	MOVQ         $-1, DX
 	BZHIQ        CX, DX, DX
 	KMOVW        DX, K1
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD.Z    (SI), K1, Z0
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD.Z    (SI), K1, Z1
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD.Z    (DX)(SI*1), K1, Z0
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD.Z    (DX)(SI*1), K1, Z1
 	VBROADCASTSD tile_one+0(AX), Z8
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -13843,12 +18859,16 @@ loop:
 	VFMADD231PD  Z8, Z7, Z1
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Z0, K1, (SI)
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Z1, K1, (SI)
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Z0, K1, (DX)(SI*1)
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Z1, K1, (DX)(SI*1)
 	VXORPD       Z6, Z6, Z6
 	VXORPD       Z7, Z7, Z7
 	VFMADD231PD  Z0, Z6, Z7
@@ -13865,14 +18885,18 @@ TEXT ·compensatedRealAVX5121x16Edge(SB), NOSPLIT, $0-8
 	MOVQ         $-1, DX
 	BZHIQ        CX, DX, DX
 	KMOVW        DX, K1
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      (SI), Z0
-	VMOVUPD.Z    64(SI), K1, Z1
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      (SI), Z2
-	VMOVUPD.Z    64(SI), K1, Z3
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      (DX)(SI*1), Z0
+	VMOVUPD.Z    64(DX)(SI*1), K1, Z1
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      (DX)(SI*1), Z2
+	VMOVUPD.Z    64(DX)(SI*1), K1, Z3
 	VBROADCASTSD tile_one+0(AX), Z12
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -13914,14 +18938,18 @@ loop:
 	VFMADD231PD  Z12, Z11, Z3
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Z0, (SI)
-	VMOVUPD      Z1, K1, 64(SI)
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Z2, (SI)
-	VMOVUPD      Z3, K1, 64(SI)
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Z0, (DX)(SI*1)
+	VMOVUPD      Z1, K1, 64(DX)(SI*1)
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Z2, (DX)(SI*1)
+	VMOVUPD      Z3, K1, 64(DX)(SI*1)
 	VXORPD       Z10, Z10, Z10
 	VXORPD       Z11, Z11, Z11
 	VFMADD231PD  Z0, Z10, Z11
@@ -13939,16 +18967,20 @@ TEXT ·compensatedRealAVX5122x8Edge(SB), NOSPLIT, $0-8
 	MOVQ         $-1, DX
 	BZHIQ        CX, DX, DX
 	KMOVW        DX, K1
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD.Z    (SI), K1, Z0
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD.Z    (SI), K1, Z1
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD.Z    (SI), K1, Z2
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD.Z    (SI), K1, Z3
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD.Z    (DX)(SI*1), K1, Z0
+	MOVQ         8(CX), SI
+	VMOVUPD.Z    (DX)(SI*1), K1, Z1
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD.Z    (DX)(SI*1), K1, Z2
+	MOVQ         8(CX), SI
+	VMOVUPD.Z    (DX)(SI*1), K1, Z3
 	VBROADCASTSD tile_one+0(AX), Z10
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -13992,16 +19024,20 @@ loop:
 	VFMADD231PD  Z10, Z9, Z3
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Z0, K1, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z1, K1, (SI)
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Z2, K1, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z3, K1, (SI)
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Z0, K1, (DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVUPD      Z1, K1, (DX)(SI*1)
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Z2, K1, (DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVUPD      Z3, K1, (DX)(SI*1)
 	VXORPD       Z8, Z8, Z8
 	VXORPD       Z9, Z9, Z9
 	VFMADD231PD  Z0, Z8, Z9
@@ -14019,20 +19055,24 @@ TEXT ·compensatedRealAVX5122x16Edge(SB), NOSPLIT, $0-8
 	MOVQ         $-1, DX
 	BZHIQ        CX, DX, DX
 	KMOVW        DX, K1
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      (SI), Z0
-	VMOVUPD.Z    64(SI), K1, Z1
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Z2
-	VMOVUPD.Z    64(SI), K1, Z3
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      (SI), Z4
-	VMOVUPD.Z    64(SI), K1, Z5
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Z6
-	VMOVUPD.Z    64(SI), K1, Z7
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      (DX)(SI*1), Z0
+	VMOVUPD.Z    64(DX)(SI*1), K1, Z1
+	MOVQ         8(CX), SI
+	VMOVUPD      (DX)(SI*1), Z2
+	VMOVUPD.Z    64(DX)(SI*1), K1, Z3
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      (DX)(SI*1), Z4
+	VMOVUPD.Z    64(DX)(SI*1), K1, Z5
+	MOVQ         8(CX), SI
+	VMOVUPD      (DX)(SI*1), Z6
+	VMOVUPD.Z    64(DX)(SI*1), K1, Z7
 	VBROADCASTSD tile_one+0(AX), Z16
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -14095,20 +19135,24 @@ loop:
 	VFMADD231PD  Z16, Z15, Z7
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Z0, (SI)
-	VMOVUPD      Z1, K1, 64(SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z2, (SI)
-	VMOVUPD      Z3, K1, 64(SI)
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Z4, (SI)
-	VMOVUPD      Z5, K1, 64(SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z6, (SI)
-	VMOVUPD      Z7, K1, 64(SI)
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Z0, (DX)(SI*1)
+	VMOVUPD      Z1, K1, 64(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVUPD      Z2, (DX)(SI*1)
+	VMOVUPD      Z3, K1, 64(DX)(SI*1)
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Z4, (DX)(SI*1)
+	VMOVUPD      Z5, K1, 64(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVUPD      Z6, (DX)(SI*1)
+	VMOVUPD      Z7, K1, 64(DX)(SI*1)
 	VXORPD       Z14, Z14, Z14
 	VXORPD       Z15, Z15, Z15
 	VFMADD231PD  Z0, Z14, Z15
@@ -14128,20 +19172,24 @@ TEXT ·compensatedRealAVX5123x8Edge(SB), NOSPLIT, $0-8
 	MOVQ         $-1, DX
 	BZHIQ        CX, DX, DX
 	KMOVW        DX, K1
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD.Z    (SI), K1, Z0
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD.Z    (SI), K1, Z1
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD.Z    (SI), K1, Z2
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD.Z    (SI), K1, Z3
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD.Z    (SI), K1, Z4
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD.Z    (SI), K1, Z5
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD.Z    (DX)(SI*1), K1, Z0
+	MOVQ         8(CX), SI
+	VMOVUPD.Z    (DX)(SI*1), K1, Z1
+	MOVQ         16(CX), SI
+	VMOVUPD.Z    (DX)(SI*1), K1, Z2
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD.Z    (DX)(SI*1), K1, Z3
+	MOVQ         8(CX), SI
+	VMOVUPD.Z    (DX)(SI*1), K1, Z4
+	MOVQ         16(CX), SI
+	VMOVUPD.Z    (DX)(SI*1), K1, Z5
 	VBROADCASTSD tile_one+0(AX), Z12
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -14197,20 +19245,24 @@ loop:
 	VFMADD231PD  Z12, Z11, Z5
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Z0, K1, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z1, K1, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z2, K1, (SI)
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Z3, K1, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z4, K1, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z5, K1, (SI)
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Z0, K1, (DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVUPD      Z1, K1, (DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMOVUPD      Z2, K1, (DX)(SI*1)
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Z3, K1, (DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVUPD      Z4, K1, (DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMOVUPD      Z5, K1, (DX)(SI*1)
 	VXORPD       Z10, Z10, Z10
 	VXORPD       Z11, Z11, Z11
 	VFMADD231PD  Z0, Z10, Z11
@@ -14229,26 +19281,30 @@ TEXT ·compensatedRealAVX5123x16Edge(SB), NOSPLIT, $0-8
 	MOVQ         $-1, DX
 	BZHIQ        CX, DX, DX
 	KMOVW        DX, K1
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      (SI), Z0
-	VMOVUPD.Z    64(SI), K1, Z1
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Z2
-	VMOVUPD.Z    64(SI), K1, Z3
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Z4
-	VMOVUPD.Z    64(SI), K1, Z5
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      (SI), Z6
-	VMOVUPD.Z    64(SI), K1, Z7
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Z8
-	VMOVUPD.Z    64(SI), K1, Z9
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Z10
-	VMOVUPD.Z    64(SI), K1, Z11
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      (DX)(SI*1), Z0
+	VMOVUPD.Z    64(DX)(SI*1), K1, Z1
+	MOVQ         8(CX), SI
+	VMOVUPD      (DX)(SI*1), Z2
+	VMOVUPD.Z    64(DX)(SI*1), K1, Z3
+	MOVQ         16(CX), SI
+	VMOVUPD      (DX)(SI*1), Z4
+	VMOVUPD.Z    64(DX)(SI*1), K1, Z5
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      (DX)(SI*1), Z6
+	VMOVUPD.Z    64(DX)(SI*1), K1, Z7
+	MOVQ         8(CX), SI
+	VMOVUPD      (DX)(SI*1), Z8
+	VMOVUPD.Z    64(DX)(SI*1), K1, Z9
+	MOVQ         16(CX), SI
+	VMOVUPD      (DX)(SI*1), Z10
+	VMOVUPD.Z    64(DX)(SI*1), K1, Z11
 	VBROADCASTSD tile_one+0(AX), Z20
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -14332,26 +19388,30 @@ loop:
 	VFMADD231PD  Z20, Z19, Z11
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Z0, (SI)
-	VMOVUPD      Z1, K1, 64(SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z2, (SI)
-	VMOVUPD      Z3, K1, 64(SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z4, (SI)
-	VMOVUPD      Z5, K1, 64(SI)
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Z6, (SI)
-	VMOVUPD      Z7, K1, 64(SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z8, (SI)
-	VMOVUPD      Z9, K1, 64(SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z10, (SI)
-	VMOVUPD      Z11, K1, 64(SI)
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Z0, (DX)(SI*1)
+	VMOVUPD      Z1, K1, 64(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVUPD      Z2, (DX)(SI*1)
+	VMOVUPD      Z3, K1, 64(DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMOVUPD      Z4, (DX)(SI*1)
+	VMOVUPD      Z5, K1, 64(DX)(SI*1)
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Z6, (DX)(SI*1)
+	VMOVUPD      Z7, K1, 64(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVUPD      Z8, (DX)(SI*1)
+	VMOVUPD      Z9, K1, 64(DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMOVUPD      Z10, (DX)(SI*1)
+	VMOVUPD      Z11, K1, 64(DX)(SI*1)
 	VXORPD       Z18, Z18, Z18
 	VXORPD       Z19, Z19, Z19
 	VFMADD231PD  Z0, Z18, Z19
@@ -14373,24 +19433,28 @@ TEXT ·compensatedRealAVX5124x8Edge(SB), NOSPLIT, $0-8
 	MOVQ         $-1, DX
 	BZHIQ        CX, DX, DX
 	KMOVW        DX, K1
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD.Z    (SI), K1, Z0
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD.Z    (SI), K1, Z1
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD.Z    (SI), K1, Z2
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD.Z    (SI), K1, Z3
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD.Z    (SI), K1, Z4
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD.Z    (SI), K1, Z5
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD.Z    (SI), K1, Z6
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD.Z    (SI), K1, Z7
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD.Z    (DX)(SI*1), K1, Z0
+	MOVQ         8(CX), SI
+	VMOVUPD.Z    (DX)(SI*1), K1, Z1
+	MOVQ         16(CX), SI
+	VMOVUPD.Z    (DX)(SI*1), K1, Z2
+	MOVQ         24(CX), SI
+	VMOVUPD.Z    (DX)(SI*1), K1, Z3
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD.Z    (DX)(SI*1), K1, Z4
+	MOVQ         8(CX), SI
+	VMOVUPD.Z    (DX)(SI*1), K1, Z5
+	MOVQ         16(CX), SI
+	VMOVUPD.Z    (DX)(SI*1), K1, Z6
+	MOVQ         24(CX), SI
+	VMOVUPD.Z    (DX)(SI*1), K1, Z7
 	VBROADCASTSD tile_one+0(AX), Z14
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -14458,24 +19522,28 @@ loop:
 	VFMADD231PD  Z14, Z13, Z7
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Z0, K1, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z1, K1, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z2, K1, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z3, K1, (SI)
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Z4, K1, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z5, K1, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z6, K1, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z7, K1, (SI)
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Z0, K1, (DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVUPD      Z1, K1, (DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMOVUPD      Z2, K1, (DX)(SI*1)
+	MOVQ         24(CX), SI
+	VMOVUPD      Z3, K1, (DX)(SI*1)
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Z4, K1, (DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVUPD      Z5, K1, (DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMOVUPD      Z6, K1, (DX)(SI*1)
+	MOVQ         24(CX), SI
+	VMOVUPD      Z7, K1, (DX)(SI*1)
 	VXORPD       Z12, Z12, Z12
 	VXORPD       Z13, Z13, Z13
 	VFMADD231PD  Z0, Z12, Z13
@@ -14495,32 +19563,36 @@ TEXT ·compensatedRealAVX5124x16Edge(SB), NOSPLIT, $0-8
 	MOVQ         $-1, DX
 	BZHIQ        CX, DX, DX
 	KMOVW        DX, K1
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      (SI), Z0
-	VMOVUPD.Z    64(SI), K1, Z1
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Z2
-	VMOVUPD.Z    64(SI), K1, Z3
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Z4
-	VMOVUPD.Z    64(SI), K1, Z5
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Z6
-	VMOVUPD.Z    64(SI), K1, Z7
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      (SI), Z8
-	VMOVUPD.Z    64(SI), K1, Z9
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Z10
-	VMOVUPD.Z    64(SI), K1, Z11
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Z12
-	VMOVUPD.Z    64(SI), K1, Z13
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Z14
-	VMOVUPD.Z    64(SI), K1, Z15
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      (DX)(SI*1), Z0
+	VMOVUPD.Z    64(DX)(SI*1), K1, Z1
+	MOVQ         8(CX), SI
+	VMOVUPD      (DX)(SI*1), Z2
+	VMOVUPD.Z    64(DX)(SI*1), K1, Z3
+	MOVQ         16(CX), SI
+	VMOVUPD      (DX)(SI*1), Z4
+	VMOVUPD.Z    64(DX)(SI*1), K1, Z5
+	MOVQ         24(CX), SI
+	VMOVUPD      (DX)(SI*1), Z6
+	VMOVUPD.Z    64(DX)(SI*1), K1, Z7
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      (DX)(SI*1), Z8
+	VMOVUPD.Z    64(DX)(SI*1), K1, Z9
+	MOVQ         8(CX), SI
+	VMOVUPD      (DX)(SI*1), Z10
+	VMOVUPD.Z    64(DX)(SI*1), K1, Z11
+	MOVQ         16(CX), SI
+	VMOVUPD      (DX)(SI*1), Z12
+	VMOVUPD.Z    64(DX)(SI*1), K1, Z13
+	MOVQ         24(CX), SI
+	VMOVUPD      (DX)(SI*1), Z14
+	VMOVUPD.Z    64(DX)(SI*1), K1, Z15
 	VBROADCASTSD tile_one+0(AX), Z24
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -14625,32 +19697,36 @@ loop:
 	VFMADD231PD  Z24, Z23, Z15
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Z0, (SI)
-	VMOVUPD      Z1, K1, 64(SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z2, (SI)
-	VMOVUPD      Z3, K1, 64(SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z4, (SI)
-	VMOVUPD      Z5, K1, 64(SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z6, (SI)
-	VMOVUPD      Z7, K1, 64(SI)
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Z8, (SI)
-	VMOVUPD      Z9, K1, 64(SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z10, (SI)
-	VMOVUPD      Z11, K1, 64(SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z12, (SI)
-	VMOVUPD      Z13, K1, 64(SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z14, (SI)
-	VMOVUPD      Z15, K1, 64(SI)
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Z0, (DX)(SI*1)
+	VMOVUPD      Z1, K1, 64(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVUPD      Z2, (DX)(SI*1)
+	VMOVUPD      Z3, K1, 64(DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMOVUPD      Z4, (DX)(SI*1)
+	VMOVUPD      Z5, K1, 64(DX)(SI*1)
+	MOVQ         24(CX), SI
+	VMOVUPD      Z6, (DX)(SI*1)
+	VMOVUPD      Z7, K1, 64(DX)(SI*1)
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Z8, (DX)(SI*1)
+	VMOVUPD      Z9, K1, 64(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVUPD      Z10, (DX)(SI*1)
+	VMOVUPD      Z11, K1, 64(DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMOVUPD      Z12, (DX)(SI*1)
+	VMOVUPD      Z13, K1, 64(DX)(SI*1)
+	MOVQ         24(CX), SI
+	VMOVUPD      Z14, (DX)(SI*1)
+	VMOVUPD      Z15, K1, 64(DX)(SI*1)
 	VXORPD       Z22, Z22, Z22
 	VXORPD       Z23, Z23, Z23
 	VFMADD231PD  Z0, Z22, Z23
@@ -14674,12 +19750,16 @@ TEXT ·compensatedComplexAVX5122x8Edge(SB), NOSPLIT, $0-8
 	MOVQ         $-1, DX
 	BZHIQ        CX, DX, DX
 	KMOVW        DX, K1
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD.Z    (SI), K1, Z0
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD.Z    (SI), K1, Z1
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD.Z    (DX)(SI*1), K1, Z0
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD.Z    (DX)(SI*1), K1, Z1
 	VBROADCASTSD tile_one+0(AX), Z8
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -14719,12 +19799,16 @@ loop:
 	VFMADD231PD  Z8, Z7, Z1
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Z0, K1, (SI)
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Z1, K1, (SI)
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Z0, K1, (DX)(SI*1)
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Z1, K1, (DX)(SI*1)
 	VXORPD       Z6, Z6, Z6
 	VXORPD       Z7, Z7, Z7
 	VFMADD231PD  Z0, Z6, Z7
@@ -14741,14 +19825,18 @@ TEXT ·compensatedComplexAVX5122x16Edge(SB), NOSPLIT, $0-8
 	MOVQ         $-1, DX
 	BZHIQ        CX, DX, DX
 	KMOVW        DX, K1
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      (SI), Z0
-	VMOVUPD.Z    64(SI), K1, Z1
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      (SI), Z2
-	VMOVUPD.Z    64(SI), K1, Z3
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      (DX)(SI*1), Z0
+	VMOVUPD.Z    64(DX)(SI*1), K1, Z1
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      (DX)(SI*1), Z2
+	VMOVUPD.Z    64(DX)(SI*1), K1, Z3
 	VBROADCASTSD tile_one+0(AX), Z12
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -14803,14 +19891,18 @@ loop:
 	VFMADD231PD  Z12, Z11, Z3
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Z0, (SI)
-	VMOVUPD      Z1, K1, 64(SI)
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Z2, (SI)
-	VMOVUPD      Z3, K1, 64(SI)
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Z0, (DX)(SI*1)
+	VMOVUPD      Z1, K1, 64(DX)(SI*1)
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Z2, (DX)(SI*1)
+	VMOVUPD      Z3, K1, 64(DX)(SI*1)
 	VXORPD       Z10, Z10, Z10
 	VXORPD       Z11, Z11, Z11
 	VFMADD231PD  Z0, Z10, Z11
@@ -14828,16 +19920,20 @@ TEXT ·compensatedComplexAVX5124x8Edge(SB), NOSPLIT, $0-8
 	MOVQ         $-1, DX
 	BZHIQ        CX, DX, DX
 	KMOVW        DX, K1
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD.Z    (SI), K1, Z0
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD.Z    (SI), K1, Z1
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD.Z    (SI), K1, Z2
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD.Z    (SI), K1, Z3
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD.Z    (DX)(SI*1), K1, Z0
+	MOVQ         8(CX), SI
+	VMOVUPD.Z    (DX)(SI*1), K1, Z1
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD.Z    (DX)(SI*1), K1, Z2
+	MOVQ         8(CX), SI
+	VMOVUPD.Z    (DX)(SI*1), K1, Z3
 	VBROADCASTSD tile_one+0(AX), Z10
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -14894,16 +19990,20 @@ loop:
 	VFMADD231PD  Z10, Z9, Z3
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Z0, K1, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z1, K1, (SI)
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Z2, K1, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z3, K1, (SI)
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Z0, K1, (DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVUPD      Z1, K1, (DX)(SI*1)
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Z2, K1, (DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVUPD      Z3, K1, (DX)(SI*1)
 	VXORPD       Z8, Z8, Z8
 	VXORPD       Z9, Z9, Z9
 	VFMADD231PD  Z0, Z8, Z9
@@ -14921,20 +20021,24 @@ TEXT ·compensatedComplexAVX5124x16Edge(SB), NOSPLIT, $0-8
 	MOVQ         $-1, DX
 	BZHIQ        CX, DX, DX
 	KMOVW        DX, K1
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      (SI), Z0
-	VMOVUPD.Z    64(SI), K1, Z1
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Z2
-	VMOVUPD.Z    64(SI), K1, Z3
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      (SI), Z4
-	VMOVUPD.Z    64(SI), K1, Z5
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Z6
-	VMOVUPD.Z    64(SI), K1, Z7
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      (DX)(SI*1), Z0
+	VMOVUPD.Z    64(DX)(SI*1), K1, Z1
+	MOVQ         8(CX), SI
+	VMOVUPD      (DX)(SI*1), Z2
+	VMOVUPD.Z    64(DX)(SI*1), K1, Z3
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      (DX)(SI*1), Z4
+	VMOVUPD.Z    64(DX)(SI*1), K1, Z5
+	MOVQ         8(CX), SI
+	VMOVUPD      (DX)(SI*1), Z6
+	VMOVUPD.Z    64(DX)(SI*1), K1, Z7
 	VBROADCASTSD tile_one+0(AX), Z16
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -15017,20 +20121,24 @@ loop:
 	VFMADD231PD  Z16, Z15, Z7
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Z0, (SI)
-	VMOVUPD      Z1, K1, 64(SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z2, (SI)
-	VMOVUPD      Z3, K1, 64(SI)
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Z4, (SI)
-	VMOVUPD      Z5, K1, 64(SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z6, (SI)
-	VMOVUPD      Z7, K1, 64(SI)
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Z0, (DX)(SI*1)
+	VMOVUPD      Z1, K1, 64(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVUPD      Z2, (DX)(SI*1)
+	VMOVUPD      Z3, K1, 64(DX)(SI*1)
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Z4, (DX)(SI*1)
+	VMOVUPD      Z5, K1, 64(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVUPD      Z6, (DX)(SI*1)
+	VMOVUPD      Z7, K1, 64(DX)(SI*1)
 	VXORPD       Z14, Z14, Z14
 	VXORPD       Z15, Z15, Z15
 	VFMADD231PD  Z0, Z14, Z15
@@ -15050,20 +20158,24 @@ TEXT ·compensatedComplexAVX5126x8Edge(SB), NOSPLIT, $0-8
 	MOVQ         $-1, DX
 	BZHIQ        CX, DX, DX
 	KMOVW        DX, K1
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD.Z    (SI), K1, Z0
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD.Z    (SI), K1, Z1
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD.Z    (SI), K1, Z2
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD.Z    (SI), K1, Z3
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD.Z    (SI), K1, Z4
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD.Z    (SI), K1, Z5
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD.Z    (DX)(SI*1), K1, Z0
+	MOVQ         8(CX), SI
+	VMOVUPD.Z    (DX)(SI*1), K1, Z1
+	MOVQ         16(CX), SI
+	VMOVUPD.Z    (DX)(SI*1), K1, Z2
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD.Z    (DX)(SI*1), K1, Z3
+	MOVQ         8(CX), SI
+	VMOVUPD.Z    (DX)(SI*1), K1, Z4
+	MOVQ         16(CX), SI
+	VMOVUPD.Z    (DX)(SI*1), K1, Z5
 	VBROADCASTSD tile_one+0(AX), Z12
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -15137,20 +20249,24 @@ loop:
 	VFMADD231PD  Z12, Z11, Z5
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Z0, K1, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z1, K1, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z2, K1, (SI)
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Z3, K1, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z4, K1, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z5, K1, (SI)
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Z0, K1, (DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVUPD      Z1, K1, (DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMOVUPD      Z2, K1, (DX)(SI*1)
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Z3, K1, (DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVUPD      Z4, K1, (DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMOVUPD      Z5, K1, (DX)(SI*1)
 	VXORPD       Z10, Z10, Z10
 	VXORPD       Z11, Z11, Z11
 	VFMADD231PD  Z0, Z10, Z11
@@ -15169,26 +20285,30 @@ TEXT ·compensatedComplexAVX5126x16Edge(SB), NOSPLIT, $0-8
 	MOVQ         $-1, DX
 	BZHIQ        CX, DX, DX
 	KMOVW        DX, K1
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      (SI), Z0
-	VMOVUPD.Z    64(SI), K1, Z1
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Z2
-	VMOVUPD.Z    64(SI), K1, Z3
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Z4
-	VMOVUPD.Z    64(SI), K1, Z5
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      (SI), Z6
-	VMOVUPD.Z    64(SI), K1, Z7
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Z8
-	VMOVUPD.Z    64(SI), K1, Z9
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Z10
-	VMOVUPD.Z    64(SI), K1, Z11
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      (DX)(SI*1), Z0
+	VMOVUPD.Z    64(DX)(SI*1), K1, Z1
+	MOVQ         8(CX), SI
+	VMOVUPD      (DX)(SI*1), Z2
+	VMOVUPD.Z    64(DX)(SI*1), K1, Z3
+	MOVQ         16(CX), SI
+	VMOVUPD      (DX)(SI*1), Z4
+	VMOVUPD.Z    64(DX)(SI*1), K1, Z5
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      (DX)(SI*1), Z6
+	VMOVUPD.Z    64(DX)(SI*1), K1, Z7
+	MOVQ         8(CX), SI
+	VMOVUPD      (DX)(SI*1), Z8
+	VMOVUPD.Z    64(DX)(SI*1), K1, Z9
+	MOVQ         16(CX), SI
+	VMOVUPD      (DX)(SI*1), Z10
+	VMOVUPD.Z    64(DX)(SI*1), K1, Z11
 	VBROADCASTSD tile_one+0(AX), Z20
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -15299,26 +20419,30 @@ loop:
 	VFMADD231PD  Z20, Z19, Z11
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Z0, (SI)
-	VMOVUPD      Z1, K1, 64(SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z2, (SI)
-	VMOVUPD      Z3, K1, 64(SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z4, (SI)
-	VMOVUPD      Z5, K1, 64(SI)
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Z6, (SI)
-	VMOVUPD      Z7, K1, 64(SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z8, (SI)
-	VMOVUPD      Z9, K1, 64(SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z10, (SI)
-	VMOVUPD      Z11, K1, 64(SI)
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Z0, (DX)(SI*1)
+	VMOVUPD      Z1, K1, 64(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVUPD      Z2, (DX)(SI*1)
+	VMOVUPD      Z3, K1, 64(DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMOVUPD      Z4, (DX)(SI*1)
+	VMOVUPD      Z5, K1, 64(DX)(SI*1)
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Z6, (DX)(SI*1)
+	VMOVUPD      Z7, K1, 64(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVUPD      Z8, (DX)(SI*1)
+	VMOVUPD      Z9, K1, 64(DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMOVUPD      Z10, (DX)(SI*1)
+	VMOVUPD      Z11, K1, 64(DX)(SI*1)
 	VXORPD       Z18, Z18, Z18
 	VXORPD       Z19, Z19, Z19
 	VFMADD231PD  Z0, Z18, Z19
@@ -15340,24 +20464,28 @@ TEXT ·compensatedComplexAVX5128x8Edge(SB), NOSPLIT, $0-8
 	MOVQ         $-1, DX
 	BZHIQ        CX, DX, DX
 	KMOVW        DX, K1
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD.Z    (SI), K1, Z0
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD.Z    (SI), K1, Z1
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD.Z    (SI), K1, Z2
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD.Z    (SI), K1, Z3
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD.Z    (SI), K1, Z4
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD.Z    (SI), K1, Z5
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD.Z    (SI), K1, Z6
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD.Z    (SI), K1, Z7
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD.Z    (DX)(SI*1), K1, Z0
+	MOVQ         8(CX), SI
+	VMOVUPD.Z    (DX)(SI*1), K1, Z1
+	MOVQ         16(CX), SI
+	VMOVUPD.Z    (DX)(SI*1), K1, Z2
+	MOVQ         24(CX), SI
+	VMOVUPD.Z    (DX)(SI*1), K1, Z3
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD.Z    (DX)(SI*1), K1, Z4
+	MOVQ         8(CX), SI
+	VMOVUPD.Z    (DX)(SI*1), K1, Z5
+	MOVQ         16(CX), SI
+	VMOVUPD.Z    (DX)(SI*1), K1, Z6
+	MOVQ         24(CX), SI
+	VMOVUPD.Z    (DX)(SI*1), K1, Z7
 	VBROADCASTSD tile_one+0(AX), Z14
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -15448,24 +20576,28 @@ loop:
 	VFMADD231PD  Z14, Z13, Z7
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Z0, K1, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z1, K1, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z2, K1, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z3, K1, (SI)
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Z4, K1, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z5, K1, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z6, K1, (SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z7, K1, (SI)
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Z0, K1, (DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVUPD      Z1, K1, (DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMOVUPD      Z2, K1, (DX)(SI*1)
+	MOVQ         24(CX), SI
+	VMOVUPD      Z3, K1, (DX)(SI*1)
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Z4, K1, (DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVUPD      Z5, K1, (DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMOVUPD      Z6, K1, (DX)(SI*1)
+	MOVQ         24(CX), SI
+	VMOVUPD      Z7, K1, (DX)(SI*1)
 	VXORPD       Z12, Z12, Z12
 	VXORPD       Z13, Z13, Z13
 	VFMADD231PD  Z0, Z12, Z13
@@ -15485,32 +20617,36 @@ TEXT ·compensatedComplexAVX5128x16Edge(SB), NOSPLIT, $0-8
 	MOVQ         $-1, DX
 	BZHIQ        CX, DX, DX
 	KMOVW        DX, K1
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      (SI), Z0
-	VMOVUPD.Z    64(SI), K1, Z1
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Z2
-	VMOVUPD.Z    64(SI), K1, Z3
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Z4
-	VMOVUPD.Z    64(SI), K1, Z5
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Z6
-	VMOVUPD.Z    64(SI), K1, Z7
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      (SI), Z8
-	VMOVUPD.Z    64(SI), K1, Z9
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Z10
-	VMOVUPD.Z    64(SI), K1, Z11
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Z12
-	VMOVUPD.Z    64(SI), K1, Z13
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      (SI), Z14
-	VMOVUPD.Z    64(SI), K1, Z15
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      (DX)(SI*1), Z0
+	VMOVUPD.Z    64(DX)(SI*1), K1, Z1
+	MOVQ         8(CX), SI
+	VMOVUPD      (DX)(SI*1), Z2
+	VMOVUPD.Z    64(DX)(SI*1), K1, Z3
+	MOVQ         16(CX), SI
+	VMOVUPD      (DX)(SI*1), Z4
+	VMOVUPD.Z    64(DX)(SI*1), K1, Z5
+	MOVQ         24(CX), SI
+	VMOVUPD      (DX)(SI*1), Z6
+	VMOVUPD.Z    64(DX)(SI*1), K1, Z7
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      (DX)(SI*1), Z8
+	VMOVUPD.Z    64(DX)(SI*1), K1, Z9
+	MOVQ         8(CX), SI
+	VMOVUPD      (DX)(SI*1), Z10
+	VMOVUPD.Z    64(DX)(SI*1), K1, Z11
+	MOVQ         16(CX), SI
+	VMOVUPD      (DX)(SI*1), Z12
+	VMOVUPD.Z    64(DX)(SI*1), K1, Z13
+	MOVQ         24(CX), SI
+	VMOVUPD      (DX)(SI*1), Z14
+	VMOVUPD.Z    64(DX)(SI*1), K1, Z15
 	VBROADCASTSD tile_one+0(AX), Z24
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -15649,32 +20785,36 @@ loop:
 	VFMADD231PD  Z24, Z23, Z15
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Z0, (SI)
-	VMOVUPD      Z1, K1, 64(SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z2, (SI)
-	VMOVUPD      Z3, K1, 64(SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z4, (SI)
-	VMOVUPD      Z5, K1, 64(SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z6, (SI)
-	VMOVUPD      Z7, K1, 64(SI)
-	MOVQ         tile_sums+8(AX), SI
-	ADDQ         tile_sumOffset+0(AX), SI
-	VMOVUPD      Z8, (SI)
-	VMOVUPD      Z9, K1, 64(SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z10, (SI)
-	VMOVUPD      Z11, K1, 64(SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z12, (SI)
-	VMOVUPD      Z13, K1, 64(SI)
-	ADDQ         tile_sumStride+0(AX), SI
-	VMOVUPD      Z14, (SI)
-	VMOVUPD      Z15, K1, 64(SI)
+	MOVQ         tile_sums+0(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Z0, (DX)(SI*1)
+	VMOVUPD      Z1, K1, 64(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVUPD      Z2, (DX)(SI*1)
+	VMOVUPD      Z3, K1, 64(DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMOVUPD      Z4, (DX)(SI*1)
+	VMOVUPD      Z5, K1, 64(DX)(SI*1)
+	MOVQ         24(CX), SI
+	VMOVUPD      Z6, (DX)(SI*1)
+	VMOVUPD      Z7, K1, 64(DX)(SI*1)
+	MOVQ         tile_sums+8(AX), DX
+	ADDQ         tile_sumOffset+0(AX), DX
+	MOVQ         tile_sumRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVUPD      Z8, (DX)(SI*1)
+	VMOVUPD      Z9, K1, 64(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVUPD      Z10, (DX)(SI*1)
+	VMOVUPD      Z11, K1, 64(DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMOVUPD      Z12, (DX)(SI*1)
+	VMOVUPD      Z13, K1, 64(DX)(SI*1)
+	MOVQ         24(CX), SI
+	VMOVUPD      Z14, (DX)(SI*1)
+	VMOVUPD      Z15, K1, 64(DX)(SI*1)
 	VXORPD       Z22, Z22, Z22
 	VXORPD       Z23, Z23, Z23
 	VFMADD231PD  Z0, Z22, Z23
@@ -15690,9 +20830,9 @@ loop:
 	VZEROUPPER
 	RET
 
-// func copyStripsAVX512x8(args *byte)
+// func copyStripsAVX512x8Edge(args *byte)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·copyStripsAVX512x8(SB), NOSPLIT, $0-8
+TEXT ·copyStripsAVX512x8Edge(SB), NOSPLIT, $0-8
 	MOVQ  args+0(FP), AX
 	MOVQ  strips_lanes+0(AX), CX
 	MOVQ  $-1, DX
@@ -15713,7 +20853,7 @@ rows:
 strips:
 	PREFETCHT0 (SI)(DX*1)
 	VMOVUPD.Z  (SI), K1, Z0
-	VMOVUPD    Z0, (DI)
+	VMOVUPD    Z0, K1, (DI)
 	ADDQ       strips_fromStep+0(AX), SI
 	ADDQ       strips_toStep+0(AX), DI
 	DECQ       R10
@@ -15725,9 +20865,9 @@ strips:
 	VZEROUPPER
 	RET
 
-// func copyStripsAVX512x16(args *byte)
+// func copyStripsAVX512x16Edge(args *byte)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·copyStripsAVX512x16(SB), NOSPLIT, $0-8
+TEXT ·copyStripsAVX512x16Edge(SB), NOSPLIT, $0-8
 	MOVQ  args+0(FP), AX
 	MOVQ  strips_lanes+0(AX), CX
 	MOVQ  $-1, DX
@@ -15751,7 +20891,7 @@ strips:
 	VMOVUPD    Z0, (DI)
 	PREFETCHT0 64(SI)(DX*1)
 	VMOVUPD.Z  64(SI), K1, Z1
-	VMOVUPD    Z1, 64(DI)
+	VMOVUPD    Z1, K1, 64(DI)
 	ADDQ       strips_fromStep+0(AX), SI
 	ADDQ       strips_toStep+0(AX), DI
 	DECQ       R10
@@ -15763,9 +20903,9 @@ strips:
 	VZEROUPPER
 	RET
 
-// func copyStripsAVX512x24(args *byte)
+// func copyStripsAVX512x24Edge(args *byte)
 // Requires: AVX, AVX512F, BMI2, MMX+
-TEXT ·copyStripsAVX512x24(SB), NOSPLIT, $0-8
+TEXT ·copyStripsAVX512x24Edge(SB), NOSPLIT, $0-8
 	MOVQ  args+0(FP), AX
 	MOVQ  strips_lanes+0(AX), CX
 	MOVQ  $-1, DX
@@ -15792,7 +20932,7 @@ strips:
 	VMOVUPD    Z1, 64(DI)
 	PREFETCHT0 128(SI)(DX*1)
 	VMOVUPD.Z  128(SI), K1, Z2
-	VMOVUPD    Z2, 128(DI)
+	VMOVUPD    Z2, K1, 128(DI)
 	ADDQ       strips_fromStep+0(AX), SI
 	ADDQ       strips_toStep+0(AX), DI
 	DECQ       R10
@@ -15801,6 +20941,293 @@ strips:
 	ADDQ       strips_pitch+0(AX), R11
 	DECQ       R9
 	JNZ        rows
+	VZEROUPPER
+	RET
+
+// func transposeRealAVX512Edge(args *byte)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·transposeRealAVX512Edge(SB), NOSPLIT, $0-8
+	MOVQ  args+0(FP), AX
+	MOVQ  squares_fromLanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  squares_toLanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K2
+	MOVQ  squares_from+0(AX), SI
+	MOVQ  squares_to+0(AX), DI
+	MOVQ  squares_count+0(AX), BX
+	CMPB  squares_streams+0(AX), $0x00
+	JE    cached
+
+streamed:
+	MOVQ       squares_fromRows+0(AX), CX
+	VMOVUPD.Z  (SI)(CX*1), K1, Z0
+	MOVQ       squares_fromRows+8(AX), CX
+	VMOVUPD.Z  (SI)(CX*1), K1, Z1
+	MOVQ       squares_fromRows+16(AX), CX
+	VMOVUPD.Z  (SI)(CX*1), K1, Z2
+	MOVQ       squares_fromRows+24(AX), CX
+	VMOVUPD.Z  (SI)(CX*1), K1, Z3
+	MOVQ       squares_fromRows+32(AX), CX
+	VMOVUPD.Z  (SI)(CX*1), K1, Z4
+	MOVQ       squares_fromRows+40(AX), CX
+	VMOVUPD.Z  (SI)(CX*1), K1, Z5
+	MOVQ       squares_fromRows+48(AX), CX
+	VMOVUPD.Z  (SI)(CX*1), K1, Z6
+	MOVQ       squares_fromRows+56(AX), CX
+	VMOVUPD.Z  (SI)(CX*1), K1, Z7
+	VUNPCKLPD  Z1, Z0, Z8
+	VUNPCKHPD  Z1, Z0, Z9
+	VUNPCKLPD  Z3, Z2, Z10
+	VUNPCKHPD  Z3, Z2, Z11
+	VUNPCKLPD  Z5, Z4, Z12
+	VUNPCKHPD  Z5, Z4, Z13
+	VUNPCKLPD  Z7, Z6, Z14
+	VUNPCKHPD  Z7, Z6, Z15
+	VSHUFF64X2 $0x88, Z10, Z8, Z0
+	VSHUFF64X2 $0xdd, Z10, Z8, Z2
+	VSHUFF64X2 $0x88, Z11, Z9, Z1
+	VSHUFF64X2 $0xdd, Z11, Z9, Z3
+	VSHUFF64X2 $0x88, Z14, Z12, Z4
+	VSHUFF64X2 $0xdd, Z14, Z12, Z6
+	VSHUFF64X2 $0x88, Z15, Z13, Z5
+	VSHUFF64X2 $0xdd, Z15, Z13, Z7
+	VSHUFF64X2 $0x88, Z4, Z0, Z8
+	VSHUFF64X2 $0xdd, Z4, Z0, Z12
+	VSHUFF64X2 $0x88, Z5, Z1, Z9
+	VSHUFF64X2 $0xdd, Z5, Z1, Z13
+	VSHUFF64X2 $0x88, Z6, Z2, Z10
+	VSHUFF64X2 $0xdd, Z6, Z2, Z14
+	VSHUFF64X2 $0x88, Z7, Z3, Z11
+	VSHUFF64X2 $0xdd, Z7, Z3, Z15
+	MOVQ       squares_toRows+56(AX), CX
+	VMOVNTPD   Z15, (DI)(CX*1)
+	MOVQ       squares_toRows+48(AX), CX
+	VMOVNTPD   Z14, (DI)(CX*1)
+	MOVQ       squares_toRows+40(AX), CX
+	VMOVNTPD   Z13, (DI)(CX*1)
+	MOVQ       squares_toRows+32(AX), CX
+	VMOVNTPD   Z12, (DI)(CX*1)
+	MOVQ       squares_toRows+24(AX), CX
+	VMOVNTPD   Z11, (DI)(CX*1)
+	MOVQ       squares_toRows+16(AX), CX
+	VMOVNTPD   Z10, (DI)(CX*1)
+	MOVQ       squares_toRows+8(AX), CX
+	VMOVNTPD   Z9, (DI)(CX*1)
+	MOVQ       squares_toRows+0(AX), CX
+	VMOVNTPD   Z8, (DI)(CX*1)
+	ADDQ       squares_fromStep+0(AX), SI
+	ADDQ       squares_toStep+0(AX), DI
+	DECQ       BX
+	JNZ        streamed
+	VZEROUPPER
+	RET
+
+cached:
+	MOVQ       squares_fromRows+0(AX), CX
+	VMOVUPD.Z  (SI)(CX*1), K1, Z0
+	MOVQ       squares_fromRows+8(AX), CX
+	VMOVUPD.Z  (SI)(CX*1), K1, Z1
+	MOVQ       squares_fromRows+16(AX), CX
+	VMOVUPD.Z  (SI)(CX*1), K1, Z2
+	MOVQ       squares_fromRows+24(AX), CX
+	VMOVUPD.Z  (SI)(CX*1), K1, Z3
+	MOVQ       squares_fromRows+32(AX), CX
+	VMOVUPD.Z  (SI)(CX*1), K1, Z4
+	MOVQ       squares_fromRows+40(AX), CX
+	VMOVUPD.Z  (SI)(CX*1), K1, Z5
+	MOVQ       squares_fromRows+48(AX), CX
+	VMOVUPD.Z  (SI)(CX*1), K1, Z6
+	MOVQ       squares_fromRows+56(AX), CX
+	VMOVUPD.Z  (SI)(CX*1), K1, Z7
+	VUNPCKLPD  Z1, Z0, Z8
+	VUNPCKHPD  Z1, Z0, Z9
+	VUNPCKLPD  Z3, Z2, Z10
+	VUNPCKHPD  Z3, Z2, Z11
+	VUNPCKLPD  Z5, Z4, Z12
+	VUNPCKHPD  Z5, Z4, Z13
+	VUNPCKLPD  Z7, Z6, Z14
+	VUNPCKHPD  Z7, Z6, Z15
+	VSHUFF64X2 $0x88, Z10, Z8, Z0
+	VSHUFF64X2 $0xdd, Z10, Z8, Z2
+	VSHUFF64X2 $0x88, Z11, Z9, Z1
+	VSHUFF64X2 $0xdd, Z11, Z9, Z3
+	VSHUFF64X2 $0x88, Z14, Z12, Z4
+	VSHUFF64X2 $0xdd, Z14, Z12, Z6
+	VSHUFF64X2 $0x88, Z15, Z13, Z5
+	VSHUFF64X2 $0xdd, Z15, Z13, Z7
+	VSHUFF64X2 $0x88, Z4, Z0, Z8
+	VSHUFF64X2 $0xdd, Z4, Z0, Z12
+	VSHUFF64X2 $0x88, Z5, Z1, Z9
+	VSHUFF64X2 $0xdd, Z5, Z1, Z13
+	VSHUFF64X2 $0x88, Z6, Z2, Z10
+	VSHUFF64X2 $0xdd, Z6, Z2, Z14
+	VSHUFF64X2 $0x88, Z7, Z3, Z11
+	VSHUFF64X2 $0xdd, Z7, Z3, Z15
+	MOVQ       squares_toRows+56(AX), CX
+	VMOVUPD    Z15, K2, (DI)(CX*1)
+	MOVQ       squares_toRows+48(AX), CX
+	VMOVUPD    Z14, K2, (DI)(CX*1)
+	MOVQ       squares_toRows+40(AX), CX
+	VMOVUPD    Z13, K2, (DI)(CX*1)
+	MOVQ       squares_toRows+32(AX), CX
+	VMOVUPD    Z12, K2, (DI)(CX*1)
+	MOVQ       squares_toRows+24(AX), CX
+	VMOVUPD    Z11, K2, (DI)(CX*1)
+	MOVQ       squares_toRows+16(AX), CX
+	VMOVUPD    Z10, K2, (DI)(CX*1)
+	MOVQ       squares_toRows+8(AX), CX
+	VMOVUPD    Z9, K2, (DI)(CX*1)
+	MOVQ       squares_toRows+0(AX), CX
+	VMOVUPD    Z8, K2, (DI)(CX*1)
+	ADDQ       squares_fromStep+0(AX), SI
+	ADDQ       squares_toStep+0(AX), DI
+	DECQ       BX
+	JNZ        cached
+	VZEROUPPER
+	RET
+
+// func transposeComplexAVX512Edge(args *byte)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·transposeComplexAVX512Edge(SB), NOSPLIT, $0-8
+	MOVQ  args+0(FP), AX
+	MOVQ  squares_fromLanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  squares_toLanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K2
+	MOVQ  squares_from+0(AX), SI
+	MOVQ  squares_to+0(AX), DI
+	MOVQ  squares_count+0(AX), BX
+	CMPB  squares_streams+0(AX), $0x00
+	JE    cached
+
+streamed:
+	MOVQ       squares_fromRows+0(AX), CX
+	VMOVUPD.Z  (SI)(CX*1), K1, Z0
+	MOVQ       squares_fromRows+8(AX), CX
+	VMOVUPD.Z  (SI)(CX*1), K1, Z1
+	MOVQ       squares_fromRows+16(AX), CX
+	VMOVUPD.Z  (SI)(CX*1), K1, Z2
+	MOVQ       squares_fromRows+24(AX), CX
+	VMOVUPD.Z  (SI)(CX*1), K1, Z3
+	VSHUFF64X2 $0x88, Z1, Z0, Z4
+	VSHUFF64X2 $0xdd, Z1, Z0, Z5
+	VSHUFF64X2 $0x88, Z3, Z2, Z6
+	VSHUFF64X2 $0xdd, Z3, Z2, Z7
+	VSHUFF64X2 $0x88, Z6, Z4, Z0
+	VSHUFF64X2 $0xdd, Z6, Z4, Z2
+	VSHUFF64X2 $0x88, Z7, Z5, Z1
+	VSHUFF64X2 $0xdd, Z7, Z5, Z3
+	MOVQ       squares_toRows+24(AX), CX
+	VMOVNTPD   Z3, (DI)(CX*1)
+	MOVQ       squares_toRows+16(AX), CX
+	VMOVNTPD   Z2, (DI)(CX*1)
+	MOVQ       squares_toRows+8(AX), CX
+	VMOVNTPD   Z1, (DI)(CX*1)
+	MOVQ       squares_toRows+0(AX), CX
+	VMOVNTPD   Z0, (DI)(CX*1)
+	ADDQ       squares_fromStep+0(AX), SI
+	ADDQ       squares_toStep+0(AX), DI
+	DECQ       BX
+	JNZ        streamed
+	VZEROUPPER
+	RET
+
+cached:
+	MOVQ       squares_fromRows+0(AX), CX
+	VMOVUPD.Z  (SI)(CX*1), K1, Z0
+	MOVQ       squares_fromRows+8(AX), CX
+	VMOVUPD.Z  (SI)(CX*1), K1, Z1
+	MOVQ       squares_fromRows+16(AX), CX
+	VMOVUPD.Z  (SI)(CX*1), K1, Z2
+	MOVQ       squares_fromRows+24(AX), CX
+	VMOVUPD.Z  (SI)(CX*1), K1, Z3
+	VSHUFF64X2 $0x88, Z1, Z0, Z4
+	VSHUFF64X2 $0xdd, Z1, Z0, Z5
+	VSHUFF64X2 $0x88, Z3, Z2, Z6
+	VSHUFF64X2 $0xdd, Z3, Z2, Z7
+	VSHUFF64X2 $0x88, Z6, Z4, Z0
+	VSHUFF64X2 $0xdd, Z6, Z4, Z2
+	VSHUFF64X2 $0x88, Z7, Z5, Z1
+	VSHUFF64X2 $0xdd, Z7, Z5, Z3
+	MOVQ       squares_toRows+24(AX), CX
+	VMOVUPD    Z3, K2, (DI)(CX*1)
+	MOVQ       squares_toRows+16(AX), CX
+	VMOVUPD    Z2, K2, (DI)(CX*1)
+	MOVQ       squares_toRows+8(AX), CX
+	VMOVUPD    Z1, K2, (DI)(CX*1)
+	MOVQ       squares_toRows+0(AX), CX
+	VMOVUPD    Z0, K2, (DI)(CX*1)
+	ADDQ       squares_fromStep+0(AX), SI
+	ADDQ       squares_toStep+0(AX), DI
+	DECQ       BX
+	JNZ        cached
+	VZEROUPPER
+	RET
+
+// func copyRunsAVX512(args *byte)
+// Requires: AVX, AVX512F, BMI2
+TEXT ·copyRunsAVX512(SB), NOSPLIT, $0-8
+	MOVQ   args+0(FP), AX
+	MOVQ   runs_lanes+0(AX), CX
+	MOVQ   $-1, DX
+	BZHIQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   runs_from+0(AX), SI
+	MOVQ   runs_to+0(AX), DI
+	MOVQ   runs_rows+0(AX), R8
+	MOVQ   runs_vectors+0(AX), R9
+	DECQ   R9
+	IMUL3Q $0x40, R9, R9
+	CMPB   runs_streams+0(AX), $0x00
+	JE     cached
+
+streamed:
+	XORL BX, BX
+	JMP  streamedTest
+
+streamedVector:
+	VMOVUPD  (SI)(BX*1), Z0
+	VMOVNTPD Z0, (DI)(BX*1)
+	ADDQ     $0x40, BX
+
+streamedTest:
+	CMPQ      BX, R9
+	JB        streamedVector
+	VMOVUPD.Z (SI)(BX*1), K1, Z0
+	VMOVNTPD  Z0, (DI)(BX*1)
+	ADDQ      runs_fromStep+0(AX), SI
+	ADDQ      runs_toStep+0(AX), DI
+	DECQ      R8
+	JNZ       streamed
+	VZEROUPPER
+	RET
+
+cached:
+	XORL BX, BX
+	JMP  cachedTest
+
+cachedVector:
+	VMOVUPD (SI)(BX*1), Z0
+	VMOVUPD Z0, (DI)(BX*1)
+	ADDQ    $0x40, BX
+
+cachedTest:
+	CMPQ      BX, R9
+	JB        cachedVector
+	VMOVUPD.Z (SI)(BX*1), K1, Z0
+	VMOVUPD   Z0, K1, (DI)(BX*1)
+	ADDQ      runs_fromStep+0(AX), SI
+	ADDQ      runs_toStep+0(AX), DI
+	DECQ      R8
+	JNZ       cached
 	VZEROUPPER
 	RET
 

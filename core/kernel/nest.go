@@ -9,145 +9,225 @@ import (
 // termsPerPause is the work between two pauses of the calling thread: some tens of microseconds.
 const termsPerPause = 1 << 22
 
-// share is one thread's part of a product. Rows and columns count float64 values.
-type share struct {
-	product          *Product
-	sums             *Sums
-	k, rows, columns tensor.Span
-}
-
 // worker is one thread's state.
 type worker struct {
 	tile tile
-	share
-	team        *Team
-	family      *family
+	*Team
+	layout
+	block       block
 	left, right side
-	outRows     [maxLanes]int
+	mover       Mover
+	k           tensor.Span
+	onCaller    bool
 	unpaused    int // terms since the last pause
 
-	subtrees []byte
-	own      Sums
-	ownStack [maxHeight][]float64
+	// stack is the team's sums, or this thread's own in its workspace.
+	stack       *Sums
+	own         Sums
+	ownEntries  [maxHeight][]float64
+	stackMemory []byte
 }
 
-// multiply is the loop nest. From the outside in, it goes over leaves, blocks of rows, blocks of
-// columns that stay in the second-level cache, strips of rows and strips of columns.
-func (w *worker) multiply(onCaller bool) {
-	w.prepare()
+// forget drops the worker's pointers into its callers' memory.
+func (w *worker) forget() {
+	t := &w.tile
+	t.left, t.right, t.out, t.sums, w.ownEntries = nil, nil, nil, [maxHeight]unsafe.Pointer{}, [maxHeight][]float64{}
+	w.left.view, w.right.view, w.mover.runs, w.mover.addition = view{}, view{}, runs{}, addition{}
+	w.mover.squares.from, w.mover.squares.to = nil, nil
+	w.Team, w.stack, w.stackMemory, w.left.buffer, w.right.buffer = nil, nil, nil, nil, nil
+}
+
+// work sums this thread's share of the team's product.
+func (w *worker) work(onCaller bool) {
+	defer drainStreams()
+	w.onCaller, w.block.loops = onCaller, nil
+	w.tile.paired = w.paired()
+	w.tile.conjugate(w.operands[Left].Conjugate, w.operands[Right].Conjugate)
+	if w.byLeaves {
+		w.locate(0, &w.block)
+		w.layOut()
+		w.sumLeaves(w.block.offsets, [3]int{})
+		return
+	}
+	w.k = w.product.K
+	for fresh := true; ; {
+		end := int(w.nextBlock.Add(int64(w.claim)))
+		for number := end - w.claim; number < end; number++ {
+			if number >= w.count || w.stopped.Load() {
+				return
+			}
+			if fresh = w.locate(number, &w.block) || fresh; w.block.side < 0 {
+				continue
+			}
+			if fresh {
+				w.layOut()
+			}
+			fresh = false
+			w.sumBlock()
+		}
+	}
+}
+
+// sumBlock goes through the positions of a block's batch.
+func (w *worker) sumBlock() {
+	batch := byRole(w.block.loops, Batch)
+	var digits [MaxLoops]int
+	for at, left := w.block.offsets, volume(batch); left > 0; left-- {
+		var step [3]int
+		for i := len(batch) - 1; i >= 0; i-- {
+			move := 1
+			if digits[i]++; digits[i] == batch[i].Extent && i > 0 {
+				digits[i], move = 0, 1-batch[i].Extent
+			}
+			for of := range step {
+				step[of] += move * batch[i].Stride[of]
+			}
+			if move == 1 && digits[i] > 0 {
+				break
+			}
+		}
+		if !w.sumLeaves(at, step) {
+			return
+		}
+		if w.target != nil && !w.direct {
+			w.store(at[Out] - w.block.offsets[Out])
+		}
+		at = [3]int{at[Left] + step[Left], at[Right] + step[Right], at[Out] + step[Out]}
+	}
+}
+
+// sumLeaves is the loop nest for one matrix product, which lies at some offsets and is followed by
+// another a step further on. From the outside in, it goes over leaves, groups of columns that stay
+// in the second-level cache, strips of rows and strips of columns. It reports whether it finished.
+func (w *worker) sumLeaves(at, step [3]int) bool {
+	if w.target != nil && w.product.Summation == tensor.Compensated {
+		clear(w.stack.Stack[0])
+		clear(w.stack.Stack[1])
+	}
 	for k := w.k.First; k < w.k.End; k += tensor.Leaf {
 		leaf := tensor.Span{First: k, End: min(k+tensor.Leaf, w.k.End)}
-		w.aim(leaf)
-		for rows := range w.left.blocks(w.rows) {
-			w.left.load(rows, leaf)
-			for columns := range w.right.blocks(w.columns) {
-				w.right.load(columns, leaf)
-				for row := rows.First; row < rows.End; row += w.left.width {
-					w.strip(row, min(row+w.left.width, rows.End), columns)
-					if w.stop(onCaller, w.left.width*columns.Len()*leaf.Len()) {
-						return
-					}
+		out := w.aim(leaf, at[Out])
+		w.left.seek(at[Left], leaf)
+		w.right.seek(at[Right], leaf)
+		w.planAhead(leaf, step)
+		if !w.lanewise {
+			w.left.load(0, len(w.left.strips))
+		}
+		for first := 0; first < len(w.right.strips); first += w.group {
+			end := min(first+w.group, len(w.right.strips))
+			if w.right.load(first, end); w.lanewise {
+				w.left.load(first, end)
+			}
+			for row := range w.rowStrips {
+				w.multiplyStrip(row, first, end, out)
+				if w.stop((end - first) * maxLanes * stripValues * (leaf.Len() + maxLanes)) {
+					return false
 				}
 			}
 		}
 	}
+	return true
 }
 
-// prepare chooses the tile's shape, the blocks and which operands to pack.
-func (w *worker) prepare() {
-	p, set, space := w.product, w.team.set, w.team.workspace
-	w.family = set.family(w.sums)
-	w.tile.paired = w.sums.DType == tensor.Complex128
-	w.tile.conjugate(p.Left.Conjugate, p.Right.Conjugate)
-	w.tile.sumStride = w.sums.Columns * w.sums.DType.Bytes()
-	w.tile.outRows = &w.outRows[0]
-	for i := range w.outRows {
-		w.outRows[i] = i * w.tile.sumStride
-	}
-
-	// A tile one vector wide waits for its loads, so avoid a last strip of that kind.
-	vectors, _ := set.split(w.columns.Len())
-	width := w.family.vectors
-	if width > 2 && vectors%width == 1 && vectors%2 == 0 && vectors < 4*width {
-		width = 2
-	}
-	cached := cacheBytes / 2 / (8 * min(w.k.Len(), tensor.Leaf))
-	w.left.prepare(set, &p.Left, p.K.First, &w.tile.leftDepth, w.family.rows, w.rows.Len(), space.Rows)
-	w.right.prepare(set, &p.Right, p.K.First, &w.tile.rightDepth, width*set.lanes, w.columns.Len(), min(space.Columns, cached))
-	w.left.packs = w.left.scattered() && w.columns.Len() > 2*w.right.width
-	w.right.packs = !w.right.contiguous() || w.rows.Len() > 4*w.left.width
+// destination is where a leaf's tiles are written.
+type destination struct {
+	base unsafe.Pointer
+	// final says that it is the output rather than a partial sum.
+	final bool
 }
 
 // aim points the tile at the partial sums that a leaf goes into.
-func (w *worker) aim(leaf tensor.Span) {
-	t, stack := &w.tile, w.sums.Stack
+func (w *worker) aim(leaf tensor.Span, outOffset int) destination {
+	t, entries := &w.tile, w.stack.Stack
 	t.depth = leaf.Len()
-	if w.sums.Summation == tensor.Pairwise {
+	if w.product.Summation == tensor.Pairwise {
 		index := leaf.First / tensor.Leaf
-		into, top := w.sums.push(tensor.Span{First: index, End: index + 1})
-		t.terms, stack = top-into, stack[into:max(top, into+1)]
+		into, top := w.stack.push(tensor.Span{First: index, End: index + 1})
+		t.terms, entries = top-into, entries[into:min(max(top, into+1), len(entries))]
 	}
-	for i, sum := range stack {
-		t.sums[i] = unsafe.Pointer(unsafe.SliceData(sum))
+	for i, entry := range entries {
+		if t.sums[i] = address(entry); w.stack == w.sums {
+			t.sums[i] = unsafe.Add(t.sums[i], outOffset)
+		}
 	}
+	if t.streams = false; w.target == nil || !w.direct || leaf.End < w.k.End {
+		return destination{base: t.sums[0]}
+	}
+	out := unsafe.Add(w.target.Data, outOffset)
+	t.streams = w.aligned && uintptr(out)%lineBytes == 0
+	return destination{base: out, final: true}
 }
 
-// strip multiplies one strip of rows by a block of columns.
-func (w *worker) strip(row, rowEnd int, columns tensor.Span) {
-	t, f, set := &w.tile, w.family, w.team.set
-	t.rows = rowEnd - row
-	t.left, t.leftRows = w.left.strip(row)
+// multiplyStrip multiplies one strip of rows by a group of strips of columns.
+func (w *worker) multiplyStrip(index, first, end int, out destination) {
+	t, f := &w.tile, w.family
+	row := index * f.rows
+	t.rows = min(f.rows, w.rows-row)
+	if !w.lanewise {
+		t.left, t.leftRows = w.left.rows(index, row)
+	}
+	element := row
+	if t.paired {
+		element /= 2
+	}
+	if t.sumRows, t.outRows = &w.sumRows[element], &w.sumRows[element]; out.final {
+		t.outRows = &w.outRows[element]
+	}
 	kernels := f.kernels[(t.rows/f.rowStep-1)*f.vectors:]
-	rowOffset := row / w.sums.DType.Lanes() * t.sumStride
-	tiles := (columns.Len() + w.right.width - 1) / w.right.width
-	w.lookAhead(row, tiles)
+	w.lookAhead(index, first, end)
 
-	for column := columns.First; column < columns.End; column += w.right.width {
-		var vectors, edge int
-		if vectors, t.lanes = set.split(min(w.right.width, columns.End-column)); t.lanes < set.lanes {
-			edge = 1
+	for i := first; i < end; i++ {
+		c := &w.columns[i]
+		if w.symmetric && w.block.side == 0 && c.first+c.width <= row {
+			continue
 		}
-		t.right = w.right.columns(column)
-		t.sumOffset = rowOffset + 8*column
-		t.out = unsafe.Add(t.sums[0], t.sumOffset)
-		kernels[vectors-1][edge](t)
-		for i, step := range t.aheadStep {
-			t.ahead[i] += uintptr(step * t.depth / set.prefetchEvery)
+		if w.lanewise {
+			t.left, t.leftRows = w.left.columns(i), &packedRows[0]
 		}
+		t.right, t.lanes, t.sumOffset = w.right.columns(i), c.lanes, c.sum
+		if t.out = unsafe.Add(out.base, c.sum); out.final {
+			t.out = unsafe.Add(out.base, c.out)
+		}
+		kernels[c.vectors-1][c.edge](t)
+		w.advanceAhead()
 	}
 }
 
-// lookAhead has a strip's tiles prefetch what comes next. Where a leaf's operands fit in the cache
-// that is the next leaf, so that reading memory overlaps the arithmetic; otherwise the next strip.
-func (w *worker) lookAhead(row, tiles int) {
-	t, every := &w.tile, w.team.set.prefetchEvery
-	switch {
-	case w.left.leafBytes()+w.right.leafBytes() > cacheBytes:
-		next, _ := w.left.strip(row)
-		if w.left.packs {
-			next = unsafe.Add(next, w.left.stripBytes)
+// store enters the block's finished sums, and their mirror image, into the target.
+func (w *worker) store(batchOffset int) {
+	sums := w.stack.Stack[0]
+	if w.product.Summation == tensor.Compensated {
+		Finish(sums, w.stack.Stack[1])
+	}
+	rows := byRole(w.block.loops, Row)
+	if w.symmetric && w.block.side == 0 {
+		w.mover.Mirror(sums, volume(rows), w.dtype, w.product.Symmetry)
+	}
+	w.mover.Store(w.target, w.block.offsets[Out]+batchOffset, address(sums), w.dtype, w.storeSteps)
+	if w.block.side > 0 {
+		exchange := func() {
+			for i, steps := 0, w.storeSteps; i < len(rows); i++ {
+				steps[i].To, steps[i+len(rows)].To = steps[i+len(rows)].To, steps[i].To
+			}
 		}
-		t.ahead = [2]uintptr{uintptr(next), uintptr(next)}
-		t.aheadStep = [2]int{min(lineBytes, (w.left.pitch*every+tiles-1)/tiles), 0}
-	case row == w.rows.First && w.right.block.First == w.columns.First:
-		all := (w.rows.Len() + w.left.width - 1) / w.left.width * ((w.columns.Len() + w.right.width - 1) / w.right.width)
-		for i, s := range [2]*side{&w.left, &w.right} {
-			t.ahead[i] = uintptr(s.origin) + uintptr(s.leafBytes())
-			t.aheadStep[i] = min(lineBytes, (s.operand.Step*every+all-1)/all)
-		}
+		mirror := *w.target
+		mirror.Conjugate = mirror.Conjugate != (w.product.Symmetry == Hermitian)
+		exchange()
+		w.mover.Store(&mirror, w.block.mirror+batchOffset, address(sums), w.dtype, w.storeSteps)
+		exchange()
 	}
 }
 
 // stop lets the calling thread attend to messages now and then, and reports whether to give up.
-func (w *worker) stop(onCaller bool, terms int) bool {
+func (w *worker) stop(terms int) bool {
 	if w.unpaused += terms; w.unpaused < termsPerPause {
 		return false
 	}
 	w.unpaused = 0
-	if t := w.team; onCaller && t.cause == nil {
-		if t.cause = t.pause(); t.cause != nil {
-			t.stopped.Store(true)
+	if w.onCaller && w.cause == nil {
+		if w.cause = w.pause(); w.cause != nil {
+			w.stopped.Store(true)
 		}
 	}
-	return w.team.stopped.Load()
+	return w.stopped.Load()
 }

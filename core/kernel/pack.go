@@ -1,154 +1,232 @@
 package kernel
 
 import (
-	"math"
 	"unsafe"
 
 	"vqtc/core/tensor"
 )
 
-// side presents one operand to the micro-kernels, a block of one leaf at a time, as strips of a
+// side presents one operand to the micro-kernels, one leaf of a block at a time, as strips of a
 // tile's width. A strip is read in place or from a packed copy, in which it is contiguous.
 type side struct {
-	set     *Set
-	operand *Operand
-	firstK  int // of the product
-	buffer  []byte
-	packs   bool
-
-	width, blockValues int
-	pitch              int // bytes from one k to the next in a packed strip
-
-	// The current block.
-	block      tensor.Span
-	origin     unsafe.Pointer // of the leaf in the operand
+	view
+	buffer     []byte
+	packs      bool
+	pitch      int // bytes from one k to the next in a packed strip
 	stripBytes int
+	free       tensor.Axes // the block's values, two to a complex element
+	strips     []strip
 
-	depth     *offsets // the tile's
-	source    offsets  // the operand's, while the tile has the packed ones
-	tabled    int      // the depth for which the tables that do not vary are filled
-	positions [stripValues]int
-	strips    strips
+	source    offsets // the operand's by k, while the tile has the packed ones
+	positions [maxRows]int
+	axes      [MaxLoops + 1]tensor.Axis
+	storage   [maxStrips]strip
+}
+
+// view is what a side points to.
+type view struct {
+	mover   *Mover
+	operand *Operand
+	firstK  int      // of the product
+	depth   *offsets // the tile's
+	tabled  int      // the depth for which the tables that do not vary are filled
+
+	leaf   tensor.Span
+	origin unsafe.Pointer // of the leaf in the operand
+	// held is what the buffer has, so that an operand which does not change is packed once.
+	held struct {
+		origin   unsafe.Pointer
+		k, first int
+	}
+	copying strips
+}
+
+// strip is some values of an operand, the first of them at a byte offset.
+type strip struct {
+	first, width, offset int
+	contiguous           bool
 }
 
 // packedRows are the offsets of a packed strip's values.
 var packedRows = [maxLanes]int{0, 8, 16, 24, 32, 40, 48, 56}
 
-func (s *side) prepare(set *Set, operand *Operand, firstK int, depth *offsets, width, values, limit int) {
-	s.set, s.operand, s.firstK, s.depth, s.width, s.tabled = set, operand, firstK, depth, width, 0
-	s.pitch = 8 * width
-	// Equal blocks, since a small last one would cost a whole pass over the other operand.
-	limit = max(limit/width, 1) * width
-	blocks := (values + limit - 1) / limit
-	s.blockValues = roundUp((values+blocks-1)/blocks, width)
+func (s *side) start(w *worker, of int, loops []Loop, lanes, width int) {
+	s.view = view{mover: &w.mover, operand: &w.operands[of], firstK: w.product.K.First, depth: &w.tile.leftDepth}
+	if of == Right {
+		s.depth = &w.tile.rightDepth
+	}
+	// A real value that multiplies a complex one lane by lane is read twice.
+	s.free, s.strips = flatten(s.axes[:0], loops, of).With(lanes, 8*(s.operand.DType.Lanes()-1)), s.storage[:0]
+	// The extra line keeps the strips from falling into the same sets of the cache.
+	s.pitch, s.stripBytes = 8*width, roundUp(8*width*min(w.k.Len(), tensor.Leaf), lineBytes)+lineBytes
 }
 
-func (s *side) blocks(values tensor.Span) func(yield func(tensor.Span) bool) {
-	return func(yield func(tensor.Span) bool) {
-		for first := values.First; first < values.End; first += s.blockValues {
-			if !yield(tensor.Span{First: first, End: min(first+s.blockValues, values.End)}) {
-				return
-			}
-		}
+func (s *side) add(first, width int) {
+	contiguous := width == 1
+	if len(s.free) > 0 {
+		inner := s.free[len(s.free)-1]
+		contiguous = contiguous || inner.Stride == 8 && first%inner.Extent+width <= inner.Extent
+	}
+	s.strips = append(s.strips, strip{first, width, s.free.Offset(first), contiguous})
+}
+
+func (s *side) cutColumns(w *worker, of int, loops []Loop, columns []column) {
+	s.start(w, of, loops, w.dtype.Lanes(), columns[0].vectors*w.set.lanes)
+	for _, c := range columns {
+		s.add(c.first, c.width)
+	}
+	s.packs = !w.inPlace(of, loops, w.rows)
+}
+
+func (s *side) cutRows(w *worker, loops []Loop, packs bool) {
+	s.start(w, Left, loops, w.operands[Left].DType.Lanes(), w.family.rows)
+	for row := 0; row < w.rows; row += w.family.rows {
+		s.add(row, min(w.family.rows, w.rows-row))
+	}
+	if s.packs = packs; !packs {
+		s.free.Fill(0, s.positions[:w.rows])
 	}
 }
 
-func (s *side) contiguous() bool {
-	free := s.operand.Free
-	return len(free) == 0 || len(free) == 1 && free[0].Stride == 8
-}
-
-// leafBytes is the stretch of memory that a leaf spans, where its rows simply follow each other.
-func (s *side) leafBytes() int {
-	if s.operand.Depth != nil || s.operand.Step < 0 || !s.contiguous() {
-		return math.MaxInt / 4
-	}
-	return s.operand.Step * tensor.Leaf
-}
-
-// scattered reports whether a strip read in place would strain the cache: its rows lie in many
-// pages, or at a distance that maps them to few of the cache's sets.
-func (s *side) scattered() bool {
-	step := max(s.operand.Step, -s.operand.Step)
-	return s.operand.Depth != nil || step*tensor.Leaf > cacheBytes/2 || step >= 512 && step%256 == 0
-}
-
-// load makes a block of a leaf the current one.
-func (s *side) load(block, leaf tensor.Span) {
-	o, depth := s.operand, leaf.Len()
-	source := s.depth
+// capacity is the most strips that can be loaded at once.
+func (s *side) capacity() int {
 	if s.packs {
-		source = &s.source
+		return len(s.buffer) / s.stripBytes
 	}
-	if s.tabled != depth {
+	return maxStrips
+}
+
+func (s *side) sourceDepth() *offsets {
+	if s.packs {
+		return &s.source
+	}
+	return s.depth
+}
+
+// seek moves to a leaf of the block that starts at a byte offset.
+func (s *side) seek(offset int, leaf tensor.Span) {
+	o, depth := s.operand, leaf.Len()
+	source := s.sourceDepth().last(depth)
+	step, _ := o.step()
+	retabled := s.tabled != depth
+	if retabled {
 		s.tabled = depth
 		tensor.Axes{{Extent: depth, Stride: s.pitch}}.Fill(0, s.depth.last(depth))
-		tensor.Axes{{Extent: depth, Stride: o.Step}}.Fill(0, source.last(depth))
+		tensor.Axes{{Extent: depth, Stride: step}}.Fill(0, source)
 	}
-	s.block, s.origin = block, o.Data
-	if o.Depth != nil {
-		o.Depth.Fill(leaf.First-s.firstK, source.last(depth))
-	} else {
-		s.origin = unsafe.Add(o.Data, (leaf.First-s.firstK)*o.Step)
+	if o.even() {
+		offset += (o.Origin + leaf.First - s.firstK) * step
+	} else if retabled || leaf != s.leaf {
+		o.fill(leaf.First-s.firstK, source)
 	}
-	if s.packs {
-		s.pack(source.last(depth))
+	s.leaf, s.origin = leaf, unsafe.Add(o.Data, offset)
+}
+
+// load packs some strips, if the side is packed.
+func (s *side) load(first, end int) {
+	if !s.packs || s.held.origin == s.origin && s.held.k == s.leaf.First && s.held.first == first {
+		return
+	}
+	s.held.origin, s.held.k, s.held.first = s.origin, s.leaf.First, first
+	_ = s.buffer[(end-first)*s.stripBytes-1]
+	for i := first; i < end; {
+		this, count := &s.strips[i], 1
+		if !this.contiguous {
+			s.packScattered(s.packed(i), this)
+			i++
+			continue
+		}
+		// Strips that are alike and evenly spaced are copied in one sweep along each row.
+		for step := 0; i+count < end; count++ {
+			next := &s.strips[i+count]
+			if count == 1 {
+				step = next.offset - this.offset
+			}
+			if !next.contiguous || next.width != this.width || next.offset != this.offset+count*step {
+				break
+			}
+		}
+		s.copyStrips(s.packed(i), this.offset, this.width, count, s.strips[min(i+1, end-1)].offset-this.offset)
+		i += count
 	}
 }
 
-func (s *side) pack(depth []int) {
-	// The extra line takes the end of the last whole vector, and keeps the strips from falling into
-	// the same sets of the cache.
-	s.stripBytes = roundUp(len(depth)*s.pitch, lineBytes) + lineBytes
-	whole, rest := s.block.Len()/s.width, s.block.Len()%s.width
-	_ = s.buffer[(whole+min(rest, 1))*s.stripBytes-1]
-	if s.contiguous() {
-		s.copyStrips(depth, 0, whole, s.width)
-		s.copyStrips(depth, whole, min(rest, 1), rest)
-		return
+func (s *side) copyStrips(to unsafe.Pointer, offset, width, count, step int) {
+	set, depth := s.mover.Set, s.source.last(s.leaf.Len())
+	vectors, lanes := set.split(width)
+	s.copying = strips{
+		from: unsafe.Add(s.origin, offset), to: to, depthOffsets: &depth[0], depth: len(depth), count: count, lanes: lanes,
+		fromStep: step, toStep: s.stripBytes, pitch: s.pitch,
 	}
-	for strip, first := 0, s.block.First; first < s.block.End; strip, first = strip+1, first+s.width {
-		positions := s.positions[:min(s.width, s.block.End-first)]
-		s.operand.Free.Fill(first, positions)
-		for k, offset := range depth {
-			row := values(unsafe.Pointer(&s.buffer[0]), strip*s.stripBytes+k*s.pitch, len(positions))
+	set.copyStrips[vectors-1][set.edge(lanes)](&s.copying)
+}
+
+// packScattered packs a strip whose values are not all contiguous.
+func (s *side) packScattered(to unsafe.Pointer, this *strip) {
+	positions, inner := s.positions[:this.width], s.free[len(s.free)-1]
+	s.free.Fill(this.first, positions)
+	switch step, steps := s.operand.step(); {
+	case inner.Stride == 8 && inner.Extent >= shortestRun:
+		for i := 0; i < len(positions); {
+			width := min(len(positions)-i, inner.Extent-(this.first+i)%inner.Extent)
+			s.copyStrips(unsafe.Add(to, 8*i), positions[i], width, 1, 0)
+			i += width
+		}
+	case step == s.operand.DType.Bytes() && steps >= shortestRun && (inner.Stride != 0 || inner.Extent != 2):
+		s.transpose(to, positions, steps)
+	default:
+		for k, offset := range s.source.last(s.leaf.Len()) {
+			row, from := values(to, k*s.pitch, len(positions)), unsafe.Add(s.origin, offset)
 			for i, position := range positions {
-				row[i] = *(*float64)(unsafe.Add(s.origin, offset+position))
+				row[i] = *(*float64)(unsafe.Add(from, position))
 			}
 		}
 	}
 }
 
-func (s *side) copyStrips(depth []int, first, count, width int) {
-	if count == 0 {
-		return
+// transpose packs a strip of an operand that is contiguous along k, in runs of that many.
+func (s *side) transpose(to unsafe.Pointer, positions []int, steps int) {
+	set, q, parts := s.mover.Set, &s.mover.squares, s.operand.DType.Lanes()
+	side, depth := set.lanes/parts, s.source.last(s.leaf.Len())
+	q.fromStep, q.toStep, q.streams = 8*set.lanes, side*s.pitch, false
+	for first := 0; first < len(positions); first += set.lanes {
+		q.toLanes = min(set.lanes, len(positions)-first)
+		for i := range side {
+			if q.fromRows[i] = positions[first]; i*parts < q.toLanes {
+				q.fromRows[i] = positions[first+i*parts]
+			}
+		}
+		q.fromLanes = 0
+		for k := 0; k < len(depth); {
+			left := min(len(depth)-k, steps-(s.operand.Origin+s.leaf.First-s.firstK+k)%steps)
+			rows := min(side, left)
+			if q.fromLanes != rows*parts {
+				q.fromLanes = rows * parts
+				spread(&q.toRows, rows, s.pitch)
+			}
+			q.from, q.to, q.count = unsafe.Add(s.origin, depth[k]), unsafe.Add(to, k*s.pitch+8*first), left/rows
+			set.transpose[parts-1][set.edge(min(q.fromLanes, q.toLanes))](q)
+			k += q.count * rows
+		}
 	}
-	vectors, lanes := s.set.split(width)
-	s.strips = strips{
-		from: unsafe.Add(s.origin, 8*(s.block.First+first*s.width)), to: unsafe.Pointer(&s.buffer[first*s.stripBytes]),
-		depthOffsets: &depth[0], depth: len(depth), count: count, lanes: lanes,
-		fromStep: 8 * s.width, toStep: s.stripBytes, pitch: s.pitch,
-	}
-	s.set.copyStrips[vectors-1](&s.strips)
 }
 
-func (s *side) packed(first int) unsafe.Pointer {
-	return unsafe.Pointer(&s.buffer[(first-s.block.First)/s.width*s.stripBytes])
+func (s *side) packed(index int) unsafe.Pointer {
+	return unsafe.Pointer(&s.buffer[(index-s.held.first)*s.stripBytes])
 }
 
-// strip locates the strip of the left operand that starts at a position.
-func (s *side) strip(first int) (base unsafe.Pointer, rows *int) {
+// rows locates a strip of the left operand, which starts at a row.
+func (s *side) rows(index, row int) (base unsafe.Pointer, rows *int) {
 	if s.packs {
-		return s.packed(first), &packedRows[0]
+		return s.packed(index), &packedRows[0]
 	}
-	s.operand.Free.Fill(first, s.positions[:min(s.width, s.block.End-first)])
-	return s.origin, &s.positions[0]
+	return s.origin, &s.positions[row]
 }
 
-// columns locates the strip of the right operand that starts at a position.
-func (s *side) columns(first int) unsafe.Pointer {
+// columns locates a strip of columns.
+func (s *side) columns(index int) unsafe.Pointer {
 	if s.packs {
-		return s.packed(first)
+		return s.packed(index)
 	}
-	return unsafe.Add(s.origin, s.operand.Free.Offset(first))
+	return unsafe.Add(s.origin, s.strips[index].offset)
 }

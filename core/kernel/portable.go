@@ -10,10 +10,13 @@ const portableSide = 4
 
 var portable = Set{
 	name: "portable", lanes: portableSide, prefetchEvery: 1,
-	pairwise:           portableFamily(1, pairwisePortable),
+	outer:              portableFamily(1, outerPortable),
+	lanewise:           portableFamily(1, lanewisePortable),
 	compensatedReal:    portableFamily(1, compensatedRealPortable),
 	compensatedComplex: portableFamily(2, compensatedComplexPortable),
-	copyStrips:         []func(*strips){copyStripsPortable},
+	copyStrips:         [][2]func(*strips){{copyStripsPortable, copyStripsPortable}},
+	transpose:          [2][2]func(*squares){{transposePortable(1), transposePortable(1)}, {transposePortable(2), transposePortable(2)}},
+	copyRuns:           copyRunsPortable,
 	add:                addPortable,
 }
 
@@ -44,10 +47,10 @@ func (t *tile) overDepth(yield func(left *[portableSide]float64, right []float64
 }
 
 func (t *tile) sumRow(sum, row int) []float64 {
-	return values(t.sums[sum], t.sumOffset+row*t.sumStride, t.lanes)
+	return values(t.sums[sum], t.sumOffset+unsafe.Slice(t.sumRows, row+1)[row], t.lanes)
 }
 
-func pairwisePortable(t *tile) {
+func outerPortable(t *tile) {
 	var chains [portableSide][portableSide]float64
 	for left, right := range t.overDepth {
 		for j, b := range right {
@@ -56,13 +59,31 @@ func pairwisePortable(t *tile) {
 			}
 		}
 	}
+	t.finish(&chains)
+}
+
+func lanewisePortable(t *tile) {
+	var chains [portableSide][portableSide]float64
+	rightDepth := t.rightDepth.last(t.depth)
+	for k, offset := range t.leftDepth.last(t.depth) {
+		left := values(t.left, *t.leftRows+offset, t.lanes)
+		for j, b := range values(t.right, rightDepth[k], t.lanes) {
+			for i := range t.rows {
+				chains[i][j] = math.FMA(left[j-j%t.rows+i], b, chains[i][j])
+			}
+		}
+	}
+	t.finish(&chains)
+}
+
+func (t *tile) finish(chains *[portableSide][portableSide]float64) {
 	rows := t.rows
 	if t.paired {
 		rows /= 2
 		for i := range rows {
 			even, odd := chains[2*i], chains[2*i+1]
 			for j := range t.lanes {
-				chains[i][j] = math.FMA(odd[j^1], t.crossSigns[j], math.FMA(even[j], t.ownSigns[j], t.ownZeros[j]))
+				chains[i][j] = float64(even[j]*t.ownSigns[j]) + float64(odd[j^1]*t.crossSigns[j])
 			}
 		}
 	}
@@ -128,6 +149,26 @@ func copyStripsPortable(s *strips) {
 	for k, offset := range unsafe.Slice(s.depthOffsets, s.depth) {
 		for strip := range s.count {
 			copy(values(s.to, k*s.pitch+strip*s.toStep, s.lanes), values(s.from, offset+strip*s.fromStep, s.lanes))
+		}
+	}
+}
+
+func copyRunsPortable(r *runs) {
+	count := (r.vectors-1)*portableSide + r.lanes
+	for row := range r.rows {
+		copy(values(r.to, row*r.toStep, count), values(r.from, row*r.fromStep, count))
+	}
+}
+
+func transposePortable(parts int) func(*squares) {
+	return func(s *squares) {
+		for square := range s.count {
+			for j := range s.fromLanes / parts {
+				to := values(s.to, square*s.toStep+s.toRows[j], s.toLanes)
+				for i := range to {
+					to[i] = *(*float64)(unsafe.Add(s.from, square*s.fromStep+s.fromRows[i/parts]+8*(j*parts+i%parts)))
+				}
+			}
 		}
 	}
 }

@@ -1,112 +1,118 @@
 package kernel
 
 import (
-	"slices"
 	"unsafe"
 
 	"vqtc/core/tensor"
 )
 
-// Depth gives an operand's byte offsets by k, counted from the start of the product.
+// The tensors of a product, as indices of a loop's strides.
+const (
+	Left = iota
+	Right
+	Out
+)
+
+// Role says which operands have a label that is not summed.
+type Role int
+
+// The roles. A dense layout nests them in this order.
+const (
+	Batch  Role = iota // both
+	Row                // the left one
+	Column             // the right one
+)
+
+// Loop is a label that is not summed, with its byte stride in each tensor that has it.
+type Loop struct {
+	Role   Role
+	Extent int
+	Stride [3]int
+}
+
+// Depth gives an operand's byte offsets by k, counted from the start of the product's range.
 type Depth interface {
 	Fill(first int, offsets []int)
 }
 
-// Operand is a matrix with any strides. Its value at depth k and position i lies at
-// Data + depth offset k + Free.Offset(i). Positions count float64 values, two to a complex element.
+// Operand is one factor, with any strides.
 type Operand struct {
-	Data unsafe.Pointer
-	Free tensor.Axes
-	// Step is the bytes from one k to the next. It counts only where Depth is nil.
-	Step      int
-	Depth     Depth
+	Data      unsafe.Pointer
+	DType     tensor.DType
 	Conjugate bool
+	// K gives the offsets by k, the product's range starting at its index Origin.
+	K      tensor.Axes
+	Origin int
+	// Depth, if not nil, gives the offsets instead.
+	Depth Depth
 }
 
-// Product is the part of sum over k of Left[k,i]*Right[k,j] that one range of k contributes.
+// Symmetry is how a product of one array with itself follows from its upper triangle.
+type Symmetry int
+
+// The symmetries.
+const (
+	General   Symmetry = iota
+	Symmetric          // out[j,i] = out[i,j]
+	Hermitian          // out[j,i] = conj(out[i,j])
+)
+
+// Product is what one range of k contributes to sum over k of left*right. No extent is zero.
+//
+// A conjugated operand must be the only one and both must be complex: in the other cases it is the
+// result that is conjugated, by its Scale.
 type Product struct {
-	Left, Right Operand
+	Operands [2]Operand
+	Loops    []Loop
 	// K is the range's place in the whole sum. Under pairwise summation it covers whole leaves.
-	K tensor.Span
+	K         tensor.Span
+	Summation tensor.Summation
+	// Symmetry pairs the row loops with the column loops, in their order.
+	Symmetry Symmetry
 }
 
-// Sums holds the partial sums of one block of the output, each of them row-major and contiguous.
-type Sums struct {
-	Rows, Columns int
-	DType         tensor.DType
-	Summation     tensor.Summation
-	// Stack is, under pairwise summation, the subtrees of the run of leaves that began at Start,
-	// the leftmost first. Under compensated summation it is the sum and the correction.
-	Stack [][]float64
-	Tree  tensor.Tree
-	Start int
-}
+// DType is the type of the sums.
+func (p *Product) DType() tensor.DType { return min(p.Operands[Left].DType, p.Operands[Right].DType) }
 
-// Values is the number of float64 values in one partial sum.
-func (s *Sums) Values() int { return s.Rows * s.Columns * s.DType.Lanes() }
-
-// push says what happens to the stack when the subtree over some leaves joins it: it is added to
-// the entries from the top down to into, which keeps the result. There may be none.
-func (s *Sums) push(leaves tensor.Span) (into, top int) {
-	return s.Tree.Height(s.Start, leaves.End) - 1, s.Tree.Height(s.Start, leaves.First)
-}
-
-// Merge puts a subtree that was summed elsewhere on the stack, or the part of it that starts at an
-// offset. It reports whether all sums stay finite.
-func (t *Team) Merge(s *Sums, leaves tensor.Span, offset int, part []float64) bool {
-	into, top := s.push(leaves)
-	if into == top {
-		copy(s.Stack[into][offset:], part)
-	}
-	a := &t.addition
-	a.vectors, a.lanes = t.set.split(len(part))
-	a.from = unsafe.Pointer(&part[0])
-	for entry := top - 1; entry >= into; entry-- {
-		a.into = unsafe.Pointer(&s.Stack[entry][offset : offset+len(part)][0])
-		t.set.add(a)
-		a.from = a.into
-	}
-	return a.poison.clean()
-}
-
-// Absorb adds terms into compensated sums, and reports whether those stay finite.
-func Absorb(sums, corrections, terms []float64) bool {
-	for i, term := range terms {
-		twoSum(&sums[i], &corrections[i], term)
-	}
-	return allFinite(sums)
-}
-
-// Finish adds each finite correction to its sum, and reports whether all sums are finite.
-func Finish(sums, corrections []float64) bool {
-	for i, correction := range corrections {
-		if Finite(correction) {
-			sums[i] += correction
+// FirstNonFinite finds the first k, counted from the start of the range and below a limit, at which
+// an operand has a value that is not finite. It returns the limit if there is none.
+func (p *Product) FirstNonFinite(side, limit int) int {
+	o := &p.Operands[side]
+	var free tensor.Axes
+	for _, loop := range p.Loops {
+		if loop.Role != [...]Role{Column, Row}[side] {
+			free = free.With(loop.Extent, loop.Stride[side])
 		}
 	}
-	return allFinite(sums)
-}
-
-func allFinite(values []float64) bool {
-	return !slices.ContainsFunc(values, func(value float64) bool { return !Finite(value) })
-}
-
-// Finite reports whether a value is neither NaN nor infinite.
-func Finite(value float64) bool { return value*0 == 0 }
-
-// FirstNonFinite finds the first k of a product's range, counted from its start, at which one of
-// an operand's values is not finite. It returns depth if there is none.
-func (o *Operand) FirstNonFinite(count, depth int) int {
+	free = free.With(o.DType.Lanes(), 8)
 	var row [1]int
-	for k := range depth {
-		if row[0] = k * o.Step; o.Depth != nil {
-			o.Depth.Fill(k, row[:])
-		}
-		for position := range count {
-			if !Finite(*(*float64)(unsafe.Add(o.Data, row[0]+o.Free.Offset(position)))) {
+	for k := range limit {
+		o.fill(k, row[:])
+		for position := range free.Len() {
+			if !Finite(*(*float64)(unsafe.Add(o.Data, row[0]+free.Offset(position)))) {
 				return k
 			}
 		}
 	}
-	return depth
+	return limit
 }
+
+func (o *Operand) fill(first int, offsets []int) {
+	if o.Depth != nil {
+		o.Depth.Fill(first, offsets)
+	} else {
+		o.K.Fill(o.Origin+first, offsets)
+	}
+}
+
+// step is the bytes from one k to the next, within the innermost run of them.
+func (o *Operand) step() (bytes, run int) {
+	if o.Depth != nil || len(o.K) == 0 {
+		return 0, 1
+	}
+	inner := o.K[len(o.K)-1]
+	return inner.Stride, inner.Extent
+}
+
+// even reports whether the step holds for every k.
+func (o *Operand) even() bool { return o.Depth == nil && len(o.K) <= 1 }

@@ -1,7 +1,7 @@
 package kernel
 
 import (
-	"math/bits"
+	"math"
 	"sync"
 	"sync/atomic"
 	"unsafe"
@@ -9,21 +9,24 @@ import (
 	"vqtc/core/tensor"
 )
 
-// termsPerThread is the least work, in multiply-adds, that repays handing it to another thread.
-const termsPerThread = 1 << 18
-
-// Threads is the most threads that a product of that many values and that depth keeps busy.
-func Threads(rows, columns, depth int) int {
-	return int(max(1, min(MaxThreads, float64(rows)*float64(columns)*float64(depth)/termsPerThread)))
-}
-
 // Team is the threads that multiply for one rank, with their workspaces.
 type Team struct {
 	set       *Set
 	workspace Workspace
 	workers   []*worker
-	addition  addition
 	crew      crew
+
+	// The current product. It ends in the target or, if that is nil, in the sums.
+	product *Product
+	target  *Target
+	sums    *Sums
+	copying bool
+	arrangement
+	blocking
+	// Threads either claim blocks, that many at a time, or each take a run of leaves.
+	byLeaves  bool
+	claim     int
+	nextBlock atomic.Int64
 
 	// pause is called on the calling thread between tiles. Its error stops all threads.
 	pause   func() error
@@ -31,125 +34,198 @@ type Team struct {
 	cause   error
 }
 
-var idleWorkers = sync.Pool{New: func() any { return new(worker) }}
+var (
+	idleWorkers = sync.Pool{New: func() any { return new(worker) }}
+	idleTeams   = sync.Pool{New: func() any {
+		t := new(Team)
+		t.crew.task = func(index int, onCaller bool) {
+			if t.copying {
+				t.workers[index].copyShare(index)
+			} else {
+				t.workers[index].work(onCaller)
+			}
+		}
+		return t
+	}}
+)
 
 // NewTeam makes a team with one thread for each workspace buffer.
 func NewTeam(set *Set, workspace Workspace, buffers [][]byte, pause func() error) *Team {
-	t := &Team{set: set, workspace: workspace, pause: pause}
-	t.crew.task = func(index int, onCaller bool) { t.workers[index].multiply(onCaller) }
+	t := idleTeams.Get().(*Team)
+	t.set, t.workspace, t.pause, t.cause = set, workspace, pause, nil
+	t.stopped.Store(false)
+	left, right := workspace.packedBytes(workspace.Rows), workspace.packedBytes(workspace.Columns)
 	for _, buffer := range buffers {
 		w := idleWorkers.Get().(*worker)
-		left, right := workspace.packedBytes(workspace.Rows), workspace.packedBytes(workspace.Columns)
-		w.team, w.left.buffer, w.right.buffer, w.subtrees = t, buffer[:left], buffer[left:left+right], buffer[left+right:]
+		w.Team, w.mover.Set, w.tile.poison, w.unpaused = t, set, lanes{}, 0
+		w.left.buffer, w.right.buffer, w.stackMemory = buffer[:left], buffer[left:left+right], buffer[left+right:]
 		t.workers = append(t.workers, w)
 	}
 	return t
 }
 
-// Disband lets other teams reuse this one's tables.
+// Disband lets later teams reuse this one's tables.
 func (t *Team) Disband() {
 	for _, w := range t.workers {
-		*w = worker{}
+		w.forget()
 		idleWorkers.Put(w)
 	}
-	t.workers = nil
+	t.workers, t.product, t.target, t.sums, t.pause, t.operands = t.workers[:0], nil, nil, nil, nil, [2]Operand{}
+	idleTeams.Put(t)
 }
 
-// Accumulate adds a product to the partial sums and reports whether they stay finite, which they
-// do not if any value of an operand is not finite.
+// Accumulate adds a product to partial sums, whose byte strides are the loops' third. It reports
+// whether they stay finite, which they do not if any value of an operand is not finite. Of a
+// symmetric product it forms the upper triangle, and leaves the rest undefined.
 func (t *Team) Accumulate(p *Product, s *Sums) (finite bool, err error) {
-	lanes := s.DType.Lanes()
-	whole := share{product: p, sums: s, k: p.K, rows: tensor.Span{End: s.Rows * lanes}, columns: tensor.Span{End: s.Columns * lanes}}
-	threads := min(len(t.workers), Threads(whole.rows.End, whole.columns.End, p.K.Len()))
+	t.product, t.target, t.sums = p, nil, s
+	t.arrange(t.set, p, nil, choice{})
+	t.direct = true
+	return t.multiply(limits{rows: t.workspace.Rows, values: math.MaxInt})
+}
 
-	byLeaves := threads > 1 && t.shareLeaves(whole, threads)
-	if !byLeaves {
-		threads = t.shareOutput(whole, threads)
+// Contract enters a whole product, whose range of k starts at zero, into a target.
+func (t *Team) Contract(p *Product, target *Target) error {
+	t.product, t.target, t.sums = p, target, nil
+	t.choose(t.set, p, target)
+	most := limits{rows: t.workspace.Rows, values: math.MaxInt}
+	if height := t.ownHeight(); height > 0 {
+		most.values = t.workspace.StackBytes/height/8 - maxLanes
+		// With little arithmetic to a sum, the sums must stay in the cache until they are copied out.
+		if p.K.Len() <= 64 || min(volume(t.byRole(Row)), volume(t.byRole(Column))) <= 128 && p.K.Len() <= 2*tensor.Leaf {
+			most.values = min(most.values, cacheBytes/32)
+		}
+	}
+	// Where only the left operand is large, a few of its rows at a time make long streams.
+	if step, steps := t.operands[Left].step(); step == t.operands[Left].DType.Bytes() && steps > 2*tensor.Leaf &&
+		volume(t.byRole(Column))*t.dtype.Lanes() <= maxLanes && t.inPlace(Right, t.byRole(Column), 0) {
+		most.rows = t.family.rows
+	}
+	_, err := t.multiply(most)
+	return err
+}
+
+// Store enters the left operand of a product without k, as it is, into a target.
+func (t *Team) Store(p *Product, target *Target) error {
+	t.product, t.target, t.copying = p, target, true
+	defer func() { t.copying = false }()
+	if t.count = min(len(t.workers), Shape{Batch: 1, Rows: volume(p.Loops), Columns: 1}.Threads()); t.count > 1 {
+		return t.crew.run(t.count)
+	}
+	t.workers[0].copyShare(0)
+	return nil
+}
+
+// copyShare stores one thread's slab of the loop with the longest steps in the target.
+func (w *worker) copyShare(index int) {
+	defer drainStreams()
+	operand, steps := &w.product.Operands[Left], w.steps[:0]
+	from, offset, cut := unsafe.Add(operand.Data, operand.K.Offset(operand.Origin)), 0, -1
+	for i, loop := range w.product.Loops {
+		if steps = append(steps, Step{loop.Extent, loop.Stride[Out], loop.Stride[Left]}); loop.Extent >= w.count && (cut < 0 || abs(steps[i].To) > abs(steps[cut].To)) {
+			cut = i
+		}
+	}
+	if cut >= 0 {
+		slabs := tensor.EvenSplit(steps[cut].Extent, w.count)
+		from, offset = unsafe.Add(from, slabs.Start(index)*steps[cut].From), slabs.Start(index)*steps[cut].To
+		steps[cut].Extent = slabs.Count(index)
+	}
+	if cut >= 0 || index == 0 {
+		w.mover.Store(w.target, offset, from, operand.DType, steps)
+	}
+}
+
+// ownHeight is the height of the stack that a thread needs to sum a whole product.
+func (t *Team) ownHeight() int {
+	leaves := tensor.Leaves(t.product.K.Len())
+	switch {
+	case t.product.Summation == tensor.Compensated:
+		return 2
+	case leaves == 1 && t.direct:
+		return 0
+	}
+	return tensor.Tree(leaves).Depth(0, leaves)
+}
+
+func (t *Team) multiply(most limits) (finite bool, err error) {
+	p := t.product
+	t.blocking = blocking{
+		arrangement: &t.arrangement, depth: p.K.Len(), stripWidth: t.family.vectors * t.set.lanes,
+		symmetric: p.Symmetry != General, ranges: p.Symmetry != General && t.sums != nil,
+	}
+	lanes := t.dtype.Lanes()
+	shape := Shape{Batch: volume(t.byRole(Batch)), Rows: volume(t.byRole(Row)) * lanes, Columns: volume(t.byRole(Column)) * lanes, Depth: p.K.Len()}
+	threads := min(len(t.workers), shape.Threads())
+
+	t.cut(most, 1)
+	if t.byLeaves = threads > 1 && t.count*shape.Batch == 1 && t.shareLeaves(threads); !t.byLeaves {
+		if threads > 1 {
+			t.cut(most, threads)
+		}
+		threads = min(threads, t.count)
+		t.claim = max(1, t.count/(16*threads))
+		t.nextBlock.Store(0)
 	}
 	if threads == 1 {
-		t.workers[0].multiply(true)
+		t.workers[0].work(true)
 	} else if err = t.crew.run(threads); err != nil {
 		return false, err
 	}
 
 	finite = true
-	for i, w := range t.workers[:threads] {
+	for _, w := range t.workers[:threads] {
 		finite = w.tile.poison.clean() && finite
-		if byLeaves && i > 0 {
-			finite = t.mergeRun(s, w) && finite
-		}
+	}
+	if t.byLeaves && t.cause == nil {
+		finite = t.mergeRuns(threads) && finite
 	}
 	return finite, t.cause
 }
 
-// shareLeaves gives each thread a run of leaves with a stack of its own, if those fit.
-func (t *Team) shareLeaves(whole share, threads int) bool {
-	s, leaves := whole.sums, tensor.Leaves(whole.k.Len())
-	height, values := 2*bits.Len(uint(leaves/threads+1)), roundUp(s.Values(), maxLanes)
-	if s.Summation != tensor.Pairwise || leaves < 2*threads || height*values*8 > t.workspace.SubtreeBytes {
-		return false
+// shareLeaves gives each thread a run of leaves, if a stack of whole outputs fits each.
+func (t *Team) shareLeaves(threads int) bool {
+	k := t.product.K
+	tree, first, leaves := tensor.Tree(tensor.Leaves(k.End)), k.First/tensor.Leaf, tensor.Leaves(k.Len())
+	if t.sums != nil {
+		tree = t.sums.Tree
 	}
 	runs := tensor.EvenSplit(leaves, threads)
+	if t.product.Summation != tensor.Pairwise || 10*leaves < 9*roundUp(leaves, threads) {
+		return false
+	}
+	sumBytes := roundUp(volume(t.loops)*t.dtype.Bytes(), lineBytes)
 	for i, w := range t.workers[:threads] {
-		w.share = whole
-		w.k = tensor.Span{
-			First: whole.k.First + runs.Start(i)*tensor.Leaf,
-			End:   min(whole.k.First+runs.Start(i+1)*tensor.Leaf, whole.k.End),
+		start, end := first+runs.Start(i), first+runs.Start(i+1)
+		w.k = tensor.Span{First: start * tensor.Leaf, End: min(end*tensor.Leaf, k.End)}
+		height := tree.Depth(start, end)
+		if i == 0 {
+			height = t.ownHeight() + 1 // it also takes the other threads' subtrees
 		}
-		if i > 0 {
-			w.own, w.sums = *s, &w.own
-			w.own.Start, w.own.Stack = w.k.First/tensor.Leaf, w.ownStack[:height]
-			for entry := range height {
-				w.own.Stack[entry] = unsafe.Slice((*float64)(unsafe.Pointer(&w.subtrees[entry*values*8])), s.Values())
-			}
+		if (i > 0 || t.sums == nil) && height*sumBytes > t.workspace.StackBytes {
+			return false
 		}
 	}
+	t.direct = t.sums != nil
 	return true
 }
 
-// mergeRun moves a thread's subtrees to the main stack.
-func (t *Team) mergeRun(s *Sums, w *worker) bool {
-	finite, end := true, tensor.Leaves(w.k.End)
-	for leaf, entry := w.own.Start, 0; leaf < end; entry++ {
-		next := s.Tree.NextNode(leaf, end)
-		finite = t.Merge(s, tensor.Span{First: leaf, End: next}, 0, w.own.Stack[entry]) && finite
-		leaf = next
+// mergeRuns moves the other threads' subtrees to the first one's stack.
+func (t *Team) mergeRuns(threads int) bool {
+	finite, first := true, t.workers[0]
+	for _, w := range t.workers[1:threads] {
+		end := tensor.Leaves(w.k.End)
+		for leaf, entry := w.stack.Start, 0; leaf < end; entry++ {
+			next := w.stack.Tree.NextNode(leaf, end)
+			finite = first.mover.Merge(first.stack, tensor.Span{First: leaf, End: next}, 0, w.stack.Stack[entry]) && finite
+			leaf = next
+		}
+	}
+	if t.target != nil {
+		first.store(0)
+		drainStreams()
 	}
 	return finite
 }
 
-// shareOutput cuts the output into a grid of whole tiles, and returns the number of its cells.
-func (t *Team) shareOutput(whole share, threads int) int {
-	f := t.set.family(whole.sums)
-	tileRows, tileColumns := f.rows, f.vectors*t.set.lanes
-	rowTiles, columnTiles := (whole.rows.End+tileRows-1)/tileRows, (whole.columns.End+tileColumns-1)/tileColumns
-	down, across, least := 1, 1, 0
-	for d := 1; d <= min(threads, rowTiles); d++ {
-		a := min(threads/d, columnTiles)
-		rows, columns := (rowTiles+d-1)/d*tileRows, (columnTiles+a-1)/a*tileColumns
-		// Packing a value costs about as much as that many multiply-adds.
-		if cost := rows*columns + 16*(rows+columns); d == 1 || cost <= least {
-			down, across, least = d, a, cost
-		}
-	}
-	rowParts, columnParts := tensor.EvenSplit(rowTiles, down), tensor.EvenSplit(columnTiles, across)
-	part := func(parts *tensor.Split, index, size, end int) tensor.Span {
-		return tensor.Span{First: parts.Start(index) * size, End: min(parts.Start(index+1)*size, end)}
-	}
-	for i, w := range t.workers[:down*across] {
-		w.share = whole
-		w.rows = part(&rowParts, i/across, tileRows, whole.rows.End)
-		w.columns = part(&columnParts, i%across, tileColumns, whole.columns.End)
-	}
-	return down * across
-}
-
-func (s *Set) family(sums *Sums) *family {
-	switch {
-	case sums.Summation == tensor.Pairwise:
-		return &s.pairwise
-	case sums.DType == tensor.Complex128:
-		return &s.compensatedComplex
-	}
-	return &s.compensatedReal
-}
+func address(values []float64) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(values)) }

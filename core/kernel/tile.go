@@ -51,27 +51,30 @@ func (l *lanes) clean() bool {
 //
 // A pairwise kernel forms one chain of fused multiply-adds from zero for each element. If paired,
 // it combines rows 2i and 2i+1 into complex row i. Then it adds sums[terms-1], ..., sums[0], in
-// that order, and writes row i to out+outRows[i].
+// that order, and writes row i to out+outRows[i]. In the lanewise family, each column has its own
+// left values, which are contiguous like the right ones.
 //
 // A compensated kernel updates the sum in sums[0] and the correction in sums[1].
 //
 // Both leave a NaN in poison if a sum is not finite.
 type tile struct {
 	// The combination of an even row e and an odd row o, with each pair of o's lanes swapped, is
-	// (e*ownSigns + ownZeros) + o*crossSigns. The signs carry the conjugations.
-	ownSigns, ownZeros, crossSigns lanes
-	poison                         lanes
-	one                            float64
+	// e*ownSigns + o*crossSigns. The signs carry the conjugations.
+	ownSigns, crossSigns lanes
+	poison               lanes
+	one                  float64
 
-	left, right, out  unsafe.Pointer
-	leftRows, outRows *int
-	depth             int // at least 1
-	rows              int
-	lanes             int // in the last vector
-	paired            bool
+	left, right, out           unsafe.Pointer
+	leftRows, sumRows, outRows *int
+	depth                      int // at least 1
+	rows                       int
+	lanes                      int // in the last vector
+	paired                     bool
+	// streams writes out past the caches, in whole and aligned vectors, and leaves poison alone.
+	streams bool
 
-	// Row i of the tile lies at sumOffset+i*sumStride in each partial sum.
-	terms, sumOffset, sumStride int
+	// Row i of the tile lies at sumOffset+sumRows[i] in each partial sum.
+	terms, sumOffset int
 
 	// Two ranges of memory to prefetch, each advancing by its step as k does.
 	ahead     [2]uintptr
@@ -81,30 +84,43 @@ type tile struct {
 	leftDepth, rightDepth offsets
 }
 
-// conjugate sets the signs for a product of complex operands.
+// conjugate sets the signs for a product of complex operands, at most one of them conjugated.
 func (t *tile) conjugate(left, right bool) {
-	keep := math.Copysign(0, -1) // x + -0 is x for every x
-	t.one, t.ownSigns, t.ownZeros = 1, pairs(1, 1), pairs(keep, keep)
-	switch {
-	case left && right:
-		t.ownSigns, t.ownZeros, t.crossSigns = pairs(1, -1), pairs(keep, 0), pairs(-1, -1)
-	case left:
+	t.one, t.ownSigns, t.crossSigns = 1, pairs(1, 1), pairs(-1, 1)
+	if left {
 		t.crossSigns = pairs(1, -1)
-	case right:
+	} else if right {
 		t.ownSigns, t.crossSigns = pairs(1, -1), pairs(1, 1)
-	default:
-		t.crossSigns = pairs(-1, 1)
 	}
 }
 
 // strips is the argument of a packing kernel. For each k it copies count runs of values, fromStep
-// apart, from from+depthOffsets[k] to to+k*pitch, toStep apart. It writes whole vectors.
+// apart, from from+depthOffsets[k] to to+k*pitch, toStep apart.
 type strips struct {
 	from, to                unsafe.Pointer
 	depthOffsets            *int
 	depth, count            int
 	lanes                   int // in a run's last vector
 	fromStep, toStep, pitch int
+}
+
+// runs is the argument of the kernel that copies rows of contiguous values.
+type runs struct {
+	from, to               unsafe.Pointer
+	rows, fromStep, toStep int
+	vectors, lanes         int // lanes of the last vector
+	streams                bool
+}
+
+// squares is the argument of the kernels that transpose count squares, each as wide as a vector.
+// Element j of the row at from+fromRows[i] becomes element i of the row at to+toRows[j]. At an edge,
+// fewer lanes are read or written, and the entries for the missing rows repeat the first.
+type squares struct {
+	from, to                unsafe.Pointer
+	fromRows, toRows        [maxLanes]int
+	count, fromStep, toStep int
+	fromLanes, toLanes      int
+	streams                 bool
 }
 
 // addition is the argument of the kernel that adds a run of values into another.
@@ -117,19 +133,21 @@ type addition struct {
 // family is the micro-kernels of one summation, for every tile up to the largest.
 type family struct {
 	rows, rowStep, vectors int
-	// kernels go by rows, then vectors. The second of each pair allows a partial last vector.
+	// kernels go by rows, then vectors.
 	kernels [][2]func(*tile)
 }
 
-// Set is the micro-kernels of one instruction set.
+// Set is the kernels of one instruction set. The second of a pair allows a partial last vector.
 type Set struct {
 	name          string
 	lanes         int
 	prefetchEvery int // steps of k
 
-	pairwise, compensatedReal, compensatedComplex family
+	outer, lanewise, compensatedReal, compensatedComplex family
 
-	copyStrips []func(*strips) // by vectors in a run
+	copyStrips [][2]func(*strips)   // by vectors in a run
+	transpose  [2][2]func(*squares) // real, then complex
+	copyRuns   func(*runs)
 	add        func(*addition)
 }
 
@@ -140,4 +158,12 @@ func (s *Set) Name() string { return s.name }
 func (s *Set) split(values int) (vectors, lastLanes int) {
 	vectors = (values + s.lanes - 1) / s.lanes
 	return vectors, values - (vectors-1)*s.lanes
+}
+
+// edge picks the kernel of a pair.
+func (s *Set) edge(lastLanes int) int {
+	if lastLanes < s.lanes {
+		return 1
+	}
+	return 0
 }

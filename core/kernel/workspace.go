@@ -1,6 +1,10 @@
 package kernel
 
-import "vqtc/core/tensor"
+import (
+	"math/bits"
+
+	"vqtc/core/tensor"
+)
 
 // MaxThreads bounds the threads of one rank.
 const MaxThreads = 1024
@@ -9,40 +13,76 @@ const (
 	lineBytes = 64
 	// stripValues is a multiple of every kernel's rows and columns.
 	stripValues = 24
-	// subtreeBytes is the room in which a thread stacks its own subtrees of a small output.
-	subtreeBytes = 512 << 10
+	// A block has at most this many values of the left operand a side, and strips of the right.
+	maxRows   = 42 * stripValues
+	maxStrips = 256
+	// termsPerThread is the least work, in multiply-adds, that repays handing it to another thread.
+	termsPerThread = 1 << 18
+	// All threads' stacks together, and one thread's, stay within these if they can.
+	teamStackBytes, threadStackBytes = 24 << 20, 12 << 20
 )
 
-// Workspace is the shape of the memory that each thread packs into. It is the same for every
-// kernel set and processor, so that a census is too.
+// Shape is the size of the products that a workspace is for.
+type Shape struct {
+	// Rows and Columns count float64 values.
+	Batch, Rows, Columns, Depth int
+	// Whole says that the products go to Contract, which stacks partial sums in the workspace.
+	Whole bool
+}
+
+// Threads is the most threads that such a product keeps busy.
+func (s Shape) Threads() int {
+	// A product with a short side is bound by memory, where a value costs as much as a tile's row.
+	terms := float64(s.Batch) * float64(s.Rows*s.Columns+maxLanes*(s.Rows+s.Columns)) * float64(s.Depth+maxLanes)
+	return int(max(1, min(MaxThreads, terms/termsPerThread)))
+}
+
+// Workspace is the layout of the memory that each thread works in. It is the same for every kernel
+// set and processor, so that a census is too.
 type Workspace struct {
 	// Rows and Columns are the most values of each operand, and Depth the most k, packed at once.
 	Rows, Columns, Depth int
-	// SubtreeBytes, if not zero, lets threads divide k rather than the output.
-	SubtreeBytes int
+	StackBytes           int
 }
 
-// NewWorkspace sizes a workspace for products of that many values and that depth. A lean one packs
-// the same data more often.
-func NewWorkspace(rows, columns, depth int, lean bool) Workspace {
-	w := Workspace{Rows: 42 * stripValues, Columns: 20 * stripValues, Depth: min(depth, tensor.Leaf)}
+// Workspace sizes the memory of each of that many threads. A lean one packs more often.
+func (s Shape) Workspace(threads int, lean bool) Workspace {
+	w := Workspace{Rows: maxRows, Columns: 20 * stripValues, Depth: min(s.Depth, tensor.Leaf)}
+	allowance := max(min(teamStackBytes/threads, threadStackBytes), 1<<20)
+	if threads > 4 {
+		w.Rows /= 3
+	}
 	if lean {
-		w.Rows, w.Columns = 2*stripValues, 2*stripValues
-	} else if depth > tensor.Leaf && rows*columns <= subtreeBytes/64 {
-		w.SubtreeBytes = subtreeBytes
+		w.Rows, w.Columns, allowance = 2*stripValues, 2*stripValues, 0
+	}
+	rows, columns := s.Rows, s.Columns
+	if s.Whole { // either operand may become the left one, and the batch may become the columns
+		rows = max(s.Rows, s.Columns, min(2*s.Batch, w.Columns))
+		columns = rows
 	}
 	w.Rows, w.Columns = min(w.Rows, roundUp(rows, stripValues)), min(w.Columns, roundUp(columns, stripValues))
+
+	height := max(bits.Len(uint(tensor.Leaves(s.Depth))), 2)
+	sumBytes := roundUp(8*min(s.Batch*s.Rows*s.Columns, allowance), lineBytes)
+	switch {
+	case s.Whole:
+		w.StackBytes = max(min(2*height*sumBytes, allowance), height*8*stripValues*stripValues)
+	case threads > 1 && s.Batch == 1 && s.Depth > tensor.Leaf && height*sumBytes <= allowance:
+		w.StackBytes = min(2*height*sumBytes, allowance) // lets the threads divide k
+	}
 	return w
 }
 
-// packedBytes leaves room for a last strip that is mostly empty, and for cache lines between strips.
+// packedBytes leaves room for cache lines between strips.
 func (w Workspace) packedBytes(values int) int {
-	return roundUp((values+2*maxLanes)*8*w.Depth+values/2*lineBytes, lineBytes)
+	return roundUp(values*8*w.Depth+values/2*lineBytes, lineBytes)
 }
 
 // Bytes is the size of one thread's workspace.
 func (w Workspace) Bytes() int {
-	return w.packedBytes(w.Rows) + w.packedBytes(w.Columns) + w.SubtreeBytes
+	return w.packedBytes(w.Rows) + w.packedBytes(w.Columns) + w.StackBytes
 }
 
-func roundUp(value, step int) int { return (value + step - 1) / step * step }
+func roundUp(value, step int) int { return ceilDiv(value, step) * step }
+
+func ceilDiv(value, step int) int { return (value + step - 1) / step }

@@ -2,10 +2,10 @@ package plan
 
 import (
 	"cmp"
-	"math"
 	"math/bits"
 	"slices"
 
+	"vqtc/core/kernel"
 	"vqtc/core/tensor"
 )
 
@@ -19,133 +19,215 @@ const (
 	fragmentBytes    = 256 << 10
 	leanFragment     = 16 << 10
 	leanPanel        = 64 // rows, where no leaf has to be whole
+	leanTile         = 1 << 12
 	maxPanel         = 1 << 16
+	// frugalBytes is what the engine's buffers may take on resident operands of a modest size. It
+	// leaves the threads' workspaces room below 64 MiB.
+	frugalBytes = 34 << 20
 )
+
+type priced struct {
+	Schedule
+	seconds float64
+	bytes   int
+}
 
 // Candidates lists the schedules worth running, the fastest first by the cost model. The last is
 // the leanest, whose census is the least that is admitted.
 func (p *Problem) Candidates() []Schedule {
 	if p.Executor == Owner {
-		return []Schedule{{Problem: p, Groups: p.Ranks, Down: 1, Across: 1, Panel: 1, Window: 1, Ahead: 1, Fragment: max(2*p.Left*p.Right, 1), Lean: true}}
+		g := Grid{Problem: p, Work: tensor.Spread{Ranks: p.Ranks}, Groups: p.Ranks, GroupStride: 1}.completed()
+		return []Schedule{{Grid: g, Tile: g.blockTile(), Panel: 1, Window: 1, Ahead: 1, Fragment: max(2*tensor.Volume(p.wholeTile()), 1), Lean: true}}
 	}
-	type priced struct {
-		Schedule
-		seconds float64
+	general, leanest := p.frontier(false)
+	if p.Symmetry != kernel.General {
+		triangular, _ := p.frontier(true)
+		general = append(general, triangular...)
 	}
-	var all []priced
-	var leanest Schedule
-	least := math.MaxInt
-	for _, grid := range p.grids() {
-		for _, s := range grid.tiers() {
-			all = append(all, priced{s, s.seconds()})
-			if !s.Lean {
-				continue
+	slices.SortStableFunc(general, func(a, b priced) int { return cmp.Compare(a.seconds, b.seconds) })
+	var candidates []Schedule
+	for _, s := range general {
+		// Every admitted cap fits the leanest, so nothing slower is ever chosen.
+		if s.seconds < leanest.seconds {
+			candidates = append(candidates, s.Schedule)
+		}
+	}
+	return append(candidates, leanest.Schedule)
+}
+
+// frontier lists the schedules that are each leaner than all faster ones, and finds the leanest.
+func (p *Problem) frontier(triangular bool) (frontier []priced, leanest priced) {
+	var all, lean []priced
+	for _, grid := range p.grids(triangular) {
+		for _, s := range grid.schedules() {
+			seconds, bytes := s.estimate()
+			if s.Lean {
+				lean = append(lean, priced{s, seconds, max(s.Bytes(s.Work.Base, 1), s.Bytes(p.Tensors[Out].Base, 1), s.Bytes(p.Ranks-1, 1))})
 			}
-			if bytes := max(s.Bytes(p.OutputOwner, 1), s.Bytes(p.Ranks-1, 1)); bytes < least {
-				leanest, least = s, bytes
+			if p.Streamed || bytes <= p.allowance() {
+				all = append(all, priced{s, seconds, bytes})
 			}
 		}
 	}
-	slices.SortStableFunc(all, func(a, b priced) int { return cmp.Compare(a.seconds, b.seconds) })
-	candidates := make([]Schedule, 0, len(all))
-	for _, s := range all[:min(len(all), MaxCandidates-1)] {
-		if s.Schedule == leanest {
-			break // every admitted cap fits it, so nothing slower is ever chosen
+	bySeconds := func(a, b priced) int { return cmp.Compare(a.seconds, b.seconds) }
+	slices.SortStableFunc(all, bySeconds)
+	for _, s := range all {
+		if last := len(frontier) - 1; last < MaxCandidates/2-2 && (last < 0 || s.bytes < frontier[last].bytes/4*3 || s.Lean && !frontier[last].Lean) {
+			frontier = append(frontier, s)
 		}
-		candidates = append(candidates, s.Schedule)
 	}
-	return append(candidates, leanest)
+	if len(lean) == 0 {
+		return frontier, leanest
+	}
+	// A few bytes are not worth leaving most ranks idle.
+	least := slices.MinFunc(lean, func(a, b priced) int { return cmp.Compare(a.bytes, b.bytes) }).bytes
+	slack := least / 8
+	if !p.Streamed {
+		slack = max(least, 1<<20)
+	}
+	return frontier, slices.MinFunc(slices.DeleteFunc(lean, func(s priced) bool { return s.bytes > least+slack }), bySeconds)
 }
 
-// grids lists the ways to arrange the ranks, without sizes.
-func (p *Problem) grids() (grids []Schedule) {
-	add := func(groups, members int) {
-		s := Schedule{Problem: p, Groups: groups}
-		if s.shapeBlocks(members) && !slices.Contains(grids, s) {
-			grids = append(grids, s)
+// allowance is the most buffers worth having. It grows only for operands that fill many nodes, where
+// memory buys less traffic.
+func (p *Problem) allowance() int {
+	bytes := 0
+	for side := range p.Operands() {
+		elements := 1
+		for label, l := range p.Labels {
+			if p.Tensors[side].Has(label) {
+				elements *= l.Extent
+			}
 		}
+		bytes += elements * p.Tensors[side].DType.Bytes()
 	}
-	for members := 1; members < 2*p.Ranks; members *= 2 {
-		add(1, min(members, p.Ranks))
-	}
-	if p.Summation == tensor.Compensated || p.Rows <= tensor.Leaf || p.Left*p.Right == 0 {
-		return grids
-	}
-	if p.Placement.Dealt() {
-		// A round of panels is then one subtree.
-		for groups := 2; groups <= p.Ranks; groups *= 2 {
-			add(groups, 1)
-			add(groups, p.Ranks/groups)
-		}
-		return grids
-	}
-	for members := 1; members <= p.Ranks/2; members = max(members+1, members*3/2) {
-		add(p.Ranks/members, members)
-	}
-	return grids
+	return max(frugalBytes, bytes/160)
 }
 
-// shapeBlocks cuts the output into the blocks that need the fewest input columns, if it can.
-func (s *Schedule) shapeBlocks(members int) bool {
-	if members == 1 {
-		s.Down, s.Across = 1, 1
-		return true
+// blockTile is the tile that is a member's whole block or, in a triangle, one dealt piece of it.
+func (g *Grid) blockTile() []int {
+	tile := make([]int, g.Free)
+	for label := range tile {
+		tile[label] = max(g.block(label), 1)
 	}
-	least := math.Inf(1)
-	try := func(down, across int) {
-		columns := float64(s.Left)/float64(down) + float64(s.Right)/float64(across)
-		if across == 1 {
-			columns *= 0.85 // whole rows can be summed in the result itself
-		}
-		if down <= s.Left && across <= s.Right && columns < least {
-			s.Down, s.Across, least = down, across, columns
+	for _, side := range g.Work.Sides {
+		if g.Triangular && g.Labels[side.Along].Role != kernel.Batch {
+			tile[side.Along], tile[g.Twin(side.Along)] = side.Cycle(), side.Cycle()
 		}
 	}
-	for factor := 1; factor*factor <= members; factor++ {
-		if members%factor == 0 {
-			try(members/factor, factor)
-			try(factor, members/factor)
-		}
-	}
-	return s.Down > 0
+	return tile
 }
 
-// tiers gives a grid its sizes, from generous to lean.
-func (s Schedule) tiers() []Schedule {
-	rowBytes := max((s.Left+s.Right)*s.DType.Bytes(), 1)
-	shortest := tensor.Leaf
-	if s.Summation == tensor.Compensated {
-		shortest = leanPanel
+// schedules gives a grid its sizes, from generous to lean.
+func (g *Grid) schedules() (all []Schedule) {
+	tile := g.blockTile()
+	if g.Streamed {
+		return g.streamSchedules(tile)
 	}
-	panelBytes := movedPanelBytes * max(1, s.Active/4)
-	if s.Members() == 1 && !s.Placement.Dealt() {
+	lean := Schedule{Grid: g, Tile: tile, Panel: tensor.Leaf, Window: 1, Ahead: 1, Fragment: leanFragment / 8, Lean: true}
+	if still := !g.moves(Left) && !g.moves(Right); still && g.Groups == 1 {
+		lean.Panel = max(g.K, 1)
+		whole := g.sized(tile, 0, 3, fragmentBytes)
+		if g.aligned[Out] && !slices.ContainsFunc(g.Work.Sides, func(s tensor.Side) bool { return s.Dealt() }) {
+			return []Schedule{whole, lean} // nothing moves, so the kernel does all the cutting
+		}
+	}
+	// Smaller tiles take less memory and fetch inputs more often. The best cuts for deep panels
+	// differ from those for shallow ones.
+	for _, panelBytes := range [...]int{0, movedPanelBytes * max(1, g.Members/4)} {
+		for s := g.sized(tile, panelBytes, 2, fragmentBytes); ; {
+			all = append(all, s)
+			smaller, ok := s.halved(panelBytes)
+			if !ok || tensor.Volume(s.Tile) <= leanTile {
+				lean.Tile = s.Tile
+				break
+			}
+			s = smaller
+		}
+	}
+	return append(all, lean)
+}
+
+// sized makes a schedule whose panels hold about that many bytes, or for zero a whole run.
+func (g *Grid) sized(tile []int, panelBytes, window, fragmentBytes int) Schedule {
+	s := Schedule{Grid: g, Tile: tile, Window: window, Ahead: window, Fragment: fragmentBytes / 8, Panel: max(tensor.Leaves(g.K), 1) * tensor.Leaf}
+	rowBytes := 0
+	for side := range g.Operands() {
+		rowBytes += s.width(side) * g.Tensors[side].DType.Bytes() * one(g.moves(side) || g.Streamed)
+	}
+	rows := g.K
+	if panelBytes > 0 && rowBytes > 0 {
+		rows = min(panelBytes/rowBytes, maxPanel)
+	}
+	if g.InTurn {
+		rows, s.Ahead = min(rows, g.K/(8*g.Groups)), window*g.Groups // enough turns to keep the groups even
+	} else if !g.Streamed && (g.moves(Left) || g.moves(Right)) {
+		s.Ahead *= min(g.Groups, 4)
+	}
+	if rows < g.K || g.Streamed {
+		s.Panel = 1 << (bits.Len(uint(max(rows, tensor.Leaf))) - 1)
+	}
+	return s
+}
+
+// width is the most elements of a tensor that a tile has for each k.
+func (s *Schedule) width(of int) int {
+	width := 1
+	for label, extent := range s.Tile {
+		if s.Tensors[of].Has(label) {
+			width *= extent
+		}
+	}
+	return width
+}
+
+// halved cuts the tile along the outermost label of the role where that costs least.
+func (s *Schedule) halved(panelBytes int) (best Schedule, ok bool) {
+	var least float64
+	var tried [kernel.Column + 1]bool
+	for label, extent := range s.Tile {
+		role := s.Labels[label].Role
+		if extent == 1 || tried[role] || s.Triangular && role == kernel.Column {
+			continue
+		}
+		tile := slices.Clone(s.Tile)
+		if tile[label] = ceilDiv(extent, 2); tile[label] > 96 {
+			tile[label] = ceilDiv(tile[label], 24) * 24 // whole micro-tiles
+		}
+		if s.Triangular && role == kernel.Row {
+			if cycle := s.blockTile()[label]; cycle < s.Labels[label].Extent { // tiles must not straddle dealt blocks
+				tile[label] = extent / largestPrimeFactor(extent)
+			}
+			tile[s.Twin(label)] = tile[label]
+		}
+		tried[role] = true
+		smaller := s.sized(tile, panelBytes, s.Window, 8*s.Fragment)
+		if seconds, _ := smaller.estimate(); !ok || seconds < least {
+			best, least, ok = smaller, seconds, true
+		}
+	}
+	return best, ok
+}
+
+func (g *Grid) streamSchedules(tile []int) []Schedule {
+	rows := g.Stream()
+	panelBytes := movedPanelBytes * max(1, rows.Parts/4)
+	if g.Members == 1 && !rows.Dealt() {
 		panelBytes = directPanelBytes
 	}
-	sized := func(panelBytes, window, fragmentBytes int) Schedule {
-		t := s
-		rows := min(panelBytes/rowBytes, maxPanel)
-		if t.dealt() {
-			rows = min(rows, t.Rows/(8*t.Groups)) // enough turns to keep the groups even
-		}
-		t.Panel = 1 << (bits.Len(uint(max(rows, tensor.Leaf))) - 1)
-		t.Window, t.Ahead, t.Fragment = window, window, fragmentBytes/8
-		if t.dealt() {
-			t.Ahead *= t.Groups
-		}
-		return t
+	full, lean := g.sized(tile, panelBytes, 3, fragmentBytes), g.sized(tile, 1, 1, leanFragment)
+	if lean.Panel, lean.Ahead, lean.Lean = tensor.Leaf, 1, true; g.Summation == tensor.Compensated {
+		lean.Panel = leanPanel
 	}
-	full, lean := sized(panelBytes, 3, fragmentBytes), sized(0, 1, leanFragment)
-	lean.Panel, lean.Ahead, lean.Lean = shortest, 1, true
-	tiers := []Schedule{full, sized(panelBytes/8, 2, fragmentBytes/4), lean}
+	all := []Schedule{full, g.sized(tile, panelBytes/8, 2, fragmentBytes/4), lean}
 
 	// Where rows come in runs, the later ranks of a group can provide theirs during the earlier
 	// ranks' turn, if they have room to keep them. That room is bounded by the output's size.
-	if !s.Placement.Dealt() && s.Groups < s.Active {
-		outputBytes := s.Left * s.Right * s.DType.Bytes()
-		if ahead := max(2*outputBytes, directPanelBytes)/(full.Panel*rowBytes) + 2; ahead > full.Ahead {
-			full.Ahead = ahead
-			tiers = append(tiers, full)
+	if whole, element := g.wholeTile(), g.DType().Bytes(); !rows.Dealt() && g.Groups < rows.Parts {
+		room := max(2*whole[0]*whole[1]*element, directPanelBytes)
+		if full.Ahead = room/max(full.Panel*(whole[0]+whole[1])*element, 1024) + 2; full.Ahead > full.Window {
+			all = append(all, full)
 		}
 	}
-	return tiers
+	return all
 }

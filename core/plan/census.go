@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"math/bits"
+
 	"vqtc/core/budget"
 	"vqtc/core/kernel"
 	"vqtc/core/tensor"
@@ -8,7 +10,7 @@ import (
 
 // The items of a census, by their place in it.
 const (
-	ItemProvider = iota
+	ItemHeld = iota
 	ItemControl
 	ItemResult
 	ItemCorrection
@@ -16,6 +18,8 @@ const (
 	ItemBatch
 	ItemOutbox
 	ItemInbox
+	ItemLeftPanel
+	ItemRightPanel
 	ItemSendSlots
 	ItemReceiveSlots
 	ItemWorkspace
@@ -24,9 +28,9 @@ const (
 
 // Upper bounds on the engine's own records, which its tests hold it to.
 const (
-	RunBytes    = 8 << 10
-	ThreadBytes = 16 << 10
-	TicketBytes = 256
+	RunBytes    = 32 << 10
+	ThreadBytes = 96 << 10
+	RecordBytes = 128 // a ticket, a move or a piece
 )
 
 // leanBatch is how many rows a lean schedule takes from the provider at once, unless they must
@@ -43,151 +47,242 @@ func (p *Problem) MessageBytes(values int) int {
 type Sizes struct {
 	// BatchRows is the most rows that the provider is asked for.
 	BatchRows int
-	// OutboxRows is the most own rows in a panel that moves, and InboxRows the most of others'.
-	OutboxRows, InboxRows int
-	// Sources is the most ranks, this one included, that own rows of one of its tasks.
-	Sources int
+	// A slot holds all messages of one task. Receivers and Sources bound their number.
+	OutboxSlots, OutboxBytes, Receivers int
+	InboxSlots, InboxBytes, Sources     int
+	// PanelBytes is the room in which each operand's pieces are put together.
+	PanelBytes [2]int
 
-	OutboxSlots, InboxSlots int
 	SendSlots, ReceiveSlots int
-	Height                  int // of the stack
-	Workspace               kernel.Workspace
-	// Threads is the most threads that one task keeps busy.
-	Threads int
+	// Moves is the most that are listed at once.
+	Moves int
+	// Height is that of the stack, and TileValues the size of each of its entries.
+	Height, TileValues int
+	Shape              kernel.Shape
 }
 
 // Sizes bounds what the rank holds at once, without going through its steps.
 func (p *Part) Sizes() Sizes {
-	z := Sizes{}
-	panel, panels := min(p.Panel, p.Rows), (p.Rows+p.Panel-1)/p.Panel
-	directRows := p.sizeOutbox(&z, panel, panels)
-	if z.BatchRows = z.OutboxRows; p.Lean {
-		z.BatchRows = min(z.BatchRows, leanBatch)
+	var z Sizes
+	task, works := p.FirstTask()
+	_, echoes := p.echoPlace()
+	tasks := min(p.tiles, p.Ahead) * min(ceilDiv(p.K, p.Panel)+2*p.Groups, p.Ahead)
+	for side := range p.Operands() {
+		p.sizeOutbox(&z, side, tasks)
+		if works {
+			p.sizeInbox(&z, side, task, tasks)
+		}
 	}
-	z.BatchRows = max(z.BatchRows, directRows)
+	if p.Streamed {
+		p.sizeBatch(&z, works)
+	}
 
-	if task, works := p.NextTask(0); works {
-		p.sizeInbox(&z, task, panel, panels)
-		lanes := p.DType.Lanes()
-		rows, columns := p.BlockRows.Len()*lanes, p.BlockColumns.Len()*lanes
-		z.Workspace, z.Threads = kernel.NewWorkspace(rows, columns, panel, p.Lean), kernel.Threads(rows, columns, panel)
-		z.Height = p.height(task)
+	if works || echoes && p.tiles > 0 {
+		p.sizeStack(&z, task, works)
+		stays := p.Delivers() && p.Echoes <= 1 && (p.aligned[Out] || p.Tensors[Out].Holders() == 1 && p.Tensors[Out].Base == p.Me && !p.Tensors[Out].Everywhere)
+		if !stays {
+			z.SendSlots = p.Window
+		} else if p.Whole() && p.aligned[Out] && !p.Triangular || p.Whole() && p.Tiles() == 1 && p.Members == 1 {
+			z.Height = 0 // the kernel writes to the output itself
+		}
 	}
-	if _, sends := p.Sends()(); sends {
-		z.SendSlots = p.Window
-	}
-	if _, receives := p.Receives()(); receives {
+	merges := works && p.Executor == Auto && p.reach(p.Run(task)) > p.Run(task).End
+	if merges || echoes && !p.Delivers() || p.collects() || p.Executor == Owner && p.Tensors[Out].Holds(p.Me) {
 		z.ReceiveSlots = p.Window
+	}
+	z.Moves = bits.Len(uint(p.Tree)) + 3 + max(p.Members*one(p.collects()), p.Tensors[Out].Holders()*one(!p.aligned[Out]))
+	if p.Tensors[Out].Everywhere {
+		z.Moves += p.Members + p.bystanders()
 	}
 	return z
 }
 
-// sizeOutbox returns the most rows in a panel that does not move.
-func (p *Part) sizeOutbox(z *Sizes, panel, panels int) (directRows int) {
-	owned := p.Placement.Count(p.Me)
-	first, supplies := p.NextSupply(0)
-	switch {
-	case !supplies:
-	case p.Executor == Owner && p.Direct(first):
-		directRows = 1
-	case p.Placement.Dealt() || p.Executor == Owner:
-		z.OutboxRows, z.OutboxSlots = min(owned, (panel+p.Active-1)/p.Active), min(p.Ahead, panels)
-	case p.Members() == 1 && p.Groups == p.Ranks && p.Executor == Auto:
-		// Only the rows before the rank's first leaf, and those of its last one, can move.
-		last := p.PanelAt(p.Placement.Index(p.Me, owned-1))
-		for i, end := range [2]Panel{first, last} {
-			if !p.Direct(end) && (i == 0 || last != first) {
-				z.OutboxRows = max(z.OutboxRows, p.Placement.Local(p.Me, end.Span).Len())
-				z.OutboxSlots = min(z.OutboxSlots+1, p.Ahead)
+// tileWidth is the most elements of a tensor that one of this member's tiles has for each k.
+func (p *Part) tileWidth(of int) int {
+	width := 1
+	for label := range p.Free {
+		if p.Tensors[of].Has(label) {
+			width *= p.Positions(label, p.Member, 0).Len()
+		}
+	}
+	return width
+}
+
+// mostRows bounds how many values of k in one panel this rank holds of an operand.
+func (p *Part) mostRows(side int) int {
+	rows := min(p.Panel, p.Rows(p.Own[side]))
+	for _, cut := range p.Tensors[side].Sides {
+		if cut.Along >= p.Free { // the holding repeats with each round of blocks or of the label
+			inner, period, share := p.inner(cut.Along), cut.Extent, p.Own[side].Labels[cut.Along].Count()
+			if cut.Dealt() && cut.Along == p.Free {
+				period, share = cut.Cycle()*cut.Parts, cut.Cycle()
+			}
+			rows = min(rows, ceilDiv(ceilDiv(p.Panel, inner), max(period, 1))*share*inner)
+		}
+	}
+	return rows
+}
+
+// straddling bounds the rows of an aligned operand that lie in a leaf which is not all this rank's,
+// and counts such leaves.
+func (p *Part) straddling(side int) (rows, leaves int) {
+	first, end := p.home(p.Group), p.home(p.Group+1)
+	head, tail := min(end-first, (tensor.Leaf-first%tensor.Leaf)%tensor.Leaf), end%tensor.Leaf*one(end < p.K && p.Streamed)
+	if p.Groups == 1 || p.Own[side].K.Len() == 0 {
+		return 0, 0
+	}
+	return max(head, min(tail, end-first)), one(head > 0) + one(tail > 0)
+}
+
+func (p *Part) sizeOutbox(z *Sizes, side, tasks int) {
+	if !p.supplies(side) || p.Executor == Owner && p.Shift == 0 {
+		return
+	}
+	rows, width, distinct, receivers := p.mostRows(side), 1, 1, 1
+	if p.aligned[side] {
+		var leaves int
+		rows, leaves = p.straddling(side)
+		tasks = min(tasks, leaves*min(p.tiles, p.Ahead))
+	}
+	for label := range p.Free {
+		own, parts := p.Own[side].Labels[label], 1
+		if split, _ := p.Cut(label, 0); split != nil && !p.aligned[side] {
+			if parts = split.Parts; !split.Dealt() && own.Len() > 0 {
+				parts = split.Owner(own.End-1) - split.Owner(own.First) + 1
 			}
 		}
-		directRows = min(panel, owned)
-	default:
-		if p.Members() == 1 && p.Group < p.Groups {
-			directRows = min(panel, owned)
-		}
-		if directRows == 0 || owned < p.Rows {
-			z.OutboxRows, z.OutboxSlots = min(panel, owned), min(p.Ahead, panels+p.Groups, owned/p.Panel+4)
+		if receivers *= parts; p.Tensors[side].Has(label) {
+			width, distinct = width*min(own.Count(), parts*p.Tile[label]), distinct*parts
 		}
 	}
-	return directRows
-}
-
-func (p *Part) sizeInbox(z *Sizes, first Panel, panel, panels int) {
-	owned := p.Placement.Count(p.Me)
-	z.InboxRows, z.InboxSlots = min(panel, p.Rows-owned), min(p.Window, panels+1)
-	z.Sources = min(p.Active, panel)
-	switch {
-	case p.Executor == Owner && p.Direct(first):
-		z.InboxRows, z.InboxSlots = 0, 0
-	case p.Executor == Owner:
-		z.InboxRows = 1
-	case p.Placement.Dealt():
-		// A short last panel has fewer rows of the others too.
-		if owned > 0 {
-			z.InboxRows = min(z.InboxRows, panel-panel/p.Active)
-		}
-	case p.Members() == 1 && p.Groups == p.Ranks:
-		last := p.PanelAt(p.Run(first).End - 1)
-		z.InboxRows = last.Len() - p.Placement.Local(p.Me, last.Span).Len()
-		z.InboxSlots, z.Sources = min(z.InboxRows, 1), min(z.Sources, z.InboxRows+1)
+	if rows > 0 {
+		z.OutboxSlots, z.Receivers = max(z.OutboxSlots, min(tasks, p.Ahead)), z.Receivers+receivers
+		z.OutboxBytes += rows*width*p.Tensors[side].DType.Bytes() + distinct*p.MessageBytes(1)
 	}
 }
 
-// height bounds the stack over all of the rank's runs, of which the task starts the first.
-func (p *Part) height(first Panel) int {
+func (p *Part) sizeInbox(z *Sizes, side int, first Task, tasks int) {
+	t, run := &p.Tensors[side], p.Run(first)
+	rows, sources := min(p.Panel, run.Len()), t.Holders()
+	rowBytes, foreign := p.tileWidth(side)*t.DType.Bytes(), rows
+	if p.Locate(p.region, p.Member, first.Tile); t.Everywhere || p.aligned[side] {
+		p.region.K = tensor.Span{First: run.First, End: max(min(run.End, p.home(p.Group+1)), run.First)}
+		if t.Everywhere || p.InTurn {
+			p.region.K = run
+		}
+		if foreign = run.Len() - p.region.K.Len(); p.evenlyStrided(side) {
+			rows = min(rows, tensor.Leaf) * one(foreign > 0)
+		}
+		sources, tasks = min(sources, foreign+1), min(tasks, p.tiles)
+	} else if p.Executor == Owner {
+		foreign = one(p.Shift != 0)
+	} else if p.Streamed {
+		own := p.Stream().Count(p.Me)
+		if foreign = min(rows, p.K-own); p.Stream().Dealt() && own > 0 {
+			foreign = min(foreign, rows-rows/sources)
+		}
+		sources = min(sources, rows)
+	}
+	if !p.Streamed {
+		z.PanelBytes[side] = rows * rowBytes
+	}
+	if foreign > 0 || p.Streamed && p.Members > 1 {
+		z.InboxSlots, z.Sources = max(z.InboxSlots, min(tasks, p.Window)), z.Sources+sources
+		z.InboxBytes += foreign*rowBytes + sources*p.MessageBytes(1)
+	}
+}
+
+// evenlyStrided reports whether every tile of an operand that this rank holds can be read in place.
+func (p *Part) evenlyStrided(side int) bool {
+	for axis, label := range p.Tensors[side].Labels {
+		if label == Broadcast || label >= p.Free {
+			continue
+		}
+		work, _ := p.Cut(label, 0)
+		if own, _ := p.AxisCut(side, axis); work != nil && work.Dealt() && own == nil && work.Cycle()%p.Tile[label] != 0 {
+			return false
+		}
+	}
+	return true
+}
+
+func (p *Part) sizeBatch(z *Sizes, works bool) {
+	if z.BatchRows = p.mostRows(Left); p.Lean && (p.Members > 1 || !works || p.Stream().Dealt()) {
+		z.BatchRows = min(z.BatchRows, leanBatch)
+	}
+}
+
+func (p *Part) sizeStack(z *Sizes, first Task, works bool) {
+	sides := [...]int{1, p.Tensors[Left].DType.Lanes(), p.DType().Lanes()}
+	for label, l := range p.Labels[:p.Free] {
+		sides[l.Role] *= p.Positions(label, p.Member, 0).Len()
+	}
+	z.TileValues, z.Height = p.tileWidth(Out)*p.DType().Lanes(), 1
+	if !works {
+		return
+	}
 	run := p.Run(first)
-	switch {
+	z.Shape = kernel.Shape{Batch: sides[kernel.Batch], Rows: sides[kernel.Row], Columns: sides[kernel.Column], Depth: min(p.Panel, run.Len()), Whole: p.Whole()}
+	switch leaves := int(p.Tree); {
+	case p.Whole():
 	case p.Summation == tensor.Compensated:
-		return 2
-	case p.Delivers() && p.dealt():
-		// Between its own panels the stack only shrinks, so its last panels decide.
-		leaves := p.Panel / tensor.Leaf
-		rounds := tensor.Tree((p.Rows + p.Panel*p.Groups - 1) / (p.Panel * p.Groups))
-		return min(p.Tree.Depth(0, int(p.Tree)), rounds.Depth(0, int(rounds))+p.Tree.Depth(0, min(leaves, int(p.Tree))))
+		z.Height = 2
+	case p.Delivers() && p.InTurn:
+		// Each round of panels is a subtree, and the rank's own panel comes on top of those.
+		rounds := tensor.Tree(ceilDiv(p.K, p.Panel*p.Groups))
+		z.Height = min(p.Tree.Depth(0, leaves), rounds.Depth(0, int(rounds))+p.Tree.Depth(0, min(p.Panel/tensor.Leaf, leaves)))
+	default:
+		z.Height = p.Tree.Depth(run.First/tensor.Leaf, tensor.Leaves(run.End))
 	}
-	return p.Tree.Depth(run.First/tensor.Leaf, tensor.Leaves(run.End))
 }
 
-// Census lists every buffer of the rank, with one workspace for each thread.
-func (p *Part) Census(z *Sizes, threads, providerBytes int) budget.Census {
-	lanes, outputBytes := p.DType.Lanes(), p.Left*p.Right*p.DType.Bytes()
+// Workspace is the layout of each thread's memory, and the number of the threads that have work.
+func (p *Part) Workspace(z *Sizes, threads int) (workspace kernel.Workspace, busy int) {
+	if z.Shape.Depth == 0 {
+		return workspace, 0
+	}
+	if busy = min(threads, z.Shape.Threads()); !p.Copies {
+		workspace = z.Shape.Workspace(busy, p.Lean)
+	}
+	return workspace, busy
+}
+
+// Census lists every buffer of the rank. heldBytes is what the caller declares.
+func (p *Part) Census(z *Sizes, threads, heldBytes int) budget.Census {
 	working := func(name string, count, bytes int) budget.Item {
 		return budget.Item{Name: name, Count: count, Bytes: bytes}
 	}
-	// Each message of a slot has a header and may end short of a cache line.
-	rowSlot := func(rows, columns, messages int) int {
-		return 8*rows*columns*lanes + messages*p.MessageBytes(1)
+	workspace, threads := p.Workspace(z, threads)
+	records := z.OutboxSlots*z.Receivers + (z.InboxSlots+1)*z.Sources + z.SendSlots + z.ReceiveSlots + 2*z.Moves + z.Receivers + p.Groups/16*one(z.Receivers > 0)
+	tileValues := p.DType().Lanes()
+	for _, extent := range p.Tile {
+		tileValues *= extent
 	}
-	threads = min(threads, z.Threads)
-	owner, stacked := one(p.OwnsOutput()), z.Height-one(p.SumsInPlace())
-	tickets := 2*(z.OutboxSlots*p.Members()+z.InboxSlots*z.Sources) + z.SendSlots + z.ReceiveSlots
-	firstRows, firstColumns := p.Block(0)
-	fragment := p.MessageBytes(min(p.Fragment, firstRows.Len()*firstColumns.Len()*lanes))
+	fragment := p.MessageBytes(min(p.Fragment, tileValues))
 
 	c := make(budget.Census, items)
-	c[ItemProvider] = budget.Item{Name: "provider", Storage: budget.Declared, Count: 1, Bytes: providerBytes}
-	c[ItemControl] = budget.Item{Name: "control", Storage: budget.Declared, Count: 1, Bytes: RunBytes + threads*ThreadBytes + tickets*TicketBytes}
-	c[ItemResult] = budget.Item{Name: "result", Storage: budget.Output, Count: owner, Bytes: outputBytes}
-	c[ItemCorrection] = working("result's correction", owner*one(p.Executor == Owner), outputBytes)
-	c[ItemStack] = working("partial sums", stacked, p.BlockRows.Len()*p.BlockColumns.Len()*p.DType.Bytes())
-	c[ItemBatch] = working("provider's rows", 1, budget.Aligned(z.BatchRows*p.Left*p.DType.Bytes())+z.BatchRows*p.Right*p.DType.Bytes())
-	c[ItemOutbox] = working("outgoing rows", z.OutboxSlots, rowSlot(z.OutboxRows, p.Left+p.Right, p.Down+p.Across))
-	c[ItemInbox] = working("incoming rows", z.InboxSlots*one(z.InboxRows > 0), rowSlot(z.InboxRows, p.BlockRows.Len()+p.BlockColumns.Len(), 2*z.Sources))
+	c[ItemHeld] = budget.Item{Name: "held by the caller", Storage: budget.Declared, Count: 1, Bytes: heldBytes}
+	c[ItemControl] = budget.Item{Name: "control", Storage: budget.Declared, Count: 1, Bytes: RunBytes + threads*ThreadBytes + records*RecordBytes}
+	if p.Streamed {
+		element, owner := p.DType().Bytes(), one(p.Tensors[Out].Holds(p.Me))
+		left, right := p.Labels[0].Extent, p.Labels[1].Extent
+		c[ItemHeld].Name = "provider"
+		c[ItemResult] = budget.Item{Name: "result", Storage: budget.Output, Count: owner, Bytes: left * right * element}
+		c[ItemCorrection] = working("result's correction", owner*one(p.Executor == Owner), left*right*element)
+		c[ItemBatch] = working("provider's rows", 1, budget.Aligned(z.BatchRows*left*element)+z.BatchRows*right*element)
+	}
+	c[ItemStack] = working("partial sums", z.Height-one(p.SumsInPlace()), 8*z.TileValues)
+	c[ItemOutbox] = working("outgoing inputs", z.OutboxSlots, z.OutboxBytes)
+	c[ItemInbox] = working("incoming inputs", z.InboxSlots, z.InboxBytes)
+	c[ItemLeftPanel] = working("left panel", 1, z.PanelBytes[Left])
+	c[ItemRightPanel] = working("right panel", 1, z.PanelBytes[Right])
 	c[ItemSendSlots] = working("outgoing sums", z.SendSlots, fragment)
 	c[ItemReceiveSlots] = working("incoming sums", z.ReceiveSlots, fragment)
-	c[ItemWorkspace] = working("packing", threads, z.Workspace.Bytes())
+	c[ItemWorkspace] = working("packing", threads, workspace.Bytes())
 	return c
 }
 
-func one(condition bool) int {
-	if condition {
-		return 1
-	}
-	return 0
-}
-
-// Bytes is the total of the rank's census on that many threads, without the provider's.
+// Bytes is the total of the rank's census on that many threads, without what the caller holds.
 func (s *Schedule) Bytes(rank, threads int) int {
 	p := s.Part(rank)
 	z := p.Sizes()

@@ -2,94 +2,213 @@ package plan
 
 import (
 	"math/bits"
+	"slices"
 
+	"vqtc/core/kernel"
 	"vqtc/core/tensor"
 )
 
 // The cost model's machine. It is the same everywhere, since every rank must rank the candidates
-// alike; only the ratios matter.
+// alike; only the ratios matter. Products are rounded before they are added, for the same reason.
 const (
-	termsPerSecond       = 40e9 // real multiply-adds
+	termsPerSecond       = 50e9 // real multiply-adds
 	compensatedSlowdown  = 3.5
 	leanSlowdown         = 1.25
-	copyBytesPerSecond   = 20e9
+	copyBytesPerSecond   = 25e9
 	linkBytesPerSecond   = 8e9 // with the checksums
 	touchBytesPerSecond  = 10e9
 	secondsPerMessage    = 3e-6
+	secondsPerTask       = 5e-6
 	secondsPerValueGiven = 10e-9 // a provider that computes its rows
 )
 
-// seconds estimates the time of the busiest rank.
-func (s *Schedule) seconds() float64 {
-	rows, columns := s.Block(0)
-	element, lanes := float64(s.DType.Bytes()), float64(s.DType.Lanes())
-	height, width := float64(rows.Len()), float64(columns.Len())
-	blockBytes, panel := height*width*element, float64(s.Panel)
-	members := float64(s.Members())
-	load := s.load()
+// load is the most that one rank does.
+type load struct {
+	rows, panel, tiles     float64
+	copied, sent, received float64 // bytes
+	messages               float64
+	buffers                float64 // bytes
+}
 
-	arithmetic := load.multiplied * height * width * lanes * lanes / termsPerSecond
+// estimate gives the time of the busiest rank, and about how large its buffers are.
+func (s *Schedule) estimate() (seconds float64, bytes int) {
+	l := load{rows: float64(s.longestRun), tiles: float64(s.Tiles())}
+	merges := float64(s.merges)
+	if s.InTurn {
+		turns := ceilDiv(s.K, s.Panel*s.Groups)
+		l.rows, merges = float64(min(turns*s.Panel, s.K)), float64(turns*bits.Len(uint(s.Groups-1)))
+	}
+	l.panel = max(min(float64(s.Panel), l.rows), 1)
+	block, share := float64(s.DType().Lanes()), s.triangleShare()
+	for label := range s.Free {
+		block *= float64(s.block(label))
+	}
+	arithmetic := block * l.rows * float64(s.Tensors[Left].DType.Lanes()*one(!s.Copies)) / termsPerSecond
 	if s.Summation == tensor.Compensated {
 		arithmetic *= compensatedSlowdown
 	}
 	if s.Lean {
 		arithmetic *= leanSlowdown
 	}
-	provided := load.owned
-	if !s.Placement.Dealt() {
-		provided = max(provided, load.multiplied-(members-1)*float64(s.Ahead)*panel-panel)
+	if s.Triangular {
+		arithmetic /= 2 * 0.9
 	}
-	rowValues := float64(s.Left+s.Right) * lanes
-	providing := provided * rowValues * secondsPerValueGiven
-
-	sliceBytes := (height + width) * element
-	moving := load.copied*rowValues*8/copyBytesPerSecond + max(load.received, load.copied*(members-1))*sliceBytes/linkBytesPerSecond
-	messages := 2 * (load.multiplied/panel + 1) * load.sources
-
-	sums := load.merges + members - 1
-	if first := s.Part(s.OutputOwner); !first.SumsInPlace() {
-		sums++
+	for side := range s.Operands() {
+		s.addInputs(&l, side, share)
 	}
-	moving += sums * blockBytes * (1/linkBytesPerSecond + 1/copyBytesPerSecond)
-	messages += sums * (1 + blockBytes/float64(8*s.Fragment))
+	s.addSums(&l, 8*block*share, merges)
+
 	// With one slot nothing overlaps, and with two every hiccup stalls the peer.
-	waiting := (moving + messages*secondsPerMessage) * (1 + 1/float64(s.Window*s.Window))
-	touching := float64(s.Bytes(s.OutputOwner, 1)) / touchBytesPerSecond
-	return float64(arithmetic) + float64(providing) + float64(waiting) + float64(touching)
+	moving := max(l.sent, l.received)/linkBytesPerSecond + float64(l.messages*secondsPerMessage)
+	waiting := moving * (1 + 1/float64(s.Window*s.Window))
+	tasks := l.tiles * (l.rows/l.panel + 1) * secondsPerTask
+	seconds = float64(arithmetic) + s.providing(l.rows) + float64(waiting) + float64(tasks) + l.copied/copyBytesPerSecond + l.buffers/touchBytesPerSecond
+	return seconds, int(min(l.buffers, 1<<62))
 }
 
-// load is the most that one rank does, in rows unless said otherwise.
-type load struct {
-	multiplied, owned, copied, received float64
-	sources                             float64 // of one panel
-	merges                              float64 // partial sums on the longest path
-}
-
-func (s *Schedule) load() load {
-	owned := s.Placement.Largest()
-	l := load{owned: float64(owned), copied: float64(owned), sources: 1}
-	levels := bits.Len(uint(s.Groups - 1))
-	if s.Placement.Dealt() {
-		turns := (s.Rows + s.Panel*s.Groups - 1) / (s.Panel * s.Groups)
-		l.multiplied = float64(min(turns*s.Panel, s.Rows))
-		l.received = l.multiplied * (1 - 1/float64(s.Active))
-		l.sources, l.merges = float64(min(s.Active, s.Panel)), float64(turns*levels)
-		return l
-	}
-	longest, last := 0, tensor.Span{}
-	for group := range s.Groups {
-		if run := s.run(group); run.Len() > 0 {
-			longest, last = max(longest, run.Len()), run
+// triangleShare is the share of the tiles that is not below the diagonal.
+func (s *Schedule) triangleShare() float64 {
+	side := 1.0
+	for label, l := range s.Labels[:s.Free] {
+		if s.Triangular && l.Role == kernel.Row {
+			side *= float64(ceilDiv(l.Extent, s.Tile[label]))
 		}
 	}
-	l.multiplied, l.received = float64(longest), float64(longest)
-	if s.Groups > 1 {
-		tree := tensor.Tree(tensor.Leaves(s.Rows))
-		l.merges = float64(tree.Height(last.First/tensor.Leaf, int(tree)) + 2*(levels-1))
+	return (side + 1) / (2 * side)
+}
+
+func (s *Schedule) addInputs(l *load, side int, share float64) {
+	t := &s.Tensors[side]
+	// An operand is read once for each tile along the labels that it lacks.
+	rowBytes := float64(t.DType.Bytes()) * share
+	for label := range s.Free {
+		if t.Has(label) {
+			rowBytes *= float64(s.block(label))
+		} else {
+			rowBytes *= float64(s.tilesAlong(label))
+		}
 	}
-	if s.Members() == 1 && s.Groups == s.Ranks {
-		straddling := float64(min(owned, tensor.Leaf/2) * one(s.Ranks > 1))
-		l.copied, l.received = straddling, straddling
+	l.copied += float64(rowBytes * l.rows)
+	rows, panel, foreign := l.rows, l.panel, s.foreignShare(t)
+	if !s.moves(side) {
+		rows, panel, foreign = min(rows, tensor.Leaf/2)*float64(one(s.Groups > 1 && !t.Everywhere)), min(panel, tensor.Leaf), 1
 	}
-	return l
+	if rows == 0 {
+		return
+	}
+	needed, holders := float64(rowBytes*rows), float64(t.Holders())
+	sent := needed * float64(s.Members*s.Groups) / holders * (1 - 1/float64(s.Members*s.Groups))
+	if holders > 1 {
+		sent = needed * foreign * float64(s.Members*s.Groups) / holders
+	}
+	l.received, l.sent, l.copied = l.received+float64(needed*foreign), l.sent+sent, l.copied+needed+sent/float64(s.sharers(side))
+	l.messages += float64(l.tiles * (rows/panel + 1) * s.sources(t, panel))
+
+	panelBytes := float64(panel * float64(s.width(side)*t.DType.Bytes()))
+	// A holder's outbox has its rows of one panel for all the members that need different ones.
+	outbox := panelBytes * float64(s.Members/s.sharers(side)) / s.cutParts(t, panel)
+	l.buffers += float64(panelBytes*float64(s.Window+1)) + float64(outbox*min(float64(s.Ahead), l.tiles*(rows/panel+1)))
+}
+
+// sharers is the number of a group's members that need the same elements of an operand.
+func (g *Grid) sharers(side int) int {
+	count := 1
+	for _, cut := range g.Work.Sides {
+		if !g.Tensors[side].Has(cut.Along) {
+			count *= cut.Parts
+		}
+	}
+	return count
+}
+
+// foreignShare is the share of what a rank needs of a tensor that other ranks hold.
+func (g *Grid) foreignShare(t *Tensor) float64 {
+	if t.Holders() < g.Members*g.Groups || t.Base != g.Work.Base && len(t.Sides) == 0 {
+		return 1
+	}
+	own := 1.0
+	for _, side := range t.Sides {
+		parts := side.Parts
+		if side.Along == g.Free && g.Groups > 1 && !g.InTurn && !side.Dealt() && side.Stride == 1 && len(t.Sides) == 1 {
+			parts = max(parts/g.Groups, 1)
+		} else if slices.ContainsFunc(g.Work.Sides, func(work tensor.Side) bool {
+			return work.Along == side.Along && work.Stride == side.Stride && work.Parts == parts && work.Cycle() == side.Cycle()
+		}) {
+			parts = 1
+		}
+		own /= float64(parts)
+	}
+	return 1 - own
+}
+
+// cutParts is the number of ranks among which a tensor's elements for one panel are divided.
+func (s *Schedule) cutParts(t *Tensor, panel float64) float64 {
+	count := 1.0
+	for _, side := range t.Sides {
+		count *= s.partsMet(&side, panel, float64(side.Extent))
+	}
+	return count
+}
+
+// sources is about how many ranks hold some of one task's input.
+func (s *Schedule) sources(t *Tensor, panel float64) float64 {
+	count := 1.0
+	for _, side := range t.Sides {
+		indices := 0
+		if side.Along < s.Free {
+			indices = s.Tile[side.Along]
+		}
+		count *= s.partsMet(&side, panel, float64(indices))
+	}
+	return count
+}
+
+// partsMet is about how many parts of a side a panel meets or, on a free label, that many indices.
+func (s *Schedule) partsMet(side *tensor.Side, panel, indices float64) float64 {
+	if side.Along >= s.Free {
+		indices = panel / float64(max(s.inner(side.Along), 1))
+	}
+	piece := side.Cycle()
+	if piece == 0 {
+		piece = side.Largest()
+	}
+	return min(max(indices/float64(max(piece, 1)), 1), float64(side.Parts))
+}
+
+func (s *Schedule) addSums(l *load, blockBytes, merges float64) {
+	out, tileBytes := &s.Tensors[Out], float64(s.width(Out)*s.DType().Bytes())
+	sent, received := 0.0, merges
+	switch members := float64(s.Members); {
+	case s.aligned[Out]:
+	case out.Everywhere:
+		sent = float64(bits.Len(uint(s.Echoes-1))) + members - 1 + float64(s.bystanders())
+	case out.Holders() == 1:
+		received += members - float64(one(out.Base == s.Work.Base))
+	default:
+		sent = 1
+	}
+	// Sums move after the arithmetic, and one step after another.
+	moved := float64((sent + received) * blockBytes)
+	l.sent, l.received, l.copied = l.sent+moved, l.received+moved, l.copied+moved+blockBytes
+	l.messages += float64((sent + received) * (l.tiles + blockBytes/float64(8*s.Fragment)))
+
+	height := max(bits.Len(uint(l.rows/tensor.Leaf))-1, 1) + one(s.Groups > 1)*s.merges/2
+	if s.Whole() {
+		height = one(!s.aligned[Out])
+	} else if s.Summation == tensor.Compensated {
+		height = 2
+	}
+	l.buffers += float64(float64(height)*tileBytes) + float64(float64(2*s.Window)*min(tileBytes, float64(8*s.Fragment)))
+}
+
+// providing is the time that the providers take, given that some of them may wait for others.
+func (s *Schedule) providing(rows float64) float64 {
+	if !s.Streamed {
+		return 0
+	}
+	provided := float64(s.Stream().Largest())
+	if !s.Stream().Dealt() {
+		provided = max(provided, rows-float64((s.Members-1)*s.Ahead*s.Panel+s.Panel))
+	}
+	return float64(provided * float64((s.Labels[0].Extent+s.Labels[1].Extent)*s.DType().Lanes()) * secondsPerValueGiven)
 }

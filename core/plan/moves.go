@@ -5,117 +5,206 @@ import "vqtc/core/tensor"
 // Purpose says what the receiver of a partial sum does with it.
 type Purpose int
 
-// The purposes.
+// The purposes, in the order in which a tile meets them.
 const (
 	Merge   Purpose = iota // add it to the stack, as a subtree
-	Deliver                // copy it into the result, as a finished block
-	Absorb                 // add it to the result, as one row's product
+	Echo                   // keep it as the finished tile
+	Deliver                // store its own part of it in the output
+	Absorb                 // add it to the output, as one row's product
 )
 
 // Move is the journey of one partial sum between this rank and a peer.
 type Move struct {
-	Purpose Purpose
-	Peer    int
-	K       tensor.Span // the rows that it sums
-	Member  int         // whose block it is
-	Entry   int         // its place in the sender's stack
+	Purpose      Purpose
+	Peer         int
+	Tile, Member int
+	K            tensor.Span // the values that it sums
+	Entry        int         // its place in the sender's stack
 }
 
-// Moves lists a rank's outgoing or incoming moves in order, one at each call.
-type Moves func() (Move, bool)
-
-// subtree is the rows of the largest subtree that starts at a row.
-func (p *Part) subtree(row int) tensor.Span {
-	return tensor.Span{First: row, End: min(p.Tree.NodeEnd(row/tensor.Leaf)*tensor.Leaf, p.Rows)}
+// Moves lists a rank's outgoing or incoming moves. Every rank goes through the tiles in order and
+// through a tile's moves by purpose, so the earliest move still open can always finish.
+type Moves struct {
+	*Part
+	// fill lists the moves of one turn: a run of the current tile, or the tile's end.
+	fill    func(*Moves)
+	tile, k int
+	pending []Move
+	taken   int
 }
 
-// holder is this rank's counterpart in the group that completes the subtrees starting at a row.
-func (p *Part) holder(row int) int { return p.Rank(p.PanelAt(row).Group, p.Member) }
+// Sends lists what this rank sends. Each of its tiles ends with a delivery to itself if with no other.
+func (p *Part) Sends(room int) Moves {
+	return Moves{Part: p, fill: (*Moves).fillSends, pending: make([]Move, 0, room)}
+}
 
-// Sends lists what this rank sends. After each run, its stack holds subtrees whose left siblings
-// are elsewhere, and they go there.
-func (p *Part) Sends() Moves {
-	var run tensor.Span
-	row, entry, delivered := 0, 0, p.SumsInPlace()
-	return func() (Move, bool) {
-		if p.Delivers() {
-			pending := !delivered
-			delivered = true
-			return Move{Purpose: Deliver, Peer: p.OutputOwner, K: tensor.Span{End: p.Rows}, Member: p.Member}, pending
+// Receives lists what this rank receives.
+func (p *Part) Receives(room int) Moves {
+	return Moves{Part: p, fill: (*Moves).fillReceives, pending: make([]Move, 0, room)}
+}
+
+// Next returns the next move.
+func (m *Moves) Next() (Move, bool) {
+	for m.taken == len(m.pending) {
+		if m.tile >= m.tiles {
+			return Move{}, false
 		}
-		if row >= run.End {
-			task, more := p.NextTask(run.End)
-			if !more {
-				return Move{}, false
+		m.pending, m.taken = m.pending[:0], 0
+		m.fill(m)
+	}
+	m.taken++
+	return m.pending[m.taken-1], true
+}
+
+func (m *Moves) add(purpose Purpose, peer, member int, k tensor.Span) {
+	entry := len(m.pending) * one(purpose == Merge)
+	m.pending = append(m.pending, Move{purpose, peer, m.tile, member, k, entry})
+}
+
+// nextRun moves past this rank's next run of the current tile, if there is one.
+func (m *Moves) nextRun() (run tensor.Span, ok bool) {
+	if k := m.firstOfGroup(m.k); k < m.K && m.Locate(m.region, m.Member, m.tile) != Absent {
+		run = m.Run(m.TaskAt(m.tile, k))
+		m.k = run.End
+		return run, true
+	}
+	return run, false
+}
+
+// subtree is the largest subtree that starts at a value of k.
+func (p *Part) subtree(k int) tensor.Span {
+	return tensor.Span{First: k, End: min(p.Tree.NodeEnd(k/tensor.Leaf)*tensor.Leaf, p.K)}
+}
+
+// holder is this rank's counterpart in the group that completes the subtrees starting at a k.
+func (p *Part) holder(k int) int { return p.Rank(p.TaskAt(0, k).Group, p.Member) }
+
+// echoPlace is this rank's place in the binary tree down which finished tiles pass, if it has one.
+func (p *Part) echoPlace() (place int, echoes bool) {
+	if p.Echoes <= 1 {
+		return 0, p.Delivers()
+	}
+	return (p.Group - p.RootGroup + p.Echoes) % p.Echoes, p.Group < p.Echoes
+}
+
+func (p *Part) echoRank(place int) int { return p.Rank((place+p.RootGroup)%p.Echoes, p.Member) }
+
+// fillSends: after each run, the stack holds subtrees whose left siblings are elsewhere, and they go
+// there. A finished tile goes to the ranks that hold its part of the output.
+func (m *Moves) fillSends() {
+	if !m.Delivers() {
+		if run, ok := m.nextRun(); ok && m.Executor == Owner {
+			m.add(Absorb, m.Tensors[Out].Base, 0, run)
+			return
+		} else if ok {
+			for k := run.First; k < run.End; k = m.subtree(k).End {
+				m.add(Merge, m.holder(m.Tree.ParentStart(k/tensor.Leaf)*tensor.Leaf), m.Member, m.subtree(k))
 			}
-			run = p.Run(task)
-			row, entry = run.First, 0
+			return
 		}
-		move := Move{Purpose: Absorb, Peer: p.OutputOwner, K: run, Member: p.Member, Entry: entry}
-		if p.Executor == Auto {
-			move.Purpose, move.K = Merge, p.subtree(row)
-			move.Peer = p.holder(p.Tree.ParentStart(row/tensor.Leaf) * tensor.Leaf)
+	}
+	all := tensor.Span{End: m.K}
+	if place, echoes := m.echoPlace(); echoes && m.Locate(m.region, m.Member, m.tile) != Absent {
+		for child := 2*place + 1; child < min(2*place+3, m.Echoes); child++ {
+			m.add(Echo, m.echoRank(child), m.Member, all)
 		}
-		row, entry = move.K.End, entry+1
-		return move, true
+		m.addDeliveries(all)
+	}
+	m.tile, m.k = m.tile+1, 0
+}
+
+func (m *Moves) addDeliveries(all tensor.Span) {
+	if !m.Tensors[Out].Everywhere {
+		m.Holders(Out, m.region, m.narrow, func(rank int) bool {
+			m.add(Deliver, rank, m.Member, all)
+			return true
+		})
+		return
+	}
+	for member := range m.Members {
+		m.add(Deliver, m.Peer(m.Group, member), m.Member, all)
+	}
+	for rank := 0; m.Delivers() && m.bystanders() > 0 && rank < m.Ranks; rank++ {
+		if group, _ := m.place(rank); group >= m.Echoes {
+			m.add(Deliver, rank, m.Member, all)
+		}
 	}
 }
 
-// Receives lists what this rank receives: after each run, the right siblings that complete the
-// top of its stack; and on the output's owner, at last, the result.
-func (p *Part) Receives() Moves {
-	var missing tensor.Span
-	searched, collected := 0, 0
-	return func() (Move, bool) {
-		for missing.Len() <= 0 && p.Executor == Auto && p.Groups > 1 {
-			task, more := p.NextTask(searched)
-			if !more {
-				break
+// bystanders is the number of ranks off the grid, which get a replicated output from the root group.
+func (g *Grid) bystanders() int { return (g.Ranks - g.Echoes*g.Members) * one(!g.Work.Everywhere) }
+
+// fillReceives: after each run come the right siblings that complete the top of the stack. At a
+// tile's end come the finished tile and the other members' parts of the output.
+func (m *Moves) fillReceives() {
+	if m.Executor == Owner {
+		if m.k < m.K && m.Tensors[Out].Holds(m.Me) {
+			row := m.TaskAt(0, m.k)
+			m.add(Absorb, row.Group, 0, row.Span)
+			m.k = row.End
+			return
+		}
+		m.tile++
+		return
+	}
+	if run, ok := m.nextRun(); ok {
+		for k, end := run.End, m.reach(run); k < end; k = m.subtree(k).End {
+			m.add(Merge, m.holder(k), m.Member, m.subtree(k))
+		}
+		if len(m.pending) > 0 { // otherwise no later run has any either
+			return
+		}
+	}
+	all := tensor.Span{End: m.K}
+	place, echoes := m.echoPlace()
+	if echoes && place > 0 && m.Locate(m.region, m.Member, m.tile) != Absent {
+		m.add(Echo, m.echoRank((place-1)/2), m.Member, all)
+	}
+	if m.collects() {
+		m.addCollections(echoes, all)
+	}
+	m.tile, m.k = m.tile+1, 0
+}
+
+// collects reports whether other ranks may deliver some of this rank's part of the output.
+func (p *Part) collects() bool {
+	_, echoes := p.echoPlace()
+	alone := p.aligned[Out] || p.Members == 1 && echoes
+	return !alone && p.Occupied(p.Own[Out], Out)
+}
+
+func (m *Moves) addCollections(echoes bool, all tensor.Span) {
+	group := m.RootGroup
+	if echoes {
+		group = m.Group
+	}
+	for member := range m.Members {
+		if rank := m.Peer(group, member); rank != m.Me && m.Locate(m.region, member, m.tile) != Absent {
+			if m.region.Keep(&m.Tensors[Out], m.Me); m.Occupied(m.region, Out) {
+				m.add(Deliver, rank, member, all)
 			}
-			run := p.Run(task)
-			missing, searched = tensor.Span{First: run.End, End: p.reach(run)}, run.End
-			if missing.Len() == 0 && !p.Delivers() {
-				searched = p.Rows // all of this rank's runs are alike
-			}
 		}
-		if missing.Len() > 0 {
-			rows := p.subtree(missing.First)
-			missing.First = rows.End
-			return Move{Purpose: Merge, Peer: p.holder(rows.First), K: rows, Member: p.Member}, true
-		}
-		if p.SumsInPlace() && collected == p.Member {
-			collected++
-		}
-		move, more := p.collection(collected)
-		collected++
-		return move, more
 	}
 }
 
 // reach is how far the stack of a run must extend before this rank can go on.
 func (p *Part) reach(run tensor.Span) int {
 	if p.Delivers() {
-		if next, more := p.NextTask(run.End); more {
-			return next.First
-		}
-		return p.Rows
+		return p.firstOfGroup(run.End)
 	}
-	row := run.First
-	for row < run.End {
-		row = p.subtree(row).End
+	k := run.First
+	for k < run.End {
+		k = p.subtree(k).End
 	}
-	return row
+	return k
 }
 
-// collection is one of the moves from which the output's owner makes the result.
-func (p *Part) collection(index int) (Move, bool) {
-	switch {
-	case !p.OwnsOutput() || p.Rows == 0:
-	case p.Executor == Owner && index < p.Rows:
-		row := p.PanelAt(index)
-		return Move{Purpose: Absorb, Peer: row.Group, K: row.Span}, true
-	case p.Executor == Auto && index < p.Members():
-		return Move{Purpose: Deliver, Peer: p.Rank(p.PanelAt(0).Group, index), K: tensor.Span{End: p.Rows}, Member: index}, true
+// Fragments cuts a tile into boxes that each fit a message, by their extents along each label.
+func (s *Schedule) Fragments() []int {
+	extents, room := make([]int, s.Free), max(s.Fragment/s.DType().Lanes(), 1)
+	for label := s.Free - 1; label >= 0; label-- {
+		extents[label] = max(min(s.Tile[label], room), 1)
+		room /= extents[label]
 	}
-	return Move{}, false
+	return extents
 }

@@ -3,24 +3,47 @@ package plan
 import (
 	"encoding/binary"
 	"fmt"
+	"strings"
 
+	"vqtc/core/kernel"
 	"vqtc/core/tensor"
 )
 
-// Schedule is how all ranks run a problem.
-//
-// The ranks form a grid. Its groups divide the rows and pass partial sums up the tree; the members
-// of a group divide the output and all receive the group's rows. One member per group gives
-// "partials up the tree", and one group gives "rows to the owners of output blocks".
-type Schedule struct {
+// Grid arranges the ranks that multiply. Its groups divide k and pass partial sums up the tree; the
+// members of a group divide the output. One member per group gives "partials up the tree", and one
+// group gives "inputs to the owners of output blocks".
+type Grid struct {
 	*Problem
-	Groups       int
-	Down, Across int // blocks of the output
+	// Work divides free labels among the members of group 0. Everywhere, each rank does it all.
+	Work    tensor.Spread
+	Members int
+	// Groups is their number and GroupStride the step in rank from one to the next.
+	Groups, GroupStride int
+	// InTurn deals the panels round the groups. Otherwise each group has one run of them, made of the
+	// leaves that start in its home: a slab of homes, counted in units of homeRows.
+	InTurn             bool
+	homes              tensor.Split
+	homeStep, homeRows int
+	// Echoes is the number of groups, idle ones included, that are given each finished tile.
+	Echoes int
+	// Triangular skips the tiles and terms below the diagonal.
+	Triangular bool
 
-	// Panel is the number of rows that are moved and multiplied together.
+	// aligned says of each tensor that every member finds its own block of it at home.
+	aligned [3]bool
+	// Of the busiest group: its rows, and the partial sums on its path to the root.
+	longestRun, merges int
+}
+
+// Schedule is how all ranks run a problem.
+type Schedule struct {
+	*Grid
+	// Tile is, for each free label, how much of its block a member sums at a time.
+	Tile []int
+	// Panel is the number of values of k that are moved and multiplied together.
 	Panel int
 	// Window is how many panels, or fragments of a partial sum, a rank can be receiving at once.
-	// Ahead is how many panels it can have provided before the first of them is consumed.
+	// Ahead is how many panels it can have sent before the first of them is consumed.
 	Window, Ahead int
 	// Fragment is the most float64 values of a partial sum in one message.
 	Fragment int
@@ -28,104 +51,237 @@ type Schedule struct {
 	Lean bool
 }
 
-// Panel is a range of rows and the group that multiplies it.
-type Panel struct {
+// Task is a panel of one tile, and the group that multiplies it.
+type Task struct {
+	Tile int
 	tensor.Span
 	Group int
 }
 
-// Members is the number of ranks in a group.
-func (s *Schedule) Members() int { return s.Down * s.Across }
-
-// dealt reports whether panels go to the groups in turn rather than in one run each.
-func (s *Schedule) dealt() bool { return s.Placement.Dealt() && s.Groups > 1 }
-
-// rotation puts the output's owner first wherever rows do not have to stay near their owners.
-func (s *Schedule) rotation() int {
-	if s.Executor == Auto && (s.Groups == 1 || s.dealt()) {
-		return s.OutputOwner
+// part is a member's part along one side of the work.
+func (g *Grid) part(side, member int) int {
+	for _, later := range g.Work.Sides[side+1:] {
+		member /= later.Parts
 	}
-	return 0
+	return member % g.Work.Sides[side].Parts
 }
 
 // Rank is the rank of a group's member.
-func (s *Schedule) Rank(group, member int) int {
-	return (group*s.Members() + member + s.rotation()) % s.Ranks
-}
-
-// Block is the part of the output that a member of each group sums.
-func (s *Schedule) Block(member int) (rows, columns tensor.Span) {
-	return slice(s.Left, s.Down, member/s.Across), slice(s.Right, s.Across, member%s.Across)
-}
-
-// slice cuts at multiples of a vector where that leaves no part empty.
-func slice(extent, parts, index int) tensor.Span {
-	unit := 8
-	if extent < 4*unit*parts {
-		unit = 1
+func (g *Grid) Rank(group, member int) int {
+	rank := g.Work.Base + group*g.GroupStride
+	for side := range g.Work.Sides {
+		rank += g.Work.Sides[side].Offset(g.part(side, member))
 	}
-	units := tensor.EvenSplit((extent+unit-1)/unit, parts)
-	return tensor.Span{First: units.Start(index) * unit, End: min(units.Start(index+1)*unit, extent)}
+	return rank % g.Ranks
 }
 
-// run is the rows of a group that does not take turns: the leaves that start on its own ranks.
-func (s *Schedule) run(group int) tensor.Span {
-	edge := func(group int) int {
-		if group == s.Groups {
-			return s.Rows
+// Cut is the split that divides a label among the members, and a member's part. It is nil if every
+// member has the whole label.
+func (g *Grid) Cut(label, member int) (split *tensor.Split, part int) {
+	for side := range g.Work.Sides {
+		if g.Work.Sides[side].Along == label {
+			return &g.Work.Sides[side].Split, g.part(side, member)
 		}
-		return min(tensor.Leaves(s.Placement.Start(group*s.Members()))*tensor.Leaf, s.Rows)
 	}
+	return nil, 0
+}
+
+// block is the most indices of a label that a member has.
+func (g *Grid) block(label int) int {
+	if split, _ := g.Cut(label, 0); split != nil {
+		return split.Largest()
+	}
+	return g.Labels[label].Extent
+}
+
+func (g *Grid) home(group int) int {
+	if group >= g.Groups {
+		return g.K
+	}
+	return min(g.homes.Start(group*g.homeStep)*g.homeRows, g.K)
+}
+
+// run is the values of k of a group that does not take turns.
+func (g *Grid) run(group int) tensor.Span {
+	if g.Groups == 1 {
+		return tensor.Span{End: g.K}
+	}
+	edge := func(group int) int { return min(tensor.Leaves(g.home(group))*tensor.Leaf, g.K) }
 	return tensor.Span{First: edge(group), End: edge(group + 1)}
 }
 
-// PanelAt is the panel that holds a row.
-func (s *Schedule) PanelAt(row int) Panel {
-	index := row / s.Panel
-	p := Panel{Span: tensor.Span{First: index * s.Panel, End: min((index+1)*s.Panel, s.Rows)}}
+// TaskAt is the task of a tile that holds a value of k.
+func (s *Schedule) TaskAt(tile, k int) Task {
+	index := k / s.Panel
+	t := Task{Tile: tile, Span: tensor.Span{First: index * s.Panel, End: min((index+1)*s.Panel, s.K)}}
 	switch {
 	case s.Executor == Owner:
-		p.Group = (s.Placement.Owner(row) + s.ExecutorShift) % s.Ranks
-	case s.dealt():
-		p.Group = index % s.Groups
+		t.Group = (s.Stream().Owner(k) + s.Shift) % s.Ranks
+	case s.InTurn:
+		t.Group = index % s.Groups
 	case s.Groups > 1:
-		p.Group = min(s.Placement.Owner(row/tensor.Leaf*tensor.Leaf)/s.Members(), s.Groups-1)
-		run := s.run(p.Group)
-		p.First, p.End = max(p.First, run.First), min(p.End, run.End)
-		// A last leaf that needs rows of the next group is a panel to itself, so that the ones
-		// before it can be multiplied where the provider has them.
-		if own := s.Placement.Start((p.Group + 1) * s.Members()); own < run.End {
-			if shared := own / tensor.Leaf * tensor.Leaf; row < shared {
-				p.End = min(p.End, shared)
+		t.Group = min(s.homes.Owner(k/tensor.Leaf*tensor.Leaf/s.homeRows)/s.homeStep, s.Groups-1)
+		run := s.run(t.Group)
+		t.First, t.End = max(t.First, run.First), min(t.End, run.End)
+		// A last leaf that reaches into the next home is a panel to itself, so that the ones before it
+		// can be multiplied where they lie.
+		if own := s.home(t.Group + 1); own < run.End {
+			if shared := own / tensor.Leaf * tensor.Leaf; k < shared {
+				t.End = min(t.End, shared)
 			} else {
-				p.First = max(p.First, shared)
+				t.First = shared
 			}
 		}
 	}
-	return p
+	return t
 }
 
-func (s *Schedule) String() string {
-	var route string
-	switch blocks := fmt.Sprintf("%dx%d output blocks", s.Down, s.Across); {
-	case s.Executor == Owner:
-		return "one wire v1 packet per row"
-	case s.Groups == 1 && s.Members() == 1:
-		route = "rows to the output's owner"
-	case s.Groups == 1:
-		route = "rows to the owners of " + blocks
-	case s.Members() == 1:
-		route = fmt.Sprintf("partials up the tree from %d ranks", s.Groups)
-	default:
-		route = fmt.Sprintf("partials up the tree from %d groups of %s", s.Groups, blocks)
+// Whole reports whether each tile is a single task that the kernel sums from start to end.
+func (s *Schedule) Whole() bool { return !s.Streamed && s.Groups == 1 && s.Panel >= s.K }
+
+// tilesAlong is the number of tiles along a label in the largest block.
+func (s *Schedule) tilesAlong(label int) int {
+	return max(ceilDiv(s.block(label), s.Tile[label]), one(s.Streamed))
+}
+
+// Tiles is the number of tiles in the largest block.
+func (s *Schedule) Tiles() int {
+	count := 1
+	for label := range s.Free {
+		count *= s.tilesAlong(label)
 	}
-	return fmt.Sprintf("%s; panels of %d rows, window %d", route, s.Panel, s.Window)
+	return count
+}
+
+// Diagonal says where a tile of a triangular schedule lies.
+type Diagonal int
+
+// The places of a tile. One of a schedule that is not triangular counts as Plain.
+const (
+	Absent Diagonal = iota // empty, or below the diagonal
+	Plain
+	OnDiagonal
+	AboveDiagonal
+)
+
+// Positions gives the range of a label that a tile covers, in its member's own numbering.
+func (s *Schedule) Positions(label, member, tile int) tensor.Span {
+	for inner := label + 1; inner < s.Free; inner++ {
+		tile /= s.tilesAlong(inner)
+	}
+	count, first := s.Labels[label].Extent, tile%s.tilesAlong(label)*s.Tile[label]
+	if split, part := s.Cut(label, member); split != nil {
+		count = split.Count(part)
+	}
+	return tensor.Span{First: min(first, count), End: min(first+s.Tile[label], count)}
+}
+
+// Select sets a label's selection to some of a member's positions.
+func (s *Schedule) Select(r *Region, label, member int, positions tensor.Span) {
+	r.Labels[label] = tensor.Selection{Span: positions}
+	if split, part := s.Cut(label, member); split != nil && positions.Len() > 0 {
+		r.Labels[label].Span = tensor.Span{First: split.Index(part, positions.First), End: split.Index(part, positions.End-1) + 1}
+		r.Labels[label].Keep(split, part)
+	}
+}
+
+// Locate sets a region to a member's tile, over all of k.
+func (s *Schedule) Locate(r *Region, member, tile int) Diagonal {
+	s.reset(r)
+	empty := false
+	for label := range s.Free {
+		positions := s.Positions(label, member, tile)
+		s.Select(r, label, member, positions)
+		empty = empty || positions.Len() == 0 && !s.Streamed
+	}
+	if empty || !s.Triangular {
+		return Diagonal(one(!empty))
+	}
+	for label, l := range s.Labels[:s.Free] {
+		if ahead := r.Labels[s.Twin(label)].First - r.Labels[label].First; l.Role == kernel.Row && ahead != 0 {
+			return AboveDiagonal * Diagonal(one(ahead > 0))
+		}
+	}
+	return OnDiagonal
 }
 
 // Key tells the schedule from the problem's others.
 func (s *Schedule) Key() (key []byte) {
-	for _, size := range [...]int{s.Groups, s.Down, s.Across, s.Panel, s.Window, s.Ahead, s.Fragment} {
+	sizes := append([]int{
+		s.Groups, s.GroupStride, s.homeStep, s.homeRows, one(s.InTurn), one(s.Triangular), s.Work.Base, one(s.Work.Everywhere),
+		s.Panel, s.Window, s.Ahead, s.Fragment,
+	}, s.Tile...)
+	for _, side := range s.Work.Sides {
+		sizes = append(sizes, side.Along, side.Parts, side.Stride, side.Cycle(), side.Largest())
+	}
+	for _, size := range sizes {
 		key = binary.AppendVarint(key, int64(size))
 	}
 	return key
+}
+
+func (s *Schedule) String() string {
+	if s.Executor == Owner {
+		return "one wire v1 packet per row"
+	}
+	var sides []string
+	for _, side := range s.Work.Sides {
+		sides = append(sides, fmt.Sprintf("%s/%d", termText([]rune{s.Labels[side.Along].Name}), side.Parts))
+	}
+	inputs, blocks := "panels", fmt.Sprintf("%d output blocks (%s)", s.Members, strings.Join(sides, " x "))
+	if s.Streamed {
+		inputs = "rows"
+	}
+	var route string
+	switch moves := s.moves(Left) || s.moves(Right); {
+	case s.Work.Everywhere:
+		route = "each rank on its own"
+	case s.Groups > 1 && s.Members > 1:
+		route = fmt.Sprintf("partials up the tree from %d groups of %s", s.Groups, blocks)
+	case s.Groups > 1:
+		route = fmt.Sprintf("partials up the tree from %d ranks", s.Groups)
+	case s.Members > 1 && moves:
+		route = fmt.Sprintf("%s to the owners of %s", inputs, blocks)
+	case s.Members > 1:
+		route = "operands in place for " + blocks
+	case moves && s.Work.Base == s.Tensors[Out].Base && s.Tensors[Out].Holders() == 1 && !s.Tensors[Out].Everywhere:
+		route = inputs + " to the output's owner"
+	case moves:
+		route = fmt.Sprintf("%s to rank %d", inputs, s.Work.Base)
+	default:
+		route = fmt.Sprintf("all on rank %d", s.Work.Base)
+	}
+	if s.Triangular {
+		route += ", one triangle"
+	}
+	if tiles := s.Tiles(); tiles > 1 {
+		route += fmt.Sprintf("; %d tiles of %v", tiles, s.Tile)
+	}
+	if !s.Whole() {
+		route += fmt.Sprintf("; panels of %d rows, window %d", s.Panel, s.Window)
+	}
+	return route + s.advice()
+}
+
+// advice points out an order of summation under which an operand could stay where it is.
+func (s *Schedule) advice() string {
+	for side := range s.Operands() {
+		for _, split := range s.Tensors[side].Sides {
+			if split.Along > s.Free && !split.Dealt() && split.Parts > 1 && s.Summation == tensor.Pairwise {
+				order := []rune{s.Labels[split.Along].Name}
+				for _, label := range s.Labels[s.Free:] {
+					if label.Name != order[0] {
+						order = append(order, label.Name)
+					}
+				}
+				return fmt.Sprintf("; order=%q would put the split label outermost, so that fewer inputs move", string(order))
+			}
+		}
+	}
+	return ""
+}
+
+// moves reports whether more of an operand than the leaves between homes may leave its holders.
+func (g *Grid) moves(side int) bool {
+	return side < g.Operands() && !g.aligned[side] && !g.Tensors[side].Everywhere
 }

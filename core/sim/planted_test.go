@@ -34,10 +34,10 @@ var plants = []struct{ name, file, old, new, symptom string }{
 		"before its receive was posted"},
 	{"a rank votes before its sends are over", "group/run.go",
 		"func (g *Group) finishSends() {", "func (g *Group) finishSends() {\nif PLANTED { return }", "deadlock|failed with code|breach|did not close"},
-	{"memory is freed while requests are open", "contract.go",
-		"if settled {", "if settled || PLANTED {", "while the transport owned it|overlaps"},
-	{"a failed call keeps its memory", "contract.go",
-		"defer setup.Memory.Release()", "if !PLANTED || err == nil { defer setup.Memory.Release() }", "ledger still holds"},
+	{"memory is freed while requests are open", "execute.go",
+		"if !settled {", "if !settled && !PLANTED {", "while the transport owned it|overlaps"},
+	{"a failed call keeps its memory", "execute.go",
+		"else if err != nil {", "else if err != nil && !PLANTED {", "ledger still holds"},
 }
 
 // buildPlanted compiles this package's tests over planted copies of the production source.

@@ -110,11 +110,11 @@ func (d dice) rowCounts(op operation) []int {
 
 // caps gives no cap, or on each rank just enough for the leanest schedule or for some other one.
 func (d dice) caps(op operation) func(*host, *operation, *core.SessionOptions) error {
-	problem, err := plan.NewProblem(op)
+	rows, err := plan.NewRows(op)
 	if err != nil {
 		panic(err)
 	}
-	schedules, uncapped, providerBytes := problem.Candidates(), d.oneIn(3), d.IntN(1000)
+	schedules, uncapped, providerBytes := rows.Problem.Candidates(), d.oneIn(3), d.IntN(1000)
 	leanest, chosen := schedules[len(schedules)-1], schedules[d.IntN(len(schedules))]
 	return func(h *host, _ *operation, options *core.SessionOptions) error {
 		if options.ProviderBytes = providerBytes; !uncapped {

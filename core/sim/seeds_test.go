@@ -68,8 +68,8 @@ func runInBatches(t *testing.T, first, count uint64) {
 // checkReach keeps the scenarios from drifting away from what they are meant to exercise.
 func checkReach(t *testing.T, seen map[string]int) {
 	wanted := []string{
-		"route: one wire v# packet per row", "route: rows to the output's owner", "route: rows to the owners of #x# output blocks",
-		"route: partials up the tree from # ranks", "route: partials up the tree from # groups of #x# output blocks",
+		"route: one wire v# packet per row", "route: rows to the output's owner", "route: rows to the owners of # output blocks (a/# x b/#)",
+		"route: partials up the tree from # ranks", "route: partials up the tree from # groups of # output blocks (a/#)",
 		"a deep agreement tree",
 	}
 	for _, trouble := range troubles {

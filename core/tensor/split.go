@@ -1,6 +1,9 @@
 package tensor
 
-import "sort"
+import (
+	"slices"
+	"sort"
+)
 
 // Owners says how the rows of a row contraction are placed. The numbers are the C header's.
 type Owners int
@@ -23,14 +26,21 @@ type Split struct {
 	Extent, Parts int
 	cycle         int   // block size when blocks are dealt round the parts; 0 for slabs
 	starts        []int // first index of each slab, then Extent; nil for even slabs
+	unit          int   // even slabs are cut at multiples of it
+	largest       int   // of uneven slabs
 }
 
 // EvenSplit gives consecutive slabs whose sizes differ by at most one, the larger ones first.
-func EvenSplit(extent, parts int) Split { return Split{Extent: extent, Parts: parts} }
+func EvenSplit(extent, parts int) Split { return RoundSplit(extent, parts, 1) }
+
+// RoundSplit gives slabs that are as even as whole units allow.
+func RoundSplit(extent, parts, unit int) Split {
+	return Split{Extent: extent, Parts: parts, unit: unit}
+}
 
 // CyclicSplit deals blocks of that many indices round the parts.
 func CyclicSplit(extent, parts, block int) Split {
-	return Split{Extent: extent, Parts: parts, cycle: block}
+	return Split{Extent: extent, Parts: parts, cycle: min(block, max(extent, 1)), unit: 1}
 }
 
 // SlabSplit gives consecutive slabs of the given sizes.
@@ -39,7 +49,13 @@ func SlabSplit(sizes []int) Split {
 	for part, size := range sizes {
 		starts[part+1] = starts[part] + size
 	}
-	return Split{Extent: starts[len(sizes)], Parts: len(sizes), starts: starts}
+	even := EvenSplit(starts[len(sizes)], len(sizes))
+	for part, start := range starts {
+		if start != even.Start(part) {
+			return Split{Extent: even.Extent, Parts: even.Parts, starts: starts, largest: slices.Max(sizes)}
+		}
+	}
+	return even
 }
 
 // Dealt reports whether the parts interleave.
@@ -53,7 +69,8 @@ func (s *Split) Start(part int) int {
 	case s.starts != nil:
 		return s.starts[part]
 	}
-	return part*(s.Extent/s.Parts) + min(part, s.Extent%s.Parts)
+	units := (s.Extent + s.unit - 1) / s.unit
+	return min((part*(units/s.Parts)+min(part, units%s.Parts))*s.unit, s.Extent)
 }
 
 // Before counts the part's indices below index.
@@ -110,10 +127,18 @@ func (s *Split) Holders(within Span) func(yield func(part int) bool) {
 }
 
 // Largest is the most indices that a part holds.
-func (s *Split) Largest() int {
-	largest := s.Count(0)
-	for part := 1; part < len(s.starts)-1; part++ {
-		largest = max(largest, s.Count(part))
+func (s *Split) Largest() int { return max(s.Count(0), s.largest) }
+
+// Cycle is the size of the blocks that are dealt, or zero for slabs.
+func (s *Split) Cycle() int {
+	if s.Dealt() {
+		return s.cycle
 	}
-	return largest
+	return 0
+}
+
+// Same reports whether two splits were made alike.
+func (s *Split) Same(other *Split) bool {
+	return s.Extent == other.Extent && s.Parts == other.Parts && s.cycle == other.cycle && s.unit == other.unit &&
+		len(s.starts) == len(other.starts) && (s.starts == nil || &s.starts[0] == &other.starts[0] || slices.Equal(s.starts, other.starts))
 }

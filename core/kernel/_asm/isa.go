@@ -16,6 +16,7 @@ type isa struct {
 	prefetchEvery      int
 	// freeMasks says that a masked load or store costs no more than a plain one.
 	freeMasks bool
+	maskIndex int // 1 for a function's second mask
 }
 
 var (
@@ -39,8 +40,13 @@ func (x isa) vector(index int) Register {
 	return Vector.Lookup(Index(index), kind)
 }
 
-// mask is the register in which AVX2 keeps the lane mask. AVX-512 has K1.
-func (x isa) mask() Register { return x.vector(x.registers - 1) }
+// mask is the register that selects the lanes of a partial vector.
+func (x isa) mask() Register {
+	if x.freeMasks {
+		return []Register{K1, K2}[x.maskIndex]
+	}
+	return x.vector(x.registers - 1 - x.maskIndex)
+}
 
 var laneMasks = func() Mem {
 	table := GLOBL("laneMasks", RODATA|NOPTR)
@@ -56,7 +62,7 @@ func (x isa) setMask(lanes Mem) {
 	if x.freeMasks {
 		MOVQ(I32(-1), RDX)
 		BZHIQ(RCX, RDX, RDX)
-		KMOVW(EDX, K1)
+		KMOVW(EDX, x.mask())
 		return
 	}
 	NEGQ(RCX)
@@ -85,7 +91,7 @@ func (s shape) load(row Mem, vector int, to Register) {
 	case !s.partial(vector):
 		VMOVUPD(from, to)
 	case s.freeMasks:
-		VMOVUPD_Z(from, K1, to)
+		VMOVUPD_Z(from, s.mask(), to)
 	default:
 		VMASKMOVPD(from, s.mask(), to)
 	}
@@ -97,7 +103,7 @@ func (s shape) store(from Register, row Mem, vector int) {
 	case !s.partial(vector):
 		VMOVUPD(from, to)
 	case s.freeMasks:
-		VMOVUPD(from, K1, to)
+		VMOVUPD(from, s.mask(), to)
 	default:
 		VMASKMOVPD(from, s.mask(), to)
 	}

@@ -23,11 +23,10 @@ var tablesPath = flag.String("tables", "", "Go file to write")
 var tables, declarations bytes.Buffer
 
 // function starts an assembly function whose one argument, a pointer, arrives in args.
-func function(name, argument string) string {
+func function(name, argument string) {
 	TEXT(name, NOSPLIT, "func(args *byte)")
 	Load(Param("args"), args)
 	fmt.Fprintf(&declarations, "\n//go:noescape\nfunc %s(args *%s)\n", name, argument)
-	return name
 }
 
 func finish() {
@@ -35,23 +34,30 @@ func finish() {
 	RET()
 }
 
-// family writes one kernel for each number of rows and of vectors, with and without a mask.
+// variants writes a function for whole vectors and one whose last vector may be partial, and lists
+// both. Where masks are free, one function serves for both.
+func (s shape) variants(name, argument string, write func(shape)) {
+	variant := func(masked bool, suffix string) string {
+		s.masked = masked
+		function(name+suffix, argument)
+		write(s)
+		finish()
+		return name + suffix
+	}
+	edge := variant(true, "Edge")
+	whole := edge
+	if !s.freeMasks {
+		whole = variant(false, "")
+	}
+	fmt.Fprintf(&tables, "{%s, %s},\n", whole, edge)
+}
+
+// family writes the kernels for each number of rows and of vectors.
 func (x isa) family(field string, rows, rowStep, vectors int, write func(shape)) {
 	fmt.Fprintf(&tables, "%s: family{rows: %d, rowStep: %d, vectors: %d, kernels: [][2]func(*tile){\n", field, rows, rowStep, vectors)
 	for r := rowStep; r <= rows; r += rowStep {
 		for v := 1; v <= vectors; v++ {
-			variant := func(masked bool, suffix string) string {
-				name := function(fmt.Sprintf("%s%s%dx%d%s", field, x.name, r, v*x.lanes, suffix), "tile")
-				write(shape{x, r, v, masked})
-				finish()
-				return name
-			}
-			edge := variant(true, "Edge")
-			whole := edge
-			if !x.freeMasks {
-				whole = variant(false, "")
-			}
-			fmt.Fprintf(&tables, "{%s, %s},\n", whole, edge)
+			shape{isa: x, rows: r, vectors: v}.variants(fmt.Sprintf("%s%s%dx%d", field, x.name, r, v*x.lanes), "tile", write)
 		}
 	}
 	fmt.Fprintln(&tables, "}},")
@@ -59,18 +65,29 @@ func (x isa) family(field string, rows, rowStep, vectors int, write func(shape))
 
 func (x isa) write() {
 	fmt.Fprintf(&tables, "\nvar %s = Set{\nname: %q, lanes: %d, prefetchEvery: %d,\n", x.id, x.id, x.lanes, x.prefetchEvery)
-	x.family("pairwise", x.rows, 1, x.vectors, pairwise)
+	x.family("outer", x.rows, 1, x.vectors, outer)
+	x.family("lanewise", 2, 1, x.vectors, lanewise)
 	x.family("compensatedReal", 4, 1, x.compensatedVectors, func(s shape) { compensated(s, 1) })
 	x.family("compensatedComplex", 8, 2, x.compensatedVectors, func(s shape) { compensated(s, 2) })
-	fmt.Fprint(&tables, "copyStrips: []func(*strips){")
+	fmt.Fprintln(&tables, "copyStrips: [][2]func(*strips){")
 	for v := 1; v <= x.vectors; v++ {
-		fmt.Fprintf(&tables, "%s,", function(fmt.Sprintf("copyStrips%sx%d", x.name, v*x.lanes), "strips"))
-		copyStrips(shape{x, 1, v, true})
-		finish()
+		shape{isa: x, vectors: v}.variants(fmt.Sprintf("copyStrips%sx%d", x.name, v*x.lanes), "strips", copyStrips)
 	}
-	fmt.Fprintf(&tables, "},\nadd: %s,\n}\n", function("add"+x.name, "addition"))
-	add(x)
-	finish()
+	fmt.Fprintln(&tables, "},\ntranspose: [2][2]func(*squares){")
+	for parts, dtype := range []string{"Real", "Complex"} {
+		shape{isa: x, vectors: 1}.variants("transpose"+dtype+x.name, "squares", func(s shape) { transpose(s, parts+1) })
+	}
+	fmt.Fprintln(&tables, "},")
+	for _, f := range []struct {
+		name, argument string
+		write          func(isa)
+	}{{"copyRuns", "runs", copyRuns}, {"add", "addition", add}} {
+		function(f.name+x.name, f.argument)
+		f.write(x)
+		finish()
+		fmt.Fprintf(&tables, "%s: %[1]s%s,\n", f.name, x.name)
+	}
+	fmt.Fprintln(&tables, "}")
 }
 
 func main() {

@@ -12,7 +12,9 @@ const rowsAhead = 4
 // copyStrips reads each source row from start to end and deals it out among the strips.
 func copyStrips(s shape) {
 	table, rowsLeft, stripsLeft, row, from, to, later := R8, R9, R10, R11, RSI, RDI, RDX
-	s.setMask(field("strips_lanes"))
+	if s.masked {
+		s.setMask(field("strips_lanes"))
+	}
 	MOVQ(field("strips_depthOffsets"), table)
 	MOVQ(field("strips_depth"), rowsLeft)
 	MOVQ(field("strips_to"), row)
@@ -29,7 +31,7 @@ func copyStrips(s shape) {
 			PREFETCHT0(Mem{Base: from, Index: later, Scale: 1, Disp: vector * s.bytes()})
 		}
 		s.load(Mem{Base: from}, vector, s.vector(vector))
-		VMOVUPD(s.vector(vector), Mem{Base: to, Disp: vector * s.bytes()})
+		s.store(s.vector(vector), Mem{Base: to}, vector)
 	}
 	ADDQ(field("strips_fromStep"), from)
 	ADDQ(field("strips_toStep"), to)
@@ -69,4 +71,103 @@ func add(x isa) {
 	Label("last")
 	step(shape{x, 1, 1, true})
 	report(poison, field("addition_poison"))
+}
+
+// copyRuns copies rows of contiguous values.
+func copyRuns(x isa) {
+	from, to, rowsLeft, offset, last := RSI, RDI, R8, RBX, R9
+	value, edge := x.vector(0), shape{x, 1, 1, true}
+	at := func(base Register) Mem { return Mem{Base: base, Index: offset, Scale: 1} }
+	x.setMask(field("runs_lanes"))
+	MOVQ(field("runs_from"), from)
+	MOVQ(field("runs_to"), to)
+	MOVQ(field("runs_rows"), rowsLeft)
+	MOVQ(field("runs_vectors"), last)
+	DECQ(last)
+	IMUL3Q(U8(x.bytes()), last, last)
+	loop := func(label string, store, storeLast func()) {
+		Label(label)
+		XORL(EBX, EBX)
+		JMP(LabelRef(label + "Test"))
+		Label(label + "Vector")
+		VMOVUPD(at(from), value)
+		store()
+		ADDQ(U8(x.bytes()), offset)
+		Label(label + "Test")
+		CMPQ(offset, last)
+		JB(LabelRef(label + "Vector"))
+		edge.load(at(from), 0, value)
+		storeLast()
+		ADDQ(field("runs_fromStep"), from)
+		ADDQ(field("runs_toStep"), to)
+		DECQ(rowsLeft)
+		JNZ(LabelRef(label))
+	}
+	CMPB(field("runs_streams"), U8(0))
+	JE(LabelRef("cached"))
+	stream := func() { VMOVNTPD(value, at(to)) }
+	loop("streamed", stream, stream)
+	finish()
+	loop("cached", func() { VMOVUPD(value, at(to)) }, func() { edge.store(value, at(to), 0) })
+}
+
+// transpose turns squares of as many elements a side as a vector holds.
+func transpose(loads shape, parts int) {
+	from, to, left, side := RSI, RDI, RBX, loads.lanes/parts
+	stores := loads
+	stores.maskIndex = 1
+	if loads.masked {
+		loads.setMask(field("squares_fromLanes"))
+		stores.setMask(field("squares_toLanes"))
+	}
+	MOVQ(field("squares_from"), from)
+	MOVQ(field("squares_to"), to)
+	MOVQ(field("squares_count"), left)
+	loop := func(label string, store func(Register, Mem)) {
+		var rows, turned []Register
+		Label(label)
+		for i := range side {
+			rows, turned = append(rows, loads.vector(i)), append(turned, loads.vector(side+i))
+			MOVQ(field("squares_fromRows").Offset(8*i), RCX)
+			loads.load(Mem{Base: from, Index: RCX, Scale: 1}, 0, rows[i])
+		}
+		// Each pass takes the even units of two rows into one row and the odd ones into another.
+		for distance := 1; distance < side; distance *= 2 {
+			for i := range side {
+				if i&distance == 0 {
+					loads.unzip(distance*parts, rows[i], rows[i+distance], turned[i], turned[i+distance])
+				}
+			}
+			rows, turned = turned, rows
+		}
+		// Backwards, so that rows past the edge can be sent to the first, which then overwrites them.
+		for i := side - 1; i >= 0; i-- {
+			MOVQ(field("squares_toRows").Offset(8*i), RCX)
+			store(rows[i], Mem{Base: to, Index: RCX, Scale: 1})
+		}
+		ADDQ(field("squares_fromStep"), from)
+		ADDQ(field("squares_toStep"), to)
+		DECQ(left)
+		JNZ(LabelRef(label))
+	}
+	CMPB(field("squares_streams"), U8(0))
+	JE(LabelRef("cached"))
+	loop("streamed", func(row Register, at Mem) { VMOVNTPD(row, at) })
+	finish()
+	loop("cached", func(row Register, at Mem) { stores.store(row, at, 0) })
+}
+
+// unzip separates single values within each pair, or else pairs within the vector.
+func (x isa) unzip(distance int, a, b, even, odd Register) {
+	switch {
+	case distance == 1:
+		VUNPCKLPD(b, a, even)
+		VUNPCKHPD(b, a, odd)
+	case x.lanes == 4:
+		VPERM2F128(U8(0x20), b, a, even)
+		VPERM2F128(U8(0x31), b, a, odd)
+	default:
+		VSHUFF64X2(U8(0x88), b, a, even)
+		VSHUFF64X2(U8(0xDD), b, a, odd)
+	}
 }

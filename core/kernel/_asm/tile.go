@@ -70,13 +70,17 @@ const leaf = 256
 
 // overSumRows visits the tile's rows in the partial sum whose address is in memory.
 func overSumRows(sum Mem, rows int, visit func(row int, at Mem)) {
-	MOVQ(sum, RSI)
-	ADDQ(field("tile_sumOffset"), RSI)
+	MOVQ(sum, RDX)
+	ADDQ(field("tile_sumOffset"), RDX)
+	overRows(field("tile_sumRows"), rows, visit)
+}
+
+// overRows visits rows whose offsets from DX are in a table.
+func overRows(table Mem, rows int, visit func(row int, at Mem)) {
+	MOVQ(table, RCX)
 	for row := range rows {
-		if row > 0 {
-			ADDQ(field("tile_sumStride"), RSI)
-		}
-		visit(row, Mem{Base: RSI})
+		MOVQ(Mem{Base: RCX, Disp: 8 * row}, RSI)
+		visit(row, Mem{Base: RDX, Index: RSI, Scale: 1})
 	}
 }
 
@@ -95,11 +99,7 @@ func overTerms(label string, visit func(sum Mem)) {
 // overOutRows visits the rows to which the tile is written.
 func overOutRows(rows int, visit func(row int, at Mem)) {
 	MOVQ(field("tile_out"), RDX)
-	MOVQ(field("tile_outRows"), RCX)
-	for row := range rows {
-		MOVQ(Mem{Base: RCX, Disp: 8 * row}, RSI)
-		visit(row, Mem{Base: RDX, Index: RSI, Scale: 1})
-	}
+	overRows(field("tile_outRows"), rows, visit)
 }
 
 // eitherHeight runs the code for real rows or, where the tile is paired, for half as many.
@@ -122,14 +122,52 @@ func (s shape) prefetchRow(_ int, at Mem) {
 	PREFETCHT0(at.Offset(s.vectors*s.bytes() - 8))
 }
 
-func pairwise(s shape) {
-	sum := func(row, vector int) Register { return s.vector(row*s.vectors + vector) }
-	spare := func(i int) Register { return s.vector(s.isa.rows*s.isa.vectors + i) }
+func (s shape) sum(row, vector int) Register { return s.vector(row*s.vectors + vector) }
+
+func (s shape) spare(i int) Register { return s.vector(s.isa.rows*s.isa.vectors + i) }
+
+// outer multiplies each left value by the whole row of right values.
+func outer(s shape) {
+	pairwise(s, func(left func(int) Mem, rightRow []Register) {
+		value := s.spare(s.isa.vectors)
+		for row := range s.rows {
+			VBROADCASTSD(left(row), value)
+			for vector := range s.vectors {
+				VFMADD231PD(rightRow[vector], value, s.sum(row, vector))
+			}
+		}
+	})
+}
+
+// lanewise multiplies a row of left values by the row of right values, lane by lane. With two rows,
+// the first takes the real part of each left pair and the second its imaginary part.
+func lanewise(s shape) {
+	pairwise(s, func(left func(int) Mem, rightRow []Register) {
+		values, part := s.spare(s.isa.vectors), s.vector(2*s.isa.vectors)
+		for vector := range s.vectors {
+			s.load(left(0), vector, values)
+			if s.rows == 1 {
+				VFMADD231PD(rightRow[vector], values, s.sum(0, vector))
+				continue
+			}
+			for row, selector := range [2]int{0, 1<<s.lanes - 1} {
+				VPERMILPD(U8(selector), values, part)
+				VFMADD231PD(rightRow[vector], part, s.sum(row, vector))
+			}
+		}
+	})
+}
+
+func pairwise(s shape, multiply func(left func(int) Mem, rightRow []Register)) {
+	sum, spare := s.sum, s.spare
 	if s.masked {
 		s.setMask(field("tile_lanes"))
 	}
 	s.eitherHeight("fetch", func(label string, rowStep int) {
+		CMPB(field("tile_streams"), U8(0))
+		JNE(LabelRef(label + "Streams"))
 		overOutRows(s.rows/rowStep, s.prefetchRow)
+		Label(label + "Streams")
 		overTerms(label, func(term Mem) { overSumRows(term, s.rows/rowStep, s.prefetchRow) })
 	})
 	var rightRow []Register
@@ -139,23 +177,14 @@ func pairwise(s shape) {
 			s.zero(sum(row, vector))
 		}
 	}
-	s.overDepth(s.unroll, rightRow, func(left func(int) Mem) {
-		value := spare(s.isa.vectors)
-		for row := range s.rows {
-			VBROADCASTSD(left(row), value)
-			for vector := range s.vectors {
-				VFMADD231PD(rightRow[vector], value, sum(row, vector))
-			}
-		}
-	})
+	s.overDepth(s.unroll, rightRow, func(left func(int) Mem) { multiply(left, rightRow) })
 
 	s.eitherHeight("finish", func(label string, rowStep int) {
 		scratch, zero, poison := spare(0), spare(1), spare(2)
 		for row := 0; rowStep == 2 && row < s.rows; row += 2 {
 			for vector := range s.vectors {
 				own := sum(row, vector)
-				VMOVUPD(field("tile_ownSigns"), scratch)
-				VFMADD213PD(field("tile_ownZeros"), scratch, own)
+				VMULPD(field("tile_ownSigns"), own, own)
 				s.swapPairs(sum(row+1, vector), scratch)
 				VFMADD231PD(field("tile_crossSigns"), scratch, own)
 			}
@@ -168,6 +197,15 @@ func pairwise(s shape) {
 				}
 			})
 		})
+		CMPB(field("tile_streams"), U8(0))
+		JE(LabelRef(label + "Cached"))
+		overOutRows(s.rows/rowStep, func(row int, at Mem) {
+			for vector := range s.vectors {
+				VMOVNTPD(sum(row*rowStep, vector), at.Offset(vector*s.bytes()))
+			}
+		})
+		finish()
+		Label(label + "Cached")
 		s.zero(zero)
 		s.zero(poison)
 		overOutRows(s.rows/rowStep, func(row int, at Mem) {

@@ -1,15 +1,11 @@
-// Package plan is a pure function from an operation, its placement and the agreed choice among
-// candidate schedules to one rank's steps and census.
 package plan
 
 import (
-	"crypto/sha256"
-	"encoding/binary"
-	"fmt"
 	"math/bits"
 	"slices"
 
 	"vqtc/core/fault"
+	"vqtc/core/kernel"
 	"vqtc/core/tensor"
 	"vqtc/core/wire"
 )
@@ -49,19 +45,17 @@ type Operation struct {
 	Identity      *tensor.Identity // nil for the default
 }
 
-// Problem is an operation that has been checked, with its defaults filled in.
-type Problem struct {
+// Rows is a row contraction that has been checked, with its defaults filled in. It is the einsum
+// "pa,pb->ab" on streamed operands.
+type Rows struct {
 	Operation
-	Manifest wire.Manifest
+	Problem *Problem
 	// Placement divides the rows among the ranks.
-	Placement tensor.Split
-
-	v1          wire.Codec
-	headerBytes int
+	Placement *tensor.Split
 }
 
-// NewProblem checks an operation and takes a copy of it.
-func NewProblem(op Operation) (*Problem, error) {
+// NewRows checks an operation and takes a copy of it.
+func NewRows(op Operation) (*Rows, error) {
 	if op.Active == 0 {
 		op.Active = op.Ranks
 	}
@@ -79,15 +73,7 @@ func NewProblem(op Operation) (*Problem, error) {
 		op.Identity = op.Identity.Clone()
 	}
 
-	p := &Problem{Operation: op, Manifest: op.manifest(), headerBytes: wire.BulkHeaderBytes}
-	switch op.Owners {
-	case tensor.Cyclic:
-		p.Placement = tensor.CyclicSplit(op.Rows, op.Active, 1)
-	case tensor.Block:
-		p.Placement = tensor.EvenSplit(op.Rows, op.Active)
-	case tensor.Counted:
-		p.Placement = tensor.SlabSplit(op.RowCounts)
-	}
+	p := op.problem()
 	if op.Executor == Owner {
 		var err error
 		p.v1, err = wire.NewV1(op.Identity, wire.Layout{
@@ -99,23 +85,30 @@ func NewProblem(op Operation) (*Problem, error) {
 		}
 		p.headerBytes = p.v1.HeaderBytes()
 	}
-	return p, nil
+	return &Rows{Operation: op, Problem: p, Placement: p.Stream()}, nil
 }
 
-// Codec frames the messages of one run, which is told from others by its round.
-func (p *Problem) Codec(round int) wire.Codec {
-	if p.v1 != nil {
-		return p.v1
+func (op *Operation) problem() *Problem {
+	const a, b, k = 0, 1, 2
+	owners := tensor.Side{Along: k, Stride: 1, Split: tensor.EvenSplit(op.Rows, op.Active)}
+	if op.Owners == tensor.Cyclic {
+		owners.Split = tensor.CyclicSplit(op.Rows, op.Active, 1)
+	} else if op.Owners == tensor.Counted {
+		owners.Split = tensor.SlabSplit(op.RowCounts)
 	}
-	return wire.NewBulk(p.Identity, uint64(round))
-}
-
-// CheckRank refuses a rank that the operation does not have.
-func (p *Problem) CheckRank(rank int) error {
-	if rank < 0 || rank >= p.Ranks {
-		return fault.New(fault.Argument, "rank is %d, but the operation's ranks are 0 to %d", rank, p.Ranks-1)
+	rows := tensor.Spread{Ranks: op.Ranks, Sides: []tensor.Side{owners}}
+	p := &Problem{
+		Labels: []Label{{'a', op.Left, kernel.Row}, {'b', op.Right, kernel.Column}, {Name: 'p', Extent: op.Rows}}, Free: 2,
+		Tensors: [3]Tensor{
+			{Labels: []int{k, a}, DType: op.DType, Conjugate: op.Adjoint && op.DType == tensor.Complex128, Spread: rows},
+			{Labels: []int{k, b}, DType: op.DType, Spread: rows},
+			{Labels: []int{a, b}, DType: op.DType, Spread: tensor.Spread{Base: op.OutputOwner, Ranks: op.Ranks}},
+		},
+		Ranks: op.Ranks, Summation: op.Summation, Streamed: true, Executor: op.Executor, Shift: op.ExecutorShift,
+		Manifest: op.manifest(), identity: op.Identity,
 	}
-	return nil
+	p.complete()
+	return p
 }
 
 func (op *Operation) checkShape() error {
@@ -136,11 +129,10 @@ func (op *Operation) checkShape() error {
 }
 
 func (op *Operation) checkPlacement() error {
+	if err := checkRanks(op.Ranks); err != nil {
+		return err
+	}
 	switch {
-	case op.Ranks < 1:
-		return fault.New(fault.Argument, "ranks must be at least 1, but is %d", op.Ranks)
-	case op.Ranks > MaxRanks:
-		return fault.New(fault.Limit, "%d ranks are over the limit of %d", op.Ranks, MaxRanks)
 	case op.Active < 1 || op.Active > op.Ranks:
 		return fault.New(fault.Argument, "active must be from 1 to ranks (%d), but is %d", op.Ranks, op.Active)
 	case op.OutputOwner < 0 || op.OutputOwner >= op.Ranks:
@@ -195,20 +187,10 @@ func (op *Operation) checkWork() error {
 }
 
 func (op *Operation) ownersText() string {
-	const mostShown = 16
-	switch {
-	case op.Owners == tensor.Cyclic:
-		return "cyclic"
-	case op.Owners == tensor.Block:
-		return "block"
-	case len(op.RowCounts) <= mostShown:
-		return fmt.Sprint(op.RowCounts)
+	if op.Owners == tensor.Counted {
+		return sizesText(op.RowCounts)
 	}
-	var counts []byte
-	for _, count := range op.RowCounts {
-		counts = binary.AppendVarint(counts, int64(count))
-	}
-	return fmt.Sprintf("row counts with SHA-256 %x", sha256.Sum256(counts))
+	return [...]string{"cyclic", "block"}[op.Owners]
 }
 
 func (op *Operation) manifest() wire.Manifest {

@@ -4,3 +4,7 @@
 TEXT ·resetRounding(SB), NOSPLIT, $0-0
 	MOVD ZR, FPCR
 	RET
+
+// func drainStreams()
+TEXT ·drainStreams(SB), NOSPLIT, $0-0
+	RET

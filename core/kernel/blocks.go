@@ -1,0 +1,209 @@
+package kernel
+
+import (
+	"math"
+
+	"vqtc/core/tensor"
+)
+
+// blocking cuts a product's loops into boxes, each of which one thread sums over all its leaves.
+type blocking struct {
+	*arrangement
+	depth, stripWidth int
+	symmetric         bool
+	// ranges keeps each block a range of rows by a range of columns, as a shared triangle needs.
+	ranges bool
+	// size is a block's extent along each loop.
+	size  [MaxLoops]int
+	count int
+}
+
+// limits bound one block.
+type limits struct {
+	rows   int // values
+	values int // of one partial sum, for one position of the batch
+}
+
+// cut shrinks the blocks until they fit and the threads get even shares. Each step cuts the loop
+// that adds the least memory traffic.
+func (b *blocking) cut(most limits, threads int) {
+	for i, loop := range b.loops {
+		b.size[i] = loop.Extent
+	}
+	for b.count = 1; ; b.count = b.blocks() {
+		rows, columns := b.shape()
+		var roles [Column + 1]bool
+		switch {
+		case rows > most.rows:
+			roles[Row] = true
+		case b.strips() > maxStrips:
+			roles[Column] = true
+		case rows/b.operands[Left].DType.Lanes()*columns > most.values:
+			roles[Row], roles[Column] = true, true
+		case b.uneven(threads):
+			roles = [...]bool{true, true, true}
+		default:
+			return
+		}
+		if !b.cutCheapest(roles) {
+			return
+		}
+	}
+}
+
+func (b *blocking) uneven(threads int) bool {
+	if b.symmetric && threads > 1 { // the blocks on the diagonal are half the work of the others
+		return b.count < 4*threads*threads
+	}
+	return 10*b.count < 9*roundUp(b.count, threads)
+}
+
+func (b *blocking) blocks() int {
+	count := 1
+	for i, loop := range b.loops {
+		count *= ceilDiv(loop.Extent, b.size[i])
+	}
+	return count
+}
+
+// shape is the values of a block's rows and of its columns.
+func (b *blocking) shape() (rows, columns int) {
+	sides := [...]int{1, b.operands[Left].DType.Lanes(), b.dtype.Lanes()}
+	for i, loop := range b.loops {
+		sides[loop.Role] *= b.size[i]
+	}
+	return sides[Row], sides[Column]
+}
+
+// strips bounds the strips of a block's columns, whichever way they come to be cut.
+func (b *blocking) strips() int {
+	columns := b.byRole(Column)
+	if len(columns) == 0 {
+		return 1
+	}
+	_, values := b.shape()
+	inner := b.size[len(b.loops)-1] * b.dtype.Lanes()
+	return values / inner * ceilDiv(inner, b.stripWidth)
+}
+
+func (b *blocking) cutCheapest(roles [Column + 1]bool) bool {
+	before, best, least := b.size, b.size, math.Inf(1)
+	traffic := b.traffic()
+	for i, loop := range b.loops {
+		if !roles[loop.Role] || before[i] == 1 {
+			continue
+		}
+		roles[loop.Role] = !b.ranges
+		b.size[i] = b.smaller(i)
+		if pairs := len(b.byRole(Row)); b.symmetric && loop.Role == Row {
+			b.size[i+pairs] = b.size[i]
+		} else if b.symmetric && loop.Role == Column {
+			b.size[i-pairs] = b.size[i]
+		}
+		// Outer loops win ties, which keeps a block in one piece of memory.
+		if cost := (b.traffic() - traffic) / math.Log(float64(b.blocks())/float64(b.count)); cost < least {
+			best, least = b.size, cost
+		}
+		b.size = before
+	}
+	b.size = best
+	return best != before
+}
+
+// smaller is the next size for a loop that gives more blocks, in whole tiles if it can.
+func (b *blocking) smaller(i int) int {
+	extent := b.loops[i].Extent
+	pieces := ceilDiv(extent, b.size[i])
+	size := ceilDiv(extent, pieces+max(1, pieces/2))
+	for _, unit := range [...]int{stripValues, maxLanes, 1} {
+		if rounded := roundUp(size, unit); ceilDiv(extent, rounded) > pieces && 8*rounded <= 9*size+8*maxLanes {
+			return rounded
+		}
+	}
+	return max(size-1, 1)
+}
+
+// traffic estimates the cost of all blocks in bytes: each tensor as often as it is visited, dearer
+// where its contiguous runs are short, and the lanes that tiles leave empty.
+func (b *blocking) traffic() float64 {
+	const runPenaltyBytes, blockPenaltyBytes = 512, 4096
+	blocks := float64(b.blocks())
+	sides := [...]float64{1, 1, 1}
+	for i, loop := range b.loops {
+		sides[loop.Role] *= float64(loop.Extent) / float64(ceilDiv(loop.Extent, b.size[i]))
+	}
+	k := float64(b.depth)
+	elements := [...]float64{Left: sides[Row] * k, Right: sides[Column] * k, Out: sides[Row] * sides[Column]}
+	if b.lanewise {
+		elements[Left] = elements[Right]
+	}
+	total := 0.0
+	for of, count := range elements {
+		total += count * float64(b.dtype.Bytes()) * (1 + runPenaltyBytes/float64(b.runBytes(of)))
+	}
+	rows, columns := b.shape()
+	padded := float64(roundUp(rows, maxLanes/2)) / float64(rows) * float64(roundUp(columns, maxLanes)) / float64(columns)
+	total += elements[Out] * k * padded / 2
+	return blocks * (sides[Batch]*total + blockPenaltyBytes)
+}
+
+// runBytes is how far a tensor is contiguous within a block and a leaf.
+func (b *blocking) runBytes(of int) int {
+	bytes := b.dtype.Bytes()
+	var summed tensor.Axes
+	if of != Out {
+		bytes, summed = b.operands[of].DType.Bytes(), b.operands[of].K
+	}
+	for grew := true; grew; {
+		grew = false
+		for i, loop := range b.loops {
+			if abs(loop.Stride[of]) == bytes {
+				if bytes *= b.size[i]; b.size[i] < loop.Extent {
+					return bytes
+				}
+				grew = true
+			}
+		}
+		for _, axis := range summed {
+			if abs(axis.Stride) == bytes && axis.Extent > 1 {
+				bytes, grew = bytes*axis.Extent, true
+			}
+		}
+	}
+	return bytes
+}
+
+// block is one box of the loops.
+type block struct {
+	loops   []Loop
+	storage [MaxLoops]Loop
+	offsets [3]int
+	// Under symmetry, a block lies below, on or above the diagonal, and its mirror image at mirror.
+	side, mirror int
+}
+
+// locate fills in a block by its number, and reports whether its shape differs from the last one's.
+func (b *blocking) locate(number int, into *block) (reshaped bool) {
+	reshaped = len(into.loops) != len(b.loops)
+	into.loops, into.offsets, into.side = into.storage[:len(b.loops)], [3]int{}, 0
+	var starts [MaxLoops]int
+	for i := len(b.loops) - 1; i >= 0; i-- {
+		loop, pieces := b.loops[i], ceilDiv(b.loops[i].Extent, b.size[i])
+		starts[i], number = number%pieces*b.size[i], number/pieces
+		for of, stride := range loop.Stride {
+			into.offsets[of] += starts[i] * stride
+		}
+		loop.Extent = min(b.size[i], loop.Extent-starts[i])
+		reshaped = reshaped || loop != into.loops[i]
+		into.loops[i] = loop
+	}
+	into.mirror = into.offsets[Out]
+	for pairs, i := len(b.byRole(Row)), len(b.loops)-1; b.symmetric && i >= len(b.loops)-pairs; i-- {
+		row, column := i-pairs, i
+		if starts[column] != starts[row] {
+			into.side = starts[column] - starts[row]
+		}
+		into.mirror += (starts[column] - starts[row]) * (b.loops[row].Stride[Out] - b.loops[column].Stride[Out])
+	}
+	return reshaped
+}

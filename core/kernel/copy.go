@@ -1,0 +1,154 @@
+package kernel
+
+import (
+	"cmp"
+	"slices"
+	"unsafe"
+
+	"vqtc/core/tensor"
+)
+
+// MaxSteps is the most axes of a copy: two for each label of a piece of a block-cyclic tensor.
+const MaxSteps = 4 * tensor.MaxArrayAxes
+
+// Step is one axis of a copy, with its byte strides.
+type Step struct{ Extent, To, From int }
+
+// Mover copies and adds on one thread.
+type Mover struct {
+	Set *Set
+	// Streams asks for copies that bypass the caches, wherever they write whole lines.
+	Streams bool
+
+	steps    [MaxSteps]Step
+	runs     runs
+	squares  squares
+	addition addition
+}
+
+// drainStreams orders the thread's streaming stores before all its later ones.
+func drainStreams()
+
+// Drain must follow copies that stream, before another thread or rank reads what they wrote.
+func (*Mover) Drain() { drainStreams() }
+
+// simplify orders the steps for writing and merges those that follow each other in both tensors.
+// It returns at least two steps, or none for an empty copy.
+func (m *Mover) simplify(steps []Step) []Step {
+	kept := append(m.steps[:0], Step{Extent: 1}, Step{Extent: 1})
+	for _, s := range steps {
+		if s.Extent == 0 {
+			return nil
+		} else if s.Extent > 1 {
+			kept = append(kept, s)
+		}
+	}
+	slices.SortFunc(kept[2:], func(a, b Step) int { return cmp.Compare(abs(b.To), abs(a.To)) })
+	merged := kept[:2]
+	for _, s := range kept[2:] {
+		if last := &merged[len(merged)-1]; last.To == s.Extent*s.To && last.From == s.Extent*s.From {
+			*last = Step{last.Extent * s.Extent, s.To, s.From}
+		} else {
+			merged = append(merged, s)
+		}
+	}
+	return merged[min(2, len(merged)-2):]
+}
+
+func abs(value int) int { return max(value, -value) }
+
+// Copy copies the bits of a tensor between any strides. The two must not overlap.
+func (m *Mover) Copy(to, from unsafe.Pointer, dtype tensor.DType, steps []Step) {
+	if steps = m.simplify(steps); steps == nil {
+		return
+	}
+	element, last := dtype.Bytes(), len(steps)-1
+	inner := steps[last]
+	// With whole lines to write, any misalignment would make a streaming store fault.
+	misalignment := int(uintptr(to)) | inner.Extent*element
+	for _, s := range steps[:last] {
+		misalignment |= s.To
+	}
+	streams := m.Streams && misalignment%lineBytes == 0
+
+	across := slices.IndexFunc(steps, func(s Step) bool { return s.From == element })
+	switch {
+	case inner.To != element || across < 0 || across == last && inner.Extent == 1:
+		overPlanes(to, from, steps, func(to, from unsafe.Pointer) { copyElements(to, from, steps[last-1], inner, dtype) })
+	case inner.From == element:
+		r, outer := &m.runs, steps[last-1]
+		r.vectors, r.lanes = m.Set.split(inner.Extent * dtype.Lanes())
+		r.rows, r.toStep, r.fromStep, r.streams = outer.Extent, outer.To, outer.From, streams
+		overPlanes(to, from, steps, func(to, from unsafe.Pointer) {
+			r.to, r.from = to, from
+			m.Set.copyRuns(r)
+		})
+	default:
+		reading := steps[across]
+		copy(steps[across:], steps[across+1:last])
+		steps[last-1], m.squares.streams = reading, streams
+		overPlanes(to, from, steps, func(to, from unsafe.Pointer) { m.transposePlane(to, from, reading, inner, dtype) })
+	}
+}
+
+// overPlanes visits every position of all steps but the last two.
+func overPlanes(to, from unsafe.Pointer, steps []Step, visit func(to, from unsafe.Pointer)) {
+	if len(steps) == 2 {
+		visit(to, from)
+		return
+	}
+	for i := range steps[0].Extent {
+		overPlanes(unsafe.Add(to, i*steps[0].To), unsafe.Add(from, i*steps[0].From), steps[1:], visit)
+	}
+}
+
+func copyElements(to, from unsafe.Pointer, outer, inner Step, dtype tensor.DType) {
+	for row := range outer.Extent {
+		to, from := unsafe.Add(to, row*outer.To), unsafe.Add(from, row*outer.From)
+		if dtype == tensor.Float64 {
+			copyRow[float64](to, from, inner)
+		} else {
+			copyRow[complex128](to, from, inner)
+		}
+	}
+}
+
+func copyRow[T float64 | complex128](to, from unsafe.Pointer, s Step) {
+	for i := range s.Extent {
+		*(*T)(unsafe.Add(to, i*s.To)) = *(*T)(unsafe.Add(from, i*s.From))
+	}
+}
+
+// transposeBand is how many source rows a transposition reads side by side. Their lines and pages
+// stay at hand from one square to the next.
+const transposeBand = 64
+
+// transposePlane copies a plane that is contiguous along one step in the source and along the
+// other in the destination.
+func (m *Mover) transposePlane(to, from unsafe.Pointer, reading, writing Step, dtype tensor.DType) {
+	s, parts := &m.squares, dtype.Lanes()
+	side := m.Set.lanes / parts
+	s.fromStep, s.toStep = side*writing.From, side*writing.To
+	for band := 0; band < writing.Extent; {
+		// A band is whole squares, or the one partial square at the edge.
+		rows := min(side, writing.Extent-band)
+		s.count, s.toLanes = max(min(writing.Extent-band, transposeBand)/side, 1), rows*parts
+		spread(&s.fromRows, rows, writing.From)
+		for first := 0; first < reading.Extent; first += side {
+			if columns := min(side, reading.Extent-first); first == 0 || columns < side {
+				s.fromLanes = columns * parts
+				spread(&s.toRows, columns, reading.To)
+			}
+			s.from, s.to = unsafe.Add(from, band*writing.From+first*reading.From), unsafe.Add(to, band*writing.To+first*reading.To)
+			m.Set.transpose[parts-1][m.Set.edge(min(s.fromLanes, s.toLanes))](s)
+		}
+		band += s.count * rows
+	}
+}
+
+func spread(rows *[maxLanes]int, count, stride int) {
+	*rows = [maxLanes]int{}
+	for i := range count {
+		rows[i] = i * stride
+	}
+}

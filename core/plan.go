@@ -1,0 +1,242 @@
+package core
+
+import (
+	"cmp"
+	"math"
+	"sort"
+	"strconv"
+	"strings"
+	"sync"
+
+	"vqtc/core/budget"
+	"vqtc/core/fault"
+	"vqtc/core/plan"
+	"vqtc/core/tensor"
+)
+
+// The types that describe tensors.
+type (
+	Array         = tensor.Array
+	Layout        = tensor.Layout
+	Placement     = tensor.Placement
+	EinsumOptions = plan.Options
+)
+
+// Plan is an einsum on given layouts. It needs no context or data, and threads may share it.
+type Plan struct {
+	einsum     *plan.Einsum
+	subscripts string
+	options    EinsumOptions
+	ranks      int
+	// candidates has each stage's schedules.
+	candidates func() [][]plan.Schedule
+	// alone is what a serial context knows of the stages, kept here since such contexts are brief.
+	alone func() []*admission
+}
+
+// NewPlan checks an einsum of one or two operands on that many ranks.
+func NewPlan(subscripts string, operands []Layout, output Placement, ranks int, options EinsumOptions) (*Plan, error) {
+	einsum, err := plan.NewEinsum(subscripts, operands, output, ranks, options)
+	if err != nil {
+		return nil, err
+	}
+	p := &Plan{einsum: einsum, subscripts: subscripts, options: options, ranks: ranks}
+	p.candidates = sync.OnceValue(func() (all [][]plan.Schedule) {
+		for _, stage := range einsum.Stages {
+			all = append(all, stage.Candidates())
+		}
+		return all
+	})
+	p.alone = sync.OnceValue(func() (all []*admission) {
+		for _, candidates := range p.candidates() {
+			all = append(all, alone.newAdmission(0, candidates))
+		}
+		return all
+	})
+	return p, nil
+}
+
+// Output is the layout of the result.
+func (p *Plan) Output() Layout { return p.einsum.Output }
+
+func localBytes(l *Layout, rank, ranks int) int {
+	spread := l.Spread(ranks)
+	if shape, holds := spread.Local(l.Shape, rank); holds {
+		return tensor.Volume(shape) * l.DType.Bytes()
+	}
+	return 0
+}
+
+// intermediates lists the results of the earlier stages on a rank.
+func (p *Plan) intermediates(rank int) (census budget.Census) {
+	for _, stage := range p.einsum.Stages[:len(p.einsum.Stages)-1] {
+		census = append(census, budget.Item{Name: "operand summed on its own", Count: 1, Bytes: localBytes(&stage.Result, rank, p.ranks)})
+	}
+	return census
+}
+
+// Question asks a plan what one rank needs and does.
+type Question struct {
+	// Rank is -1 for the one that needs most.
+	Rank int
+	// MemoryLimit is every rank's; zero for none. Threads is by default 1.
+	MemoryLimit, Threads, HeldBytes int
+	NewOutput, SameArray            bool
+}
+
+// Census answers a question. If the limit does not fit, it describes the leanest schedule.
+type Census struct {
+	Rank                          int
+	RequiredBytes, PreferredBytes int
+	Fits                          bool
+	CensusBytes                   int
+	SentBytes, ReceivedBytes      int
+	// OperandBytes is the rank's own parts, which no cap counts.
+	OperandBytes  int
+	Flops         float64
+	Route, Census string
+}
+
+// beside lists what a rank holds throughout the stages.
+func (p *Plan) beside(q Question, rank int) budget.Census {
+	census := append(p.intermediates(rank), budget.Item{Name: "held by the caller", Storage: budget.Declared, Count: 1, Bytes: q.HeldBytes})
+	if q.NewOutput {
+		census = append(census, budget.Item{Name: "result", Storage: budget.Declared, Count: 1, Bytes: localBytes(&p.einsum.Output, rank, p.ranks)})
+	}
+	return census
+}
+
+func (p *Plan) required(q Question, rank int) (bytes int) {
+	for _, candidates := range p.candidates() {
+		bytes = max(bytes, candidates[len(candidates)-1].Bytes(rank, 1))
+	}
+	return bytes + p.beside(q, rank).Total()
+}
+
+// neediest is the rank that needs the most, and how much.
+func (p *Plan) neediest(q Question) (neediest, most int) {
+	for rank := range p.ranks {
+		if bytes := p.required(q, rank); bytes > most {
+			neediest, most = rank, bytes
+		}
+	}
+	return neediest, most
+}
+
+// fastest is the first of a stage's candidates that fits a limit on every rank.
+func (p *Plan) fastest(q Question, candidates []plan.Schedule, limit int) *plan.Schedule {
+	for i := range candidates[:len(candidates)-1] {
+		s := &candidates[i]
+		fits := q.SameArray || !s.Triangular
+		for rank := 0; rank < p.ranks && fits && limit < math.MaxInt; rank++ {
+			fits = s.Bytes(rank, 1)+p.beside(q, rank).Total() <= limit
+		}
+		if fits {
+			return s
+		}
+	}
+	return &candidates[len(candidates)-1]
+}
+
+func (q *Question) check(p *Plan) error {
+	if q.Rank < -1 || q.Rank >= p.ranks {
+		return fault.New(fault.Argument, "there is no rank %d among %d", q.Rank, p.ranks)
+	}
+	q.Threads = cmp.Or(q.Threads, 1)
+	return checkResources(q.MemoryLimit, q.Threads, q.HeldBytes)
+}
+
+// Census says what a rank needs and does when every rank has the same limit.
+func (p *Plan) Census(q Question) (Census, error) {
+	if err := q.check(p); err != nil {
+		return Census{}, err
+	}
+	c, limit := Census{Rank: q.Rank, Fits: true}, cmp.Or(q.MemoryLimit, math.MaxInt)
+	if q.Rank < 0 || q.MemoryLimit > 0 {
+		neediest, most := p.neediest(q)
+		if c.Fits = most <= limit; q.Rank < 0 {
+			c.Rank = neediest
+		}
+	}
+	beside := p.beside(q, c.Rank)
+	c.RequiredBytes = p.required(q, c.Rank)
+	c.PreferredBytes = c.RequiredBytes
+	var routes []string
+	var sent, received float64
+	for _, candidates := range p.candidates() {
+		c.PreferredBytes = max(c.PreferredBytes, p.fastest(q, candidates, math.MaxInt).Bytes(c.Rank, q.Threads)+beside.Total())
+		schedule := &candidates[len(candidates)-1]
+		if c.Fits {
+			schedule = p.fastest(q, candidates, limit)
+		}
+		part := schedule.Part(c.Rank)
+		sizes, traffic := part.Sizes(), part.Traffic()
+		if census, _ := fitThreads(part, &sizes, q.Threads, 0, limit-beside.Total()); census.Total()+beside.Total() > c.CensusBytes {
+			c.CensusBytes, c.Census = census.Total()+beside.Total(), beside.String()+census.String()
+		}
+		routes, sent, received, c.Flops = append(routes, schedule.String()), sent+traffic.Sent, received+traffic.Received, c.Flops+traffic.Flops
+	}
+	for i := range p.einsum.Operands {
+		if i == 0 || !q.SameArray {
+			c.OperandBytes += localBytes(&p.einsum.Operands[i], c.Rank, p.ranks)
+		}
+	}
+	c.Route, c.SentBytes, c.ReceivedBytes = strings.Join(routes, "; then "), int(min(sent, 1<<62)), int(min(received, 1<<62))
+	return c, nil
+}
+
+// FewestRanks is the smallest number of ranks on which the question's limit fits, with each split
+// of the layouts spread evenly over them.
+func (p *Plan) FewestRanks(q Question) (int, error) {
+	q.Rank = 0
+	if err := q.check(p); err != nil {
+		return 0, err
+	}
+	limit, least := cmp.Or(q.MemoryLimit, math.MaxInt), math.MaxInt
+	fits := func(ranks int) bool {
+		spread, err := p.spreadOver(ranks)
+		if err != nil {
+			return false
+		}
+		// With even splits, the ends of the grid and the root are the ranks that differ.
+		most := 0
+		for _, rank := range [...]int{0, ranks / 2, ranks - 1, spread.einsum.Output.Placement.Root} {
+			most = max(most, spread.required(q, rank))
+		}
+		least = min(least, most)
+		return most <= limit
+	}
+	for ranks := 1; ranks <= plan.MaxRanks; ranks *= 2 {
+		before := least
+		if fits(ranks) {
+			return ranks/2 + 1 + sort.Search(ranks-ranks/2-1, func(more int) bool { return fits(ranks/2 + 1 + more) }), nil
+		}
+		if ranks >= 64 && least > before-before/16 {
+			break // what is left does not divide among the ranks
+		}
+	}
+	return 0, refusal("no number of ranks fits the limit, since the neediest would still need "+
+		strconv.Itoa(least)+" bytes; split the output or raise the limit", least, limit)
+}
+
+func (p *Plan) spreadOver(ranks int) (*Plan, error) {
+	even := func(placement Placement) Placement {
+		placement.Root = min(placement.Root, ranks-1)
+		parts := [2]int{ranks, 1}
+		for side := 2; placement.Kind == tensor.Grid && side*side <= ranks; side++ {
+			if ranks%side == 0 {
+				parts = [2]int{ranks / side, side}
+			}
+		}
+		for i := range placement.Splits {
+			placement.Splits[i] = tensor.AxisSplit{Axis: placement.Splits[i].Axis, Parts: parts[i], Block: placement.Splits[i].Block}
+		}
+		return placement
+	}
+	var operands []Layout
+	for _, layout := range p.einsum.Operands {
+		layout.Placement = even(layout.Placement)
+		operands = append(operands, layout)
+	}
+	return NewPlan(p.subscripts, operands, even(p.einsum.Output.Placement), ranks, p.options)
+}

@@ -1,0 +1,99 @@
+package plan
+
+import (
+	"vqtc/core/kernel"
+	"vqtc/core/tensor"
+)
+
+// Traffic is what a rank does in all, counted without going through its steps. The bytes leave out
+// headers. They are exact unless the schedule is triangular or its groups take turns.
+type Traffic struct {
+	Sent, Received float64
+	Flops          float64
+}
+
+// Traffic counts this rank's bytes and arithmetic.
+func (p *Part) Traffic() (w Traffic) {
+	if p.tiles == 0 {
+		return w
+	}
+	// The member's whole block, over its group's share of k.
+	block, held := p.NewRegion(), p.NewRegion()
+	for label := range p.Free {
+		if split, part := p.Cut(label, p.Member); split != nil {
+			block.Labels[label].Keep(split, part)
+		}
+	}
+	task, works := p.FirstTask()
+	run, turns, share := tensor.Span{}, 1.0, p.triangleShare()
+	if works {
+		if run = p.Run(task); p.InTurn {
+			turns = float64(ceilDiv(p.K-run.First, p.Panel*p.Groups))
+		}
+	}
+	blockBytes := float64(p.Width(block, Out)*p.DType().Bytes()) * share
+	w.Flops = blockBytes / 4 * float64(run.Len()*p.Tensors[Left].DType.Lanes()*one(!p.Copies)) * turns
+	if p.Triangular {
+		w.Flops /= 2 * share
+	}
+
+	for side := range p.Operands() {
+		if t := &p.Tensors[side]; !t.Everywhere {
+			block.K = run
+			held.Set(block)
+			held.Keep(t, p.Me)
+			mine, all := p.rereads(side)
+			bytes := func(r *Region) float64 { return float64(p.Rows(r)) * float64(p.Width(r, side)*t.DType.Bytes()) * share }
+			w.Received += (bytes(block) - bytes(held)) * mine * turns
+			w.Sent += max(bytes(p.Own[side])*all-bytes(held)*mine*turns, 0)
+		}
+	}
+	if works {
+		for k := run.First; k < run.End && !p.Delivers(); k = p.subtree(k).End {
+			w.Sent += blockBytes * turns
+		}
+		for k := run.End; k < p.reach(run); k = p.subtree(k).End {
+			w.Received += blockBytes * turns
+		}
+	}
+
+	// Of the output, a rank receives what it holds and does not finish itself.
+	kept := 0.0
+	if place, echoes := p.echoPlace(); echoes {
+		block.K = tensor.Span{End: p.K}
+		if block.Keep(&p.Tensors[Out], p.Me); block.K.Len() > 0 {
+			kept = float64(p.Width(block, Out)*p.DType().Bytes()) * share
+		}
+		copies := 1
+		if p.Tensors[Out].Everywhere {
+			copies = p.Members + p.bystanders()*one(p.Delivers()) + min(max(p.Echoes-2*place-1, 0), 2)
+		}
+		w.Sent += blockBytes*float64(copies) - kept
+		w.Received += blockBytes * float64(one(place > 0))
+	}
+	if p.Own[Out].K.Len() > 0 {
+		w.Received += float64(p.Width(p.Own[Out], Out)*p.DType().Bytes())*share - kept
+	}
+	return w
+}
+
+// rereads counts the tiles that need one element of an operand: this member's, and all members'.
+func (p *Part) rereads(side int) (mine, all float64) {
+	mine, all = 1, 1
+	for label, l := range p.Labels[:p.Free] {
+		if p.Tensors[side].Has(label) || l.Role == kernel.Batch {
+			continue
+		}
+		split, part := p.Cut(label, p.Member)
+		if split == nil {
+			whole := tensor.EvenSplit(l.Extent, 1)
+			split = &whole
+		}
+		tiles := 0
+		for other := range split.Parts {
+			tiles += ceilDiv(split.Count(other), p.Tile[label])
+		}
+		mine, all = mine*float64(ceilDiv(split.Count(part), p.Tile[label])), all*float64(tiles)
+	}
+	return mine, all
+}
