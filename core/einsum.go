@@ -26,7 +26,7 @@ type RunOptions struct {
 	// HeldBytes is what the caller holds for this call and wants counted.
 	HeldBytes int
 	// NewOutput says that out was allocated for this call. It is then counted, and a failure leaves it
-	// undefined. Otherwise it is written only after a commit point, past which errors are fatal.
+	// undefined. If on some rank it was not, it is written only after a commit point, past which errors are fatal.
 	NewOutput bool
 	Poll      func() error
 }
@@ -124,7 +124,7 @@ func (k *call) prepare(operands []Array) (manifest wire.Manifest, err error) {
 	}
 
 	manifest = append(make(wire.Manifest, 0, 2*len(k.plan.einsum.Manifest)), k.plan.einsum.Manifest...).
-		Text("alpha and beta", fmt.Sprint(k.target.Alpha, k.target.Beta)).Int("whether out is new", count(o.NewOutput))
+		Text("alpha and beta", fmt.Sprint(k.target.Alpha, k.target.Beta))
 	for i, layout := range k.plan.einsum.Operands {
 		if layout.Placement.Kind == tensor.Replicated {
 			manifest = checksumManifest(manifest, plan.OperandName(i), &k.operands[i], k.kernels)
@@ -206,6 +206,9 @@ func (k *call) admission(stage int) *admission {
 // streamedBytes is the size from which an output is written past the caches.
 const streamedBytes = 32 << 20
 
+// outputIsNew is the bit of a vote, above the candidates', that survives if no rank has an old output.
+const outputIsNew = 1 << plan.MaxCandidates
+
 // runStage admits and runs one stage. The first one's manifest stands for the whole call.
 func (k *call) runStage(index int, manifest wire.Manifest) error {
 	stage, a := &k.plan.einsum.Stages[index], k.admission(index)
@@ -215,6 +218,7 @@ func (k *call) runStage(index int, manifest wire.Manifest) error {
 	for i := range a.options {
 		choices &^= uint64(count(a.options[i].schedule.Triangular && !same)) << i
 	}
+	choices |= outputIsNew * uint64(count(k.options.NewOutput))
 	if choices, err = k.group.Admit("admission", group.Ballot{Manifest: manifest.Int(digestField, a.digest), Choices: choices}, err); err != nil {
 		return err
 	}
@@ -230,7 +234,7 @@ func (k *call) runStage(index int, manifest wire.Manifest) error {
 	if err == nil {
 		k.bindArrays(&setup, index, last)
 	}
-	if last && !k.options.NewOutput {
+	if last && choices&outputIsNew == 0 {
 		// Past the commit point out changes, so no rank may still be about to fail for want of memory.
 		if _, err = k.group.Admit("the commit", group.Ballot{}, err); err != nil {
 			setup.Memory.Release()

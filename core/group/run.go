@@ -17,6 +17,9 @@ func (g *Group) Progress() error {
 }
 
 func (g *Group) stopped() error {
+	if g.deserter != nil && g.failure() == nil {
+		g.raise(g.deserter, true)
+	}
 	if failure := g.failure(); failure != nil {
 		return failure
 	}

@@ -45,6 +45,8 @@ type closing struct {
 	left, closed bool
 	abnormal     bool
 	outcome      Outcome
+	// deserter is the departure of some neighbour, for which no transfer must wait.
+	deserter *fault.Error
 
 	// On the coordinator, by rank.
 	stops []stop
@@ -226,6 +228,7 @@ func (g *Group) readClosing(l *link, k kind, body *fields) {
 	switch {
 	case k == kindReady:
 		l.departure = body.failure()
+		g.deserter = graver(g.deserter, l.departure)
 		g.abnormal = body.flag() && g.rank == coordinator || g.abnormal
 		g.strays = body.flag() || g.strays
 	case k == kindFarewell:

@@ -9,8 +9,8 @@ import (
 	"vqtc/core/tensor"
 )
 
-// MaxCandidates is the number of bits in a vote.
-const MaxCandidates = 64
+// MaxCandidates lets a vote have a bit for each, and one to spare.
+const MaxCandidates = 63
 
 // Sizes that suit the caches and amortise a message or a call to the provider.
 const (
@@ -72,7 +72,7 @@ func (p *Problem) frontier(triangular bool) (frontier []priced, leanest priced) 
 	bySeconds := func(a, b priced) int { return cmp.Compare(a.seconds, b.seconds) }
 	slices.SortStableFunc(all, bySeconds)
 	for _, s := range all {
-		if last := len(frontier) - 1; last < MaxCandidates/2-2 && (last < 0 || s.bytes < frontier[last].bytes/4*3 || s.Lean && !frontier[last].Lean) {
+		if last := len(frontier) - 1; len(frontier) < MaxCandidates/2 && (last < 0 || s.bytes < frontier[last].bytes/4*3 || s.Lean && !frontier[last].Lean) {
 			frontier = append(frontier, s)
 		}
 	}
