@@ -81,6 +81,7 @@ func closeError(outcome *group.Outcome) error {
 
 func shutdownOf(outcome *group.Outcome) C.vqtc_shutdown {
 	shutdown := C.vqtc_shutdown{
+		clean:            flag(outcome.Clean),
 		abort_code:       C.int64_t(outcome.AbortCode),
 		stops_sent:       C.int64_t(len(outcome.StopsSent)),
 		acknowledged:     C.int64_t(len(outcome.Acknowledged)),
@@ -90,9 +91,6 @@ func shutdownOf(outcome *group.Outcome) C.vqtc_shutdown {
 		misdirected_acks: C.int64_t(outcome.MisdirectedAcks),
 		unsolicited_acks: C.int64_t(outcome.UnsolicitedAcks),
 		elapsed:          C.double(outcome.Elapsed.Seconds()),
-	}
-	if outcome.Clean {
-		shutdown.clean = 1
 	}
 	putText(shutdown.pending_ranks[:], fault.Ranges(outcome.Pending))
 	if outcome.TransportError != nil {

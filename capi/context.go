@@ -19,6 +19,7 @@ import (
 type context struct {
 	*core.Context
 	handle handle
+	rank   int
 	// Both are nil in a serial context.
 	library   *mpi.Library
 	transport *mpi.Transport
@@ -31,7 +32,7 @@ type context struct {
 var contexts = newTable[*context]("context")
 
 func (c *context) register() handle {
-	allowThreads(c.Info().Threads)
+	allowThreads(c.Threads())
 	c.handle = contexts.add(c)
 	return c.handle
 }
@@ -159,7 +160,7 @@ func (c *context) describe() (C.vqtc_context_info, error) {
 func goParseBytes(text *C.char, out *C.int64_t) C.vqtc_status {
 	return guard(func() error {
 		return answer("bytes", out, func() (C.int64_t, error) {
-			size, err := node.ParseBytes(textAt(text))
+			size, err := node.ParseBytes(C.GoString(text))
 			return C.int64_t(size), err
 		})
 	})

@@ -24,7 +24,7 @@ func goContract(call *C.guest_call, h, session handle, given *C.vqtc_provider, o
 		if err := cmp.Or(badOut, err); err != nil {
 			return c.Decline(err)
 		}
-		repairSignalsBefore(op)
+		repairSignalsBefore(float64(op.Rows) * float64(op.Left) * float64(op.Right))
 		*out, err = publish(c.Contract(acquired.value, provider))
 		return err
 	})

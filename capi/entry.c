@@ -104,6 +104,33 @@ ENTRY(vqtc_session_retire(vqtc_session *session, int64_t row),
       goSessionRetire(HANDLE(session), row))
 ENTRY(vqtc_session_publish(vqtc_session *session, vqtc_result **result),
       goSessionPublish(HANDLE(session), HANDLE_OUT(result)))
+ENTRY(vqtc_tensor_create(vqtc_context *context, const vqtc_array *local,
+                         const vqtc_placement *placement, vqtc_tensor **tensor),
+      goTensorCreate(HANDLE(context), IN(local), IN(placement), HANDLE_OUT(tensor)))
+ENTRY(vqtc_tensor_describe(vqtc_tensor *tensor, vqtc_layout *layout, vqtc_array *local),
+      goTensorDescribe(HANDLE(tensor), layout, local))
+ENTRY(vqtc_tensor_destroy(vqtc_tensor *tensor), goTensorDestroy(HANDLE(tensor)))
+ENTRY(vqtc_einsum(vqtc_context *context, const char *subscripts, vqtc_tensor *left,
+                  vqtc_tensor *right, vqtc_tensor *out, const vqtc_einsum_options *options,
+                  const vqtc_run_options *run),
+      goEinsum(&call, HANDLE(context), IN(subscripts), HANDLE(left), HANDLE(right), HANDLE(out),
+               IN(options), IN(run)))
+ENTRY(vqtc_plan_create(const char *subscripts, const vqtc_layout *operands, int64_t count,
+                       const vqtc_placement *output, int64_t ranks,
+                       const vqtc_einsum_options *options, vqtc_plan **plan),
+      goPlanCreate(IN(subscripts), IN(operands), count, IN(output), ranks, IN(options),
+                   HANDLE_OUT(plan)))
+ENTRY(vqtc_plan_destroy(vqtc_plan *plan), goPlanDestroy(HANDLE(plan)))
+ENTRY(vqtc_plan_output(vqtc_plan *plan, vqtc_layout *layout), goPlanOutput(HANDLE(plan), layout))
+ENTRY(vqtc_layout_local(const vqtc_layout *layout, int64_t rank, int64_t ranks,
+                        int64_t shape[VQTC_MAX_AXES], int64_t *holds),
+      goLayoutLocal(IN(layout), rank, ranks, shape, holds))
+ENTRY(vqtc_plan_census(vqtc_plan *plan, vqtc_census *census), goPlanCensus(HANDLE(plan), census))
+ENTRY(vqtc_plan_fewest_ranks(vqtc_plan *plan, const vqtc_census *census, int64_t *ranks),
+      goPlanFewestRanks(HANDLE(plan), IN(census), ranks))
+ENTRY(vqtc_plan_run(vqtc_context *context, vqtc_plan *plan, const vqtc_array *operands,
+                    const vqtc_array *out, const vqtc_run_options *run, vqtc_report *report),
+      goPlanRun(&call, HANDLE(context), HANDLE(plan), IN(operands), IN(out), IN(run), report))
 
 int guest_attribute_deleted(uintptr_t comm, int keyval, void *value, void *state) {
     (void)comm, (void)keyval, (void)state;

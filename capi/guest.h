@@ -7,7 +7,8 @@
 /* One call into the library. It lies on the C stack, where Go neither moves nor scans it. */
 typedef struct guest_call {
     uint64_t host_float_control;
-    /* vqtc_contract only */
+    /* Only for calls that run callbacks. */
+    vqtc_run_options run;
     vqtc_provider provider;
     vqtc_rows rows;
     char message[VQTC_TEXT_BYTES];

@@ -87,6 +87,7 @@ func openOnMPI(integer int32, options core.Options) (c *context, comm mpi.Comm, 
 		c.transport.Free()
 		return nil, comm, err
 	}
+	c.rank = c.transport.Rank()
 	c.register()
 	onMPI.locked(func() { onMPI.live = append(onMPI.live, c) })
 	return c, comm, nil

@@ -4,6 +4,7 @@ package main
 import "C"
 
 import (
+	"math/bits"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -46,6 +47,38 @@ func array[T any](name string, first *T, count int) ([]T, error) {
 		return nil, err
 	}
 	return unsafe.Slice(first, count), nil
+}
+
+// integers copies an array of int64_t.
+func integers(name string, first *C.int64_t, count int) ([]int, error) {
+	given, err := array(name, (*int)(unsafe.Pointer(first)), count)
+	return slices.Clone(given), err
+}
+
+// span is the half-open range of addresses that positive extents reach with these strides. It
+// saturates outside the address space.
+func span(address, elementBytes int, extents, strides []int) (low, high int) {
+	low = min(address, addressLimit)
+	high = low + elementBytes
+	for axis, stride := range strides {
+		overflow, elements := bits.Mul64(uint64(extents[axis]-1), uint64(max(stride, -stride)))
+		if overflow != 0 || elements > addressLimit {
+			elements = addressLimit
+		}
+		if reach := int(elements) * elementBytes; stride < 0 {
+			low = max(low-reach, -1)
+		} else {
+			high = min(high+reach, addressLimit+1)
+		}
+	}
+	return low, high
+}
+
+func flag(set bool) C.int64_t {
+	if set {
+		return 1
+	}
+	return 0
 }
 
 func bytesOf[T any](value *T) []byte {
@@ -109,8 +142,9 @@ func answerSized[T any](name string, out *T, compute func() (T, error)) error {
 	return err
 }
 
-// putText fills a zeroed C array, cutting between characters and leaving the final NUL.
+// putText fills a C array, cutting between characters and leaving the final NUL.
 func putText(to []C.char, text string) {
+	clear(to)
 	length := min(len(text), len(to)-1)
 	for length < len(text) && length > 0 && !utf8.RuneStart(text[length]) {
 		length--

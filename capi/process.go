@@ -13,7 +13,7 @@ import (
 	"time"
 	"unsafe"
 
-	"vqtc/core"
+	"vqtc/core/kernel"
 )
 
 // getenv sees what the host has set since loading, which os.Getenv does not.
@@ -30,7 +30,7 @@ func warn(line string) {
 
 // allowThreads is needed because Go sized itself from the loading thread's affinity mask.
 func allowThreads(threads int) {
-	if threads > 1 && threads > runtime.GOMAXPROCS(0) {
+	if threads > 1 && threads <= kernel.MaxThreads && threads > runtime.GOMAXPROCS(0) {
 		runtime.GOMAXPROCS(threads)
 	}
 }
@@ -51,8 +51,7 @@ func repairSignals() {
 	repairDue.Store(int64(time.Since(loaded) + repairInterval))
 }
 
-func repairSignalsBefore(op core.Operation) {
-	products := float64(op.Rows) * float64(op.Left) * float64(op.Right)
+func repairSignalsBefore(products float64) {
 	if products >= longOperationProducts || int64(time.Since(loaded)) >= repairDue.Load() {
 		repairSignals()
 	}

@@ -5,7 +5,6 @@ import "C"
 
 import (
 	"cmp"
-	"math/bits"
 	"unsafe"
 
 	"vqtc/core"
@@ -26,15 +25,21 @@ func readProvider(call *C.guest_call, given *C.vqtc_provider, op core.Operation)
 		left, right, dtype := op.Left, op.Right, op.DType
 		provider.Provide = func(rows *core.Rows) error { return provide(call, rows, left, right, dtype) }
 	}
-	if call.provider.poll != nil {
-		provider.Poll = func() error {
-			if C.guest_poll(call) != 0 {
-				return fault.New(fault.Cancelled, "the host cancelled the contraction")
-			}
-			return nil
-		}
-	}
+	provider.Poll = pollOf(call)
 	return provider, nil
+}
+
+// pollOf is nil if the host gave no poll callback.
+func pollOf(call *C.guest_call) func() error {
+	if call.provider.poll == nil {
+		return nil
+	}
+	return func() error {
+		if C.guest_poll(call) != 0 {
+			return fault.New(fault.Cancelled, "the host cancelled the contraction")
+		}
+		return nil
+	}
 }
 
 func provide(call *C.guest_call, rows *core.Rows, left, right int, dtype tensor.DType) error {
@@ -100,21 +105,6 @@ func (p panel) adopt(view *tensor.View, data *unsafe.Pointer, rowStride, stride 
 	return nil
 }
 
-// span is the half-open range of addresses that the strides reach. It saturates past addressLimit.
 func (p panel) span(address int, strides tensor.View) (low, high int) {
-	size := p.dtype.Bytes()
-	low = min(address, addressLimit)
-	high = low + size
-	for _, axis := range [...]struct{ extent, stride int }{{p.rows, strides.RowStride}, {p.columns, strides.Stride}} {
-		overflow, elements := bits.Mul64(uint64(axis.extent-1), uint64(max(axis.stride, -axis.stride)))
-		if overflow != 0 || elements > addressLimit {
-			elements = addressLimit
-		}
-		if axis.stride < 0 {
-			low -= int(elements) * size
-		} else {
-			high += int(elements) * size
-		}
-	}
-	return low, high
+	return span(address, p.dtype.Bytes(), []int{p.rows, p.columns}, []int{strides.RowStride, strides.Stride})
 }

@@ -4,9 +4,6 @@ package main
 import "C"
 
 import (
-	"slices"
-	"unsafe"
-
 	"vqtc/core"
 	"vqtc/core/plan"
 	"vqtc/core/tensor"
@@ -32,11 +29,9 @@ func readOperation(from *C.vqtc_operation) (op core.Operation, err error) {
 		WorkLimit: uint64(given.work_limit),
 	}
 	if op.Owners == tensor.Counted && op.Ranks > 0 && op.Ranks <= plan.MaxRanks {
-		counts, err := array("operation.row_counts", (*int)(unsafe.Pointer(given.row_counts)), op.Ranks)
-		if err != nil {
+		if op.RowCounts, err = integers("operation.row_counts", given.row_counts, op.Ranks); err != nil {
 			return op, err
 		}
-		op.RowCounts = slices.Clone(counts)
 	} else if given.row_counts != nil {
 		op.RowCounts = []int{0} // left unread, for the core to refuse
 	}
@@ -117,15 +112,18 @@ func goSessionDestroy(h handle) C.vqtc_status {
 func goSessionReport(h handle, out *C.vqtc_report) C.vqtc_status {
 	return onSession(h, func(s *core.Session) error {
 		return answerSized("report", out, func() (C.vqtc_report, error) {
-			r, err := s.Report()
-			report := C.vqtc_report{
-				census_bytes: C.int64_t(r.CensusBytes), peak_bytes: C.int64_t(r.PeakBytes),
-				sent_bytes: C.int64_t(r.SentBytes), received_bytes: C.int64_t(r.ReceivedBytes),
-				threads: C.int64_t(r.Threads),
-			}
-			putText(report.route[:], r.Route)
-			putText(report.census[:], r.Census)
-			return report, err
+			report, err := s.Report()
+			return reportOf(report), err
 		})
 	})
+}
+
+func reportOf(r core.Report) C.vqtc_report {
+	report := C.vqtc_report{
+		census_bytes: C.int64_t(r.CensusBytes), peak_bytes: C.int64_t(r.PeakBytes),
+		sent_bytes: C.int64_t(r.SentBytes), received_bytes: C.int64_t(r.ReceivedBytes), threads: C.int64_t(r.Threads),
+	}
+	putText(report.route[:], r.Route)
+	putText(report.census[:], r.Census)
+	return report
 }

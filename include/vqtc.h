@@ -356,6 +356,145 @@ vqtc_status vqtc_session_retire(vqtc_session *session, int64_t row);
 /* Needs every row retired. *result is NULL except on the output owner. */
 vqtc_status vqtc_session_publish(vqtc_session *session, vqtc_result **result);
 
+/* ---- Tensors: out = alpha * einsum(subscripts, operands) + beta * out ---- */
+
+#define VQTC_MAX_AXES 32
+
+/* A rank's own part of a tensor, in the caller's memory. */
+typedef struct vqtc_array {
+    void *data; /* may be NULL if there are no elements */
+    int64_t dtype;
+    int64_t axes;
+    const int64_t *shape;
+    const int64_t *strides; /* NULL: row-major */
+} vqtc_array;
+
+/* How one axis is divided along one side of a process grid. Each part keeps its indices in order. */
+typedef struct vqtc_split {
+    int64_t axis;
+    int64_t label; /* an output may name the axis by its subscript, as in 'P', instead */
+    int64_t parts; /* default: all ranks */
+    /* Block-cyclic: blocks of this size are dealt round the parts, starting at part `source`. */
+    int64_t block, source;
+    /* With block 0, slabs in order, of these `parts` sizes. NULL: even ones, the larger first;
+     * but for an output, those of an operand that is split in slabs along the same label. */
+    const int64_t *sizes;
+} vqtc_split;
+
+enum {
+    VQTC_REPLICATED = 0, /* whole on every rank; the copies are compared at each use */
+    VQTC_VERIFIED = 1,   /* the same, but known to be equal */
+    VQTC_ROOT = 2,       /* whole on rank `root` */
+    VQTC_SPLIT = 3,      /* rank r has part r of split[0] */
+    VQTC_GRID = 4        /* rank i * split[1].parts + j has part i of split[0] and j of split[1] */
+};
+
+/* Ranks past the last part hold nothing. */
+typedef struct vqtc_placement {
+    int64_t kind;
+    int64_t root;
+    vqtc_split split[2];
+} vqtc_placement;
+
+/* A whole tensor, without its data. */
+typedef struct vqtc_layout {
+    int64_t dtype;
+    int64_t axes;
+    int64_t shape[VQTC_MAX_AXES];
+    vqtc_placement placement;
+} vqtc_layout;
+
+/* A layout on which the ranks have agreed, and this rank's part, which is not copied. */
+typedef struct vqtc_tensor vqtc_tensor;
+
+/* Collective. The whole shape and the slabs' sizes follow from the ranks' parts, so `sizes` is not
+ * read. local may be NULL on a rank that holds nothing. placement NULL means replicated: the
+ * copies are compared now, and the caller then keeps them equal. */
+vqtc_status vqtc_tensor_create(vqtc_context *context, const vqtc_array *local,
+                               const vqtc_placement *placement, vqtc_tensor **tensor);
+
+/* Either output may be NULL. Pointers in them last as long as the tensor. */
+vqtc_status vqtc_tensor_describe(vqtc_tensor *tensor, vqtc_layout *layout, vqtc_array *local);
+vqtc_status vqtc_tensor_destroy(vqtc_tensor *tensor);
+
+/* What is computed. It must be the same on every rank. */
+typedef struct vqtc_einsum_options {
+    uint64_t struct_size;
+    int64_t conjugate[2]; /* by operand */
+    int64_t compensated;  /* non-zero: compensated summation instead of pairwise */
+    /* The labels that both operands have and that are summed, outermost first. Default: as they
+     * appear in the operand with more elements, or in the first on a tie. */
+    const char *order;
+} vqtc_einsum_options;
+
+/* What may change from one run to the next. alpha and beta must be the same on every rank. */
+typedef struct vqtc_run_options {
+    uint64_t struct_size;
+    const double *alpha, *beta; /* each a real and an imaginary part; NULL: 1 and 0 */
+    int64_t memory_limit;       /* default: the context's */
+    int64_t threads;            /* default: the context's */
+    int64_t held_bytes;         /* what the caller holds for this call and wants counted */
+    /* Non-zero: out was allocated for this call, on every rank. The census then counts it, and
+     * the call can be cancelled or fail recoverably at any time, leaving out undefined. Otherwise
+     * out is written only after a commit point, past which the call ends well or fatally. */
+    int64_t new_output;
+    void (*poll)(void *user, int32_t *cancel); /* as in vqtc_provider */
+    void *user;
+} vqtc_run_options;
+
+/* Collective. subscripts are NumPy's; right is NULL for one operand. out may overlap an operand.
+ * Either options may be NULL. Plans are reused from a bounded cache. */
+vqtc_status vqtc_einsum(vqtc_context *context, const char *subscripts, vqtc_tensor *left,
+                        vqtc_tensor *right, vqtc_tensor *out, const vqtc_einsum_options *options,
+                        const vqtc_run_options *run);
+
+/* An einsum on given layouts. It needs no context, data or MPI, and threads may share it. */
+typedef struct vqtc_plan vqtc_plan;
+
+/* Plans for one or two operands on that many ranks. output NULL means replicated. */
+vqtc_status vqtc_plan_create(const char *subscripts, const vqtc_layout *operands, int64_t count,
+                             const vqtc_placement *output, int64_t ranks,
+                             const vqtc_einsum_options *options, vqtc_plan **plan);
+vqtc_status vqtc_plan_destroy(vqtc_plan *plan);
+
+/* The output's layout, whose pointers last as long as the plan. It is complex if an operand is;
+ * a run also takes a complex out for a real product. */
+vqtc_status vqtc_plan_output(vqtc_plan *plan, vqtc_layout *layout);
+
+/* The shape of a rank's part of a layout on that many ranks. *holds is 0 if it has no part. */
+vqtc_status vqtc_layout_local(const vqtc_layout *layout, int64_t rank, int64_t ranks,
+                              int64_t shape[VQTC_MAX_AXES], int64_t *holds);
+
+/* A question to a plan, and its answer. */
+typedef struct vqtc_census {
+    uint64_t struct_size;
+    /* In. */
+    int64_t rank;         /* -1: the rank that needs most */
+    int64_t memory_limit; /* of every rank; default none */
+    int64_t threads;      /* default 1 */
+    int64_t held_bytes, new_output;
+    int64_t same_array; /* both operands will be one array */
+    /* Out; rank is filled in too. */
+    int64_t required_bytes, preferred_bytes;
+    int64_t fits; /* if 0, the rest describes the leanest schedule */
+    int64_t census_bytes, sent_bytes, received_bytes;
+    int64_t operand_bytes; /* the rank's own parts, which no cap counts */
+    double flops;
+    char route[VQTC_TEXT_BYTES];
+    char census[VQTC_TEXT_BYTES]; /* one "item: bytes" line per buffer */
+} vqtc_census;
+
+vqtc_status vqtc_plan_census(vqtc_plan *plan, vqtc_census *census);
+
+/* The fewest ranks, at most 2^20, on which the census fits its memory_limit, when each split of
+ * the plan's layouts is spread evenly over them. Fails with VQTC_ERROR_ADMISSION if none do. */
+vqtc_status vqtc_plan_fewest_ranks(vqtc_plan *plan, const vqtc_census *census, int64_t *ranks);
+
+/* Collective. Takes this rank's part of each operand and of out; a part that the rank does not
+ * hold is not read, and out may then be NULL. run and report may be NULL. */
+vqtc_status vqtc_plan_run(vqtc_context *context, vqtc_plan *plan, const vqtc_array *operands,
+                          const vqtc_array *out, const vqtc_run_options *run, vqtc_report *report);
+
 #ifdef __cplusplus
 }
 #endif

@@ -24,6 +24,7 @@ def output_of(*command):
         ("cycles", 2),
         ("process", 2),
         ("process disturbed-before-loading", 1),
+        *(("tensors", ranks) for ranks in (1, 2, 5)),
     ],
 )
 def test_host(mpiexec, program, command, ranks):

@@ -31,6 +31,9 @@ const (
 	sessionKind
 	resultKind
 	registryKind
+	tensorKind
+	planKind
+	kinds
 )
 
 type object struct {
@@ -39,6 +42,8 @@ type object struct {
 	dead   bool
 	// For a session: its extents, and its progress through the steps.
 	left, right, row C.int64_t
+	// For a plan.
+	einsum einsum
 }
 
 // Tally counts each function's calls by whether they succeeded.
@@ -54,6 +59,8 @@ type host struct {
 	nested   bool
 	// Copies of the latest packet and manifest.
 	packet, manifest []byte
+	// pool is the data of every array.
+	pool []complex128
 }
 
 // current is the host whose callbacks are running.
@@ -144,6 +151,10 @@ func (h *host) end(as kind, o *object) (status C.vqtc_status) {
 		status = C.vqtc_result_destroy(C.as_vqtc_result(o.handle))
 	case registryKind:
 		status = C.vqtc_registry_destroy(C.as_vqtc_registry(o.handle))
+	case tensorKind:
+		status = C.vqtc_tensor_destroy(C.as_vqtc_tensor(o.handle))
+	case planKind:
+		status = C.vqtc_plan_destroy(C.as_vqtc_plan(o.handle))
 	}
 	o.dead = o.dead || status == C.VQTC_OK
 	return status

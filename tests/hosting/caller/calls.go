@@ -48,7 +48,7 @@ func init() {
 				out[C.int64_t](&h.script))
 		}},
 		{"close or destroy", func(h *host) C.vqtc_status {
-			kind := kind(h.choose(4))
+			kind := kind(h.choose(int(kinds)))
 			return h.end(kind, h.pick(kind))
 		}},
 		{"context_abandon", (*host).abandon},
@@ -81,6 +81,16 @@ func init() {
 		{"descriptor_block", func(h *host) C.vqtc_status {
 			return C.vqtc_descriptor_block(h.leftDescriptor(), h.ordinals(0), h.ordinals(1), h.unsigned(1), out[C.vqtc_value_ref](&h.script))
 		}},
+		{"einsum", (*host).einsum},
+		{"tensor_describe", (*host).describeTensor},
+		{"plan_create", (*host).createPlan},
+		{"plan_run", (*host).runPlan},
+		{"plan_output", func(h *host) C.vqtc_status { return C.vqtc_plan_output(h.plan(), out[C.vqtc_layout](&h.script)) }},
+		{"plan_census", func(h *host) C.vqtc_status { return C.vqtc_plan_census(h.plan(), h.question()) }},
+		{"plan_fewest_ranks", func(h *host) C.vqtc_status {
+			return C.vqtc_plan_fewest_ranks(h.plan(), h.question(), out[C.int64_t](&h.script))
+		}},
+		{"layout_local", (*host).localShape},
 		{"parse_bytes", func(h *host) C.vqtc_status {
 			return C.vqtc_parse_bytes(h.text([]string{"2GiB", "4e9", "1.5 kb"}[h.choose(3)]), out[C.int64_t](&h.script))
 		}},
@@ -114,13 +124,17 @@ func (h *host) ordinals(usual int) *C.uint64_t {
 	return orNull(&h.script, &ordinals[0])
 }
 
-func (h *host) options() *C.vqtc_context_options {
+func (h *host) threads() C.int64_t {
 	threads := h.number(h.choose(3))
 	if threads > 8 && threads < 1<<20 {
-		threads = 8 // more would be valid, and slow
+		return 8 // more would be valid, and slow
 	}
+	return threads
+}
+
+func (h *host) options() *C.vqtc_context_options {
 	return sized(&h.script, C.vqtc_context_options{
-		memory_limit: h.number(maxBytes), threads: threads, kernel: h.text([]string{"", "portable"}[h.choose(2)]),
+		memory_limit: h.number(maxBytes), threads: h.threads(), kernel: h.text([]string{"", "portable"}[h.choose(2)]),
 		timeout: C.double(math.Float64frombits(uint64(h.number(0)))),
 	})
 }

@@ -1,0 +1,166 @@
+package main
+
+// #include "guest.h"
+import "C"
+
+import (
+	"cmp"
+	"slices"
+	"unsafe"
+
+	"vqtc/core"
+	"vqtc/core/fault"
+)
+
+// einsumPlan is immutable, so that threads may share it.
+type einsumPlan struct {
+	*core.Plan
+	ranks    int
+	operands []core.Layout
+	products float64
+	output   C.vqtc_layout
+	loans
+}
+
+var (
+	plans        = newTable[*einsumPlan]("plan")
+	operandNames = [...]string{"operands[0]", "operands[1]"}
+)
+
+func onPlan(h handle, body func(*einsumPlan) error) C.vqtc_status {
+	return guard(func() error { return plans.share(h, body) })
+}
+
+func readOperands(first *C.vqtc_layout, count, ranks int) ([]core.Layout, error) {
+	if count < 1 || count > len(operandNames) {
+		return nil, fault.New(fault.Argument, "an einsum takes one or two operands, not %d", count)
+	}
+	given, err := array("operands", first, count)
+	layouts := make([]core.Layout, count)
+	for i := 0; i < count && err == nil; i++ {
+		layouts[i], err = readLayout(operandNames[i], &given[i], ranks)
+	}
+	return layouts, err
+}
+
+//export goPlanCreate
+func goPlanCreate(text *C.char, layouts *C.vqtc_layout, count C.int64_t, where *C.vqtc_placement, ranks C.int64_t,
+	givenOptions *C.vqtc_einsum_options, out *handle,
+) C.vqtc_status {
+	return guard(func() error {
+		return create("plan", out, func() (handle, error) {
+			subscripts, options, err := readEinsum(text, givenOptions)
+			operands, badOperands := readOperands(layouts, int(count), int(ranks))
+			placement, badPlacement := readPlacement("output", where, int(ranks))
+			if err := cmp.Or(err, badOperands, badPlacement); err != nil {
+				return 0, err
+			}
+			p := &einsumPlan{ranks: int(ranks), operands: operands}
+			if p.Plan, err = core.NewPlan(subscripts, operands, placement, p.ranks, options); err != nil {
+				return 0, err
+			}
+			p.products = roughProducts(operands...) * roughProducts(p.Output())
+			p.output = p.layoutOf(p.Output())
+			return plans.add(p), nil
+		})
+	})
+}
+
+//export goPlanDestroy
+func goPlanDestroy(h handle) C.vqtc_status {
+	return guard(func() error { return plans.destroy(h, (*einsumPlan).Unpin) })
+}
+
+//export goPlanOutput
+func goPlanOutput(h handle, out *C.vqtc_layout) C.vqtc_status {
+	return onPlan(h, func(p *einsumPlan) error {
+		return answer("layout", out, func() (C.vqtc_layout, error) { return p.output, nil })
+	})
+}
+
+func readQuestion(from, into *C.vqtc_census) (core.Question, error) {
+	err := readSized("census", from, into)
+	return core.Question{
+		Rank: int(into.rank), MemoryLimit: int(into.memory_limit), Threads: int(into.threads),
+		HeldBytes: int(into.held_bytes), NewOutput: into.new_output != 0, SameArray: into.same_array != 0,
+	}, err
+}
+
+//export goPlanCensus
+func goPlanCensus(h handle, given *C.vqtc_census) C.vqtc_status {
+	return onPlan(h, func(p *einsumPlan) error {
+		return answerSized("census", given, func() (reply C.vqtc_census, _ error) {
+			question, err := readQuestion(given, &reply)
+			if err != nil {
+				return reply, err
+			}
+			c, err := p.Census(question)
+			reply.rank, reply.fits, reply.flops = C.int64_t(c.Rank), flag(c.Fits), C.double(c.Flops)
+			reply.required_bytes, reply.preferred_bytes = C.int64_t(c.RequiredBytes), C.int64_t(c.PreferredBytes)
+			reply.census_bytes, reply.operand_bytes = C.int64_t(c.CensusBytes), C.int64_t(c.OperandBytes)
+			reply.sent_bytes, reply.received_bytes = C.int64_t(c.SentBytes), C.int64_t(c.ReceivedBytes)
+			putText(reply.route[:], c.Route)
+			putText(reply.census[:], c.Census)
+			return reply, err
+		})
+	})
+}
+
+//export goPlanFewestRanks
+func goPlanFewestRanks(h handle, given *C.vqtc_census, out *C.int64_t) C.vqtc_status {
+	return onPlan(h, func(p *einsumPlan) error {
+		return answer("ranks", out, func() (C.int64_t, error) {
+			question, err := readQuestion(given, new(C.vqtc_census))
+			if err != nil {
+				return 0, err
+			}
+			ranks, err := p.FewestRanks(question)
+			return C.int64_t(ranks), err
+		})
+	})
+}
+
+// readPart reads element index of an array of parts, if the rank holds one. A rank outside the
+// plan holds none, and is left for the core to refuse.
+func (p *einsumPlan) readPart(name string, layout core.Layout, rank int, parts *C.vqtc_array, index int) (core.Array, error) {
+	if shape, holds, _ := layout.Local(rank, p.ranks); !holds || parts == nil && slices.Contains(shape, 0) {
+		return core.Array{}, nil
+	}
+	if err := checkPointer(name, parts); err != nil {
+		return core.Array{}, err
+	}
+	return readArray(name, &unsafe.Slice(parts, index+1)[index])
+}
+
+//export goPlanRun
+func goPlanRun(call *C.guest_call, h, plan handle, givenOperands, givenOut *C.vqtc_array,
+	givenRun *C.vqtc_run_options, reportOut *C.vqtc_report,
+) C.vqtc_status {
+	return collectively(h, func(c *context) error {
+		found, err := plans.find(plan)
+		if err != nil {
+			return c.Decline(err)
+		}
+		p := found.value
+		run, badRun := readRun(call, givenRun)
+		out, err := p.readPart("out", p.Output(), c.rank, givenOut, 0)
+		operands := make([]core.Array, len(p.operands))
+		for i := 0; i < len(operands) && err == nil; i++ {
+			operands[i], err = p.readPart(operandNames[i], p.operands[i], c.rank, givenOperands, i)
+		}
+		if reportOut != nil && err == nil {
+			_, err = sizedBytes("report", reportOut)
+		}
+		if err := cmp.Or(badRun, err); err != nil {
+			return c.Decline(err)
+		}
+		allowThreads(run.Threads)
+		repairSignalsBefore(p.products)
+		report, err := c.Run(p.Plan, operands, out, run)
+		if reportOut == nil || err != nil {
+			return err
+		}
+		report.Route, report.Census = report.Describe()
+		return answerSized("report", reportOut, func() (C.vqtc_report, error) { return reportOf(report), nil })
+	})
+}
