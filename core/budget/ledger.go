@@ -86,7 +86,7 @@ func (l *Ledger) Reserve(census Census) (*Bundle, error) {
 	for _, item := range census {
 		sizes[item.Storage] += item.total()
 	}
-	arena, err := Map(sizes[Working])
+	arena, err := mapWorking(sizes[Working])
 	if err != nil {
 		return nil, err
 	}

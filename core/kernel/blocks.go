@@ -115,18 +115,24 @@ func (b *blocking) smaller(i int) int {
 	extent := b.loops[i].Extent
 	pieces := ceilDiv(extent, b.size[i])
 	size := ceilDiv(extent, pieces+max(1, pieces/2))
-	for _, unit := range [...]int{stripValues, maxLanes, 1} {
+	for _, unit := range [...]int{stripValues, maxLanes} {
 		if rounded := roundUp(size, unit); ceilDiv(extent, rounded) > pieces && 8*rounded <= 9*size+8*maxLanes {
 			return rounded
 		}
 	}
-	return max(size-1, 1)
+	if size > maxLanes {
+		return size / maxLanes * maxLanes
+	}
+	return size
 }
 
 // traffic estimates the cost of all blocks in bytes: each tensor as often as it is visited, dearer
 // where its contiguous runs are short, and the lanes that tiles leave empty.
 func (b *blocking) traffic() float64 {
-	const runPenaltyBytes, blockPenaltyBytes = 512, 4096
+	// Each run costs as much as this many more bytes. Reading wants streams, while writing only wants
+	// whole lines.
+	runPenaltyBytes := [...]float64{Left: 512, Right: 512, Out: 128}
+	const partialLineBytes, blockPenaltyBytes = 1024, 4096
 	blocks := float64(b.blocks())
 	sides := [...]float64{1, 1, 1}
 	for i, loop := range b.loops {
@@ -139,7 +145,10 @@ func (b *blocking) traffic() float64 {
 	}
 	total := 0.0
 	for of, count := range elements {
-		total += count * float64(b.dtype.Bytes()) * (1 + runPenaltyBytes/float64(b.runBytes(of)))
+		run := b.runBytes(of)
+		// A line that blocks share is fetched by each of them, and cannot be streamed.
+		shared := partialLineBytes * one(run < lineBytes)
+		total += count * float64(b.dtype.Bytes()) * (1 + (runPenaltyBytes[of]+float64(shared))/float64(run))
 	}
 	rows, columns := b.shape()
 	padded := float64(roundUp(rows, maxLanes/2)) / float64(rows) * float64(roundUp(columns, maxLanes)) / float64(columns)

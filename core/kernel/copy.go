@@ -128,7 +128,7 @@ const transposeBand = 64
 func (m *Mover) transposePlane(to, from unsafe.Pointer, reading, writing Step, dtype tensor.DType) {
 	s, parts := &m.squares, dtype.Lanes()
 	side := m.Set.lanes / parts
-	s.fromStep, s.toStep = side*writing.From, side*writing.To
+	s.fromStep, s.toStep, s.later = side*writing.From, side*writing.To, 2*side*reading.To
 	for band := 0; band < writing.Extent; {
 		// A band is whole squares, or the one partial square at the edge.
 		rows := min(side, writing.Extent-band)

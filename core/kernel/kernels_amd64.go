@@ -5,7 +5,7 @@
 package kernel
 
 var avx2 = Set{
-	name: "avx2", lanes: 4, prefetchEvery: 2,
+	name: "avx2", lanes: 4, prefetches: 1,
 	outer: family{rows: 6, rowStep: 1, vectors: 2, kernels: [][2]func(*tile){
 		{outerAVX21x4, outerAVX21x4Edge},
 		{outerAVX21x8, outerAVX21x8Edge},
@@ -51,7 +51,7 @@ var avx2 = Set{
 }
 
 var avx512 = Set{
-	name: "avx512", lanes: 8, prefetchEvery: 1,
+	name: "avx512", lanes: 8, prefetches: 2,
 	outer: family{rows: 8, rowStep: 1, vectors: 3, kernels: [][2]func(*tile){
 		{outerAVX5121x8Edge, outerAVX5121x8Edge},
 		{outerAVX5121x16Edge, outerAVX5121x16Edge},

@@ -17,7 +17,7 @@ GLOBL laneMasks<>(SB), RODATA|NOPTR, $64
 
 // func outerAVX21x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·outerAVX21x4Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX21x4Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	NEGQ       CX
@@ -53,14 +53,16 @@ fetchRowsDone:
 	MOVQ   (CX), R8
 	ADDQ   DX, R8
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
 	NEGQ   BX
 
 single:
 	TESTQ        $0x00000003, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMASKMOVPD   (DX)(CX*1), Y15, Y12
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -70,33 +72,34 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMASKMOVPD   (DX)(CX*1), Y15, Y12
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
 	VBROADCASTSD (R8)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y0
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMASKMOVPD   (DX)(CX*1), Y15, Y12
 	MOVQ         tile_leftDepth+2056(AX)(BX*8), CX
 	VBROADCASTSD (R8)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y0
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         16(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
 	VMASKMOVPD   (DX)(CX*1), Y15, Y12
 	MOVQ         tile_leftDepth+2064(AX)(BX*8), CX
 	VBROADCASTSD (R8)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y0
+	MOVQ         24(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
 	VMASKMOVPD   (DX)(CX*1), Y15, Y12
 	MOVQ         tile_leftDepth+2072(AX)(BX*8), CX
@@ -145,7 +148,7 @@ finishRowsCached:
 
 // func outerAVX21x4(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·outerAVX21x4(SB), NOSPLIT, $0-8
+TEXT ·outerAVX21x4(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
@@ -177,14 +180,16 @@ fetchRowsDone:
 	MOVQ   (CX), R8
 	ADDQ   DX, R8
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
 	NEGQ   BX
 
 single:
 	TESTQ        $0x00000003, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -194,33 +199,34 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
 	VBROADCASTSD (R8)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y0
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	MOVQ         tile_leftDepth+2056(AX)(BX*8), CX
 	VBROADCASTSD (R8)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y0
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         16(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	MOVQ         tile_leftDepth+2064(AX)(BX*8), CX
 	VBROADCASTSD (R8)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y0
+	MOVQ         24(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	MOVQ         tile_leftDepth+2072(AX)(BX*8), CX
@@ -269,7 +275,7 @@ finishRowsCached:
 
 // func outerAVX21x8Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·outerAVX21x8Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX21x8Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	NEGQ       CX
@@ -306,14 +312,16 @@ fetchRowsDone:
 	MOVQ   (CX), R8
 	ADDQ   DX, R8
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
 	NEGQ   BX
 
 single:
 	TESTQ        $0x00000003, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMASKMOVPD   32(DX)(CX*1), Y15, Y13
@@ -325,14 +333,13 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMASKMOVPD   32(DX)(CX*1), Y15, Y13
@@ -340,6 +347,8 @@ loop:
 	VBROADCASTSD (R8)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y0
 	VFMADD231PD  Y13, Y14, Y1
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMASKMOVPD   32(DX)(CX*1), Y15, Y13
@@ -347,10 +356,8 @@ loop:
 	VBROADCASTSD (R8)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y0
 	VFMADD231PD  Y13, Y14, Y1
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         16(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMASKMOVPD   32(DX)(CX*1), Y15, Y13
@@ -358,6 +365,8 @@ loop:
 	VBROADCASTSD (R8)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y0
 	VFMADD231PD  Y13, Y14, Y1
+	MOVQ         24(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMASKMOVPD   32(DX)(CX*1), Y15, Y13
@@ -413,7 +422,7 @@ finishRowsCached:
 
 // func outerAVX21x8(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·outerAVX21x8(SB), NOSPLIT, $0-8
+TEXT ·outerAVX21x8(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
@@ -446,14 +455,16 @@ fetchRowsDone:
 	MOVQ   (CX), R8
 	ADDQ   DX, R8
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
 	NEGQ   BX
 
 single:
 	TESTQ        $0x00000003, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMOVUPD      32(DX)(CX*1), Y13
@@ -465,14 +476,13 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMOVUPD      32(DX)(CX*1), Y13
@@ -480,6 +490,8 @@ loop:
 	VBROADCASTSD (R8)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y0
 	VFMADD231PD  Y13, Y14, Y1
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMOVUPD      32(DX)(CX*1), Y13
@@ -487,10 +499,8 @@ loop:
 	VBROADCASTSD (R8)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y0
 	VFMADD231PD  Y13, Y14, Y1
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         16(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMOVUPD      32(DX)(CX*1), Y13
@@ -498,6 +508,8 @@ loop:
 	VBROADCASTSD (R8)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y0
 	VFMADD231PD  Y13, Y14, Y1
+	MOVQ         24(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMOVUPD      32(DX)(CX*1), Y13
@@ -553,7 +565,7 @@ finishRowsCached:
 
 // func outerAVX22x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·outerAVX22x4Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX22x4Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	NEGQ       CX
@@ -628,14 +640,16 @@ fetchEnd:
 	MOVQ   8(CX), R9
 	ADDQ   DX, R9
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
 	NEGQ   BX
 
 single:
 	TESTQ        $0x00000003, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMASKMOVPD   (DX)(CX*1), Y15, Y12
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -647,14 +661,13 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMASKMOVPD   (DX)(CX*1), Y15, Y12
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -662,6 +675,8 @@ loop:
 	VFMADD231PD  Y12, Y14, Y0
 	VBROADCASTSD (R9)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y1
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMASKMOVPD   (DX)(CX*1), Y15, Y12
 	MOVQ         tile_leftDepth+2056(AX)(BX*8), CX
@@ -669,10 +684,8 @@ loop:
 	VFMADD231PD  Y12, Y14, Y0
 	VBROADCASTSD (R9)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y1
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         16(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
 	VMASKMOVPD   (DX)(CX*1), Y15, Y12
 	MOVQ         tile_leftDepth+2064(AX)(BX*8), CX
@@ -680,6 +693,8 @@ loop:
 	VFMADD231PD  Y12, Y14, Y0
 	VBROADCASTSD (R9)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y1
+	MOVQ         24(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
 	VMASKMOVPD   (DX)(CX*1), Y15, Y12
 	MOVQ         tile_leftDepth+2072(AX)(BX*8), CX
@@ -782,7 +797,7 @@ finishEnd:
 
 // func outerAVX22x4(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·outerAVX22x4(SB), NOSPLIT, $0-8
+TEXT ·outerAVX22x4(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
@@ -853,14 +868,16 @@ fetchEnd:
 	MOVQ   8(CX), R9
 	ADDQ   DX, R9
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
 	NEGQ   BX
 
 single:
 	TESTQ        $0x00000003, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -872,14 +889,13 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -887,6 +903,8 @@ loop:
 	VFMADD231PD  Y12, Y14, Y0
 	VBROADCASTSD (R9)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y1
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	MOVQ         tile_leftDepth+2056(AX)(BX*8), CX
@@ -894,10 +912,8 @@ loop:
 	VFMADD231PD  Y12, Y14, Y0
 	VBROADCASTSD (R9)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y1
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         16(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	MOVQ         tile_leftDepth+2064(AX)(BX*8), CX
@@ -905,6 +921,8 @@ loop:
 	VFMADD231PD  Y12, Y14, Y0
 	VBROADCASTSD (R9)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y1
+	MOVQ         24(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	MOVQ         tile_leftDepth+2072(AX)(BX*8), CX
@@ -1007,7 +1025,7 @@ finishEnd:
 
 // func outerAVX22x8Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·outerAVX22x8Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX22x8Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	NEGQ       CX
@@ -1084,14 +1102,16 @@ fetchEnd:
 	MOVQ   8(CX), R9
 	ADDQ   DX, R9
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
 	NEGQ   BX
 
 single:
 	TESTQ        $0x00000003, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMASKMOVPD   32(DX)(CX*1), Y15, Y13
@@ -1106,14 +1126,13 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMASKMOVPD   32(DX)(CX*1), Y15, Y13
@@ -1124,6 +1143,8 @@ loop:
 	VBROADCASTSD (R9)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y2
 	VFMADD231PD  Y13, Y14, Y3
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMASKMOVPD   32(DX)(CX*1), Y15, Y13
@@ -1134,10 +1155,8 @@ loop:
 	VBROADCASTSD (R9)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y2
 	VFMADD231PD  Y13, Y14, Y3
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         16(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMASKMOVPD   32(DX)(CX*1), Y15, Y13
@@ -1148,6 +1167,8 @@ loop:
 	VBROADCASTSD (R9)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y2
 	VFMADD231PD  Y13, Y14, Y3
+	MOVQ         24(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMASKMOVPD   32(DX)(CX*1), Y15, Y13
@@ -1271,7 +1292,7 @@ finishEnd:
 
 // func outerAVX22x8(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·outerAVX22x8(SB), NOSPLIT, $0-8
+TEXT ·outerAVX22x8(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
@@ -1344,14 +1365,16 @@ fetchEnd:
 	MOVQ   8(CX), R9
 	ADDQ   DX, R9
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
 	NEGQ   BX
 
 single:
 	TESTQ        $0x00000003, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMOVUPD      32(DX)(CX*1), Y13
@@ -1366,14 +1389,13 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMOVUPD      32(DX)(CX*1), Y13
@@ -1384,6 +1406,8 @@ loop:
 	VBROADCASTSD (R9)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y2
 	VFMADD231PD  Y13, Y14, Y3
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMOVUPD      32(DX)(CX*1), Y13
@@ -1394,10 +1418,8 @@ loop:
 	VBROADCASTSD (R9)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y2
 	VFMADD231PD  Y13, Y14, Y3
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         16(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMOVUPD      32(DX)(CX*1), Y13
@@ -1408,6 +1430,8 @@ loop:
 	VBROADCASTSD (R9)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y2
 	VFMADD231PD  Y13, Y14, Y3
+	MOVQ         24(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMOVUPD      32(DX)(CX*1), Y13
@@ -1531,7 +1555,7 @@ finishEnd:
 
 // func outerAVX23x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·outerAVX23x4Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX23x4Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	NEGQ       CX
@@ -1585,14 +1609,16 @@ fetchRowsDone:
 	MOVQ   16(CX), R10
 	ADDQ   DX, R10
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
 	NEGQ   BX
 
 single:
 	TESTQ        $0x00000003, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMASKMOVPD   (DX)(CX*1), Y15, Y12
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -1606,14 +1632,13 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMASKMOVPD   (DX)(CX*1), Y15, Y12
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -1623,6 +1648,8 @@ loop:
 	VFMADD231PD  Y12, Y14, Y1
 	VBROADCASTSD (R10)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y2
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMASKMOVPD   (DX)(CX*1), Y15, Y12
 	MOVQ         tile_leftDepth+2056(AX)(BX*8), CX
@@ -1632,10 +1659,8 @@ loop:
 	VFMADD231PD  Y12, Y14, Y1
 	VBROADCASTSD (R10)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y2
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         16(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
 	VMASKMOVPD   (DX)(CX*1), Y15, Y12
 	MOVQ         tile_leftDepth+2064(AX)(BX*8), CX
@@ -1645,6 +1670,8 @@ loop:
 	VFMADD231PD  Y12, Y14, Y1
 	VBROADCASTSD (R10)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y2
+	MOVQ         24(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
 	VMASKMOVPD   (DX)(CX*1), Y15, Y12
 	MOVQ         tile_leftDepth+2072(AX)(BX*8), CX
@@ -1713,7 +1740,7 @@ finishRowsCached:
 
 // func outerAVX23x4(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·outerAVX23x4(SB), NOSPLIT, $0-8
+TEXT ·outerAVX23x4(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
@@ -1763,14 +1790,16 @@ fetchRowsDone:
 	MOVQ   16(CX), R10
 	ADDQ   DX, R10
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
 	NEGQ   BX
 
 single:
 	TESTQ        $0x00000003, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -1784,14 +1813,13 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -1801,6 +1829,8 @@ loop:
 	VFMADD231PD  Y12, Y14, Y1
 	VBROADCASTSD (R10)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y2
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	MOVQ         tile_leftDepth+2056(AX)(BX*8), CX
@@ -1810,10 +1840,8 @@ loop:
 	VFMADD231PD  Y12, Y14, Y1
 	VBROADCASTSD (R10)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y2
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         16(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	MOVQ         tile_leftDepth+2064(AX)(BX*8), CX
@@ -1823,6 +1851,8 @@ loop:
 	VFMADD231PD  Y12, Y14, Y1
 	VBROADCASTSD (R10)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y2
+	MOVQ         24(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	MOVQ         tile_leftDepth+2072(AX)(BX*8), CX
@@ -1891,7 +1921,7 @@ finishRowsCached:
 
 // func outerAVX23x8Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·outerAVX23x8Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX23x8Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	NEGQ       CX
@@ -1948,14 +1978,16 @@ fetchRowsDone:
 	MOVQ   16(CX), R10
 	ADDQ   DX, R10
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
 	NEGQ   BX
 
 single:
 	TESTQ        $0x00000003, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMASKMOVPD   32(DX)(CX*1), Y15, Y13
@@ -1973,14 +2005,13 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMASKMOVPD   32(DX)(CX*1), Y15, Y13
@@ -1994,6 +2025,8 @@ loop:
 	VBROADCASTSD (R10)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y4
 	VFMADD231PD  Y13, Y14, Y5
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMASKMOVPD   32(DX)(CX*1), Y15, Y13
@@ -2007,10 +2040,8 @@ loop:
 	VBROADCASTSD (R10)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y4
 	VFMADD231PD  Y13, Y14, Y5
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         16(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMASKMOVPD   32(DX)(CX*1), Y15, Y13
@@ -2024,6 +2055,8 @@ loop:
 	VBROADCASTSD (R10)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y4
 	VFMADD231PD  Y13, Y14, Y5
+	MOVQ         24(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMASKMOVPD   32(DX)(CX*1), Y15, Y13
@@ -2111,7 +2144,7 @@ finishRowsCached:
 
 // func outerAVX23x8(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·outerAVX23x8(SB), NOSPLIT, $0-8
+TEXT ·outerAVX23x8(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
@@ -2164,14 +2197,16 @@ fetchRowsDone:
 	MOVQ   16(CX), R10
 	ADDQ   DX, R10
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
 	NEGQ   BX
 
 single:
 	TESTQ        $0x00000003, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMOVUPD      32(DX)(CX*1), Y13
@@ -2189,14 +2224,13 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMOVUPD      32(DX)(CX*1), Y13
@@ -2210,6 +2244,8 @@ loop:
 	VBROADCASTSD (R10)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y4
 	VFMADD231PD  Y13, Y14, Y5
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMOVUPD      32(DX)(CX*1), Y13
@@ -2223,10 +2259,8 @@ loop:
 	VBROADCASTSD (R10)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y4
 	VFMADD231PD  Y13, Y14, Y5
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         16(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMOVUPD      32(DX)(CX*1), Y13
@@ -2240,6 +2274,8 @@ loop:
 	VBROADCASTSD (R10)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y4
 	VFMADD231PD  Y13, Y14, Y5
+	MOVQ         24(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMOVUPD      32(DX)(CX*1), Y13
@@ -2327,7 +2363,7 @@ finishRowsCached:
 
 // func outerAVX24x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·outerAVX24x4Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX24x4Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	NEGQ       CX
@@ -2426,14 +2462,16 @@ fetchEnd:
 	MOVQ   24(CX), R11
 	ADDQ   DX, R11
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
 	NEGQ   BX
 
 single:
 	TESTQ        $0x00000003, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMASKMOVPD   (DX)(CX*1), Y15, Y12
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -2449,14 +2487,13 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMASKMOVPD   (DX)(CX*1), Y15, Y12
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -2468,6 +2505,8 @@ loop:
 	VFMADD231PD  Y12, Y14, Y2
 	VBROADCASTSD (R11)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y3
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMASKMOVPD   (DX)(CX*1), Y15, Y12
 	MOVQ         tile_leftDepth+2056(AX)(BX*8), CX
@@ -2479,10 +2518,8 @@ loop:
 	VFMADD231PD  Y12, Y14, Y2
 	VBROADCASTSD (R11)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y3
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         16(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
 	VMASKMOVPD   (DX)(CX*1), Y15, Y12
 	MOVQ         tile_leftDepth+2064(AX)(BX*8), CX
@@ -2494,6 +2531,8 @@ loop:
 	VFMADD231PD  Y12, Y14, Y2
 	VBROADCASTSD (R11)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y3
+	MOVQ         24(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
 	VMASKMOVPD   (DX)(CX*1), Y15, Y12
 	MOVQ         tile_leftDepth+2072(AX)(BX*8), CX
@@ -2627,7 +2666,7 @@ finishEnd:
 
 // func outerAVX24x4(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·outerAVX24x4(SB), NOSPLIT, $0-8
+TEXT ·outerAVX24x4(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
@@ -2722,14 +2761,16 @@ fetchEnd:
 	MOVQ   24(CX), R11
 	ADDQ   DX, R11
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
 	NEGQ   BX
 
 single:
 	TESTQ        $0x00000003, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -2745,14 +2786,13 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -2764,6 +2804,8 @@ loop:
 	VFMADD231PD  Y12, Y14, Y2
 	VBROADCASTSD (R11)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y3
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	MOVQ         tile_leftDepth+2056(AX)(BX*8), CX
@@ -2775,10 +2817,8 @@ loop:
 	VFMADD231PD  Y12, Y14, Y2
 	VBROADCASTSD (R11)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y3
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         16(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	MOVQ         tile_leftDepth+2064(AX)(BX*8), CX
@@ -2790,6 +2830,8 @@ loop:
 	VFMADD231PD  Y12, Y14, Y2
 	VBROADCASTSD (R11)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y3
+	MOVQ         24(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	MOVQ         tile_leftDepth+2072(AX)(BX*8), CX
@@ -2923,7 +2965,7 @@ finishEnd:
 
 // func outerAVX24x8Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·outerAVX24x8Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX24x8Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	NEGQ       CX
@@ -3026,14 +3068,16 @@ fetchEnd:
 	MOVQ   24(CX), R11
 	ADDQ   DX, R11
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
 	NEGQ   BX
 
 single:
 	TESTQ        $0x00000003, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMASKMOVPD   32(DX)(CX*1), Y15, Y13
@@ -3054,14 +3098,13 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMASKMOVPD   32(DX)(CX*1), Y15, Y13
@@ -3078,6 +3121,8 @@ loop:
 	VBROADCASTSD (R11)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y6
 	VFMADD231PD  Y13, Y14, Y7
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMASKMOVPD   32(DX)(CX*1), Y15, Y13
@@ -3094,10 +3139,8 @@ loop:
 	VBROADCASTSD (R11)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y6
 	VFMADD231PD  Y13, Y14, Y7
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         16(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMASKMOVPD   32(DX)(CX*1), Y15, Y13
@@ -3114,6 +3157,8 @@ loop:
 	VBROADCASTSD (R11)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y6
 	VFMADD231PD  Y13, Y14, Y7
+	MOVQ         24(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMASKMOVPD   32(DX)(CX*1), Y15, Y13
@@ -3288,7 +3333,7 @@ finishEnd:
 
 // func outerAVX24x8(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·outerAVX24x8(SB), NOSPLIT, $0-8
+TEXT ·outerAVX24x8(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
@@ -3387,14 +3432,16 @@ fetchEnd:
 	MOVQ   24(CX), R11
 	ADDQ   DX, R11
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
 	NEGQ   BX
 
 single:
 	TESTQ        $0x00000003, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMOVUPD      32(DX)(CX*1), Y13
@@ -3415,14 +3462,13 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMOVUPD      32(DX)(CX*1), Y13
@@ -3439,6 +3485,8 @@ loop:
 	VBROADCASTSD (R11)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y6
 	VFMADD231PD  Y13, Y14, Y7
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMOVUPD      32(DX)(CX*1), Y13
@@ -3455,10 +3503,8 @@ loop:
 	VBROADCASTSD (R11)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y6
 	VFMADD231PD  Y13, Y14, Y7
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         16(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMOVUPD      32(DX)(CX*1), Y13
@@ -3475,6 +3521,8 @@ loop:
 	VBROADCASTSD (R11)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y6
 	VFMADD231PD  Y13, Y14, Y7
+	MOVQ         24(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMOVUPD      32(DX)(CX*1), Y13
@@ -3649,7 +3697,7 @@ finishEnd:
 
 // func outerAVX25x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·outerAVX25x4Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX25x4Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	NEGQ       CX
@@ -3721,14 +3769,16 @@ fetchRowsDone:
 	MOVQ   32(CX), R12
 	ADDQ   DX, R12
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
 	NEGQ   BX
 
 single:
 	TESTQ        $0x00000003, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMASKMOVPD   (DX)(CX*1), Y15, Y12
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -3746,14 +3796,13 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMASKMOVPD   (DX)(CX*1), Y15, Y12
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -3767,6 +3816,8 @@ loop:
 	VFMADD231PD  Y12, Y14, Y3
 	VBROADCASTSD (R12)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y4
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMASKMOVPD   (DX)(CX*1), Y15, Y12
 	MOVQ         tile_leftDepth+2056(AX)(BX*8), CX
@@ -3780,10 +3831,8 @@ loop:
 	VFMADD231PD  Y12, Y14, Y3
 	VBROADCASTSD (R12)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y4
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         16(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
 	VMASKMOVPD   (DX)(CX*1), Y15, Y12
 	MOVQ         tile_leftDepth+2064(AX)(BX*8), CX
@@ -3797,6 +3846,8 @@ loop:
 	VFMADD231PD  Y12, Y14, Y3
 	VBROADCASTSD (R12)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y4
+	MOVQ         24(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
 	VMASKMOVPD   (DX)(CX*1), Y15, Y12
 	MOVQ         tile_leftDepth+2072(AX)(BX*8), CX
@@ -3885,7 +3936,7 @@ finishRowsCached:
 
 // func outerAVX25x4(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·outerAVX25x4(SB), NOSPLIT, $0-8
+TEXT ·outerAVX25x4(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
@@ -3953,14 +4004,16 @@ fetchRowsDone:
 	MOVQ   32(CX), R12
 	ADDQ   DX, R12
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
 	NEGQ   BX
 
 single:
 	TESTQ        $0x00000003, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -3978,14 +4031,13 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -3999,6 +4051,8 @@ loop:
 	VFMADD231PD  Y12, Y14, Y3
 	VBROADCASTSD (R12)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y4
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	MOVQ         tile_leftDepth+2056(AX)(BX*8), CX
@@ -4012,10 +4066,8 @@ loop:
 	VFMADD231PD  Y12, Y14, Y3
 	VBROADCASTSD (R12)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y4
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         16(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	MOVQ         tile_leftDepth+2064(AX)(BX*8), CX
@@ -4029,6 +4081,8 @@ loop:
 	VFMADD231PD  Y12, Y14, Y3
 	VBROADCASTSD (R12)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y4
+	MOVQ         24(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	MOVQ         tile_leftDepth+2072(AX)(BX*8), CX
@@ -4117,7 +4171,7 @@ finishRowsCached:
 
 // func outerAVX25x8Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·outerAVX25x8Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX25x8Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	NEGQ       CX
@@ -4194,14 +4248,16 @@ fetchRowsDone:
 	MOVQ   32(CX), R12
 	ADDQ   DX, R12
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
 	NEGQ   BX
 
 single:
 	TESTQ        $0x00000003, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMASKMOVPD   32(DX)(CX*1), Y15, Y13
@@ -4225,14 +4281,13 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMASKMOVPD   32(DX)(CX*1), Y15, Y13
@@ -4252,6 +4307,8 @@ loop:
 	VBROADCASTSD (R12)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y8
 	VFMADD231PD  Y13, Y14, Y9
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMASKMOVPD   32(DX)(CX*1), Y15, Y13
@@ -4271,10 +4328,8 @@ loop:
 	VBROADCASTSD (R12)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y8
 	VFMADD231PD  Y13, Y14, Y9
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         16(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMASKMOVPD   32(DX)(CX*1), Y15, Y13
@@ -4294,6 +4349,8 @@ loop:
 	VBROADCASTSD (R12)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y8
 	VFMADD231PD  Y13, Y14, Y9
+	MOVQ         24(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMASKMOVPD   32(DX)(CX*1), Y15, Y13
@@ -4413,7 +4470,7 @@ finishRowsCached:
 
 // func outerAVX25x8(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·outerAVX25x8(SB), NOSPLIT, $0-8
+TEXT ·outerAVX25x8(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
@@ -4486,14 +4543,16 @@ fetchRowsDone:
 	MOVQ   32(CX), R12
 	ADDQ   DX, R12
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
 	NEGQ   BX
 
 single:
 	TESTQ        $0x00000003, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMOVUPD      32(DX)(CX*1), Y13
@@ -4517,14 +4576,13 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMOVUPD      32(DX)(CX*1), Y13
@@ -4544,6 +4602,8 @@ loop:
 	VBROADCASTSD (R12)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y8
 	VFMADD231PD  Y13, Y14, Y9
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMOVUPD      32(DX)(CX*1), Y13
@@ -4563,10 +4623,8 @@ loop:
 	VBROADCASTSD (R12)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y8
 	VFMADD231PD  Y13, Y14, Y9
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         16(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMOVUPD      32(DX)(CX*1), Y13
@@ -4586,6 +4644,8 @@ loop:
 	VBROADCASTSD (R12)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y8
 	VFMADD231PD  Y13, Y14, Y9
+	MOVQ         24(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMOVUPD      32(DX)(CX*1), Y13
@@ -4705,7 +4765,7 @@ finishRowsCached:
 
 // func outerAVX26x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·outerAVX26x4Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX26x4Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	NEGQ       CX
@@ -4828,14 +4888,16 @@ fetchEnd:
 	MOVQ   40(CX), R13
 	ADDQ   DX, R13
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
 	NEGQ   BX
 
 single:
 	TESTQ        $0x00000003, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMASKMOVPD   (DX)(CX*1), Y15, Y12
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -4855,14 +4917,13 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMASKMOVPD   (DX)(CX*1), Y15, Y12
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -4878,6 +4939,8 @@ loop:
 	VFMADD231PD  Y12, Y14, Y4
 	VBROADCASTSD (R13)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y5
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMASKMOVPD   (DX)(CX*1), Y15, Y12
 	MOVQ         tile_leftDepth+2056(AX)(BX*8), CX
@@ -4893,10 +4956,8 @@ loop:
 	VFMADD231PD  Y12, Y14, Y4
 	VBROADCASTSD (R13)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y5
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         16(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
 	VMASKMOVPD   (DX)(CX*1), Y15, Y12
 	MOVQ         tile_leftDepth+2064(AX)(BX*8), CX
@@ -4912,6 +4973,8 @@ loop:
 	VFMADD231PD  Y12, Y14, Y4
 	VBROADCASTSD (R13)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y5
+	MOVQ         24(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
 	VMASKMOVPD   (DX)(CX*1), Y15, Y12
 	MOVQ         tile_leftDepth+2072(AX)(BX*8), CX
@@ -5076,7 +5139,7 @@ finishEnd:
 
 // func outerAVX26x4(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·outerAVX26x4(SB), NOSPLIT, $0-8
+TEXT ·outerAVX26x4(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
@@ -5195,14 +5258,16 @@ fetchEnd:
 	MOVQ   40(CX), R13
 	ADDQ   DX, R13
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
 	NEGQ   BX
 
 single:
 	TESTQ        $0x00000003, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -5222,14 +5287,13 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -5245,6 +5309,8 @@ loop:
 	VFMADD231PD  Y12, Y14, Y4
 	VBROADCASTSD (R13)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y5
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	MOVQ         tile_leftDepth+2056(AX)(BX*8), CX
@@ -5260,10 +5326,8 @@ loop:
 	VFMADD231PD  Y12, Y14, Y4
 	VBROADCASTSD (R13)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y5
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         16(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	MOVQ         tile_leftDepth+2064(AX)(BX*8), CX
@@ -5279,6 +5343,8 @@ loop:
 	VFMADD231PD  Y12, Y14, Y4
 	VBROADCASTSD (R13)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y5
+	MOVQ         24(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	MOVQ         tile_leftDepth+2072(AX)(BX*8), CX
@@ -5443,7 +5509,7 @@ finishEnd:
 
 // func outerAVX26x8Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·outerAVX26x8Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX26x8Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	NEGQ       CX
@@ -5572,14 +5638,16 @@ fetchEnd:
 	MOVQ   40(CX), R13
 	ADDQ   DX, R13
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
 	NEGQ   BX
 
 single:
 	TESTQ        $0x00000003, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMASKMOVPD   32(DX)(CX*1), Y15, Y13
@@ -5606,14 +5674,13 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMASKMOVPD   32(DX)(CX*1), Y15, Y13
@@ -5636,6 +5703,8 @@ loop:
 	VBROADCASTSD (R13)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y10
 	VFMADD231PD  Y13, Y14, Y11
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMASKMOVPD   32(DX)(CX*1), Y15, Y13
@@ -5658,10 +5727,8 @@ loop:
 	VBROADCASTSD (R13)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y10
 	VFMADD231PD  Y13, Y14, Y11
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         16(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMASKMOVPD   32(DX)(CX*1), Y15, Y13
@@ -5684,6 +5751,8 @@ loop:
 	VBROADCASTSD (R13)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y10
 	VFMADD231PD  Y13, Y14, Y11
+	MOVQ         24(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMASKMOVPD   32(DX)(CX*1), Y15, Y13
@@ -5909,7 +5978,7 @@ finishEnd:
 
 // func outerAVX26x8(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·outerAVX26x8(SB), NOSPLIT, $0-8
+TEXT ·outerAVX26x8(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
@@ -6034,14 +6103,16 @@ fetchEnd:
 	MOVQ   40(CX), R13
 	ADDQ   DX, R13
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
 	NEGQ   BX
 
 single:
 	TESTQ        $0x00000003, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMOVUPD      32(DX)(CX*1), Y13
@@ -6068,14 +6139,13 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMOVUPD      32(DX)(CX*1), Y13
@@ -6098,6 +6168,8 @@ loop:
 	VBROADCASTSD (R13)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y10
 	VFMADD231PD  Y13, Y14, Y11
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMOVUPD      32(DX)(CX*1), Y13
@@ -6120,10 +6192,8 @@ loop:
 	VBROADCASTSD (R13)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y10
 	VFMADD231PD  Y13, Y14, Y11
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         16(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMOVUPD      32(DX)(CX*1), Y13
@@ -6146,6 +6216,8 @@ loop:
 	VBROADCASTSD (R13)(CX*1), Y14
 	VFMADD231PD  Y12, Y14, Y10
 	VFMADD231PD  Y13, Y14, Y11
+	MOVQ         24(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y12
 	VMOVUPD      32(DX)(CX*1), Y13
@@ -6371,7 +6443,7 @@ finishEnd:
 
 // func lanewiseAVX21x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·lanewiseAVX21x4Edge(SB), NOSPLIT, $0-8
+TEXT ·lanewiseAVX21x4Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	NEGQ       CX
@@ -6407,14 +6479,16 @@ fetchRowsDone:
 	MOVQ   (CX), R8
 	ADDQ   DX, R8
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
 	NEGQ   BX
 
 single:
 	TESTQ       $0x00000003, BX
 	JZ          aligned
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
 	VMASKMOVPD  (DX)(CX*1), Y15, Y12
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
@@ -6424,33 +6498,34 @@ single:
 	JMP         single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1  (SI)
-	ADDQ        tile_aheadStep+0(AX), SI
-	PREFETCHT1  (DI)
-	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
 	VMASKMOVPD  (DX)(CX*1), Y15, Y12
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	VMASKMOVPD  (R8)(CX*1), Y15, Y14
 	VFMADD231PD Y12, Y14, Y0
+	MOVQ        8(BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), CX
 	VMASKMOVPD  (DX)(CX*1), Y15, Y12
 	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
 	VMASKMOVPD  (R8)(CX*1), Y15, Y14
 	VFMADD231PD Y12, Y14, Y0
-	PREFETCHT1  (SI)
-	ADDQ        tile_aheadStep+0(AX), SI
-	PREFETCHT1  (DI)
-	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        16(BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), CX
 	VMASKMOVPD  (DX)(CX*1), Y15, Y12
 	MOVQ        tile_leftDepth+2064(AX)(BX*8), CX
 	VMASKMOVPD  (R8)(CX*1), Y15, Y14
 	VFMADD231PD Y12, Y14, Y0
+	MOVQ        24(BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), CX
 	VMASKMOVPD  (DX)(CX*1), Y15, Y12
 	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
@@ -6499,7 +6574,7 @@ finishRowsCached:
 
 // func lanewiseAVX21x4(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·lanewiseAVX21x4(SB), NOSPLIT, $0-8
+TEXT ·lanewiseAVX21x4(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
@@ -6531,14 +6606,16 @@ fetchRowsDone:
 	MOVQ   (CX), R8
 	ADDQ   DX, R8
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
 	NEGQ   BX
 
 single:
 	TESTQ       $0x00000003, BX
 	JZ          aligned
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD     (DX)(CX*1), Y12
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
@@ -6548,33 +6625,34 @@ single:
 	JMP         single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1  (SI)
-	ADDQ        tile_aheadStep+0(AX), SI
-	PREFETCHT1  (DI)
-	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD     (DX)(CX*1), Y12
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	VMOVUPD     (R8)(CX*1), Y14
 	VFMADD231PD Y12, Y14, Y0
+	MOVQ        8(BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD     (DX)(CX*1), Y12
 	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
 	VMOVUPD     (R8)(CX*1), Y14
 	VFMADD231PD Y12, Y14, Y0
-	PREFETCHT1  (SI)
-	ADDQ        tile_aheadStep+0(AX), SI
-	PREFETCHT1  (DI)
-	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        16(BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), CX
 	VMOVUPD     (DX)(CX*1), Y12
 	MOVQ        tile_leftDepth+2064(AX)(BX*8), CX
 	VMOVUPD     (R8)(CX*1), Y14
 	VFMADD231PD Y12, Y14, Y0
+	MOVQ        24(BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), CX
 	VMOVUPD     (DX)(CX*1), Y12
 	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
@@ -6623,7 +6701,7 @@ finishRowsCached:
 
 // func lanewiseAVX21x8Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·lanewiseAVX21x8Edge(SB), NOSPLIT, $0-8
+TEXT ·lanewiseAVX21x8Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	NEGQ       CX
@@ -6660,14 +6738,16 @@ fetchRowsDone:
 	MOVQ   (CX), R8
 	ADDQ   DX, R8
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
 	NEGQ   BX
 
 single:
 	TESTQ       $0x00000003, BX
 	JZ          aligned
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD     (DX)(CX*1), Y12
 	VMASKMOVPD  32(DX)(CX*1), Y15, Y13
@@ -6680,14 +6760,13 @@ single:
 	JMP         single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1  (SI)
-	ADDQ        tile_aheadStep+0(AX), SI
-	PREFETCHT1  (DI)
-	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD     (DX)(CX*1), Y12
 	VMASKMOVPD  32(DX)(CX*1), Y15, Y13
@@ -6696,6 +6775,8 @@ loop:
 	VFMADD231PD Y12, Y14, Y0
 	VMASKMOVPD  32(R8)(CX*1), Y15, Y14
 	VFMADD231PD Y13, Y14, Y1
+	MOVQ        8(BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD     (DX)(CX*1), Y12
 	VMASKMOVPD  32(DX)(CX*1), Y15, Y13
@@ -6704,10 +6785,8 @@ loop:
 	VFMADD231PD Y12, Y14, Y0
 	VMASKMOVPD  32(R8)(CX*1), Y15, Y14
 	VFMADD231PD Y13, Y14, Y1
-	PREFETCHT1  (SI)
-	ADDQ        tile_aheadStep+0(AX), SI
-	PREFETCHT1  (DI)
-	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        16(BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), CX
 	VMOVUPD     (DX)(CX*1), Y12
 	VMASKMOVPD  32(DX)(CX*1), Y15, Y13
@@ -6716,6 +6795,8 @@ loop:
 	VFMADD231PD Y12, Y14, Y0
 	VMASKMOVPD  32(R8)(CX*1), Y15, Y14
 	VFMADD231PD Y13, Y14, Y1
+	MOVQ        24(BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), CX
 	VMOVUPD     (DX)(CX*1), Y12
 	VMASKMOVPD  32(DX)(CX*1), Y15, Y13
@@ -6772,7 +6853,7 @@ finishRowsCached:
 
 // func lanewiseAVX21x8(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·lanewiseAVX21x8(SB), NOSPLIT, $0-8
+TEXT ·lanewiseAVX21x8(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
@@ -6805,14 +6886,16 @@ fetchRowsDone:
 	MOVQ   (CX), R8
 	ADDQ   DX, R8
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
 	NEGQ   BX
 
 single:
 	TESTQ       $0x00000003, BX
 	JZ          aligned
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD     (DX)(CX*1), Y12
 	VMOVUPD     32(DX)(CX*1), Y13
@@ -6825,14 +6908,13 @@ single:
 	JMP         single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1  (SI)
-	ADDQ        tile_aheadStep+0(AX), SI
-	PREFETCHT1  (DI)
-	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD     (DX)(CX*1), Y12
 	VMOVUPD     32(DX)(CX*1), Y13
@@ -6841,6 +6923,8 @@ loop:
 	VFMADD231PD Y12, Y14, Y0
 	VMOVUPD     32(R8)(CX*1), Y14
 	VFMADD231PD Y13, Y14, Y1
+	MOVQ        8(BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD     (DX)(CX*1), Y12
 	VMOVUPD     32(DX)(CX*1), Y13
@@ -6849,10 +6933,8 @@ loop:
 	VFMADD231PD Y12, Y14, Y0
 	VMOVUPD     32(R8)(CX*1), Y14
 	VFMADD231PD Y13, Y14, Y1
-	PREFETCHT1  (SI)
-	ADDQ        tile_aheadStep+0(AX), SI
-	PREFETCHT1  (DI)
-	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        16(BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), CX
 	VMOVUPD     (DX)(CX*1), Y12
 	VMOVUPD     32(DX)(CX*1), Y13
@@ -6861,6 +6943,8 @@ loop:
 	VFMADD231PD Y12, Y14, Y0
 	VMOVUPD     32(R8)(CX*1), Y14
 	VFMADD231PD Y13, Y14, Y1
+	MOVQ        24(BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), CX
 	VMOVUPD     (DX)(CX*1), Y12
 	VMOVUPD     32(DX)(CX*1), Y13
@@ -6917,7 +7001,7 @@ finishRowsCached:
 
 // func lanewiseAVX22x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·lanewiseAVX22x4Edge(SB), NOSPLIT, $0-8
+TEXT ·lanewiseAVX22x4Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	NEGQ       CX
@@ -6992,14 +7076,16 @@ fetchEnd:
 	MOVQ   8(CX), R9
 	ADDQ   DX, R9
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
 	NEGQ   BX
 
 single:
 	TESTQ       $0x00000003, BX
 	JZ          aligned
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
 	VMASKMOVPD  (DX)(CX*1), Y15, Y12
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
@@ -7012,14 +7098,13 @@ single:
 	JMP         single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1  (SI)
-	ADDQ        tile_aheadStep+0(AX), SI
-	PREFETCHT1  (DI)
-	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
 	VMASKMOVPD  (DX)(CX*1), Y15, Y12
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
@@ -7028,6 +7113,8 @@ loop:
 	VFMADD231PD Y12, Y4, Y0
 	VPERMILPD   $0x0f, Y14, Y4
 	VFMADD231PD Y12, Y4, Y1
+	MOVQ        8(BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), CX
 	VMASKMOVPD  (DX)(CX*1), Y15, Y12
 	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
@@ -7036,10 +7123,8 @@ loop:
 	VFMADD231PD Y12, Y4, Y0
 	VPERMILPD   $0x0f, Y14, Y4
 	VFMADD231PD Y12, Y4, Y1
-	PREFETCHT1  (SI)
-	ADDQ        tile_aheadStep+0(AX), SI
-	PREFETCHT1  (DI)
-	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        16(BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), CX
 	VMASKMOVPD  (DX)(CX*1), Y15, Y12
 	MOVQ        tile_leftDepth+2064(AX)(BX*8), CX
@@ -7048,6 +7133,8 @@ loop:
 	VFMADD231PD Y12, Y4, Y0
 	VPERMILPD   $0x0f, Y14, Y4
 	VFMADD231PD Y12, Y4, Y1
+	MOVQ        24(BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), CX
 	VMASKMOVPD  (DX)(CX*1), Y15, Y12
 	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
@@ -7151,7 +7238,7 @@ finishEnd:
 
 // func lanewiseAVX22x4(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·lanewiseAVX22x4(SB), NOSPLIT, $0-8
+TEXT ·lanewiseAVX22x4(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
@@ -7222,14 +7309,16 @@ fetchEnd:
 	MOVQ   8(CX), R9
 	ADDQ   DX, R9
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
 	NEGQ   BX
 
 single:
 	TESTQ       $0x00000003, BX
 	JZ          aligned
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD     (DX)(CX*1), Y12
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
@@ -7242,14 +7331,13 @@ single:
 	JMP         single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1  (SI)
-	ADDQ        tile_aheadStep+0(AX), SI
-	PREFETCHT1  (DI)
-	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD     (DX)(CX*1), Y12
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
@@ -7258,6 +7346,8 @@ loop:
 	VFMADD231PD Y12, Y4, Y0
 	VPERMILPD   $0x0f, Y14, Y4
 	VFMADD231PD Y12, Y4, Y1
+	MOVQ        8(BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD     (DX)(CX*1), Y12
 	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
@@ -7266,10 +7356,8 @@ loop:
 	VFMADD231PD Y12, Y4, Y0
 	VPERMILPD   $0x0f, Y14, Y4
 	VFMADD231PD Y12, Y4, Y1
-	PREFETCHT1  (SI)
-	ADDQ        tile_aheadStep+0(AX), SI
-	PREFETCHT1  (DI)
-	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        16(BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), CX
 	VMOVUPD     (DX)(CX*1), Y12
 	MOVQ        tile_leftDepth+2064(AX)(BX*8), CX
@@ -7278,6 +7366,8 @@ loop:
 	VFMADD231PD Y12, Y4, Y0
 	VPERMILPD   $0x0f, Y14, Y4
 	VFMADD231PD Y12, Y4, Y1
+	MOVQ        24(BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), CX
 	VMOVUPD     (DX)(CX*1), Y12
 	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
@@ -7381,7 +7471,7 @@ finishEnd:
 
 // func lanewiseAVX22x8Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·lanewiseAVX22x8Edge(SB), NOSPLIT, $0-8
+TEXT ·lanewiseAVX22x8Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	NEGQ       CX
@@ -7458,14 +7548,16 @@ fetchEnd:
 	MOVQ   8(CX), R9
 	ADDQ   DX, R9
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
 	NEGQ   BX
 
 single:
 	TESTQ       $0x00000003, BX
 	JZ          aligned
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD     (DX)(CX*1), Y12
 	VMASKMOVPD  32(DX)(CX*1), Y15, Y13
@@ -7484,14 +7576,13 @@ single:
 	JMP         single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1  (SI)
-	ADDQ        tile_aheadStep+0(AX), SI
-	PREFETCHT1  (DI)
-	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD     (DX)(CX*1), Y12
 	VMASKMOVPD  32(DX)(CX*1), Y15, Y13
@@ -7506,6 +7597,8 @@ loop:
 	VFMADD231PD Y13, Y4, Y1
 	VPERMILPD   $0x0f, Y14, Y4
 	VFMADD231PD Y13, Y4, Y3
+	MOVQ        8(BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD     (DX)(CX*1), Y12
 	VMASKMOVPD  32(DX)(CX*1), Y15, Y13
@@ -7520,10 +7613,8 @@ loop:
 	VFMADD231PD Y13, Y4, Y1
 	VPERMILPD   $0x0f, Y14, Y4
 	VFMADD231PD Y13, Y4, Y3
-	PREFETCHT1  (SI)
-	ADDQ        tile_aheadStep+0(AX), SI
-	PREFETCHT1  (DI)
-	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        16(BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), CX
 	VMOVUPD     (DX)(CX*1), Y12
 	VMASKMOVPD  32(DX)(CX*1), Y15, Y13
@@ -7538,6 +7629,8 @@ loop:
 	VFMADD231PD Y13, Y4, Y1
 	VPERMILPD   $0x0f, Y14, Y4
 	VFMADD231PD Y13, Y4, Y3
+	MOVQ        24(BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), CX
 	VMOVUPD     (DX)(CX*1), Y12
 	VMASKMOVPD  32(DX)(CX*1), Y15, Y13
@@ -7665,7 +7758,7 @@ finishEnd:
 
 // func lanewiseAVX22x8(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·lanewiseAVX22x8(SB), NOSPLIT, $0-8
+TEXT ·lanewiseAVX22x8(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
@@ -7738,14 +7831,16 @@ fetchEnd:
 	MOVQ   8(CX), R9
 	ADDQ   DX, R9
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
 	NEGQ   BX
 
 single:
 	TESTQ       $0x00000003, BX
 	JZ          aligned
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD     (DX)(CX*1), Y12
 	VMOVUPD     32(DX)(CX*1), Y13
@@ -7764,14 +7859,13 @@ single:
 	JMP         single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1  (SI)
-	ADDQ        tile_aheadStep+0(AX), SI
-	PREFETCHT1  (DI)
-	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD     (DX)(CX*1), Y12
 	VMOVUPD     32(DX)(CX*1), Y13
@@ -7786,6 +7880,8 @@ loop:
 	VFMADD231PD Y13, Y4, Y1
 	VPERMILPD   $0x0f, Y14, Y4
 	VFMADD231PD Y13, Y4, Y3
+	MOVQ        8(BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD     (DX)(CX*1), Y12
 	VMOVUPD     32(DX)(CX*1), Y13
@@ -7800,10 +7896,8 @@ loop:
 	VFMADD231PD Y13, Y4, Y1
 	VPERMILPD   $0x0f, Y14, Y4
 	VFMADD231PD Y13, Y4, Y3
-	PREFETCHT1  (SI)
-	ADDQ        tile_aheadStep+0(AX), SI
-	PREFETCHT1  (DI)
-	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        16(BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), CX
 	VMOVUPD     (DX)(CX*1), Y12
 	VMOVUPD     32(DX)(CX*1), Y13
@@ -7818,6 +7912,8 @@ loop:
 	VFMADD231PD Y13, Y4, Y1
 	VPERMILPD   $0x0f, Y14, Y4
 	VFMADD231PD Y13, Y4, Y3
+	MOVQ        24(BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), CX
 	VMOVUPD     (DX)(CX*1), Y12
 	VMOVUPD     32(DX)(CX*1), Y13
@@ -7945,7 +8041,7 @@ finishEnd:
 
 // func compensatedRealAVX21x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·compensatedRealAVX21x4Edge(SB), NOSPLIT, $0-8
+TEXT ·compensatedRealAVX21x4Edge(SB), NOSPLIT, $8-8
 	MOVQ         args+0(FP), AX
 	MOVQ         tile_lanes+0(AX), CX
 	NEGQ         CX
@@ -7967,16 +8063,15 @@ TEXT ·compensatedRealAVX21x4Edge(SB), NOSPLIT, $0-8
 	MOVQ         (CX), R8
 	ADDQ         DX, R8
 	MOVQ         tile_right+0(AX), DX
+	MOVQ         tile_aheadDepth+0(AX), BP
 	MOVQ         tile_ahead+0(AX), SI
-	MOVQ         tile_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
+	PCALIGN      $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMASKMOVPD   (DX)(CX*1), Y15, Y2
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -8012,7 +8107,7 @@ loop:
 
 // func compensatedRealAVX21x4(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·compensatedRealAVX21x4(SB), NOSPLIT, $0-8
+TEXT ·compensatedRealAVX21x4(SB), NOSPLIT, $8-8
 	MOVQ         args+0(FP), AX
 	MOVQ         tile_sums+0(AX), DX
 	ADDQ         tile_sumOffset+0(AX), DX
@@ -8030,16 +8125,15 @@ TEXT ·compensatedRealAVX21x4(SB), NOSPLIT, $0-8
 	MOVQ         (CX), R8
 	ADDQ         DX, R8
 	MOVQ         tile_right+0(AX), DX
+	MOVQ         tile_aheadDepth+0(AX), BP
 	MOVQ         tile_ahead+0(AX), SI
-	MOVQ         tile_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
+	PCALIGN      $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y2
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -8075,7 +8169,7 @@ loop:
 
 // func compensatedRealAVX22x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·compensatedRealAVX22x4Edge(SB), NOSPLIT, $0-8
+TEXT ·compensatedRealAVX22x4Edge(SB), NOSPLIT, $8-8
 	MOVQ         args+0(FP), AX
 	MOVQ         tile_lanes+0(AX), CX
 	NEGQ         CX
@@ -8103,16 +8197,15 @@ TEXT ·compensatedRealAVX22x4Edge(SB), NOSPLIT, $0-8
 	MOVQ         8(CX), R9
 	ADDQ         DX, R9
 	MOVQ         tile_right+0(AX), DX
+	MOVQ         tile_aheadDepth+0(AX), BP
 	MOVQ         tile_ahead+0(AX), SI
-	MOVQ         tile_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
+	PCALIGN      $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMASKMOVPD   (DX)(CX*1), Y15, Y4
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -8163,7 +8256,7 @@ loop:
 
 // func compensatedRealAVX22x4(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·compensatedRealAVX22x4(SB), NOSPLIT, $0-8
+TEXT ·compensatedRealAVX22x4(SB), NOSPLIT, $8-8
 	MOVQ         args+0(FP), AX
 	MOVQ         tile_sums+0(AX), DX
 	ADDQ         tile_sumOffset+0(AX), DX
@@ -8187,16 +8280,15 @@ TEXT ·compensatedRealAVX22x4(SB), NOSPLIT, $0-8
 	MOVQ         8(CX), R9
 	ADDQ         DX, R9
 	MOVQ         tile_right+0(AX), DX
+	MOVQ         tile_aheadDepth+0(AX), BP
 	MOVQ         tile_ahead+0(AX), SI
-	MOVQ         tile_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
+	PCALIGN      $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y4
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -8247,7 +8339,7 @@ loop:
 
 // func compensatedRealAVX23x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·compensatedRealAVX23x4Edge(SB), NOSPLIT, $0-8
+TEXT ·compensatedRealAVX23x4Edge(SB), NOSPLIT, $8-8
 	MOVQ         args+0(FP), AX
 	MOVQ         tile_lanes+0(AX), CX
 	NEGQ         CX
@@ -8281,16 +8373,15 @@ TEXT ·compensatedRealAVX23x4Edge(SB), NOSPLIT, $0-8
 	MOVQ         16(CX), R10
 	ADDQ         DX, R10
 	MOVQ         tile_right+0(AX), DX
+	MOVQ         tile_aheadDepth+0(AX), BP
 	MOVQ         tile_ahead+0(AX), SI
-	MOVQ         tile_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
+	PCALIGN      $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMASKMOVPD   (DX)(CX*1), Y15, Y6
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -8356,7 +8447,7 @@ loop:
 
 // func compensatedRealAVX23x4(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·compensatedRealAVX23x4(SB), NOSPLIT, $0-8
+TEXT ·compensatedRealAVX23x4(SB), NOSPLIT, $8-8
 	MOVQ         args+0(FP), AX
 	MOVQ         tile_sums+0(AX), DX
 	ADDQ         tile_sumOffset+0(AX), DX
@@ -8386,16 +8477,15 @@ TEXT ·compensatedRealAVX23x4(SB), NOSPLIT, $0-8
 	MOVQ         16(CX), R10
 	ADDQ         DX, R10
 	MOVQ         tile_right+0(AX), DX
+	MOVQ         tile_aheadDepth+0(AX), BP
 	MOVQ         tile_ahead+0(AX), SI
-	MOVQ         tile_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
+	PCALIGN      $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y6
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -8461,7 +8551,7 @@ loop:
 
 // func compensatedRealAVX24x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·compensatedRealAVX24x4Edge(SB), NOSPLIT, $0-8
+TEXT ·compensatedRealAVX24x4Edge(SB), NOSPLIT, $8-8
 	MOVQ         args+0(FP), AX
 	MOVQ         tile_lanes+0(AX), CX
 	NEGQ         CX
@@ -8501,16 +8591,15 @@ TEXT ·compensatedRealAVX24x4Edge(SB), NOSPLIT, $0-8
 	MOVQ         24(CX), R11
 	ADDQ         DX, R11
 	MOVQ         tile_right+0(AX), DX
+	MOVQ         tile_aheadDepth+0(AX), BP
 	MOVQ         tile_ahead+0(AX), SI
-	MOVQ         tile_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
+	PCALIGN      $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMASKMOVPD   (DX)(CX*1), Y15, Y8
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -8591,7 +8680,7 @@ loop:
 
 // func compensatedRealAVX24x4(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·compensatedRealAVX24x4(SB), NOSPLIT, $0-8
+TEXT ·compensatedRealAVX24x4(SB), NOSPLIT, $8-8
 	MOVQ         args+0(FP), AX
 	MOVQ         tile_sums+0(AX), DX
 	ADDQ         tile_sumOffset+0(AX), DX
@@ -8627,16 +8716,15 @@ TEXT ·compensatedRealAVX24x4(SB), NOSPLIT, $0-8
 	MOVQ         24(CX), R11
 	ADDQ         DX, R11
 	MOVQ         tile_right+0(AX), DX
+	MOVQ         tile_aheadDepth+0(AX), BP
 	MOVQ         tile_ahead+0(AX), SI
-	MOVQ         tile_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
+	PCALIGN      $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y8
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -8717,7 +8805,7 @@ loop:
 
 // func compensatedComplexAVX22x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·compensatedComplexAVX22x4Edge(SB), NOSPLIT, $0-8
+TEXT ·compensatedComplexAVX22x4Edge(SB), NOSPLIT, $8-8
 	MOVQ         args+0(FP), AX
 	MOVQ         tile_lanes+0(AX), CX
 	NEGQ         CX
@@ -8741,16 +8829,15 @@ TEXT ·compensatedComplexAVX22x4Edge(SB), NOSPLIT, $0-8
 	MOVQ         8(CX), R9
 	ADDQ         DX, R9
 	MOVQ         tile_right+0(AX), DX
+	MOVQ         tile_aheadDepth+0(AX), BP
 	MOVQ         tile_ahead+0(AX), SI
-	MOVQ         tile_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
+	PCALIGN      $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMASKMOVPD   (DX)(CX*1), Y15, Y2
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -8792,7 +8879,7 @@ loop:
 
 // func compensatedComplexAVX22x4(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·compensatedComplexAVX22x4(SB), NOSPLIT, $0-8
+TEXT ·compensatedComplexAVX22x4(SB), NOSPLIT, $8-8
 	MOVQ         args+0(FP), AX
 	MOVQ         tile_sums+0(AX), DX
 	ADDQ         tile_sumOffset+0(AX), DX
@@ -8812,16 +8899,15 @@ TEXT ·compensatedComplexAVX22x4(SB), NOSPLIT, $0-8
 	MOVQ         8(CX), R9
 	ADDQ         DX, R9
 	MOVQ         tile_right+0(AX), DX
+	MOVQ         tile_aheadDepth+0(AX), BP
 	MOVQ         tile_ahead+0(AX), SI
-	MOVQ         tile_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
+	PCALIGN      $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y2
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -8863,7 +8949,7 @@ loop:
 
 // func compensatedComplexAVX24x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·compensatedComplexAVX24x4Edge(SB), NOSPLIT, $0-8
+TEXT ·compensatedComplexAVX24x4Edge(SB), NOSPLIT, $8-8
 	MOVQ         args+0(FP), AX
 	MOVQ         tile_lanes+0(AX), CX
 	NEGQ         CX
@@ -8895,16 +8981,15 @@ TEXT ·compensatedComplexAVX24x4Edge(SB), NOSPLIT, $0-8
 	MOVQ         24(CX), R11
 	ADDQ         DX, R11
 	MOVQ         tile_right+0(AX), DX
+	MOVQ         tile_aheadDepth+0(AX), BP
 	MOVQ         tile_ahead+0(AX), SI
-	MOVQ         tile_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
+	PCALIGN      $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMASKMOVPD   (DX)(CX*1), Y15, Y4
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -8964,7 +9049,7 @@ loop:
 
 // func compensatedComplexAVX24x4(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·compensatedComplexAVX24x4(SB), NOSPLIT, $0-8
+TEXT ·compensatedComplexAVX24x4(SB), NOSPLIT, $8-8
 	MOVQ         args+0(FP), AX
 	MOVQ         tile_sums+0(AX), DX
 	ADDQ         tile_sumOffset+0(AX), DX
@@ -8992,16 +9077,15 @@ TEXT ·compensatedComplexAVX24x4(SB), NOSPLIT, $0-8
 	MOVQ         24(CX), R11
 	ADDQ         DX, R11
 	MOVQ         tile_right+0(AX), DX
+	MOVQ         tile_aheadDepth+0(AX), BP
 	MOVQ         tile_ahead+0(AX), SI
-	MOVQ         tile_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
+	PCALIGN      $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y4
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -9061,7 +9145,7 @@ loop:
 
 // func compensatedComplexAVX26x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·compensatedComplexAVX26x4Edge(SB), NOSPLIT, $0-8
+TEXT ·compensatedComplexAVX26x4Edge(SB), NOSPLIT, $8-8
 	MOVQ         args+0(FP), AX
 	MOVQ         tile_lanes+0(AX), CX
 	NEGQ         CX
@@ -9101,16 +9185,15 @@ TEXT ·compensatedComplexAVX26x4Edge(SB), NOSPLIT, $0-8
 	MOVQ         40(CX), R13
 	ADDQ         DX, R13
 	MOVQ         tile_right+0(AX), DX
+	MOVQ         tile_aheadDepth+0(AX), BP
 	MOVQ         tile_ahead+0(AX), SI
-	MOVQ         tile_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
+	PCALIGN      $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMASKMOVPD   (DX)(CX*1), Y15, Y6
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -9188,7 +9271,7 @@ loop:
 
 // func compensatedComplexAVX26x4(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·compensatedComplexAVX26x4(SB), NOSPLIT, $0-8
+TEXT ·compensatedComplexAVX26x4(SB), NOSPLIT, $8-8
 	MOVQ         args+0(FP), AX
 	MOVQ         tile_sums+0(AX), DX
 	ADDQ         tile_sumOffset+0(AX), DX
@@ -9224,16 +9307,15 @@ TEXT ·compensatedComplexAVX26x4(SB), NOSPLIT, $0-8
 	MOVQ         40(CX), R13
 	ADDQ         DX, R13
 	MOVQ         tile_right+0(AX), DX
+	MOVQ         tile_aheadDepth+0(AX), BP
 	MOVQ         tile_ahead+0(AX), SI
-	MOVQ         tile_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
+	PCALIGN      $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y6
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -9311,7 +9393,7 @@ loop:
 
 // func compensatedComplexAVX28x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·compensatedComplexAVX28x4Edge(SB), NOSPLIT, $0-8
+TEXT ·compensatedComplexAVX28x4Edge(SB), NOSPLIT, $8-8
 	MOVQ         args+0(FP), AX
 	MOVQ         tile_lanes+0(AX), CX
 	NEGQ         CX
@@ -9359,16 +9441,15 @@ TEXT ·compensatedComplexAVX28x4Edge(SB), NOSPLIT, $0-8
 	MOVQ         56(CX), R15
 	ADDQ         DX, R15
 	MOVQ         tile_right+0(AX), DX
+	MOVQ         tile_aheadDepth+0(AX), BP
 	MOVQ         tile_ahead+0(AX), SI
-	MOVQ         tile_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
+	PCALIGN      $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMASKMOVPD   (DX)(CX*1), Y15, Y8
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -9464,7 +9545,7 @@ loop:
 
 // func compensatedComplexAVX28x4(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·compensatedComplexAVX28x4(SB), NOSPLIT, $0-8
+TEXT ·compensatedComplexAVX28x4(SB), NOSPLIT, $8-8
 	MOVQ         args+0(FP), AX
 	MOVQ         tile_sums+0(AX), DX
 	ADDQ         tile_sumOffset+0(AX), DX
@@ -9508,16 +9589,15 @@ TEXT ·compensatedComplexAVX28x4(SB), NOSPLIT, $0-8
 	MOVQ         56(CX), R15
 	ADDQ         DX, R15
 	MOVQ         tile_right+0(AX), DX
+	MOVQ         tile_aheadDepth+0(AX), BP
 	MOVQ         tile_ahead+0(AX), SI
-	MOVQ         tile_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
+	PCALIGN      $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Y8
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -9748,7 +9828,7 @@ strips:
 	RET
 
 // func transposeRealAVX2Edge(args *byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·transposeRealAVX2Edge(SB), NOSPLIT, $0-8
 	MOVQ    args+0(FP), AX
 	MOVQ    squares_fromLanes+0(AX), CX
@@ -9766,6 +9846,8 @@ TEXT ·transposeRealAVX2Edge(SB), NOSPLIT, $0-8
 	JE      cached
 
 streamed:
+	MOVQ       squares_later+0(AX), DX
+	ADDQ       DI, DX
 	MOVQ       squares_fromRows+0(AX), CX
 	VMASKMOVPD (SI)(CX*1), Y15, Y0
 	MOVQ       squares_fromRows+8(AX), CX
@@ -9798,6 +9880,8 @@ streamed:
 	RET
 
 cached:
+	MOVQ       squares_later+0(AX), DX
+	ADDQ       DI, DX
 	MOVQ       squares_fromRows+0(AX), CX
 	VMASKMOVPD (SI)(CX*1), Y15, Y0
 	MOVQ       squares_fromRows+8(AX), CX
@@ -9816,12 +9900,16 @@ cached:
 	VPERM2F128 $0x31, Y7, Y5, Y3
 	MOVQ       squares_toRows+24(AX), CX
 	VMASKMOVPD Y3, Y14, (DI)(CX*1)
+	PREFETCHT0 (DX)(CX*1)
 	MOVQ       squares_toRows+16(AX), CX
 	VMASKMOVPD Y2, Y14, (DI)(CX*1)
+	PREFETCHT0 (DX)(CX*1)
 	MOVQ       squares_toRows+8(AX), CX
 	VMASKMOVPD Y1, Y14, (DI)(CX*1)
+	PREFETCHT0 (DX)(CX*1)
 	MOVQ       squares_toRows+0(AX), CX
 	VMASKMOVPD Y0, Y14, (DI)(CX*1)
+	PREFETCHT0 (DX)(CX*1)
 	ADDQ       squares_fromStep+0(AX), SI
 	ADDQ       squares_toStep+0(AX), DI
 	DECQ       BX
@@ -9830,7 +9918,7 @@ cached:
 	RET
 
 // func transposeRealAVX2(args *byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·transposeRealAVX2(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
 	MOVQ squares_from+0(AX), SI
@@ -9840,6 +9928,8 @@ TEXT ·transposeRealAVX2(SB), NOSPLIT, $0-8
 	JE   cached
 
 streamed:
+	MOVQ       squares_later+0(AX), DX
+	ADDQ       DI, DX
 	MOVQ       squares_fromRows+0(AX), CX
 	VMOVUPD    (SI)(CX*1), Y0
 	MOVQ       squares_fromRows+8(AX), CX
@@ -9872,6 +9962,8 @@ streamed:
 	RET
 
 cached:
+	MOVQ       squares_later+0(AX), DX
+	ADDQ       DI, DX
 	MOVQ       squares_fromRows+0(AX), CX
 	VMOVUPD    (SI)(CX*1), Y0
 	MOVQ       squares_fromRows+8(AX), CX
@@ -9890,12 +9982,16 @@ cached:
 	VPERM2F128 $0x31, Y7, Y5, Y3
 	MOVQ       squares_toRows+24(AX), CX
 	VMOVUPD    Y3, (DI)(CX*1)
+	PREFETCHT0 (DX)(CX*1)
 	MOVQ       squares_toRows+16(AX), CX
 	VMOVUPD    Y2, (DI)(CX*1)
+	PREFETCHT0 (DX)(CX*1)
 	MOVQ       squares_toRows+8(AX), CX
 	VMOVUPD    Y1, (DI)(CX*1)
+	PREFETCHT0 (DX)(CX*1)
 	MOVQ       squares_toRows+0(AX), CX
 	VMOVUPD    Y0, (DI)(CX*1)
+	PREFETCHT0 (DX)(CX*1)
 	ADDQ       squares_fromStep+0(AX), SI
 	ADDQ       squares_toStep+0(AX), DI
 	DECQ       BX
@@ -9904,7 +10000,7 @@ cached:
 	RET
 
 // func transposeComplexAVX2Edge(args *byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·transposeComplexAVX2Edge(SB), NOSPLIT, $0-8
 	MOVQ    args+0(FP), AX
 	MOVQ    squares_fromLanes+0(AX), CX
@@ -9922,6 +10018,8 @@ TEXT ·transposeComplexAVX2Edge(SB), NOSPLIT, $0-8
 	JE      cached
 
 streamed:
+	MOVQ       squares_later+0(AX), DX
+	ADDQ       DI, DX
 	MOVQ       squares_fromRows+0(AX), CX
 	VMASKMOVPD (SI)(CX*1), Y15, Y0
 	MOVQ       squares_fromRows+8(AX), CX
@@ -9940,6 +10038,8 @@ streamed:
 	RET
 
 cached:
+	MOVQ       squares_later+0(AX), DX
+	ADDQ       DI, DX
 	MOVQ       squares_fromRows+0(AX), CX
 	VMASKMOVPD (SI)(CX*1), Y15, Y0
 	MOVQ       squares_fromRows+8(AX), CX
@@ -9948,8 +10048,10 @@ cached:
 	VPERM2F128 $0x31, Y1, Y0, Y3
 	MOVQ       squares_toRows+8(AX), CX
 	VMASKMOVPD Y3, Y14, (DI)(CX*1)
+	PREFETCHT0 (DX)(CX*1)
 	MOVQ       squares_toRows+0(AX), CX
 	VMASKMOVPD Y2, Y14, (DI)(CX*1)
+	PREFETCHT0 (DX)(CX*1)
 	ADDQ       squares_fromStep+0(AX), SI
 	ADDQ       squares_toStep+0(AX), DI
 	DECQ       BX
@@ -9958,7 +10060,7 @@ cached:
 	RET
 
 // func transposeComplexAVX2(args *byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·transposeComplexAVX2(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
 	MOVQ squares_from+0(AX), SI
@@ -9968,6 +10070,8 @@ TEXT ·transposeComplexAVX2(SB), NOSPLIT, $0-8
 	JE   cached
 
 streamed:
+	MOVQ       squares_later+0(AX), DX
+	ADDQ       DI, DX
 	MOVQ       squares_fromRows+0(AX), CX
 	VMOVUPD    (SI)(CX*1), Y0
 	MOVQ       squares_fromRows+8(AX), CX
@@ -9986,6 +10090,8 @@ streamed:
 	RET
 
 cached:
+	MOVQ       squares_later+0(AX), DX
+	ADDQ       DI, DX
 	MOVQ       squares_fromRows+0(AX), CX
 	VMOVUPD    (SI)(CX*1), Y0
 	MOVQ       squares_fromRows+8(AX), CX
@@ -9994,8 +10100,10 @@ cached:
 	VPERM2F128 $0x31, Y1, Y0, Y3
 	MOVQ       squares_toRows+8(AX), CX
 	VMOVUPD    Y3, (DI)(CX*1)
+	PREFETCHT0 (DX)(CX*1)
 	MOVQ       squares_toRows+0(AX), CX
 	VMOVUPD    Y2, (DI)(CX*1)
+	PREFETCHT0 (DX)(CX*1)
 	ADDQ       squares_fromStep+0(AX), SI
 	ADDQ       squares_toStep+0(AX), DI
 	DECQ       BX
@@ -10103,7 +10211,7 @@ last:
 
 // func outerAVX5121x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·outerAVX5121x8Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5121x8Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
@@ -10139,6 +10247,7 @@ fetchRowsDone:
 	MOVQ   (CX), R8
 	ADDQ   DX, R8
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
 	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
@@ -10147,6 +10256,9 @@ fetchRowsDone:
 single:
 	TESTQ        $0x00000001, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD.Z    (DX)(CX*1), K1, Z24
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -10156,23 +10268,22 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD.Z    (DX)(CX*1), K1, Z24
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
 	VBROADCASTSD (R8)(CX*1), Z27
 	VFMADD231PD  Z24, Z27, Z0
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD.Z    (DX)(CX*1), K1, Z24
 	MOVQ         tile_leftDepth+2056(AX)(BX*8), CX
@@ -10221,7 +10332,7 @@ finishRowsCached:
 
 // func outerAVX5121x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·outerAVX5121x16Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5121x16Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
@@ -10260,6 +10371,7 @@ fetchRowsDone:
 	MOVQ   (CX), R8
 	ADDQ   DX, R8
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
 	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
@@ -10268,6 +10380,9 @@ fetchRowsDone:
 single:
 	TESTQ        $0x00000001, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD.Z    64(DX)(CX*1), K1, Z25
@@ -10279,14 +10394,14 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD.Z    64(DX)(CX*1), K1, Z25
@@ -10294,10 +10409,9 @@ loop:
 	VBROADCASTSD (R8)(CX*1), Z27
 	VFMADD231PD  Z24, Z27, Z0
 	VFMADD231PD  Z25, Z27, Z1
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD.Z    64(DX)(CX*1), K1, Z25
@@ -10353,7 +10467,7 @@ finishRowsCached:
 
 // func outerAVX5121x24Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·outerAVX5121x24Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5121x24Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
@@ -10395,6 +10509,7 @@ fetchRowsDone:
 	MOVQ   (CX), R8
 	ADDQ   DX, R8
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
 	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
@@ -10403,6 +10518,9 @@ fetchRowsDone:
 single:
 	TESTQ        $0x00000001, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD      64(DX)(CX*1), Z25
@@ -10416,14 +10534,14 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD      64(DX)(CX*1), Z25
@@ -10433,10 +10551,9 @@ loop:
 	VFMADD231PD  Z24, Z27, Z0
 	VFMADD231PD  Z25, Z27, Z1
 	VFMADD231PD  Z26, Z27, Z2
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD      64(DX)(CX*1), Z25
@@ -10499,7 +10616,7 @@ finishRowsCached:
 
 // func outerAVX5122x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·outerAVX5122x8Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5122x8Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
@@ -10574,6 +10691,7 @@ fetchEnd:
 	MOVQ   8(CX), R9
 	ADDQ   DX, R9
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
 	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
@@ -10582,6 +10700,9 @@ fetchEnd:
 single:
 	TESTQ        $0x00000001, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD.Z    (DX)(CX*1), K1, Z24
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -10593,14 +10714,14 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD.Z    (DX)(CX*1), K1, Z24
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -10608,10 +10729,9 @@ loop:
 	VFMADD231PD  Z24, Z27, Z0
 	VBROADCASTSD (R9)(CX*1), Z27
 	VFMADD231PD  Z24, Z27, Z1
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD.Z    (DX)(CX*1), K1, Z24
 	MOVQ         tile_leftDepth+2056(AX)(BX*8), CX
@@ -10714,7 +10834,7 @@ finishEnd:
 
 // func outerAVX5122x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·outerAVX5122x16Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5122x16Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
@@ -10797,6 +10917,7 @@ fetchEnd:
 	MOVQ   8(CX), R9
 	ADDQ   DX, R9
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
 	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
@@ -10805,6 +10926,9 @@ fetchEnd:
 single:
 	TESTQ        $0x00000001, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD.Z    64(DX)(CX*1), K1, Z25
@@ -10819,14 +10943,14 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD.Z    64(DX)(CX*1), K1, Z25
@@ -10837,10 +10961,9 @@ loop:
 	VBROADCASTSD (R9)(CX*1), Z27
 	VFMADD231PD  Z24, Z27, Z2
 	VFMADD231PD  Z25, Z27, Z3
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD.Z    64(DX)(CX*1), K1, Z25
@@ -10964,7 +11087,7 @@ finishEnd:
 
 // func outerAVX5122x24Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·outerAVX5122x24Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5122x24Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
@@ -11055,6 +11178,7 @@ fetchEnd:
 	MOVQ   8(CX), R9
 	ADDQ   DX, R9
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
 	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
@@ -11063,6 +11187,9 @@ fetchEnd:
 single:
 	TESTQ        $0x00000001, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD      64(DX)(CX*1), Z25
@@ -11080,14 +11207,14 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD      64(DX)(CX*1), Z25
@@ -11101,10 +11228,9 @@ loop:
 	VFMADD231PD  Z24, Z27, Z3
 	VFMADD231PD  Z25, Z27, Z4
 	VFMADD231PD  Z26, Z27, Z5
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD      64(DX)(CX*1), Z25
@@ -11249,7 +11375,7 @@ finishEnd:
 
 // func outerAVX5123x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·outerAVX5123x8Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5123x8Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
@@ -11303,6 +11429,7 @@ fetchRowsDone:
 	MOVQ   16(CX), R10
 	ADDQ   DX, R10
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
 	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
@@ -11311,6 +11438,9 @@ fetchRowsDone:
 single:
 	TESTQ        $0x00000001, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD.Z    (DX)(CX*1), K1, Z24
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -11324,14 +11454,14 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD.Z    (DX)(CX*1), K1, Z24
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -11341,10 +11471,9 @@ loop:
 	VFMADD231PD  Z24, Z27, Z1
 	VBROADCASTSD (R10)(CX*1), Z27
 	VFMADD231PD  Z24, Z27, Z2
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD.Z    (DX)(CX*1), K1, Z24
 	MOVQ         tile_leftDepth+2056(AX)(BX*8), CX
@@ -11413,7 +11542,7 @@ finishRowsCached:
 
 // func outerAVX5123x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·outerAVX5123x16Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5123x16Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
@@ -11476,6 +11605,7 @@ fetchRowsDone:
 	MOVQ   16(CX), R10
 	ADDQ   DX, R10
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
 	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
@@ -11484,6 +11614,9 @@ fetchRowsDone:
 single:
 	TESTQ        $0x00000001, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD.Z    64(DX)(CX*1), K1, Z25
@@ -11501,14 +11634,14 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD.Z    64(DX)(CX*1), K1, Z25
@@ -11522,10 +11655,9 @@ loop:
 	VBROADCASTSD (R10)(CX*1), Z27
 	VFMADD231PD  Z24, Z27, Z4
 	VFMADD231PD  Z25, Z27, Z5
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD.Z    64(DX)(CX*1), K1, Z25
@@ -11613,7 +11745,7 @@ finishRowsCached:
 
 // func outerAVX5123x24Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·outerAVX5123x24Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5123x24Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
@@ -11685,6 +11817,7 @@ fetchRowsDone:
 	MOVQ   16(CX), R10
 	ADDQ   DX, R10
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
 	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
@@ -11693,6 +11826,9 @@ fetchRowsDone:
 single:
 	TESTQ        $0x00000001, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD      64(DX)(CX*1), Z25
@@ -11714,14 +11850,14 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD      64(DX)(CX*1), Z25
@@ -11739,10 +11875,9 @@ loop:
 	VFMADD231PD  Z24, Z27, Z6
 	VFMADD231PD  Z25, Z27, Z7
 	VFMADD231PD  Z26, Z27, Z8
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD      64(DX)(CX*1), Z25
@@ -11849,7 +11984,7 @@ finishRowsCached:
 
 // func outerAVX5124x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·outerAVX5124x8Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5124x8Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
@@ -11948,6 +12083,7 @@ fetchEnd:
 	MOVQ   24(CX), R11
 	ADDQ   DX, R11
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
 	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
@@ -11956,6 +12092,9 @@ fetchEnd:
 single:
 	TESTQ        $0x00000001, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD.Z    (DX)(CX*1), K1, Z24
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -11971,14 +12110,14 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD.Z    (DX)(CX*1), K1, Z24
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -11990,10 +12129,9 @@ loop:
 	VFMADD231PD  Z24, Z27, Z2
 	VBROADCASTSD (R11)(CX*1), Z27
 	VFMADD231PD  Z24, Z27, Z3
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD.Z    (DX)(CX*1), K1, Z24
 	MOVQ         tile_leftDepth+2056(AX)(BX*8), CX
@@ -12127,7 +12265,7 @@ finishEnd:
 
 // func outerAVX5124x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·outerAVX5124x16Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5124x16Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
@@ -12242,6 +12380,7 @@ fetchEnd:
 	MOVQ   24(CX), R11
 	ADDQ   DX, R11
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
 	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
@@ -12250,6 +12389,9 @@ fetchEnd:
 single:
 	TESTQ        $0x00000001, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD.Z    64(DX)(CX*1), K1, Z25
@@ -12270,14 +12412,14 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD.Z    64(DX)(CX*1), K1, Z25
@@ -12294,10 +12436,9 @@ loop:
 	VBROADCASTSD (R11)(CX*1), Z27
 	VFMADD231PD  Z24, Z27, Z6
 	VFMADD231PD  Z25, Z27, Z7
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD.Z    64(DX)(CX*1), K1, Z25
@@ -12472,7 +12613,7 @@ finishEnd:
 
 // func outerAVX5124x24Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·outerAVX5124x24Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5124x24Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
@@ -12603,6 +12744,7 @@ fetchEnd:
 	MOVQ   24(CX), R11
 	ADDQ   DX, R11
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
 	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
@@ -12611,6 +12753,9 @@ fetchEnd:
 single:
 	TESTQ        $0x00000001, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD      64(DX)(CX*1), Z25
@@ -12636,14 +12781,14 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD      64(DX)(CX*1), Z25
@@ -12665,10 +12810,9 @@ loop:
 	VFMADD231PD  Z24, Z27, Z9
 	VFMADD231PD  Z25, Z27, Z10
 	VFMADD231PD  Z26, Z27, Z11
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD      64(DX)(CX*1), Z25
@@ -12884,7 +13028,7 @@ finishEnd:
 
 // func outerAVX5125x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·outerAVX5125x8Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5125x8Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
@@ -12956,6 +13100,7 @@ fetchRowsDone:
 	MOVQ   32(CX), R12
 	ADDQ   DX, R12
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
 	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
@@ -12964,6 +13109,9 @@ fetchRowsDone:
 single:
 	TESTQ        $0x00000001, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD.Z    (DX)(CX*1), K1, Z24
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -12981,14 +13129,14 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD.Z    (DX)(CX*1), K1, Z24
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -13002,10 +13150,9 @@ loop:
 	VFMADD231PD  Z24, Z27, Z3
 	VBROADCASTSD (R12)(CX*1), Z27
 	VFMADD231PD  Z24, Z27, Z4
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD.Z    (DX)(CX*1), K1, Z24
 	MOVQ         tile_leftDepth+2056(AX)(BX*8), CX
@@ -13094,7 +13241,7 @@ finishRowsCached:
 
 // func outerAVX5125x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·outerAVX5125x16Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5125x16Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
@@ -13181,6 +13328,7 @@ fetchRowsDone:
 	MOVQ   32(CX), R12
 	ADDQ   DX, R12
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
 	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
@@ -13189,6 +13337,9 @@ fetchRowsDone:
 single:
 	TESTQ        $0x00000001, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD.Z    64(DX)(CX*1), K1, Z25
@@ -13212,14 +13363,14 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD.Z    64(DX)(CX*1), K1, Z25
@@ -13239,10 +13390,9 @@ loop:
 	VBROADCASTSD (R12)(CX*1), Z27
 	VFMADD231PD  Z24, Z27, Z8
 	VFMADD231PD  Z25, Z27, Z9
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD.Z    64(DX)(CX*1), K1, Z25
@@ -13362,7 +13512,7 @@ finishRowsCached:
 
 // func outerAVX5125x24Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·outerAVX5125x24Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5125x24Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
@@ -13464,6 +13614,7 @@ fetchRowsDone:
 	MOVQ   32(CX), R12
 	ADDQ   DX, R12
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
 	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
@@ -13472,6 +13623,9 @@ fetchRowsDone:
 single:
 	TESTQ        $0x00000001, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD      64(DX)(CX*1), Z25
@@ -13501,14 +13655,14 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD      64(DX)(CX*1), Z25
@@ -13534,10 +13688,9 @@ loop:
 	VFMADD231PD  Z24, Z27, Z12
 	VFMADD231PD  Z25, Z27, Z13
 	VFMADD231PD  Z26, Z27, Z14
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD      64(DX)(CX*1), Z25
@@ -13688,7 +13841,7 @@ finishRowsCached:
 
 // func outerAVX5126x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·outerAVX5126x8Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5126x8Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
@@ -13811,6 +13964,7 @@ fetchEnd:
 	MOVQ   40(CX), R13
 	ADDQ   DX, R13
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
 	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
@@ -13819,6 +13973,9 @@ fetchEnd:
 single:
 	TESTQ        $0x00000001, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD.Z    (DX)(CX*1), K1, Z24
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -13838,14 +13995,14 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD.Z    (DX)(CX*1), K1, Z24
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -13861,10 +14018,9 @@ loop:
 	VFMADD231PD  Z24, Z27, Z4
 	VBROADCASTSD (R13)(CX*1), Z27
 	VFMADD231PD  Z24, Z27, Z5
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD.Z    (DX)(CX*1), K1, Z24
 	MOVQ         tile_leftDepth+2056(AX)(BX*8), CX
@@ -14029,7 +14185,7 @@ finishEnd:
 
 // func outerAVX5126x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·outerAVX5126x16Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5126x16Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
@@ -14176,6 +14332,7 @@ fetchEnd:
 	MOVQ   40(CX), R13
 	ADDQ   DX, R13
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
 	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
@@ -14184,6 +14341,9 @@ fetchEnd:
 single:
 	TESTQ        $0x00000001, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD.Z    64(DX)(CX*1), K1, Z25
@@ -14210,14 +14370,14 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD.Z    64(DX)(CX*1), K1, Z25
@@ -14240,10 +14400,9 @@ loop:
 	VBROADCASTSD (R13)(CX*1), Z27
 	VFMADD231PD  Z24, Z27, Z10
 	VFMADD231PD  Z25, Z27, Z11
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD.Z    64(DX)(CX*1), K1, Z25
@@ -14469,7 +14628,7 @@ finishEnd:
 
 // func outerAVX5126x24Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·outerAVX5126x24Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5126x24Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
@@ -14640,6 +14799,7 @@ fetchEnd:
 	MOVQ   40(CX), R13
 	ADDQ   DX, R13
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
 	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
@@ -14648,6 +14808,9 @@ fetchEnd:
 single:
 	TESTQ        $0x00000001, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD      64(DX)(CX*1), Z25
@@ -14681,14 +14844,14 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD      64(DX)(CX*1), Z25
@@ -14718,10 +14881,9 @@ loop:
 	VFMADD231PD  Z24, Z27, Z15
 	VFMADD231PD  Z25, Z27, Z16
 	VFMADD231PD  Z26, Z27, Z17
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD      64(DX)(CX*1), Z25
@@ -15008,7 +15170,7 @@ finishEnd:
 
 // func outerAVX5127x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·outerAVX5127x8Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5127x8Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
@@ -15098,6 +15260,7 @@ fetchRowsDone:
 	MOVQ   48(CX), R14
 	ADDQ   DX, R14
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
 	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
@@ -15106,6 +15269,9 @@ fetchRowsDone:
 single:
 	TESTQ        $0x00000001, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD.Z    (DX)(CX*1), K1, Z24
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -15127,14 +15293,14 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD.Z    (DX)(CX*1), K1, Z24
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -15152,10 +15318,9 @@ loop:
 	VFMADD231PD  Z24, Z27, Z5
 	VBROADCASTSD (R14)(CX*1), Z27
 	VFMADD231PD  Z24, Z27, Z6
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD.Z    (DX)(CX*1), K1, Z24
 	MOVQ         tile_leftDepth+2056(AX)(BX*8), CX
@@ -15264,7 +15429,7 @@ finishRowsCached:
 
 // func outerAVX5127x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·outerAVX5127x16Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5127x16Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
@@ -15375,6 +15540,7 @@ fetchRowsDone:
 	MOVQ   48(CX), R14
 	ADDQ   DX, R14
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
 	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
@@ -15383,6 +15549,9 @@ fetchRowsDone:
 single:
 	TESTQ        $0x00000001, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD.Z    64(DX)(CX*1), K1, Z25
@@ -15412,14 +15581,14 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD.Z    64(DX)(CX*1), K1, Z25
@@ -15445,10 +15614,9 @@ loop:
 	VBROADCASTSD (R14)(CX*1), Z27
 	VFMADD231PD  Z24, Z27, Z12
 	VFMADD231PD  Z25, Z27, Z13
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD.Z    64(DX)(CX*1), K1, Z25
@@ -15600,7 +15768,7 @@ finishRowsCached:
 
 // func outerAVX5127x24Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·outerAVX5127x24Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5127x24Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
@@ -15732,6 +15900,7 @@ fetchRowsDone:
 	MOVQ   48(CX), R14
 	ADDQ   DX, R14
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
 	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
@@ -15740,6 +15909,9 @@ fetchRowsDone:
 single:
 	TESTQ        $0x00000001, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD      64(DX)(CX*1), Z25
@@ -15777,14 +15949,14 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD      64(DX)(CX*1), Z25
@@ -15818,10 +15990,9 @@ loop:
 	VFMADD231PD  Z24, Z27, Z18
 	VFMADD231PD  Z25, Z27, Z19
 	VFMADD231PD  Z26, Z27, Z20
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD      64(DX)(CX*1), Z25
@@ -16016,7 +16187,7 @@ finishRowsCached:
 
 // func outerAVX5128x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·outerAVX5128x8Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5128x8Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
@@ -16163,6 +16334,7 @@ fetchEnd:
 	MOVQ   56(CX), R15
 	ADDQ   DX, R15
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
 	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
@@ -16171,6 +16343,9 @@ fetchEnd:
 single:
 	TESTQ        $0x00000001, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD.Z    (DX)(CX*1), K1, Z24
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -16194,14 +16369,14 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD.Z    (DX)(CX*1), K1, Z24
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -16221,10 +16396,9 @@ loop:
 	VFMADD231PD  Z24, Z27, Z6
 	VBROADCASTSD (R15)(CX*1), Z27
 	VFMADD231PD  Z24, Z27, Z7
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD.Z    (DX)(CX*1), K1, Z24
 	MOVQ         tile_leftDepth+2056(AX)(BX*8), CX
@@ -16420,7 +16594,7 @@ finishEnd:
 
 // func outerAVX5128x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·outerAVX5128x16Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5128x16Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
@@ -16599,6 +16773,7 @@ fetchEnd:
 	MOVQ   56(CX), R15
 	ADDQ   DX, R15
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
 	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
@@ -16607,6 +16782,9 @@ fetchEnd:
 single:
 	TESTQ        $0x00000001, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD.Z    64(DX)(CX*1), K1, Z25
@@ -16639,14 +16817,14 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD.Z    64(DX)(CX*1), K1, Z25
@@ -16675,10 +16853,9 @@ loop:
 	VBROADCASTSD (R15)(CX*1), Z27
 	VFMADD231PD  Z24, Z27, Z14
 	VFMADD231PD  Z25, Z27, Z15
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD.Z    64(DX)(CX*1), K1, Z25
@@ -16955,7 +17132,7 @@ finishEnd:
 
 // func outerAVX5128x24Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·outerAVX5128x24Edge(SB), NOSPLIT, $0-8
+TEXT ·outerAVX5128x24Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
@@ -17166,6 +17343,7 @@ fetchEnd:
 	MOVQ   56(CX), R15
 	ADDQ   DX, R15
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
 	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
@@ -17174,6 +17352,9 @@ fetchEnd:
 single:
 	TESTQ        $0x00000001, BX
 	JZ           aligned
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD      64(DX)(CX*1), Z25
@@ -17215,14 +17396,14 @@ single:
 	JMP          single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD      64(DX)(CX*1), Z25
@@ -17260,10 +17441,9 @@ loop:
 	VFMADD231PD  Z24, Z27, Z21
 	VFMADD231PD  Z25, Z27, Z22
 	VFMADD231PD  Z26, Z27, Z23
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z24
 	VMOVUPD      64(DX)(CX*1), Z25
@@ -17621,7 +17801,7 @@ finishEnd:
 
 // func lanewiseAVX5121x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·lanewiseAVX5121x8Edge(SB), NOSPLIT, $0-8
+TEXT ·lanewiseAVX5121x8Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
@@ -17657,6 +17837,7 @@ fetchRowsDone:
 	MOVQ   (CX), R8
 	ADDQ   DX, R8
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
 	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
@@ -17665,6 +17846,9 @@ fetchRowsDone:
 single:
 	TESTQ       $0x00000001, BX
 	JZ          aligned
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT1  (DI)(CX*1)
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD.Z   (DX)(CX*1), K1, Z24
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
@@ -17674,23 +17858,22 @@ single:
 	JMP         single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1  (SI)
-	ADDQ        tile_aheadStep+0(AX), SI
-	PREFETCHT1  (DI)
-	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT1  (DI)(CX*1)
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD.Z   (DX)(CX*1), K1, Z24
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	VMOVUPD.Z   (R8)(CX*1), K1, Z27
 	VFMADD231PD Z24, Z27, Z0
-	PREFETCHT1  (SI)
-	ADDQ        tile_aheadStep+0(AX), SI
-	PREFETCHT1  (DI)
-	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        8(BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT1  (DI)(CX*1)
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD.Z   (DX)(CX*1), K1, Z24
 	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
@@ -17739,7 +17922,7 @@ finishRowsCached:
 
 // func lanewiseAVX5121x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·lanewiseAVX5121x16Edge(SB), NOSPLIT, $0-8
+TEXT ·lanewiseAVX5121x16Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
@@ -17778,6 +17961,7 @@ fetchRowsDone:
 	MOVQ   (CX), R8
 	ADDQ   DX, R8
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
 	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
@@ -17786,6 +17970,9 @@ fetchRowsDone:
 single:
 	TESTQ       $0x00000001, BX
 	JZ          aligned
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT1  (DI)(CX*1)
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD     (DX)(CX*1), Z24
 	VMOVUPD.Z   64(DX)(CX*1), K1, Z25
@@ -17798,14 +17985,14 @@ single:
 	JMP         single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1  (SI)
-	ADDQ        tile_aheadStep+0(AX), SI
-	PREFETCHT1  (DI)
-	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT1  (DI)(CX*1)
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD     (DX)(CX*1), Z24
 	VMOVUPD.Z   64(DX)(CX*1), K1, Z25
@@ -17814,10 +18001,9 @@ loop:
 	VFMADD231PD Z24, Z27, Z0
 	VMOVUPD.Z   64(R8)(CX*1), K1, Z27
 	VFMADD231PD Z25, Z27, Z1
-	PREFETCHT1  (SI)
-	ADDQ        tile_aheadStep+0(AX), SI
-	PREFETCHT1  (DI)
-	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        8(BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT1  (DI)(CX*1)
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD     (DX)(CX*1), Z24
 	VMOVUPD.Z   64(DX)(CX*1), K1, Z25
@@ -17874,7 +18060,7 @@ finishRowsCached:
 
 // func lanewiseAVX5121x24Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·lanewiseAVX5121x24Edge(SB), NOSPLIT, $0-8
+TEXT ·lanewiseAVX5121x24Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
@@ -17916,6 +18102,7 @@ fetchRowsDone:
 	MOVQ   (CX), R8
 	ADDQ   DX, R8
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
 	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
@@ -17924,6 +18111,9 @@ fetchRowsDone:
 single:
 	TESTQ       $0x00000001, BX
 	JZ          aligned
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT1  (DI)(CX*1)
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD     (DX)(CX*1), Z24
 	VMOVUPD     64(DX)(CX*1), Z25
@@ -17939,14 +18129,14 @@ single:
 	JMP         single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1  (SI)
-	ADDQ        tile_aheadStep+0(AX), SI
-	PREFETCHT1  (DI)
-	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT1  (DI)(CX*1)
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD     (DX)(CX*1), Z24
 	VMOVUPD     64(DX)(CX*1), Z25
@@ -17958,10 +18148,9 @@ loop:
 	VFMADD231PD Z25, Z27, Z1
 	VMOVUPD.Z   128(R8)(CX*1), K1, Z27
 	VFMADD231PD Z26, Z27, Z2
-	PREFETCHT1  (SI)
-	ADDQ        tile_aheadStep+0(AX), SI
-	PREFETCHT1  (DI)
-	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        8(BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT1  (DI)(CX*1)
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD     (DX)(CX*1), Z24
 	VMOVUPD     64(DX)(CX*1), Z25
@@ -18026,7 +18215,7 @@ finishRowsCached:
 
 // func lanewiseAVX5122x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·lanewiseAVX5122x8Edge(SB), NOSPLIT, $0-8
+TEXT ·lanewiseAVX5122x8Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
@@ -18101,6 +18290,7 @@ fetchEnd:
 	MOVQ   8(CX), R9
 	ADDQ   DX, R9
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
 	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
@@ -18109,6 +18299,9 @@ fetchEnd:
 single:
 	TESTQ       $0x00000001, BX
 	JZ          aligned
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT1  (DI)(CX*1)
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD.Z   (DX)(CX*1), K1, Z24
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
@@ -18121,14 +18314,14 @@ single:
 	JMP         single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1  (SI)
-	ADDQ        tile_aheadStep+0(AX), SI
-	PREFETCHT1  (DI)
-	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT1  (DI)(CX*1)
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD.Z   (DX)(CX*1), K1, Z24
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
@@ -18137,10 +18330,9 @@ loop:
 	VFMADD231PD Z24, Z6, Z0
 	VPERMILPD   $0xff, Z27, Z6
 	VFMADD231PD Z24, Z6, Z1
-	PREFETCHT1  (SI)
-	ADDQ        tile_aheadStep+0(AX), SI
-	PREFETCHT1  (DI)
-	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        8(BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT1  (DI)(CX*1)
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD.Z   (DX)(CX*1), K1, Z24
 	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
@@ -18244,7 +18436,7 @@ finishEnd:
 
 // func lanewiseAVX5122x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·lanewiseAVX5122x16Edge(SB), NOSPLIT, $0-8
+TEXT ·lanewiseAVX5122x16Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
@@ -18327,6 +18519,7 @@ fetchEnd:
 	MOVQ   8(CX), R9
 	ADDQ   DX, R9
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
 	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
@@ -18335,6 +18528,9 @@ fetchEnd:
 single:
 	TESTQ       $0x00000001, BX
 	JZ          aligned
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT1  (DI)(CX*1)
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD     (DX)(CX*1), Z24
 	VMOVUPD.Z   64(DX)(CX*1), K1, Z25
@@ -18353,14 +18549,14 @@ single:
 	JMP         single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1  (SI)
-	ADDQ        tile_aheadStep+0(AX), SI
-	PREFETCHT1  (DI)
-	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT1  (DI)(CX*1)
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD     (DX)(CX*1), Z24
 	VMOVUPD.Z   64(DX)(CX*1), K1, Z25
@@ -18375,10 +18571,9 @@ loop:
 	VFMADD231PD Z25, Z6, Z1
 	VPERMILPD   $0xff, Z27, Z6
 	VFMADD231PD Z25, Z6, Z3
-	PREFETCHT1  (SI)
-	ADDQ        tile_aheadStep+0(AX), SI
-	PREFETCHT1  (DI)
-	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        8(BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT1  (DI)(CX*1)
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD     (DX)(CX*1), Z24
 	VMOVUPD.Z   64(DX)(CX*1), K1, Z25
@@ -18506,7 +18701,7 @@ finishEnd:
 
 // func lanewiseAVX5122x24Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·lanewiseAVX5122x24Edge(SB), NOSPLIT, $0-8
+TEXT ·lanewiseAVX5122x24Edge(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	MOVQ       tile_lanes+0(AX), CX
 	MOVQ       $-1, DX
@@ -18597,6 +18792,7 @@ fetchEnd:
 	MOVQ   8(CX), R9
 	ADDQ   DX, R9
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_aheadDepth+0(AX), BP
 	MOVQ   tile_ahead+0(AX), SI
 	MOVQ   tile_ahead+8(AX), DI
 	MOVQ   tile_depth+0(AX), BX
@@ -18605,6 +18801,9 @@ fetchEnd:
 single:
 	TESTQ       $0x00000001, BX
 	JZ          aligned
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT1  (DI)(CX*1)
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD     (DX)(CX*1), Z24
 	VMOVUPD     64(DX)(CX*1), Z25
@@ -18629,14 +18828,14 @@ single:
 	JMP         single
 
 aligned:
-	TESTQ BX, BX
-	JZ    summed
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
 
 loop:
-	PREFETCHT1  (SI)
-	ADDQ        tile_aheadStep+0(AX), SI
-	PREFETCHT1  (DI)
-	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT1  (DI)(CX*1)
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD     (DX)(CX*1), Z24
 	VMOVUPD     64(DX)(CX*1), Z25
@@ -18657,10 +18856,9 @@ loop:
 	VFMADD231PD Z26, Z6, Z2
 	VPERMILPD   $0xff, Z27, Z6
 	VFMADD231PD Z26, Z6, Z5
-	PREFETCHT1  (SI)
-	ADDQ        tile_aheadStep+0(AX), SI
-	PREFETCHT1  (DI)
-	ADDQ        tile_aheadStep+8(AX), DI
+	MOVQ        8(BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT1  (DI)(CX*1)
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), CX
 	VMOVUPD     (DX)(CX*1), Z24
 	VMOVUPD     64(DX)(CX*1), Z25
@@ -18812,7 +19010,7 @@ finishEnd:
 
 // func compensatedRealAVX5121x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·compensatedRealAVX5121x8Edge(SB), NOSPLIT, $0-8
+TEXT ·compensatedRealAVX5121x8Edge(SB), NOSPLIT, $8-8
 	MOVQ         args+0(FP), AX
 	MOVQ         tile_lanes+0(AX), CX
 	MOVQ         $-1, DX
@@ -18834,16 +19032,17 @@ TEXT ·compensatedRealAVX5121x8Edge(SB), NOSPLIT, $0-8
 	MOVQ         (CX), R8
 	ADDQ         DX, R8
 	MOVQ         tile_right+0(AX), DX
+	MOVQ         tile_aheadDepth+0(AX), BP
 	MOVQ         tile_ahead+0(AX), SI
 	MOVQ         tile_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
+	PCALIGN      $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD.Z    (DX)(CX*1), K1, Z2
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -18879,7 +19078,7 @@ loop:
 
 // func compensatedRealAVX5121x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·compensatedRealAVX5121x16Edge(SB), NOSPLIT, $0-8
+TEXT ·compensatedRealAVX5121x16Edge(SB), NOSPLIT, $8-8
 	MOVQ         args+0(FP), AX
 	MOVQ         tile_lanes+0(AX), CX
 	MOVQ         $-1, DX
@@ -18903,16 +19102,17 @@ TEXT ·compensatedRealAVX5121x16Edge(SB), NOSPLIT, $0-8
 	MOVQ         (CX), R8
 	ADDQ         DX, R8
 	MOVQ         tile_right+0(AX), DX
+	MOVQ         tile_aheadDepth+0(AX), BP
 	MOVQ         tile_ahead+0(AX), SI
 	MOVQ         tile_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
+	PCALIGN      $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z4
 	VMOVUPD.Z    64(DX)(CX*1), K1, Z5
@@ -18961,7 +19161,7 @@ loop:
 
 // func compensatedRealAVX5122x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·compensatedRealAVX5122x8Edge(SB), NOSPLIT, $0-8
+TEXT ·compensatedRealAVX5122x8Edge(SB), NOSPLIT, $8-8
 	MOVQ         args+0(FP), AX
 	MOVQ         tile_lanes+0(AX), CX
 	MOVQ         $-1, DX
@@ -18989,16 +19189,17 @@ TEXT ·compensatedRealAVX5122x8Edge(SB), NOSPLIT, $0-8
 	MOVQ         8(CX), R9
 	ADDQ         DX, R9
 	MOVQ         tile_right+0(AX), DX
+	MOVQ         tile_aheadDepth+0(AX), BP
 	MOVQ         tile_ahead+0(AX), SI
 	MOVQ         tile_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
+	PCALIGN      $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD.Z    (DX)(CX*1), K1, Z4
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -19049,7 +19250,7 @@ loop:
 
 // func compensatedRealAVX5122x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·compensatedRealAVX5122x16Edge(SB), NOSPLIT, $0-8
+TEXT ·compensatedRealAVX5122x16Edge(SB), NOSPLIT, $8-8
 	MOVQ         args+0(FP), AX
 	MOVQ         tile_lanes+0(AX), CX
 	MOVQ         $-1, DX
@@ -19081,16 +19282,17 @@ TEXT ·compensatedRealAVX5122x16Edge(SB), NOSPLIT, $0-8
 	MOVQ         8(CX), R9
 	ADDQ         DX, R9
 	MOVQ         tile_right+0(AX), DX
+	MOVQ         tile_aheadDepth+0(AX), BP
 	MOVQ         tile_ahead+0(AX), SI
 	MOVQ         tile_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
+	PCALIGN      $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z8
 	VMOVUPD.Z    64(DX)(CX*1), K1, Z9
@@ -19166,7 +19368,7 @@ loop:
 
 // func compensatedRealAVX5123x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·compensatedRealAVX5123x8Edge(SB), NOSPLIT, $0-8
+TEXT ·compensatedRealAVX5123x8Edge(SB), NOSPLIT, $8-8
 	MOVQ         args+0(FP), AX
 	MOVQ         tile_lanes+0(AX), CX
 	MOVQ         $-1, DX
@@ -19200,16 +19402,17 @@ TEXT ·compensatedRealAVX5123x8Edge(SB), NOSPLIT, $0-8
 	MOVQ         16(CX), R10
 	ADDQ         DX, R10
 	MOVQ         tile_right+0(AX), DX
+	MOVQ         tile_aheadDepth+0(AX), BP
 	MOVQ         tile_ahead+0(AX), SI
 	MOVQ         tile_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
+	PCALIGN      $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD.Z    (DX)(CX*1), K1, Z6
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -19275,7 +19478,7 @@ loop:
 
 // func compensatedRealAVX5123x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·compensatedRealAVX5123x16Edge(SB), NOSPLIT, $0-8
+TEXT ·compensatedRealAVX5123x16Edge(SB), NOSPLIT, $8-8
 	MOVQ         args+0(FP), AX
 	MOVQ         tile_lanes+0(AX), CX
 	MOVQ         $-1, DX
@@ -19315,16 +19518,17 @@ TEXT ·compensatedRealAVX5123x16Edge(SB), NOSPLIT, $0-8
 	MOVQ         16(CX), R10
 	ADDQ         DX, R10
 	MOVQ         tile_right+0(AX), DX
+	MOVQ         tile_aheadDepth+0(AX), BP
 	MOVQ         tile_ahead+0(AX), SI
 	MOVQ         tile_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
+	PCALIGN      $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z12
 	VMOVUPD.Z    64(DX)(CX*1), K1, Z13
@@ -19427,7 +19631,7 @@ loop:
 
 // func compensatedRealAVX5124x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·compensatedRealAVX5124x8Edge(SB), NOSPLIT, $0-8
+TEXT ·compensatedRealAVX5124x8Edge(SB), NOSPLIT, $8-8
 	MOVQ         args+0(FP), AX
 	MOVQ         tile_lanes+0(AX), CX
 	MOVQ         $-1, DX
@@ -19467,16 +19671,17 @@ TEXT ·compensatedRealAVX5124x8Edge(SB), NOSPLIT, $0-8
 	MOVQ         24(CX), R11
 	ADDQ         DX, R11
 	MOVQ         tile_right+0(AX), DX
+	MOVQ         tile_aheadDepth+0(AX), BP
 	MOVQ         tile_ahead+0(AX), SI
 	MOVQ         tile_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
+	PCALIGN      $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD.Z    (DX)(CX*1), K1, Z8
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -19557,7 +19762,7 @@ loop:
 
 // func compensatedRealAVX5124x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·compensatedRealAVX5124x16Edge(SB), NOSPLIT, $0-8
+TEXT ·compensatedRealAVX5124x16Edge(SB), NOSPLIT, $8-8
 	MOVQ         args+0(FP), AX
 	MOVQ         tile_lanes+0(AX), CX
 	MOVQ         $-1, DX
@@ -19605,16 +19810,17 @@ TEXT ·compensatedRealAVX5124x16Edge(SB), NOSPLIT, $0-8
 	MOVQ         24(CX), R11
 	ADDQ         DX, R11
 	MOVQ         tile_right+0(AX), DX
+	MOVQ         tile_aheadDepth+0(AX), BP
 	MOVQ         tile_ahead+0(AX), SI
 	MOVQ         tile_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
+	PCALIGN      $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z16
 	VMOVUPD.Z    64(DX)(CX*1), K1, Z17
@@ -19744,7 +19950,7 @@ loop:
 
 // func compensatedComplexAVX5122x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·compensatedComplexAVX5122x8Edge(SB), NOSPLIT, $0-8
+TEXT ·compensatedComplexAVX5122x8Edge(SB), NOSPLIT, $8-8
 	MOVQ         args+0(FP), AX
 	MOVQ         tile_lanes+0(AX), CX
 	MOVQ         $-1, DX
@@ -19768,16 +19974,17 @@ TEXT ·compensatedComplexAVX5122x8Edge(SB), NOSPLIT, $0-8
 	MOVQ         8(CX), R9
 	ADDQ         DX, R9
 	MOVQ         tile_right+0(AX), DX
+	MOVQ         tile_aheadDepth+0(AX), BP
 	MOVQ         tile_ahead+0(AX), SI
 	MOVQ         tile_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
+	PCALIGN      $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD.Z    (DX)(CX*1), K1, Z2
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -19819,7 +20026,7 @@ loop:
 
 // func compensatedComplexAVX5122x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·compensatedComplexAVX5122x16Edge(SB), NOSPLIT, $0-8
+TEXT ·compensatedComplexAVX5122x16Edge(SB), NOSPLIT, $8-8
 	MOVQ         args+0(FP), AX
 	MOVQ         tile_lanes+0(AX), CX
 	MOVQ         $-1, DX
@@ -19845,16 +20052,17 @@ TEXT ·compensatedComplexAVX5122x16Edge(SB), NOSPLIT, $0-8
 	MOVQ         8(CX), R9
 	ADDQ         DX, R9
 	MOVQ         tile_right+0(AX), DX
+	MOVQ         tile_aheadDepth+0(AX), BP
 	MOVQ         tile_ahead+0(AX), SI
 	MOVQ         tile_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
+	PCALIGN      $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z4
 	VMOVUPD.Z    64(DX)(CX*1), K1, Z5
@@ -19914,7 +20122,7 @@ loop:
 
 // func compensatedComplexAVX5124x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·compensatedComplexAVX5124x8Edge(SB), NOSPLIT, $0-8
+TEXT ·compensatedComplexAVX5124x8Edge(SB), NOSPLIT, $8-8
 	MOVQ         args+0(FP), AX
 	MOVQ         tile_lanes+0(AX), CX
 	MOVQ         $-1, DX
@@ -19946,16 +20154,17 @@ TEXT ·compensatedComplexAVX5124x8Edge(SB), NOSPLIT, $0-8
 	MOVQ         24(CX), R11
 	ADDQ         DX, R11
 	MOVQ         tile_right+0(AX), DX
+	MOVQ         tile_aheadDepth+0(AX), BP
 	MOVQ         tile_ahead+0(AX), SI
 	MOVQ         tile_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
+	PCALIGN      $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD.Z    (DX)(CX*1), K1, Z4
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -20015,7 +20224,7 @@ loop:
 
 // func compensatedComplexAVX5124x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·compensatedComplexAVX5124x16Edge(SB), NOSPLIT, $0-8
+TEXT ·compensatedComplexAVX5124x16Edge(SB), NOSPLIT, $8-8
 	MOVQ         args+0(FP), AX
 	MOVQ         tile_lanes+0(AX), CX
 	MOVQ         $-1, DX
@@ -20051,16 +20260,17 @@ TEXT ·compensatedComplexAVX5124x16Edge(SB), NOSPLIT, $0-8
 	MOVQ         24(CX), R11
 	ADDQ         DX, R11
 	MOVQ         tile_right+0(AX), DX
+	MOVQ         tile_aheadDepth+0(AX), BP
 	MOVQ         tile_ahead+0(AX), SI
 	MOVQ         tile_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
+	PCALIGN      $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z8
 	VMOVUPD.Z    64(DX)(CX*1), K1, Z9
@@ -20152,7 +20362,7 @@ loop:
 
 // func compensatedComplexAVX5126x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·compensatedComplexAVX5126x8Edge(SB), NOSPLIT, $0-8
+TEXT ·compensatedComplexAVX5126x8Edge(SB), NOSPLIT, $8-8
 	MOVQ         args+0(FP), AX
 	MOVQ         tile_lanes+0(AX), CX
 	MOVQ         $-1, DX
@@ -20192,16 +20402,17 @@ TEXT ·compensatedComplexAVX5126x8Edge(SB), NOSPLIT, $0-8
 	MOVQ         40(CX), R13
 	ADDQ         DX, R13
 	MOVQ         tile_right+0(AX), DX
+	MOVQ         tile_aheadDepth+0(AX), BP
 	MOVQ         tile_ahead+0(AX), SI
 	MOVQ         tile_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
+	PCALIGN      $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD.Z    (DX)(CX*1), K1, Z6
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -20279,7 +20490,7 @@ loop:
 
 // func compensatedComplexAVX5126x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·compensatedComplexAVX5126x16Edge(SB), NOSPLIT, $0-8
+TEXT ·compensatedComplexAVX5126x16Edge(SB), NOSPLIT, $8-8
 	MOVQ         args+0(FP), AX
 	MOVQ         tile_lanes+0(AX), CX
 	MOVQ         $-1, DX
@@ -20325,16 +20536,17 @@ TEXT ·compensatedComplexAVX5126x16Edge(SB), NOSPLIT, $0-8
 	MOVQ         40(CX), R13
 	ADDQ         DX, R13
 	MOVQ         tile_right+0(AX), DX
+	MOVQ         tile_aheadDepth+0(AX), BP
 	MOVQ         tile_ahead+0(AX), SI
 	MOVQ         tile_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
+	PCALIGN      $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z12
 	VMOVUPD.Z    64(DX)(CX*1), K1, Z13
@@ -20458,7 +20670,7 @@ loop:
 
 // func compensatedComplexAVX5128x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·compensatedComplexAVX5128x8Edge(SB), NOSPLIT, $0-8
+TEXT ·compensatedComplexAVX5128x8Edge(SB), NOSPLIT, $8-8
 	MOVQ         args+0(FP), AX
 	MOVQ         tile_lanes+0(AX), CX
 	MOVQ         $-1, DX
@@ -20506,16 +20718,17 @@ TEXT ·compensatedComplexAVX5128x8Edge(SB), NOSPLIT, $0-8
 	MOVQ         56(CX), R15
 	ADDQ         DX, R15
 	MOVQ         tile_right+0(AX), DX
+	MOVQ         tile_aheadDepth+0(AX), BP
 	MOVQ         tile_ahead+0(AX), SI
 	MOVQ         tile_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
+	PCALIGN      $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD.Z    (DX)(CX*1), K1, Z8
 	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
@@ -20611,7 +20824,7 @@ loop:
 
 // func compensatedComplexAVX5128x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·compensatedComplexAVX5128x16Edge(SB), NOSPLIT, $0-8
+TEXT ·compensatedComplexAVX5128x16Edge(SB), NOSPLIT, $8-8
 	MOVQ         args+0(FP), AX
 	MOVQ         tile_lanes+0(AX), CX
 	MOVQ         $-1, DX
@@ -20667,16 +20880,17 @@ TEXT ·compensatedComplexAVX5128x16Edge(SB), NOSPLIT, $0-8
 	MOVQ         56(CX), R15
 	ADDQ         DX, R15
 	MOVQ         tile_right+0(AX), DX
+	MOVQ         tile_aheadDepth+0(AX), BP
 	MOVQ         tile_ahead+0(AX), SI
 	MOVQ         tile_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
+	PCALIGN      $0x20
 
 loop:
-	PREFETCHT1   (SI)
-	ADDQ         tile_aheadStep+0(AX), SI
-	PREFETCHT1   (DI)
-	ADDQ         tile_aheadStep+8(AX), DI
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
 	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
 	VMOVUPD      (DX)(CX*1), Z16
 	VMOVUPD.Z    64(DX)(CX*1), K1, Z17
@@ -20945,7 +21159,7 @@ strips:
 	RET
 
 // func transposeRealAVX512Edge(args *byte)
-// Requires: AVX, AVX512F, BMI2
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·transposeRealAVX512Edge(SB), NOSPLIT, $0-8
 	MOVQ  args+0(FP), AX
 	MOVQ  squares_fromLanes+0(AX), CX
@@ -20963,6 +21177,8 @@ TEXT ·transposeRealAVX512Edge(SB), NOSPLIT, $0-8
 	JE    cached
 
 streamed:
+	MOVQ       squares_later+0(AX), DX
+	ADDQ       DI, DX
 	MOVQ       squares_fromRows+0(AX), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z0
 	MOVQ       squares_fromRows+8(AX), CX
@@ -21027,6 +21243,8 @@ streamed:
 	RET
 
 cached:
+	MOVQ       squares_later+0(AX), DX
+	ADDQ       DI, DX
 	MOVQ       squares_fromRows+0(AX), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z0
 	MOVQ       squares_fromRows+8(AX), CX
@@ -21069,20 +21287,28 @@ cached:
 	VSHUFF64X2 $0xdd, Z7, Z3, Z15
 	MOVQ       squares_toRows+56(AX), CX
 	VMOVUPD    Z15, K2, (DI)(CX*1)
+	PREFETCHT0 (DX)(CX*1)
 	MOVQ       squares_toRows+48(AX), CX
 	VMOVUPD    Z14, K2, (DI)(CX*1)
+	PREFETCHT0 (DX)(CX*1)
 	MOVQ       squares_toRows+40(AX), CX
 	VMOVUPD    Z13, K2, (DI)(CX*1)
+	PREFETCHT0 (DX)(CX*1)
 	MOVQ       squares_toRows+32(AX), CX
 	VMOVUPD    Z12, K2, (DI)(CX*1)
+	PREFETCHT0 (DX)(CX*1)
 	MOVQ       squares_toRows+24(AX), CX
 	VMOVUPD    Z11, K2, (DI)(CX*1)
+	PREFETCHT0 (DX)(CX*1)
 	MOVQ       squares_toRows+16(AX), CX
 	VMOVUPD    Z10, K2, (DI)(CX*1)
+	PREFETCHT0 (DX)(CX*1)
 	MOVQ       squares_toRows+8(AX), CX
 	VMOVUPD    Z9, K2, (DI)(CX*1)
+	PREFETCHT0 (DX)(CX*1)
 	MOVQ       squares_toRows+0(AX), CX
 	VMOVUPD    Z8, K2, (DI)(CX*1)
+	PREFETCHT0 (DX)(CX*1)
 	ADDQ       squares_fromStep+0(AX), SI
 	ADDQ       squares_toStep+0(AX), DI
 	DECQ       BX
@@ -21091,7 +21317,7 @@ cached:
 	RET
 
 // func transposeComplexAVX512Edge(args *byte)
-// Requires: AVX, AVX512F, BMI2
+// Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·transposeComplexAVX512Edge(SB), NOSPLIT, $0-8
 	MOVQ  args+0(FP), AX
 	MOVQ  squares_fromLanes+0(AX), CX
@@ -21109,6 +21335,8 @@ TEXT ·transposeComplexAVX512Edge(SB), NOSPLIT, $0-8
 	JE    cached
 
 streamed:
+	MOVQ       squares_later+0(AX), DX
+	ADDQ       DI, DX
 	MOVQ       squares_fromRows+0(AX), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z0
 	MOVQ       squares_fromRows+8(AX), CX
@@ -21141,6 +21369,8 @@ streamed:
 	RET
 
 cached:
+	MOVQ       squares_later+0(AX), DX
+	ADDQ       DI, DX
 	MOVQ       squares_fromRows+0(AX), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z0
 	MOVQ       squares_fromRows+8(AX), CX
@@ -21159,12 +21389,16 @@ cached:
 	VSHUFF64X2 $0xdd, Z7, Z5, Z3
 	MOVQ       squares_toRows+24(AX), CX
 	VMOVUPD    Z3, K2, (DI)(CX*1)
+	PREFETCHT0 (DX)(CX*1)
 	MOVQ       squares_toRows+16(AX), CX
 	VMOVUPD    Z2, K2, (DI)(CX*1)
+	PREFETCHT0 (DX)(CX*1)
 	MOVQ       squares_toRows+8(AX), CX
 	VMOVUPD    Z1, K2, (DI)(CX*1)
+	PREFETCHT0 (DX)(CX*1)
 	MOVQ       squares_toRows+0(AX), CX
 	VMOVUPD    Z0, K2, (DI)(CX*1)
+	PREFETCHT0 (DX)(CX*1)
 	ADDQ       squares_fromStep+0(AX), SI
 	ADDQ       squares_toStep+0(AX), DI
 	DECQ       BX

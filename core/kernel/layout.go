@@ -8,7 +8,7 @@ import (
 
 // layout is the tables that cut a block of one shape into tiles.
 type layout struct {
-	rows, rowStrips int // rows counts values
+	rows, stripRows, rowStrips int // rows count values
 	// group is the number of strips of columns that are packed and used together.
 	group int
 	// aligned says that the output streams, and that the tiles cover whole lines of it.
@@ -17,7 +17,7 @@ type layout struct {
 	sumRows, outRows [maxRows]int
 	columns          [maxStrips]column
 	storeSteps       []Step
-	ahead
+	aheadPlan
 
 	axes  [MaxLoops + 1]tensor.Axis
 	steps [MaxLoops]Step
@@ -44,6 +44,7 @@ func (w *worker) layOut() {
 	rowElements, values := volume(rowLoops), volume(columnLoops)*w.dtype.Lanes()
 	w.rows = rowElements * w.operands[Left].DType.Lanes()
 	w.rowStrips = ceilDiv(w.rows, w.family.rows)
+	w.stripRows = roundUp(ceilDiv(w.rows, w.rowStrips), w.operands[Left].DType.Lanes())
 	w.takeStack(rowElements * values)
 
 	strips := w.cutColumns(columnLoops, values)
@@ -75,7 +76,7 @@ func (w *worker) layOut() {
 		most = min(most, w.left.capacity())
 	}
 	w.group = ceilDiv(len(strips), ceilDiv(len(strips), most))
-	w.chooseAhead()
+	w.planAhead()
 }
 
 // takeStack picks the partial sums for blocks of that many values.
@@ -102,7 +103,11 @@ func (w *worker) takeStack(count int) {
 func (w *worker) cutColumns(loops []Loop, values int) []column {
 	runValues, set := w.stripRun(w.rows, loops), w.set
 	vectors := ceilDiv(runValues, set.lanes)
-	parts := tensor.EvenSplit(vectors, ceilDiv(vectors, w.family.vectors))
+	widest := w.family.vectors
+	if w.rowStrips == 1 && vectors > widest { // a strip's one tile must prefetch all of the next
+		widest = min(widest, 2)
+	}
+	parts := tensor.EvenSplit(vectors, ceilDiv(vectors, widest))
 	out := flatten(w.axes[:0], loops, Out).With(w.dtype.Lanes(), 8)
 	w.aligned = w.target != nil && w.target.Streams
 	strips := w.columns[:0]

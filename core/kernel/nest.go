@@ -14,12 +14,12 @@ type worker struct {
 	tile tile
 	*Team
 	layout
-	block       block
-	left, right side
-	mover       Mover
-	k           tensor.Span
-	onCaller    bool
-	unpaused    int // terms since the last pause
+	block, following block
+	left, right      side
+	mover            Mover
+	k                tensor.Span
+	onCaller         bool
+	unpaused         int // terms since the last pause
 
 	// stack is the team's sums, or this thread's own in its workspace.
 	stack       *Sums
@@ -46,7 +46,7 @@ func (w *worker) work(onCaller bool) {
 	if w.byLeaves {
 		w.locate(0, &w.block)
 		w.layOut()
-		w.sumLeaves(w.block.offsets, [3]int{})
+		w.sumLeaves(w.block.offsets, w.block.offsets)
 		return
 	}
 	w.k = w.product.K
@@ -63,6 +63,7 @@ func (w *worker) work(onCaller bool) {
 				w.layOut()
 			}
 			fresh = false
+			w.locate(min(number+1, w.count-1), &w.following)
 			w.sumBlock()
 		}
 	}
@@ -73,54 +74,63 @@ func (w *worker) sumBlock() {
 	batch := byRole(w.block.loops, Batch)
 	var digits [MaxLoops]int
 	for at, left := w.block.offsets, volume(batch); left > 0; left-- {
-		var step [3]int
-		for i := len(batch) - 1; i >= 0; i-- {
-			move := 1
-			if digits[i]++; digits[i] == batch[i].Extent && i > 0 {
-				digits[i], move = 0, 1-batch[i].Extent
+		next := at
+		for i, carries := len(batch)-1, true; i >= 0 && carries; i-- {
+			digit := (digits[i] + 1) % batch[i].Extent
+			for of := range next {
+				next[of] += (digit - digits[i]) * batch[i].Stride[of]
 			}
-			for of := range step {
-				step[of] += move * batch[i].Stride[of]
-			}
-			if move == 1 && digits[i] > 0 {
-				break
-			}
+			digits[i], carries = digit, digit == 0
 		}
-		if !w.sumLeaves(at, step) {
+		if left == 1 {
+			next = w.following.offsets
+		}
+		if !w.sumLeaves(at, next) {
 			return
 		}
 		if w.target != nil && !w.direct {
 			w.store(at[Out] - w.block.offsets[Out])
 		}
-		at = [3]int{at[Left] + step[Left], at[Right] + step[Right], at[Out] + step[Out]}
+		at = next
 	}
 }
 
-// sumLeaves is the loop nest for one matrix product, which lies at some offsets and is followed by
-// another a step further on. From the outside in, it goes over leaves, groups of columns that stay
-// in the second-level cache, strips of rows and strips of columns. It reports whether it finished.
-func (w *worker) sumLeaves(at, step [3]int) bool {
+func (w *worker) leafAt(k int) tensor.Span {
+	return tensor.Span{First: k, End: min(k+tensor.Leaf, w.k.End)}
+}
+
+// sumLeaves is the loop nest for the matrix product at some offsets, which another follows. From the
+// outside in, it goes over leaves, groups of columns that stay in the second-level cache, strips of
+// rows and strips of columns. It reports whether it finished.
+func (w *worker) sumLeaves(at, following [3]int) bool {
 	if w.target != nil && w.product.Summation == tensor.Compensated {
 		clear(w.stack.Stack[0])
 		clear(w.stack.Stack[1])
 	}
 	for k := w.k.First; k < w.k.End; k += tensor.Leaf {
-		leaf := tensor.Span{First: k, End: min(k+tensor.Leaf, w.k.End)}
-		out := w.aim(leaf, at[Out])
-		w.left.seek(at[Left], leaf)
-		w.right.seek(at[Right], leaf)
-		w.planAhead(leaf, step)
-		if !w.lanewise {
-			w.left.load(0, len(w.left.strips))
+		this, next := unit{at, w.leafAt(k)}, unit{at, w.leafAt(k + tensor.Leaf)}
+		if this.leaf.End == w.k.End {
+			next = unit{following, w.leafAt(w.k.First)}
+			if following == at && w.compact { // a later product most likely continues this one
+				next.leaf = tensor.Span{First: w.k.End, End: w.k.End + tensor.Leaf}
+			}
 		}
+		out := w.aim(this.leaf, at[Out])
+		w.left.seek(at[Left], this.leaf)
+		w.right.seek(at[Right], this.leaf)
+		w.beforeLeaf(this, next)
 		for first := 0; first < len(w.right.strips); first += w.group {
 			end := min(first+w.group, len(w.right.strips))
+			w.beforeGroup(this, next, first, end)
 			if w.right.load(first, end); w.lanewise {
 				w.left.load(first, end)
 			}
 			for row := range w.rowStrips {
+				if w.rolling {
+					w.beforeStrip(this, next, row, first, end)
+				}
 				w.multiplyStrip(row, first, end, out)
-				if w.stop((end - first) * maxLanes * stripValues * (leaf.Len() + maxLanes)) {
+				if w.stop((end - first) * maxLanes * stripValues * (this.leaf.Len() + maxLanes)) {
 					return false
 				}
 			}
@@ -161,9 +171,10 @@ func (w *worker) aim(leaf tensor.Span, outOffset int) destination {
 // multiplyStrip multiplies one strip of rows by a group of strips of columns.
 func (w *worker) multiplyStrip(index, first, end int, out destination) {
 	t, f := &w.tile, w.family
-	row := index * f.rows
-	t.rows = min(f.rows, w.rows-row)
+	row := index * w.stripRows
+	t.rows = min(w.stripRows, w.rows-row)
 	if !w.lanewise {
+		w.left.load(0, index+1)
 		t.left, t.leftRows = w.left.rows(index, row)
 	}
 	element := row
@@ -174,22 +185,25 @@ func (w *worker) multiplyStrip(index, first, end int, out destination) {
 		t.outRows = &w.outRows[element]
 	}
 	kernels := f.kernels[(t.rows/f.rowStep-1)*f.vectors:]
-	w.lookAhead(index, first, end)
 
 	for i := first; i < end; i++ {
 		c := &w.columns[i]
-		if w.symmetric && w.block.side == 0 && c.first+c.width <= row {
-			continue
+		below := 0 // vectors that lie wholly below the diagonal
+		if w.symmetric && w.block.side == 0 && c.first < row {
+			if below = (row - c.first) / w.set.lanes; c.first+c.width <= row {
+				continue
+			}
 		}
+		skip := 8 * w.set.lanes * below
 		if w.lanewise {
 			t.left, t.leftRows = w.left.columns(i), &packedRows[0]
 		}
-		t.right, t.lanes, t.sumOffset = w.right.columns(i), c.lanes, c.sum
-		if t.out = unsafe.Add(out.base, c.sum); out.final {
+		t.right, t.lanes, t.sumOffset = unsafe.Add(w.right.columns(i), skip), c.lanes, c.sum+skip
+		if t.out = unsafe.Add(out.base, t.sumOffset); out.final {
 			t.out = unsafe.Add(out.base, c.out)
 		}
-		kernels[c.vectors-1][c.edge](t)
-		w.advanceAhead()
+		w.nextItems()
+		kernels[c.vectors-below-1][c.edge](t)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 // tile's width. A strip is read in place or from a packed copy, in which it is contiguous.
 type side struct {
 	view
+	shape
 	buffer     []byte
 	packs      bool
 	pitch      int // bytes from one k to the next in a packed strip
@@ -35,8 +36,8 @@ type view struct {
 	origin unsafe.Pointer // of the leaf in the operand
 	// held is what the buffer has, so that an operand which does not change is packed once.
 	held struct {
-		origin   unsafe.Pointer
-		k, first int
+		origin        unsafe.Pointer
+		k, first, end int
 	}
 	copying strips
 }
@@ -79,9 +80,9 @@ func (s *side) cutColumns(w *worker, of int, loops []Loop, columns []column) {
 }
 
 func (s *side) cutRows(w *worker, loops []Loop, packs bool) {
-	s.start(w, Left, loops, w.operands[Left].DType.Lanes(), w.family.rows)
-	for row := 0; row < w.rows; row += w.family.rows {
-		s.add(row, min(w.family.rows, w.rows-row))
+	s.start(w, Left, loops, w.operands[Left].DType.Lanes(), w.stripRows)
+	for row := 0; row < w.rows; row += w.stripRows {
+		s.add(row, min(w.stripRows, w.rows-row))
 	}
 	if s.packs = packs; !packs {
 		s.free.Fill(0, s.positions[:w.rows])
@@ -122,14 +123,17 @@ func (s *side) seek(offset int, leaf tensor.Span) {
 	s.leaf, s.origin = leaf, unsafe.Add(o.Data, offset)
 }
 
-// load packs some strips, if the side is packed.
+// load packs those of some strips that the buffer does not hold yet, if the side is packed.
 func (s *side) load(first, end int) {
-	if !s.packs || s.held.origin == s.origin && s.held.k == s.leaf.First && s.held.first == first {
+	if !s.packs {
 		return
 	}
-	s.held.origin, s.held.k, s.held.first = s.origin, s.leaf.First, first
+	if s.held.origin != s.origin || s.held.k != s.leaf.First || s.held.first != first {
+		s.held.origin, s.held.k, s.held.first, s.held.end = s.origin, s.leaf.First, first, first
+	}
 	_ = s.buffer[(end-first)*s.stripBytes-1]
-	for i := first; i < end; {
+	i := s.held.end
+	for s.held.end = max(i, end); i < end; {
 		this, count := &s.strips[i], 1
 		if !this.contiguous {
 			s.packScattered(s.packed(i), this)
@@ -188,7 +192,7 @@ func (s *side) packScattered(to unsafe.Pointer, this *strip) {
 func (s *side) transpose(to unsafe.Pointer, positions []int, steps int) {
 	set, q, parts := s.mover.Set, &s.mover.squares, s.operand.DType.Lanes()
 	side, depth := set.lanes/parts, s.source.last(s.leaf.Len())
-	q.fromStep, q.toStep, q.streams = 8*set.lanes, side*s.pitch, false
+	q.fromStep, q.toStep, q.later, q.streams = 8*set.lanes, side*s.pitch, 0, false
 	for first := 0; first < len(positions); first += set.lanes {
 		q.toLanes = min(set.lanes, len(positions)-first)
 		for i := range side {

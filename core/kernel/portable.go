@@ -9,7 +9,7 @@ import (
 const portableSide = 4
 
 var portable = Set{
-	name: "portable", lanes: portableSide, prefetchEvery: 1,
+	name: "portable", lanes: portableSide, prefetches: 1,
 	outer:              portableFamily(1, outerPortable),
 	lanewise:           portableFamily(1, lanewisePortable),
 	compensatedReal:    portableFamily(1, compensatedRealPortable),

@@ -2,28 +2,44 @@ package kernel
 
 import "vqtc/core/tensor"
 
-// ahead decides what tiles prefetch while they multiply, so that reading memory overlaps the
-// arithmetic. A tile follows two streams, each of which moves by a fixed step as k does.
-type ahead struct {
-	target prefetchTarget
-	// spans are the stretches of memory that the operands' leaves cover.
-	spans [2]int
-	// skip moves a stream on between tiles, from where the last one left it.
-	skip [2]int
+// While a tile multiplies, it prefetches two items of what comes next, so that reading memory
+// overlaps the arithmetic. An item is one cache line for each k: a base address and a table.
+
+// unit is one leaf of one matrix product, by the offsets of its operands.
+type unit struct {
+	at   [3]int
+	leaf tensor.Span
 }
 
-type prefetchTarget int
+// stream is the items of one operand that are due over some tiles.
+type stream struct {
+	table  *offsets
+	origin uintptr
+	// Item j of strip i is at origin + strips[i].offset + j*apart. No strips means one long one.
+	strips                []strip
+	item, perStrip, apart int
+	// Of count items, as many are issued as keep pace with the tiles.
+	left, count, tiles, credit int
+}
 
-const (
-	// nextLeaf is for operands whose leaves are compact and fit in the cache together.
-	nextLeaf prefetchTarget = iota
-	// nextColumns is for few rows, where the right operand is the large one.
-	nextColumns
-	nextRows
-)
+// shape is how a side's strips are covered by items.
+type shape struct {
+	// span is the stretch of memory that a whole leaf covers, or zero if that is mostly gaps.
+	span            int
+	perStrip, apart int
+	// rotation has the values of an item, which take turns from one k to the next.
+	rotation [maxLanes]int
+	tables   [2]struct {
+		leaf tensor.Span
+		offsets
+	}
+}
 
-// span is the stretch of memory that a side's leaf covers, or zero if it is mostly gaps.
-func (s *side) span(depth int) int {
+// standstill is the table of no item.
+var standstill offsets
+
+// measure finds how the side's lines can be listed.
+func (s *side) measure(depth int) {
 	reach, count := 8, 1
 	for _, axis := range s.free {
 		reach, count = reach+(axis.Extent-1)*axis.Stride, count*axis.Extent
@@ -32,114 +48,180 @@ func (s *side) span(depth int) int {
 		axis := s.operand.K[i]
 		reach, left = reach+(min(left, axis.Extent)-1)*axis.Stride, ceilDiv(left, axis.Extent)
 	}
-	if s.operand.Depth != nil || reach <= 0 || reach > 2*8*count*depth {
-		return 0
+	if s.span = reach; s.operand.Depth != nil || reach <= 0 || reach > 2*8*count*depth {
+		s.span = 0
 	}
-	return reach
+
+	// A line holds eight values of a strip or of k. Failing both, each element has lines of its own.
+	step, _ := s.operand.step()
+	width, together := s.strips[0].width, s.operand.DType.Lanes()
+	if len(s.free) == 0 || abs(step) <= s.operand.DType.Bytes() || abs(s.free.Offset(min(maxLanes/2, width)-1)) < lineBytes {
+		together = maxLanes
+	}
+	s.perStrip, s.apart = ceilDiv(width, together), s.free.Offset(together)
+	for i := range s.rotation {
+		s.rotation[i] = s.free.Offset(i % min(together, width))
+	}
+	s.tables[0].leaf, s.tables[1].leaf = tensor.Span{}, tensor.Span{}
 }
 
-func (w *worker) chooseAhead() {
-	depth := min(w.k.Len(), tensor.Leaf)
-	w.spans = [2]int{w.left.span(depth), w.right.span(depth)}
-	switch follows := w.k.Len() > tensor.Leaf || volume(w.byRole(Batch)) > 1; {
-	case follows && min(w.spans[Left], w.spans[Right]) > 0 && w.spans[Left]+w.spans[Right] <= cacheBytes:
-		w.ahead.target = nextLeaf
-	case w.rows <= 4*fewRows && w.rows < w.right.free.Len() && !w.lanewise:
-		w.ahead.target, w.group = nextColumns, 1
-	default:
-		w.ahead.target = nextRows
+// follow starts a stream over some of a side's strips in a unit.
+func (s *side) follow(into *stream, offset int, leaf tensor.Span, strips []strip, tiles int) {
+	o, t := s.operand, &s.tables[leaf.First/tensor.Leaf%2]
+	tabled := leaf
+	if step, _ := o.step(); o.even() { // every leaf has the same table
+		offset, tabled, t = offset+(leaf.First-s.firstK)*step, tensor.Span{First: s.firstK, End: s.firstK + leaf.Len()}, &s.tables[0]
+	}
+	if t.leaf != tabled {
+		table := t.last(leaf.Len())
+		t.leaf = tabled
+		o.fill(tabled.First-s.firstK, table)
+		for k := range table {
+			table[k] += s.rotation[k%maxLanes]
+		}
+		for k := range tensor.Leaf - leaf.Len() { // for the deeper tiles of the leaf before a short one
+			t.offsets[k] = table[0]
+		}
+	}
+	count := len(strips) * s.perStrip
+	*into = stream{
+		table: &t.offsets, origin: uintptr(o.Data) + uintptr(offset), strips: strips, perStrip: s.perStrip, apart: s.apart,
+		left: count, count: count, tiles: tiles, credit: tiles - 1,
 	}
 }
 
-// follow points a stream at a stretch of memory, to be covered by that many tiles.
-func (w *worker) follow(stream int, from uintptr, bytes, tiles int) {
-	t := &w.tile
-	prefetches := max(tiles*t.depth/w.set.prefetchEvery, 1)
-	t.ahead[stream], t.aheadStep[stream] = from, min(lineBytes, ceilDiv(bytes, prefetches))
-	w.skip[stream] = t.aheadStep[stream] * (t.depth / w.set.prefetchEvery)
+// sweep starts a stream over a stretch of memory.
+func (w *worker) sweep(into *stream, from uintptr, bytes, tiles, depth int) {
+	apart := depth * w.sweepStep
+	count := ceilDiv(bytes, apart)
+	*into = stream{table: &w.stretch, origin: from + uintptr(apart), perStrip: count, apart: apart, left: count, count: count, tiles: tiles, credit: tiles - 1}
 }
 
-// sweep points a stream along k, and has each tile move it sideways.
-func (w *worker) sweep(stream int, from uintptr, step, sideways int) {
-	w.tile.ahead[stream], w.tile.aheadStep[stream], w.skip[stream] = from, step, sideways
+func (s *stream) due() bool { return s.left > 0 && s.credit >= s.tiles }
+
+func (s *stream) take() uintptr {
+	at := s.origin + uintptr(s.item*s.apart)
+	if s.strips != nil {
+		at += uintptr(s.strips[0].offset)
+		if s.item+1 == s.perStrip {
+			s.item, s.strips = -1, s.strips[1:]
+		}
+	}
+	s.item, s.left, s.credit = s.item+1, s.left-1, s.credit-s.tiles
+	return at
 }
 
-func (w *worker) advanceAhead() {
-	w.tile.ahead[0] += uintptr(w.skip[0])
-	w.tile.ahead[1] += uintptr(w.skip[1])
-}
-
-// planAhead runs once for each leaf. After the last one comes the product a step further on.
-func (w *worker) planAhead(leaf tensor.Span, step [3]int) {
-	if w.ahead.target != nextLeaf {
+// nextItems gives the next tile what it is to prefetch.
+func (w *worker) nextItems() {
+	t, first, second := &w.tile, &w.streams[Left], &w.streams[Right]
+	first.credit += first.count
+	second.credit += second.count
+	if !first.due() {
+		first = second
+	}
+	if !first.due() {
+		t.aheadDepth, t.ahead = &standstill[tensor.Leaf], [2]uintptr{uintptr(t.right), uintptr(t.right)}
 		return
 	}
-	for of, s := range [2]*side{&w.left, &w.right} {
-		next := s.leafOffset(leaf.End) - s.leafOffset(leaf.First)
-		if leaf.End == w.k.End && step != [3]int{} {
-			next = step[of] + s.leafOffset(w.k.First) - s.leafOffset(leaf.First)
-		}
-		tiles := w.rowStrips * len(w.right.strips)
-		if w.symmetric {
-			tiles = ceilDiv(tiles, 2)
-		}
-		w.follow(of, s.firstAddress()+uintptr(next), w.spans[of], tiles)
+	t.aheadDepth, t.ahead[0] = &first.table[tensor.Leaf], first.take()
+	switch t.ahead[1] = t.ahead[0]; {
+	case w.set.prefetches == 1:
+	case second.due() && second.table == first.table:
+		t.ahead[1] = second.take()
+	case first.due():
+		t.ahead[1] = first.take()
 	}
 }
 
-func (s *side) leafOffset(k int) int { return s.operand.K.Offset(s.operand.Origin + k - s.firstK) }
-
-// firstAddress is where the current leaf's first row lies.
-func (s *side) firstAddress() uintptr {
-	return uintptr(s.origin) + uintptr(s.sourceDepth().last(s.leaf.Len())[0])
+// aheadPlan says how a block's operands are prefetched.
+type aheadPlan struct {
+	// compact says that each leaf is a stretch of memory and that two of them fit in the cache.
+	compact bool
+	// rolling says that the left operand is too large for that, so that it comes a strip at a time.
+	rolling bool
+	streams [2]stream
+	// stretch is the table of an item that is a stretch of memory, in steps of sweepStep.
+	stretch   offsets
+	sweepStep int
 }
 
-// lookAhead runs before a strip of rows meets a group of columns.
-func (w *worker) lookAhead(row, first, end int) {
-	switch w.ahead.target {
-	case nextColumns:
-		if row == 0 {
-			w.followStrip(&w.right, first, w.rowStrips)
+func (w *worker) planAhead() {
+	depth := min(w.k.Len(), tensor.Leaf)
+	w.left.measure(depth)
+	w.right.measure(depth)
+	bytes := w.left.span + w.right.span
+	if w.symmetric && w.count == 1 {
+		bytes = w.right.span
+	}
+	w.compact = min(w.left.span, w.right.span) > 0 && bytes <= cacheBytes
+	// Steps shorter than a line spread the traffic evenly over the tiles.
+	if w.sweepStep = lineBytes; w.compact {
+		items := max(w.set.prefetches*w.tilesOf(len(w.right.strips))-1, 1)
+		w.sweepStep = min(ceilDiv(bytes, items*depth), lineBytes)
+	}
+	for k := tensor.Leaf - depth; k < tensor.Leaf; k++ {
+		w.stretch[k] = (k - tensor.Leaf) * w.sweepStep
+	}
+	w.rolling = !w.compact && !w.lanewise && w.rows*depth*8*w.left.perStrip > cacheBytes/4
+	if !w.compact && !w.rolling && w.rows < w.right.free.Len() {
+		w.group = 1 // so that the right operand comes a strip at a time instead
+	}
+}
+
+func (w *worker) tilesOf(strips int) int {
+	if tiles := w.rowStrips * strips; !w.symmetric || w.block.side != 0 {
+		return tiles
+	}
+	return ceilDiv(w.rowStrips*strips, 2)
+}
+
+// beforeLeaf starts the streams that last for a whole leaf.
+func (w *worker) beforeLeaf(this, next unit) {
+	tiles, depth := w.tilesOf(len(w.right.strips)), this.leaf.Len()
+	w.streams[Left].left, w.streams[Right].left = 0, 0
+	for of, s := range [2]*side{&w.left, &w.right} {
+		switch o := s.operand; {
+		case this.at[of] == next.at[of] && this.leaf == next.leaf || w.compact && of == Left && w.symmetric && w.count == 1:
+		case w.compact:
+			from := next.at[of] + o.K.Offset(o.Origin+next.leaf.First-s.firstK)
+			w.sweep(&w.streams[of], uintptr(o.Data)+uintptr(from), s.span, tiles, depth)
+		case of == Left && !w.rolling && !w.lanewise:
+			s.follow(&w.streams[of], next.at[of], next.leaf, s.strips, tiles)
 		}
-	case nextRows:
-		if !w.left.packs || w.lanewise {
-			w.followStrip(&w.left, row, end-first)
+	}
+}
+
+// beforeGroup starts the stream of the next group of columns.
+func (w *worker) beforeGroup(this, next unit, first, end int) {
+	if w.compact {
+		return
+	}
+	from, strips := this, len(w.right.strips)
+	if end == strips {
+		if from, end = next, 0; first == 0 && this.at[Right] == next.at[Right] && this.leaf == next.leaf {
 			return
 		}
-		next := uintptr(w.left.packed(row)) + uintptr(w.left.stripBytes)
-		w.follow(0, next, w.left.stripBytes, end-first)
-		w.sweep(1, next, 0, 0)
-	case nextLeaf:
+	}
+	tiles, last := w.tilesOf(min(w.group, strips-first)), min(end+w.group, strips)
+	w.right.follow(&w.streams[Right], from.at[Right], from.leaf, w.right.strips[end:last], tiles)
+	if w.lanewise {
+		w.left.follow(&w.streams[Left], from.at[Left], from.leaf, w.left.strips[end:last], tiles)
 	}
 }
 
-// followStrip has that many tiles prefetch the source of the strip after one.
-func (w *worker) followStrip(s *side, index, tiles int) {
-	this, next := s.strips[index], 0
-	if index+1 < len(s.strips) {
-		next = s.strips[index+1].offset
-	} else { // the next block most likely continues this one
-		next = 2*this.offset - s.strips[max(index-1, 0)].offset
-	}
-	from := s.firstAddress() + uintptr(next)
-	step, steps := s.operand.step()
-	element := s.operand.DType.Bytes()
-	if step != element || this.contiguous {
-		w.sweep(0, from, step*w.set.prefetchEvery, 2*lineBytes*one(tiles > 1 && this.width > 2*maxLanes))
-		w.sweep(1, from+lineBytes, step*w.set.prefetchEvery, w.skip[0])
+// beforeStrip starts the stream of a coming strip of rows.
+func (w *worker) beforeStrip(this, next unit, row, first, end int) {
+	s, tiles, depth := &w.left, end-first, this.leaf.Len()
+	// Far enough ahead for memory to answer.
+	row += 1 + one(tiles*depth < 100)
+	wraps := row >= len(s.strips)
+	if row %= len(s.strips); wraps && end == len(w.right.strips) {
+		this = next
+	} else if s.packs && (first > 0 || wraps) {
+		w.sweep(&w.streams[Left], uintptr(s.packed(row)), s.stripBytes-lineBytes, tiles, depth)
 		return
 	}
-	// The strip is a few rows that are contiguous along k.
-	rows, rowBytes := this.width*8/element, min(steps, w.tile.depth)*element
-	apart := abs(s.free.Offset(this.first+s.operand.DType.Lanes()) - this.offset)
-	if apart <= 2*rowBytes {
-		half := rows * apart / 2
-		w.follow(0, from, half, tiles)
-		w.follow(1, from+uintptr(half), half, tiles)
-	} else {
-		w.sweep(0, from, element*w.set.prefetchEvery, 2*apart)
-		w.sweep(1, from+uintptr(apart), element*w.set.prefetchEvery, 2*apart)
-	}
+	s.follow(&w.streams[Left], this.at[Left], this.leaf, s.strips[row:row+1], tiles)
 }
 
 func one(condition bool) int {

@@ -93,7 +93,7 @@ func (t *Team) Contract(p *Product, target *Target) error {
 		most.values = t.workspace.StackBytes/height/8 - maxLanes
 		// With little arithmetic to a sum, the sums must stay in the cache until they are copied out.
 		if p.K.Len() <= 64 || min(volume(t.byRole(Row)), volume(t.byRole(Column))) <= 128 && p.K.Len() <= 2*tensor.Leaf {
-			most.values = min(most.values, cacheBytes/32)
+			most.values = min(most.values, cacheBytes/16)
 		}
 	}
 	// Where only the left operand is large, a few of its rows at a time make long streams.
@@ -151,7 +151,7 @@ func (t *Team) ownHeight() int {
 func (t *Team) multiply(most limits) (finite bool, err error) {
 	p := t.product
 	t.blocking = blocking{
-		arrangement: &t.arrangement, depth: p.K.Len(), stripWidth: t.family.vectors * t.set.lanes,
+		arrangement: &t.arrangement, depth: p.K.Len(), stripWidth: min(t.family.vectors, 2) * t.set.lanes,
 		symmetric: p.Symmetry != General, ranges: p.Symmetry != General && t.sums != nil,
 	}
 	lanes := t.dtype.Lanes()

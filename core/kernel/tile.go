@@ -76,9 +76,9 @@ type tile struct {
 	// Row i of the tile lies at sumOffset+sumRows[i] in each partial sum.
 	terms, sumOffset int
 
-	// Two ranges of memory to prefetch, each advancing by its step as k does.
-	ahead     [2]uintptr
-	aheadStep [2]int
+	// At each k the kernel prefetches from both addresses, plus an offset from a table given by its end.
+	ahead      [2]uintptr
+	aheadDepth *int
 
 	sums                  [maxHeight]unsafe.Pointer
 	leftDepth, rightDepth offsets
@@ -120,6 +120,7 @@ type squares struct {
 	fromRows, toRows        [maxLanes]int
 	count, fromStep, toStep int
 	fromLanes, toLanes      int
+	later                   int // where the rows to prefetch lie, from those written
 	streams                 bool
 }
 
@@ -139,9 +140,9 @@ type family struct {
 
 // Set is the kernels of one instruction set. The second of a pair allows a partial last vector.
 type Set struct {
-	name          string
-	lanes         int
-	prefetchEvery int // steps of k
+	name       string
+	lanes      int
+	prefetches int // lines at each k
 
 	outer, lanewise, compensatedReal, compensatedComplex family
 

@@ -15,7 +15,7 @@ const (
 	stripValues = 24
 	// A block has at most this many values of the left operand a side, and strips of the right.
 	maxRows   = 42 * stripValues
-	maxStrips = 256
+	maxStrips = 384
 	// termsPerThread is the least work, in multiply-adds, that repays handing it to another thread.
 	termsPerThread = 1 << 18
 	// All threads' stacks together, and one thread's, stay within these if they can.

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"math"
 	"math/bits"
 	"slices"
 
@@ -23,7 +24,8 @@ const (
 	maxPanel         = 1 << 16
 	// frugalBytes is what the engine's buffers may take on resident operands of a modest size. It
 	// leaves the threads' workspaces room below 64 MiB.
-	frugalBytes = 34 << 20
+	frugalBytes        = 34 << 20
+	modestOperandBytes = 16 << 30
 )
 
 type priced struct {
@@ -88,8 +90,8 @@ func (p *Problem) frontier(triangular bool) (frontier []priced, leanest priced) 
 	return frontier, slices.MinFunc(slices.DeleteFunc(lean, func(s priced) bool { return s.bytes > least+slack }), bySeconds)
 }
 
-// allowance is the most buffers worth having. It grows only for operands that fill many nodes, where
-// memory buys less traffic.
+// allowance is the most buffers worth having. Only operands that take many ranks to hold are allowed
+// to buy less traffic with more memory.
 func (p *Problem) allowance() int {
 	bytes := 0
 	for side := range p.Operands() {
@@ -101,7 +103,10 @@ func (p *Problem) allowance() int {
 		}
 		bytes += elements * p.Tensors[side].DType.Bytes()
 	}
-	return max(frugalBytes, bytes/160)
+	if bytes > modestOperandBytes {
+		return math.MaxInt
+	}
+	return frugalBytes
 }
 
 // blockTile is the tile that is a member's whole block or, in a triangle, one dealt piece of it.

@@ -267,7 +267,7 @@ func (s *Schedule) String() string {
 func (s *Schedule) advice() string {
 	for side := range s.Operands() {
 		for _, split := range s.Tensors[side].Sides {
-			if split.Along > s.Free && !split.Dealt() && split.Parts > 1 && s.Summation == tensor.Pairwise {
+			if split.Along > s.Free && len(s.Tensors[side].Sides) == 1 && !split.Dealt() && split.Parts > 1 && s.Summation == tensor.Pairwise {
 				order := []rune{s.Labels[split.Along].Name}
 				for _, label := range s.Labels[s.Free:] {
 					if label.Name != order[0] {

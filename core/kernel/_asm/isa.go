@@ -13,15 +13,15 @@ type isa struct {
 	rows, vectors      int // of the largest pairwise tile
 	compensatedVectors int
 	unroll             int
-	prefetchEvery      int
+	prefetches         int
 	// freeMasks says that a masked load or store costs no more than a plain one.
 	freeMasks bool
 	maskIndex int // 1 for a function's second mask
 }
 
 var (
-	avx2   = isa{id: "avx2", name: "AVX2", lanes: 4, registers: 16, rows: 6, vectors: 2, compensatedVectors: 1, unroll: 4, prefetchEvery: 2}
-	avx512 = isa{id: "avx512", name: "AVX512", lanes: 8, registers: 32, rows: 8, vectors: 3, compensatedVectors: 2, unroll: 2, prefetchEvery: 1, freeMasks: true}
+	avx2   = isa{id: "avx2", name: "AVX2", lanes: 4, registers: 16, rows: 6, vectors: 2, compensatedVectors: 1, unroll: 4, prefetches: 1}
+	avx512 = isa{id: "avx512", name: "AVX512", lanes: 8, registers: 32, rows: 8, vectors: 3, compensatedVectors: 2, unroll: 2, prefetches: 2, freeMasks: true}
 )
 
 // args points to the function's argument struct throughout.

@@ -64,7 +64,7 @@ func (x isa) family(field string, rows, rowStep, vectors int, write func(shape))
 }
 
 func (x isa) write() {
-	fmt.Fprintf(&tables, "\nvar %s = Set{\nname: %q, lanes: %d, prefetchEvery: %d,\n", x.id, x.id, x.lanes, x.prefetchEvery)
+	fmt.Fprintf(&tables, "\nvar %s = Set{\nname: %q, lanes: %d, prefetches: %d,\n", x.id, x.id, x.lanes, x.prefetches)
 	x.family("outer", x.rows, 1, x.vectors, outer)
 	x.family("lanewise", 2, 1, x.vectors, lanewise)
 	x.family("compensatedReal", 4, 1, x.compensatedVectors, func(s shape) { compensated(s, 1) })

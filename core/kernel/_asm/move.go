@@ -113,7 +113,7 @@ func copyRuns(x isa) {
 
 // transpose turns squares of as many elements a side as a vector holds.
 func transpose(loads shape, parts int) {
-	from, to, left, side := RSI, RDI, RBX, loads.lanes/parts
+	from, to, later, left, side := RSI, RDI, RDX, RBX, loads.lanes/parts
 	stores := loads
 	stores.maskIndex = 1
 	if loads.masked {
@@ -126,6 +126,8 @@ func transpose(loads shape, parts int) {
 	loop := func(label string, store func(Register, Mem)) {
 		var rows, turned []Register
 		Label(label)
+		MOVQ(field("squares_later"), later)
+		ADDQ(to, later)
 		for i := range side {
 			rows, turned = append(rows, loads.vector(i)), append(turned, loads.vector(side+i))
 			MOVQ(field("squares_fromRows").Offset(8*i), RCX)
@@ -154,7 +156,10 @@ func transpose(loads shape, parts int) {
 	JE(LabelRef("cached"))
 	loop("streamed", func(row Register, at Mem) { VMOVNTPD(row, at) })
 	finish()
-	loop("cached", func(row Register, at Mem) { stores.store(row, at, 0) })
+	loop("cached", func(row Register, at Mem) {
+		stores.store(row, at, 0)
+		PREFETCHT0(Mem{Base: later, Index: at.Index, Scale: 1})
+	})
 }
 
 // unzip separates single values within each pair, or else pairs within the vector.

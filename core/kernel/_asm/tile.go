@@ -2,6 +2,7 @@ package main
 
 import (
 	. "github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/ir"
 	. "github.com/mmcloughlin/avo/operand"
 	. "github.com/mmcloughlin/avo/reg"
 )
@@ -12,7 +13,9 @@ var (
 	k        = RBX
 	offset   = RCX
 	right    = RDX
-	ahead    = []Register{RSI, RDI}
+	// The table of what to prefetch, and the addresses that it is counted from.
+	aheadDepth = RBP
+	ahead      = []Register{RSI, RDI}
 )
 
 // overDepth runs the body for each k, with one row of the right operand in registers. The body
@@ -25,10 +28,15 @@ func (s shape) overDepth(unroll int, rightRow []Register, body func(left func(ro
 		ADDQ(RDX, base)
 	}
 	MOVQ(field("tile_right"), right)
-	for i, pointer := range ahead {
+	MOVQ(field("tile_aheadDepth"), aheadDepth)
+	for i, pointer := range ahead[:s.prefetches] {
 		MOVQ(field("tile_ahead").Offset(8*i), pointer)
 	}
 	step := func(i int) {
+		MOVQ(Mem{Base: aheadDepth, Index: k, Scale: 8, Disp: 8 * (i - leaf)}, offset)
+		for _, pointer := range ahead[:s.prefetches] {
+			PREFETCHT1(Mem{Base: pointer, Index: offset, Scale: 1})
+		}
 		MOVQ(field("tile_rightDepth").Idx(k, 8).Offset(8*i), offset)
 		for vector, register := range rightRow {
 			s.load(Mem{Base: right, Index: offset, Scale: 1}, vector, register)
@@ -51,14 +59,9 @@ func (s shape) overDepth(unroll int, rightRow []Register, body func(left func(ro
 		TESTQ(k, k)
 		JZ(LabelRef("summed"))
 	}
+	Instruction(&ir.Instruction{Opcode: "PCALIGN", Operands: []Op{U8(32)}})
 	Label("loop")
 	for i := range unroll {
-		if i%s.prefetchEvery == 0 {
-			for j, pointer := range ahead {
-				PREFETCHT1(Mem{Base: pointer})
-				ADDQ(field("tile_aheadStep").Offset(8*j), pointer)
-			}
-		}
 		step(leaf + i)
 	}
 	ADDQ(U8(unroll), k)
