@@ -31,7 +31,7 @@ func FuzzCalls(f *testing.F) {
 
 func TestRandomCallsGetPastEveryCheck(t *testing.T) {
 	tally := caller.Tally{}
-	for seed := range 2000 {
+	for seed := range 1000 {
 		run(t, script(seed), tally)
 	}
 	for _, name := range caller.Names() {

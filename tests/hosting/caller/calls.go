@@ -6,6 +6,8 @@ import "C"
 import (
 	"math"
 	"unsafe"
+
+	"vqtc/core/plan"
 )
 
 type call struct {
@@ -124,13 +126,15 @@ func (h *host) ordinals(usual int) *C.uint64_t {
 	return orNull(&h.script, &ordinals[0])
 }
 
-func (h *host) threads() C.int64_t {
-	threads := h.number(h.choose(3))
-	if threads > 8 && threads < 1<<20 {
-		return 8 // more would be valid, and slow
+// unlessSlow lowers a count of threads or ranks that could be valid but would take long.
+func unlessSlow(count, most C.int64_t) C.int64_t {
+	if count > plan.MaxRanks {
+		return count
 	}
-	return threads
+	return min(count, most)
 }
+
+func (h *host) threads() C.int64_t { return unlessSlow(h.number(h.choose(3)), 8) }
 
 func (h *host) options() *C.vqtc_context_options {
 	return sized(&h.script, C.vqtc_context_options{

@@ -177,7 +177,7 @@ func (h *host) describeTensor() C.vqtc_status {
 	return status
 }
 
-func (h *host) ranks() C.int64_t { return h.number([]int{1, 1, 4, 6}[h.choose(4)]) }
+func (h *host) ranks() C.int64_t { return unlessSlow(h.number([]int{1, 1, 4, 6}[h.choose(4)]), 4097) }
 
 func (h *host) localShape() C.vqtc_status {
 	ranks := h.ranks()
