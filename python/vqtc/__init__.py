@@ -4,6 +4,8 @@ Importing this package loads neither MPI nor the library; the library is loaded 
 """
 
 from . import tensor_mpi
+from ._einsum import einsum
+from .census import Census
 from .context import Context, ContextInfo, Shutdown
 from .contraction import contract
 from .errors import (
@@ -28,16 +30,20 @@ from .errors import (
 )
 from .identity import Descriptor, Domain, Identity, Token, ValueRef
 from .operation import Operation
+from .plan import Plan
 from .registry import Epochs, Registry
 from .result import Result
 from .session import Contribution, Packet, Report, Session
+from .tensor import Conjugate, Tensor, conj
 
 __all__ = [
     "AbandonedError",
     "AdmissionError",
     "ArgumentError",
     "CancelledError",
+    "Census",
     "ConflictError",
+    "Conjugate",
     "Context",
     "ContextInfo",
     "Contribution",
@@ -55,6 +61,7 @@ __all__ = [
     "NonFiniteError",
     "Operation",
     "Packet",
+    "Plan",
     "ProviderError",
     "Registry",
     "Report",
@@ -62,11 +69,14 @@ __all__ = [
     "Session",
     "Shutdown",
     "StateError",
+    "Tensor",
     "TimeoutError",
     "Token",
     "TransportError",
     "UnsupportedError",
     "ValueRef",
+    "conj",
     "contract",
+    "einsum",
     "tensor_mpi",
 ]

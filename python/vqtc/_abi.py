@@ -19,6 +19,7 @@ from typing import Any
 
 TEXT_BYTES = 1024
 MAX_AXES = 8
+MAX_ARRAY_AXES = 32
 NO_CAP = -1
 
 
@@ -153,10 +154,57 @@ class Contribution(Structure):
     )
 
 
+_int64s = POINTER(c_int64)
+Shape = c_int64 * MAX_ARRAY_AXES
+
+
+class Array(Structure):
+    _fields_ = _fields((c_void_p, "data"), (c_int64, "dtype axes"), (_int64s, "shape strides"))
+
+
+class Split(Structure):
+    _fields_ = _fields((c_int64, "axis label parts block source"), (_int64s, "sizes"))
+
+
+class Placement(Structure):
+    _fields_ = _fields((c_int64, "kind root"), (Split * 2, "split"))
+
+
+class Layout(Structure):
+    _fields_ = _fields((c_int64, "dtype axes"), (Shape, "shape"), (Placement, "placement"))
+
+
+class EinsumOptions(Structure):
+    _fields_ = _fields(
+        _SIZE, (c_int64 * 2, "conjugate"), (c_int64, "compensated"), (c_char_p, "order")
+    )
+
+
+class RunOptions(Structure):
+    _fields_ = _fields(
+        _SIZE,
+        (POINTER(c_double), "alpha beta"),
+        (c_int64, "memory_limit threads held_bytes new_output"),
+        (Callback, "poll"),
+        (py_object, "user"),
+    )
+
+
+class Census(Structure):
+    _fields_ = _fields(
+        _SIZE,
+        (c_int64, "rank memory_limit threads held_bytes new_output same_array"),
+        (c_int64, "required_bytes preferred_bytes fits"),
+        (c_int64, "census_bytes sent_bytes received_bytes operand_bytes"),
+        (c_double, "flops"),
+        (_Text, "route census"),
+    )
+
+
 _handle = c_void_p
 _new_handle = POINTER(c_void_p)
-_int64s = POINTER(c_int64)
 _uint64s = POINTER(c_uint64)
+_arrays = c_char_p  # Array structs, as bytes
 
 # The parameters of each function that returns a status.
 PARAMETERS: dict[str, tuple[Any, ...]] = {
@@ -191,4 +239,31 @@ PARAMETERS: dict[str, tuple[Any, ...]] = {
     "vqtc_session_consume": (_handle, c_char_p, c_int64, POINTER(Packet)),
     "vqtc_session_retire": (_handle, c_int64),
     "vqtc_session_publish": (_handle, _new_handle),
+    "vqtc_tensor_create": (_handle, _arrays, POINTER(Placement), _new_handle),
+    "vqtc_tensor_describe": (_handle, POINTER(Layout), POINTER(Array)),
+    "vqtc_tensor_destroy": (_handle,),
+    "vqtc_einsum": (
+        _handle,
+        c_char_p,
+        _handle,
+        _handle,
+        _handle,
+        POINTER(EinsumOptions),
+        POINTER(RunOptions),
+    ),
+    "vqtc_plan_create": (
+        c_char_p,
+        POINTER(Layout),
+        c_int64,
+        POINTER(Placement),
+        c_int64,
+        POINTER(EinsumOptions),
+        _new_handle,
+    ),
+    "vqtc_plan_destroy": (_handle,),
+    "vqtc_plan_output": (_handle, POINTER(Layout)),
+    "vqtc_layout_local": (POINTER(Layout), c_int64, c_int64, _int64s, _int64s),
+    "vqtc_plan_census": (_handle, POINTER(Census)),
+    "vqtc_plan_fewest_ranks": (_handle, POINTER(Census), _int64s),
+    "vqtc_plan_run": (_handle, _handle, _arrays, _arrays, POINTER(RunOptions), POINTER(Report)),
 }

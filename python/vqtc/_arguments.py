@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import numbers
 import operator
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypeVar
 
 import numpy as np
@@ -36,7 +37,7 @@ def integer(name: str, value: Any, least: int = 0, bits: int = 63) -> int:
             raise ArgumentError(f"{name} must be an integer, not {value!r}") from None
     if value < least:
         raise ArgumentError(f"{name} must be at least {least}, not {value}")
-    if value >> bits:
+    if value >> bits > 0:
         raise LimitError(f"{name} is past the limit of 2**{bits} - 1")
     return value  # type: ignore[no-any-return]
 
@@ -78,6 +79,11 @@ def size(name: str, value: Any, least: int = 0) -> int:
             )
         value = int(value)
     return integer(name, value, least)
+
+
+def memory_limit(value: Any) -> int:
+    """A positive size, or 0 for None, which selects the default in C."""
+    return 0 if value is None else size("memory_limit", value, least=1)
 
 
 def seconds(name: str, value: Any) -> float:
@@ -129,20 +135,34 @@ def dtype_code(value: DTypeLike) -> int:
     return DTYPES.index(dtype)
 
 
+def scalar(name: str, value: Any) -> complex:
+    if isinstance(value, np.ndarray) and not value.ndim:
+        value = value.item()
+    if isinstance(value, numbers.Complex):
+        with suppress(OverflowError):
+            return complex(value)
+    raise ArgumentError(f"{name} must be a real or complex number, not {value!r:.100}")
+
+
+def ndarray(name: str, value: Any) -> NDArray[Any]:
+    if not isinstance(value, np.ndarray):
+        raise ArgumentError(f"{name} must be a NumPy array, not {type(value).__name__}")
+    if isinstance(value, np.ma.MaskedArray):
+        raise ArgumentError(f"{name} is a masked array; pass .filled(0) or .data instead")
+    return value
+
+
 def array(name: str, value: Any, dtype: np.dtype[Any], shape: tuple[int, ...]) -> NDArray[Any]:
     """Refuses all but an array of that dtype and shape: converting takes uncounted memory."""
     if type(value) is not np.ndarray:
-        if not isinstance(value, np.ndarray):
-            raise ArgumentError(f"{name} must be a NumPy array, not {type(value).__name__}")
-        if isinstance(value, np.ma.MaskedArray):
-            raise ArgumentError(f"{name} is a masked array; pass .filled(0) or .data instead")
+        ndarray(name, value)
     if value.dtype != dtype:
         raise ArgumentError(
             f"{name} has dtype {value.dtype}, but the operation's is {dtype}; use .astype"
         )
     if value.shape != shape:
         raise ArgumentError(f"{name} has shape {value.shape}, but must have shape {shape}")
-    return value
+    return value  # type: ignore[no-any-return]
 
 
 def row(name: str, value: Any, dtype: np.dtype[Any], length: int) -> NDArray[Any]:

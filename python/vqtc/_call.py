@@ -17,13 +17,15 @@ from . import _abi, errors
 from ._library import describe, encode, last_error, library, memory
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from ._providers import Source
 
 
 class Call:
     """The state behind the callbacks' user pointer."""
 
-    def __init__(self, source: Source | None, max_rows: int) -> None:
+    def __init__(self, source: Source | None = None, max_rows: int = 0) -> None:
         self.source = source
         self.max_rows = max_rows
         self.entered = False
@@ -35,14 +37,17 @@ class Call:
     def run(self, context: c_void_p, session: c_void_p, result: c_void_p) -> None:
         """Collective once `entered` is set. Raises the error that the ranks agreed on."""
         provide = _NO_CALLBACK if self.source is None else _PROVIDE
-        provider = _abi.Provider(_PROVIDER_BYTES, provide, self, self.max_rows, _POLL)
-        contract = library.vqtc_contract
+        provider = _abi.Provider(_PROVIDER_BYTES, provide, self, self.max_rows, POLL)
+        self.invoke(library.vqtc_contract, context, session, provider, result)
+
+    def invoke(self, function: Callable[..., int], *arguments: Any) -> None:
+        """Calls a collective function, whose callbacks have this object as their user pointer."""
         handles_signals = threading.get_ident() == threading.main_thread().ident
         try:
             if handles_signals:
                 sys.unraisablehook = self._unraisable.append
             self.entered = True
-            status = contract(context, session, provider, result)
+            status = function(*arguments)
             error = last_error() if status else None
         finally:
             if handles_signals:
@@ -72,6 +77,21 @@ class Call:
                 self._host_hook(event)
 
 
+class Collective(Call):
+    """A `with` block around a call. If it raises before `invoke`, the other ranks fail too."""
+
+    def __init__(self, context: c_void_p) -> None:
+        super().__init__()
+        self._context = context
+
+    def __enter__(self) -> Call:
+        return self
+
+    def __exit__(self, kind: object, exception: BaseException | None, traceback: object) -> None:
+        if exception is not None and not self.entered:
+            raise decline(self._context, exception)
+
+
 def _provide(call: Call, address: int) -> None:
     request = _abi.Rows.from_address(address)
     request.provided = 0
@@ -96,14 +116,14 @@ def _poll(call: Call, cancel: int) -> None:
 
 
 _PROVIDE = _abi.Callback(_provide)
-_POLL = _abi.Callback(_poll)
+POLL = _abi.Callback(_poll)
 _NO_CALLBACK = _abi.Callback()
 _CALLBACK_CODE = (_provide.__code__, _poll.__code__)
 _PROVIDER_BYTES = sizeof(_abi.Provider)
 
 
 def decline(context: c_void_p, cause: BaseException) -> BaseException:
-    """Collective: fails the other ranks' contraction, and returns what this rank should raise."""
+    """Collective: fails the other ranks' call, and returns what this rank should raise."""
     why = _abi.Error(errors.ProviderError.status, rank=-1, row=-1)
     if isinstance(cause, errors.Error) and not isinstance(cause, errors.FatalError):
         why.status, why.message = cause.status, encode(str(cause))

@@ -5,17 +5,26 @@ from __future__ import annotations
 from contextlib import suppress
 from ctypes import c_void_p, sizeof
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from . import _abi, _arguments, _mpi, errors
-from ._call import Call, decline
+from . import _abi, _arguments, _einsum, _layout, _mpi, errors
+from ._blueprint import blueprint_for
+from ._call import Call, Collective, decline
 from ._library import check, describe, encode, library, record
 from .operation import Operation
+from .plan import Plan
 from .result import ResultHandle
 from .session import Session
+from .tensor import Operand, Tensor, agree_on_tensor
 
 if TYPE_CHECKING:
     from types import TracebackType
+
+    from numpy.typing import ArrayLike
+
+    from ._einsum import Out, Summation
+    from ._layout import Axes, PerAxis, Sizes
 
 
 @dataclass(frozen=True)
@@ -94,12 +103,97 @@ class Context:
         session = Session(Operation(0, 0, 0, info.ranks), info.rank)
         # A limit too small for even this is left for the first real call to report.
         with session, suppress(errors.AdmissionError):
-            Call(None, 0).run(self._handle, session._handle, ResultHandle())
+            Call().run(self._handle, session._handle, ResultHandle())
 
     def info(self) -> ContextInfo:
         info = _abi.ContextInfo(sizeof(_abi.ContextInfo))
         check(library.vqtc_context_describe(self._handle, info))
         return ContextInfo(**record(info))
+
+    @cached_property
+    def _seat(self) -> _layout.Seat:
+        info = self.info()
+        return _layout.Seat(info.rank, info.ranks)
+
+    @cached_property
+    def _memory_limit(self) -> int:
+        return self.info().memory_limit
+
+    def tensor(
+        self,
+        local: ArrayLike | None,
+        *,
+        root: int | None = None,
+        split: Axes = None,
+        grid: PerAxis = None,
+        block: PerAxis = None,
+        source: PerAxis = None,
+    ) -> Tensor:
+        """Collective. Makes one tensor of the ranks' arrays, without copying them.
+
+        By default each rank has the whole, and the copies are compared now. With `root`, that rank
+        has it. With `split`, each has a slab along that axis, in rank order and of any size; two
+        axes go over a row-major `grid` of ranks. With `block`, blocks of that size are instead
+        dealt round the ranks, starting at `source`. A rank with no elements may pass None.
+        """
+        with Collective(self._handle) as call:
+            placement = _layout.placement(root, split, grid, block, source)
+            return agree_on_tensor(self, call, local, placement)
+
+    def einsum(
+        self,
+        subscripts: str,
+        *operands: Operand,
+        out: Out = None,
+        alpha: complex = 1,
+        beta: complex = 0,
+        root: int | None = None,
+        split: Axes = None,
+        grid: PerAxis = None,
+        block: PerAxis = None,
+        source: PerAxis = None,
+        sizes: Sizes = None,
+        summation: Summation = "pairwise",
+        order: str | None = None,
+        threads: int | None = None,
+        memory_limit: _arguments.Size | None = None,
+    ) -> Any:
+        """Collective. Gives `alpha * einsum(subscripts, *operands) + beta * out`.
+
+        An operand is a Tensor, or an array that is the same on every rank. The result is an array
+        on every rank; with `root`, an array there and None elsewhere; with `split`, which may name
+        labels, a Tensor. `out` is a Tensor, or an array for this rank's part of the result.
+        """
+        with Collective(self._handle) as call:
+            placement = _layout.placement(root, split, grid, block, source, sizes)
+            request, parts = _einsum.read(
+                self._seat, subscripts, operands, out, placement, summation, order
+            )
+            blueprint = blueprint_for(request)
+            return _einsum.run_on(
+                self, call, blueprint, parts, out, alpha, beta, threads, memory_limit
+            )
+
+    def plan(
+        self,
+        subscripts: str,
+        *operands: Operand,
+        out: Out = None,
+        root: int | None = None,
+        split: Axes = None,
+        grid: PerAxis = None,
+        block: PerAxis = None,
+        source: PerAxis = None,
+        sizes: Sizes = None,
+        summation: Summation = "pairwise",
+        order: str | None = None,
+    ) -> Plan:
+        """Local. Plans `einsum` for arrays like these, which are neither read nor kept."""
+        placement = _layout.placement(root, split, grid, block, source, sizes)
+        request, parts = _einsum.read(
+            self._seat, subscripts, operands, out, placement, summation, order
+        )
+        return Plan(self, blueprint_for(request), operands, parts, new_output=out is None)
 
     def close(self, *, abort: bool = True) -> Shutdown:
         """Collective. Closing again gives the same outcome.
@@ -150,7 +244,7 @@ def _options(
         raise errors.UnsupportedError(f'device {device!r} is not available: vqtc runs on "cpu"')
     return _abi.ContextOptions(
         sizeof(_abi.ContextOptions),
-        0 if memory_limit is None else _arguments.size("memory_limit", memory_limit, least=1),
+        _arguments.memory_limit(memory_limit),
         0 if timeout is None else _arguments.seconds("timeout", timeout),
         _arguments.optional_count("threads", threads),
         None if kernel is None else _arguments.text("kernel", kernel),

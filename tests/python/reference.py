@@ -83,3 +83,57 @@ def compensated(left, right, adjoint):
 
 
 ENTRY = {"pairwise": pairwise, "compensated": compensated}
+
+
+def dot(left, right, summation):
+    """Any mix of dtypes: real times complex is two real sums."""
+    if left.dtype == right.dtype:
+        return ENTRY[summation](left, right, False)
+    real, other = (left, right) if left.dtype == np.float64 else (right, left)
+    return complex(*(ENTRY[summation](real, lane, False) for lane in (other.real, other.imag)))
+
+
+def sum_of_products(terms, arrays, kept, summed, summation):
+    """Terms have no repeated label, and each of their labels is either kept or summed."""
+    labels = kept + summed
+
+    def aligned(term, array):
+        ordered = array.transpose([term.index(label) for label in labels if label in term])
+        return np.expand_dims(ordered, [i for i, label in enumerate(labels) if label not in term])
+
+    left, right = np.broadcast_arrays(*map(aligned, terms, arrays))
+    result = np.zeros(left.shape[: len(kept)], np.result_type(left, right))
+    for index in np.ndindex(result.shape):
+        result[index] = dot(np.ravel(left[index]), np.ravel(right[index]), summation)
+    return result
+
+
+def einsum(terms, output, arrays, summation, order=None):
+    """NumPy only picks elements here: it takes the diagonals and permutes."""
+    larger = int(arrays[-1].size > arrays[0].size)
+    distinct = ["".join(dict.fromkeys(term)) for term in terms]
+    arrays = [np.einsum(f"{t}->{d}", a) for t, d, a in zip(terms, distinct, arrays, strict=True)]
+    shared = "".join(x for x in distinct[larger] if x not in output and all(x in t for t in terms))
+    one = np.ones(())
+    if len(terms) == 1 and not shared:
+        return np.einsum(f"{distinct[0]}->{output}", arrays[0]).copy()
+    if len(terms) == 1:
+        return sum_of_products([*distinct, ""], [*arrays, one], output, order or shared, summation)
+    for i, term in enumerate(distinct):
+        if own := "".join(x for x in term if x not in output + shared):
+            distinct[i] = "".join(x for x in term if x not in own)
+            arrays[i] = sum_of_products([term, ""], [arrays[i], one], distinct[i], own, summation)
+    return sum_of_products(distinct, arrays, output, order or shared, summation)
+
+
+def scaled(factor, array):
+    """Unfused, with a real factor applied to each component."""
+    if array.dtype == np.float64 and not factor.imag:
+        return np.asarray(factor.real * array)
+    result = np.empty(array.shape, complex)
+    if factor.imag:
+        pair = multiply((factor.real, factor.imag), (array.real, array.imag), False)
+    else:
+        pair = factor.real * array.real, factor.real * array.imag
+    result.real, result.imag = pair
+    return result

@@ -22,6 +22,11 @@ def status_bytes(field):
     return int(fields[field].split()[0]) * 1024
 
 
+def reset_high_water_mark():
+    Path("/proc/self/clear_refs").write_text("5")
+    return status_bytes("VmRSS")
+
+
 def serial_product():
     assert np.array_equal(vqtc.contract(fixture_factory(), fixture_row).array, T)
 
@@ -32,6 +37,7 @@ def without_mpi4py():
     vqtc.Operation(3, 2, 3)
     assert not mapped("libvqtc")
     serial_product()
+    assert vqtc.einsum("i->", [1, 2]) == 3
     assert mapped("libvqtc")
     assert not mapped("libmpi")
 
@@ -57,11 +63,15 @@ def fork():
     in_a_forked_child(serial_product)  # The library is not loaded yet.
     held = [vqtc.contract(fixture_factory(), fixture_row), fixture_factory()(), vqtc.Registry()]
     context = vqtc.Context()
+    context.einsum("ij->ji", T)
 
     def refused():
         for comm in (None, context):
             with pytest.raises(vqtc.ForkedError, match="spawn"):
                 vqtc.contract(fixture_factory(), fixture_row, comm=comm)
+        for einsum in (vqtc.einsum, context.einsum):
+            with pytest.raises(vqtc.ForkedError, match="spawn"):
+                einsum("ij->ji", T)
         assert np.array_equal(held[0].array, T)
         held.clear()
 
@@ -84,7 +94,10 @@ def mpi_lifetime():
     assert_still_works(world)
     result = vqtc.contract(fixture_factory(world), fixture_row, comm=context)
     factory = fixture_factory(world)
+    tensor = context.tensor(T, split=0)
     MPI.Finalize()
+    with pytest.raises(vqtc.StateError):
+        tensor.to_numpy()
     for comm in (world, context):
         with pytest.raises(vqtc.StateError):
             vqtc.contract(factory, fixture_row, comm=comm)
@@ -128,7 +141,7 @@ def resident_memory():
                 rows, extent, extent, world.size, summation=summation, owners=owners
             )
             for cap in (vqtc.Session.required_bytes(operation, world.rank), None):
-                Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
+                reset_high_water_mark()
                 session = vqtc.Session(operation, world.rank, cap)
                 vqtc.contract(
                     lambda session=session: session,
@@ -141,6 +154,65 @@ def resident_memory():
                 excess[name] = world.allreduce(over, MPI.MAX)
     if world.rank == 0:
         print(json.dumps(excess, indent=0))
+
+
+def gibibyte():
+    """Prints each case's census and growth in resident memory, on 1 GiB of operands a rank."""
+    from mpi4py import MPI
+
+    world = MPI.COMM_WORLD
+    world.alltoall([bytes(1 << 22)] * world.size)  # MPI's own buffers come first.
+    values = np.ones(1 << 27)
+    left, right = values.reshape(2, -1)
+    found = {}
+    with vqtc.Context(world, threads=2) as context:
+
+        def slabs(array, *shape, split=0):
+            return context.tensor(array.reshape(shape), split=split)
+
+        tall, batched = slabs(values, -1, 16), slabs(values, 1 << 14, 128, 64)
+        cases = {
+            "long sum": ("ki,kj->ij", slabs(left, -1, 16), slabs(right, -1, 16), {}),
+            "one array": ("ki,kj->ij", tall, tall, {"root": 0}),
+            "transposed": ("ik,kj->ji", slabs(left, 8, -1, split=1), slabs(right, -1, 8), {}),
+            "misaligned": ("ik,kj->ij", slabs(left, 4, -1), slabs(right, -1, 8), {}),
+            "large output": ("Pmi,mn->Pin", batched, np.ones((128, 16)), {"split": "P"}),
+        }
+        for name, (subscripts, x, y, where) in cases.items():
+            shape = context.plan(subscripts, x, y, **where).local_shape
+            out = None if shape is None else np.full(shape, np.nan)
+            plan = context.plan(subscripts, x, y, out=out, **where)
+            baseline = reset_high_water_mark()
+            _, report = plan(x, y, out=out, report=True)
+            grown = status_bytes("VmHWM") - baseline
+            assert (
+                out is None
+                or (out == x.shape[subscripts.index("k" if "k" in subscripts else "m")]).all()
+            )
+            assert report.peak_bytes == plan.census().census_bytes
+            found[name] = world.gather((report.peak_bytes, grown))
+    if world.rank == 0:
+        print(json.dumps(found))
+
+
+def einsum_cycles():
+    """Contexts, tensors, plans and refused calls leave nothing behind."""
+    values = np.ones((3000, 64))
+
+    def run(cycles):
+        for cycle in cycles:
+            with vqtc.Context() as context:
+                tensor = context.tensor(values[:cycle], split=0)
+                if cycle % 10:
+                    assert context.einsum("ki,kj", tensor, tensor)[0, 0] == cycle
+                else:
+                    with pytest.raises(vqtc.AdmissionError):
+                        context.einsum("ki,kj", tensor, tensor, memory_limit=1)
+                assert context.info().held_bytes == 0
+        return status_bytes("VmRSS")
+
+    warm = run(range(1000))
+    assert run(range(1000, 3000)) - warm < 8 << 20
 
 
 def cycles():

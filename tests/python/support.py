@@ -2,6 +2,7 @@
 
 import functools
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +15,9 @@ T = as_array(integer_product(FIXTURE_LEFT, FIXTURE_RIGHT, adjoint=False))
 H = as_array(integer_product(FIXTURE_LEFT, FIXTURE_RIGHT, adjoint=True))
 SUMMATIONS = ("compensated", "pairwise")
 DTYPES = (np.complex128, np.float64)
+CPU_FLAGS = set(Path("/proc/cpuinfo").read_text().split())
+NEEDED_FLAGS = {"portable": set(), "avx2": {"avx2", "fma"}, "avx512": {"avx512f", "avx512dq"}}
+KERNELS = [kernel for kernel, flags in NEEDED_FLAGS.items() if flags <= CPU_FLAGS]
 
 
 def on_ranks(*sizes):

@@ -93,6 +93,25 @@ def test_ctrl_c_on_one_rank(comm, where):
     assert_still_works(comm)
 
 
+@on_ranks(1, 3)
+def test_ctrl_c_in_an_einsum(comm):
+    with vqtc.Context(comm) as context:
+        tensor = context.tensor(np.broadcast_to(1.0, (1 << 28, 500)), split=0)
+        with stopped_by_ctrl_c() if comm.rank == 0 else pytest.raises(vqtc.CancelledError):
+            context.einsum("ki,kj->ij", tensor, tensor, root=comm.size - 1)
+        assert context.einsum("i,i", [1, 2], [3, 4]) == 11
+
+
+def test_a_signal_never_leaves_out_half_written():
+    ones, out = np.broadcast_to(1.0, (20_000, 500)), np.zeros((500, 500))
+    with handling(signal.SIGALRM, signal.default_int_handler):
+        signal.setitimer(signal.ITIMER_REAL, 0.02)
+        with pytest.raises(KeyboardInterrupt):  # noqa: PT012
+            vqtc.einsum("ki,kj->ij", ones, ones, out=out, threads=1)
+            time.sleep(10)
+    assert set(out.flat) in ({0}, {20_000})
+
+
 def test_a_handler_that_does_not_raise_runs_and_stops_nothing():
     seen = []
 

@@ -11,7 +11,9 @@ import pytest
 SCENARIO = (sys.executable, Path(__file__).with_name("scenarios.py"))
 
 
-@pytest.mark.parametrize("name", ["without_mpi4py", "missing_library", "fork", "cycles"])
+@pytest.mark.parametrize(
+    "name", ["without_mpi4py", "missing_library", "fork", "cycles", "einsum_cycles"]
+)
 def test_serial_hosts(name, python_env):
     env = os.environ | python_env | {"PYTHONWARNINGS": "ignore::DeprecationWarning"}
     done = subprocess.run([*SCENARIO, name], env=env, capture_output=True, text=True, timeout=120)
@@ -42,3 +44,11 @@ def test_resident_memory_stays_within_the_census_plus_16_mib(mpiexec, python_env
     job = mpiexec(2, *SCENARIO, "resident_memory", env=python_env, timeout=120)
     excess = json.loads(job.stdout)
     assert max(excess.values()) <= 16 << 20, excess
+
+
+def test_a_gibibyte_of_operands_takes_at_most_64_mib(mpiexec, python_env):
+    job = mpiexec(2, *SCENARIO, "gibibyte", env=python_env, timeout=120)
+    for name, ranks in json.loads(job.stdout).items():
+        for census, grown in ranks:
+            assert census <= 64 << 20, name
+            assert grown <= min(census + (16 << 20), 64 << 20), name

@@ -35,8 +35,9 @@ def test_df_mp2_on_three_ranks(mpiexec, python_env):
     assert_matches_pyscf(job.stdout)
 
 
-def test_the_samples_in_the_manual(mpiexec, python_env, tmp_path):
-    samples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.S)
+@pytest.mark.parametrize("page", ["python.md", "python-tensors.md", "python-rows.md"])
+def test_the_samples_in_the_manual(mpiexec, python_env, tmp_path, page):
+    samples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
     assert samples
     script = tmp_path / "samples.py"
     script.write_text("\n".join(samples))

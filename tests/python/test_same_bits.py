@@ -4,21 +4,26 @@ import contextlib
 import functools
 import itertools
 import random
-from pathlib import Path
 
 import numpy as np
 import pytest
 from reference import ENTRY
-from support import DTYPES, SUMMATIONS, Run, assert_same_bits, on_ranks, operation_on, wide_range
+from support import (
+    DTYPES,
+    KERNELS,
+    SUMMATIONS,
+    Run,
+    assert_same_bits,
+    on_ranks,
+    operation_on,
+    wide_range,
+)
 
 import vqtc
 
 # A long sum with an odd tree, a large output, one leaf and a row, less than a row per rank.
 SHAPES = [(2900, 7, 5), (530, 67, 101), (257, 1, 19), (5, 9, 2)]
 EMPTY_SHAPES = [(0, 3, 2), (300, 0, 2), (300, 3, 0), (0, 0, 0)]
-CPU_FLAGS = set(Path("/proc/cpuinfo").read_text().split())
-NEEDED_FLAGS = {"portable": set(), "avx2": {"avx2", "fma"}, "avx512": {"avx512f", "avx512dq"}}
-KERNELS = [kernel for kernel, flags in NEEDED_FLAGS.items() if flags <= CPU_FLAGS]
 
 
 @functools.cache

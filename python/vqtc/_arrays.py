@@ -1,0 +1,102 @@
+"""Lends NumPy arrays to the library, converts those that it cannot read, and allocates results."""
+
+from __future__ import annotations
+
+import math
+import struct
+from ctypes import addressof, c_char, sizeof
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from . import _abi, _arguments
+from ._arguments import DTYPES
+from ._layout import Layout, int64s
+from .errors import ArgumentError, UnsupportedError
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+COMPLEX, REAL = 0, 1
+NO_PART = bytes(sizeof(_abi.Array))
+_ALIGNMENT = 64
+_pointer = struct.Struct("P").pack
+
+
+class Form:
+    """What follows from a dtype, a shape and strides. Threads share it, so it never changes."""
+
+    def __init__(self, dtype: np.dtype[Any], shape: tuple[int, ...], strides: tuple[int, ...]):
+        code = COMPLEX if dtype.kind == "c" else REAL
+        self.dtype = DTYPES[code]
+        if not np.can_cast(dtype, self.dtype):
+            raise UnsupportedError(
+                f"an array of {dtype} does not fit float64 or complex128; convert it with .astype"
+            )
+        self.layout = Layout(code, shape)
+        self.copy_bytes = math.prod(shape) * self.dtype.itemsize
+        self.readable = dtype == self.dtype and not any(
+            stride % dtype.itemsize for stride, n in zip(strides, shape, strict=True) if n > 1
+        )
+        steps = [stride // dtype.itemsize for stride in strides]
+        self._native = _abi.Array(None, code, len(shape), int64s(shape), int64s(steps))
+        self._after_data = bytes(self._native)[_abi.Array.dtype.offset :]
+
+    def at(self, address: int) -> bytes:
+        """A vqtc_array, which points into this object."""
+        return _pointer(address) + self._after_data
+
+
+_form = lru_cache(maxsize=512)(Form)
+
+
+class Part:
+    """An array as it is now. Keep this object alive for as long as the library uses `lend`'s."""
+
+    __slots__ = ("array", "copy_bytes", "form")
+
+    def __init__(self, array: NDArray[Any]) -> None:
+        self.array = array
+        self.form = form = _form(array.dtype, array.shape, array.strides)
+        self.copy_bytes = 0 if form.readable and array.flags.aligned else form.copy_bytes
+
+    def lend(self) -> bytes:
+        """Gives the vqtc_array, having made the copy if one is needed."""
+        if self.copy_bytes:
+            copy = Part(self.array.astype(self.form.dtype))
+            self.array, self.form, self.copy_bytes = copy.array, copy.form, 0
+        return self.form.at(self.array.ctypes.data)
+
+
+def as_array(name: str, value: Any) -> NDArray[Any]:
+    if isinstance(value, np.ndarray):
+        return np.asarray(_arguments.ndarray(name, value))
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError) as failure:
+        raise ArgumentError(f"{name} cannot be made into an array: {failure}") from failure
+    if array.dtype.kind in "OSU":
+        raise ArgumentError(f"{name} must be an array of numbers, not {value!r:.100}")
+    return array
+
+
+def as_out(value: Any) -> Part:
+    """The library checks the shape, and that a complex result does not go into a real array."""
+    array = _arguments.ndarray("out", value)
+    if array.dtype not in DTYPES:
+        raise ArgumentError(
+            f"out must be float64 or complex128 in native byte order, but is {array.dtype}"
+        )
+    if not array.flags.writeable:
+        raise ArgumentError("out is read-only")
+    part = Part(array)
+    if part.copy_bytes:
+        raise ArgumentError("out must be aligned, with strides of whole elements")
+    return part
+
+
+def allocate(shape: tuple[int, ...], dtype: np.dtype[Any], size: int) -> NDArray[Any]:
+    """An array of `size` bytes that starts on a cache line, so that no vector store splits one."""
+    room = np.empty(size + _ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, room, -addressof(c_char.from_buffer(room.data)) % _ALIGNMENT)

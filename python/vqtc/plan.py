@@ -1,0 +1,129 @@
+"""An einsum that is planned once and run on any number of like operands."""
+
+from __future__ import annotations
+
+from ctypes import sizeof
+from typing import TYPE_CHECKING, Any
+
+from . import _abi, _arguments, _einsum
+from ._blueprint import Blueprint, Question, Request, blueprint_for
+from ._call import Collective
+from ._library import record
+from .errors import ArgumentError
+from .session import Report
+from .tensor import Conjugate, Operand
+
+if TYPE_CHECKING:
+    from .census import Census
+    from .context import Context
+
+
+class Plan:
+    """Made by `Context.plan`. Its figures are for a call with arguments like those given there."""
+
+    def __init__(
+        self,
+        context: Context,
+        blueprint: Blueprint,
+        operands: tuple[Operand, ...],
+        parts: _einsum.Parts,
+        new_output: bool,
+    ) -> None:
+        self._context = context
+        self._blueprint = blueprint
+        info = context.info()
+        # By the operands and not their parts, so that a rank which has none gives the same answer.
+        first, *others = (x.operand if isinstance(x, Conjugate) else x for x in operands)
+        same_array = any(other is first for other in others)
+        held = _einsum.copy_bytes(parts)
+        self._question = Question(
+            info.rank, info.memory_limit, info.threads, held, new_output, same_array
+        )
+
+    @property
+    def required_bytes(self) -> int:
+        """The smallest memory limit with which this rank runs."""
+        return self.census().required_bytes
+
+    @property
+    def preferred_bytes(self) -> int:
+        """This rank's limit for full speed on the context's threads."""
+        return self.census().preferred_bytes
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the whole result."""
+        return self._blueprint.output.shape
+
+    @property
+    def local_shape(self) -> tuple[int, ...] | None:
+        """The shape of this rank's part of the result, if it has one."""
+        return self._blueprint.local_shape
+
+    def census(
+        self,
+        rank: int | None = None,
+        memory_limit: _arguments.Size | None = None,
+        threads: int | None = None,
+    ) -> Census:
+        """Local. By default for this rank and the context's settings; rank -1 is the neediest."""
+        own = self._question
+        question = own._replace(
+            rank=own.rank if rank is None else _arguments.integer("rank", rank, least=-1),
+            memory_limit=_arguments.memory_limit(memory_limit) or own.memory_limit,
+            threads=_arguments.optional_count("threads", threads) or own.threads,
+        )
+        return self._blueprint.census(question)
+
+    def __call__(
+        self,
+        *operands: Operand,
+        out: _einsum.Out = None,
+        alpha: complex = 1,
+        beta: complex = 0,
+        threads: int | None = None,
+        memory_limit: _arguments.Size | None = None,
+        report: bool = False,
+    ) -> Any:
+        """Collective. The operands have the planned shapes, dtypes, placements and `conj` marks.
+
+        Gives what `Context.einsum` would; with `report`, that and this rank's Report.
+        """
+        context, planned = self._context, self._blueprint.request
+        with Collective(context._handle) as call:
+            native = _abi.Report(sizeof(_abi.Report)) if report else None
+            request, parts = _einsum.read(
+                planned.seat,
+                planned.subscripts,
+                operands,
+                out,
+                planned.output,
+                planned.summation,
+                planned.order,
+            )
+            blueprint = self._blueprint if request == planned else self._variant(request)
+            result = _einsum.run_on(
+                context, call, blueprint, parts, out, alpha, beta, threads, memory_limit, native
+            )
+        return result if native is None else (result, Report(**record(native)))
+
+    def _variant(self, request: Request) -> Blueprint:
+        """A plain array may stand for a replicated Tensor, and the other way round."""
+        planned = self._blueprint.request
+        if len(request.operands) != len(planned.operands):
+            raise ArgumentError(
+                f"the plan takes {len(planned.operands)} operands, not {len(request.operands)}"
+            )
+        for i, (given, wanted) in enumerate(zip(request.operands, planned.operands, strict=True)):
+            if given.dtype != wanted.dtype or not given.lies_like(wanted):
+                raise ArgumentError(f"operand {i} is {given}, but the plan is for {wanted}")
+            if request.conjugate[i] != planned.conjugate[i]:
+                how = "with" if planned.conjugate[i] else "without"
+                raise ArgumentError(f"operand {i} was planned {how} vqtc.conj, so pass it that way")
+        return blueprint_for(request)
+
+    def __str__(self) -> str:
+        return f"{self._blueprint}\n{self.census()}"
+
+    def __repr__(self) -> str:
+        return f"<vqtc.Plan: {self._blueprint.request.subscripts!r}>"
