@@ -119,7 +119,7 @@ def test_late_return(strike, stage, victim):
     assert all(job.said("closed")), job.logs
 
 
-@matrix(("consume", "coordinator"), ("ACK", "worker"), ("barrier", "worker"))
+@matrix(("consume", "worker"), ("ACK", "coordinator"), ("barrier", "worker"))
 def test_stop(strike, stage, victim):
     job, culprit = strike(stage, victim, "stop"), VICTIMS[victim]
     if stage in OPERATION_STAGES:
