@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
 	"unsafe"
 
@@ -32,6 +33,10 @@ type call struct {
 	// onResult, if set, takes the result over.
 	onResult func(*core.Result)
 
+	// einsum, if set, is run in place of op. Of the hooks above, only poll applies to it.
+	einsum     *einsum
+	prepareRun func(h *host, m *memory, options *core.RunOptions) error
+
 	endings []ending
 }
 
@@ -42,6 +47,7 @@ type ending struct {
 	err      *fault.Error
 	lanes    []float64 // nil without a result
 	value    tensor.ValueRef
+	memory   *memory // of an einsum
 	report   core.Report
 	cap      int
 	held     int
@@ -53,7 +59,7 @@ func newCall(op operation, values matrices) *call {
 
 // again is the same call, not yet made.
 func (c call) again() *call {
-	c.endings = make([]ending, c.op.Ranks)
+	c.endings = make([]ending, len(c.endings))
 	return &c
 }
 
@@ -77,6 +83,9 @@ func lanesOf(r *core.Result) []float64 {
 }
 
 func (h *host) attempt(c *call, e *ending) (*core.Result, error) {
+	if c.einsum != nil {
+		return nil, h.runEinsum(c, e)
+	}
 	op, options := c.op, core.SessionOptions{Rank: h.id, Cap: core.NoCap}
 	if c.prepare != nil {
 		if err := c.prepare(h, &op, &options); err != nil {
@@ -154,23 +163,34 @@ func ownedRows(op operation, rank int) (rows []int) {
 
 func (e *ending) fatal() bool { return e.err != nil && e.err.Code.Fatal() }
 
+func sameBits(a, b float64) bool { return math.Float64bits(a) == math.Float64bits(b) }
+
 // checkRank requires what must hold of one rank's ending, whatever has gone wrong.
 func (c *call) checkRank(rank int) error {
-	e, owned := &c.endings[rank], ownedRows(c.op, rank)
-	sameBits := func(a, b float64) bool { return math.Float64bits(a) == math.Float64bits(b) }
-	switch {
-	case e.err != nil && (e.err.Code == fault.Internal || e.err.Code == 0):
+	switch e := &c.endings[rank]; {
+	case e.err != nil && (e.err.Code == 0 || strings.Contains(e.err.Text, "internal fault")):
 		return e.err
-	case (e.lanes != nil) != (e.err == nil && rank == c.op.OutputOwner):
-		return fmt.Errorf("it has the result %v with the error %q", e.lanes, fmt.Sprint(e.err))
-	case e.lanes != nil && !slices.EqualFunc(e.lanes, c.want, sameBits):
-		return fmt.Errorf("wrong bits by %s: %.300v, not %.300v", e.report.Route, fmt.Sprint(e.lanes), fmt.Sprint(c.want))
-	case len(e.rows) > len(owned) || !slices.Equal(e.rows, owned[:len(e.rows)]) || e.err == nil && len(e.rows) < len(owned):
-		return fmt.Errorf("its provider was asked for rows %v, but it owns %v", e.rows, owned)
 	case e.held != 0 && !e.fatal():
 		return fmt.Errorf("its ledger still holds %d bytes", e.held)
 	case e.report.PeakBytes != e.report.CensusBytes || e.cap != core.NoCap && e.report.PeakBytes > e.cap:
 		return fmt.Errorf("it held %d bytes, with a census of %d and a cap of %d", e.report.PeakBytes, e.report.CensusBytes, e.cap)
+	case c.einsum != nil && e.err == nil:
+		return cmp.Or(c.einsum.checkMemory(e), c.einsum.checkCensus(rank, e.report))
+	case c.einsum != nil:
+		return c.einsum.checkMemory(e)
+	default:
+		return c.checkRows(rank, e)
+	}
+}
+
+func (c *call) checkRows(rank int, e *ending) error {
+	switch owned := ownedRows(c.op, rank); {
+	case (e.lanes != nil) != (e.err == nil && rank == c.op.OutputOwner):
+		return fmt.Errorf("it has the result %v with the error %q", e.lanes, fmt.Sprint(e.err))
+	case e.lanes != nil && !slices.EqualFunc(e.lanes, c.want, sameBits):
+		return fmt.Errorf("wrong bits: %.300v, not %.300v", fmt.Sprint(e.lanes), fmt.Sprint(c.want))
+	case len(e.rows) > len(owned) || !slices.Equal(e.rows, owned[:len(e.rows)]) || e.err == nil && len(e.rows) < len(owned):
+		return fmt.Errorf("its provider was asked for rows %v, but it owns %v", e.rows, owned)
 	}
 	return nil
 }

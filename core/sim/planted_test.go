@@ -15,7 +15,7 @@ import (
 // that plant is under test, so a single build serves them all.
 var plants = []struct{ name, file, old, new, symptom string }{
 	{"a slot is released on send completion", "group/transfer.go",
-		"return t.Transported &&", "return PLANTED && t.Transported || t.Transported &&", "wrong bits|deadlock|internal fault"},
+		"return t.Transported &&", "return PLANTED && t.Transported || t.Transported &&", "wrong bits|deadlock|internal fault|holds NaN"},
 	{"a slot is released on its receipt alone", "group/transfer.go",
 		"&& t.Receipted }", "&& t.Receipted || PLANTED && t.Receipted }", "changed while the transport owned it"},
 	{"a message is sent without credit", "group/transfer.go",
@@ -38,6 +38,10 @@ var plants = []struct{ name, file, old, new, symptom string }{
 		"if !settled {", "if !settled && !PLANTED {", "while the transport owned it|overlaps"},
 	{"a failed call keeps its memory", "execute.go",
 		"else if err != nil {", "else if err != nil && !PLANTED {", "ledger still holds"},
+	{"a failure after the commit point is taken as recoverable", "group/run.go",
+		"g.committed == g.round", "!PLANTED && g.committed == g.round", "wrong bits with the error"},
+	{"an output that overlaps an operand is written in place", "einsum.go",
+		"k.staged = k.staged ||", "k.staged = k.staged || !PLANTED &&", "wrong bits"},
 }
 
 // buildPlanted compiles this package's tests over planted copies of the production source.

@@ -37,28 +37,37 @@ func newScenario(seed uint64) *scenario {
 	case roll <= 20:
 		s.ranks = d.from(8, 16)
 	}
+	var previous *call
 	for index := range d.from(2, 3) {
-		op := d.operation(s.ranks)
-		if op.Executor == plan.Owner {
-			// A v1 packet has no operation number, so only its epoch tells it from an earlier call's.
-			op.Identity = tensor.DefaultIdentity(op.Rows, op.Left, op.Right, op.DType, op.Adjoint)
-			op.Identity.ValueEpoch += uint64(index)
-		}
-		// The same shape again, with other values, gives stale messages their best chance.
-		if index > 0 && d.oneIn(3) {
-			if op = s.calls[index-1].op; op.Identity != nil {
-				op.Identity = op.Identity.Clone()
-				op.Identity.ValueEpoch++
+		switch {
+		case previous != nil && d.oneIn(3): // the same shape again gives stale messages their best chance
+			if previous.einsum != nil {
+				previous = newEinsumCall(previous.einsum)
+			} else {
+				previous = d.rowCall(previous.op, index)
 			}
+		case d.oneIn(2):
+			previous = newEinsumCall(d.einsum(s.ranks))
+		default:
+			previous = d.rowCall(d.operation(s.ranks), index)
 		}
-		c := newCall(op, noise(d.Uint64()))
-		c.lend, c.prepare = d.oneIn(3), d.caps(op)
-		if d.oneIn(2) {
-			c.maxRows = 1 + d.IntN(1<<d.IntN(10))
-		}
-		s.calls = append(s.calls, c)
+		s.calls = append(s.calls, previous)
 	}
 	return s
+}
+
+func (d dice) rowCall(op operation, index int) *call {
+	if op.Executor == plan.Owner {
+		// A v1 packet has no operation number, so only its epoch tells it from an earlier call's.
+		op.Identity = tensor.DefaultIdentity(op.Rows, op.Left, op.Right, op.DType, op.Adjoint)
+		op.Identity.ValueEpoch += uint64(index)
+	}
+	c := newCall(op, noise(d.Uint64()))
+	c.lend, c.prepare = d.oneIn(3), d.caps(op)
+	if d.oneIn(2) {
+		c.maxRows = 1 + d.IntN(1<<d.IntN(10))
+	}
+	return c
 }
 
 func (d dice) operation(ranks int) operation {

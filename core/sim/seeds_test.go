@@ -70,7 +70,8 @@ func checkReach(t *testing.T, seen map[string]int) {
 	wanted := []string{
 		"route: one wire v# packet per row", "route: rows to the output's owner", "route: rows to the owners of # output blocks (a/# x b/#)",
 		"route: partials up the tree from # ranks", "route: partials up the tree from # groups of # output blocks (a/#)",
-		"a deep agreement tree",
+		"a deep agreement tree", "einsum: one triangle", "einsum: in stages", "einsum: on a grid", "einsum: overlapping",
+		"einsum: partials up the tree",
 	}
 	for _, trouble := range troubles {
 		wanted = append(wanted, "struck: "+trouble.name)
@@ -91,7 +92,11 @@ func runSeed(seed uint64, seen map[string]int) error {
 		return fmt.Errorf("without trouble: %w\n%v", err, calm)
 	}
 	for _, c := range calm.calls {
-		seen["route: "+routeShape(c.endings[0].report.Route)]++
+		if c.einsum == nil {
+			seen["route: "+routeShape(c.endings[0].report.Route)]++
+		} else {
+			c.einsum.tally(seen, c.endings[0].report.Route)
+		}
 	}
 	if s.ranks > treeFanIn+1 {
 		seen["a deep agreement tree"]++
@@ -151,6 +156,9 @@ func (t *trial) runAndJudge() error {
 		case err != nil:
 			return fmt.Errorf("call %d: %w", i, err)
 		case failure == nil, failure.Code.Fatal() && t.mayBreak:
+		case failure.Code == fault.Transport && slices.Contains(t.mayFail, fault.Message) && c.einsum != nil && !c.einsum.newOutput:
+			t.mayBreak = true // past the commit point
+			failed++
 		case !slices.Contains(t.mayFail, failure.Code) || failed > 0:
 			return fmt.Errorf("call %d failed with code %d: %w", i, failure.Code, failure)
 		default:
@@ -194,6 +202,10 @@ func (t *trial) checkBroken() error {
 
 func (t *trial) String() (text string) {
 	for i, c := range t.calls {
+		if c.einsum != nil {
+			text += fmt.Sprintf("call %d: %v\n    %s\n", i, c.einsum, c.einsum.census(0, c.einsum.limits[0]).Route)
+			continue
+		}
 		op := c.op
 		op.Identity = nil
 		text += fmt.Sprintf("call %d: %+v, max_rows %d: %s\n", i, op, c.maxRows, c.endings[op.OutputOwner].report.Route)

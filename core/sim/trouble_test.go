@@ -145,6 +145,18 @@ func (t *trial) refusal() {
 	c, culprit := t.anyCall(), t.anyHost()
 	code := []fault.Code{fault.Provider, fault.Admission, fault.Disagreement}[t.IntN(min(len(t.hosts)+1, 3))]
 	t.struck, t.mayFail, t.mustFail = true, []fault.Code{code}, true
+	c.prepareRun = func(h *host, _ *memory, options *core.RunOptions) error {
+		switch {
+		case h != culprit:
+		case code == fault.Provider:
+			return errHost
+		case code == fault.Disagreement:
+			*options.Alpha += 1
+		default:
+			options.MemoryLimit = c.einsum.census(h.id, 0).RequiredBytes - 1
+		}
+		return nil
+	}
 	c.prepare = func(h *host, op *operation, options *core.SessionOptions) error {
 		switch {
 		case h != culprit:
@@ -161,10 +173,17 @@ func (t *trial) refusal() {
 	}
 }
 
-// cancellation slows the providers down, since the host is asked only every 20 ms.
+// cancellation slows the ranks down, since the host is asked only every 20 ms.
 func (t *trial) cancellation() {
 	c, culprit, patience := t.anyCall(), t.anyHost(), t.IntN(3)
 	t.mayFail = []fault.Code{fault.Cancelled}
+	if c.einsum != nil {
+		patience = 0
+		for range 8 {
+			h := t.anyHost()
+			h.AtStep(t.IntN(t.calm.hosts[h.id].Steps()+1), func() { h.Sleep(25 * time.Millisecond) })
+		}
+	}
 	c.onRows = func(h *host, _ *core.Rows) error {
 		if !t.struck {
 			h.Sleep(time.Duration(t.IntN(40)) * time.Millisecond)
