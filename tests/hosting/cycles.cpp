@@ -43,7 +43,7 @@ void cycle(int number) {
 
 void nothing_accumulates() {
     // Go's heap grows until its first collections, so those come before the baseline.
-    const int warm_up = 1500, measured = 2000;
+    const int warm_up = 400, measured = 2000;
     for (int number = 0; number < warm_up; ++number) cycle(number);
     const long baseline = resident_bytes();
     for (int number = 0; number < measured; ++number) cycle(number);

@@ -29,7 +29,8 @@ def output_of(*command):
 )
 def test_host(mpiexec, program, command, ranks):
     host, *arguments = command.split()
-    assert "all ok" in mpiexec(ranks, program(f"tests/hosting/{host}"), *arguments).stdout
+    job = mpiexec(ranks, program(f"tests/hosting/{host}"), *arguments, timeout=180)
+    assert "all ok" in job.stdout
 
 
 @pytest.mark.parametrize(
