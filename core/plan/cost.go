@@ -11,15 +11,17 @@ import (
 // The cost model's machine. It is the same everywhere, since every rank must rank the candidates
 // alike; only the ratios matter. Products are rounded before they are added, for the same reason.
 const (
-	termsPerSecond       = 50e9 // real multiply-adds
-	compensatedSlowdown  = 3.5
-	leanSlowdown         = 1.25
-	copyBytesPerSecond   = 25e9
-	linkBytesPerSecond   = 8e9 // with the checksums
-	touchBytesPerSecond  = 10e9
-	secondsPerMessage    = 3e-6
-	secondsPerTask       = 5e-6
-	secondsPerValueGiven = 10e-9 // a provider that computes its rows
+	termsPerSecond      = 50e9 // real multiply-adds
+	compensatedSlowdown = 3.5
+	leanSlowdown        = 1.25
+	copyBytesPerSecond  = 25e9
+	linkBytesPerSecond  = 8e9 // with the checksums
+	// More ranks than this span nodes, and share each node's network port.
+	ranksPerNode, networkSlowdown = 32, 4
+	touchBytesPerSecond           = 10e9
+	secondsPerMessage             = 3e-6
+	secondsPerTask                = 5e-6
+	secondsPerValueGiven          = 10e-9 // a provider that computes its rows
 )
 
 // load is the most that one rank does.
@@ -60,6 +62,9 @@ func (s *Schedule) estimate() (seconds float64, bytes int) {
 
 	// With one slot nothing overlaps, and with two every hiccup stalls the peer.
 	moving := max(l.sent, l.received)/linkBytesPerSecond + float64(l.messages*secondsPerMessage)
+	if s.Ranks > ranksPerNode {
+		moving *= networkSlowdown
+	}
 	waiting := moving * (1 + 1/float64(s.Window*s.Window))
 	tasks := l.tiles * (l.rows/l.panel + 1) * secondsPerTask
 	seconds = float64(arithmetic) + s.providing(l.rows) + float64(waiting) + float64(tasks) + l.copied/copyBytesPerSecond + l.buffers/touchBytesPerSecond

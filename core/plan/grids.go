@@ -87,7 +87,7 @@ func (p *Problem) free(groups, members int, triangular bool) (Grid, bool) {
 	g := Grid{Problem: p, Work: tensor.Spread{Base: p.Tensors[Out].Base, Ranks: p.Ranks}, Groups: groups, GroupStride: members}
 	// Runs that are a multiple of a power of two end in fewer subtrees.
 	leaves, unit := tensor.Leaves(p.K), 1
-	for even := max(ceilDiv(leaves, groups), 1); 20*ceilDiv(even, 2*unit)*2*unit <= 21*even; {
+	for even := max(ceilDiv(leaves, groups), 1); 40*ceilDiv(even, 2*unit)*2*unit <= 41*even; {
 		unit *= 2
 	}
 	g.homes, g.homeStep, g.homeRows = tensor.RoundSplit(leaves, groups, unit), 1, tensor.Leaf
@@ -142,7 +142,7 @@ func (p *Problem) cheapestCut(parts []int, factor int) int {
 		// An input costs as much as some hundreds of products. Outer labels win near ties, which
 		// keeps blocks in long runs of memory.
 		inputs := sides[kernel.Row] + sides[kernel.Column]
-		if cost := sides[kernel.Batch] * (float64(sides[kernel.Row]*sides[kernel.Column]) + float64(200*inputs)); cost < 0.97*least {
+		if cost := sides[kernel.Batch] * (float64(sides[kernel.Row]*sides[kernel.Column]) + float64(200*inputs)); cost < 0.995*least {
 			best, least = cut, cost
 		}
 	}
