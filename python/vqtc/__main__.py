@@ -136,7 +136,7 @@ def _census(options: argparse.Namespace) -> str:
     if question.memory_limit:
         try:
             fewest = blueprint.fewest_ranks(question)
-            advice = f"\nfewest ranks that fit the limit: {fewest}"
+            advice = f"\nfewest ranks that fit the limit, with the operands outside it: {fewest}"
         except AdmissionError as refusal:
             advice = f"\n{refusal}"
     if options.json:

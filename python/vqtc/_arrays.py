@@ -52,20 +52,21 @@ _form = lru_cache(maxsize=512)(Form)
 
 
 class Part:
-    """An array as it is now. Keep this object alive for as long as the library uses `lend`'s."""
+    """An array as it is now. It must outlive the library's use of what `lend` gives."""
 
-    __slots__ = ("array", "copy_bytes", "form")
+    __slots__ = ("array", "copy_bytes", "form", "readable")
 
-    def __init__(self, array: NDArray[Any]) -> None:
+    def __init__(self, array: NDArray[Any], is_copy: bool = False) -> None:
         self.array = array
         self.form = form = _form(array.dtype, array.shape, array.strides)
-        self.copy_bytes = 0 if form.readable and array.flags.aligned else form.copy_bytes
+        self.readable = form.readable and array.flags.aligned
+        self.copy_bytes = form.copy_bytes if is_copy or not self.readable else 0
 
     def lend(self) -> bytes:
         """Gives the vqtc_array, having made the copy if one is needed."""
-        if self.copy_bytes:
+        if not self.readable:
             copy = Part(self.array.astype(self.form.dtype))
-            self.array, self.form, self.copy_bytes = copy.array, copy.form, 0
+            self.array, self.form, self.readable = copy.array, copy.form, True
         return self.form.at(self.array.ctypes.data)
 
 
@@ -81,6 +82,12 @@ def as_array(name: str, value: Any) -> NDArray[Any]:
     return array
 
 
+def as_operand(name: str, value: Any) -> Part:
+    """A list is copied at once, since that is how its shape is found."""
+    array = as_array(name, value)
+    return Part(array, is_copy=array is not value and array.base is None)
+
+
 def as_out(value: Any) -> Part:
     """The library checks the shape, and that a complex result does not go into a real array."""
     array = _arguments.ndarray("out", value)
@@ -91,7 +98,7 @@ def as_out(value: Any) -> Part:
     if not array.flags.writeable:
         raise ArgumentError("out is read-only")
     part = Part(array)
-    if part.copy_bytes:
+    if not part.readable:
         raise ArgumentError("out must be aligned, with strides of whole elements")
     return part
 

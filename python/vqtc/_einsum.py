@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from . import _abi, _arguments
 from ._arguments import DTYPES
-from ._arrays import COMPLEX, NO_PART, Part, allocate, as_array, as_out
+from ._arrays import COMPLEX, NO_PART, Part, allocate, as_operand, as_out
 from ._blueprint import Blueprint, Request, blueprint_for
 from ._call import POLL, Call
 from ._layout import REPLICATED, Layout, Placement, Seat
@@ -92,7 +92,7 @@ def read(
             part = parts[0] if parts and value is previous else None
             if part is None:
                 plain = type(value) is np.ndarray
-                part = Part(value if plain else as_array(f"operand {len(parts)}", value))
+                part = Part(value) if plain else as_operand(f"operand {len(parts)}", value)
             layout = part.form.layout
         previous = value
         layouts.append(layout)

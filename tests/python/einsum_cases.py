@@ -141,8 +141,12 @@ def random_case(seed, draw, most):
             extents[x] = extents[y] = min(extents[x], extents[y])
     else:
         extents = random_extents(rng, terms, output, most)
+    return with_random_values(seed, draw, subscripts, terms, output, extents, twice)
 
-    arrays = []
+
+def with_random_values(seed, draw, subscripts, terms, output, extents, twice):
+    """Draws the dtypes, the values and the options. `twice` makes both operands one array."""
+    rng, arrays = random.Random(f"values of {seed}"), []
     for term in terms:
         broadcast = {x for x in sorted(set(term)) if rng.random() < 0.08 and not twice}
         shape = [1 if x in broadcast else extents[x] for x in term]
@@ -152,7 +156,10 @@ def random_case(seed, draw, most):
         arrays.append(arrays[0] if twice and arrays else array)
 
     alpha, beta = rng.choice([1, 1, 1, -3.0, 2 - 3j]), rng.choice([0, 0, 0, 1, 3.0, 3 + 1j])
-    shape = np.einsum(subscripts, *(np.zeros(a.shape, bool) for a in arrays)).shape
+    stretched = {
+        x for t, a in zip(terms, arrays, strict=True) for x in t if a.shape[t.index(x)] != 1
+    }
+    shape = [extents[x] if x in stretched else 1 for x in output]
     dtype = np.result_type(*arrays, alpha, beta).type
     shared = sorted(set.intersection(*map(set, terms)) - set(output))
     order = "".join(rng.sample(shared, len(shared))) if rng.random() < 0.3 else None

@@ -139,7 +139,8 @@ def field_of_a_record(array):
 
 
 CONVERTED = {
-    "list": A.astype(int).tolist(),
+    "list of integers": A.astype(int).tolist(),
+    "list of floats": A.tolist(),
     "bool": A > 0,
     "int8": A.astype(np.int8),
     "uint64": abs(A).astype(np.uint64),
@@ -165,6 +166,12 @@ def test_other_inputs_are_converted_and_the_copies_counted(kind):
         with pytest.raises(vqtc.AdmissionError) as refusal:
             vqtc.einsum(subscripts, value, others[0], memory_limit=least - 1)
         assert (refusal.value.required_bytes, refusal.value.cap) == (least, least - 1)
+
+
+def test_buffers_and_subclasses_are_not_copied():
+    for value in (memoryview(A), A.view(np.recarray)):
+        assert required(PRODUCT, value, B) == required(PRODUCT, A, B)
+        assert_array_equal(vqtc.einsum(PRODUCT, value, B), A @ B)
 
 
 def test_a_refusal_comes_before_any_copy_or_result():
@@ -322,7 +329,7 @@ def test_plans_are_reused_from_a_bounded_cache():
 def test_calls_from_several_threads():
     def work(seed):
         left = filled(small_integers, (40, 300 + seed % 100), seed=seed)
-        return np.array_equal(vqtc.einsum("ik,jk", left, left), left @ left.T)
+        return np.array_equal(vqtc.einsum("ik,jk", left, left), np.einsum("ik,jk", left, left))
 
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(work, [seed // 4 for seed in range(600)]))

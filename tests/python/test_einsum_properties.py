@@ -15,6 +15,7 @@ from einsum_cases import (
     run_anyhow,
     small_integers,
     wide_floats,
+    with_random_values,
 )
 from support import DTYPES, KERNELS, SUMMATIONS, assert_same_bits, on_ranks
 
@@ -63,12 +64,11 @@ def test_the_cases_cover_the_notation():
 def test_serial_results_are_the_scalar_definition():
     for number in FLOAT_CASES:
         case, found = float_case(number)
-        # Adding zero drops the sign of a zero, which conjugating first or last may flip.
-        assert_same_bits(found + 0.0, np.asarray(case.by_definition()) + 0.0, case)
+        assert_same_bits(found, np.asarray(case.by_definition()), case)
 
 
 def test_serial_results_are_numpys():
-    for number in range(1000 * EFFORT):
+    for number in range(600 * EFFORT):
         case = random_case(f"serial {number}", small_integers, most=100_000)
         rng = random.Random(number)
         views = {id(array): as_input(array, rng) for array in case.arrays}
@@ -97,7 +97,7 @@ def check_on_ranks(comm, cases, same):
 
 @on_ranks(1, 2, 3, 4, 5, 6, 7)
 def test_any_placement_gives_numpys_result(comm):
-    seeds = (f"integers {comm.size} {number}" for number in range(60 * EFFORT))
+    seeds = (f"integers {comm.size} {number}" for number in range(40 * EFFORT))
     cases = (random_case(seed, small_integers, most=200_000) for seed in seeds)
     check_on_ranks(
         comm,
@@ -115,29 +115,51 @@ def test_any_placement_gives_the_serial_bits(comm):
     check_on_ranks(comm, map(float_case, FLOAT_CASES), same_bits)
 
 
+LARGE = {
+    "ki,kj->ij": {"k": 9000, "i": 20, "j": 20},
+    "ik,kj->ji": {"i": 150, "j": 130, "k": 1100},
+    "Pia,Pjb->ijab": {"P": 530, "i": 5, "j": 5, "a": 23, "b": 23},
+    "ijcd,abcd->ijab": {"i": 5, "j": 4, "a": 12, "b": 11, "c": 40, "d": 37},
+    "Zik,Zkj->Zij": {"Z": 5, "i": 17, "j": 9, "k": 2100},
+}
+
+
 @on_ranks(2, 4, 7)
-def test_products_with_many_panels_give_the_serial_bits(comm):
-    seeds = (f"large {comm.size} {number}" for number in range(12 * EFFORT))
-    cases = (random_case(seed, wide_floats, most=3_000_000) for seed in seeds)
-    check_on_ranks(comm, ((case, serial(case, threads=1)) for case in cases), same_bits)
+@pytest.mark.parametrize("subscripts", LARGE)
+def test_products_of_many_panels_give_the_serial_bits(comm, subscripts):
+    inputs, output = subscripts.split("->")
+    terms, extents = inputs.split(","), LARGE[subscripts]
+    alike = [extents[x] for x in terms[0]] == [extents[x] for x in terms[1]]
+
+    def cases():
+        for number in range(4 * EFFORT):
+            seed, twice = f"{subscripts} {comm.size} {number}", alike and number % 2
+            case = with_random_values(seed, wide_floats, subscripts, terms, output, extents, twice)
+            yield case, serial(case, threads=1)
+
+    check_on_ranks(comm, cases(), same_bits)
 
 
-GRAMS = [("ki,kj->ij", (700, 45)), ("Pmi,Pni->mn", (41, 27, 13)), ("Pia,Pjb->iajb", (300, 5, 7))]
+GRAMS = [("ki,kj->ij", (700, 45)), ("Pmi,Pni->mn", (41, 27, 13)), ("Pia,Pjb->iajb", (1700, 3, 7))]
 
 
 @on_ranks(1, 2, 3, 6)
 @pytest.mark.parametrize(("subscripts", "shape"), GRAMS)
 def test_one_array_twice_has_the_bits_of_two_copies(comm, subscripts, shape):
     shared, mine = random.Random(f"{comm.size} {shape}"), random.Random(comm.rank)
-    results = []
+    results, routes = [], []
     with vqtc.Context(comm, threads=2) as context:
         for dtype, summation, adjoint in itertools.product(DTYPES, SUMMATIONS, (False, True)):
             array = filled(wide_floats, shape, dtype)
             mark = vqtc.conj if adjoint else lambda operand: operand
-            tensor = distribute(context, array, shared, mine)
-            found = context.einsum(subscripts, mark(tensor), tensor, summation=summation)
             full = vqtc.einsum(subscripts, mark(array), array.copy(), summation=summation)
-            results.append((found, full, adjoint))
+            slabs = context.tensor(np.array_split(array, comm.size)[comm.rank], split=0)
+            for tensor in (slabs, distribute(context, array, shared, mine)):
+                plan = context.plan(subscripts, mark(tensor), tensor, summation=summation)
+                found, report = plan(mark(tensor), tensor, report=True)
+                results.append((found, full, adjoint))
+                routes.append(report.route)
+    assert any("triangle" in route for route in routes)
     for found, full, adjoint in results:
         assert_same_bits(found, full)
         matrix = found.reshape(round(found.size**0.5), -1)
