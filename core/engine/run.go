@@ -66,6 +66,9 @@ type Run struct {
 	// entry is the whole tile. The tile is that of the next move to be sent.
 	covered  int
 	finished bool
+	// tail is the stack's last entry, once tailed with the chains that are to be relayed.
+	tail   kernel.Sums
+	tailed bool
 
 	supply
 	tasks

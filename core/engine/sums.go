@@ -97,7 +97,7 @@ func (r *Run) cut(slots *ring[fragment], item int, move plan.Move, index *int, r
 }
 
 func (f *fragment) envelope(sender, receiver int) wire.Envelope {
-	const fragmentBits, purposeBits = 24, 2
+	const fragmentBits, purposeBits = 24, 3
 	offset := (f.move.Tile<<purposeBits|int(f.move.Purpose))<<fragmentBits + f.index
 	return wire.Envelope{Content: wire.Partial, First: f.move.K.First, Count: f.move.K.Len(), Offset: offset, Sender: sender, Receiver: receiver}
 }
@@ -108,9 +108,14 @@ func (r *Run) sendSums() (progressed bool) {
 		r.sendSlots.giveBack()
 	}
 	p, move := r.Part, r.sending
-	partial := move.Purpose == plan.Merge || move.Purpose == plan.Absorb
+	complete := r.finished
+	if move.Purpose == plan.Relay {
+		complete = r.tailed
+	} else if move.Purpose == plan.Merge || move.Purpose == plan.Absorb {
+		complete = r.covered >= move.K.End
+	}
 	stays := move.Purpose == plan.Deliver && move.Peer == p.Me
-	if !r.hasSend || partial && r.covered < move.K.End || !partial && !r.finished || !stays && r.sendSlots.full() {
+	if !r.hasSend || !complete || !stays && r.sendSlots.full() {
 		return progressed
 	}
 	last := true
@@ -127,7 +132,7 @@ func (r *Run) sendSums() (progressed bool) {
 	}
 	if last {
 		if r.sending, r.hasSend = r.sends.Next(); r.sending.Tile != move.Tile {
-			r.covered, r.finished = 0, false
+			r.covered, r.finished, r.tailed = 0, false, false
 		}
 	}
 	return true
@@ -135,6 +140,9 @@ func (r *Run) sendSums() (progressed bool) {
 
 func (r *Run) fillFragment(f *fragment, payload []float64) {
 	entry := r.sums.Stack[f.move.Entry]
+	if f.move.Purpose == plan.Relay {
+		entry = r.tail.Stack[0]
+	}
 	if f.move.Purpose != plan.Deliver {
 		copy(payload, entry[f.index*r.Part.Fragment:])
 		return
@@ -199,7 +207,7 @@ func (r *Run) receiveSums() (progressed bool, err error) {
 
 // due reports whether a fragment has arrived and the stack, if it goes there, is ready for it.
 func (r *Run) due(f *fragment) bool {
-	onStack := f.move.Purpose == plan.Merge || f.move.Purpose == plan.Echo
+	onStack := f.move.Purpose <= plan.Echo
 	return f.Transported && (!onStack || f.move.Tile == r.sending.Tile) && (f.move.Purpose != plan.Merge || r.covered == f.move.K.First)
 }
 
@@ -215,6 +223,10 @@ func (r *Run) apply(f *fragment, values []float64) (finite bool) {
 		return finite
 	case plan.Absorb:
 		return kernel.Absorb(r.result, r.correction, values) && (k.End < r.Part.K || kernel.Finish(r.result, r.correction))
+	case plan.Relay:
+		if copy(r.sums.Stack[0][offset:], values); f.last {
+			r.covered = k.End
+		}
 	case plan.Echo:
 		copy(r.sums.Stack[0][offset:], values)
 		r.finished = f.last

@@ -132,7 +132,7 @@ func (r *Run) multiply() (bool, error) {
 	} else {
 		err = r.multiplyInbox(box)
 	}
-	if err == nil && r.covered == r.task.End {
+	if err == nil && (r.covered == r.task.End || r.task.Tail) {
 		if direct {
 			r.supplying, r.hasSupply = r.supplies.Next()
 		}
@@ -150,7 +150,9 @@ func (r *Run) stackReady() bool {
 	switch {
 	case r.task.Tile != r.sending.Tile:
 		return false
-	case p.Delivers() || r.covered > p.Run(r.task).First:
+	case r.task.Tail:
+		return r.task.First%tensor.Leaf == 0 || r.covered == r.task.First
+	case p.Delivers() || r.covered > p.Run(r.task).First || r.task.First > p.Run(r.task).First:
 		return r.covered >= r.task.First
 	}
 	return r.sending.K.First >= r.task.First && !r.sendSlots.full()
@@ -273,7 +275,7 @@ func (r *Run) accumulate(rows tensor.Span) (err error) {
 	} else {
 		err = r.addToStack(rows)
 	}
-	if err == nil {
+	if r.tailed = r.tailed || r.task.Tail; err == nil && !r.task.Tail {
 		r.cover(rows.End)
 	}
 	return err
@@ -307,7 +309,12 @@ func (r *Run) addToStack(rows tensor.Span) (err error) {
 	}
 	finite := false // an empty output shows nothing of the rows
 	if r.Sizes.TileValues > 0 {
-		finite, err = r.team.Accumulate(&r.product, &r.sums)
+		sums := &r.sums
+		if r.task.Tail {
+			r.tail = kernel.Sums{Stack: stack[len(stack)-1:], Tree: p.Tree, Start: rows.First / tensor.Leaf}
+			sums = &r.tail
+		}
+		finite, err = r.team.Accumulate(&r.product, sums)
 	}
 	if err == nil && !finite && p.Streamed {
 		err = r.findNonFinite(rows)

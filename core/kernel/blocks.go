@@ -55,7 +55,7 @@ func (b *blocking) uneven(threads int) bool {
 	if b.symmetric && threads > 1 { // the blocks on the diagonal are half the work of the others
 		return b.count < 4*threads*threads
 	}
-	return 10*b.count < 9*roundUp(b.count, threads)
+	return 20*b.count < 19*roundUp(b.count, threads)
 }
 
 func (b *blocking) blocks() int {

@@ -20,6 +20,24 @@ var avx2 = Set{
 		{outerAVX26x4, outerAVX26x4Edge},
 		{outerAVX26x8, outerAVX26x8Edge},
 	}},
+	flat: family{rows: 2, rowStep: 1, vectors: 4, kernels: [][2]func(*tile){
+		{flatAVX21x4, flatAVX21x4Edge},
+		{flatAVX21x8, flatAVX21x8Edge},
+		{flatAVX21x12, flatAVX21x12Edge},
+		{flatAVX21x16, flatAVX21x16Edge},
+		{flatAVX22x4, flatAVX22x4Edge},
+		{flatAVX22x8, flatAVX22x8Edge},
+		{flatAVX22x12, flatAVX22x12Edge},
+		{flatAVX22x16, flatAVX22x16Edge},
+	}},
+	column: family{rows: 6, rowStep: 1, vectors: 1, kernels: [][2]func(*tile){
+		{columnAVX21x4Edge, columnAVX21x4Edge},
+		{columnAVX22x4Edge, columnAVX22x4Edge},
+		{columnAVX23x4Edge, columnAVX23x4Edge},
+		{columnAVX24x4Edge, columnAVX24x4Edge},
+		{columnAVX25x4Edge, columnAVX25x4Edge},
+		{columnAVX26x4Edge, columnAVX26x4Edge},
+	}},
 	lanewise: family{rows: 2, rowStep: 1, vectors: 2, kernels: [][2]func(*tile){
 		{lanewiseAVX21x4, lanewiseAVX21x4Edge},
 		{lanewiseAVX21x8, lanewiseAVX21x8Edge},
@@ -77,6 +95,34 @@ var avx512 = Set{
 		{outerAVX5128x8Edge, outerAVX5128x8Edge},
 		{outerAVX5128x16Edge, outerAVX5128x16Edge},
 		{outerAVX5128x24Edge, outerAVX5128x24Edge},
+	}},
+	flat: family{rows: 2, rowStep: 1, vectors: 8, kernels: [][2]func(*tile){
+		{flatAVX5121x8Edge, flatAVX5121x8Edge},
+		{flatAVX5121x16Edge, flatAVX5121x16Edge},
+		{flatAVX5121x24Edge, flatAVX5121x24Edge},
+		{flatAVX5121x32Edge, flatAVX5121x32Edge},
+		{flatAVX5121x40Edge, flatAVX5121x40Edge},
+		{flatAVX5121x48Edge, flatAVX5121x48Edge},
+		{flatAVX5121x56Edge, flatAVX5121x56Edge},
+		{flatAVX5121x64Edge, flatAVX5121x64Edge},
+		{flatAVX5122x8Edge, flatAVX5122x8Edge},
+		{flatAVX5122x16Edge, flatAVX5122x16Edge},
+		{flatAVX5122x24Edge, flatAVX5122x24Edge},
+		{flatAVX5122x32Edge, flatAVX5122x32Edge},
+		{flatAVX5122x40Edge, flatAVX5122x40Edge},
+		{flatAVX5122x48Edge, flatAVX5122x48Edge},
+		{flatAVX5122x56Edge, flatAVX5122x56Edge},
+		{flatAVX5122x64Edge, flatAVX5122x64Edge},
+	}},
+	column: family{rows: 8, rowStep: 1, vectors: 1, kernels: [][2]func(*tile){
+		{columnAVX5121x8Edge, columnAVX5121x8Edge},
+		{columnAVX5122x8Edge, columnAVX5122x8Edge},
+		{columnAVX5123x8Edge, columnAVX5123x8Edge},
+		{columnAVX5124x8Edge, columnAVX5124x8Edge},
+		{columnAVX5125x8Edge, columnAVX5125x8Edge},
+		{columnAVX5126x8Edge, columnAVX5126x8Edge},
+		{columnAVX5127x8Edge, columnAVX5127x8Edge},
+		{columnAVX5128x8Edge, columnAVX5128x8Edge},
 	}},
 	lanewise: family{rows: 2, rowStep: 1, vectors: 3, kernels: [][2]func(*tile){
 		{lanewiseAVX5121x8Edge, lanewiseAVX5121x8Edge},
@@ -190,6 +236,72 @@ func outerAVX26x8Edge(args *tile)
 
 //go:noescape
 func outerAVX26x8(args *tile)
+
+//go:noescape
+func flatAVX21x4Edge(args *tile)
+
+//go:noescape
+func flatAVX21x4(args *tile)
+
+//go:noescape
+func flatAVX21x8Edge(args *tile)
+
+//go:noescape
+func flatAVX21x8(args *tile)
+
+//go:noescape
+func flatAVX21x12Edge(args *tile)
+
+//go:noescape
+func flatAVX21x12(args *tile)
+
+//go:noescape
+func flatAVX21x16Edge(args *tile)
+
+//go:noescape
+func flatAVX21x16(args *tile)
+
+//go:noescape
+func flatAVX22x4Edge(args *tile)
+
+//go:noescape
+func flatAVX22x4(args *tile)
+
+//go:noescape
+func flatAVX22x8Edge(args *tile)
+
+//go:noescape
+func flatAVX22x8(args *tile)
+
+//go:noescape
+func flatAVX22x12Edge(args *tile)
+
+//go:noescape
+func flatAVX22x12(args *tile)
+
+//go:noescape
+func flatAVX22x16Edge(args *tile)
+
+//go:noescape
+func flatAVX22x16(args *tile)
+
+//go:noescape
+func columnAVX21x4Edge(args *tile)
+
+//go:noescape
+func columnAVX22x4Edge(args *tile)
+
+//go:noescape
+func columnAVX23x4Edge(args *tile)
+
+//go:noescape
+func columnAVX24x4Edge(args *tile)
+
+//go:noescape
+func columnAVX25x4Edge(args *tile)
+
+//go:noescape
+func columnAVX26x4Edge(args *tile)
 
 //go:noescape
 func lanewiseAVX21x4Edge(args *tile)
@@ -364,6 +476,78 @@ func outerAVX5128x16Edge(args *tile)
 
 //go:noescape
 func outerAVX5128x24Edge(args *tile)
+
+//go:noescape
+func flatAVX5121x8Edge(args *tile)
+
+//go:noescape
+func flatAVX5121x16Edge(args *tile)
+
+//go:noescape
+func flatAVX5121x24Edge(args *tile)
+
+//go:noescape
+func flatAVX5121x32Edge(args *tile)
+
+//go:noescape
+func flatAVX5121x40Edge(args *tile)
+
+//go:noescape
+func flatAVX5121x48Edge(args *tile)
+
+//go:noescape
+func flatAVX5121x56Edge(args *tile)
+
+//go:noescape
+func flatAVX5121x64Edge(args *tile)
+
+//go:noescape
+func flatAVX5122x8Edge(args *tile)
+
+//go:noescape
+func flatAVX5122x16Edge(args *tile)
+
+//go:noescape
+func flatAVX5122x24Edge(args *tile)
+
+//go:noescape
+func flatAVX5122x32Edge(args *tile)
+
+//go:noescape
+func flatAVX5122x40Edge(args *tile)
+
+//go:noescape
+func flatAVX5122x48Edge(args *tile)
+
+//go:noescape
+func flatAVX5122x56Edge(args *tile)
+
+//go:noescape
+func flatAVX5122x64Edge(args *tile)
+
+//go:noescape
+func columnAVX5121x8Edge(args *tile)
+
+//go:noescape
+func columnAVX5122x8Edge(args *tile)
+
+//go:noescape
+func columnAVX5123x8Edge(args *tile)
+
+//go:noescape
+func columnAVX5124x8Edge(args *tile)
+
+//go:noescape
+func columnAVX5125x8Edge(args *tile)
+
+//go:noescape
+func columnAVX5126x8Edge(args *tile)
+
+//go:noescape
+func columnAVX5127x8Edge(args *tile)
+
+//go:noescape
+func columnAVX5128x8Edge(args *tile)
 
 //go:noescape
 func lanewiseAVX5121x8Edge(args *tile)

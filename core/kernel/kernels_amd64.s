@@ -47,16 +47,24 @@ fetchRows:
 	JNZ        fetchRows
 
 fetchRowsDone:
-	VXORPD Y0, Y0, Y0
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD     Y0, Y0, Y0
+	MOVQ       tile_seed+0(AX), DX
+	TESTQ      DX, DX
+	JZ         seeded
+	MOVQ       tile_seedRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y0
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000003, BX
@@ -174,16 +182,24 @@ fetchRows:
 	JNZ        fetchRows
 
 fetchRowsDone:
-	VXORPD Y0, Y0, Y0
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD  Y0, Y0, Y0
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y0
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000003, BX
@@ -305,17 +321,26 @@ fetchRows:
 	JNZ        fetchRows
 
 fetchRowsDone:
-	VXORPD Y0, Y0, Y0
-	VXORPD Y1, Y1, Y1
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD     Y0, Y0, Y0
+	VXORPD     Y1, Y1, Y1
+	MOVQ       tile_seed+0(AX), DX
+	TESTQ      DX, DX
+	JZ         seeded
+	MOVQ       tile_seedRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMOVUPD    (DX)(SI*1), Y0
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y1
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000003, BX
@@ -448,17 +473,26 @@ fetchRows:
 	JNZ        fetchRows
 
 fetchRowsDone:
-	VXORPD Y0, Y0, Y0
-	VXORPD Y1, Y1, Y1
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD  Y0, Y0, Y0
+	VXORPD  Y1, Y1, Y1
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y0
+	VMOVUPD 32(DX)(SI*1), Y1
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000003, BX
@@ -631,19 +665,29 @@ fetchRows:
 
 fetchRowsDone:
 fetchEnd:
-	VXORPD Y0, Y0, Y0
-	VXORPD Y1, Y1, Y1
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD     Y0, Y0, Y0
+	VXORPD     Y1, Y1, Y1
+	MOVQ       tile_seed+0(AX), DX
+	TESTQ      DX, DX
+	JZ         seeded
+	MOVQ       tile_seedRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y0
+	MOVQ       8(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y1
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000003, BX
@@ -859,19 +903,29 @@ fetchRows:
 
 fetchRowsDone:
 fetchEnd:
-	VXORPD Y0, Y0, Y0
-	VXORPD Y1, Y1, Y1
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD  Y0, Y0, Y0
+	VXORPD  Y1, Y1, Y1
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y1
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000003, BX
@@ -1091,21 +1145,33 @@ fetchRows:
 
 fetchRowsDone:
 fetchEnd:
-	VXORPD Y0, Y0, Y0
-	VXORPD Y2, Y2, Y2
-	VXORPD Y1, Y1, Y1
-	VXORPD Y3, Y3, Y3
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD     Y0, Y0, Y0
+	VXORPD     Y2, Y2, Y2
+	VXORPD     Y1, Y1, Y1
+	VXORPD     Y3, Y3, Y3
+	MOVQ       tile_seed+0(AX), DX
+	TESTQ      DX, DX
+	JZ         seeded
+	MOVQ       tile_seedRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMOVUPD    (DX)(SI*1), Y0
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y1
+	MOVQ       8(CX), SI
+	VMOVUPD    (DX)(SI*1), Y2
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y3
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000003, BX
@@ -1354,21 +1420,33 @@ fetchRows:
 
 fetchRowsDone:
 fetchEnd:
-	VXORPD Y0, Y0, Y0
-	VXORPD Y2, Y2, Y2
-	VXORPD Y1, Y1, Y1
-	VXORPD Y3, Y3, Y3
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD  Y0, Y0, Y0
+	VXORPD  Y2, Y2, Y2
+	VXORPD  Y1, Y1, Y1
+	VXORPD  Y3, Y3, Y3
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y0
+	VMOVUPD 32(DX)(SI*1), Y1
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y2
+	VMOVUPD 32(DX)(SI*1), Y3
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000003, BX
@@ -1597,22 +1675,34 @@ fetchRows:
 	JNZ        fetchRows
 
 fetchRowsDone:
-	VXORPD Y0, Y0, Y0
-	VXORPD Y1, Y1, Y1
-	VXORPD Y2, Y2, Y2
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD     Y0, Y0, Y0
+	VXORPD     Y1, Y1, Y1
+	VXORPD     Y2, Y2, Y2
+	MOVQ       tile_seed+0(AX), DX
+	TESTQ      DX, DX
+	JZ         seeded
+	MOVQ       tile_seedRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y0
+	MOVQ       8(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y1
+	MOVQ       16(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y2
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ 16(CX), R10
+	ADDQ DX, R10
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000003, BX
@@ -1778,22 +1868,34 @@ fetchRows:
 	JNZ        fetchRows
 
 fetchRowsDone:
-	VXORPD Y0, Y0, Y0
-	VXORPD Y1, Y1, Y1
-	VXORPD Y2, Y2, Y2
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD  Y0, Y0, Y0
+	VXORPD  Y1, Y1, Y1
+	VXORPD  Y2, Y2, Y2
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), Y2
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ 16(CX), R10
+	ADDQ DX, R10
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000003, BX
@@ -1963,25 +2065,40 @@ fetchRows:
 	JNZ        fetchRows
 
 fetchRowsDone:
-	VXORPD Y0, Y0, Y0
-	VXORPD Y2, Y2, Y2
-	VXORPD Y4, Y4, Y4
-	VXORPD Y1, Y1, Y1
-	VXORPD Y3, Y3, Y3
-	VXORPD Y5, Y5, Y5
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD     Y0, Y0, Y0
+	VXORPD     Y2, Y2, Y2
+	VXORPD     Y4, Y4, Y4
+	VXORPD     Y1, Y1, Y1
+	VXORPD     Y3, Y3, Y3
+	VXORPD     Y5, Y5, Y5
+	MOVQ       tile_seed+0(AX), DX
+	TESTQ      DX, DX
+	JZ         seeded
+	MOVQ       tile_seedRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMOVUPD    (DX)(SI*1), Y0
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y1
+	MOVQ       8(CX), SI
+	VMOVUPD    (DX)(SI*1), Y2
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y3
+	MOVQ       16(CX), SI
+	VMOVUPD    (DX)(SI*1), Y4
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y5
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ 16(CX), R10
+	ADDQ DX, R10
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000003, BX
@@ -2182,25 +2299,40 @@ fetchRows:
 	JNZ        fetchRows
 
 fetchRowsDone:
-	VXORPD Y0, Y0, Y0
-	VXORPD Y2, Y2, Y2
-	VXORPD Y4, Y4, Y4
-	VXORPD Y1, Y1, Y1
-	VXORPD Y3, Y3, Y3
-	VXORPD Y5, Y5, Y5
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD  Y0, Y0, Y0
+	VXORPD  Y2, Y2, Y2
+	VXORPD  Y4, Y4, Y4
+	VXORPD  Y1, Y1, Y1
+	VXORPD  Y3, Y3, Y3
+	VXORPD  Y5, Y5, Y5
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y0
+	VMOVUPD 32(DX)(SI*1), Y1
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y2
+	VMOVUPD 32(DX)(SI*1), Y3
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), Y4
+	VMOVUPD 32(DX)(SI*1), Y5
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ 16(CX), R10
+	ADDQ DX, R10
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000003, BX
@@ -2447,25 +2579,39 @@ fetchRows:
 
 fetchRowsDone:
 fetchEnd:
-	VXORPD Y0, Y0, Y0
-	VXORPD Y1, Y1, Y1
-	VXORPD Y2, Y2, Y2
-	VXORPD Y3, Y3, Y3
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   24(CX), R11
-	ADDQ   DX, R11
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD     Y0, Y0, Y0
+	VXORPD     Y1, Y1, Y1
+	VXORPD     Y2, Y2, Y2
+	VXORPD     Y3, Y3, Y3
+	MOVQ       tile_seed+0(AX), DX
+	TESTQ      DX, DX
+	JZ         seeded
+	MOVQ       tile_seedRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y0
+	MOVQ       8(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y1
+	MOVQ       16(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y2
+	MOVQ       24(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y3
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ 16(CX), R10
+	ADDQ DX, R10
+	MOVQ 24(CX), R11
+	ADDQ DX, R11
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000003, BX
@@ -2746,25 +2892,39 @@ fetchRows:
 
 fetchRowsDone:
 fetchEnd:
-	VXORPD Y0, Y0, Y0
-	VXORPD Y1, Y1, Y1
-	VXORPD Y2, Y2, Y2
-	VXORPD Y3, Y3, Y3
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   24(CX), R11
-	ADDQ   DX, R11
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD  Y0, Y0, Y0
+	VXORPD  Y1, Y1, Y1
+	VXORPD  Y2, Y2, Y2
+	VXORPD  Y3, Y3, Y3
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), Y2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), Y3
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ 16(CX), R10
+	ADDQ DX, R10
+	MOVQ 24(CX), R11
+	ADDQ DX, R11
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000003, BX
@@ -3049,29 +3209,47 @@ fetchRows:
 
 fetchRowsDone:
 fetchEnd:
-	VXORPD Y0, Y0, Y0
-	VXORPD Y2, Y2, Y2
-	VXORPD Y4, Y4, Y4
-	VXORPD Y6, Y6, Y6
-	VXORPD Y1, Y1, Y1
-	VXORPD Y3, Y3, Y3
-	VXORPD Y5, Y5, Y5
-	VXORPD Y7, Y7, Y7
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   24(CX), R11
-	ADDQ   DX, R11
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD     Y0, Y0, Y0
+	VXORPD     Y2, Y2, Y2
+	VXORPD     Y4, Y4, Y4
+	VXORPD     Y6, Y6, Y6
+	VXORPD     Y1, Y1, Y1
+	VXORPD     Y3, Y3, Y3
+	VXORPD     Y5, Y5, Y5
+	VXORPD     Y7, Y7, Y7
+	MOVQ       tile_seed+0(AX), DX
+	TESTQ      DX, DX
+	JZ         seeded
+	MOVQ       tile_seedRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMOVUPD    (DX)(SI*1), Y0
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y1
+	MOVQ       8(CX), SI
+	VMOVUPD    (DX)(SI*1), Y2
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y3
+	MOVQ       16(CX), SI
+	VMOVUPD    (DX)(SI*1), Y4
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y5
+	MOVQ       24(CX), SI
+	VMOVUPD    (DX)(SI*1), Y6
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y7
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ 16(CX), R10
+	ADDQ DX, R10
+	MOVQ 24(CX), R11
+	ADDQ DX, R11
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000003, BX
@@ -3413,29 +3591,47 @@ fetchRows:
 
 fetchRowsDone:
 fetchEnd:
-	VXORPD Y0, Y0, Y0
-	VXORPD Y2, Y2, Y2
-	VXORPD Y4, Y4, Y4
-	VXORPD Y6, Y6, Y6
-	VXORPD Y1, Y1, Y1
-	VXORPD Y3, Y3, Y3
-	VXORPD Y5, Y5, Y5
-	VXORPD Y7, Y7, Y7
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   24(CX), R11
-	ADDQ   DX, R11
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD  Y0, Y0, Y0
+	VXORPD  Y2, Y2, Y2
+	VXORPD  Y4, Y4, Y4
+	VXORPD  Y6, Y6, Y6
+	VXORPD  Y1, Y1, Y1
+	VXORPD  Y3, Y3, Y3
+	VXORPD  Y5, Y5, Y5
+	VXORPD  Y7, Y7, Y7
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y0
+	VMOVUPD 32(DX)(SI*1), Y1
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y2
+	VMOVUPD 32(DX)(SI*1), Y3
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), Y4
+	VMOVUPD 32(DX)(SI*1), Y5
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), Y6
+	VMOVUPD 32(DX)(SI*1), Y7
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ 16(CX), R10
+	ADDQ DX, R10
+	MOVQ 24(CX), R11
+	ADDQ DX, R11
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000003, BX
@@ -3751,28 +3947,44 @@ fetchRows:
 	JNZ        fetchRows
 
 fetchRowsDone:
-	VXORPD Y0, Y0, Y0
-	VXORPD Y1, Y1, Y1
-	VXORPD Y2, Y2, Y2
-	VXORPD Y3, Y3, Y3
-	VXORPD Y4, Y4, Y4
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   24(CX), R11
-	ADDQ   DX, R11
-	MOVQ   32(CX), R12
-	ADDQ   DX, R12
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD     Y0, Y0, Y0
+	VXORPD     Y1, Y1, Y1
+	VXORPD     Y2, Y2, Y2
+	VXORPD     Y3, Y3, Y3
+	VXORPD     Y4, Y4, Y4
+	MOVQ       tile_seed+0(AX), DX
+	TESTQ      DX, DX
+	JZ         seeded
+	MOVQ       tile_seedRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y0
+	MOVQ       8(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y1
+	MOVQ       16(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y2
+	MOVQ       24(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y3
+	MOVQ       32(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y4
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ 16(CX), R10
+	ADDQ DX, R10
+	MOVQ 24(CX), R11
+	ADDQ DX, R11
+	MOVQ 32(CX), R12
+	ADDQ DX, R12
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000003, BX
@@ -3986,28 +4198,44 @@ fetchRows:
 	JNZ        fetchRows
 
 fetchRowsDone:
-	VXORPD Y0, Y0, Y0
-	VXORPD Y1, Y1, Y1
-	VXORPD Y2, Y2, Y2
-	VXORPD Y3, Y3, Y3
-	VXORPD Y4, Y4, Y4
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   24(CX), R11
-	ADDQ   DX, R11
-	MOVQ   32(CX), R12
-	ADDQ   DX, R12
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD  Y0, Y0, Y0
+	VXORPD  Y1, Y1, Y1
+	VXORPD  Y2, Y2, Y2
+	VXORPD  Y3, Y3, Y3
+	VXORPD  Y4, Y4, Y4
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), Y2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), Y3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), Y4
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ 16(CX), R10
+	ADDQ DX, R10
+	MOVQ 24(CX), R11
+	ADDQ DX, R11
+	MOVQ 32(CX), R12
+	ADDQ DX, R12
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000003, BX
@@ -4225,33 +4453,54 @@ fetchRows:
 	JNZ        fetchRows
 
 fetchRowsDone:
-	VXORPD Y0, Y0, Y0
-	VXORPD Y2, Y2, Y2
-	VXORPD Y4, Y4, Y4
-	VXORPD Y6, Y6, Y6
-	VXORPD Y8, Y8, Y8
-	VXORPD Y1, Y1, Y1
-	VXORPD Y3, Y3, Y3
-	VXORPD Y5, Y5, Y5
-	VXORPD Y7, Y7, Y7
-	VXORPD Y9, Y9, Y9
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   24(CX), R11
-	ADDQ   DX, R11
-	MOVQ   32(CX), R12
-	ADDQ   DX, R12
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD     Y0, Y0, Y0
+	VXORPD     Y2, Y2, Y2
+	VXORPD     Y4, Y4, Y4
+	VXORPD     Y6, Y6, Y6
+	VXORPD     Y8, Y8, Y8
+	VXORPD     Y1, Y1, Y1
+	VXORPD     Y3, Y3, Y3
+	VXORPD     Y5, Y5, Y5
+	VXORPD     Y7, Y7, Y7
+	VXORPD     Y9, Y9, Y9
+	MOVQ       tile_seed+0(AX), DX
+	TESTQ      DX, DX
+	JZ         seeded
+	MOVQ       tile_seedRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMOVUPD    (DX)(SI*1), Y0
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y1
+	MOVQ       8(CX), SI
+	VMOVUPD    (DX)(SI*1), Y2
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y3
+	MOVQ       16(CX), SI
+	VMOVUPD    (DX)(SI*1), Y4
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y5
+	MOVQ       24(CX), SI
+	VMOVUPD    (DX)(SI*1), Y6
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y7
+	MOVQ       32(CX), SI
+	VMOVUPD    (DX)(SI*1), Y8
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y9
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ 16(CX), R10
+	ADDQ DX, R10
+	MOVQ 24(CX), R11
+	ADDQ DX, R11
+	MOVQ 32(CX), R12
+	ADDQ DX, R12
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000003, BX
@@ -4520,33 +4769,54 @@ fetchRows:
 	JNZ        fetchRows
 
 fetchRowsDone:
-	VXORPD Y0, Y0, Y0
-	VXORPD Y2, Y2, Y2
-	VXORPD Y4, Y4, Y4
-	VXORPD Y6, Y6, Y6
-	VXORPD Y8, Y8, Y8
-	VXORPD Y1, Y1, Y1
-	VXORPD Y3, Y3, Y3
-	VXORPD Y5, Y5, Y5
-	VXORPD Y7, Y7, Y7
-	VXORPD Y9, Y9, Y9
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   24(CX), R11
-	ADDQ   DX, R11
-	MOVQ   32(CX), R12
-	ADDQ   DX, R12
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD  Y0, Y0, Y0
+	VXORPD  Y2, Y2, Y2
+	VXORPD  Y4, Y4, Y4
+	VXORPD  Y6, Y6, Y6
+	VXORPD  Y8, Y8, Y8
+	VXORPD  Y1, Y1, Y1
+	VXORPD  Y3, Y3, Y3
+	VXORPD  Y5, Y5, Y5
+	VXORPD  Y7, Y7, Y7
+	VXORPD  Y9, Y9, Y9
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y0
+	VMOVUPD 32(DX)(SI*1), Y1
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y2
+	VMOVUPD 32(DX)(SI*1), Y3
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), Y4
+	VMOVUPD 32(DX)(SI*1), Y5
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), Y6
+	VMOVUPD 32(DX)(SI*1), Y7
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), Y8
+	VMOVUPD 32(DX)(SI*1), Y9
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ 16(CX), R10
+	ADDQ DX, R10
+	MOVQ 24(CX), R11
+	ADDQ DX, R11
+	MOVQ 32(CX), R12
+	ADDQ DX, R12
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000003, BX
@@ -4867,31 +5137,49 @@ fetchRows:
 
 fetchRowsDone:
 fetchEnd:
-	VXORPD Y0, Y0, Y0
-	VXORPD Y1, Y1, Y1
-	VXORPD Y2, Y2, Y2
-	VXORPD Y3, Y3, Y3
-	VXORPD Y4, Y4, Y4
-	VXORPD Y5, Y5, Y5
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   24(CX), R11
-	ADDQ   DX, R11
-	MOVQ   32(CX), R12
-	ADDQ   DX, R12
-	MOVQ   40(CX), R13
-	ADDQ   DX, R13
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD     Y0, Y0, Y0
+	VXORPD     Y1, Y1, Y1
+	VXORPD     Y2, Y2, Y2
+	VXORPD     Y3, Y3, Y3
+	VXORPD     Y4, Y4, Y4
+	VXORPD     Y5, Y5, Y5
+	MOVQ       tile_seed+0(AX), DX
+	TESTQ      DX, DX
+	JZ         seeded
+	MOVQ       tile_seedRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y0
+	MOVQ       8(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y1
+	MOVQ       16(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y2
+	MOVQ       24(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y3
+	MOVQ       32(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y4
+	MOVQ       40(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y5
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ 16(CX), R10
+	ADDQ DX, R10
+	MOVQ 24(CX), R11
+	ADDQ DX, R11
+	MOVQ 32(CX), R12
+	ADDQ DX, R12
+	MOVQ 40(CX), R13
+	ADDQ DX, R13
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000003, BX
@@ -5237,31 +5525,49 @@ fetchRows:
 
 fetchRowsDone:
 fetchEnd:
-	VXORPD Y0, Y0, Y0
-	VXORPD Y1, Y1, Y1
-	VXORPD Y2, Y2, Y2
-	VXORPD Y3, Y3, Y3
-	VXORPD Y4, Y4, Y4
-	VXORPD Y5, Y5, Y5
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   24(CX), R11
-	ADDQ   DX, R11
-	MOVQ   32(CX), R12
-	ADDQ   DX, R12
-	MOVQ   40(CX), R13
-	ADDQ   DX, R13
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD  Y0, Y0, Y0
+	VXORPD  Y1, Y1, Y1
+	VXORPD  Y2, Y2, Y2
+	VXORPD  Y3, Y3, Y3
+	VXORPD  Y4, Y4, Y4
+	VXORPD  Y5, Y5, Y5
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), Y2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), Y3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), Y4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), Y5
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ 16(CX), R10
+	ADDQ DX, R10
+	MOVQ 24(CX), R11
+	ADDQ DX, R11
+	MOVQ 32(CX), R12
+	ADDQ DX, R12
+	MOVQ 40(CX), R13
+	ADDQ DX, R13
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000003, BX
@@ -5611,37 +5917,61 @@ fetchRows:
 
 fetchRowsDone:
 fetchEnd:
-	VXORPD Y0, Y0, Y0
-	VXORPD Y2, Y2, Y2
-	VXORPD Y4, Y4, Y4
-	VXORPD Y6, Y6, Y6
-	VXORPD Y8, Y8, Y8
-	VXORPD Y10, Y10, Y10
-	VXORPD Y1, Y1, Y1
-	VXORPD Y3, Y3, Y3
-	VXORPD Y5, Y5, Y5
-	VXORPD Y7, Y7, Y7
-	VXORPD Y9, Y9, Y9
-	VXORPD Y11, Y11, Y11
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   24(CX), R11
-	ADDQ   DX, R11
-	MOVQ   32(CX), R12
-	ADDQ   DX, R12
-	MOVQ   40(CX), R13
-	ADDQ   DX, R13
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD     Y0, Y0, Y0
+	VXORPD     Y2, Y2, Y2
+	VXORPD     Y4, Y4, Y4
+	VXORPD     Y6, Y6, Y6
+	VXORPD     Y8, Y8, Y8
+	VXORPD     Y10, Y10, Y10
+	VXORPD     Y1, Y1, Y1
+	VXORPD     Y3, Y3, Y3
+	VXORPD     Y5, Y5, Y5
+	VXORPD     Y7, Y7, Y7
+	VXORPD     Y9, Y9, Y9
+	VXORPD     Y11, Y11, Y11
+	MOVQ       tile_seed+0(AX), DX
+	TESTQ      DX, DX
+	JZ         seeded
+	MOVQ       tile_seedRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMOVUPD    (DX)(SI*1), Y0
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y1
+	MOVQ       8(CX), SI
+	VMOVUPD    (DX)(SI*1), Y2
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y3
+	MOVQ       16(CX), SI
+	VMOVUPD    (DX)(SI*1), Y4
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y5
+	MOVQ       24(CX), SI
+	VMOVUPD    (DX)(SI*1), Y6
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y7
+	MOVQ       32(CX), SI
+	VMOVUPD    (DX)(SI*1), Y8
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y9
+	MOVQ       40(CX), SI
+	VMOVUPD    (DX)(SI*1), Y10
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y11
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ 16(CX), R10
+	ADDQ DX, R10
+	MOVQ 24(CX), R11
+	ADDQ DX, R11
+	MOVQ 32(CX), R12
+	ADDQ DX, R12
+	MOVQ 40(CX), R13
+	ADDQ DX, R13
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000003, BX
@@ -6076,37 +6406,61 @@ fetchRows:
 
 fetchRowsDone:
 fetchEnd:
-	VXORPD Y0, Y0, Y0
-	VXORPD Y2, Y2, Y2
-	VXORPD Y4, Y4, Y4
-	VXORPD Y6, Y6, Y6
-	VXORPD Y8, Y8, Y8
-	VXORPD Y10, Y10, Y10
-	VXORPD Y1, Y1, Y1
-	VXORPD Y3, Y3, Y3
-	VXORPD Y5, Y5, Y5
-	VXORPD Y7, Y7, Y7
-	VXORPD Y9, Y9, Y9
-	VXORPD Y11, Y11, Y11
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   24(CX), R11
-	ADDQ   DX, R11
-	MOVQ   32(CX), R12
-	ADDQ   DX, R12
-	MOVQ   40(CX), R13
-	ADDQ   DX, R13
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD  Y0, Y0, Y0
+	VXORPD  Y2, Y2, Y2
+	VXORPD  Y4, Y4, Y4
+	VXORPD  Y6, Y6, Y6
+	VXORPD  Y8, Y8, Y8
+	VXORPD  Y10, Y10, Y10
+	VXORPD  Y1, Y1, Y1
+	VXORPD  Y3, Y3, Y3
+	VXORPD  Y5, Y5, Y5
+	VXORPD  Y7, Y7, Y7
+	VXORPD  Y9, Y9, Y9
+	VXORPD  Y11, Y11, Y11
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y0
+	VMOVUPD 32(DX)(SI*1), Y1
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y2
+	VMOVUPD 32(DX)(SI*1), Y3
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), Y4
+	VMOVUPD 32(DX)(SI*1), Y5
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), Y6
+	VMOVUPD 32(DX)(SI*1), Y7
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), Y8
+	VMOVUPD 32(DX)(SI*1), Y9
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), Y10
+	VMOVUPD 32(DX)(SI*1), Y11
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ 16(CX), R10
+	ADDQ DX, R10
+	MOVQ 24(CX), R11
+	ADDQ DX, R11
+	MOVQ 32(CX), R12
+	ADDQ DX, R12
+	MOVQ 40(CX), R13
+	ADDQ DX, R13
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000003, BX
@@ -6441,6 +6795,4101 @@ finishEnd:
 	VZEROUPPER
 	RET
 
+// func flatAVX21x4Edge(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·flatAVX21x4Edge(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	NEGQ       CX
+	LEAQ       laneMasks<>+0(SB), DX
+	VMOVDQU    32(DX)(CX*8), Y15
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD     Y0, Y0, Y0
+	MOVQ       tile_seed+0(AX), DX
+	TESTQ      DX, DX
+	JZ         seeded
+	MOVQ       tile_seedRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y0
+
+seeded:
+	MOVQ    tile_leftRows+0(AX), CX
+	MOVQ    tile_left+0(AX), DX
+	MOVQ    (CX), R8
+	ADDQ    DX, R8
+	MOVQ    tile_right+0(AX), DX
+	MOVQ    tile_aheadDepth+0(AX), BP
+	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_depth+0(AX), BX
+	NEGQ    BX
+	PCALIGN $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMASKMOVPD   (DX)(CX*1), Y15, Y8
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (R8)(CX*1), Y12
+	VFMADD231PD  Y8, Y12, Y0
+	ADDQ         $0x01, BX
+	JNZ          loop
+	MOVQ         tile_terms+0(AX), BX
+	TESTQ        BX, BX
+	JZ           finishRowsDone
+
+finishRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y8
+	VADDPD     Y8, Y0, Y0
+	DECQ       BX
+	JNZ        finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
+	VFMADD231PD Y0, Y9, Y10
+	VADDPD      tile_poison+0(AX), Y10, Y10
+	VMOVUPD     Y10, tile_poison+0(AX)
+	VZEROUPPER
+	RET
+
+// func flatAVX21x4(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·flatAVX21x4(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD  Y0, Y0, Y0
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y0
+
+seeded:
+	MOVQ    tile_leftRows+0(AX), CX
+	MOVQ    tile_left+0(AX), DX
+	MOVQ    (CX), R8
+	ADDQ    DX, R8
+	MOVQ    tile_right+0(AX), DX
+	MOVQ    tile_aheadDepth+0(AX), BP
+	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_depth+0(AX), BX
+	NEGQ    BX
+	PCALIGN $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Y8
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (R8)(CX*1), Y12
+	VFMADD231PD  Y8, Y12, Y0
+	ADDQ         $0x01, BX
+	JNZ          loop
+	MOVQ         tile_terms+0(AX), BX
+	TESTQ        BX, BX
+	JZ           finishRowsDone
+
+finishRows:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y8
+	VADDPD  Y8, Y0, Y0
+	DECQ    BX
+	JNZ     finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y0, (DX)(SI*1)
+	VFMADD231PD Y0, Y9, Y10
+	VADDPD      tile_poison+0(AX), Y10, Y10
+	VMOVUPD     Y10, tile_poison+0(AX)
+	VZEROUPPER
+	RET
+
+// func flatAVX21x8Edge(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·flatAVX21x8Edge(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	NEGQ       CX
+	LEAQ       laneMasks<>+0(SB), DX
+	VMOVDQU    32(DX)(CX*8), Y15
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD     Y0, Y0, Y0
+	VXORPD     Y1, Y1, Y1
+	MOVQ       tile_seed+0(AX), DX
+	TESTQ      DX, DX
+	JZ         seeded
+	MOVQ       tile_seedRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMOVUPD    (DX)(SI*1), Y0
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y1
+
+seeded:
+	MOVQ    tile_leftRows+0(AX), CX
+	MOVQ    tile_left+0(AX), DX
+	MOVQ    (CX), R8
+	ADDQ    DX, R8
+	MOVQ    tile_right+0(AX), DX
+	MOVQ    tile_aheadDepth+0(AX), BP
+	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_depth+0(AX), BX
+	NEGQ    BX
+	PCALIGN $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Y8
+	VMASKMOVPD   32(DX)(CX*1), Y15, Y9
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (R8)(CX*1), Y12
+	VFMADD231PD  Y8, Y12, Y0
+	VFMADD231PD  Y9, Y12, Y1
+	ADDQ         $0x01, BX
+	JNZ          loop
+	MOVQ         tile_terms+0(AX), BX
+	TESTQ        BX, BX
+	JZ           finishRowsDone
+
+finishRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMOVUPD    (DX)(SI*1), Y8
+	VADDPD     Y8, Y0, Y0
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y8
+	VADDPD     Y8, Y1, Y1
+	DECQ       BX
+	JNZ        finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VMOVNTPD Y1, 32(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y0, (DX)(SI*1)
+	VFMADD231PD Y0, Y9, Y10
+	VMASKMOVPD  Y1, Y15, 32(DX)(SI*1)
+	VFMADD231PD Y1, Y9, Y10
+	VADDPD      tile_poison+0(AX), Y10, Y10
+	VMOVUPD     Y10, tile_poison+0(AX)
+	VZEROUPPER
+	RET
+
+// func flatAVX21x8(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·flatAVX21x8(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD  Y0, Y0, Y0
+	VXORPD  Y1, Y1, Y1
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y0
+	VMOVUPD 32(DX)(SI*1), Y1
+
+seeded:
+	MOVQ    tile_leftRows+0(AX), CX
+	MOVQ    tile_left+0(AX), DX
+	MOVQ    (CX), R8
+	ADDQ    DX, R8
+	MOVQ    tile_right+0(AX), DX
+	MOVQ    tile_aheadDepth+0(AX), BP
+	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_depth+0(AX), BX
+	NEGQ    BX
+	PCALIGN $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Y8
+	VMOVUPD      32(DX)(CX*1), Y9
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (R8)(CX*1), Y12
+	VFMADD231PD  Y8, Y12, Y0
+	VFMADD231PD  Y9, Y12, Y1
+	ADDQ         $0x01, BX
+	JNZ          loop
+	MOVQ         tile_terms+0(AX), BX
+	TESTQ        BX, BX
+	JZ           finishRowsDone
+
+finishRows:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y8
+	VADDPD  Y8, Y0, Y0
+	VMOVUPD 32(DX)(SI*1), Y8
+	VADDPD  Y8, Y1, Y1
+	DECQ    BX
+	JNZ     finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VMOVNTPD Y1, 32(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y0, (DX)(SI*1)
+	VFMADD231PD Y0, Y9, Y10
+	VMOVUPD     Y1, 32(DX)(SI*1)
+	VFMADD231PD Y1, Y9, Y10
+	VADDPD      tile_poison+0(AX), Y10, Y10
+	VMOVUPD     Y10, tile_poison+0(AX)
+	VZEROUPPER
+	RET
+
+// func flatAVX21x12Edge(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·flatAVX21x12Edge(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	NEGQ       CX
+	LEAQ       laneMasks<>+0(SB), DX
+	VMOVDQU    32(DX)(CX*8), Y15
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 88(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 88(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD     Y0, Y0, Y0
+	VXORPD     Y1, Y1, Y1
+	VXORPD     Y2, Y2, Y2
+	MOVQ       tile_seed+0(AX), DX
+	TESTQ      DX, DX
+	JZ         seeded
+	MOVQ       tile_seedRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMOVUPD    (DX)(SI*1), Y0
+	VMOVUPD    32(DX)(SI*1), Y1
+	VMASKMOVPD 64(DX)(SI*1), Y15, Y2
+
+seeded:
+	MOVQ    tile_leftRows+0(AX), CX
+	MOVQ    tile_left+0(AX), DX
+	MOVQ    (CX), R8
+	ADDQ    DX, R8
+	MOVQ    tile_right+0(AX), DX
+	MOVQ    tile_aheadDepth+0(AX), BP
+	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_depth+0(AX), BX
+	NEGQ    BX
+	PCALIGN $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   64(SI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Y8
+	VMOVUPD      32(DX)(CX*1), Y9
+	VMASKMOVPD   64(DX)(CX*1), Y15, Y10
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (R8)(CX*1), Y12
+	VFMADD231PD  Y8, Y12, Y0
+	VFMADD231PD  Y9, Y12, Y1
+	VFMADD231PD  Y10, Y12, Y2
+	ADDQ         $0x01, BX
+	JNZ          loop
+	MOVQ         tile_terms+0(AX), BX
+	TESTQ        BX, BX
+	JZ           finishRowsDone
+
+finishRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMOVUPD    (DX)(SI*1), Y8
+	VADDPD     Y8, Y0, Y0
+	VMOVUPD    32(DX)(SI*1), Y8
+	VADDPD     Y8, Y1, Y1
+	VMASKMOVPD 64(DX)(SI*1), Y15, Y8
+	VADDPD     Y8, Y2, Y2
+	DECQ       BX
+	JNZ        finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VMOVNTPD Y1, 32(DX)(SI*1)
+	VMOVNTPD Y2, 64(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y0, (DX)(SI*1)
+	VFMADD231PD Y0, Y9, Y10
+	VMOVUPD     Y1, 32(DX)(SI*1)
+	VFMADD231PD Y1, Y9, Y10
+	VMASKMOVPD  Y2, Y15, 64(DX)(SI*1)
+	VFMADD231PD Y2, Y9, Y10
+	VADDPD      tile_poison+0(AX), Y10, Y10
+	VMOVUPD     Y10, tile_poison+0(AX)
+	VZEROUPPER
+	RET
+
+// func flatAVX21x12(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·flatAVX21x12(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 88(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 88(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD  Y0, Y0, Y0
+	VXORPD  Y1, Y1, Y1
+	VXORPD  Y2, Y2, Y2
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y0
+	VMOVUPD 32(DX)(SI*1), Y1
+	VMOVUPD 64(DX)(SI*1), Y2
+
+seeded:
+	MOVQ    tile_leftRows+0(AX), CX
+	MOVQ    tile_left+0(AX), DX
+	MOVQ    (CX), R8
+	ADDQ    DX, R8
+	MOVQ    tile_right+0(AX), DX
+	MOVQ    tile_aheadDepth+0(AX), BP
+	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_depth+0(AX), BX
+	NEGQ    BX
+	PCALIGN $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   64(SI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Y8
+	VMOVUPD      32(DX)(CX*1), Y9
+	VMOVUPD      64(DX)(CX*1), Y10
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (R8)(CX*1), Y12
+	VFMADD231PD  Y8, Y12, Y0
+	VFMADD231PD  Y9, Y12, Y1
+	VFMADD231PD  Y10, Y12, Y2
+	ADDQ         $0x01, BX
+	JNZ          loop
+	MOVQ         tile_terms+0(AX), BX
+	TESTQ        BX, BX
+	JZ           finishRowsDone
+
+finishRows:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y8
+	VADDPD  Y8, Y0, Y0
+	VMOVUPD 32(DX)(SI*1), Y8
+	VADDPD  Y8, Y1, Y1
+	VMOVUPD 64(DX)(SI*1), Y8
+	VADDPD  Y8, Y2, Y2
+	DECQ    BX
+	JNZ     finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VMOVNTPD Y1, 32(DX)(SI*1)
+	VMOVNTPD Y2, 64(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y0, (DX)(SI*1)
+	VFMADD231PD Y0, Y9, Y10
+	VMOVUPD     Y1, 32(DX)(SI*1)
+	VFMADD231PD Y1, Y9, Y10
+	VMOVUPD     Y2, 64(DX)(SI*1)
+	VFMADD231PD Y2, Y9, Y10
+	VADDPD      tile_poison+0(AX), Y10, Y10
+	VMOVUPD     Y10, tile_poison+0(AX)
+	VZEROUPPER
+	RET
+
+// func flatAVX21x16Edge(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·flatAVX21x16Edge(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	NEGQ       CX
+	LEAQ       laneMasks<>+0(SB), DX
+	VMOVDQU    32(DX)(CX*8), Y15
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD     Y0, Y0, Y0
+	VXORPD     Y1, Y1, Y1
+	VXORPD     Y2, Y2, Y2
+	VXORPD     Y3, Y3, Y3
+	MOVQ       tile_seed+0(AX), DX
+	TESTQ      DX, DX
+	JZ         seeded
+	MOVQ       tile_seedRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMOVUPD    (DX)(SI*1), Y0
+	VMOVUPD    32(DX)(SI*1), Y1
+	VMOVUPD    64(DX)(SI*1), Y2
+	VMASKMOVPD 96(DX)(SI*1), Y15, Y3
+
+seeded:
+	MOVQ    tile_leftRows+0(AX), CX
+	MOVQ    tile_left+0(AX), DX
+	MOVQ    (CX), R8
+	ADDQ    DX, R8
+	MOVQ    tile_right+0(AX), DX
+	MOVQ    tile_aheadDepth+0(AX), BP
+	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_depth+0(AX), BX
+	NEGQ    BX
+	PCALIGN $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   64(SI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Y8
+	VMOVUPD      32(DX)(CX*1), Y9
+	VMOVUPD      64(DX)(CX*1), Y10
+	VMASKMOVPD   96(DX)(CX*1), Y15, Y11
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (R8)(CX*1), Y12
+	VFMADD231PD  Y8, Y12, Y0
+	VFMADD231PD  Y9, Y12, Y1
+	VFMADD231PD  Y10, Y12, Y2
+	VFMADD231PD  Y11, Y12, Y3
+	ADDQ         $0x01, BX
+	JNZ          loop
+	MOVQ         tile_terms+0(AX), BX
+	TESTQ        BX, BX
+	JZ           finishRowsDone
+
+finishRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMOVUPD    (DX)(SI*1), Y8
+	VADDPD     Y8, Y0, Y0
+	VMOVUPD    32(DX)(SI*1), Y8
+	VADDPD     Y8, Y1, Y1
+	VMOVUPD    64(DX)(SI*1), Y8
+	VADDPD     Y8, Y2, Y2
+	VMASKMOVPD 96(DX)(SI*1), Y15, Y8
+	VADDPD     Y8, Y3, Y3
+	DECQ       BX
+	JNZ        finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VMOVNTPD Y1, 32(DX)(SI*1)
+	VMOVNTPD Y2, 64(DX)(SI*1)
+	VMOVNTPD Y3, 96(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y0, (DX)(SI*1)
+	VFMADD231PD Y0, Y9, Y10
+	VMOVUPD     Y1, 32(DX)(SI*1)
+	VFMADD231PD Y1, Y9, Y10
+	VMOVUPD     Y2, 64(DX)(SI*1)
+	VFMADD231PD Y2, Y9, Y10
+	VMASKMOVPD  Y3, Y15, 96(DX)(SI*1)
+	VFMADD231PD Y3, Y9, Y10
+	VADDPD      tile_poison+0(AX), Y10, Y10
+	VMOVUPD     Y10, tile_poison+0(AX)
+	VZEROUPPER
+	RET
+
+// func flatAVX21x16(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·flatAVX21x16(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD  Y0, Y0, Y0
+	VXORPD  Y1, Y1, Y1
+	VXORPD  Y2, Y2, Y2
+	VXORPD  Y3, Y3, Y3
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y0
+	VMOVUPD 32(DX)(SI*1), Y1
+	VMOVUPD 64(DX)(SI*1), Y2
+	VMOVUPD 96(DX)(SI*1), Y3
+
+seeded:
+	MOVQ    tile_leftRows+0(AX), CX
+	MOVQ    tile_left+0(AX), DX
+	MOVQ    (CX), R8
+	ADDQ    DX, R8
+	MOVQ    tile_right+0(AX), DX
+	MOVQ    tile_aheadDepth+0(AX), BP
+	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_depth+0(AX), BX
+	NEGQ    BX
+	PCALIGN $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   64(SI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Y8
+	VMOVUPD      32(DX)(CX*1), Y9
+	VMOVUPD      64(DX)(CX*1), Y10
+	VMOVUPD      96(DX)(CX*1), Y11
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (R8)(CX*1), Y12
+	VFMADD231PD  Y8, Y12, Y0
+	VFMADD231PD  Y9, Y12, Y1
+	VFMADD231PD  Y10, Y12, Y2
+	VFMADD231PD  Y11, Y12, Y3
+	ADDQ         $0x01, BX
+	JNZ          loop
+	MOVQ         tile_terms+0(AX), BX
+	TESTQ        BX, BX
+	JZ           finishRowsDone
+
+finishRows:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y8
+	VADDPD  Y8, Y0, Y0
+	VMOVUPD 32(DX)(SI*1), Y8
+	VADDPD  Y8, Y1, Y1
+	VMOVUPD 64(DX)(SI*1), Y8
+	VADDPD  Y8, Y2, Y2
+	VMOVUPD 96(DX)(SI*1), Y8
+	VADDPD  Y8, Y3, Y3
+	DECQ    BX
+	JNZ     finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VMOVNTPD Y1, 32(DX)(SI*1)
+	VMOVNTPD Y2, 64(DX)(SI*1)
+	VMOVNTPD Y3, 96(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y0, (DX)(SI*1)
+	VFMADD231PD Y0, Y9, Y10
+	VMOVUPD     Y1, 32(DX)(SI*1)
+	VFMADD231PD Y1, Y9, Y10
+	VMOVUPD     Y2, 64(DX)(SI*1)
+	VFMADD231PD Y2, Y9, Y10
+	VMOVUPD     Y3, 96(DX)(SI*1)
+	VFMADD231PD Y3, Y9, Y10
+	VADDPD      tile_poison+0(AX), Y10, Y10
+	VMOVUPD     Y10, tile_poison+0(AX)
+	VZEROUPPER
+	RET
+
+// func flatAVX22x4Edge(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·flatAVX22x4Edge(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	NEGQ       CX
+	LEAQ       laneMasks<>+0(SB), DX
+	VMOVDQU    32(DX)(CX*8), Y15
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD     Y0, Y0, Y0
+	VXORPD     Y1, Y1, Y1
+	MOVQ       tile_seed+0(AX), DX
+	TESTQ      DX, DX
+	JZ         seeded
+	MOVQ       tile_seedRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y0
+	MOVQ       8(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y1
+
+seeded:
+	MOVQ    tile_leftRows+0(AX), CX
+	MOVQ    tile_left+0(AX), DX
+	MOVQ    (CX), R8
+	ADDQ    DX, R8
+	MOVQ    8(CX), R9
+	ADDQ    DX, R9
+	MOVQ    tile_right+0(AX), DX
+	MOVQ    tile_aheadDepth+0(AX), BP
+	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_depth+0(AX), BX
+	NEGQ    BX
+	PCALIGN $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMASKMOVPD   (DX)(CX*1), Y15, Y8
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (R8)(CX*1), Y12
+	VFMADD231PD  Y8, Y12, Y0
+	VBROADCASTSD (R9)(CX*1), Y12
+	VFMADD231PD  Y8, Y12, Y1
+	ADDQ         $0x01, BX
+	JNZ          loop
+	CMPB         tile_paired+0(AX), $0x00
+	JE           finishReal
+	VMULPD       tile_ownSigns+0(AX), Y0, Y0
+	VPERMILPD    $0x05, Y1, Y8
+	VFMADD231PD  tile_crossSigns+0(AX), Y8, Y0
+	MOVQ         tile_terms+0(AX), BX
+	TESTQ        BX, BX
+	JZ           finishPairsDone
+
+finishPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y8
+	VADDPD     Y8, Y0, Y0
+	DECQ       BX
+	JNZ        finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
+	VFMADD231PD Y0, Y9, Y10
+	VADDPD      tile_poison+0(AX), Y10, Y10
+	VMOVUPD     Y10, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y8
+	VADDPD     Y8, Y0, Y0
+	MOVQ       8(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y8
+	VADDPD     Y8, Y1, Y1
+	DECQ       BX
+	JNZ        finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y1, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
+	VFMADD231PD Y0, Y9, Y10
+	MOVQ        8(CX), SI
+	VMASKMOVPD  Y1, Y15, (DX)(SI*1)
+	VFMADD231PD Y1, Y9, Y10
+	VADDPD      tile_poison+0(AX), Y10, Y10
+	VMOVUPD     Y10, tile_poison+0(AX)
+
+finishEnd:
+	VZEROUPPER
+	RET
+
+// func flatAVX22x4(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·flatAVX22x4(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD  Y0, Y0, Y0
+	VXORPD  Y1, Y1, Y1
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y1
+
+seeded:
+	MOVQ    tile_leftRows+0(AX), CX
+	MOVQ    tile_left+0(AX), DX
+	MOVQ    (CX), R8
+	ADDQ    DX, R8
+	MOVQ    8(CX), R9
+	ADDQ    DX, R9
+	MOVQ    tile_right+0(AX), DX
+	MOVQ    tile_aheadDepth+0(AX), BP
+	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_depth+0(AX), BX
+	NEGQ    BX
+	PCALIGN $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Y8
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (R8)(CX*1), Y12
+	VFMADD231PD  Y8, Y12, Y0
+	VBROADCASTSD (R9)(CX*1), Y12
+	VFMADD231PD  Y8, Y12, Y1
+	ADDQ         $0x01, BX
+	JNZ          loop
+	CMPB         tile_paired+0(AX), $0x00
+	JE           finishReal
+	VMULPD       tile_ownSigns+0(AX), Y0, Y0
+	VPERMILPD    $0x05, Y1, Y8
+	VFMADD231PD  tile_crossSigns+0(AX), Y8, Y0
+	MOVQ         tile_terms+0(AX), BX
+	TESTQ        BX, BX
+	JZ           finishPairsDone
+
+finishPairs:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y8
+	VADDPD  Y8, Y0, Y0
+	DECQ    BX
+	JNZ     finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y0, (DX)(SI*1)
+	VFMADD231PD Y0, Y9, Y10
+	VADDPD      tile_poison+0(AX), Y10, Y10
+	VMOVUPD     Y10, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y8
+	VADDPD  Y8, Y0, Y0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y8
+	VADDPD  Y8, Y1, Y1
+	DECQ    BX
+	JNZ     finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y1, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y0, (DX)(SI*1)
+	VFMADD231PD Y0, Y9, Y10
+	MOVQ        8(CX), SI
+	VMOVUPD     Y1, (DX)(SI*1)
+	VFMADD231PD Y1, Y9, Y10
+	VADDPD      tile_poison+0(AX), Y10, Y10
+	VMOVUPD     Y10, tile_poison+0(AX)
+
+finishEnd:
+	VZEROUPPER
+	RET
+
+// func flatAVX22x8Edge(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·flatAVX22x8Edge(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	NEGQ       CX
+	LEAQ       laneMasks<>+0(SB), DX
+	VMOVDQU    32(DX)(CX*8), Y15
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD     Y0, Y0, Y0
+	VXORPD     Y2, Y2, Y2
+	VXORPD     Y1, Y1, Y1
+	VXORPD     Y3, Y3, Y3
+	MOVQ       tile_seed+0(AX), DX
+	TESTQ      DX, DX
+	JZ         seeded
+	MOVQ       tile_seedRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMOVUPD    (DX)(SI*1), Y0
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y1
+	MOVQ       8(CX), SI
+	VMOVUPD    (DX)(SI*1), Y2
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y3
+
+seeded:
+	MOVQ    tile_leftRows+0(AX), CX
+	MOVQ    tile_left+0(AX), DX
+	MOVQ    (CX), R8
+	ADDQ    DX, R8
+	MOVQ    8(CX), R9
+	ADDQ    DX, R9
+	MOVQ    tile_right+0(AX), DX
+	MOVQ    tile_aheadDepth+0(AX), BP
+	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_depth+0(AX), BX
+	NEGQ    BX
+	PCALIGN $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Y8
+	VMASKMOVPD   32(DX)(CX*1), Y15, Y9
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (R8)(CX*1), Y12
+	VFMADD231PD  Y8, Y12, Y0
+	VFMADD231PD  Y9, Y12, Y1
+	VBROADCASTSD (R9)(CX*1), Y12
+	VFMADD231PD  Y8, Y12, Y2
+	VFMADD231PD  Y9, Y12, Y3
+	ADDQ         $0x01, BX
+	JNZ          loop
+	CMPB         tile_paired+0(AX), $0x00
+	JE           finishReal
+	VMULPD       tile_ownSigns+0(AX), Y0, Y0
+	VPERMILPD    $0x05, Y2, Y8
+	VFMADD231PD  tile_crossSigns+0(AX), Y8, Y0
+	VMULPD       tile_ownSigns+0(AX), Y1, Y1
+	VPERMILPD    $0x05, Y3, Y8
+	VFMADD231PD  tile_crossSigns+0(AX), Y8, Y1
+	MOVQ         tile_terms+0(AX), BX
+	TESTQ        BX, BX
+	JZ           finishPairsDone
+
+finishPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMOVUPD    (DX)(SI*1), Y8
+	VADDPD     Y8, Y0, Y0
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y8
+	VADDPD     Y8, Y1, Y1
+	DECQ       BX
+	JNZ        finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VMOVNTPD Y1, 32(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y0, (DX)(SI*1)
+	VFMADD231PD Y0, Y9, Y10
+	VMASKMOVPD  Y1, Y15, 32(DX)(SI*1)
+	VFMADD231PD Y1, Y9, Y10
+	VADDPD      tile_poison+0(AX), Y10, Y10
+	VMOVUPD     Y10, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMOVUPD    (DX)(SI*1), Y8
+	VADDPD     Y8, Y0, Y0
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y8
+	VADDPD     Y8, Y1, Y1
+	MOVQ       8(CX), SI
+	VMOVUPD    (DX)(SI*1), Y8
+	VADDPD     Y8, Y2, Y2
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y8
+	VADDPD     Y8, Y3, Y3
+	DECQ       BX
+	JNZ        finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VMOVNTPD Y1, 32(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y2, (DX)(SI*1)
+	VMOVNTPD Y3, 32(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y0, (DX)(SI*1)
+	VFMADD231PD Y0, Y9, Y10
+	VMASKMOVPD  Y1, Y15, 32(DX)(SI*1)
+	VFMADD231PD Y1, Y9, Y10
+	MOVQ        8(CX), SI
+	VMOVUPD     Y2, (DX)(SI*1)
+	VFMADD231PD Y2, Y9, Y10
+	VMASKMOVPD  Y3, Y15, 32(DX)(SI*1)
+	VFMADD231PD Y3, Y9, Y10
+	VADDPD      tile_poison+0(AX), Y10, Y10
+	VMOVUPD     Y10, tile_poison+0(AX)
+
+finishEnd:
+	VZEROUPPER
+	RET
+
+// func flatAVX22x8(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·flatAVX22x8(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD  Y0, Y0, Y0
+	VXORPD  Y2, Y2, Y2
+	VXORPD  Y1, Y1, Y1
+	VXORPD  Y3, Y3, Y3
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y0
+	VMOVUPD 32(DX)(SI*1), Y1
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y2
+	VMOVUPD 32(DX)(SI*1), Y3
+
+seeded:
+	MOVQ    tile_leftRows+0(AX), CX
+	MOVQ    tile_left+0(AX), DX
+	MOVQ    (CX), R8
+	ADDQ    DX, R8
+	MOVQ    8(CX), R9
+	ADDQ    DX, R9
+	MOVQ    tile_right+0(AX), DX
+	MOVQ    tile_aheadDepth+0(AX), BP
+	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_depth+0(AX), BX
+	NEGQ    BX
+	PCALIGN $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Y8
+	VMOVUPD      32(DX)(CX*1), Y9
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (R8)(CX*1), Y12
+	VFMADD231PD  Y8, Y12, Y0
+	VFMADD231PD  Y9, Y12, Y1
+	VBROADCASTSD (R9)(CX*1), Y12
+	VFMADD231PD  Y8, Y12, Y2
+	VFMADD231PD  Y9, Y12, Y3
+	ADDQ         $0x01, BX
+	JNZ          loop
+	CMPB         tile_paired+0(AX), $0x00
+	JE           finishReal
+	VMULPD       tile_ownSigns+0(AX), Y0, Y0
+	VPERMILPD    $0x05, Y2, Y8
+	VFMADD231PD  tile_crossSigns+0(AX), Y8, Y0
+	VMULPD       tile_ownSigns+0(AX), Y1, Y1
+	VPERMILPD    $0x05, Y3, Y8
+	VFMADD231PD  tile_crossSigns+0(AX), Y8, Y1
+	MOVQ         tile_terms+0(AX), BX
+	TESTQ        BX, BX
+	JZ           finishPairsDone
+
+finishPairs:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y8
+	VADDPD  Y8, Y0, Y0
+	VMOVUPD 32(DX)(SI*1), Y8
+	VADDPD  Y8, Y1, Y1
+	DECQ    BX
+	JNZ     finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VMOVNTPD Y1, 32(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y0, (DX)(SI*1)
+	VFMADD231PD Y0, Y9, Y10
+	VMOVUPD     Y1, 32(DX)(SI*1)
+	VFMADD231PD Y1, Y9, Y10
+	VADDPD      tile_poison+0(AX), Y10, Y10
+	VMOVUPD     Y10, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y8
+	VADDPD  Y8, Y0, Y0
+	VMOVUPD 32(DX)(SI*1), Y8
+	VADDPD  Y8, Y1, Y1
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y8
+	VADDPD  Y8, Y2, Y2
+	VMOVUPD 32(DX)(SI*1), Y8
+	VADDPD  Y8, Y3, Y3
+	DECQ    BX
+	JNZ     finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VMOVNTPD Y1, 32(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y2, (DX)(SI*1)
+	VMOVNTPD Y3, 32(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y0, (DX)(SI*1)
+	VFMADD231PD Y0, Y9, Y10
+	VMOVUPD     Y1, 32(DX)(SI*1)
+	VFMADD231PD Y1, Y9, Y10
+	MOVQ        8(CX), SI
+	VMOVUPD     Y2, (DX)(SI*1)
+	VFMADD231PD Y2, Y9, Y10
+	VMOVUPD     Y3, 32(DX)(SI*1)
+	VFMADD231PD Y3, Y9, Y10
+	VADDPD      tile_poison+0(AX), Y10, Y10
+	VMOVUPD     Y10, tile_poison+0(AX)
+
+finishEnd:
+	VZEROUPPER
+	RET
+
+// func flatAVX22x12Edge(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·flatAVX22x12Edge(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	NEGQ       CX
+	LEAQ       laneMasks<>+0(SB), DX
+	VMOVDQU    32(DX)(CX*8), Y15
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 88(DX)(SI*1)
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 88(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 88(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 88(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 88(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 88(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD     Y0, Y0, Y0
+	VXORPD     Y3, Y3, Y3
+	VXORPD     Y1, Y1, Y1
+	VXORPD     Y4, Y4, Y4
+	VXORPD     Y2, Y2, Y2
+	VXORPD     Y5, Y5, Y5
+	MOVQ       tile_seed+0(AX), DX
+	TESTQ      DX, DX
+	JZ         seeded
+	MOVQ       tile_seedRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMOVUPD    (DX)(SI*1), Y0
+	VMOVUPD    32(DX)(SI*1), Y1
+	VMASKMOVPD 64(DX)(SI*1), Y15, Y2
+	MOVQ       8(CX), SI
+	VMOVUPD    (DX)(SI*1), Y3
+	VMOVUPD    32(DX)(SI*1), Y4
+	VMASKMOVPD 64(DX)(SI*1), Y15, Y5
+
+seeded:
+	MOVQ    tile_leftRows+0(AX), CX
+	MOVQ    tile_left+0(AX), DX
+	MOVQ    (CX), R8
+	ADDQ    DX, R8
+	MOVQ    8(CX), R9
+	ADDQ    DX, R9
+	MOVQ    tile_right+0(AX), DX
+	MOVQ    tile_aheadDepth+0(AX), BP
+	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_depth+0(AX), BX
+	NEGQ    BX
+	PCALIGN $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   64(SI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Y8
+	VMOVUPD      32(DX)(CX*1), Y9
+	VMASKMOVPD   64(DX)(CX*1), Y15, Y10
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (R8)(CX*1), Y12
+	VFMADD231PD  Y8, Y12, Y0
+	VFMADD231PD  Y9, Y12, Y1
+	VFMADD231PD  Y10, Y12, Y2
+	VBROADCASTSD (R9)(CX*1), Y12
+	VFMADD231PD  Y8, Y12, Y3
+	VFMADD231PD  Y9, Y12, Y4
+	VFMADD231PD  Y10, Y12, Y5
+	ADDQ         $0x01, BX
+	JNZ          loop
+	CMPB         tile_paired+0(AX), $0x00
+	JE           finishReal
+	VMULPD       tile_ownSigns+0(AX), Y0, Y0
+	VPERMILPD    $0x05, Y3, Y8
+	VFMADD231PD  tile_crossSigns+0(AX), Y8, Y0
+	VMULPD       tile_ownSigns+0(AX), Y1, Y1
+	VPERMILPD    $0x05, Y4, Y8
+	VFMADD231PD  tile_crossSigns+0(AX), Y8, Y1
+	VMULPD       tile_ownSigns+0(AX), Y2, Y2
+	VPERMILPD    $0x05, Y5, Y8
+	VFMADD231PD  tile_crossSigns+0(AX), Y8, Y2
+	MOVQ         tile_terms+0(AX), BX
+	TESTQ        BX, BX
+	JZ           finishPairsDone
+
+finishPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMOVUPD    (DX)(SI*1), Y8
+	VADDPD     Y8, Y0, Y0
+	VMOVUPD    32(DX)(SI*1), Y8
+	VADDPD     Y8, Y1, Y1
+	VMASKMOVPD 64(DX)(SI*1), Y15, Y8
+	VADDPD     Y8, Y2, Y2
+	DECQ       BX
+	JNZ        finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VMOVNTPD Y1, 32(DX)(SI*1)
+	VMOVNTPD Y2, 64(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y0, (DX)(SI*1)
+	VFMADD231PD Y0, Y9, Y10
+	VMOVUPD     Y1, 32(DX)(SI*1)
+	VFMADD231PD Y1, Y9, Y10
+	VMASKMOVPD  Y2, Y15, 64(DX)(SI*1)
+	VFMADD231PD Y2, Y9, Y10
+	VADDPD      tile_poison+0(AX), Y10, Y10
+	VMOVUPD     Y10, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMOVUPD    (DX)(SI*1), Y8
+	VADDPD     Y8, Y0, Y0
+	VMOVUPD    32(DX)(SI*1), Y8
+	VADDPD     Y8, Y1, Y1
+	VMASKMOVPD 64(DX)(SI*1), Y15, Y8
+	VADDPD     Y8, Y2, Y2
+	MOVQ       8(CX), SI
+	VMOVUPD    (DX)(SI*1), Y8
+	VADDPD     Y8, Y3, Y3
+	VMOVUPD    32(DX)(SI*1), Y8
+	VADDPD     Y8, Y4, Y4
+	VMASKMOVPD 64(DX)(SI*1), Y15, Y8
+	VADDPD     Y8, Y5, Y5
+	DECQ       BX
+	JNZ        finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VMOVNTPD Y1, 32(DX)(SI*1)
+	VMOVNTPD Y2, 64(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y3, (DX)(SI*1)
+	VMOVNTPD Y4, 32(DX)(SI*1)
+	VMOVNTPD Y5, 64(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y0, (DX)(SI*1)
+	VFMADD231PD Y0, Y9, Y10
+	VMOVUPD     Y1, 32(DX)(SI*1)
+	VFMADD231PD Y1, Y9, Y10
+	VMASKMOVPD  Y2, Y15, 64(DX)(SI*1)
+	VFMADD231PD Y2, Y9, Y10
+	MOVQ        8(CX), SI
+	VMOVUPD     Y3, (DX)(SI*1)
+	VFMADD231PD Y3, Y9, Y10
+	VMOVUPD     Y4, 32(DX)(SI*1)
+	VFMADD231PD Y4, Y9, Y10
+	VMASKMOVPD  Y5, Y15, 64(DX)(SI*1)
+	VFMADD231PD Y5, Y9, Y10
+	VADDPD      tile_poison+0(AX), Y10, Y10
+	VMOVUPD     Y10, tile_poison+0(AX)
+
+finishEnd:
+	VZEROUPPER
+	RET
+
+// func flatAVX22x12(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·flatAVX22x12(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 88(DX)(SI*1)
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 88(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 88(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 88(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 88(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 88(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD  Y0, Y0, Y0
+	VXORPD  Y3, Y3, Y3
+	VXORPD  Y1, Y1, Y1
+	VXORPD  Y4, Y4, Y4
+	VXORPD  Y2, Y2, Y2
+	VXORPD  Y5, Y5, Y5
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y0
+	VMOVUPD 32(DX)(SI*1), Y1
+	VMOVUPD 64(DX)(SI*1), Y2
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y3
+	VMOVUPD 32(DX)(SI*1), Y4
+	VMOVUPD 64(DX)(SI*1), Y5
+
+seeded:
+	MOVQ    tile_leftRows+0(AX), CX
+	MOVQ    tile_left+0(AX), DX
+	MOVQ    (CX), R8
+	ADDQ    DX, R8
+	MOVQ    8(CX), R9
+	ADDQ    DX, R9
+	MOVQ    tile_right+0(AX), DX
+	MOVQ    tile_aheadDepth+0(AX), BP
+	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_depth+0(AX), BX
+	NEGQ    BX
+	PCALIGN $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   64(SI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Y8
+	VMOVUPD      32(DX)(CX*1), Y9
+	VMOVUPD      64(DX)(CX*1), Y10
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (R8)(CX*1), Y12
+	VFMADD231PD  Y8, Y12, Y0
+	VFMADD231PD  Y9, Y12, Y1
+	VFMADD231PD  Y10, Y12, Y2
+	VBROADCASTSD (R9)(CX*1), Y12
+	VFMADD231PD  Y8, Y12, Y3
+	VFMADD231PD  Y9, Y12, Y4
+	VFMADD231PD  Y10, Y12, Y5
+	ADDQ         $0x01, BX
+	JNZ          loop
+	CMPB         tile_paired+0(AX), $0x00
+	JE           finishReal
+	VMULPD       tile_ownSigns+0(AX), Y0, Y0
+	VPERMILPD    $0x05, Y3, Y8
+	VFMADD231PD  tile_crossSigns+0(AX), Y8, Y0
+	VMULPD       tile_ownSigns+0(AX), Y1, Y1
+	VPERMILPD    $0x05, Y4, Y8
+	VFMADD231PD  tile_crossSigns+0(AX), Y8, Y1
+	VMULPD       tile_ownSigns+0(AX), Y2, Y2
+	VPERMILPD    $0x05, Y5, Y8
+	VFMADD231PD  tile_crossSigns+0(AX), Y8, Y2
+	MOVQ         tile_terms+0(AX), BX
+	TESTQ        BX, BX
+	JZ           finishPairsDone
+
+finishPairs:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y8
+	VADDPD  Y8, Y0, Y0
+	VMOVUPD 32(DX)(SI*1), Y8
+	VADDPD  Y8, Y1, Y1
+	VMOVUPD 64(DX)(SI*1), Y8
+	VADDPD  Y8, Y2, Y2
+	DECQ    BX
+	JNZ     finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VMOVNTPD Y1, 32(DX)(SI*1)
+	VMOVNTPD Y2, 64(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y0, (DX)(SI*1)
+	VFMADD231PD Y0, Y9, Y10
+	VMOVUPD     Y1, 32(DX)(SI*1)
+	VFMADD231PD Y1, Y9, Y10
+	VMOVUPD     Y2, 64(DX)(SI*1)
+	VFMADD231PD Y2, Y9, Y10
+	VADDPD      tile_poison+0(AX), Y10, Y10
+	VMOVUPD     Y10, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y8
+	VADDPD  Y8, Y0, Y0
+	VMOVUPD 32(DX)(SI*1), Y8
+	VADDPD  Y8, Y1, Y1
+	VMOVUPD 64(DX)(SI*1), Y8
+	VADDPD  Y8, Y2, Y2
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y8
+	VADDPD  Y8, Y3, Y3
+	VMOVUPD 32(DX)(SI*1), Y8
+	VADDPD  Y8, Y4, Y4
+	VMOVUPD 64(DX)(SI*1), Y8
+	VADDPD  Y8, Y5, Y5
+	DECQ    BX
+	JNZ     finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VMOVNTPD Y1, 32(DX)(SI*1)
+	VMOVNTPD Y2, 64(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y3, (DX)(SI*1)
+	VMOVNTPD Y4, 32(DX)(SI*1)
+	VMOVNTPD Y5, 64(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y0, (DX)(SI*1)
+	VFMADD231PD Y0, Y9, Y10
+	VMOVUPD     Y1, 32(DX)(SI*1)
+	VFMADD231PD Y1, Y9, Y10
+	VMOVUPD     Y2, 64(DX)(SI*1)
+	VFMADD231PD Y2, Y9, Y10
+	MOVQ        8(CX), SI
+	VMOVUPD     Y3, (DX)(SI*1)
+	VFMADD231PD Y3, Y9, Y10
+	VMOVUPD     Y4, 32(DX)(SI*1)
+	VFMADD231PD Y4, Y9, Y10
+	VMOVUPD     Y5, 64(DX)(SI*1)
+	VFMADD231PD Y5, Y9, Y10
+	VADDPD      tile_poison+0(AX), Y10, Y10
+	VMOVUPD     Y10, tile_poison+0(AX)
+
+finishEnd:
+	VZEROUPPER
+	RET
+
+// func flatAVX22x16Edge(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·flatAVX22x16Edge(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	NEGQ       CX
+	LEAQ       laneMasks<>+0(SB), DX
+	VMOVDQU    32(DX)(CX*8), Y15
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD     Y0, Y0, Y0
+	VXORPD     Y4, Y4, Y4
+	VXORPD     Y1, Y1, Y1
+	VXORPD     Y5, Y5, Y5
+	VXORPD     Y2, Y2, Y2
+	VXORPD     Y6, Y6, Y6
+	VXORPD     Y3, Y3, Y3
+	VXORPD     Y7, Y7, Y7
+	MOVQ       tile_seed+0(AX), DX
+	TESTQ      DX, DX
+	JZ         seeded
+	MOVQ       tile_seedRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMOVUPD    (DX)(SI*1), Y0
+	VMOVUPD    32(DX)(SI*1), Y1
+	VMOVUPD    64(DX)(SI*1), Y2
+	VMASKMOVPD 96(DX)(SI*1), Y15, Y3
+	MOVQ       8(CX), SI
+	VMOVUPD    (DX)(SI*1), Y4
+	VMOVUPD    32(DX)(SI*1), Y5
+	VMOVUPD    64(DX)(SI*1), Y6
+	VMASKMOVPD 96(DX)(SI*1), Y15, Y7
+
+seeded:
+	MOVQ    tile_leftRows+0(AX), CX
+	MOVQ    tile_left+0(AX), DX
+	MOVQ    (CX), R8
+	ADDQ    DX, R8
+	MOVQ    8(CX), R9
+	ADDQ    DX, R9
+	MOVQ    tile_right+0(AX), DX
+	MOVQ    tile_aheadDepth+0(AX), BP
+	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_depth+0(AX), BX
+	NEGQ    BX
+	PCALIGN $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   64(SI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Y8
+	VMOVUPD      32(DX)(CX*1), Y9
+	VMOVUPD      64(DX)(CX*1), Y10
+	VMASKMOVPD   96(DX)(CX*1), Y15, Y11
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (R8)(CX*1), Y12
+	VFMADD231PD  Y8, Y12, Y0
+	VFMADD231PD  Y9, Y12, Y1
+	VFMADD231PD  Y10, Y12, Y2
+	VFMADD231PD  Y11, Y12, Y3
+	VBROADCASTSD (R9)(CX*1), Y12
+	VFMADD231PD  Y8, Y12, Y4
+	VFMADD231PD  Y9, Y12, Y5
+	VFMADD231PD  Y10, Y12, Y6
+	VFMADD231PD  Y11, Y12, Y7
+	ADDQ         $0x01, BX
+	JNZ          loop
+	CMPB         tile_paired+0(AX), $0x00
+	JE           finishReal
+	VMULPD       tile_ownSigns+0(AX), Y0, Y0
+	VPERMILPD    $0x05, Y4, Y8
+	VFMADD231PD  tile_crossSigns+0(AX), Y8, Y0
+	VMULPD       tile_ownSigns+0(AX), Y1, Y1
+	VPERMILPD    $0x05, Y5, Y8
+	VFMADD231PD  tile_crossSigns+0(AX), Y8, Y1
+	VMULPD       tile_ownSigns+0(AX), Y2, Y2
+	VPERMILPD    $0x05, Y6, Y8
+	VFMADD231PD  tile_crossSigns+0(AX), Y8, Y2
+	VMULPD       tile_ownSigns+0(AX), Y3, Y3
+	VPERMILPD    $0x05, Y7, Y8
+	VFMADD231PD  tile_crossSigns+0(AX), Y8, Y3
+	MOVQ         tile_terms+0(AX), BX
+	TESTQ        BX, BX
+	JZ           finishPairsDone
+
+finishPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMOVUPD    (DX)(SI*1), Y8
+	VADDPD     Y8, Y0, Y0
+	VMOVUPD    32(DX)(SI*1), Y8
+	VADDPD     Y8, Y1, Y1
+	VMOVUPD    64(DX)(SI*1), Y8
+	VADDPD     Y8, Y2, Y2
+	VMASKMOVPD 96(DX)(SI*1), Y15, Y8
+	VADDPD     Y8, Y3, Y3
+	DECQ       BX
+	JNZ        finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VMOVNTPD Y1, 32(DX)(SI*1)
+	VMOVNTPD Y2, 64(DX)(SI*1)
+	VMOVNTPD Y3, 96(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y0, (DX)(SI*1)
+	VFMADD231PD Y0, Y9, Y10
+	VMOVUPD     Y1, 32(DX)(SI*1)
+	VFMADD231PD Y1, Y9, Y10
+	VMOVUPD     Y2, 64(DX)(SI*1)
+	VFMADD231PD Y2, Y9, Y10
+	VMASKMOVPD  Y3, Y15, 96(DX)(SI*1)
+	VFMADD231PD Y3, Y9, Y10
+	VADDPD      tile_poison+0(AX), Y10, Y10
+	VMOVUPD     Y10, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMOVUPD    (DX)(SI*1), Y8
+	VADDPD     Y8, Y0, Y0
+	VMOVUPD    32(DX)(SI*1), Y8
+	VADDPD     Y8, Y1, Y1
+	VMOVUPD    64(DX)(SI*1), Y8
+	VADDPD     Y8, Y2, Y2
+	VMASKMOVPD 96(DX)(SI*1), Y15, Y8
+	VADDPD     Y8, Y3, Y3
+	MOVQ       8(CX), SI
+	VMOVUPD    (DX)(SI*1), Y8
+	VADDPD     Y8, Y4, Y4
+	VMOVUPD    32(DX)(SI*1), Y8
+	VADDPD     Y8, Y5, Y5
+	VMOVUPD    64(DX)(SI*1), Y8
+	VADDPD     Y8, Y6, Y6
+	VMASKMOVPD 96(DX)(SI*1), Y15, Y8
+	VADDPD     Y8, Y7, Y7
+	DECQ       BX
+	JNZ        finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VMOVNTPD Y1, 32(DX)(SI*1)
+	VMOVNTPD Y2, 64(DX)(SI*1)
+	VMOVNTPD Y3, 96(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y4, (DX)(SI*1)
+	VMOVNTPD Y5, 32(DX)(SI*1)
+	VMOVNTPD Y6, 64(DX)(SI*1)
+	VMOVNTPD Y7, 96(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y0, (DX)(SI*1)
+	VFMADD231PD Y0, Y9, Y10
+	VMOVUPD     Y1, 32(DX)(SI*1)
+	VFMADD231PD Y1, Y9, Y10
+	VMOVUPD     Y2, 64(DX)(SI*1)
+	VFMADD231PD Y2, Y9, Y10
+	VMASKMOVPD  Y3, Y15, 96(DX)(SI*1)
+	VFMADD231PD Y3, Y9, Y10
+	MOVQ        8(CX), SI
+	VMOVUPD     Y4, (DX)(SI*1)
+	VFMADD231PD Y4, Y9, Y10
+	VMOVUPD     Y5, 32(DX)(SI*1)
+	VFMADD231PD Y5, Y9, Y10
+	VMOVUPD     Y6, 64(DX)(SI*1)
+	VFMADD231PD Y6, Y9, Y10
+	VMASKMOVPD  Y7, Y15, 96(DX)(SI*1)
+	VFMADD231PD Y7, Y9, Y10
+	VADDPD      tile_poison+0(AX), Y10, Y10
+	VMOVUPD     Y10, tile_poison+0(AX)
+
+finishEnd:
+	VZEROUPPER
+	RET
+
+// func flatAVX22x16(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·flatAVX22x16(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD  Y0, Y0, Y0
+	VXORPD  Y4, Y4, Y4
+	VXORPD  Y1, Y1, Y1
+	VXORPD  Y5, Y5, Y5
+	VXORPD  Y2, Y2, Y2
+	VXORPD  Y6, Y6, Y6
+	VXORPD  Y3, Y3, Y3
+	VXORPD  Y7, Y7, Y7
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y0
+	VMOVUPD 32(DX)(SI*1), Y1
+	VMOVUPD 64(DX)(SI*1), Y2
+	VMOVUPD 96(DX)(SI*1), Y3
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y4
+	VMOVUPD 32(DX)(SI*1), Y5
+	VMOVUPD 64(DX)(SI*1), Y6
+	VMOVUPD 96(DX)(SI*1), Y7
+
+seeded:
+	MOVQ    tile_leftRows+0(AX), CX
+	MOVQ    tile_left+0(AX), DX
+	MOVQ    (CX), R8
+	ADDQ    DX, R8
+	MOVQ    8(CX), R9
+	ADDQ    DX, R9
+	MOVQ    tile_right+0(AX), DX
+	MOVQ    tile_aheadDepth+0(AX), BP
+	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_depth+0(AX), BX
+	NEGQ    BX
+	PCALIGN $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   64(SI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Y8
+	VMOVUPD      32(DX)(CX*1), Y9
+	VMOVUPD      64(DX)(CX*1), Y10
+	VMOVUPD      96(DX)(CX*1), Y11
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (R8)(CX*1), Y12
+	VFMADD231PD  Y8, Y12, Y0
+	VFMADD231PD  Y9, Y12, Y1
+	VFMADD231PD  Y10, Y12, Y2
+	VFMADD231PD  Y11, Y12, Y3
+	VBROADCASTSD (R9)(CX*1), Y12
+	VFMADD231PD  Y8, Y12, Y4
+	VFMADD231PD  Y9, Y12, Y5
+	VFMADD231PD  Y10, Y12, Y6
+	VFMADD231PD  Y11, Y12, Y7
+	ADDQ         $0x01, BX
+	JNZ          loop
+	CMPB         tile_paired+0(AX), $0x00
+	JE           finishReal
+	VMULPD       tile_ownSigns+0(AX), Y0, Y0
+	VPERMILPD    $0x05, Y4, Y8
+	VFMADD231PD  tile_crossSigns+0(AX), Y8, Y0
+	VMULPD       tile_ownSigns+0(AX), Y1, Y1
+	VPERMILPD    $0x05, Y5, Y8
+	VFMADD231PD  tile_crossSigns+0(AX), Y8, Y1
+	VMULPD       tile_ownSigns+0(AX), Y2, Y2
+	VPERMILPD    $0x05, Y6, Y8
+	VFMADD231PD  tile_crossSigns+0(AX), Y8, Y2
+	VMULPD       tile_ownSigns+0(AX), Y3, Y3
+	VPERMILPD    $0x05, Y7, Y8
+	VFMADD231PD  tile_crossSigns+0(AX), Y8, Y3
+	MOVQ         tile_terms+0(AX), BX
+	TESTQ        BX, BX
+	JZ           finishPairsDone
+
+finishPairs:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y8
+	VADDPD  Y8, Y0, Y0
+	VMOVUPD 32(DX)(SI*1), Y8
+	VADDPD  Y8, Y1, Y1
+	VMOVUPD 64(DX)(SI*1), Y8
+	VADDPD  Y8, Y2, Y2
+	VMOVUPD 96(DX)(SI*1), Y8
+	VADDPD  Y8, Y3, Y3
+	DECQ    BX
+	JNZ     finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VMOVNTPD Y1, 32(DX)(SI*1)
+	VMOVNTPD Y2, 64(DX)(SI*1)
+	VMOVNTPD Y3, 96(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y0, (DX)(SI*1)
+	VFMADD231PD Y0, Y9, Y10
+	VMOVUPD     Y1, 32(DX)(SI*1)
+	VFMADD231PD Y1, Y9, Y10
+	VMOVUPD     Y2, 64(DX)(SI*1)
+	VFMADD231PD Y2, Y9, Y10
+	VMOVUPD     Y3, 96(DX)(SI*1)
+	VFMADD231PD Y3, Y9, Y10
+	VADDPD      tile_poison+0(AX), Y10, Y10
+	VMOVUPD     Y10, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y8
+	VADDPD  Y8, Y0, Y0
+	VMOVUPD 32(DX)(SI*1), Y8
+	VADDPD  Y8, Y1, Y1
+	VMOVUPD 64(DX)(SI*1), Y8
+	VADDPD  Y8, Y2, Y2
+	VMOVUPD 96(DX)(SI*1), Y8
+	VADDPD  Y8, Y3, Y3
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y8
+	VADDPD  Y8, Y4, Y4
+	VMOVUPD 32(DX)(SI*1), Y8
+	VADDPD  Y8, Y5, Y5
+	VMOVUPD 64(DX)(SI*1), Y8
+	VADDPD  Y8, Y6, Y6
+	VMOVUPD 96(DX)(SI*1), Y8
+	VADDPD  Y8, Y7, Y7
+	DECQ    BX
+	JNZ     finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VMOVNTPD Y1, 32(DX)(SI*1)
+	VMOVNTPD Y2, 64(DX)(SI*1)
+	VMOVNTPD Y3, 96(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y4, (DX)(SI*1)
+	VMOVNTPD Y5, 32(DX)(SI*1)
+	VMOVNTPD Y6, 64(DX)(SI*1)
+	VMOVNTPD Y7, 96(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y0, (DX)(SI*1)
+	VFMADD231PD Y0, Y9, Y10
+	VMOVUPD     Y1, 32(DX)(SI*1)
+	VFMADD231PD Y1, Y9, Y10
+	VMOVUPD     Y2, 64(DX)(SI*1)
+	VFMADD231PD Y2, Y9, Y10
+	VMOVUPD     Y3, 96(DX)(SI*1)
+	VFMADD231PD Y3, Y9, Y10
+	MOVQ        8(CX), SI
+	VMOVUPD     Y4, (DX)(SI*1)
+	VFMADD231PD Y4, Y9, Y10
+	VMOVUPD     Y5, 32(DX)(SI*1)
+	VFMADD231PD Y5, Y9, Y10
+	VMOVUPD     Y6, 64(DX)(SI*1)
+	VFMADD231PD Y6, Y9, Y10
+	VMOVUPD     Y7, 96(DX)(SI*1)
+	VFMADD231PD Y7, Y9, Y10
+	VADDPD      tile_poison+0(AX), Y10, Y10
+	VMOVUPD     Y10, tile_poison+0(AX)
+
+finishEnd:
+	VZEROUPPER
+	RET
+
+// func columnAVX21x4Edge(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·columnAVX21x4Edge(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	NEGQ       CX
+	LEAQ       laneMasks<>+0(SB), DX
+	VMOVDQU    32(DX)(CX*8), Y15
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD     Y0, Y0, Y0
+	MOVQ       tile_seed+0(AX), DX
+	TESTQ      DX, DX
+	JZ         seeded
+	MOVQ       tile_seedRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y0
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
+
+single:
+	TESTQ       $0x00000001, BX
+	JZ          aligned
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVSD      (DX)(CX*1), X12
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VFMADD231SD (R8)(CX*1), X12, X0
+	INCQ        BX
+	JMP         single
+
+aligned:
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
+
+loop:
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVSD      (DX)(CX*1), X12
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VFMADD231SD (R8)(CX*1), X12, X0
+	MOVQ        8(BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	MOVQ        tile_rightDepth+2056(AX)(BX*8), CX
+	VMOVSD      (DX)(CX*1), X12
+	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
+	VFMADD231SD (R8)(CX*1), X12, X0
+	ADDQ        $0x02, BX
+	JNZ         loop
+
+summed:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
+	VADDPD     Y12, Y0, Y0
+	DECQ       BX
+	JNZ        finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
+	VFMADD231PD Y0, Y13, Y14
+	VADDPD      tile_poison+0(AX), Y14, Y14
+	VMOVUPD     Y14, tile_poison+0(AX)
+	VZEROUPPER
+	RET
+
+// func columnAVX22x4Edge(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·columnAVX22x4Edge(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	NEGQ       CX
+	LEAQ       laneMasks<>+0(SB), DX
+	VMOVDQU    32(DX)(CX*8), Y15
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD     Y0, Y0, Y0
+	VXORPD     Y1, Y1, Y1
+	MOVQ       tile_seed+0(AX), DX
+	TESTQ      DX, DX
+	JZ         seeded
+	MOVQ       tile_seedRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y0
+	MOVQ       8(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y1
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
+
+single:
+	TESTQ       $0x00000001, BX
+	JZ          aligned
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVSD      (DX)(CX*1), X12
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VFMADD231SD (R8)(CX*1), X12, X0
+	VFMADD231SD (R9)(CX*1), X12, X1
+	INCQ        BX
+	JMP         single
+
+aligned:
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
+
+loop:
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVSD      (DX)(CX*1), X12
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VFMADD231SD (R8)(CX*1), X12, X0
+	VFMADD231SD (R9)(CX*1), X12, X1
+	MOVQ        8(BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	MOVQ        tile_rightDepth+2056(AX)(BX*8), CX
+	VMOVSD      (DX)(CX*1), X12
+	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
+	VFMADD231SD (R8)(CX*1), X12, X0
+	VFMADD231SD (R9)(CX*1), X12, X1
+	ADDQ        $0x02, BX
+	JNZ         loop
+
+summed:
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), Y0, Y0
+	VPERMILPD   $0x05, Y1, Y12
+	VFMADD231PD tile_crossSigns+0(AX), Y12, Y0
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
+	VADDPD     Y12, Y0, Y0
+	DECQ       BX
+	JNZ        finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
+	VFMADD231PD Y0, Y13, Y14
+	VADDPD      tile_poison+0(AX), Y14, Y14
+	VMOVUPD     Y14, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
+	VADDPD     Y12, Y0, Y0
+	MOVQ       8(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
+	VADDPD     Y12, Y1, Y1
+	DECQ       BX
+	JNZ        finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y1, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
+	VFMADD231PD Y0, Y13, Y14
+	MOVQ        8(CX), SI
+	VMASKMOVPD  Y1, Y15, (DX)(SI*1)
+	VFMADD231PD Y1, Y13, Y14
+	VADDPD      tile_poison+0(AX), Y14, Y14
+	VMOVUPD     Y14, tile_poison+0(AX)
+
+finishEnd:
+	VZEROUPPER
+	RET
+
+// func columnAVX23x4Edge(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·columnAVX23x4Edge(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	NEGQ       CX
+	LEAQ       laneMasks<>+0(SB), DX
+	VMOVDQU    32(DX)(CX*8), Y15
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD     Y0, Y0, Y0
+	VXORPD     Y1, Y1, Y1
+	VXORPD     Y2, Y2, Y2
+	MOVQ       tile_seed+0(AX), DX
+	TESTQ      DX, DX
+	JZ         seeded
+	MOVQ       tile_seedRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y0
+	MOVQ       8(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y1
+	MOVQ       16(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y2
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ 16(CX), R10
+	ADDQ DX, R10
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
+
+single:
+	TESTQ       $0x00000001, BX
+	JZ          aligned
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVSD      (DX)(CX*1), X12
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VFMADD231SD (R8)(CX*1), X12, X0
+	VFMADD231SD (R9)(CX*1), X12, X1
+	VFMADD231SD (R10)(CX*1), X12, X2
+	INCQ        BX
+	JMP         single
+
+aligned:
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
+
+loop:
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVSD      (DX)(CX*1), X12
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VFMADD231SD (R8)(CX*1), X12, X0
+	VFMADD231SD (R9)(CX*1), X12, X1
+	VFMADD231SD (R10)(CX*1), X12, X2
+	MOVQ        8(BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	MOVQ        tile_rightDepth+2056(AX)(BX*8), CX
+	VMOVSD      (DX)(CX*1), X12
+	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
+	VFMADD231SD (R8)(CX*1), X12, X0
+	VFMADD231SD (R9)(CX*1), X12, X1
+	VFMADD231SD (R10)(CX*1), X12, X2
+	ADDQ        $0x02, BX
+	JNZ         loop
+
+summed:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
+	VADDPD     Y12, Y0, Y0
+	MOVQ       8(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
+	VADDPD     Y12, Y1, Y1
+	MOVQ       16(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
+	VADDPD     Y12, Y2, Y2
+	DECQ       BX
+	JNZ        finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Y2, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
+	VFMADD231PD Y0, Y13, Y14
+	MOVQ        8(CX), SI
+	VMASKMOVPD  Y1, Y15, (DX)(SI*1)
+	VFMADD231PD Y1, Y13, Y14
+	MOVQ        16(CX), SI
+	VMASKMOVPD  Y2, Y15, (DX)(SI*1)
+	VFMADD231PD Y2, Y13, Y14
+	VADDPD      tile_poison+0(AX), Y14, Y14
+	VMOVUPD     Y14, tile_poison+0(AX)
+	VZEROUPPER
+	RET
+
+// func columnAVX24x4Edge(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·columnAVX24x4Edge(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	NEGQ       CX
+	LEAQ       laneMasks<>+0(SB), DX
+	VMOVDQU    32(DX)(CX*8), Y15
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD     Y0, Y0, Y0
+	VXORPD     Y1, Y1, Y1
+	VXORPD     Y2, Y2, Y2
+	VXORPD     Y3, Y3, Y3
+	MOVQ       tile_seed+0(AX), DX
+	TESTQ      DX, DX
+	JZ         seeded
+	MOVQ       tile_seedRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y0
+	MOVQ       8(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y1
+	MOVQ       16(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y2
+	MOVQ       24(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y3
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ 16(CX), R10
+	ADDQ DX, R10
+	MOVQ 24(CX), R11
+	ADDQ DX, R11
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
+
+single:
+	TESTQ       $0x00000001, BX
+	JZ          aligned
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVSD      (DX)(CX*1), X12
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VFMADD231SD (R8)(CX*1), X12, X0
+	VFMADD231SD (R9)(CX*1), X12, X1
+	VFMADD231SD (R10)(CX*1), X12, X2
+	VFMADD231SD (R11)(CX*1), X12, X3
+	INCQ        BX
+	JMP         single
+
+aligned:
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
+
+loop:
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVSD      (DX)(CX*1), X12
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VFMADD231SD (R8)(CX*1), X12, X0
+	VFMADD231SD (R9)(CX*1), X12, X1
+	VFMADD231SD (R10)(CX*1), X12, X2
+	VFMADD231SD (R11)(CX*1), X12, X3
+	MOVQ        8(BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	MOVQ        tile_rightDepth+2056(AX)(BX*8), CX
+	VMOVSD      (DX)(CX*1), X12
+	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
+	VFMADD231SD (R8)(CX*1), X12, X0
+	VFMADD231SD (R9)(CX*1), X12, X1
+	VFMADD231SD (R10)(CX*1), X12, X2
+	VFMADD231SD (R11)(CX*1), X12, X3
+	ADDQ        $0x02, BX
+	JNZ         loop
+
+summed:
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), Y0, Y0
+	VPERMILPD   $0x05, Y1, Y12
+	VFMADD231PD tile_crossSigns+0(AX), Y12, Y0
+	VMULPD      tile_ownSigns+0(AX), Y2, Y2
+	VPERMILPD   $0x05, Y3, Y12
+	VFMADD231PD tile_crossSigns+0(AX), Y12, Y2
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
+	VADDPD     Y12, Y0, Y0
+	MOVQ       8(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
+	VADDPD     Y12, Y2, Y2
+	DECQ       BX
+	JNZ        finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y2, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
+	VFMADD231PD Y0, Y13, Y14
+	MOVQ        8(CX), SI
+	VMASKMOVPD  Y2, Y15, (DX)(SI*1)
+	VFMADD231PD Y2, Y13, Y14
+	VADDPD      tile_poison+0(AX), Y14, Y14
+	VMOVUPD     Y14, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
+	VADDPD     Y12, Y0, Y0
+	MOVQ       8(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
+	VADDPD     Y12, Y1, Y1
+	MOVQ       16(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
+	VADDPD     Y12, Y2, Y2
+	MOVQ       24(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
+	VADDPD     Y12, Y3, Y3
+	DECQ       BX
+	JNZ        finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Y2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD Y3, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
+	VFMADD231PD Y0, Y13, Y14
+	MOVQ        8(CX), SI
+	VMASKMOVPD  Y1, Y15, (DX)(SI*1)
+	VFMADD231PD Y1, Y13, Y14
+	MOVQ        16(CX), SI
+	VMASKMOVPD  Y2, Y15, (DX)(SI*1)
+	VFMADD231PD Y2, Y13, Y14
+	MOVQ        24(CX), SI
+	VMASKMOVPD  Y3, Y15, (DX)(SI*1)
+	VFMADD231PD Y3, Y13, Y14
+	VADDPD      tile_poison+0(AX), Y14, Y14
+	VMOVUPD     Y14, tile_poison+0(AX)
+
+finishEnd:
+	VZEROUPPER
+	RET
+
+// func columnAVX25x4Edge(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·columnAVX25x4Edge(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	NEGQ       CX
+	LEAQ       laneMasks<>+0(SB), DX
+	VMOVDQU    32(DX)(CX*8), Y15
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD     Y0, Y0, Y0
+	VXORPD     Y1, Y1, Y1
+	VXORPD     Y2, Y2, Y2
+	VXORPD     Y3, Y3, Y3
+	VXORPD     Y4, Y4, Y4
+	MOVQ       tile_seed+0(AX), DX
+	TESTQ      DX, DX
+	JZ         seeded
+	MOVQ       tile_seedRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y0
+	MOVQ       8(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y1
+	MOVQ       16(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y2
+	MOVQ       24(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y3
+	MOVQ       32(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y4
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ 16(CX), R10
+	ADDQ DX, R10
+	MOVQ 24(CX), R11
+	ADDQ DX, R11
+	MOVQ 32(CX), R12
+	ADDQ DX, R12
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
+
+single:
+	TESTQ       $0x00000001, BX
+	JZ          aligned
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVSD      (DX)(CX*1), X12
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VFMADD231SD (R8)(CX*1), X12, X0
+	VFMADD231SD (R9)(CX*1), X12, X1
+	VFMADD231SD (R10)(CX*1), X12, X2
+	VFMADD231SD (R11)(CX*1), X12, X3
+	VFMADD231SD (R12)(CX*1), X12, X4
+	INCQ        BX
+	JMP         single
+
+aligned:
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
+
+loop:
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVSD      (DX)(CX*1), X12
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VFMADD231SD (R8)(CX*1), X12, X0
+	VFMADD231SD (R9)(CX*1), X12, X1
+	VFMADD231SD (R10)(CX*1), X12, X2
+	VFMADD231SD (R11)(CX*1), X12, X3
+	VFMADD231SD (R12)(CX*1), X12, X4
+	MOVQ        8(BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	MOVQ        tile_rightDepth+2056(AX)(BX*8), CX
+	VMOVSD      (DX)(CX*1), X12
+	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
+	VFMADD231SD (R8)(CX*1), X12, X0
+	VFMADD231SD (R9)(CX*1), X12, X1
+	VFMADD231SD (R10)(CX*1), X12, X2
+	VFMADD231SD (R11)(CX*1), X12, X3
+	VFMADD231SD (R12)(CX*1), X12, X4
+	ADDQ        $0x02, BX
+	JNZ         loop
+
+summed:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
+	VADDPD     Y12, Y0, Y0
+	MOVQ       8(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
+	VADDPD     Y12, Y1, Y1
+	MOVQ       16(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
+	VADDPD     Y12, Y2, Y2
+	MOVQ       24(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
+	VADDPD     Y12, Y3, Y3
+	MOVQ       32(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
+	VADDPD     Y12, Y4, Y4
+	DECQ       BX
+	JNZ        finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Y2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD Y3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD Y4, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
+	VFMADD231PD Y0, Y13, Y14
+	MOVQ        8(CX), SI
+	VMASKMOVPD  Y1, Y15, (DX)(SI*1)
+	VFMADD231PD Y1, Y13, Y14
+	MOVQ        16(CX), SI
+	VMASKMOVPD  Y2, Y15, (DX)(SI*1)
+	VFMADD231PD Y2, Y13, Y14
+	MOVQ        24(CX), SI
+	VMASKMOVPD  Y3, Y15, (DX)(SI*1)
+	VFMADD231PD Y3, Y13, Y14
+	MOVQ        32(CX), SI
+	VMASKMOVPD  Y4, Y15, (DX)(SI*1)
+	VFMADD231PD Y4, Y13, Y14
+	VADDPD      tile_poison+0(AX), Y14, Y14
+	VMOVUPD     Y14, tile_poison+0(AX)
+	VZEROUPPER
+	RET
+
+// func columnAVX26x4Edge(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·columnAVX26x4Edge(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	NEGQ       CX
+	LEAQ       laneMasks<>+0(SB), DX
+	VMOVDQU    32(DX)(CX*8), Y15
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 24(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD     Y0, Y0, Y0
+	VXORPD     Y1, Y1, Y1
+	VXORPD     Y2, Y2, Y2
+	VXORPD     Y3, Y3, Y3
+	VXORPD     Y4, Y4, Y4
+	VXORPD     Y5, Y5, Y5
+	MOVQ       tile_seed+0(AX), DX
+	TESTQ      DX, DX
+	JZ         seeded
+	MOVQ       tile_seedRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y0
+	MOVQ       8(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y1
+	MOVQ       16(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y2
+	MOVQ       24(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y3
+	MOVQ       32(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y4
+	MOVQ       40(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y5
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ 16(CX), R10
+	ADDQ DX, R10
+	MOVQ 24(CX), R11
+	ADDQ DX, R11
+	MOVQ 32(CX), R12
+	ADDQ DX, R12
+	MOVQ 40(CX), R13
+	ADDQ DX, R13
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
+
+single:
+	TESTQ       $0x00000001, BX
+	JZ          aligned
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVSD      (DX)(CX*1), X12
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VFMADD231SD (R8)(CX*1), X12, X0
+	VFMADD231SD (R9)(CX*1), X12, X1
+	VFMADD231SD (R10)(CX*1), X12, X2
+	VFMADD231SD (R11)(CX*1), X12, X3
+	VFMADD231SD (R12)(CX*1), X12, X4
+	VFMADD231SD (R13)(CX*1), X12, X5
+	INCQ        BX
+	JMP         single
+
+aligned:
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
+
+loop:
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVSD      (DX)(CX*1), X12
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VFMADD231SD (R8)(CX*1), X12, X0
+	VFMADD231SD (R9)(CX*1), X12, X1
+	VFMADD231SD (R10)(CX*1), X12, X2
+	VFMADD231SD (R11)(CX*1), X12, X3
+	VFMADD231SD (R12)(CX*1), X12, X4
+	VFMADD231SD (R13)(CX*1), X12, X5
+	MOVQ        8(BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	MOVQ        tile_rightDepth+2056(AX)(BX*8), CX
+	VMOVSD      (DX)(CX*1), X12
+	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
+	VFMADD231SD (R8)(CX*1), X12, X0
+	VFMADD231SD (R9)(CX*1), X12, X1
+	VFMADD231SD (R10)(CX*1), X12, X2
+	VFMADD231SD (R11)(CX*1), X12, X3
+	VFMADD231SD (R12)(CX*1), X12, X4
+	VFMADD231SD (R13)(CX*1), X12, X5
+	ADDQ        $0x02, BX
+	JNZ         loop
+
+summed:
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), Y0, Y0
+	VPERMILPD   $0x05, Y1, Y12
+	VFMADD231PD tile_crossSigns+0(AX), Y12, Y0
+	VMULPD      tile_ownSigns+0(AX), Y2, Y2
+	VPERMILPD   $0x05, Y3, Y12
+	VFMADD231PD tile_crossSigns+0(AX), Y12, Y2
+	VMULPD      tile_ownSigns+0(AX), Y4, Y4
+	VPERMILPD   $0x05, Y5, Y12
+	VFMADD231PD tile_crossSigns+0(AX), Y12, Y4
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
+	VADDPD     Y12, Y0, Y0
+	MOVQ       8(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
+	VADDPD     Y12, Y2, Y2
+	MOVQ       16(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
+	VADDPD     Y12, Y4, Y4
+	DECQ       BX
+	JNZ        finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y2, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Y4, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
+	VFMADD231PD Y0, Y13, Y14
+	MOVQ        8(CX), SI
+	VMASKMOVPD  Y2, Y15, (DX)(SI*1)
+	VFMADD231PD Y2, Y13, Y14
+	MOVQ        16(CX), SI
+	VMASKMOVPD  Y4, Y15, (DX)(SI*1)
+	VFMADD231PD Y4, Y13, Y14
+	VADDPD      tile_poison+0(AX), Y14, Y14
+	VMOVUPD     Y14, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
+	VADDPD     Y12, Y0, Y0
+	MOVQ       8(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
+	VADDPD     Y12, Y1, Y1
+	MOVQ       16(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
+	VADDPD     Y12, Y2, Y2
+	MOVQ       24(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
+	VADDPD     Y12, Y3, Y3
+	MOVQ       32(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
+	VADDPD     Y12, Y4, Y4
+	MOVQ       40(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y12
+	VADDPD     Y12, Y5, Y5
+	DECQ       BX
+	JNZ        finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Y0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Y1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Y2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD Y3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD Y4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD Y5, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
+	VFMADD231PD Y0, Y13, Y14
+	MOVQ        8(CX), SI
+	VMASKMOVPD  Y1, Y15, (DX)(SI*1)
+	VFMADD231PD Y1, Y13, Y14
+	MOVQ        16(CX), SI
+	VMASKMOVPD  Y2, Y15, (DX)(SI*1)
+	VFMADD231PD Y2, Y13, Y14
+	MOVQ        24(CX), SI
+	VMASKMOVPD  Y3, Y15, (DX)(SI*1)
+	VFMADD231PD Y3, Y13, Y14
+	MOVQ        32(CX), SI
+	VMASKMOVPD  Y4, Y15, (DX)(SI*1)
+	VFMADD231PD Y4, Y13, Y14
+	MOVQ        40(CX), SI
+	VMASKMOVPD  Y5, Y15, (DX)(SI*1)
+	VFMADD231PD Y5, Y13, Y14
+	VADDPD      tile_poison+0(AX), Y14, Y14
+	VMOVUPD     Y14, tile_poison+0(AX)
+
+finishEnd:
+	VZEROUPPER
+	RET
+
 // func lanewiseAVX21x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·lanewiseAVX21x4Edge(SB), NOSPLIT, $8-8
@@ -6473,16 +10922,24 @@ fetchRows:
 	JNZ        fetchRows
 
 fetchRowsDone:
-	VXORPD Y0, Y0, Y0
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD     Y0, Y0, Y0
+	MOVQ       tile_seed+0(AX), DX
+	TESTQ      DX, DX
+	JZ         seeded
+	MOVQ       tile_seedRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y0
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ       $0x00000003, BX
@@ -6600,16 +11057,24 @@ fetchRows:
 	JNZ        fetchRows
 
 fetchRowsDone:
-	VXORPD Y0, Y0, Y0
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD  Y0, Y0, Y0
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y0
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ       $0x00000003, BX
@@ -6731,17 +11196,26 @@ fetchRows:
 	JNZ        fetchRows
 
 fetchRowsDone:
-	VXORPD Y0, Y0, Y0
-	VXORPD Y1, Y1, Y1
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD     Y0, Y0, Y0
+	VXORPD     Y1, Y1, Y1
+	MOVQ       tile_seed+0(AX), DX
+	TESTQ      DX, DX
+	JZ         seeded
+	MOVQ       tile_seedRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMOVUPD    (DX)(SI*1), Y0
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y1
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ       $0x00000003, BX
@@ -6879,17 +11353,26 @@ fetchRows:
 	JNZ        fetchRows
 
 fetchRowsDone:
-	VXORPD Y0, Y0, Y0
-	VXORPD Y1, Y1, Y1
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD  Y0, Y0, Y0
+	VXORPD  Y1, Y1, Y1
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y0
+	VMOVUPD 32(DX)(SI*1), Y1
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ       $0x00000003, BX
@@ -7067,19 +11550,29 @@ fetchRows:
 
 fetchRowsDone:
 fetchEnd:
-	VXORPD Y0, Y0, Y0
-	VXORPD Y1, Y1, Y1
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD     Y0, Y0, Y0
+	VXORPD     Y1, Y1, Y1
+	MOVQ       tile_seed+0(AX), DX
+	TESTQ      DX, DX
+	JZ         seeded
+	MOVQ       tile_seedRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y0
+	MOVQ       8(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y1
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ       $0x00000003, BX
@@ -7300,19 +11793,29 @@ fetchRows:
 
 fetchRowsDone:
 fetchEnd:
-	VXORPD Y0, Y0, Y0
-	VXORPD Y1, Y1, Y1
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD  Y0, Y0, Y0
+	VXORPD  Y1, Y1, Y1
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y1
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ       $0x00000003, BX
@@ -7537,21 +12040,33 @@ fetchRows:
 
 fetchRowsDone:
 fetchEnd:
-	VXORPD Y0, Y0, Y0
-	VXORPD Y2, Y2, Y2
-	VXORPD Y1, Y1, Y1
-	VXORPD Y3, Y3, Y3
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD     Y0, Y0, Y0
+	VXORPD     Y2, Y2, Y2
+	VXORPD     Y1, Y1, Y1
+	VXORPD     Y3, Y3, Y3
+	MOVQ       tile_seed+0(AX), DX
+	TESTQ      DX, DX
+	JZ         seeded
+	MOVQ       tile_seedRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMOVUPD    (DX)(SI*1), Y0
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y1
+	MOVQ       8(CX), SI
+	VMOVUPD    (DX)(SI*1), Y2
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y3
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ       $0x00000003, BX
@@ -7820,21 +12335,33 @@ fetchRows:
 
 fetchRowsDone:
 fetchEnd:
-	VXORPD Y0, Y0, Y0
-	VXORPD Y2, Y2, Y2
-	VXORPD Y1, Y1, Y1
-	VXORPD Y3, Y3, Y3
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD  Y0, Y0, Y0
+	VXORPD  Y2, Y2, Y2
+	VXORPD  Y1, Y1, Y1
+	VXORPD  Y3, Y3, Y3
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y0
+	VMOVUPD 32(DX)(SI*1), Y1
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y2
+	VMOVUPD 32(DX)(SI*1), Y3
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ       $0x00000003, BX
@@ -10241,17 +14768,25 @@ fetchRows:
 	JNZ        fetchRows
 
 fetchRowsDone:
-	VXORPD Z0, Z0, Z0
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD    Z0, Z0, Z0
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z0
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_ahead+8(AX), DI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000001, BX
@@ -10364,18 +14899,27 @@ fetchRows:
 	JNZ        fetchRows
 
 fetchRowsDone:
-	VXORPD Z0, Z0, Z0
-	VXORPD Z1, Z1, Z1
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z1
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_ahead+8(AX), DI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000001, BX
@@ -10501,19 +15045,29 @@ fetchRows:
 	JNZ        fetchRows
 
 fetchRowsDone:
-	VXORPD Z0, Z0, Z0
-	VXORPD Z1, Z1, Z1
-	VXORPD Z2, Z2, Z2
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z2, Z2, Z2
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD   64(DX)(SI*1), Z1
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z2
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_ahead+8(AX), DI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000001, BX
@@ -10682,20 +15236,30 @@ fetchRows:
 
 fetchRowsDone:
 fetchEnd:
-	VXORPD Z0, Z0, Z0
-	VXORPD Z1, Z1, Z1
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z0
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z1
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_ahead+8(AX), DI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000001, BX
@@ -10906,22 +15470,34 @@ fetchRows:
 
 fetchRowsDone:
 fetchEnd:
-	VXORPD Z0, Z0, Z0
-	VXORPD Z2, Z2, Z2
-	VXORPD Z1, Z1, Z1
-	VXORPD Z3, Z3, Z3
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z3, Z3, Z3
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z1
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z2
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z3
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_ahead+8(AX), DI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000001, BX
@@ -11165,24 +15741,38 @@ fetchRows:
 
 fetchRowsDone:
 fetchEnd:
-	VXORPD Z0, Z0, Z0
-	VXORPD Z3, Z3, Z3
-	VXORPD Z1, Z1, Z1
-	VXORPD Z4, Z4, Z4
-	VXORPD Z2, Z2, Z2
-	VXORPD Z5, Z5, Z5
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z4, Z4, Z4
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z5, Z5, Z5
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD   64(DX)(SI*1), Z1
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z2
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z3
+	VMOVUPD   64(DX)(SI*1), Z4
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z5
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_ahead+8(AX), DI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000001, BX
@@ -11417,23 +16007,35 @@ fetchRows:
 	JNZ        fetchRows
 
 fetchRowsDone:
-	VXORPD Z0, Z0, Z0
-	VXORPD Z1, Z1, Z1
-	VXORPD Z2, Z2, Z2
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z2, Z2, Z2
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z0
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z1
+	MOVQ      16(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z2
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ 16(CX), R10
+	ADDQ DX, R10
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_ahead+8(AX), DI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000001, BX
@@ -11590,26 +16192,41 @@ fetchRows:
 	JNZ        fetchRows
 
 fetchRowsDone:
-	VXORPD Z0, Z0, Z0
-	VXORPD Z2, Z2, Z2
-	VXORPD Z4, Z4, Z4
-	VXORPD Z1, Z1, Z1
-	VXORPD Z3, Z3, Z3
-	VXORPD Z5, Z5, Z5
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z4, Z4, Z4
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z5, Z5, Z5
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z1
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z2
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z3
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z4
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z5
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ 16(CX), R10
+	ADDQ DX, R10
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_ahead+8(AX), DI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000001, BX
@@ -11799,29 +16416,47 @@ fetchRows:
 	JNZ        fetchRows
 
 fetchRowsDone:
-	VXORPD Z0, Z0, Z0
-	VXORPD Z3, Z3, Z3
-	VXORPD Z6, Z6, Z6
-	VXORPD Z1, Z1, Z1
-	VXORPD Z4, Z4, Z4
-	VXORPD Z7, Z7, Z7
-	VXORPD Z2, Z2, Z2
-	VXORPD Z5, Z5, Z5
-	VXORPD Z8, Z8, Z8
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z6, Z6, Z6
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z4, Z4, Z4
+	VXORPD    Z7, Z7, Z7
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z5, Z5, Z5
+	VXORPD    Z8, Z8, Z8
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD   64(DX)(SI*1), Z1
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z2
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z3
+	VMOVUPD   64(DX)(SI*1), Z4
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z5
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z6
+	VMOVUPD   64(DX)(SI*1), Z7
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z8
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ 16(CX), R10
+	ADDQ DX, R10
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_ahead+8(AX), DI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000001, BX
@@ -12068,26 +16703,40 @@ fetchRows:
 
 fetchRowsDone:
 fetchEnd:
-	VXORPD Z0, Z0, Z0
-	VXORPD Z1, Z1, Z1
-	VXORPD Z2, Z2, Z2
-	VXORPD Z3, Z3, Z3
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   24(CX), R11
-	ADDQ   DX, R11
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z3, Z3, Z3
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z0
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z1
+	MOVQ      16(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z2
+	MOVQ      24(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z3
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ 16(CX), R10
+	ADDQ DX, R10
+	MOVQ 24(CX), R11
+	ADDQ DX, R11
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_ahead+8(AX), DI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000001, BX
@@ -12361,30 +17010,48 @@ fetchRows:
 
 fetchRowsDone:
 fetchEnd:
-	VXORPD Z0, Z0, Z0
-	VXORPD Z2, Z2, Z2
-	VXORPD Z4, Z4, Z4
-	VXORPD Z6, Z6, Z6
-	VXORPD Z1, Z1, Z1
-	VXORPD Z3, Z3, Z3
-	VXORPD Z5, Z5, Z5
-	VXORPD Z7, Z7, Z7
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   24(CX), R11
-	ADDQ   DX, R11
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z4, Z4, Z4
+	VXORPD    Z6, Z6, Z6
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z5, Z5, Z5
+	VXORPD    Z7, Z7, Z7
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z1
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z2
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z3
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z4
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z5
+	MOVQ      24(CX), SI
+	VMOVUPD   (DX)(SI*1), Z6
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z7
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ 16(CX), R10
+	ADDQ DX, R10
+	MOVQ 24(CX), R11
+	ADDQ DX, R11
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_ahead+8(AX), DI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000001, BX
@@ -12721,34 +17388,56 @@ fetchRows:
 
 fetchRowsDone:
 fetchEnd:
-	VXORPD Z0, Z0, Z0
-	VXORPD Z3, Z3, Z3
-	VXORPD Z6, Z6, Z6
-	VXORPD Z9, Z9, Z9
-	VXORPD Z1, Z1, Z1
-	VXORPD Z4, Z4, Z4
-	VXORPD Z7, Z7, Z7
-	VXORPD Z10, Z10, Z10
-	VXORPD Z2, Z2, Z2
-	VXORPD Z5, Z5, Z5
-	VXORPD Z8, Z8, Z8
-	VXORPD Z11, Z11, Z11
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   24(CX), R11
-	ADDQ   DX, R11
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z6, Z6, Z6
+	VXORPD    Z9, Z9, Z9
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z4, Z4, Z4
+	VXORPD    Z7, Z7, Z7
+	VXORPD    Z10, Z10, Z10
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z5, Z5, Z5
+	VXORPD    Z8, Z8, Z8
+	VXORPD    Z11, Z11, Z11
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD   64(DX)(SI*1), Z1
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z2
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z3
+	VMOVUPD   64(DX)(SI*1), Z4
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z5
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z6
+	VMOVUPD   64(DX)(SI*1), Z7
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z8
+	MOVQ      24(CX), SI
+	VMOVUPD   (DX)(SI*1), Z9
+	VMOVUPD   64(DX)(SI*1), Z10
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z11
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ 16(CX), R10
+	ADDQ DX, R10
+	MOVQ 24(CX), R11
+	ADDQ DX, R11
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_ahead+8(AX), DI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000001, BX
@@ -13082,29 +17771,45 @@ fetchRows:
 	JNZ        fetchRows
 
 fetchRowsDone:
-	VXORPD Z0, Z0, Z0
-	VXORPD Z1, Z1, Z1
-	VXORPD Z2, Z2, Z2
-	VXORPD Z3, Z3, Z3
-	VXORPD Z4, Z4, Z4
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   24(CX), R11
-	ADDQ   DX, R11
-	MOVQ   32(CX), R12
-	ADDQ   DX, R12
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z4, Z4, Z4
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z0
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z1
+	MOVQ      16(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z2
+	MOVQ      24(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z3
+	MOVQ      32(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z4
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ 16(CX), R10
+	ADDQ DX, R10
+	MOVQ 24(CX), R11
+	ADDQ DX, R11
+	MOVQ 32(CX), R12
+	ADDQ DX, R12
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_ahead+8(AX), DI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000001, BX
@@ -13305,34 +18010,55 @@ fetchRows:
 	JNZ        fetchRows
 
 fetchRowsDone:
-	VXORPD Z0, Z0, Z0
-	VXORPD Z2, Z2, Z2
-	VXORPD Z4, Z4, Z4
-	VXORPD Z6, Z6, Z6
-	VXORPD Z8, Z8, Z8
-	VXORPD Z1, Z1, Z1
-	VXORPD Z3, Z3, Z3
-	VXORPD Z5, Z5, Z5
-	VXORPD Z7, Z7, Z7
-	VXORPD Z9, Z9, Z9
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   24(CX), R11
-	ADDQ   DX, R11
-	MOVQ   32(CX), R12
-	ADDQ   DX, R12
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z4, Z4, Z4
+	VXORPD    Z6, Z6, Z6
+	VXORPD    Z8, Z8, Z8
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z5, Z5, Z5
+	VXORPD    Z7, Z7, Z7
+	VXORPD    Z9, Z9, Z9
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z1
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z2
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z3
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z4
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z5
+	MOVQ      24(CX), SI
+	VMOVUPD   (DX)(SI*1), Z6
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z7
+	MOVQ      32(CX), SI
+	VMOVUPD   (DX)(SI*1), Z8
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z9
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ 16(CX), R10
+	ADDQ DX, R10
+	MOVQ 24(CX), R11
+	ADDQ DX, R11
+	MOVQ 32(CX), R12
+	ADDQ DX, R12
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_ahead+8(AX), DI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000001, BX
@@ -13586,39 +18312,65 @@ fetchRows:
 	JNZ        fetchRows
 
 fetchRowsDone:
-	VXORPD Z0, Z0, Z0
-	VXORPD Z3, Z3, Z3
-	VXORPD Z6, Z6, Z6
-	VXORPD Z9, Z9, Z9
-	VXORPD Z12, Z12, Z12
-	VXORPD Z1, Z1, Z1
-	VXORPD Z4, Z4, Z4
-	VXORPD Z7, Z7, Z7
-	VXORPD Z10, Z10, Z10
-	VXORPD Z13, Z13, Z13
-	VXORPD Z2, Z2, Z2
-	VXORPD Z5, Z5, Z5
-	VXORPD Z8, Z8, Z8
-	VXORPD Z11, Z11, Z11
-	VXORPD Z14, Z14, Z14
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   24(CX), R11
-	ADDQ   DX, R11
-	MOVQ   32(CX), R12
-	ADDQ   DX, R12
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z6, Z6, Z6
+	VXORPD    Z9, Z9, Z9
+	VXORPD    Z12, Z12, Z12
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z4, Z4, Z4
+	VXORPD    Z7, Z7, Z7
+	VXORPD    Z10, Z10, Z10
+	VXORPD    Z13, Z13, Z13
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z5, Z5, Z5
+	VXORPD    Z8, Z8, Z8
+	VXORPD    Z11, Z11, Z11
+	VXORPD    Z14, Z14, Z14
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD   64(DX)(SI*1), Z1
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z2
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z3
+	VMOVUPD   64(DX)(SI*1), Z4
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z5
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z6
+	VMOVUPD   64(DX)(SI*1), Z7
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z8
+	MOVQ      24(CX), SI
+	VMOVUPD   (DX)(SI*1), Z9
+	VMOVUPD   64(DX)(SI*1), Z10
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z11
+	MOVQ      32(CX), SI
+	VMOVUPD   (DX)(SI*1), Z12
+	VMOVUPD   64(DX)(SI*1), Z13
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z14
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ 16(CX), R10
+	ADDQ DX, R10
+	MOVQ 24(CX), R11
+	ADDQ DX, R11
+	MOVQ 32(CX), R12
+	ADDQ DX, R12
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_ahead+8(AX), DI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000001, BX
@@ -13943,32 +18695,50 @@ fetchRows:
 
 fetchRowsDone:
 fetchEnd:
-	VXORPD Z0, Z0, Z0
-	VXORPD Z1, Z1, Z1
-	VXORPD Z2, Z2, Z2
-	VXORPD Z3, Z3, Z3
-	VXORPD Z4, Z4, Z4
-	VXORPD Z5, Z5, Z5
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   24(CX), R11
-	ADDQ   DX, R11
-	MOVQ   32(CX), R12
-	ADDQ   DX, R12
-	MOVQ   40(CX), R13
-	ADDQ   DX, R13
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z4, Z4, Z4
+	VXORPD    Z5, Z5, Z5
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z0
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z1
+	MOVQ      16(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z2
+	MOVQ      24(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z3
+	MOVQ      32(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z4
+	MOVQ      40(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z5
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ 16(CX), R10
+	ADDQ DX, R10
+	MOVQ 24(CX), R11
+	ADDQ DX, R11
+	MOVQ 32(CX), R12
+	ADDQ DX, R12
+	MOVQ 40(CX), R13
+	ADDQ DX, R13
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_ahead+8(AX), DI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000001, BX
@@ -14305,38 +19075,62 @@ fetchRows:
 
 fetchRowsDone:
 fetchEnd:
-	VXORPD Z0, Z0, Z0
-	VXORPD Z2, Z2, Z2
-	VXORPD Z4, Z4, Z4
-	VXORPD Z6, Z6, Z6
-	VXORPD Z8, Z8, Z8
-	VXORPD Z10, Z10, Z10
-	VXORPD Z1, Z1, Z1
-	VXORPD Z3, Z3, Z3
-	VXORPD Z5, Z5, Z5
-	VXORPD Z7, Z7, Z7
-	VXORPD Z9, Z9, Z9
-	VXORPD Z11, Z11, Z11
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   24(CX), R11
-	ADDQ   DX, R11
-	MOVQ   32(CX), R12
-	ADDQ   DX, R12
-	MOVQ   40(CX), R13
-	ADDQ   DX, R13
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z4, Z4, Z4
+	VXORPD    Z6, Z6, Z6
+	VXORPD    Z8, Z8, Z8
+	VXORPD    Z10, Z10, Z10
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z5, Z5, Z5
+	VXORPD    Z7, Z7, Z7
+	VXORPD    Z9, Z9, Z9
+	VXORPD    Z11, Z11, Z11
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z1
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z2
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z3
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z4
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z5
+	MOVQ      24(CX), SI
+	VMOVUPD   (DX)(SI*1), Z6
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z7
+	MOVQ      32(CX), SI
+	VMOVUPD   (DX)(SI*1), Z8
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z9
+	MOVQ      40(CX), SI
+	VMOVUPD   (DX)(SI*1), Z10
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z11
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ 16(CX), R10
+	ADDQ DX, R10
+	MOVQ 24(CX), R11
+	ADDQ DX, R11
+	MOVQ 32(CX), R12
+	ADDQ DX, R12
+	MOVQ 40(CX), R13
+	ADDQ DX, R13
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_ahead+8(AX), DI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000001, BX
@@ -14766,44 +19560,74 @@ fetchRows:
 
 fetchRowsDone:
 fetchEnd:
-	VXORPD Z0, Z0, Z0
-	VXORPD Z3, Z3, Z3
-	VXORPD Z6, Z6, Z6
-	VXORPD Z9, Z9, Z9
-	VXORPD Z12, Z12, Z12
-	VXORPD Z15, Z15, Z15
-	VXORPD Z1, Z1, Z1
-	VXORPD Z4, Z4, Z4
-	VXORPD Z7, Z7, Z7
-	VXORPD Z10, Z10, Z10
-	VXORPD Z13, Z13, Z13
-	VXORPD Z16, Z16, Z16
-	VXORPD Z2, Z2, Z2
-	VXORPD Z5, Z5, Z5
-	VXORPD Z8, Z8, Z8
-	VXORPD Z11, Z11, Z11
-	VXORPD Z14, Z14, Z14
-	VXORPD Z17, Z17, Z17
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   24(CX), R11
-	ADDQ   DX, R11
-	MOVQ   32(CX), R12
-	ADDQ   DX, R12
-	MOVQ   40(CX), R13
-	ADDQ   DX, R13
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z6, Z6, Z6
+	VXORPD    Z9, Z9, Z9
+	VXORPD    Z12, Z12, Z12
+	VXORPD    Z15, Z15, Z15
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z4, Z4, Z4
+	VXORPD    Z7, Z7, Z7
+	VXORPD    Z10, Z10, Z10
+	VXORPD    Z13, Z13, Z13
+	VXORPD    Z16, Z16, Z16
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z5, Z5, Z5
+	VXORPD    Z8, Z8, Z8
+	VXORPD    Z11, Z11, Z11
+	VXORPD    Z14, Z14, Z14
+	VXORPD    Z17, Z17, Z17
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD   64(DX)(SI*1), Z1
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z2
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z3
+	VMOVUPD   64(DX)(SI*1), Z4
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z5
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z6
+	VMOVUPD   64(DX)(SI*1), Z7
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z8
+	MOVQ      24(CX), SI
+	VMOVUPD   (DX)(SI*1), Z9
+	VMOVUPD   64(DX)(SI*1), Z10
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z11
+	MOVQ      32(CX), SI
+	VMOVUPD   (DX)(SI*1), Z12
+	VMOVUPD   64(DX)(SI*1), Z13
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z14
+	MOVQ      40(CX), SI
+	VMOVUPD   (DX)(SI*1), Z15
+	VMOVUPD   64(DX)(SI*1), Z16
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z17
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ 16(CX), R10
+	ADDQ DX, R10
+	MOVQ 24(CX), R11
+	ADDQ DX, R11
+	MOVQ 32(CX), R12
+	ADDQ DX, R12
+	MOVQ 40(CX), R13
+	ADDQ DX, R13
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_ahead+8(AX), DI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000001, BX
@@ -15236,35 +20060,55 @@ fetchRows:
 	JNZ        fetchRows
 
 fetchRowsDone:
-	VXORPD Z0, Z0, Z0
-	VXORPD Z1, Z1, Z1
-	VXORPD Z2, Z2, Z2
-	VXORPD Z3, Z3, Z3
-	VXORPD Z4, Z4, Z4
-	VXORPD Z5, Z5, Z5
-	VXORPD Z6, Z6, Z6
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   24(CX), R11
-	ADDQ   DX, R11
-	MOVQ   32(CX), R12
-	ADDQ   DX, R12
-	MOVQ   40(CX), R13
-	ADDQ   DX, R13
-	MOVQ   48(CX), R14
-	ADDQ   DX, R14
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z4, Z4, Z4
+	VXORPD    Z5, Z5, Z5
+	VXORPD    Z6, Z6, Z6
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z0
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z1
+	MOVQ      16(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z2
+	MOVQ      24(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z3
+	MOVQ      32(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z4
+	MOVQ      40(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z5
+	MOVQ      48(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z6
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ 16(CX), R10
+	ADDQ DX, R10
+	MOVQ 24(CX), R11
+	ADDQ DX, R11
+	MOVQ 32(CX), R12
+	ADDQ DX, R12
+	MOVQ 40(CX), R13
+	ADDQ DX, R13
+	MOVQ 48(CX), R14
+	ADDQ DX, R14
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_ahead+8(AX), DI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000001, BX
@@ -15509,42 +20353,69 @@ fetchRows:
 	JNZ        fetchRows
 
 fetchRowsDone:
-	VXORPD Z0, Z0, Z0
-	VXORPD Z2, Z2, Z2
-	VXORPD Z4, Z4, Z4
-	VXORPD Z6, Z6, Z6
-	VXORPD Z8, Z8, Z8
-	VXORPD Z10, Z10, Z10
-	VXORPD Z12, Z12, Z12
-	VXORPD Z1, Z1, Z1
-	VXORPD Z3, Z3, Z3
-	VXORPD Z5, Z5, Z5
-	VXORPD Z7, Z7, Z7
-	VXORPD Z9, Z9, Z9
-	VXORPD Z11, Z11, Z11
-	VXORPD Z13, Z13, Z13
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   24(CX), R11
-	ADDQ   DX, R11
-	MOVQ   32(CX), R12
-	ADDQ   DX, R12
-	MOVQ   40(CX), R13
-	ADDQ   DX, R13
-	MOVQ   48(CX), R14
-	ADDQ   DX, R14
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z4, Z4, Z4
+	VXORPD    Z6, Z6, Z6
+	VXORPD    Z8, Z8, Z8
+	VXORPD    Z10, Z10, Z10
+	VXORPD    Z12, Z12, Z12
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z5, Z5, Z5
+	VXORPD    Z7, Z7, Z7
+	VXORPD    Z9, Z9, Z9
+	VXORPD    Z11, Z11, Z11
+	VXORPD    Z13, Z13, Z13
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z1
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z2
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z3
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z4
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z5
+	MOVQ      24(CX), SI
+	VMOVUPD   (DX)(SI*1), Z6
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z7
+	MOVQ      32(CX), SI
+	VMOVUPD   (DX)(SI*1), Z8
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z9
+	MOVQ      40(CX), SI
+	VMOVUPD   (DX)(SI*1), Z10
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z11
+	MOVQ      48(CX), SI
+	VMOVUPD   (DX)(SI*1), Z12
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z13
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ 16(CX), R10
+	ADDQ DX, R10
+	MOVQ 24(CX), R11
+	ADDQ DX, R11
+	MOVQ 32(CX), R12
+	ADDQ DX, R12
+	MOVQ 40(CX), R13
+	ADDQ DX, R13
+	MOVQ 48(CX), R14
+	ADDQ DX, R14
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_ahead+8(AX), DI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000001, BX
@@ -15862,49 +20733,83 @@ fetchRows:
 	JNZ        fetchRows
 
 fetchRowsDone:
-	VXORPD Z0, Z0, Z0
-	VXORPD Z3, Z3, Z3
-	VXORPD Z6, Z6, Z6
-	VXORPD Z9, Z9, Z9
-	VXORPD Z12, Z12, Z12
-	VXORPD Z15, Z15, Z15
-	VXORPD Z18, Z18, Z18
-	VXORPD Z1, Z1, Z1
-	VXORPD Z4, Z4, Z4
-	VXORPD Z7, Z7, Z7
-	VXORPD Z10, Z10, Z10
-	VXORPD Z13, Z13, Z13
-	VXORPD Z16, Z16, Z16
-	VXORPD Z19, Z19, Z19
-	VXORPD Z2, Z2, Z2
-	VXORPD Z5, Z5, Z5
-	VXORPD Z8, Z8, Z8
-	VXORPD Z11, Z11, Z11
-	VXORPD Z14, Z14, Z14
-	VXORPD Z17, Z17, Z17
-	VXORPD Z20, Z20, Z20
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   24(CX), R11
-	ADDQ   DX, R11
-	MOVQ   32(CX), R12
-	ADDQ   DX, R12
-	MOVQ   40(CX), R13
-	ADDQ   DX, R13
-	MOVQ   48(CX), R14
-	ADDQ   DX, R14
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z6, Z6, Z6
+	VXORPD    Z9, Z9, Z9
+	VXORPD    Z12, Z12, Z12
+	VXORPD    Z15, Z15, Z15
+	VXORPD    Z18, Z18, Z18
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z4, Z4, Z4
+	VXORPD    Z7, Z7, Z7
+	VXORPD    Z10, Z10, Z10
+	VXORPD    Z13, Z13, Z13
+	VXORPD    Z16, Z16, Z16
+	VXORPD    Z19, Z19, Z19
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z5, Z5, Z5
+	VXORPD    Z8, Z8, Z8
+	VXORPD    Z11, Z11, Z11
+	VXORPD    Z14, Z14, Z14
+	VXORPD    Z17, Z17, Z17
+	VXORPD    Z20, Z20, Z20
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD   64(DX)(SI*1), Z1
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z2
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z3
+	VMOVUPD   64(DX)(SI*1), Z4
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z5
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z6
+	VMOVUPD   64(DX)(SI*1), Z7
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z8
+	MOVQ      24(CX), SI
+	VMOVUPD   (DX)(SI*1), Z9
+	VMOVUPD   64(DX)(SI*1), Z10
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z11
+	MOVQ      32(CX), SI
+	VMOVUPD   (DX)(SI*1), Z12
+	VMOVUPD   64(DX)(SI*1), Z13
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z14
+	MOVQ      40(CX), SI
+	VMOVUPD   (DX)(SI*1), Z15
+	VMOVUPD   64(DX)(SI*1), Z16
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z17
+	MOVQ      48(CX), SI
+	VMOVUPD   (DX)(SI*1), Z18
+	VMOVUPD   64(DX)(SI*1), Z19
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z20
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ 16(CX), R10
+	ADDQ DX, R10
+	MOVQ 24(CX), R11
+	ADDQ DX, R11
+	MOVQ 32(CX), R12
+	ADDQ DX, R12
+	MOVQ 40(CX), R13
+	ADDQ DX, R13
+	MOVQ 48(CX), R14
+	ADDQ DX, R14
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_ahead+8(AX), DI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000001, BX
@@ -16307,38 +21212,60 @@ fetchRows:
 
 fetchRowsDone:
 fetchEnd:
-	VXORPD Z0, Z0, Z0
-	VXORPD Z1, Z1, Z1
-	VXORPD Z2, Z2, Z2
-	VXORPD Z3, Z3, Z3
-	VXORPD Z4, Z4, Z4
-	VXORPD Z5, Z5, Z5
-	VXORPD Z6, Z6, Z6
-	VXORPD Z7, Z7, Z7
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   24(CX), R11
-	ADDQ   DX, R11
-	MOVQ   32(CX), R12
-	ADDQ   DX, R12
-	MOVQ   40(CX), R13
-	ADDQ   DX, R13
-	MOVQ   48(CX), R14
-	ADDQ   DX, R14
-	MOVQ   56(CX), R15
-	ADDQ   DX, R15
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z4, Z4, Z4
+	VXORPD    Z5, Z5, Z5
+	VXORPD    Z6, Z6, Z6
+	VXORPD    Z7, Z7, Z7
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z0
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z1
+	MOVQ      16(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z2
+	MOVQ      24(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z3
+	MOVQ      32(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z4
+	MOVQ      40(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z5
+	MOVQ      48(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z6
+	MOVQ      56(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z7
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ 16(CX), R10
+	ADDQ DX, R10
+	MOVQ 24(CX), R11
+	ADDQ DX, R11
+	MOVQ 32(CX), R12
+	ADDQ DX, R12
+	MOVQ 40(CX), R13
+	ADDQ DX, R13
+	MOVQ 48(CX), R14
+	ADDQ DX, R14
+	MOVQ 56(CX), R15
+	ADDQ DX, R15
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_ahead+8(AX), DI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000001, BX
@@ -16738,46 +21665,76 @@ fetchRows:
 
 fetchRowsDone:
 fetchEnd:
-	VXORPD Z0, Z0, Z0
-	VXORPD Z2, Z2, Z2
-	VXORPD Z4, Z4, Z4
-	VXORPD Z6, Z6, Z6
-	VXORPD Z8, Z8, Z8
-	VXORPD Z10, Z10, Z10
-	VXORPD Z12, Z12, Z12
-	VXORPD Z14, Z14, Z14
-	VXORPD Z1, Z1, Z1
-	VXORPD Z3, Z3, Z3
-	VXORPD Z5, Z5, Z5
-	VXORPD Z7, Z7, Z7
-	VXORPD Z9, Z9, Z9
-	VXORPD Z11, Z11, Z11
-	VXORPD Z13, Z13, Z13
-	VXORPD Z15, Z15, Z15
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   24(CX), R11
-	ADDQ   DX, R11
-	MOVQ   32(CX), R12
-	ADDQ   DX, R12
-	MOVQ   40(CX), R13
-	ADDQ   DX, R13
-	MOVQ   48(CX), R14
-	ADDQ   DX, R14
-	MOVQ   56(CX), R15
-	ADDQ   DX, R15
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z4, Z4, Z4
+	VXORPD    Z6, Z6, Z6
+	VXORPD    Z8, Z8, Z8
+	VXORPD    Z10, Z10, Z10
+	VXORPD    Z12, Z12, Z12
+	VXORPD    Z14, Z14, Z14
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z5, Z5, Z5
+	VXORPD    Z7, Z7, Z7
+	VXORPD    Z9, Z9, Z9
+	VXORPD    Z11, Z11, Z11
+	VXORPD    Z13, Z13, Z13
+	VXORPD    Z15, Z15, Z15
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z1
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z2
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z3
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z4
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z5
+	MOVQ      24(CX), SI
+	VMOVUPD   (DX)(SI*1), Z6
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z7
+	MOVQ      32(CX), SI
+	VMOVUPD   (DX)(SI*1), Z8
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z9
+	MOVQ      40(CX), SI
+	VMOVUPD   (DX)(SI*1), Z10
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z11
+	MOVQ      48(CX), SI
+	VMOVUPD   (DX)(SI*1), Z12
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z13
+	MOVQ      56(CX), SI
+	VMOVUPD   (DX)(SI*1), Z14
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z15
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ 16(CX), R10
+	ADDQ DX, R10
+	MOVQ 24(CX), R11
+	ADDQ DX, R11
+	MOVQ 32(CX), R12
+	ADDQ DX, R12
+	MOVQ 40(CX), R13
+	ADDQ DX, R13
+	MOVQ 48(CX), R14
+	ADDQ DX, R14
+	MOVQ 56(CX), R15
+	ADDQ DX, R15
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_ahead+8(AX), DI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000001, BX
@@ -17300,54 +22257,92 @@ fetchRows:
 
 fetchRowsDone:
 fetchEnd:
-	VXORPD Z0, Z0, Z0
-	VXORPD Z3, Z3, Z3
-	VXORPD Z6, Z6, Z6
-	VXORPD Z9, Z9, Z9
-	VXORPD Z12, Z12, Z12
-	VXORPD Z15, Z15, Z15
-	VXORPD Z18, Z18, Z18
-	VXORPD Z21, Z21, Z21
-	VXORPD Z1, Z1, Z1
-	VXORPD Z4, Z4, Z4
-	VXORPD Z7, Z7, Z7
-	VXORPD Z10, Z10, Z10
-	VXORPD Z13, Z13, Z13
-	VXORPD Z16, Z16, Z16
-	VXORPD Z19, Z19, Z19
-	VXORPD Z22, Z22, Z22
-	VXORPD Z2, Z2, Z2
-	VXORPD Z5, Z5, Z5
-	VXORPD Z8, Z8, Z8
-	VXORPD Z11, Z11, Z11
-	VXORPD Z14, Z14, Z14
-	VXORPD Z17, Z17, Z17
-	VXORPD Z20, Z20, Z20
-	VXORPD Z23, Z23, Z23
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   24(CX), R11
-	ADDQ   DX, R11
-	MOVQ   32(CX), R12
-	ADDQ   DX, R12
-	MOVQ   40(CX), R13
-	ADDQ   DX, R13
-	MOVQ   48(CX), R14
-	ADDQ   DX, R14
-	MOVQ   56(CX), R15
-	ADDQ   DX, R15
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z6, Z6, Z6
+	VXORPD    Z9, Z9, Z9
+	VXORPD    Z12, Z12, Z12
+	VXORPD    Z15, Z15, Z15
+	VXORPD    Z18, Z18, Z18
+	VXORPD    Z21, Z21, Z21
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z4, Z4, Z4
+	VXORPD    Z7, Z7, Z7
+	VXORPD    Z10, Z10, Z10
+	VXORPD    Z13, Z13, Z13
+	VXORPD    Z16, Z16, Z16
+	VXORPD    Z19, Z19, Z19
+	VXORPD    Z22, Z22, Z22
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z5, Z5, Z5
+	VXORPD    Z8, Z8, Z8
+	VXORPD    Z11, Z11, Z11
+	VXORPD    Z14, Z14, Z14
+	VXORPD    Z17, Z17, Z17
+	VXORPD    Z20, Z20, Z20
+	VXORPD    Z23, Z23, Z23
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD   64(DX)(SI*1), Z1
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z2
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z3
+	VMOVUPD   64(DX)(SI*1), Z4
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z5
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z6
+	VMOVUPD   64(DX)(SI*1), Z7
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z8
+	MOVQ      24(CX), SI
+	VMOVUPD   (DX)(SI*1), Z9
+	VMOVUPD   64(DX)(SI*1), Z10
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z11
+	MOVQ      32(CX), SI
+	VMOVUPD   (DX)(SI*1), Z12
+	VMOVUPD   64(DX)(SI*1), Z13
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z14
+	MOVQ      40(CX), SI
+	VMOVUPD   (DX)(SI*1), Z15
+	VMOVUPD   64(DX)(SI*1), Z16
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z17
+	MOVQ      48(CX), SI
+	VMOVUPD   (DX)(SI*1), Z18
+	VMOVUPD   64(DX)(SI*1), Z19
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z20
+	MOVQ      56(CX), SI
+	VMOVUPD   (DX)(SI*1), Z21
+	VMOVUPD   64(DX)(SI*1), Z22
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z23
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ 16(CX), R10
+	ADDQ DX, R10
+	MOVQ 24(CX), R11
+	ADDQ DX, R11
+	MOVQ 32(CX), R12
+	ADDQ DX, R12
+	MOVQ 40(CX), R13
+	ADDQ DX, R13
+	MOVQ 48(CX), R14
+	ADDQ DX, R14
+	MOVQ 56(CX), R15
+	ADDQ DX, R15
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_ahead+8(AX), DI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ        $0x00000001, BX
@@ -17799,6 +22794,5588 @@ finishEnd:
 	VZEROUPPER
 	RET
 
+// func flatAVX5121x8Edge(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·flatAVX5121x8Edge(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	MOVQ       $-1, DX
+	BZHIQ      CX, DX, DX
+	KMOVW      DX, K1
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD    Z0, Z0, Z0
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z0
+
+seeded:
+	MOVQ    tile_leftRows+0(AX), CX
+	MOVQ    tile_left+0(AX), DX
+	MOVQ    (CX), R8
+	ADDQ    DX, R8
+	MOVQ    tile_right+0(AX), DX
+	MOVQ    tile_aheadDepth+0(AX), BP
+	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_depth+0(AX), BX
+	NEGQ    BX
+	PCALIGN $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD.Z    (DX)(CX*1), K1, Z16
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (R8)(CX*1), Z24
+	VFMADD231PD  Z16, Z24, Z0
+	ADDQ         $0x01, BX
+	JNZ          loop
+	MOVQ         tile_terms+0(AX), BX
+	TESTQ        BX, BX
+	JZ           finishRowsDone
+
+finishRows:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z16
+	VADDPD    Z16, Z0, Z0
+	DECQ      BX
+	JNZ       finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, K1, (DX)(SI*1)
+	VFMADD231PD Z0, Z17, Z18
+	VADDPD      tile_poison+0(AX), Z18, Z18
+	VMOVUPD     Z18, tile_poison+0(AX)
+	VZEROUPPER
+	RET
+
+// func flatAVX5121x16Edge(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·flatAVX5121x16Edge(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	MOVQ       $-1, DX
+	BZHIQ      CX, DX, DX
+	KMOVW      DX, K1
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z1
+
+seeded:
+	MOVQ    tile_leftRows+0(AX), CX
+	MOVQ    tile_left+0(AX), DX
+	MOVQ    (CX), R8
+	ADDQ    DX, R8
+	MOVQ    tile_right+0(AX), DX
+	MOVQ    tile_aheadDepth+0(AX), BP
+	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_depth+0(AX), BX
+	NEGQ    BX
+	PCALIGN $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   64(SI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Z16
+	VMOVUPD.Z    64(DX)(CX*1), K1, Z17
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (R8)(CX*1), Z24
+	VFMADD231PD  Z16, Z24, Z0
+	VFMADD231PD  Z17, Z24, Z1
+	ADDQ         $0x01, BX
+	JNZ          loop
+	MOVQ         tile_terms+0(AX), BX
+	TESTQ        BX, BX
+	JZ           finishRowsDone
+
+finishRows:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z16
+	VADDPD    Z16, Z0, Z0
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z16
+	VADDPD    Z16, Z1, Z1
+	DECQ      BX
+	JNZ       finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VFMADD231PD Z0, Z17, Z18
+	VMOVUPD     Z1, K1, 64(DX)(SI*1)
+	VFMADD231PD Z1, Z17, Z18
+	VADDPD      tile_poison+0(AX), Z18, Z18
+	VMOVUPD     Z18, tile_poison+0(AX)
+	VZEROUPPER
+	RET
+
+// func flatAVX5121x24Edge(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·flatAVX5121x24Edge(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	MOVQ       $-1, DX
+	BZHIQ      CX, DX, DX
+	KMOVW      DX, K1
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z2, Z2, Z2
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD   64(DX)(SI*1), Z1
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z2
+
+seeded:
+	MOVQ    tile_leftRows+0(AX), CX
+	MOVQ    tile_left+0(AX), DX
+	MOVQ    (CX), R8
+	ADDQ    DX, R8
+	MOVQ    tile_right+0(AX), DX
+	MOVQ    tile_aheadDepth+0(AX), BP
+	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_depth+0(AX), BX
+	NEGQ    BX
+	PCALIGN $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   64(SI)(CX*1)
+	PREFETCHT1   128(SI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Z16
+	VMOVUPD      64(DX)(CX*1), Z17
+	VMOVUPD.Z    128(DX)(CX*1), K1, Z18
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (R8)(CX*1), Z24
+	VFMADD231PD  Z16, Z24, Z0
+	VFMADD231PD  Z17, Z24, Z1
+	VFMADD231PD  Z18, Z24, Z2
+	ADDQ         $0x01, BX
+	JNZ          loop
+	MOVQ         tile_terms+0(AX), BX
+	TESTQ        BX, BX
+	JZ           finishRowsDone
+
+finishRows:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z16
+	VADDPD    Z16, Z0, Z0
+	VMOVUPD   64(DX)(SI*1), Z16
+	VADDPD    Z16, Z1, Z1
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z16
+	VADDPD    Z16, Z2, Z2
+	DECQ      BX
+	JNZ       finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VMOVNTPD Z2, 128(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VFMADD231PD Z0, Z17, Z18
+	VMOVUPD     Z1, 64(DX)(SI*1)
+	VFMADD231PD Z1, Z17, Z18
+	VMOVUPD     Z2, K1, 128(DX)(SI*1)
+	VFMADD231PD Z2, Z17, Z18
+	VADDPD      tile_poison+0(AX), Z18, Z18
+	VMOVUPD     Z18, tile_poison+0(AX)
+	VZEROUPPER
+	RET
+
+// func flatAVX5121x32Edge(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·flatAVX5121x32Edge(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	MOVQ       $-1, DX
+	BZHIQ      CX, DX, DX
+	KMOVW      DX, K1
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z3, Z3, Z3
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD   64(DX)(SI*1), Z1
+	VMOVUPD   128(DX)(SI*1), Z2
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z3
+
+seeded:
+	MOVQ    tile_leftRows+0(AX), CX
+	MOVQ    tile_left+0(AX), DX
+	MOVQ    (CX), R8
+	ADDQ    DX, R8
+	MOVQ    tile_right+0(AX), DX
+	MOVQ    tile_aheadDepth+0(AX), BP
+	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_depth+0(AX), BX
+	NEGQ    BX
+	PCALIGN $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   64(SI)(CX*1)
+	PREFETCHT1   128(SI)(CX*1)
+	PREFETCHT1   192(SI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Z16
+	VMOVUPD      64(DX)(CX*1), Z17
+	VMOVUPD      128(DX)(CX*1), Z18
+	VMOVUPD.Z    192(DX)(CX*1), K1, Z19
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (R8)(CX*1), Z24
+	VFMADD231PD  Z16, Z24, Z0
+	VFMADD231PD  Z17, Z24, Z1
+	VFMADD231PD  Z18, Z24, Z2
+	VFMADD231PD  Z19, Z24, Z3
+	ADDQ         $0x01, BX
+	JNZ          loop
+	MOVQ         tile_terms+0(AX), BX
+	TESTQ        BX, BX
+	JZ           finishRowsDone
+
+finishRows:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z16
+	VADDPD    Z16, Z0, Z0
+	VMOVUPD   64(DX)(SI*1), Z16
+	VADDPD    Z16, Z1, Z1
+	VMOVUPD   128(DX)(SI*1), Z16
+	VADDPD    Z16, Z2, Z2
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z16
+	VADDPD    Z16, Z3, Z3
+	DECQ      BX
+	JNZ       finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VMOVNTPD Z2, 128(DX)(SI*1)
+	VMOVNTPD Z3, 192(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VFMADD231PD Z0, Z17, Z18
+	VMOVUPD     Z1, 64(DX)(SI*1)
+	VFMADD231PD Z1, Z17, Z18
+	VMOVUPD     Z2, 128(DX)(SI*1)
+	VFMADD231PD Z2, Z17, Z18
+	VMOVUPD     Z3, K1, 192(DX)(SI*1)
+	VFMADD231PD Z3, Z17, Z18
+	VADDPD      tile_poison+0(AX), Z18, Z18
+	VMOVUPD     Z18, tile_poison+0(AX)
+	VZEROUPPER
+	RET
+
+// func flatAVX5121x40Edge(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·flatAVX5121x40Edge(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	MOVQ       $-1, DX
+	BZHIQ      CX, DX, DX
+	KMOVW      DX, K1
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 256(DX)(SI*1)
+	PREFETCHT0 312(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 256(DX)(SI*1)
+	PREFETCHT0 312(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z4, Z4, Z4
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD   64(DX)(SI*1), Z1
+	VMOVUPD   128(DX)(SI*1), Z2
+	VMOVUPD   192(DX)(SI*1), Z3
+	VMOVUPD.Z 256(DX)(SI*1), K1, Z4
+
+seeded:
+	MOVQ    tile_leftRows+0(AX), CX
+	MOVQ    tile_left+0(AX), DX
+	MOVQ    (CX), R8
+	ADDQ    DX, R8
+	MOVQ    tile_right+0(AX), DX
+	MOVQ    tile_aheadDepth+0(AX), BP
+	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_depth+0(AX), BX
+	NEGQ    BX
+	PCALIGN $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   64(SI)(CX*1)
+	PREFETCHT1   128(SI)(CX*1)
+	PREFETCHT1   192(SI)(CX*1)
+	PREFETCHT1   256(SI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Z16
+	VMOVUPD      64(DX)(CX*1), Z17
+	VMOVUPD      128(DX)(CX*1), Z18
+	VMOVUPD      192(DX)(CX*1), Z19
+	VMOVUPD.Z    256(DX)(CX*1), K1, Z20
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (R8)(CX*1), Z24
+	VFMADD231PD  Z16, Z24, Z0
+	VFMADD231PD  Z17, Z24, Z1
+	VFMADD231PD  Z18, Z24, Z2
+	VFMADD231PD  Z19, Z24, Z3
+	VFMADD231PD  Z20, Z24, Z4
+	ADDQ         $0x01, BX
+	JNZ          loop
+	MOVQ         tile_terms+0(AX), BX
+	TESTQ        BX, BX
+	JZ           finishRowsDone
+
+finishRows:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z16
+	VADDPD    Z16, Z0, Z0
+	VMOVUPD   64(DX)(SI*1), Z16
+	VADDPD    Z16, Z1, Z1
+	VMOVUPD   128(DX)(SI*1), Z16
+	VADDPD    Z16, Z2, Z2
+	VMOVUPD   192(DX)(SI*1), Z16
+	VADDPD    Z16, Z3, Z3
+	VMOVUPD.Z 256(DX)(SI*1), K1, Z16
+	VADDPD    Z16, Z4, Z4
+	DECQ      BX
+	JNZ       finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VMOVNTPD Z2, 128(DX)(SI*1)
+	VMOVNTPD Z3, 192(DX)(SI*1)
+	VMOVNTPD Z4, 256(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VFMADD231PD Z0, Z17, Z18
+	VMOVUPD     Z1, 64(DX)(SI*1)
+	VFMADD231PD Z1, Z17, Z18
+	VMOVUPD     Z2, 128(DX)(SI*1)
+	VFMADD231PD Z2, Z17, Z18
+	VMOVUPD     Z3, 192(DX)(SI*1)
+	VFMADD231PD Z3, Z17, Z18
+	VMOVUPD     Z4, K1, 256(DX)(SI*1)
+	VFMADD231PD Z4, Z17, Z18
+	VADDPD      tile_poison+0(AX), Z18, Z18
+	VMOVUPD     Z18, tile_poison+0(AX)
+	VZEROUPPER
+	RET
+
+// func flatAVX5121x48Edge(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·flatAVX5121x48Edge(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	MOVQ       $-1, DX
+	BZHIQ      CX, DX, DX
+	KMOVW      DX, K1
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 256(DX)(SI*1)
+	PREFETCHT0 320(DX)(SI*1)
+	PREFETCHT0 376(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 256(DX)(SI*1)
+	PREFETCHT0 320(DX)(SI*1)
+	PREFETCHT0 376(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z4, Z4, Z4
+	VXORPD    Z5, Z5, Z5
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD   64(DX)(SI*1), Z1
+	VMOVUPD   128(DX)(SI*1), Z2
+	VMOVUPD   192(DX)(SI*1), Z3
+	VMOVUPD   256(DX)(SI*1), Z4
+	VMOVUPD.Z 320(DX)(SI*1), K1, Z5
+
+seeded:
+	MOVQ    tile_leftRows+0(AX), CX
+	MOVQ    tile_left+0(AX), DX
+	MOVQ    (CX), R8
+	ADDQ    DX, R8
+	MOVQ    tile_right+0(AX), DX
+	MOVQ    tile_aheadDepth+0(AX), BP
+	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_depth+0(AX), BX
+	NEGQ    BX
+	PCALIGN $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   64(SI)(CX*1)
+	PREFETCHT1   128(SI)(CX*1)
+	PREFETCHT1   192(SI)(CX*1)
+	PREFETCHT1   256(SI)(CX*1)
+	PREFETCHT1   320(SI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Z16
+	VMOVUPD      64(DX)(CX*1), Z17
+	VMOVUPD      128(DX)(CX*1), Z18
+	VMOVUPD      192(DX)(CX*1), Z19
+	VMOVUPD      256(DX)(CX*1), Z20
+	VMOVUPD.Z    320(DX)(CX*1), K1, Z21
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (R8)(CX*1), Z24
+	VFMADD231PD  Z16, Z24, Z0
+	VFMADD231PD  Z17, Z24, Z1
+	VFMADD231PD  Z18, Z24, Z2
+	VFMADD231PD  Z19, Z24, Z3
+	VFMADD231PD  Z20, Z24, Z4
+	VFMADD231PD  Z21, Z24, Z5
+	ADDQ         $0x01, BX
+	JNZ          loop
+	MOVQ         tile_terms+0(AX), BX
+	TESTQ        BX, BX
+	JZ           finishRowsDone
+
+finishRows:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z16
+	VADDPD    Z16, Z0, Z0
+	VMOVUPD   64(DX)(SI*1), Z16
+	VADDPD    Z16, Z1, Z1
+	VMOVUPD   128(DX)(SI*1), Z16
+	VADDPD    Z16, Z2, Z2
+	VMOVUPD   192(DX)(SI*1), Z16
+	VADDPD    Z16, Z3, Z3
+	VMOVUPD   256(DX)(SI*1), Z16
+	VADDPD    Z16, Z4, Z4
+	VMOVUPD.Z 320(DX)(SI*1), K1, Z16
+	VADDPD    Z16, Z5, Z5
+	DECQ      BX
+	JNZ       finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VMOVNTPD Z2, 128(DX)(SI*1)
+	VMOVNTPD Z3, 192(DX)(SI*1)
+	VMOVNTPD Z4, 256(DX)(SI*1)
+	VMOVNTPD Z5, 320(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VFMADD231PD Z0, Z17, Z18
+	VMOVUPD     Z1, 64(DX)(SI*1)
+	VFMADD231PD Z1, Z17, Z18
+	VMOVUPD     Z2, 128(DX)(SI*1)
+	VFMADD231PD Z2, Z17, Z18
+	VMOVUPD     Z3, 192(DX)(SI*1)
+	VFMADD231PD Z3, Z17, Z18
+	VMOVUPD     Z4, 256(DX)(SI*1)
+	VFMADD231PD Z4, Z17, Z18
+	VMOVUPD     Z5, K1, 320(DX)(SI*1)
+	VFMADD231PD Z5, Z17, Z18
+	VADDPD      tile_poison+0(AX), Z18, Z18
+	VMOVUPD     Z18, tile_poison+0(AX)
+	VZEROUPPER
+	RET
+
+// func flatAVX5121x56Edge(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·flatAVX5121x56Edge(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	MOVQ       $-1, DX
+	BZHIQ      CX, DX, DX
+	KMOVW      DX, K1
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 256(DX)(SI*1)
+	PREFETCHT0 320(DX)(SI*1)
+	PREFETCHT0 384(DX)(SI*1)
+	PREFETCHT0 440(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 256(DX)(SI*1)
+	PREFETCHT0 320(DX)(SI*1)
+	PREFETCHT0 384(DX)(SI*1)
+	PREFETCHT0 440(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z4, Z4, Z4
+	VXORPD    Z5, Z5, Z5
+	VXORPD    Z6, Z6, Z6
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD   64(DX)(SI*1), Z1
+	VMOVUPD   128(DX)(SI*1), Z2
+	VMOVUPD   192(DX)(SI*1), Z3
+	VMOVUPD   256(DX)(SI*1), Z4
+	VMOVUPD   320(DX)(SI*1), Z5
+	VMOVUPD.Z 384(DX)(SI*1), K1, Z6
+
+seeded:
+	MOVQ    tile_leftRows+0(AX), CX
+	MOVQ    tile_left+0(AX), DX
+	MOVQ    (CX), R8
+	ADDQ    DX, R8
+	MOVQ    tile_right+0(AX), DX
+	MOVQ    tile_aheadDepth+0(AX), BP
+	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_depth+0(AX), BX
+	NEGQ    BX
+	PCALIGN $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   64(SI)(CX*1)
+	PREFETCHT1   128(SI)(CX*1)
+	PREFETCHT1   192(SI)(CX*1)
+	PREFETCHT1   256(SI)(CX*1)
+	PREFETCHT1   320(SI)(CX*1)
+	PREFETCHT1   384(SI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Z16
+	VMOVUPD      64(DX)(CX*1), Z17
+	VMOVUPD      128(DX)(CX*1), Z18
+	VMOVUPD      192(DX)(CX*1), Z19
+	VMOVUPD      256(DX)(CX*1), Z20
+	VMOVUPD      320(DX)(CX*1), Z21
+	VMOVUPD.Z    384(DX)(CX*1), K1, Z22
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (R8)(CX*1), Z24
+	VFMADD231PD  Z16, Z24, Z0
+	VFMADD231PD  Z17, Z24, Z1
+	VFMADD231PD  Z18, Z24, Z2
+	VFMADD231PD  Z19, Z24, Z3
+	VFMADD231PD  Z20, Z24, Z4
+	VFMADD231PD  Z21, Z24, Z5
+	VFMADD231PD  Z22, Z24, Z6
+	ADDQ         $0x01, BX
+	JNZ          loop
+	MOVQ         tile_terms+0(AX), BX
+	TESTQ        BX, BX
+	JZ           finishRowsDone
+
+finishRows:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z16
+	VADDPD    Z16, Z0, Z0
+	VMOVUPD   64(DX)(SI*1), Z16
+	VADDPD    Z16, Z1, Z1
+	VMOVUPD   128(DX)(SI*1), Z16
+	VADDPD    Z16, Z2, Z2
+	VMOVUPD   192(DX)(SI*1), Z16
+	VADDPD    Z16, Z3, Z3
+	VMOVUPD   256(DX)(SI*1), Z16
+	VADDPD    Z16, Z4, Z4
+	VMOVUPD   320(DX)(SI*1), Z16
+	VADDPD    Z16, Z5, Z5
+	VMOVUPD.Z 384(DX)(SI*1), K1, Z16
+	VADDPD    Z16, Z6, Z6
+	DECQ      BX
+	JNZ       finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VMOVNTPD Z2, 128(DX)(SI*1)
+	VMOVNTPD Z3, 192(DX)(SI*1)
+	VMOVNTPD Z4, 256(DX)(SI*1)
+	VMOVNTPD Z5, 320(DX)(SI*1)
+	VMOVNTPD Z6, 384(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VFMADD231PD Z0, Z17, Z18
+	VMOVUPD     Z1, 64(DX)(SI*1)
+	VFMADD231PD Z1, Z17, Z18
+	VMOVUPD     Z2, 128(DX)(SI*1)
+	VFMADD231PD Z2, Z17, Z18
+	VMOVUPD     Z3, 192(DX)(SI*1)
+	VFMADD231PD Z3, Z17, Z18
+	VMOVUPD     Z4, 256(DX)(SI*1)
+	VFMADD231PD Z4, Z17, Z18
+	VMOVUPD     Z5, 320(DX)(SI*1)
+	VFMADD231PD Z5, Z17, Z18
+	VMOVUPD     Z6, K1, 384(DX)(SI*1)
+	VFMADD231PD Z6, Z17, Z18
+	VADDPD      tile_poison+0(AX), Z18, Z18
+	VMOVUPD     Z18, tile_poison+0(AX)
+	VZEROUPPER
+	RET
+
+// func flatAVX5121x64Edge(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·flatAVX5121x64Edge(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	MOVQ       $-1, DX
+	BZHIQ      CX, DX, DX
+	KMOVW      DX, K1
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 256(DX)(SI*1)
+	PREFETCHT0 320(DX)(SI*1)
+	PREFETCHT0 384(DX)(SI*1)
+	PREFETCHT0 448(DX)(SI*1)
+	PREFETCHT0 504(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 256(DX)(SI*1)
+	PREFETCHT0 320(DX)(SI*1)
+	PREFETCHT0 384(DX)(SI*1)
+	PREFETCHT0 448(DX)(SI*1)
+	PREFETCHT0 504(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z4, Z4, Z4
+	VXORPD    Z5, Z5, Z5
+	VXORPD    Z6, Z6, Z6
+	VXORPD    Z7, Z7, Z7
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD   64(DX)(SI*1), Z1
+	VMOVUPD   128(DX)(SI*1), Z2
+	VMOVUPD   192(DX)(SI*1), Z3
+	VMOVUPD   256(DX)(SI*1), Z4
+	VMOVUPD   320(DX)(SI*1), Z5
+	VMOVUPD   384(DX)(SI*1), Z6
+	VMOVUPD.Z 448(DX)(SI*1), K1, Z7
+
+seeded:
+	MOVQ    tile_leftRows+0(AX), CX
+	MOVQ    tile_left+0(AX), DX
+	MOVQ    (CX), R8
+	ADDQ    DX, R8
+	MOVQ    tile_right+0(AX), DX
+	MOVQ    tile_aheadDepth+0(AX), BP
+	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_depth+0(AX), BX
+	NEGQ    BX
+	PCALIGN $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   64(SI)(CX*1)
+	PREFETCHT1   128(SI)(CX*1)
+	PREFETCHT1   192(SI)(CX*1)
+	PREFETCHT1   256(SI)(CX*1)
+	PREFETCHT1   320(SI)(CX*1)
+	PREFETCHT1   384(SI)(CX*1)
+	PREFETCHT1   448(SI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Z16
+	VMOVUPD      64(DX)(CX*1), Z17
+	VMOVUPD      128(DX)(CX*1), Z18
+	VMOVUPD      192(DX)(CX*1), Z19
+	VMOVUPD      256(DX)(CX*1), Z20
+	VMOVUPD      320(DX)(CX*1), Z21
+	VMOVUPD      384(DX)(CX*1), Z22
+	VMOVUPD.Z    448(DX)(CX*1), K1, Z23
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (R8)(CX*1), Z24
+	VFMADD231PD  Z16, Z24, Z0
+	VFMADD231PD  Z17, Z24, Z1
+	VFMADD231PD  Z18, Z24, Z2
+	VFMADD231PD  Z19, Z24, Z3
+	VFMADD231PD  Z20, Z24, Z4
+	VFMADD231PD  Z21, Z24, Z5
+	VFMADD231PD  Z22, Z24, Z6
+	VFMADD231PD  Z23, Z24, Z7
+	ADDQ         $0x01, BX
+	JNZ          loop
+	MOVQ         tile_terms+0(AX), BX
+	TESTQ        BX, BX
+	JZ           finishRowsDone
+
+finishRows:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z16
+	VADDPD    Z16, Z0, Z0
+	VMOVUPD   64(DX)(SI*1), Z16
+	VADDPD    Z16, Z1, Z1
+	VMOVUPD   128(DX)(SI*1), Z16
+	VADDPD    Z16, Z2, Z2
+	VMOVUPD   192(DX)(SI*1), Z16
+	VADDPD    Z16, Z3, Z3
+	VMOVUPD   256(DX)(SI*1), Z16
+	VADDPD    Z16, Z4, Z4
+	VMOVUPD   320(DX)(SI*1), Z16
+	VADDPD    Z16, Z5, Z5
+	VMOVUPD   384(DX)(SI*1), Z16
+	VADDPD    Z16, Z6, Z6
+	VMOVUPD.Z 448(DX)(SI*1), K1, Z16
+	VADDPD    Z16, Z7, Z7
+	DECQ      BX
+	JNZ       finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VMOVNTPD Z2, 128(DX)(SI*1)
+	VMOVNTPD Z3, 192(DX)(SI*1)
+	VMOVNTPD Z4, 256(DX)(SI*1)
+	VMOVNTPD Z5, 320(DX)(SI*1)
+	VMOVNTPD Z6, 384(DX)(SI*1)
+	VMOVNTPD Z7, 448(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VFMADD231PD Z0, Z17, Z18
+	VMOVUPD     Z1, 64(DX)(SI*1)
+	VFMADD231PD Z1, Z17, Z18
+	VMOVUPD     Z2, 128(DX)(SI*1)
+	VFMADD231PD Z2, Z17, Z18
+	VMOVUPD     Z3, 192(DX)(SI*1)
+	VFMADD231PD Z3, Z17, Z18
+	VMOVUPD     Z4, 256(DX)(SI*1)
+	VFMADD231PD Z4, Z17, Z18
+	VMOVUPD     Z5, 320(DX)(SI*1)
+	VFMADD231PD Z5, Z17, Z18
+	VMOVUPD     Z6, 384(DX)(SI*1)
+	VFMADD231PD Z6, Z17, Z18
+	VMOVUPD     Z7, K1, 448(DX)(SI*1)
+	VFMADD231PD Z7, Z17, Z18
+	VADDPD      tile_poison+0(AX), Z18, Z18
+	VMOVUPD     Z18, tile_poison+0(AX)
+	VZEROUPPER
+	RET
+
+// func flatAVX5122x8Edge(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·flatAVX5122x8Edge(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	MOVQ       $-1, DX
+	BZHIQ      CX, DX, DX
+	KMOVW      DX, K1
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z0
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z1
+
+seeded:
+	MOVQ    tile_leftRows+0(AX), CX
+	MOVQ    tile_left+0(AX), DX
+	MOVQ    (CX), R8
+	ADDQ    DX, R8
+	MOVQ    8(CX), R9
+	ADDQ    DX, R9
+	MOVQ    tile_right+0(AX), DX
+	MOVQ    tile_aheadDepth+0(AX), BP
+	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_depth+0(AX), BX
+	NEGQ    BX
+	PCALIGN $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD.Z    (DX)(CX*1), K1, Z16
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (R8)(CX*1), Z24
+	VFMADD231PD  Z16, Z24, Z0
+	VBROADCASTSD (R9)(CX*1), Z24
+	VFMADD231PD  Z16, Z24, Z1
+	ADDQ         $0x01, BX
+	JNZ          loop
+	CMPB         tile_paired+0(AX), $0x00
+	JE           finishReal
+	VMULPD       tile_ownSigns+0(AX), Z0, Z0
+	VPERMILPD    $0x55, Z1, Z16
+	VFMADD231PD  tile_crossSigns+0(AX), Z16, Z0
+	MOVQ         tile_terms+0(AX), BX
+	TESTQ        BX, BX
+	JZ           finishPairsDone
+
+finishPairs:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z16
+	VADDPD    Z16, Z0, Z0
+	DECQ      BX
+	JNZ       finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, K1, (DX)(SI*1)
+	VFMADD231PD Z0, Z17, Z18
+	VADDPD      tile_poison+0(AX), Z18, Z18
+	VMOVUPD     Z18, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z16
+	VADDPD    Z16, Z0, Z0
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z16
+	VADDPD    Z16, Z1, Z1
+	DECQ      BX
+	JNZ       finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z1, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, K1, (DX)(SI*1)
+	VFMADD231PD Z0, Z17, Z18
+	MOVQ        8(CX), SI
+	VMOVUPD     Z1, K1, (DX)(SI*1)
+	VFMADD231PD Z1, Z17, Z18
+	VADDPD      tile_poison+0(AX), Z18, Z18
+	VMOVUPD     Z18, tile_poison+0(AX)
+
+finishEnd:
+	VZEROUPPER
+	RET
+
+// func flatAVX5122x16Edge(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·flatAVX5122x16Edge(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	MOVQ       $-1, DX
+	BZHIQ      CX, DX, DX
+	KMOVW      DX, K1
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 120(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z3, Z3, Z3
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z1
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z2
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z3
+
+seeded:
+	MOVQ    tile_leftRows+0(AX), CX
+	MOVQ    tile_left+0(AX), DX
+	MOVQ    (CX), R8
+	ADDQ    DX, R8
+	MOVQ    8(CX), R9
+	ADDQ    DX, R9
+	MOVQ    tile_right+0(AX), DX
+	MOVQ    tile_aheadDepth+0(AX), BP
+	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_depth+0(AX), BX
+	NEGQ    BX
+	PCALIGN $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   64(SI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Z16
+	VMOVUPD.Z    64(DX)(CX*1), K1, Z17
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (R8)(CX*1), Z24
+	VFMADD231PD  Z16, Z24, Z0
+	VFMADD231PD  Z17, Z24, Z1
+	VBROADCASTSD (R9)(CX*1), Z24
+	VFMADD231PD  Z16, Z24, Z2
+	VFMADD231PD  Z17, Z24, Z3
+	ADDQ         $0x01, BX
+	JNZ          loop
+	CMPB         tile_paired+0(AX), $0x00
+	JE           finishReal
+	VMULPD       tile_ownSigns+0(AX), Z0, Z0
+	VPERMILPD    $0x55, Z2, Z16
+	VFMADD231PD  tile_crossSigns+0(AX), Z16, Z0
+	VMULPD       tile_ownSigns+0(AX), Z1, Z1
+	VPERMILPD    $0x55, Z3, Z16
+	VFMADD231PD  tile_crossSigns+0(AX), Z16, Z1
+	MOVQ         tile_terms+0(AX), BX
+	TESTQ        BX, BX
+	JZ           finishPairsDone
+
+finishPairs:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z16
+	VADDPD    Z16, Z0, Z0
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z16
+	VADDPD    Z16, Z1, Z1
+	DECQ      BX
+	JNZ       finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VFMADD231PD Z0, Z17, Z18
+	VMOVUPD     Z1, K1, 64(DX)(SI*1)
+	VFMADD231PD Z1, Z17, Z18
+	VADDPD      tile_poison+0(AX), Z18, Z18
+	VMOVUPD     Z18, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z16
+	VADDPD    Z16, Z0, Z0
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z16
+	VADDPD    Z16, Z1, Z1
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z16
+	VADDPD    Z16, Z2, Z2
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z16
+	VADDPD    Z16, Z3, Z3
+	DECQ      BX
+	JNZ       finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z2, (DX)(SI*1)
+	VMOVNTPD Z3, 64(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VFMADD231PD Z0, Z17, Z18
+	VMOVUPD     Z1, K1, 64(DX)(SI*1)
+	VFMADD231PD Z1, Z17, Z18
+	MOVQ        8(CX), SI
+	VMOVUPD     Z2, (DX)(SI*1)
+	VFMADD231PD Z2, Z17, Z18
+	VMOVUPD     Z3, K1, 64(DX)(SI*1)
+	VFMADD231PD Z3, Z17, Z18
+	VADDPD      tile_poison+0(AX), Z18, Z18
+	VMOVUPD     Z18, tile_poison+0(AX)
+
+finishEnd:
+	VZEROUPPER
+	RET
+
+// func flatAVX5122x24Edge(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·flatAVX5122x24Edge(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	MOVQ       $-1, DX
+	BZHIQ      CX, DX, DX
+	KMOVW      DX, K1
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 184(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z4, Z4, Z4
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z5, Z5, Z5
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD   64(DX)(SI*1), Z1
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z2
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z3
+	VMOVUPD   64(DX)(SI*1), Z4
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z5
+
+seeded:
+	MOVQ    tile_leftRows+0(AX), CX
+	MOVQ    tile_left+0(AX), DX
+	MOVQ    (CX), R8
+	ADDQ    DX, R8
+	MOVQ    8(CX), R9
+	ADDQ    DX, R9
+	MOVQ    tile_right+0(AX), DX
+	MOVQ    tile_aheadDepth+0(AX), BP
+	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_depth+0(AX), BX
+	NEGQ    BX
+	PCALIGN $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   64(SI)(CX*1)
+	PREFETCHT1   128(SI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Z16
+	VMOVUPD      64(DX)(CX*1), Z17
+	VMOVUPD.Z    128(DX)(CX*1), K1, Z18
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (R8)(CX*1), Z24
+	VFMADD231PD  Z16, Z24, Z0
+	VFMADD231PD  Z17, Z24, Z1
+	VFMADD231PD  Z18, Z24, Z2
+	VBROADCASTSD (R9)(CX*1), Z24
+	VFMADD231PD  Z16, Z24, Z3
+	VFMADD231PD  Z17, Z24, Z4
+	VFMADD231PD  Z18, Z24, Z5
+	ADDQ         $0x01, BX
+	JNZ          loop
+	CMPB         tile_paired+0(AX), $0x00
+	JE           finishReal
+	VMULPD       tile_ownSigns+0(AX), Z0, Z0
+	VPERMILPD    $0x55, Z3, Z16
+	VFMADD231PD  tile_crossSigns+0(AX), Z16, Z0
+	VMULPD       tile_ownSigns+0(AX), Z1, Z1
+	VPERMILPD    $0x55, Z4, Z16
+	VFMADD231PD  tile_crossSigns+0(AX), Z16, Z1
+	VMULPD       tile_ownSigns+0(AX), Z2, Z2
+	VPERMILPD    $0x55, Z5, Z16
+	VFMADD231PD  tile_crossSigns+0(AX), Z16, Z2
+	MOVQ         tile_terms+0(AX), BX
+	TESTQ        BX, BX
+	JZ           finishPairsDone
+
+finishPairs:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z16
+	VADDPD    Z16, Z0, Z0
+	VMOVUPD   64(DX)(SI*1), Z16
+	VADDPD    Z16, Z1, Z1
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z16
+	VADDPD    Z16, Z2, Z2
+	DECQ      BX
+	JNZ       finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VMOVNTPD Z2, 128(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VFMADD231PD Z0, Z17, Z18
+	VMOVUPD     Z1, 64(DX)(SI*1)
+	VFMADD231PD Z1, Z17, Z18
+	VMOVUPD     Z2, K1, 128(DX)(SI*1)
+	VFMADD231PD Z2, Z17, Z18
+	VADDPD      tile_poison+0(AX), Z18, Z18
+	VMOVUPD     Z18, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z16
+	VADDPD    Z16, Z0, Z0
+	VMOVUPD   64(DX)(SI*1), Z16
+	VADDPD    Z16, Z1, Z1
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z16
+	VADDPD    Z16, Z2, Z2
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z16
+	VADDPD    Z16, Z3, Z3
+	VMOVUPD   64(DX)(SI*1), Z16
+	VADDPD    Z16, Z4, Z4
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z16
+	VADDPD    Z16, Z5, Z5
+	DECQ      BX
+	JNZ       finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VMOVNTPD Z2, 128(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z3, (DX)(SI*1)
+	VMOVNTPD Z4, 64(DX)(SI*1)
+	VMOVNTPD Z5, 128(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VFMADD231PD Z0, Z17, Z18
+	VMOVUPD     Z1, 64(DX)(SI*1)
+	VFMADD231PD Z1, Z17, Z18
+	VMOVUPD     Z2, K1, 128(DX)(SI*1)
+	VFMADD231PD Z2, Z17, Z18
+	MOVQ        8(CX), SI
+	VMOVUPD     Z3, (DX)(SI*1)
+	VFMADD231PD Z3, Z17, Z18
+	VMOVUPD     Z4, 64(DX)(SI*1)
+	VFMADD231PD Z4, Z17, Z18
+	VMOVUPD     Z5, K1, 128(DX)(SI*1)
+	VFMADD231PD Z5, Z17, Z18
+	VADDPD      tile_poison+0(AX), Z18, Z18
+	VMOVUPD     Z18, tile_poison+0(AX)
+
+finishEnd:
+	VZEROUPPER
+	RET
+
+// func flatAVX5122x32Edge(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·flatAVX5122x32Edge(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	MOVQ       $-1, DX
+	BZHIQ      CX, DX, DX
+	KMOVW      DX, K1
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z4, Z4, Z4
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z5, Z5, Z5
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z6, Z6, Z6
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z7, Z7, Z7
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD   64(DX)(SI*1), Z1
+	VMOVUPD   128(DX)(SI*1), Z2
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z3
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z4
+	VMOVUPD   64(DX)(SI*1), Z5
+	VMOVUPD   128(DX)(SI*1), Z6
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z7
+
+seeded:
+	MOVQ    tile_leftRows+0(AX), CX
+	MOVQ    tile_left+0(AX), DX
+	MOVQ    (CX), R8
+	ADDQ    DX, R8
+	MOVQ    8(CX), R9
+	ADDQ    DX, R9
+	MOVQ    tile_right+0(AX), DX
+	MOVQ    tile_aheadDepth+0(AX), BP
+	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_depth+0(AX), BX
+	NEGQ    BX
+	PCALIGN $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   64(SI)(CX*1)
+	PREFETCHT1   128(SI)(CX*1)
+	PREFETCHT1   192(SI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Z16
+	VMOVUPD      64(DX)(CX*1), Z17
+	VMOVUPD      128(DX)(CX*1), Z18
+	VMOVUPD.Z    192(DX)(CX*1), K1, Z19
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (R8)(CX*1), Z24
+	VFMADD231PD  Z16, Z24, Z0
+	VFMADD231PD  Z17, Z24, Z1
+	VFMADD231PD  Z18, Z24, Z2
+	VFMADD231PD  Z19, Z24, Z3
+	VBROADCASTSD (R9)(CX*1), Z24
+	VFMADD231PD  Z16, Z24, Z4
+	VFMADD231PD  Z17, Z24, Z5
+	VFMADD231PD  Z18, Z24, Z6
+	VFMADD231PD  Z19, Z24, Z7
+	ADDQ         $0x01, BX
+	JNZ          loop
+	CMPB         tile_paired+0(AX), $0x00
+	JE           finishReal
+	VMULPD       tile_ownSigns+0(AX), Z0, Z0
+	VPERMILPD    $0x55, Z4, Z16
+	VFMADD231PD  tile_crossSigns+0(AX), Z16, Z0
+	VMULPD       tile_ownSigns+0(AX), Z1, Z1
+	VPERMILPD    $0x55, Z5, Z16
+	VFMADD231PD  tile_crossSigns+0(AX), Z16, Z1
+	VMULPD       tile_ownSigns+0(AX), Z2, Z2
+	VPERMILPD    $0x55, Z6, Z16
+	VFMADD231PD  tile_crossSigns+0(AX), Z16, Z2
+	VMULPD       tile_ownSigns+0(AX), Z3, Z3
+	VPERMILPD    $0x55, Z7, Z16
+	VFMADD231PD  tile_crossSigns+0(AX), Z16, Z3
+	MOVQ         tile_terms+0(AX), BX
+	TESTQ        BX, BX
+	JZ           finishPairsDone
+
+finishPairs:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z16
+	VADDPD    Z16, Z0, Z0
+	VMOVUPD   64(DX)(SI*1), Z16
+	VADDPD    Z16, Z1, Z1
+	VMOVUPD   128(DX)(SI*1), Z16
+	VADDPD    Z16, Z2, Z2
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z16
+	VADDPD    Z16, Z3, Z3
+	DECQ      BX
+	JNZ       finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VMOVNTPD Z2, 128(DX)(SI*1)
+	VMOVNTPD Z3, 192(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VFMADD231PD Z0, Z17, Z18
+	VMOVUPD     Z1, 64(DX)(SI*1)
+	VFMADD231PD Z1, Z17, Z18
+	VMOVUPD     Z2, 128(DX)(SI*1)
+	VFMADD231PD Z2, Z17, Z18
+	VMOVUPD     Z3, K1, 192(DX)(SI*1)
+	VFMADD231PD Z3, Z17, Z18
+	VADDPD      tile_poison+0(AX), Z18, Z18
+	VMOVUPD     Z18, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z16
+	VADDPD    Z16, Z0, Z0
+	VMOVUPD   64(DX)(SI*1), Z16
+	VADDPD    Z16, Z1, Z1
+	VMOVUPD   128(DX)(SI*1), Z16
+	VADDPD    Z16, Z2, Z2
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z16
+	VADDPD    Z16, Z3, Z3
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z16
+	VADDPD    Z16, Z4, Z4
+	VMOVUPD   64(DX)(SI*1), Z16
+	VADDPD    Z16, Z5, Z5
+	VMOVUPD   128(DX)(SI*1), Z16
+	VADDPD    Z16, Z6, Z6
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z16
+	VADDPD    Z16, Z7, Z7
+	DECQ      BX
+	JNZ       finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VMOVNTPD Z2, 128(DX)(SI*1)
+	VMOVNTPD Z3, 192(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z4, (DX)(SI*1)
+	VMOVNTPD Z5, 64(DX)(SI*1)
+	VMOVNTPD Z6, 128(DX)(SI*1)
+	VMOVNTPD Z7, 192(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VFMADD231PD Z0, Z17, Z18
+	VMOVUPD     Z1, 64(DX)(SI*1)
+	VFMADD231PD Z1, Z17, Z18
+	VMOVUPD     Z2, 128(DX)(SI*1)
+	VFMADD231PD Z2, Z17, Z18
+	VMOVUPD     Z3, K1, 192(DX)(SI*1)
+	VFMADD231PD Z3, Z17, Z18
+	MOVQ        8(CX), SI
+	VMOVUPD     Z4, (DX)(SI*1)
+	VFMADD231PD Z4, Z17, Z18
+	VMOVUPD     Z5, 64(DX)(SI*1)
+	VFMADD231PD Z5, Z17, Z18
+	VMOVUPD     Z6, 128(DX)(SI*1)
+	VFMADD231PD Z6, Z17, Z18
+	VMOVUPD     Z7, K1, 192(DX)(SI*1)
+	VFMADD231PD Z7, Z17, Z18
+	VADDPD      tile_poison+0(AX), Z18, Z18
+	VMOVUPD     Z18, tile_poison+0(AX)
+
+finishEnd:
+	VZEROUPPER
+	RET
+
+// func flatAVX5122x40Edge(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·flatAVX5122x40Edge(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	MOVQ       $-1, DX
+	BZHIQ      CX, DX, DX
+	KMOVW      DX, K1
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 256(DX)(SI*1)
+	PREFETCHT0 312(DX)(SI*1)
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 256(DX)(SI*1)
+	PREFETCHT0 312(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 256(DX)(SI*1)
+	PREFETCHT0 312(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 256(DX)(SI*1)
+	PREFETCHT0 312(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 256(DX)(SI*1)
+	PREFETCHT0 312(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 256(DX)(SI*1)
+	PREFETCHT0 312(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z5, Z5, Z5
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z6, Z6, Z6
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z7, Z7, Z7
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z8, Z8, Z8
+	VXORPD    Z4, Z4, Z4
+	VXORPD    Z9, Z9, Z9
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD   64(DX)(SI*1), Z1
+	VMOVUPD   128(DX)(SI*1), Z2
+	VMOVUPD   192(DX)(SI*1), Z3
+	VMOVUPD.Z 256(DX)(SI*1), K1, Z4
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z5
+	VMOVUPD   64(DX)(SI*1), Z6
+	VMOVUPD   128(DX)(SI*1), Z7
+	VMOVUPD   192(DX)(SI*1), Z8
+	VMOVUPD.Z 256(DX)(SI*1), K1, Z9
+
+seeded:
+	MOVQ    tile_leftRows+0(AX), CX
+	MOVQ    tile_left+0(AX), DX
+	MOVQ    (CX), R8
+	ADDQ    DX, R8
+	MOVQ    8(CX), R9
+	ADDQ    DX, R9
+	MOVQ    tile_right+0(AX), DX
+	MOVQ    tile_aheadDepth+0(AX), BP
+	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_depth+0(AX), BX
+	NEGQ    BX
+	PCALIGN $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   64(SI)(CX*1)
+	PREFETCHT1   128(SI)(CX*1)
+	PREFETCHT1   192(SI)(CX*1)
+	PREFETCHT1   256(SI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Z16
+	VMOVUPD      64(DX)(CX*1), Z17
+	VMOVUPD      128(DX)(CX*1), Z18
+	VMOVUPD      192(DX)(CX*1), Z19
+	VMOVUPD.Z    256(DX)(CX*1), K1, Z20
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (R8)(CX*1), Z24
+	VFMADD231PD  Z16, Z24, Z0
+	VFMADD231PD  Z17, Z24, Z1
+	VFMADD231PD  Z18, Z24, Z2
+	VFMADD231PD  Z19, Z24, Z3
+	VFMADD231PD  Z20, Z24, Z4
+	VBROADCASTSD (R9)(CX*1), Z24
+	VFMADD231PD  Z16, Z24, Z5
+	VFMADD231PD  Z17, Z24, Z6
+	VFMADD231PD  Z18, Z24, Z7
+	VFMADD231PD  Z19, Z24, Z8
+	VFMADD231PD  Z20, Z24, Z9
+	ADDQ         $0x01, BX
+	JNZ          loop
+	CMPB         tile_paired+0(AX), $0x00
+	JE           finishReal
+	VMULPD       tile_ownSigns+0(AX), Z0, Z0
+	VPERMILPD    $0x55, Z5, Z16
+	VFMADD231PD  tile_crossSigns+0(AX), Z16, Z0
+	VMULPD       tile_ownSigns+0(AX), Z1, Z1
+	VPERMILPD    $0x55, Z6, Z16
+	VFMADD231PD  tile_crossSigns+0(AX), Z16, Z1
+	VMULPD       tile_ownSigns+0(AX), Z2, Z2
+	VPERMILPD    $0x55, Z7, Z16
+	VFMADD231PD  tile_crossSigns+0(AX), Z16, Z2
+	VMULPD       tile_ownSigns+0(AX), Z3, Z3
+	VPERMILPD    $0x55, Z8, Z16
+	VFMADD231PD  tile_crossSigns+0(AX), Z16, Z3
+	VMULPD       tile_ownSigns+0(AX), Z4, Z4
+	VPERMILPD    $0x55, Z9, Z16
+	VFMADD231PD  tile_crossSigns+0(AX), Z16, Z4
+	MOVQ         tile_terms+0(AX), BX
+	TESTQ        BX, BX
+	JZ           finishPairsDone
+
+finishPairs:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z16
+	VADDPD    Z16, Z0, Z0
+	VMOVUPD   64(DX)(SI*1), Z16
+	VADDPD    Z16, Z1, Z1
+	VMOVUPD   128(DX)(SI*1), Z16
+	VADDPD    Z16, Z2, Z2
+	VMOVUPD   192(DX)(SI*1), Z16
+	VADDPD    Z16, Z3, Z3
+	VMOVUPD.Z 256(DX)(SI*1), K1, Z16
+	VADDPD    Z16, Z4, Z4
+	DECQ      BX
+	JNZ       finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VMOVNTPD Z2, 128(DX)(SI*1)
+	VMOVNTPD Z3, 192(DX)(SI*1)
+	VMOVNTPD Z4, 256(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VFMADD231PD Z0, Z17, Z18
+	VMOVUPD     Z1, 64(DX)(SI*1)
+	VFMADD231PD Z1, Z17, Z18
+	VMOVUPD     Z2, 128(DX)(SI*1)
+	VFMADD231PD Z2, Z17, Z18
+	VMOVUPD     Z3, 192(DX)(SI*1)
+	VFMADD231PD Z3, Z17, Z18
+	VMOVUPD     Z4, K1, 256(DX)(SI*1)
+	VFMADD231PD Z4, Z17, Z18
+	VADDPD      tile_poison+0(AX), Z18, Z18
+	VMOVUPD     Z18, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z16
+	VADDPD    Z16, Z0, Z0
+	VMOVUPD   64(DX)(SI*1), Z16
+	VADDPD    Z16, Z1, Z1
+	VMOVUPD   128(DX)(SI*1), Z16
+	VADDPD    Z16, Z2, Z2
+	VMOVUPD   192(DX)(SI*1), Z16
+	VADDPD    Z16, Z3, Z3
+	VMOVUPD.Z 256(DX)(SI*1), K1, Z16
+	VADDPD    Z16, Z4, Z4
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z16
+	VADDPD    Z16, Z5, Z5
+	VMOVUPD   64(DX)(SI*1), Z16
+	VADDPD    Z16, Z6, Z6
+	VMOVUPD   128(DX)(SI*1), Z16
+	VADDPD    Z16, Z7, Z7
+	VMOVUPD   192(DX)(SI*1), Z16
+	VADDPD    Z16, Z8, Z8
+	VMOVUPD.Z 256(DX)(SI*1), K1, Z16
+	VADDPD    Z16, Z9, Z9
+	DECQ      BX
+	JNZ       finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VMOVNTPD Z2, 128(DX)(SI*1)
+	VMOVNTPD Z3, 192(DX)(SI*1)
+	VMOVNTPD Z4, 256(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z5, (DX)(SI*1)
+	VMOVNTPD Z6, 64(DX)(SI*1)
+	VMOVNTPD Z7, 128(DX)(SI*1)
+	VMOVNTPD Z8, 192(DX)(SI*1)
+	VMOVNTPD Z9, 256(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VFMADD231PD Z0, Z17, Z18
+	VMOVUPD     Z1, 64(DX)(SI*1)
+	VFMADD231PD Z1, Z17, Z18
+	VMOVUPD     Z2, 128(DX)(SI*1)
+	VFMADD231PD Z2, Z17, Z18
+	VMOVUPD     Z3, 192(DX)(SI*1)
+	VFMADD231PD Z3, Z17, Z18
+	VMOVUPD     Z4, K1, 256(DX)(SI*1)
+	VFMADD231PD Z4, Z17, Z18
+	MOVQ        8(CX), SI
+	VMOVUPD     Z5, (DX)(SI*1)
+	VFMADD231PD Z5, Z17, Z18
+	VMOVUPD     Z6, 64(DX)(SI*1)
+	VFMADD231PD Z6, Z17, Z18
+	VMOVUPD     Z7, 128(DX)(SI*1)
+	VFMADD231PD Z7, Z17, Z18
+	VMOVUPD     Z8, 192(DX)(SI*1)
+	VFMADD231PD Z8, Z17, Z18
+	VMOVUPD     Z9, K1, 256(DX)(SI*1)
+	VFMADD231PD Z9, Z17, Z18
+	VADDPD      tile_poison+0(AX), Z18, Z18
+	VMOVUPD     Z18, tile_poison+0(AX)
+
+finishEnd:
+	VZEROUPPER
+	RET
+
+// func flatAVX5122x48Edge(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·flatAVX5122x48Edge(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	MOVQ       $-1, DX
+	BZHIQ      CX, DX, DX
+	KMOVW      DX, K1
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 256(DX)(SI*1)
+	PREFETCHT0 320(DX)(SI*1)
+	PREFETCHT0 376(DX)(SI*1)
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 256(DX)(SI*1)
+	PREFETCHT0 320(DX)(SI*1)
+	PREFETCHT0 376(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 256(DX)(SI*1)
+	PREFETCHT0 320(DX)(SI*1)
+	PREFETCHT0 376(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 256(DX)(SI*1)
+	PREFETCHT0 320(DX)(SI*1)
+	PREFETCHT0 376(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 256(DX)(SI*1)
+	PREFETCHT0 320(DX)(SI*1)
+	PREFETCHT0 376(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 256(DX)(SI*1)
+	PREFETCHT0 320(DX)(SI*1)
+	PREFETCHT0 376(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z6, Z6, Z6
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z7, Z7, Z7
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z8, Z8, Z8
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z9, Z9, Z9
+	VXORPD    Z4, Z4, Z4
+	VXORPD    Z10, Z10, Z10
+	VXORPD    Z5, Z5, Z5
+	VXORPD    Z11, Z11, Z11
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD   64(DX)(SI*1), Z1
+	VMOVUPD   128(DX)(SI*1), Z2
+	VMOVUPD   192(DX)(SI*1), Z3
+	VMOVUPD   256(DX)(SI*1), Z4
+	VMOVUPD.Z 320(DX)(SI*1), K1, Z5
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z6
+	VMOVUPD   64(DX)(SI*1), Z7
+	VMOVUPD   128(DX)(SI*1), Z8
+	VMOVUPD   192(DX)(SI*1), Z9
+	VMOVUPD   256(DX)(SI*1), Z10
+	VMOVUPD.Z 320(DX)(SI*1), K1, Z11
+
+seeded:
+	MOVQ    tile_leftRows+0(AX), CX
+	MOVQ    tile_left+0(AX), DX
+	MOVQ    (CX), R8
+	ADDQ    DX, R8
+	MOVQ    8(CX), R9
+	ADDQ    DX, R9
+	MOVQ    tile_right+0(AX), DX
+	MOVQ    tile_aheadDepth+0(AX), BP
+	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_depth+0(AX), BX
+	NEGQ    BX
+	PCALIGN $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   64(SI)(CX*1)
+	PREFETCHT1   128(SI)(CX*1)
+	PREFETCHT1   192(SI)(CX*1)
+	PREFETCHT1   256(SI)(CX*1)
+	PREFETCHT1   320(SI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Z16
+	VMOVUPD      64(DX)(CX*1), Z17
+	VMOVUPD      128(DX)(CX*1), Z18
+	VMOVUPD      192(DX)(CX*1), Z19
+	VMOVUPD      256(DX)(CX*1), Z20
+	VMOVUPD.Z    320(DX)(CX*1), K1, Z21
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (R8)(CX*1), Z24
+	VFMADD231PD  Z16, Z24, Z0
+	VFMADD231PD  Z17, Z24, Z1
+	VFMADD231PD  Z18, Z24, Z2
+	VFMADD231PD  Z19, Z24, Z3
+	VFMADD231PD  Z20, Z24, Z4
+	VFMADD231PD  Z21, Z24, Z5
+	VBROADCASTSD (R9)(CX*1), Z24
+	VFMADD231PD  Z16, Z24, Z6
+	VFMADD231PD  Z17, Z24, Z7
+	VFMADD231PD  Z18, Z24, Z8
+	VFMADD231PD  Z19, Z24, Z9
+	VFMADD231PD  Z20, Z24, Z10
+	VFMADD231PD  Z21, Z24, Z11
+	ADDQ         $0x01, BX
+	JNZ          loop
+	CMPB         tile_paired+0(AX), $0x00
+	JE           finishReal
+	VMULPD       tile_ownSigns+0(AX), Z0, Z0
+	VPERMILPD    $0x55, Z6, Z16
+	VFMADD231PD  tile_crossSigns+0(AX), Z16, Z0
+	VMULPD       tile_ownSigns+0(AX), Z1, Z1
+	VPERMILPD    $0x55, Z7, Z16
+	VFMADD231PD  tile_crossSigns+0(AX), Z16, Z1
+	VMULPD       tile_ownSigns+0(AX), Z2, Z2
+	VPERMILPD    $0x55, Z8, Z16
+	VFMADD231PD  tile_crossSigns+0(AX), Z16, Z2
+	VMULPD       tile_ownSigns+0(AX), Z3, Z3
+	VPERMILPD    $0x55, Z9, Z16
+	VFMADD231PD  tile_crossSigns+0(AX), Z16, Z3
+	VMULPD       tile_ownSigns+0(AX), Z4, Z4
+	VPERMILPD    $0x55, Z10, Z16
+	VFMADD231PD  tile_crossSigns+0(AX), Z16, Z4
+	VMULPD       tile_ownSigns+0(AX), Z5, Z5
+	VPERMILPD    $0x55, Z11, Z16
+	VFMADD231PD  tile_crossSigns+0(AX), Z16, Z5
+	MOVQ         tile_terms+0(AX), BX
+	TESTQ        BX, BX
+	JZ           finishPairsDone
+
+finishPairs:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z16
+	VADDPD    Z16, Z0, Z0
+	VMOVUPD   64(DX)(SI*1), Z16
+	VADDPD    Z16, Z1, Z1
+	VMOVUPD   128(DX)(SI*1), Z16
+	VADDPD    Z16, Z2, Z2
+	VMOVUPD   192(DX)(SI*1), Z16
+	VADDPD    Z16, Z3, Z3
+	VMOVUPD   256(DX)(SI*1), Z16
+	VADDPD    Z16, Z4, Z4
+	VMOVUPD.Z 320(DX)(SI*1), K1, Z16
+	VADDPD    Z16, Z5, Z5
+	DECQ      BX
+	JNZ       finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VMOVNTPD Z2, 128(DX)(SI*1)
+	VMOVNTPD Z3, 192(DX)(SI*1)
+	VMOVNTPD Z4, 256(DX)(SI*1)
+	VMOVNTPD Z5, 320(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VFMADD231PD Z0, Z17, Z18
+	VMOVUPD     Z1, 64(DX)(SI*1)
+	VFMADD231PD Z1, Z17, Z18
+	VMOVUPD     Z2, 128(DX)(SI*1)
+	VFMADD231PD Z2, Z17, Z18
+	VMOVUPD     Z3, 192(DX)(SI*1)
+	VFMADD231PD Z3, Z17, Z18
+	VMOVUPD     Z4, 256(DX)(SI*1)
+	VFMADD231PD Z4, Z17, Z18
+	VMOVUPD     Z5, K1, 320(DX)(SI*1)
+	VFMADD231PD Z5, Z17, Z18
+	VADDPD      tile_poison+0(AX), Z18, Z18
+	VMOVUPD     Z18, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z16
+	VADDPD    Z16, Z0, Z0
+	VMOVUPD   64(DX)(SI*1), Z16
+	VADDPD    Z16, Z1, Z1
+	VMOVUPD   128(DX)(SI*1), Z16
+	VADDPD    Z16, Z2, Z2
+	VMOVUPD   192(DX)(SI*1), Z16
+	VADDPD    Z16, Z3, Z3
+	VMOVUPD   256(DX)(SI*1), Z16
+	VADDPD    Z16, Z4, Z4
+	VMOVUPD.Z 320(DX)(SI*1), K1, Z16
+	VADDPD    Z16, Z5, Z5
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z16
+	VADDPD    Z16, Z6, Z6
+	VMOVUPD   64(DX)(SI*1), Z16
+	VADDPD    Z16, Z7, Z7
+	VMOVUPD   128(DX)(SI*1), Z16
+	VADDPD    Z16, Z8, Z8
+	VMOVUPD   192(DX)(SI*1), Z16
+	VADDPD    Z16, Z9, Z9
+	VMOVUPD   256(DX)(SI*1), Z16
+	VADDPD    Z16, Z10, Z10
+	VMOVUPD.Z 320(DX)(SI*1), K1, Z16
+	VADDPD    Z16, Z11, Z11
+	DECQ      BX
+	JNZ       finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VMOVNTPD Z2, 128(DX)(SI*1)
+	VMOVNTPD Z3, 192(DX)(SI*1)
+	VMOVNTPD Z4, 256(DX)(SI*1)
+	VMOVNTPD Z5, 320(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z6, (DX)(SI*1)
+	VMOVNTPD Z7, 64(DX)(SI*1)
+	VMOVNTPD Z8, 128(DX)(SI*1)
+	VMOVNTPD Z9, 192(DX)(SI*1)
+	VMOVNTPD Z10, 256(DX)(SI*1)
+	VMOVNTPD Z11, 320(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VFMADD231PD Z0, Z17, Z18
+	VMOVUPD     Z1, 64(DX)(SI*1)
+	VFMADD231PD Z1, Z17, Z18
+	VMOVUPD     Z2, 128(DX)(SI*1)
+	VFMADD231PD Z2, Z17, Z18
+	VMOVUPD     Z3, 192(DX)(SI*1)
+	VFMADD231PD Z3, Z17, Z18
+	VMOVUPD     Z4, 256(DX)(SI*1)
+	VFMADD231PD Z4, Z17, Z18
+	VMOVUPD     Z5, K1, 320(DX)(SI*1)
+	VFMADD231PD Z5, Z17, Z18
+	MOVQ        8(CX), SI
+	VMOVUPD     Z6, (DX)(SI*1)
+	VFMADD231PD Z6, Z17, Z18
+	VMOVUPD     Z7, 64(DX)(SI*1)
+	VFMADD231PD Z7, Z17, Z18
+	VMOVUPD     Z8, 128(DX)(SI*1)
+	VFMADD231PD Z8, Z17, Z18
+	VMOVUPD     Z9, 192(DX)(SI*1)
+	VFMADD231PD Z9, Z17, Z18
+	VMOVUPD     Z10, 256(DX)(SI*1)
+	VFMADD231PD Z10, Z17, Z18
+	VMOVUPD     Z11, K1, 320(DX)(SI*1)
+	VFMADD231PD Z11, Z17, Z18
+	VADDPD      tile_poison+0(AX), Z18, Z18
+	VMOVUPD     Z18, tile_poison+0(AX)
+
+finishEnd:
+	VZEROUPPER
+	RET
+
+// func flatAVX5122x56Edge(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·flatAVX5122x56Edge(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	MOVQ       $-1, DX
+	BZHIQ      CX, DX, DX
+	KMOVW      DX, K1
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 256(DX)(SI*1)
+	PREFETCHT0 320(DX)(SI*1)
+	PREFETCHT0 384(DX)(SI*1)
+	PREFETCHT0 440(DX)(SI*1)
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 256(DX)(SI*1)
+	PREFETCHT0 320(DX)(SI*1)
+	PREFETCHT0 384(DX)(SI*1)
+	PREFETCHT0 440(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 256(DX)(SI*1)
+	PREFETCHT0 320(DX)(SI*1)
+	PREFETCHT0 384(DX)(SI*1)
+	PREFETCHT0 440(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 256(DX)(SI*1)
+	PREFETCHT0 320(DX)(SI*1)
+	PREFETCHT0 384(DX)(SI*1)
+	PREFETCHT0 440(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 256(DX)(SI*1)
+	PREFETCHT0 320(DX)(SI*1)
+	PREFETCHT0 384(DX)(SI*1)
+	PREFETCHT0 440(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 256(DX)(SI*1)
+	PREFETCHT0 320(DX)(SI*1)
+	PREFETCHT0 384(DX)(SI*1)
+	PREFETCHT0 440(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z7, Z7, Z7
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z8, Z8, Z8
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z9, Z9, Z9
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z10, Z10, Z10
+	VXORPD    Z4, Z4, Z4
+	VXORPD    Z11, Z11, Z11
+	VXORPD    Z5, Z5, Z5
+	VXORPD    Z12, Z12, Z12
+	VXORPD    Z6, Z6, Z6
+	VXORPD    Z13, Z13, Z13
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD   64(DX)(SI*1), Z1
+	VMOVUPD   128(DX)(SI*1), Z2
+	VMOVUPD   192(DX)(SI*1), Z3
+	VMOVUPD   256(DX)(SI*1), Z4
+	VMOVUPD   320(DX)(SI*1), Z5
+	VMOVUPD.Z 384(DX)(SI*1), K1, Z6
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z7
+	VMOVUPD   64(DX)(SI*1), Z8
+	VMOVUPD   128(DX)(SI*1), Z9
+	VMOVUPD   192(DX)(SI*1), Z10
+	VMOVUPD   256(DX)(SI*1), Z11
+	VMOVUPD   320(DX)(SI*1), Z12
+	VMOVUPD.Z 384(DX)(SI*1), K1, Z13
+
+seeded:
+	MOVQ    tile_leftRows+0(AX), CX
+	MOVQ    tile_left+0(AX), DX
+	MOVQ    (CX), R8
+	ADDQ    DX, R8
+	MOVQ    8(CX), R9
+	ADDQ    DX, R9
+	MOVQ    tile_right+0(AX), DX
+	MOVQ    tile_aheadDepth+0(AX), BP
+	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_depth+0(AX), BX
+	NEGQ    BX
+	PCALIGN $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   64(SI)(CX*1)
+	PREFETCHT1   128(SI)(CX*1)
+	PREFETCHT1   192(SI)(CX*1)
+	PREFETCHT1   256(SI)(CX*1)
+	PREFETCHT1   320(SI)(CX*1)
+	PREFETCHT1   384(SI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Z16
+	VMOVUPD      64(DX)(CX*1), Z17
+	VMOVUPD      128(DX)(CX*1), Z18
+	VMOVUPD      192(DX)(CX*1), Z19
+	VMOVUPD      256(DX)(CX*1), Z20
+	VMOVUPD      320(DX)(CX*1), Z21
+	VMOVUPD.Z    384(DX)(CX*1), K1, Z22
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (R8)(CX*1), Z24
+	VFMADD231PD  Z16, Z24, Z0
+	VFMADD231PD  Z17, Z24, Z1
+	VFMADD231PD  Z18, Z24, Z2
+	VFMADD231PD  Z19, Z24, Z3
+	VFMADD231PD  Z20, Z24, Z4
+	VFMADD231PD  Z21, Z24, Z5
+	VFMADD231PD  Z22, Z24, Z6
+	VBROADCASTSD (R9)(CX*1), Z24
+	VFMADD231PD  Z16, Z24, Z7
+	VFMADD231PD  Z17, Z24, Z8
+	VFMADD231PD  Z18, Z24, Z9
+	VFMADD231PD  Z19, Z24, Z10
+	VFMADD231PD  Z20, Z24, Z11
+	VFMADD231PD  Z21, Z24, Z12
+	VFMADD231PD  Z22, Z24, Z13
+	ADDQ         $0x01, BX
+	JNZ          loop
+	CMPB         tile_paired+0(AX), $0x00
+	JE           finishReal
+	VMULPD       tile_ownSigns+0(AX), Z0, Z0
+	VPERMILPD    $0x55, Z7, Z16
+	VFMADD231PD  tile_crossSigns+0(AX), Z16, Z0
+	VMULPD       tile_ownSigns+0(AX), Z1, Z1
+	VPERMILPD    $0x55, Z8, Z16
+	VFMADD231PD  tile_crossSigns+0(AX), Z16, Z1
+	VMULPD       tile_ownSigns+0(AX), Z2, Z2
+	VPERMILPD    $0x55, Z9, Z16
+	VFMADD231PD  tile_crossSigns+0(AX), Z16, Z2
+	VMULPD       tile_ownSigns+0(AX), Z3, Z3
+	VPERMILPD    $0x55, Z10, Z16
+	VFMADD231PD  tile_crossSigns+0(AX), Z16, Z3
+	VMULPD       tile_ownSigns+0(AX), Z4, Z4
+	VPERMILPD    $0x55, Z11, Z16
+	VFMADD231PD  tile_crossSigns+0(AX), Z16, Z4
+	VMULPD       tile_ownSigns+0(AX), Z5, Z5
+	VPERMILPD    $0x55, Z12, Z16
+	VFMADD231PD  tile_crossSigns+0(AX), Z16, Z5
+	VMULPD       tile_ownSigns+0(AX), Z6, Z6
+	VPERMILPD    $0x55, Z13, Z16
+	VFMADD231PD  tile_crossSigns+0(AX), Z16, Z6
+	MOVQ         tile_terms+0(AX), BX
+	TESTQ        BX, BX
+	JZ           finishPairsDone
+
+finishPairs:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z16
+	VADDPD    Z16, Z0, Z0
+	VMOVUPD   64(DX)(SI*1), Z16
+	VADDPD    Z16, Z1, Z1
+	VMOVUPD   128(DX)(SI*1), Z16
+	VADDPD    Z16, Z2, Z2
+	VMOVUPD   192(DX)(SI*1), Z16
+	VADDPD    Z16, Z3, Z3
+	VMOVUPD   256(DX)(SI*1), Z16
+	VADDPD    Z16, Z4, Z4
+	VMOVUPD   320(DX)(SI*1), Z16
+	VADDPD    Z16, Z5, Z5
+	VMOVUPD.Z 384(DX)(SI*1), K1, Z16
+	VADDPD    Z16, Z6, Z6
+	DECQ      BX
+	JNZ       finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VMOVNTPD Z2, 128(DX)(SI*1)
+	VMOVNTPD Z3, 192(DX)(SI*1)
+	VMOVNTPD Z4, 256(DX)(SI*1)
+	VMOVNTPD Z5, 320(DX)(SI*1)
+	VMOVNTPD Z6, 384(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VFMADD231PD Z0, Z17, Z18
+	VMOVUPD     Z1, 64(DX)(SI*1)
+	VFMADD231PD Z1, Z17, Z18
+	VMOVUPD     Z2, 128(DX)(SI*1)
+	VFMADD231PD Z2, Z17, Z18
+	VMOVUPD     Z3, 192(DX)(SI*1)
+	VFMADD231PD Z3, Z17, Z18
+	VMOVUPD     Z4, 256(DX)(SI*1)
+	VFMADD231PD Z4, Z17, Z18
+	VMOVUPD     Z5, 320(DX)(SI*1)
+	VFMADD231PD Z5, Z17, Z18
+	VMOVUPD     Z6, K1, 384(DX)(SI*1)
+	VFMADD231PD Z6, Z17, Z18
+	VADDPD      tile_poison+0(AX), Z18, Z18
+	VMOVUPD     Z18, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z16
+	VADDPD    Z16, Z0, Z0
+	VMOVUPD   64(DX)(SI*1), Z16
+	VADDPD    Z16, Z1, Z1
+	VMOVUPD   128(DX)(SI*1), Z16
+	VADDPD    Z16, Z2, Z2
+	VMOVUPD   192(DX)(SI*1), Z16
+	VADDPD    Z16, Z3, Z3
+	VMOVUPD   256(DX)(SI*1), Z16
+	VADDPD    Z16, Z4, Z4
+	VMOVUPD   320(DX)(SI*1), Z16
+	VADDPD    Z16, Z5, Z5
+	VMOVUPD.Z 384(DX)(SI*1), K1, Z16
+	VADDPD    Z16, Z6, Z6
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z16
+	VADDPD    Z16, Z7, Z7
+	VMOVUPD   64(DX)(SI*1), Z16
+	VADDPD    Z16, Z8, Z8
+	VMOVUPD   128(DX)(SI*1), Z16
+	VADDPD    Z16, Z9, Z9
+	VMOVUPD   192(DX)(SI*1), Z16
+	VADDPD    Z16, Z10, Z10
+	VMOVUPD   256(DX)(SI*1), Z16
+	VADDPD    Z16, Z11, Z11
+	VMOVUPD   320(DX)(SI*1), Z16
+	VADDPD    Z16, Z12, Z12
+	VMOVUPD.Z 384(DX)(SI*1), K1, Z16
+	VADDPD    Z16, Z13, Z13
+	DECQ      BX
+	JNZ       finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VMOVNTPD Z2, 128(DX)(SI*1)
+	VMOVNTPD Z3, 192(DX)(SI*1)
+	VMOVNTPD Z4, 256(DX)(SI*1)
+	VMOVNTPD Z5, 320(DX)(SI*1)
+	VMOVNTPD Z6, 384(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z7, (DX)(SI*1)
+	VMOVNTPD Z8, 64(DX)(SI*1)
+	VMOVNTPD Z9, 128(DX)(SI*1)
+	VMOVNTPD Z10, 192(DX)(SI*1)
+	VMOVNTPD Z11, 256(DX)(SI*1)
+	VMOVNTPD Z12, 320(DX)(SI*1)
+	VMOVNTPD Z13, 384(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VFMADD231PD Z0, Z17, Z18
+	VMOVUPD     Z1, 64(DX)(SI*1)
+	VFMADD231PD Z1, Z17, Z18
+	VMOVUPD     Z2, 128(DX)(SI*1)
+	VFMADD231PD Z2, Z17, Z18
+	VMOVUPD     Z3, 192(DX)(SI*1)
+	VFMADD231PD Z3, Z17, Z18
+	VMOVUPD     Z4, 256(DX)(SI*1)
+	VFMADD231PD Z4, Z17, Z18
+	VMOVUPD     Z5, 320(DX)(SI*1)
+	VFMADD231PD Z5, Z17, Z18
+	VMOVUPD     Z6, K1, 384(DX)(SI*1)
+	VFMADD231PD Z6, Z17, Z18
+	MOVQ        8(CX), SI
+	VMOVUPD     Z7, (DX)(SI*1)
+	VFMADD231PD Z7, Z17, Z18
+	VMOVUPD     Z8, 64(DX)(SI*1)
+	VFMADD231PD Z8, Z17, Z18
+	VMOVUPD     Z9, 128(DX)(SI*1)
+	VFMADD231PD Z9, Z17, Z18
+	VMOVUPD     Z10, 192(DX)(SI*1)
+	VFMADD231PD Z10, Z17, Z18
+	VMOVUPD     Z11, 256(DX)(SI*1)
+	VFMADD231PD Z11, Z17, Z18
+	VMOVUPD     Z12, 320(DX)(SI*1)
+	VFMADD231PD Z12, Z17, Z18
+	VMOVUPD     Z13, K1, 384(DX)(SI*1)
+	VFMADD231PD Z13, Z17, Z18
+	VADDPD      tile_poison+0(AX), Z18, Z18
+	VMOVUPD     Z18, tile_poison+0(AX)
+
+finishEnd:
+	VZEROUPPER
+	RET
+
+// func flatAVX5122x64Edge(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·flatAVX5122x64Edge(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	MOVQ       $-1, DX
+	BZHIQ      CX, DX, DX
+	KMOVW      DX, K1
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 256(DX)(SI*1)
+	PREFETCHT0 320(DX)(SI*1)
+	PREFETCHT0 384(DX)(SI*1)
+	PREFETCHT0 448(DX)(SI*1)
+	PREFETCHT0 504(DX)(SI*1)
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 256(DX)(SI*1)
+	PREFETCHT0 320(DX)(SI*1)
+	PREFETCHT0 384(DX)(SI*1)
+	PREFETCHT0 448(DX)(SI*1)
+	PREFETCHT0 504(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 256(DX)(SI*1)
+	PREFETCHT0 320(DX)(SI*1)
+	PREFETCHT0 384(DX)(SI*1)
+	PREFETCHT0 448(DX)(SI*1)
+	PREFETCHT0 504(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 256(DX)(SI*1)
+	PREFETCHT0 320(DX)(SI*1)
+	PREFETCHT0 384(DX)(SI*1)
+	PREFETCHT0 448(DX)(SI*1)
+	PREFETCHT0 504(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 256(DX)(SI*1)
+	PREFETCHT0 320(DX)(SI*1)
+	PREFETCHT0 384(DX)(SI*1)
+	PREFETCHT0 448(DX)(SI*1)
+	PREFETCHT0 504(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 256(DX)(SI*1)
+	PREFETCHT0 320(DX)(SI*1)
+	PREFETCHT0 384(DX)(SI*1)
+	PREFETCHT0 448(DX)(SI*1)
+	PREFETCHT0 504(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z8, Z8, Z8
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z9, Z9, Z9
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z10, Z10, Z10
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z11, Z11, Z11
+	VXORPD    Z4, Z4, Z4
+	VXORPD    Z12, Z12, Z12
+	VXORPD    Z5, Z5, Z5
+	VXORPD    Z13, Z13, Z13
+	VXORPD    Z6, Z6, Z6
+	VXORPD    Z14, Z14, Z14
+	VXORPD    Z7, Z7, Z7
+	VXORPD    Z15, Z15, Z15
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD   64(DX)(SI*1), Z1
+	VMOVUPD   128(DX)(SI*1), Z2
+	VMOVUPD   192(DX)(SI*1), Z3
+	VMOVUPD   256(DX)(SI*1), Z4
+	VMOVUPD   320(DX)(SI*1), Z5
+	VMOVUPD   384(DX)(SI*1), Z6
+	VMOVUPD.Z 448(DX)(SI*1), K1, Z7
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z8
+	VMOVUPD   64(DX)(SI*1), Z9
+	VMOVUPD   128(DX)(SI*1), Z10
+	VMOVUPD   192(DX)(SI*1), Z11
+	VMOVUPD   256(DX)(SI*1), Z12
+	VMOVUPD   320(DX)(SI*1), Z13
+	VMOVUPD   384(DX)(SI*1), Z14
+	VMOVUPD.Z 448(DX)(SI*1), K1, Z15
+
+seeded:
+	MOVQ    tile_leftRows+0(AX), CX
+	MOVQ    tile_left+0(AX), DX
+	MOVQ    (CX), R8
+	ADDQ    DX, R8
+	MOVQ    8(CX), R9
+	ADDQ    DX, R9
+	MOVQ    tile_right+0(AX), DX
+	MOVQ    tile_aheadDepth+0(AX), BP
+	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_depth+0(AX), BX
+	NEGQ    BX
+	PCALIGN $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   64(SI)(CX*1)
+	PREFETCHT1   128(SI)(CX*1)
+	PREFETCHT1   192(SI)(CX*1)
+	PREFETCHT1   256(SI)(CX*1)
+	PREFETCHT1   320(SI)(CX*1)
+	PREFETCHT1   384(SI)(CX*1)
+	PREFETCHT1   448(SI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Z16
+	VMOVUPD      64(DX)(CX*1), Z17
+	VMOVUPD      128(DX)(CX*1), Z18
+	VMOVUPD      192(DX)(CX*1), Z19
+	VMOVUPD      256(DX)(CX*1), Z20
+	VMOVUPD      320(DX)(CX*1), Z21
+	VMOVUPD      384(DX)(CX*1), Z22
+	VMOVUPD.Z    448(DX)(CX*1), K1, Z23
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (R8)(CX*1), Z24
+	VFMADD231PD  Z16, Z24, Z0
+	VFMADD231PD  Z17, Z24, Z1
+	VFMADD231PD  Z18, Z24, Z2
+	VFMADD231PD  Z19, Z24, Z3
+	VFMADD231PD  Z20, Z24, Z4
+	VFMADD231PD  Z21, Z24, Z5
+	VFMADD231PD  Z22, Z24, Z6
+	VFMADD231PD  Z23, Z24, Z7
+	VBROADCASTSD (R9)(CX*1), Z24
+	VFMADD231PD  Z16, Z24, Z8
+	VFMADD231PD  Z17, Z24, Z9
+	VFMADD231PD  Z18, Z24, Z10
+	VFMADD231PD  Z19, Z24, Z11
+	VFMADD231PD  Z20, Z24, Z12
+	VFMADD231PD  Z21, Z24, Z13
+	VFMADD231PD  Z22, Z24, Z14
+	VFMADD231PD  Z23, Z24, Z15
+	ADDQ         $0x01, BX
+	JNZ          loop
+	CMPB         tile_paired+0(AX), $0x00
+	JE           finishReal
+	VMULPD       tile_ownSigns+0(AX), Z0, Z0
+	VPERMILPD    $0x55, Z8, Z16
+	VFMADD231PD  tile_crossSigns+0(AX), Z16, Z0
+	VMULPD       tile_ownSigns+0(AX), Z1, Z1
+	VPERMILPD    $0x55, Z9, Z16
+	VFMADD231PD  tile_crossSigns+0(AX), Z16, Z1
+	VMULPD       tile_ownSigns+0(AX), Z2, Z2
+	VPERMILPD    $0x55, Z10, Z16
+	VFMADD231PD  tile_crossSigns+0(AX), Z16, Z2
+	VMULPD       tile_ownSigns+0(AX), Z3, Z3
+	VPERMILPD    $0x55, Z11, Z16
+	VFMADD231PD  tile_crossSigns+0(AX), Z16, Z3
+	VMULPD       tile_ownSigns+0(AX), Z4, Z4
+	VPERMILPD    $0x55, Z12, Z16
+	VFMADD231PD  tile_crossSigns+0(AX), Z16, Z4
+	VMULPD       tile_ownSigns+0(AX), Z5, Z5
+	VPERMILPD    $0x55, Z13, Z16
+	VFMADD231PD  tile_crossSigns+0(AX), Z16, Z5
+	VMULPD       tile_ownSigns+0(AX), Z6, Z6
+	VPERMILPD    $0x55, Z14, Z16
+	VFMADD231PD  tile_crossSigns+0(AX), Z16, Z6
+	VMULPD       tile_ownSigns+0(AX), Z7, Z7
+	VPERMILPD    $0x55, Z15, Z16
+	VFMADD231PD  tile_crossSigns+0(AX), Z16, Z7
+	MOVQ         tile_terms+0(AX), BX
+	TESTQ        BX, BX
+	JZ           finishPairsDone
+
+finishPairs:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z16
+	VADDPD    Z16, Z0, Z0
+	VMOVUPD   64(DX)(SI*1), Z16
+	VADDPD    Z16, Z1, Z1
+	VMOVUPD   128(DX)(SI*1), Z16
+	VADDPD    Z16, Z2, Z2
+	VMOVUPD   192(DX)(SI*1), Z16
+	VADDPD    Z16, Z3, Z3
+	VMOVUPD   256(DX)(SI*1), Z16
+	VADDPD    Z16, Z4, Z4
+	VMOVUPD   320(DX)(SI*1), Z16
+	VADDPD    Z16, Z5, Z5
+	VMOVUPD   384(DX)(SI*1), Z16
+	VADDPD    Z16, Z6, Z6
+	VMOVUPD.Z 448(DX)(SI*1), K1, Z16
+	VADDPD    Z16, Z7, Z7
+	DECQ      BX
+	JNZ       finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VMOVNTPD Z2, 128(DX)(SI*1)
+	VMOVNTPD Z3, 192(DX)(SI*1)
+	VMOVNTPD Z4, 256(DX)(SI*1)
+	VMOVNTPD Z5, 320(DX)(SI*1)
+	VMOVNTPD Z6, 384(DX)(SI*1)
+	VMOVNTPD Z7, 448(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VFMADD231PD Z0, Z17, Z18
+	VMOVUPD     Z1, 64(DX)(SI*1)
+	VFMADD231PD Z1, Z17, Z18
+	VMOVUPD     Z2, 128(DX)(SI*1)
+	VFMADD231PD Z2, Z17, Z18
+	VMOVUPD     Z3, 192(DX)(SI*1)
+	VFMADD231PD Z3, Z17, Z18
+	VMOVUPD     Z4, 256(DX)(SI*1)
+	VFMADD231PD Z4, Z17, Z18
+	VMOVUPD     Z5, 320(DX)(SI*1)
+	VFMADD231PD Z5, Z17, Z18
+	VMOVUPD     Z6, 384(DX)(SI*1)
+	VFMADD231PD Z6, Z17, Z18
+	VMOVUPD     Z7, K1, 448(DX)(SI*1)
+	VFMADD231PD Z7, Z17, Z18
+	VADDPD      tile_poison+0(AX), Z18, Z18
+	VMOVUPD     Z18, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z16
+	VADDPD    Z16, Z0, Z0
+	VMOVUPD   64(DX)(SI*1), Z16
+	VADDPD    Z16, Z1, Z1
+	VMOVUPD   128(DX)(SI*1), Z16
+	VADDPD    Z16, Z2, Z2
+	VMOVUPD   192(DX)(SI*1), Z16
+	VADDPD    Z16, Z3, Z3
+	VMOVUPD   256(DX)(SI*1), Z16
+	VADDPD    Z16, Z4, Z4
+	VMOVUPD   320(DX)(SI*1), Z16
+	VADDPD    Z16, Z5, Z5
+	VMOVUPD   384(DX)(SI*1), Z16
+	VADDPD    Z16, Z6, Z6
+	VMOVUPD.Z 448(DX)(SI*1), K1, Z16
+	VADDPD    Z16, Z7, Z7
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z16
+	VADDPD    Z16, Z8, Z8
+	VMOVUPD   64(DX)(SI*1), Z16
+	VADDPD    Z16, Z9, Z9
+	VMOVUPD   128(DX)(SI*1), Z16
+	VADDPD    Z16, Z10, Z10
+	VMOVUPD   192(DX)(SI*1), Z16
+	VADDPD    Z16, Z11, Z11
+	VMOVUPD   256(DX)(SI*1), Z16
+	VADDPD    Z16, Z12, Z12
+	VMOVUPD   320(DX)(SI*1), Z16
+	VADDPD    Z16, Z13, Z13
+	VMOVUPD   384(DX)(SI*1), Z16
+	VADDPD    Z16, Z14, Z14
+	VMOVUPD.Z 448(DX)(SI*1), K1, Z16
+	VADDPD    Z16, Z15, Z15
+	DECQ      BX
+	JNZ       finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VMOVNTPD Z2, 128(DX)(SI*1)
+	VMOVNTPD Z3, 192(DX)(SI*1)
+	VMOVNTPD Z4, 256(DX)(SI*1)
+	VMOVNTPD Z5, 320(DX)(SI*1)
+	VMOVNTPD Z6, 384(DX)(SI*1)
+	VMOVNTPD Z7, 448(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z8, (DX)(SI*1)
+	VMOVNTPD Z9, 64(DX)(SI*1)
+	VMOVNTPD Z10, 128(DX)(SI*1)
+	VMOVNTPD Z11, 192(DX)(SI*1)
+	VMOVNTPD Z12, 256(DX)(SI*1)
+	VMOVNTPD Z13, 320(DX)(SI*1)
+	VMOVNTPD Z14, 384(DX)(SI*1)
+	VMOVNTPD Z15, 448(DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VFMADD231PD Z0, Z17, Z18
+	VMOVUPD     Z1, 64(DX)(SI*1)
+	VFMADD231PD Z1, Z17, Z18
+	VMOVUPD     Z2, 128(DX)(SI*1)
+	VFMADD231PD Z2, Z17, Z18
+	VMOVUPD     Z3, 192(DX)(SI*1)
+	VFMADD231PD Z3, Z17, Z18
+	VMOVUPD     Z4, 256(DX)(SI*1)
+	VFMADD231PD Z4, Z17, Z18
+	VMOVUPD     Z5, 320(DX)(SI*1)
+	VFMADD231PD Z5, Z17, Z18
+	VMOVUPD     Z6, 384(DX)(SI*1)
+	VFMADD231PD Z6, Z17, Z18
+	VMOVUPD     Z7, K1, 448(DX)(SI*1)
+	VFMADD231PD Z7, Z17, Z18
+	MOVQ        8(CX), SI
+	VMOVUPD     Z8, (DX)(SI*1)
+	VFMADD231PD Z8, Z17, Z18
+	VMOVUPD     Z9, 64(DX)(SI*1)
+	VFMADD231PD Z9, Z17, Z18
+	VMOVUPD     Z10, 128(DX)(SI*1)
+	VFMADD231PD Z10, Z17, Z18
+	VMOVUPD     Z11, 192(DX)(SI*1)
+	VFMADD231PD Z11, Z17, Z18
+	VMOVUPD     Z12, 256(DX)(SI*1)
+	VFMADD231PD Z12, Z17, Z18
+	VMOVUPD     Z13, 320(DX)(SI*1)
+	VFMADD231PD Z13, Z17, Z18
+	VMOVUPD     Z14, 384(DX)(SI*1)
+	VFMADD231PD Z14, Z17, Z18
+	VMOVUPD     Z15, K1, 448(DX)(SI*1)
+	VFMADD231PD Z15, Z17, Z18
+	VADDPD      tile_poison+0(AX), Z18, Z18
+	VMOVUPD     Z18, tile_poison+0(AX)
+
+finishEnd:
+	VZEROUPPER
+	RET
+
+// func columnAVX5121x8Edge(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·columnAVX5121x8Edge(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	MOVQ       $-1, DX
+	BZHIQ      CX, DX, DX
+	KMOVW      DX, K1
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD    Z0, Z0, Z0
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z0
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
+
+single:
+	TESTQ       $0x00000001, BX
+	JZ          aligned
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVSD      (DX)(CX*1), X24
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VFMADD231SD (R8)(CX*1), X24, X0
+	INCQ        BX
+	JMP         single
+
+aligned:
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
+
+loop:
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVSD      (DX)(CX*1), X24
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VFMADD231SD (R8)(CX*1), X24, X0
+	MOVQ        8(BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	MOVQ        tile_rightDepth+2056(AX)(BX*8), CX
+	VMOVSD      (DX)(CX*1), X24
+	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
+	VFMADD231SD (R8)(CX*1), X24, X0
+	ADDQ        $0x02, BX
+	JNZ         loop
+
+summed:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z0, Z0
+	DECQ      BX
+	JNZ       finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, K1, (DX)(SI*1)
+	VFMADD231PD Z0, Z25, Z26
+	VADDPD      tile_poison+0(AX), Z26, Z26
+	VMOVUPD     Z26, tile_poison+0(AX)
+	VZEROUPPER
+	RET
+
+// func columnAVX5122x8Edge(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·columnAVX5122x8Edge(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	MOVQ       $-1, DX
+	BZHIQ      CX, DX, DX
+	KMOVW      DX, K1
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z0
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z1
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
+
+single:
+	TESTQ       $0x00000001, BX
+	JZ          aligned
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVSD      (DX)(CX*1), X24
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VFMADD231SD (R8)(CX*1), X24, X0
+	VFMADD231SD (R9)(CX*1), X24, X1
+	INCQ        BX
+	JMP         single
+
+aligned:
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
+
+loop:
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVSD      (DX)(CX*1), X24
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VFMADD231SD (R8)(CX*1), X24, X0
+	VFMADD231SD (R9)(CX*1), X24, X1
+	MOVQ        8(BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	MOVQ        tile_rightDepth+2056(AX)(BX*8), CX
+	VMOVSD      (DX)(CX*1), X24
+	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
+	VFMADD231SD (R8)(CX*1), X24, X0
+	VFMADD231SD (R9)(CX*1), X24, X1
+	ADDQ        $0x02, BX
+	JNZ         loop
+
+summed:
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), Z0, Z0
+	VPERMILPD   $0x55, Z1, Z24
+	VFMADD231PD tile_crossSigns+0(AX), Z24, Z0
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z0, Z0
+	DECQ      BX
+	JNZ       finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, K1, (DX)(SI*1)
+	VFMADD231PD Z0, Z25, Z26
+	VADDPD      tile_poison+0(AX), Z26, Z26
+	VMOVUPD     Z26, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z0, Z0
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z1, Z1
+	DECQ      BX
+	JNZ       finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z1, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, K1, (DX)(SI*1)
+	VFMADD231PD Z0, Z25, Z26
+	MOVQ        8(CX), SI
+	VMOVUPD     Z1, K1, (DX)(SI*1)
+	VFMADD231PD Z1, Z25, Z26
+	VADDPD      tile_poison+0(AX), Z26, Z26
+	VMOVUPD     Z26, tile_poison+0(AX)
+
+finishEnd:
+	VZEROUPPER
+	RET
+
+// func columnAVX5123x8Edge(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·columnAVX5123x8Edge(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	MOVQ       $-1, DX
+	BZHIQ      CX, DX, DX
+	KMOVW      DX, K1
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z2, Z2, Z2
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z0
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z1
+	MOVQ      16(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z2
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ 16(CX), R10
+	ADDQ DX, R10
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
+
+single:
+	TESTQ       $0x00000001, BX
+	JZ          aligned
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVSD      (DX)(CX*1), X24
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VFMADD231SD (R8)(CX*1), X24, X0
+	VFMADD231SD (R9)(CX*1), X24, X1
+	VFMADD231SD (R10)(CX*1), X24, X2
+	INCQ        BX
+	JMP         single
+
+aligned:
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
+
+loop:
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVSD      (DX)(CX*1), X24
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VFMADD231SD (R8)(CX*1), X24, X0
+	VFMADD231SD (R9)(CX*1), X24, X1
+	VFMADD231SD (R10)(CX*1), X24, X2
+	MOVQ        8(BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	MOVQ        tile_rightDepth+2056(AX)(BX*8), CX
+	VMOVSD      (DX)(CX*1), X24
+	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
+	VFMADD231SD (R8)(CX*1), X24, X0
+	VFMADD231SD (R9)(CX*1), X24, X1
+	VFMADD231SD (R10)(CX*1), X24, X2
+	ADDQ        $0x02, BX
+	JNZ         loop
+
+summed:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z0, Z0
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z1, Z1
+	MOVQ      16(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z2, Z2
+	DECQ      BX
+	JNZ       finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Z2, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, K1, (DX)(SI*1)
+	VFMADD231PD Z0, Z25, Z26
+	MOVQ        8(CX), SI
+	VMOVUPD     Z1, K1, (DX)(SI*1)
+	VFMADD231PD Z1, Z25, Z26
+	MOVQ        16(CX), SI
+	VMOVUPD     Z2, K1, (DX)(SI*1)
+	VFMADD231PD Z2, Z25, Z26
+	VADDPD      tile_poison+0(AX), Z26, Z26
+	VMOVUPD     Z26, tile_poison+0(AX)
+	VZEROUPPER
+	RET
+
+// func columnAVX5124x8Edge(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·columnAVX5124x8Edge(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	MOVQ       $-1, DX
+	BZHIQ      CX, DX, DX
+	KMOVW      DX, K1
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z3, Z3, Z3
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z0
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z1
+	MOVQ      16(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z2
+	MOVQ      24(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z3
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ 16(CX), R10
+	ADDQ DX, R10
+	MOVQ 24(CX), R11
+	ADDQ DX, R11
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
+
+single:
+	TESTQ       $0x00000001, BX
+	JZ          aligned
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVSD      (DX)(CX*1), X24
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VFMADD231SD (R8)(CX*1), X24, X0
+	VFMADD231SD (R9)(CX*1), X24, X1
+	VFMADD231SD (R10)(CX*1), X24, X2
+	VFMADD231SD (R11)(CX*1), X24, X3
+	INCQ        BX
+	JMP         single
+
+aligned:
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
+
+loop:
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVSD      (DX)(CX*1), X24
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VFMADD231SD (R8)(CX*1), X24, X0
+	VFMADD231SD (R9)(CX*1), X24, X1
+	VFMADD231SD (R10)(CX*1), X24, X2
+	VFMADD231SD (R11)(CX*1), X24, X3
+	MOVQ        8(BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	MOVQ        tile_rightDepth+2056(AX)(BX*8), CX
+	VMOVSD      (DX)(CX*1), X24
+	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
+	VFMADD231SD (R8)(CX*1), X24, X0
+	VFMADD231SD (R9)(CX*1), X24, X1
+	VFMADD231SD (R10)(CX*1), X24, X2
+	VFMADD231SD (R11)(CX*1), X24, X3
+	ADDQ        $0x02, BX
+	JNZ         loop
+
+summed:
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), Z0, Z0
+	VPERMILPD   $0x55, Z1, Z24
+	VFMADD231PD tile_crossSigns+0(AX), Z24, Z0
+	VMULPD      tile_ownSigns+0(AX), Z2, Z2
+	VPERMILPD   $0x55, Z3, Z24
+	VFMADD231PD tile_crossSigns+0(AX), Z24, Z2
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z0, Z0
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z2, Z2
+	DECQ      BX
+	JNZ       finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z2, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, K1, (DX)(SI*1)
+	VFMADD231PD Z0, Z25, Z26
+	MOVQ        8(CX), SI
+	VMOVUPD     Z2, K1, (DX)(SI*1)
+	VFMADD231PD Z2, Z25, Z26
+	VADDPD      tile_poison+0(AX), Z26, Z26
+	VMOVUPD     Z26, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z0, Z0
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z1, Z1
+	MOVQ      16(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z2, Z2
+	MOVQ      24(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z3, Z3
+	DECQ      BX
+	JNZ       finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Z2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD Z3, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, K1, (DX)(SI*1)
+	VFMADD231PD Z0, Z25, Z26
+	MOVQ        8(CX), SI
+	VMOVUPD     Z1, K1, (DX)(SI*1)
+	VFMADD231PD Z1, Z25, Z26
+	MOVQ        16(CX), SI
+	VMOVUPD     Z2, K1, (DX)(SI*1)
+	VFMADD231PD Z2, Z25, Z26
+	MOVQ        24(CX), SI
+	VMOVUPD     Z3, K1, (DX)(SI*1)
+	VFMADD231PD Z3, Z25, Z26
+	VADDPD      tile_poison+0(AX), Z26, Z26
+	VMOVUPD     Z26, tile_poison+0(AX)
+
+finishEnd:
+	VZEROUPPER
+	RET
+
+// func columnAVX5125x8Edge(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·columnAVX5125x8Edge(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	MOVQ       $-1, DX
+	BZHIQ      CX, DX, DX
+	KMOVW      DX, K1
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z4, Z4, Z4
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z0
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z1
+	MOVQ      16(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z2
+	MOVQ      24(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z3
+	MOVQ      32(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z4
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ 16(CX), R10
+	ADDQ DX, R10
+	MOVQ 24(CX), R11
+	ADDQ DX, R11
+	MOVQ 32(CX), R12
+	ADDQ DX, R12
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
+
+single:
+	TESTQ       $0x00000001, BX
+	JZ          aligned
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVSD      (DX)(CX*1), X24
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VFMADD231SD (R8)(CX*1), X24, X0
+	VFMADD231SD (R9)(CX*1), X24, X1
+	VFMADD231SD (R10)(CX*1), X24, X2
+	VFMADD231SD (R11)(CX*1), X24, X3
+	VFMADD231SD (R12)(CX*1), X24, X4
+	INCQ        BX
+	JMP         single
+
+aligned:
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
+
+loop:
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVSD      (DX)(CX*1), X24
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VFMADD231SD (R8)(CX*1), X24, X0
+	VFMADD231SD (R9)(CX*1), X24, X1
+	VFMADD231SD (R10)(CX*1), X24, X2
+	VFMADD231SD (R11)(CX*1), X24, X3
+	VFMADD231SD (R12)(CX*1), X24, X4
+	MOVQ        8(BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	MOVQ        tile_rightDepth+2056(AX)(BX*8), CX
+	VMOVSD      (DX)(CX*1), X24
+	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
+	VFMADD231SD (R8)(CX*1), X24, X0
+	VFMADD231SD (R9)(CX*1), X24, X1
+	VFMADD231SD (R10)(CX*1), X24, X2
+	VFMADD231SD (R11)(CX*1), X24, X3
+	VFMADD231SD (R12)(CX*1), X24, X4
+	ADDQ        $0x02, BX
+	JNZ         loop
+
+summed:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z0, Z0
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z1, Z1
+	MOVQ      16(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z2, Z2
+	MOVQ      24(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z3, Z3
+	MOVQ      32(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z4, Z4
+	DECQ      BX
+	JNZ       finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Z2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD Z3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD Z4, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, K1, (DX)(SI*1)
+	VFMADD231PD Z0, Z25, Z26
+	MOVQ        8(CX), SI
+	VMOVUPD     Z1, K1, (DX)(SI*1)
+	VFMADD231PD Z1, Z25, Z26
+	MOVQ        16(CX), SI
+	VMOVUPD     Z2, K1, (DX)(SI*1)
+	VFMADD231PD Z2, Z25, Z26
+	MOVQ        24(CX), SI
+	VMOVUPD     Z3, K1, (DX)(SI*1)
+	VFMADD231PD Z3, Z25, Z26
+	MOVQ        32(CX), SI
+	VMOVUPD     Z4, K1, (DX)(SI*1)
+	VFMADD231PD Z4, Z25, Z26
+	VADDPD      tile_poison+0(AX), Z26, Z26
+	VMOVUPD     Z26, tile_poison+0(AX)
+	VZEROUPPER
+	RET
+
+// func columnAVX5126x8Edge(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·columnAVX5126x8Edge(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	MOVQ       $-1, DX
+	BZHIQ      CX, DX, DX
+	KMOVW      DX, K1
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z4, Z4, Z4
+	VXORPD    Z5, Z5, Z5
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z0
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z1
+	MOVQ      16(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z2
+	MOVQ      24(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z3
+	MOVQ      32(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z4
+	MOVQ      40(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z5
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ 16(CX), R10
+	ADDQ DX, R10
+	MOVQ 24(CX), R11
+	ADDQ DX, R11
+	MOVQ 32(CX), R12
+	ADDQ DX, R12
+	MOVQ 40(CX), R13
+	ADDQ DX, R13
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
+
+single:
+	TESTQ       $0x00000001, BX
+	JZ          aligned
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVSD      (DX)(CX*1), X24
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VFMADD231SD (R8)(CX*1), X24, X0
+	VFMADD231SD (R9)(CX*1), X24, X1
+	VFMADD231SD (R10)(CX*1), X24, X2
+	VFMADD231SD (R11)(CX*1), X24, X3
+	VFMADD231SD (R12)(CX*1), X24, X4
+	VFMADD231SD (R13)(CX*1), X24, X5
+	INCQ        BX
+	JMP         single
+
+aligned:
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
+
+loop:
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVSD      (DX)(CX*1), X24
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VFMADD231SD (R8)(CX*1), X24, X0
+	VFMADD231SD (R9)(CX*1), X24, X1
+	VFMADD231SD (R10)(CX*1), X24, X2
+	VFMADD231SD (R11)(CX*1), X24, X3
+	VFMADD231SD (R12)(CX*1), X24, X4
+	VFMADD231SD (R13)(CX*1), X24, X5
+	MOVQ        8(BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	MOVQ        tile_rightDepth+2056(AX)(BX*8), CX
+	VMOVSD      (DX)(CX*1), X24
+	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
+	VFMADD231SD (R8)(CX*1), X24, X0
+	VFMADD231SD (R9)(CX*1), X24, X1
+	VFMADD231SD (R10)(CX*1), X24, X2
+	VFMADD231SD (R11)(CX*1), X24, X3
+	VFMADD231SD (R12)(CX*1), X24, X4
+	VFMADD231SD (R13)(CX*1), X24, X5
+	ADDQ        $0x02, BX
+	JNZ         loop
+
+summed:
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), Z0, Z0
+	VPERMILPD   $0x55, Z1, Z24
+	VFMADD231PD tile_crossSigns+0(AX), Z24, Z0
+	VMULPD      tile_ownSigns+0(AX), Z2, Z2
+	VPERMILPD   $0x55, Z3, Z24
+	VFMADD231PD tile_crossSigns+0(AX), Z24, Z2
+	VMULPD      tile_ownSigns+0(AX), Z4, Z4
+	VPERMILPD   $0x55, Z5, Z24
+	VFMADD231PD tile_crossSigns+0(AX), Z24, Z4
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z0, Z0
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z2, Z2
+	MOVQ      16(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z4, Z4
+	DECQ      BX
+	JNZ       finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z2, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Z4, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, K1, (DX)(SI*1)
+	VFMADD231PD Z0, Z25, Z26
+	MOVQ        8(CX), SI
+	VMOVUPD     Z2, K1, (DX)(SI*1)
+	VFMADD231PD Z2, Z25, Z26
+	MOVQ        16(CX), SI
+	VMOVUPD     Z4, K1, (DX)(SI*1)
+	VFMADD231PD Z4, Z25, Z26
+	VADDPD      tile_poison+0(AX), Z26, Z26
+	VMOVUPD     Z26, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z0, Z0
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z1, Z1
+	MOVQ      16(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z2, Z2
+	MOVQ      24(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z3, Z3
+	MOVQ      32(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z4, Z4
+	MOVQ      40(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z5, Z5
+	DECQ      BX
+	JNZ       finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Z2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD Z3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD Z4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD Z5, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, K1, (DX)(SI*1)
+	VFMADD231PD Z0, Z25, Z26
+	MOVQ        8(CX), SI
+	VMOVUPD     Z1, K1, (DX)(SI*1)
+	VFMADD231PD Z1, Z25, Z26
+	MOVQ        16(CX), SI
+	VMOVUPD     Z2, K1, (DX)(SI*1)
+	VFMADD231PD Z2, Z25, Z26
+	MOVQ        24(CX), SI
+	VMOVUPD     Z3, K1, (DX)(SI*1)
+	VFMADD231PD Z3, Z25, Z26
+	MOVQ        32(CX), SI
+	VMOVUPD     Z4, K1, (DX)(SI*1)
+	VFMADD231PD Z4, Z25, Z26
+	MOVQ        40(CX), SI
+	VMOVUPD     Z5, K1, (DX)(SI*1)
+	VFMADD231PD Z5, Z25, Z26
+	VADDPD      tile_poison+0(AX), Z26, Z26
+	VMOVUPD     Z26, tile_poison+0(AX)
+
+finishEnd:
+	VZEROUPPER
+	RET
+
+// func columnAVX5127x8Edge(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·columnAVX5127x8Edge(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	MOVQ       $-1, DX
+	BZHIQ      CX, DX, DX
+	KMOVW      DX, K1
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z4, Z4, Z4
+	VXORPD    Z5, Z5, Z5
+	VXORPD    Z6, Z6, Z6
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z0
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z1
+	MOVQ      16(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z2
+	MOVQ      24(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z3
+	MOVQ      32(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z4
+	MOVQ      40(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z5
+	MOVQ      48(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z6
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ 16(CX), R10
+	ADDQ DX, R10
+	MOVQ 24(CX), R11
+	ADDQ DX, R11
+	MOVQ 32(CX), R12
+	ADDQ DX, R12
+	MOVQ 40(CX), R13
+	ADDQ DX, R13
+	MOVQ 48(CX), R14
+	ADDQ DX, R14
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
+
+single:
+	TESTQ       $0x00000001, BX
+	JZ          aligned
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVSD      (DX)(CX*1), X24
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VFMADD231SD (R8)(CX*1), X24, X0
+	VFMADD231SD (R9)(CX*1), X24, X1
+	VFMADD231SD (R10)(CX*1), X24, X2
+	VFMADD231SD (R11)(CX*1), X24, X3
+	VFMADD231SD (R12)(CX*1), X24, X4
+	VFMADD231SD (R13)(CX*1), X24, X5
+	VFMADD231SD (R14)(CX*1), X24, X6
+	INCQ        BX
+	JMP         single
+
+aligned:
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
+
+loop:
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVSD      (DX)(CX*1), X24
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VFMADD231SD (R8)(CX*1), X24, X0
+	VFMADD231SD (R9)(CX*1), X24, X1
+	VFMADD231SD (R10)(CX*1), X24, X2
+	VFMADD231SD (R11)(CX*1), X24, X3
+	VFMADD231SD (R12)(CX*1), X24, X4
+	VFMADD231SD (R13)(CX*1), X24, X5
+	VFMADD231SD (R14)(CX*1), X24, X6
+	MOVQ        8(BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	MOVQ        tile_rightDepth+2056(AX)(BX*8), CX
+	VMOVSD      (DX)(CX*1), X24
+	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
+	VFMADD231SD (R8)(CX*1), X24, X0
+	VFMADD231SD (R9)(CX*1), X24, X1
+	VFMADD231SD (R10)(CX*1), X24, X2
+	VFMADD231SD (R11)(CX*1), X24, X3
+	VFMADD231SD (R12)(CX*1), X24, X4
+	VFMADD231SD (R13)(CX*1), X24, X5
+	VFMADD231SD (R14)(CX*1), X24, X6
+	ADDQ        $0x02, BX
+	JNZ         loop
+
+summed:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z0, Z0
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z1, Z1
+	MOVQ      16(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z2, Z2
+	MOVQ      24(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z3, Z3
+	MOVQ      32(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z4, Z4
+	MOVQ      40(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z5, Z5
+	MOVQ      48(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z6, Z6
+	DECQ      BX
+	JNZ       finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Z2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD Z3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD Z4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD Z5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD Z6, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, K1, (DX)(SI*1)
+	VFMADD231PD Z0, Z25, Z26
+	MOVQ        8(CX), SI
+	VMOVUPD     Z1, K1, (DX)(SI*1)
+	VFMADD231PD Z1, Z25, Z26
+	MOVQ        16(CX), SI
+	VMOVUPD     Z2, K1, (DX)(SI*1)
+	VFMADD231PD Z2, Z25, Z26
+	MOVQ        24(CX), SI
+	VMOVUPD     Z3, K1, (DX)(SI*1)
+	VFMADD231PD Z3, Z25, Z26
+	MOVQ        32(CX), SI
+	VMOVUPD     Z4, K1, (DX)(SI*1)
+	VFMADD231PD Z4, Z25, Z26
+	MOVQ        40(CX), SI
+	VMOVUPD     Z5, K1, (DX)(SI*1)
+	VFMADD231PD Z5, Z25, Z26
+	MOVQ        48(CX), SI
+	VMOVUPD     Z6, K1, (DX)(SI*1)
+	VFMADD231PD Z6, Z25, Z26
+	VADDPD      tile_poison+0(AX), Z26, Z26
+	VMOVUPD     Z26, tile_poison+0(AX)
+	VZEROUPPER
+	RET
+
+// func columnAVX5128x8Edge(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·columnAVX5128x8Edge(SB), NOSPLIT, $8-8
+	MOVQ       args+0(FP), AX
+	MOVQ       tile_lanes+0(AX), CX
+	MOVQ       $-1, DX
+	BZHIQ      CX, DX, DX
+	KMOVW      DX, K1
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchPairsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+
+fetchPairsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_streams+0(AX), $0x00
+	JNE        fetchRowsStreams
+	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+
+fetchRowsStreams:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 56(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z4, Z4, Z4
+	VXORPD    Z5, Z5, Z5
+	VXORPD    Z6, Z6, Z6
+	VXORPD    Z7, Z7, Z7
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z0
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z1
+	MOVQ      16(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z2
+	MOVQ      24(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z3
+	MOVQ      32(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z4
+	MOVQ      40(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z5
+	MOVQ      48(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z6
+	MOVQ      56(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z7
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ 16(CX), R10
+	ADDQ DX, R10
+	MOVQ 24(CX), R11
+	ADDQ DX, R11
+	MOVQ 32(CX), R12
+	ADDQ DX, R12
+	MOVQ 40(CX), R13
+	ADDQ DX, R13
+	MOVQ 48(CX), R14
+	ADDQ DX, R14
+	MOVQ 56(CX), R15
+	ADDQ DX, R15
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
+
+single:
+	TESTQ       $0x00000001, BX
+	JZ          aligned
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVSD      (DX)(CX*1), X24
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VFMADD231SD (R8)(CX*1), X24, X0
+	VFMADD231SD (R9)(CX*1), X24, X1
+	VFMADD231SD (R10)(CX*1), X24, X2
+	VFMADD231SD (R11)(CX*1), X24, X3
+	VFMADD231SD (R12)(CX*1), X24, X4
+	VFMADD231SD (R13)(CX*1), X24, X5
+	VFMADD231SD (R14)(CX*1), X24, X6
+	VFMADD231SD (R15)(CX*1), X24, X7
+	INCQ        BX
+	JMP         single
+
+aligned:
+	TESTQ   BX, BX
+	JZ      summed
+	PCALIGN $0x20
+
+loop:
+	MOVQ        (BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	MOVQ        tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVSD      (DX)(CX*1), X24
+	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
+	VFMADD231SD (R8)(CX*1), X24, X0
+	VFMADD231SD (R9)(CX*1), X24, X1
+	VFMADD231SD (R10)(CX*1), X24, X2
+	VFMADD231SD (R11)(CX*1), X24, X3
+	VFMADD231SD (R12)(CX*1), X24, X4
+	VFMADD231SD (R13)(CX*1), X24, X5
+	VFMADD231SD (R14)(CX*1), X24, X6
+	VFMADD231SD (R15)(CX*1), X24, X7
+	MOVQ        8(BP)(BX*8), CX
+	PREFETCHT1  (SI)(CX*1)
+	MOVQ        tile_rightDepth+2056(AX)(BX*8), CX
+	VMOVSD      (DX)(CX*1), X24
+	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
+	VFMADD231SD (R8)(CX*1), X24, X0
+	VFMADD231SD (R9)(CX*1), X24, X1
+	VFMADD231SD (R10)(CX*1), X24, X2
+	VFMADD231SD (R11)(CX*1), X24, X3
+	VFMADD231SD (R12)(CX*1), X24, X4
+	VFMADD231SD (R13)(CX*1), X24, X5
+	VFMADD231SD (R14)(CX*1), X24, X6
+	VFMADD231SD (R15)(CX*1), X24, X7
+	ADDQ        $0x02, BX
+	JNZ         loop
+
+summed:
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), Z0, Z0
+	VPERMILPD   $0x55, Z1, Z24
+	VFMADD231PD tile_crossSigns+0(AX), Z24, Z0
+	VMULPD      tile_ownSigns+0(AX), Z2, Z2
+	VPERMILPD   $0x55, Z3, Z24
+	VFMADD231PD tile_crossSigns+0(AX), Z24, Z2
+	VMULPD      tile_ownSigns+0(AX), Z4, Z4
+	VPERMILPD   $0x55, Z5, Z24
+	VFMADD231PD tile_crossSigns+0(AX), Z24, Z4
+	VMULPD      tile_ownSigns+0(AX), Z6, Z6
+	VPERMILPD   $0x55, Z7, Z24
+	VFMADD231PD tile_crossSigns+0(AX), Z24, Z6
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z0, Z0
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z2, Z2
+	MOVQ      16(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z4, Z4
+	MOVQ      24(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z6, Z6
+	DECQ      BX
+	JNZ       finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z2, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Z4, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD Z6, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishPairsCached:
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, K1, (DX)(SI*1)
+	VFMADD231PD Z0, Z25, Z26
+	MOVQ        8(CX), SI
+	VMOVUPD     Z2, K1, (DX)(SI*1)
+	VFMADD231PD Z2, Z25, Z26
+	MOVQ        16(CX), SI
+	VMOVUPD     Z4, K1, (DX)(SI*1)
+	VFMADD231PD Z4, Z25, Z26
+	MOVQ        24(CX), SI
+	VMOVUPD     Z6, K1, (DX)(SI*1)
+	VFMADD231PD Z6, Z25, Z26
+	VADDPD      tile_poison+0(AX), Z26, Z26
+	VMOVUPD     Z26, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z0, Z0
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z1, Z1
+	MOVQ      16(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z2, Z2
+	MOVQ      24(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z3, Z3
+	MOVQ      32(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z4, Z4
+	MOVQ      40(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z5, Z5
+	MOVQ      48(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z6, Z6
+	MOVQ      56(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z7, Z7
+	DECQ      BX
+	JNZ       finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Z2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD Z3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD Z4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD Z5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD Z6, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD Z7, (DX)(SI*1)
+	VZEROUPPER
+	RET
+
+finishRowsCached:
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, K1, (DX)(SI*1)
+	VFMADD231PD Z0, Z25, Z26
+	MOVQ        8(CX), SI
+	VMOVUPD     Z1, K1, (DX)(SI*1)
+	VFMADD231PD Z1, Z25, Z26
+	MOVQ        16(CX), SI
+	VMOVUPD     Z2, K1, (DX)(SI*1)
+	VFMADD231PD Z2, Z25, Z26
+	MOVQ        24(CX), SI
+	VMOVUPD     Z3, K1, (DX)(SI*1)
+	VFMADD231PD Z3, Z25, Z26
+	MOVQ        32(CX), SI
+	VMOVUPD     Z4, K1, (DX)(SI*1)
+	VFMADD231PD Z4, Z25, Z26
+	MOVQ        40(CX), SI
+	VMOVUPD     Z5, K1, (DX)(SI*1)
+	VFMADD231PD Z5, Z25, Z26
+	MOVQ        48(CX), SI
+	VMOVUPD     Z6, K1, (DX)(SI*1)
+	VFMADD231PD Z6, Z25, Z26
+	MOVQ        56(CX), SI
+	VMOVUPD     Z7, K1, (DX)(SI*1)
+	VFMADD231PD Z7, Z25, Z26
+	VADDPD      tile_poison+0(AX), Z26, Z26
+	VMOVUPD     Z26, tile_poison+0(AX)
+
+finishEnd:
+	VZEROUPPER
+	RET
+
 // func lanewiseAVX5121x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·lanewiseAVX5121x8Edge(SB), NOSPLIT, $8-8
@@ -17831,17 +28408,25 @@ fetchRows:
 	JNZ        fetchRows
 
 fetchRowsDone:
-	VXORPD Z0, Z0, Z0
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD    Z0, Z0, Z0
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z0
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_ahead+8(AX), DI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ       $0x00000001, BX
@@ -17954,18 +28539,27 @@ fetchRows:
 	JNZ        fetchRows
 
 fetchRowsDone:
-	VXORPD Z0, Z0, Z0
-	VXORPD Z1, Z1, Z1
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z1
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_ahead+8(AX), DI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ       $0x00000001, BX
@@ -18094,19 +28688,29 @@ fetchRows:
 	JNZ        fetchRows
 
 fetchRowsDone:
-	VXORPD Z0, Z0, Z0
-	VXORPD Z1, Z1, Z1
-	VXORPD Z2, Z2, Z2
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z2, Z2, Z2
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD   64(DX)(SI*1), Z1
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z2
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_ahead+8(AX), DI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ       $0x00000001, BX
@@ -18281,20 +28885,30 @@ fetchRows:
 
 fetchRowsDone:
 fetchEnd:
-	VXORPD Z0, Z0, Z0
-	VXORPD Z1, Z1, Z1
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z0
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z1
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_ahead+8(AX), DI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ       $0x00000001, BX
@@ -18508,22 +29122,34 @@ fetchRows:
 
 fetchRowsDone:
 fetchEnd:
-	VXORPD Z0, Z0, Z0
-	VXORPD Z2, Z2, Z2
-	VXORPD Z1, Z1, Z1
-	VXORPD Z3, Z3, Z3
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z3, Z3, Z3
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z1
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z2
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z3
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_ahead+8(AX), DI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ       $0x00000001, BX
@@ -18779,24 +29405,38 @@ fetchRows:
 
 fetchRowsDone:
 fetchEnd:
-	VXORPD Z0, Z0, Z0
-	VXORPD Z3, Z3, Z3
-	VXORPD Z1, Z1, Z1
-	VXORPD Z4, Z4, Z4
-	VXORPD Z2, Z2, Z2
-	VXORPD Z5, Z5, Z5
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   tile_right+0(AX), DX
-	MOVQ   tile_aheadDepth+0(AX), BP
-	MOVQ   tile_ahead+0(AX), SI
-	MOVQ   tile_ahead+8(AX), DI
-	MOVQ   tile_depth+0(AX), BX
-	NEGQ   BX
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z4, Z4, Z4
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z5, Z5, Z5
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD   64(DX)(SI*1), Z1
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z2
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z3
+	VMOVUPD   64(DX)(SI*1), Z4
+	VMOVUPD.Z 128(DX)(SI*1), K1, Z5
+
+seeded:
+	MOVQ tile_leftRows+0(AX), CX
+	MOVQ tile_left+0(AX), DX
+	MOVQ (CX), R8
+	ADDQ DX, R8
+	MOVQ 8(CX), R9
+	ADDQ DX, R9
+	MOVQ tile_right+0(AX), DX
+	MOVQ tile_aheadDepth+0(AX), BP
+	MOVQ tile_ahead+0(AX), SI
+	MOVQ tile_ahead+8(AX), DI
+	MOVQ tile_depth+0(AX), BX
+	NEGQ BX
 
 single:
 	TESTQ       $0x00000001, BX

@@ -8,13 +8,17 @@ import (
 
 // layout is the tables that cut a block of one shape into tiles.
 type layout struct {
+	kernels                    *family
 	rows, stripRows, rowStrips int // rows count values
 	// group is the number of strips of columns that are packed and used together.
 	group int
+	// stepDepth is how much of a leaf is taken at a time.
+	stepDepth int
 	// aligned says that the output streams, and that the tiles cover whole lines of it.
 	aligned bool
 
 	sumRows, outRows [maxRows]int
+	chainRows        [maxLanes]int
 	columns          [maxStrips]column
 	storeSteps       []Step
 	aheadPlan
@@ -27,7 +31,7 @@ type layout struct {
 type column struct {
 	first, width         int // in values
 	vectors, lanes, edge int
-	sum, out             int // byte offsets
+	offsets              [3]int // by the kind of place
 }
 
 // flatten returns one tensor's axes along some loops, in the given storage.
@@ -43,7 +47,14 @@ func (w *worker) layOut() {
 	rowLoops, columnLoops := byRole(w.block.loops, Row), byRole(w.block.loops, Column)
 	rowElements, values := volume(rowLoops), volume(columnLoops)*w.dtype.Lanes()
 	w.rows = rowElements * w.operands[Left].DType.Lanes()
-	w.rowStrips = ceilDiv(w.rows, w.family.rows)
+	switch w.kernels = w.family; {
+	case w.family != &w.set.outer:
+	case values == 1:
+		w.kernels = &w.set.column
+	case w.rows <= 2 && w.inPlace(Right, columnLoops, w.rows):
+		w.kernels = &w.set.flat
+	}
+	w.rowStrips = ceilDiv(w.rows, w.kernels.rows)
 	w.stripRows = roundUp(ceilDiv(w.rows, w.rowStrips), w.operands[Left].DType.Lanes())
 	w.takeStack(rowElements * values)
 
@@ -76,6 +87,15 @@ func (w *worker) layOut() {
 		most = min(most, w.left.capacity())
 	}
 	w.group = ceilDiv(len(strips), ceilDiv(len(strips), most))
+	// With one strip of rows, the time goes into reading long rows of the right operand. Memory
+	// delivers a few of them at a time far faster than a whole leaf's.
+	const rowsAtOnce, longRow = 32, 4096
+	step, _ := w.right.operand.step()
+	if w.stepDepth = tensor.Leaf; w.rowStrips == 1 && !w.right.packs && w.family == &w.set.outer &&
+		abs(step) >= longRow && 8*values >= longRow && 8*w.rows*values <= len(w.right.buffer) {
+		w.stepDepth, w.group = rowsAtOnce, 4
+		tensor.Axes{{Extent: w.rows, Stride: 8 * values}}.Fill(0, w.chainRows[:w.rows])
+	}
 	w.planAhead()
 }
 
@@ -103,8 +123,8 @@ func (w *worker) takeStack(count int) {
 func (w *worker) cutColumns(loops []Loop, values int) []column {
 	runValues, set := w.stripRun(w.rows, loops), w.set
 	vectors := ceilDiv(runValues, set.lanes)
-	widest := w.family.vectors
-	if w.rowStrips == 1 && vectors > widest { // a strip's one tile must prefetch all of the next
+	widest := w.kernels.vectors
+	if w.rowStrips == 1 && vectors > widest && w.kernels != &set.flat { // a strip's one tile must prefetch all of the next
 		widest = min(widest, 2)
 	}
 	parts := tensor.EvenSplit(vectors, ceilDiv(vectors, widest))
@@ -116,11 +136,11 @@ func (w *worker) cutColumns(loops []Loop, values int) []column {
 			first := parts.Start(part) * set.lanes
 			c := column{first: start + first, width: min(parts.Start(part+1)*set.lanes, runValues) - first}
 			c.vectors, c.lanes = set.split(c.width)
-			c.edge, c.sum, c.out = set.edge(c.lanes), 8*c.first, out.Offset(c.first)
+			c.edge, c.offsets = set.edge(c.lanes), [...]int{8 * c.first, out.Offset(c.first), 8 * c.first}
 			if w.stack == w.sums {
-				c.sum = c.out
+				c.offsets[inSums] = c.offsets[inOutput]
 			}
-			w.aligned = w.aligned && (c.out|8*c.width)%lineBytes == 0
+			w.aligned = w.aligned && (c.offsets[inOutput]|8*c.width)%lineBytes == 0
 			strips = strips[:len(strips)+1]
 			strips[len(strips)-1] = c
 		}

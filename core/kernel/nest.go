@@ -31,7 +31,7 @@ type worker struct {
 // forget drops the worker's pointers into its callers' memory.
 func (w *worker) forget() {
 	t := &w.tile
-	t.left, t.right, t.out, t.sums, w.ownEntries = nil, nil, nil, [maxHeight]unsafe.Pointer{}, [maxHeight][]float64{}
+	t.left, t.right, t.out, t.seed, t.sums, w.ownEntries = nil, nil, nil, nil, [maxHeight]unsafe.Pointer{}, [maxHeight][]float64{}
 	w.left.view, w.right.view, w.mover.runs, w.mover.addition = view{}, view{}, runs{}, addition{}
 	w.mover.squares.from, w.mover.squares.to = nil, nil
 	w.Team, w.stack, w.stackMemory, w.left.buffer, w.right.buffer = nil, nil, nil, nil, nil
@@ -41,7 +41,6 @@ func (w *worker) forget() {
 func (w *worker) work(onCaller bool) {
 	defer drainStreams()
 	w.onCaller, w.block.loops = onCaller, nil
-	w.tile.paired = w.paired()
 	w.tile.conjugate(w.operands[Left].Conjugate, w.operands[Right].Conjugate)
 	if w.byLeaves {
 		w.locate(0, &w.block)
@@ -95,8 +94,9 @@ func (w *worker) sumBlock() {
 	}
 }
 
-func (w *worker) leafAt(k int) tensor.Span {
-	return tensor.Span{First: k, End: min(k+tensor.Leaf, w.k.End)}
+// unitAt is the leaf that starts at a k or, where leaves are taken in steps, the step.
+func (w *worker) unitAt(at [3]int, k int) unit {
+	return unit{at, tensor.Span{First: k, End: min(k-k%w.stepDepth+w.stepDepth, w.k.End)}}
 }
 
 // sumLeaves is the loop nest for the matrix product at some offsets, which another follows. From the
@@ -107,15 +107,15 @@ func (w *worker) sumLeaves(at, following [3]int) bool {
 		clear(w.stack.Stack[0])
 		clear(w.stack.Stack[1])
 	}
-	for k := w.k.First; k < w.k.End; k += tensor.Leaf {
-		this, next := unit{at, w.leafAt(k)}, unit{at, w.leafAt(k + tensor.Leaf)}
-		if this.leaf.End == w.k.End {
-			next = unit{following, w.leafAt(w.k.First)}
+	for this, next := w.unitAt(at, w.k.First), (unit{}); ; this = next {
+		last := this.leaf.End == w.k.End
+		if next = w.unitAt(at, this.leaf.End); last {
+			next = w.unitAt(following, w.k.First)
 			if following == at && w.compact { // a later product most likely continues this one
 				next.leaf = tensor.Span{First: w.k.End, End: w.k.End + tensor.Leaf}
 			}
 		}
-		out := w.aim(this.leaf, at[Out])
+		from, to := w.aim(this.leaf, at[Out])
 		w.left.seek(at[Left], this.leaf)
 		w.right.seek(at[Right], this.leaf)
 		w.beforeLeaf(this, next)
@@ -129,27 +129,37 @@ func (w *worker) sumLeaves(at, following [3]int) bool {
 				if w.rolling {
 					w.beforeStrip(this, next, row, first, end)
 				}
-				w.multiplyStrip(row, first, end, out)
+				w.multiplyStrip(row, first, end, from, to)
 				if w.stop((end - first) * maxLanes * stripValues * (this.leaf.Len() + maxLanes)) {
 					return false
 				}
 			}
 		}
+		if last {
+			return true
+		}
 	}
-	return true
 }
 
-// destination is where a leaf's tiles are written.
-type destination struct {
+// place is a matrix that tiles start from or are written to.
+type place struct {
 	base unsafe.Pointer
-	// final says that it is the output rather than a partial sum.
-	final bool
+	kind placeKind
 }
 
-// aim points the tile at the partial sums that a leaf goes into.
-func (w *worker) aim(leaf tensor.Span, outOffset int) destination {
+type placeKind int
+
+const (
+	inSums   placeKind = iota
+	inOutput           // the target itself
+	inChains           // unfinished chains, between the steps of a leaf
+)
+
+// aim points the tile at the partial sums that a leaf goes into. It returns where the chains start
+// from, if not from zero, and where they go.
+func (w *worker) aim(leaf tensor.Span, outOffset int) (from, to place) {
 	t, entries := &w.tile, w.stack.Stack
-	t.depth = leaf.Len()
+	t.depth, t.paired, t.streams = leaf.Len(), w.paired(), false
 	if w.product.Summation == tensor.Pairwise {
 		index := leaf.First / tensor.Leaf
 		into, top := w.stack.push(tensor.Span{First: index, End: index + 1})
@@ -160,30 +170,40 @@ func (w *worker) aim(leaf tensor.Span, outOffset int) destination {
 			t.sums[i] = unsafe.Add(t.sums[i], outOffset)
 		}
 	}
-	if t.streams = false; w.target == nil || !w.direct || leaf.End < w.k.End {
-		return destination{base: t.sums[0]}
+
+	sums, chains := place{t.sums[0], inSums}, place{unsafe.Pointer(&w.right.buffer[0]), inChains}
+	if w.product.Summation == tensor.Compensated {
+		return from, sums
+	}
+	if leaf.First%tensor.Leaf != 0 {
+		if from = chains; leaf.First == w.k.First {
+			from = sums
+		}
+	}
+	switch {
+	case leaf.End%tensor.Leaf != 0 && leaf.End < w.k.End:
+		t.terms, t.paired = 0, false
+		return from, chains
+	case w.target == nil || !w.direct || leaf.End < w.k.End:
+		return from, sums
 	}
 	out := unsafe.Add(w.target.Data, outOffset)
 	t.streams = w.aligned && uintptr(out)%lineBytes == 0
-	return destination{base: out, final: true}
+	return from, place{out, inOutput}
 }
 
 // multiplyStrip multiplies one strip of rows by a group of strips of columns.
-func (w *worker) multiplyStrip(index, first, end int, out destination) {
-	t, f := &w.tile, w.family
+func (w *worker) multiplyStrip(index, first, end int, from, to place) {
+	t, f := &w.tile, w.kernels
 	row := index * w.stripRows
 	t.rows = min(w.stripRows, w.rows-row)
 	if !w.lanewise {
 		w.left.load(0, index+1)
 		t.left, t.leftRows = w.left.rows(index, row)
 	}
-	element := row
-	if t.paired {
-		element /= 2
-	}
-	if t.sumRows, t.outRows = &w.sumRows[element], &w.sumRows[element]; out.final {
-		t.outRows = &w.outRows[element]
-	}
+	element := row / w.operands[Left].DType.Lanes()
+	rows := [...]*int{inSums: &w.sumRows[element], inOutput: &w.outRows[element], inChains: &w.chainRows[0]}
+	t.seed, t.seedRows, t.sumRows, t.outRows = nil, rows[from.kind], rows[inSums], rows[to.kind]
 	kernels := f.kernels[(t.rows/f.rowStep-1)*f.vectors:]
 
 	for i := first; i < end; i++ {
@@ -198,10 +218,11 @@ func (w *worker) multiplyStrip(index, first, end int, out destination) {
 		if w.lanewise {
 			t.left, t.leftRows = w.left.columns(i), &packedRows[0]
 		}
-		t.right, t.lanes, t.sumOffset = unsafe.Add(w.right.columns(i), skip), c.lanes, c.sum+skip
-		if t.out = unsafe.Add(out.base, t.sumOffset); out.final {
-			t.out = unsafe.Add(out.base, c.out)
+		if from.base != nil {
+			t.seed = unsafe.Add(from.base, c.offsets[from.kind]+skip)
 		}
+		t.right, t.lanes = unsafe.Add(w.right.columns(i), skip), c.lanes
+		t.sumOffset, t.out = c.offsets[inSums]+skip, unsafe.Add(to.base, c.offsets[to.kind]+skip)
 		w.nextItems()
 		kernels[c.vectors-below-1][c.edge](t)
 	}

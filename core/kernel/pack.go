@@ -178,39 +178,14 @@ func (s *side) packScattered(to unsafe.Pointer, this *strip) {
 		}
 	case step == s.operand.DType.Bytes() && steps >= shortestRun && (inner.Stride != 0 || inner.Extent != 2):
 		s.transpose(to, positions, steps)
+	case s.contiguousOutside() && (inner.Stride != 0 || inner.Extent != 2):
+		s.transposeOutside(to, positions, steps)
 	default:
 		for k, offset := range s.source.last(s.leaf.Len()) {
 			row, from := values(to, k*s.pitch, len(positions)), unsafe.Add(s.origin, offset)
 			for i, position := range positions {
 				row[i] = *(*float64)(unsafe.Add(from, position))
 			}
-		}
-	}
-}
-
-// transpose packs a strip of an operand that is contiguous along k, in runs of that many.
-func (s *side) transpose(to unsafe.Pointer, positions []int, steps int) {
-	set, q, parts := s.mover.Set, &s.mover.squares, s.operand.DType.Lanes()
-	side, depth := set.lanes/parts, s.source.last(s.leaf.Len())
-	q.fromStep, q.toStep, q.later, q.streams = 8*set.lanes, side*s.pitch, 0, false
-	for first := 0; first < len(positions); first += set.lanes {
-		q.toLanes = min(set.lanes, len(positions)-first)
-		for i := range side {
-			if q.fromRows[i] = positions[first]; i*parts < q.toLanes {
-				q.fromRows[i] = positions[first+i*parts]
-			}
-		}
-		q.fromLanes = 0
-		for k := 0; k < len(depth); {
-			left := min(len(depth)-k, steps-(s.operand.Origin+s.leaf.First-s.firstK+k)%steps)
-			rows := min(side, left)
-			if q.fromLanes != rows*parts {
-				q.fromLanes = rows * parts
-				spread(&q.toRows, rows, s.pitch)
-			}
-			q.from, q.to, q.count = unsafe.Add(s.origin, depth[k]), unsafe.Add(to, k*s.pitch+8*first), left/rows
-			set.transpose[parts-1][set.edge(min(q.fromLanes, q.toLanes))](q)
-			k += q.count * rows
 		}
 	}
 }

@@ -11,6 +11,8 @@ const portableSide = 4
 var portable = Set{
 	name: "portable", lanes: portableSide, prefetches: 1,
 	outer:              portableFamily(1, outerPortable),
+	flat:               portableFamily(1, outerPortable),
+	column:             portableFamily(1, outerPortable),
 	lanewise:           portableFamily(1, lanewisePortable),
 	compensatedReal:    portableFamily(1, compensatedRealPortable),
 	compensatedComplex: portableFamily(2, compensatedComplexPortable),
@@ -50,8 +52,15 @@ func (t *tile) sumRow(sum, row int) []float64 {
 	return values(t.sums[sum], t.sumOffset+unsafe.Slice(t.sumRows, row+1)[row], t.lanes)
 }
 
+func (t *tile) start() (chains [portableSide][portableSide]float64) {
+	for i := 0; i < t.rows && t.seed != nil; i++ {
+		copy(chains[i][:], values(t.seed, unsafe.Slice(t.seedRows, t.rows)[i], t.lanes))
+	}
+	return chains
+}
+
 func outerPortable(t *tile) {
-	var chains [portableSide][portableSide]float64
+	chains := t.start()
 	for left, right := range t.overDepth {
 		for j, b := range right {
 			for i := range chains {
@@ -63,7 +72,7 @@ func outerPortable(t *tile) {
 }
 
 func lanewisePortable(t *tile) {
-	var chains [portableSide][portableSide]float64
+	chains := t.start()
 	rightDepth := t.rightDepth.last(t.depth)
 	for k, offset := range t.leftDepth.last(t.depth) {
 		left := values(t.left, *t.leftRows+offset, t.lanes)

@@ -125,7 +125,7 @@ func (w *worker) nextItems() {
 	}
 	t.aheadDepth, t.ahead[0] = &first.table[tensor.Leaf], first.take()
 	switch t.ahead[1] = t.ahead[0]; {
-	case w.set.prefetches == 1:
+	case w.set.prefetches == 1 || w.kernels == &w.set.flat || w.kernels == &w.set.column:
 	case second.due() && second.table == first.table:
 		t.ahead[1] = second.take()
 	case first.due():
@@ -148,12 +148,14 @@ type aheadPlan struct {
 func (w *worker) planAhead() {
 	depth := min(w.k.Len(), tensor.Leaf)
 	w.left.measure(depth)
-	w.right.measure(depth)
+	if w.right.measure(depth); w.kernels == &w.set.flat {
+		w.right.perStrip = 1
+	}
 	bytes := w.left.span + w.right.span
 	if w.symmetric && w.count == 1 {
 		bytes = w.right.span
 	}
-	w.compact = min(w.left.span, w.right.span) > 0 && bytes <= cacheBytes
+	w.compact = w.kernels != &w.set.flat && min(w.left.span, w.right.span) > 0 && bytes <= cacheBytes
 	// Steps shorter than a line spread the traffic evenly over the tiles.
 	if w.sweepStep = lineBytes; w.compact {
 		items := max(w.set.prefetches*w.tilesOf(len(w.right.strips))-1, 1)
@@ -163,7 +165,9 @@ func (w *worker) planAhead() {
 		w.stretch[k] = (k - tensor.Leaf) * w.sweepStep
 	}
 	w.rolling = !w.compact && !w.lanewise && w.rows*depth*8*w.left.perStrip > cacheBytes/4
-	if !w.compact && !w.rolling && w.rows < w.right.free.Len() {
+	if w.stepDepth < tensor.Leaf {
+		w.compact, w.rolling = false, false
+	} else if !w.compact && !w.rolling && (w.rows < w.right.free.Len() || w.kernels == &w.set.flat) {
 		w.group = 1 // so that the right operand comes a strip at a time instead
 	}
 }
@@ -185,7 +189,7 @@ func (w *worker) beforeLeaf(this, next unit) {
 		case w.compact:
 			from := next.at[of] + o.K.Offset(o.Origin+next.leaf.First-s.firstK)
 			w.sweep(&w.streams[of], uintptr(o.Data)+uintptr(from), s.span, tiles, depth)
-		case of == Left && !w.rolling && !w.lanewise:
+		case of == Left && !w.rolling && !w.lanewise && w.stepDepth == tensor.Leaf && w.kernels != &w.set.flat:
 			s.follow(&w.streams[of], next.at[of], next.leaf, s.strips, tiles)
 		}
 	}

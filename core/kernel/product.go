@@ -64,7 +64,8 @@ const (
 type Product struct {
 	Operands [2]Operand
 	Loops    []Loop
-	// K is the range's place in the whole sum. Under pairwise summation it covers whole leaves.
+	// K is the range's place in the whole sum. Under pairwise summation it covers whole leaves, or,
+	// with a real left operand, a part of one: its chains then go on from the stack's only entry.
 	K         tensor.Span
 	Summation tensor.Summation
 	// Symmetry pairs the row loops with the column loops, in their order.

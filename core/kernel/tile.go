@@ -73,6 +73,10 @@ type tile struct {
 	// streams writes out past the caches, in whole and aligned vectors, and leaves poison alone.
 	streams bool
 
+	// If seed is not nil, the chains of row i go on from the values at seed+seedRows[i].
+	seed     unsafe.Pointer
+	seedRows *int
+
 	// Row i of the tile lies at sumOffset+sumRows[i] in each partial sum.
 	terms, sumOffset int
 
@@ -145,6 +149,8 @@ type Set struct {
 	prefetches int // lines at each k
 
 	outer, lanewise, compensatedReal, compensatedComplex family
+	// These do what outer does, faster for the shapes of a product with a vector.
+	flat, column family
 
 	copyStrips [][2]func(*strips)   // by vectors in a run
 	transpose  [2][2]func(*squares) // real, then complex

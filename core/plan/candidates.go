@@ -63,7 +63,7 @@ func (p *Problem) frontier(triangular bool) (frontier []priced, leanest priced) 
 	for _, grid := range p.grids(triangular) {
 		for _, s := range grid.schedules() {
 			seconds, bytes := s.estimate()
-			if s.Lean {
+			if s.Lean && !triangular {
 				lean = append(lean, priced{s, seconds, max(s.Bytes(s.Work.Base, 1), s.Bytes(p.Tensors[Out].Base, 1), s.Bytes(p.Ranks-1, 1))})
 			}
 			if p.Streamed || bytes <= p.allowance() {

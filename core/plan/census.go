@@ -86,11 +86,14 @@ func (p *Part) Sizes() Sizes {
 			z.Height = 0 // the kernel writes to the output itself
 		}
 	}
+	if p.Relays && works {
+		z.SendSlots, z.ReceiveSlots = p.Window, p.Window
+	}
 	merges := works && p.Executor == Auto && p.reach(p.Run(task)) > p.Run(task).End
 	if merges || echoes && !p.Delivers() || p.collects() || p.Executor == Owner && p.Tensors[Out].Holds(p.Me) {
 		z.ReceiveSlots = p.Window
 	}
-	z.Moves = bits.Len(uint(p.Tree)) + 3 + max(p.Members*one(p.collects()), p.Tensors[Out].Holders()*one(!p.aligned[Out]))
+	z.Moves = bits.Len(uint(p.Tree))*one(p.Groups > 1 && p.Executor == Auto) + 4 + max(p.Members*one(p.collects()), p.Tensors[Out].Holders()*one(!p.aligned[Out]))
 	if p.Tensors[Out].Everywhere {
 		z.Moves += p.Members + p.bystanders()
 	}
@@ -163,6 +166,9 @@ func (p *Part) sizeOutbox(z *Sizes, side, tasks int) {
 
 func (p *Part) sizeInbox(z *Sizes, side int, first Task, tasks int) {
 	t, run := &p.Tensors[side], p.Run(first)
+	if p.Relays { // only the rank's own rows are multiplied
+		run = tensor.Span{First: p.home(p.Group), End: p.home(p.Group + 1)}
+	}
 	rows, sources := min(p.Panel, run.Len()), t.Holders()
 	rowBytes, foreign := p.tileWidth(side)*t.DType.Bytes(), rows
 	if p.Locate(p.region, p.Member, first.Tile); t.Everywhere || p.aligned[side] {
@@ -222,7 +228,7 @@ func (p *Part) sizeStack(z *Sizes, first Task, works bool) {
 		return
 	}
 	run := p.Run(first)
-	z.Shape = kernel.Shape{Batch: sides[kernel.Batch], Rows: sides[kernel.Row], Columns: sides[kernel.Column], Depth: min(p.Panel, run.Len()), Whole: p.Whole()}
+	z.Shape = kernel.Shape{Batch: sides[kernel.Batch], Rows: sides[kernel.Row], Columns: sides[kernel.Column], Depth: min(p.Panel, max(run.Len(), first.Len())), Whole: p.Whole()}
 	switch leaves := int(p.Tree); {
 	case p.Whole():
 	case p.Summation == tensor.Compensated:
@@ -232,7 +238,7 @@ func (p *Part) sizeStack(z *Sizes, first Task, works bool) {
 		rounds := tensor.Tree(ceilDiv(p.K, p.Panel*p.Groups))
 		z.Height = min(p.Tree.Depth(0, leaves), rounds.Depth(0, int(rounds))+p.Tree.Depth(0, min(p.Panel/tensor.Leaf, leaves)))
 	default:
-		z.Height = p.Tree.Depth(run.First/tensor.Leaf, tensor.Leaves(run.End))
+		z.Height = p.Tree.Depth(run.First/tensor.Leaf, tensor.Leaves(run.End))*one(run.Len() > 0) + one(first.Tail)
 	}
 }
 

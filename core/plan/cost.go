@@ -66,8 +66,15 @@ func (s *Schedule) estimate() (seconds float64, bytes int) {
 		moving *= networkSlowdown
 	}
 	waiting := moving * (1 + 1/float64(s.Window*s.Window))
+	if s.Lean {
+		l.copied *= 2 // it packs small blocks and follows no long streams
+	}
+	if s.Relays { // a leaf's groups work one after another, though on different tiles at once
+		stages := float64(tensor.Leaf) / float64(max(s.longestRun, 1))
+		arithmetic, l.copied = arithmetic*(1+stages/l.tiles), l.copied*(1+stages/l.tiles)
+	}
 	tasks := l.tiles * (l.rows/l.panel + 1) * secondsPerTask
-	seconds = float64(arithmetic) + s.providing(l.rows) + float64(waiting) + float64(tasks) + l.copied/copyBytesPerSecond + l.buffers/touchBytesPerSecond
+	seconds = float64(arithmetic) + s.providing(l.rows) + float64(waiting) + float64(tasks) + l.copied/copyBytesPerSecond + max(l.buffers-frugalBytes, l.buffers/8)/touchBytesPerSecond
 	return seconds, int(min(l.buffers, 1<<62))
 }
 
@@ -96,7 +103,7 @@ func (s *Schedule) addInputs(l *load, side int, share float64) {
 	l.copied += float64(rowBytes * l.rows)
 	rows, panel, foreign := l.rows, l.panel, s.foreignShare(t)
 	if !s.moves(side) {
-		rows, panel, foreign = min(rows, tensor.Leaf/2)*float64(one(s.Groups > 1 && !t.Everywhere)), min(panel, tensor.Leaf), 1
+		rows, panel, foreign = min(rows, tensor.Leaf*3/4)*float64(one(s.Groups > 1 && !t.Everywhere && !s.Relays)), min(panel, tensor.Leaf), 1
 	}
 	if rows == 0 {
 		return

@@ -21,7 +21,12 @@ func (p *Problem) grids(triangular bool) (grids []*Grid) {
 	}
 	for of := range p.Tensors {
 		if !p.Tensors[of].Everywhere && !p.Streamed && p.Ranks > 1 {
-			add(p.following(&p.Tensors[of]))
+			g, ok := p.following(&p.Tensors[of])
+			add(g, ok)
+			if g.Relays = true; ok && g.Groups > 1 && p.Tensors[Left].DType == tensor.Float64 {
+				relaying := g.completed()
+				add(g, !relaying.moves(Left) && !relaying.moves(Right))
+			}
 		}
 	}
 	for members := 1; members < 2*p.Ranks; members *= 2 {
@@ -96,6 +101,10 @@ func (p *Problem) free(groups, members int, triangular bool) (Grid, bool) {
 	for left := members; left > 1; {
 		factor := largestPrimeFactor(left)
 		label := p.cheapestCut(parts, factor)
+		// A triangle is dealt along its outermost pair of labels, which leaves its tiles long runs.
+		for triangular && label > 0 && p.Labels[label-1].Role == p.Labels[label].Role && p.Labels[label-1].Extent >= 8*factor*parts[label-1] {
+			label--
+		}
 		if label < 0 {
 			return g, false
 		}
@@ -181,7 +190,9 @@ func (g Grid) completed() *Grid {
 				}
 			}
 		}
-		g.longestRun, g.merges = longest, (nodes+bits.Len(uint(busy-1))-1)*one(busy > 1)
+		if g.longestRun, g.merges = longest, (nodes+bits.Len(uint(busy-1))-1)*one(busy > 1); g.Relays {
+			g.longestRun, g.merges = g.homes.Largest()*g.homeRows, g.merges+1
+		}
 	}
 	return &g
 }
@@ -191,10 +202,7 @@ func (g *Grid) holdsOwnBlocks(of int) bool {
 	if t.Everywhere || g.Work.Everywhere {
 		return of == Out && (g.Work.Everywhere || g.Ranks == 1)
 	}
-	matched, homes := 0, g.Groups == 1 || of == Out && g.home(1) > 0
-	if of == Out && g.InTurn {
-		homes = true
-	}
+	matched, homes := 0, g.Groups == 1 || of == Out && (g.InTurn || g.run(0).Len() > 0)
 	for _, side := range t.Sides {
 		same := func(work tensor.Side) bool {
 			return work.Along == side.Along && work.Stride == side.Stride && work.Source == side.Source && work.Same(&side.Split)

@@ -7,7 +7,8 @@ type Purpose int
 
 // The purposes, in the order in which a tile meets them.
 const (
-	Merge   Purpose = iota // add it to the stack, as a subtree
+	Relay   Purpose = iota // go on with its chains
+	Merge                  // add it to the stack, as a subtree
 	Echo                   // keep it as the finished tile
 	Deliver                // store its own part of it in the output
 	Absorb                 // add it to the output, as one row's product
@@ -29,6 +30,7 @@ type Moves struct {
 	// fill lists the moves of one turn: a run of the current tile, or the tile's end.
 	fill    func(*Moves)
 	tile, k int
+	started int // tiles
 	pending []Move
 	taken   int
 }
@@ -59,6 +61,13 @@ func (m *Moves) Next() (Move, bool) {
 func (m *Moves) add(purpose Purpose, peer, member int, k tensor.Span) {
 	entry := len(m.pending) * one(purpose == Merge)
 	m.pending = append(m.pending, Move{purpose, peer, m.tile, member, k, entry})
+}
+
+// startsTile is true once for each of this rank's tiles, on a grid that relays.
+func (m *Moves) startsTile() bool {
+	starts := m.Relays && m.started == m.tile
+	m.started = m.tile + 1
+	return starts && m.Locate(m.region, m.Member, m.tile) != Absent
 }
 
 // nextRun moves past this rank's next run of the current tile, if there is one.
@@ -92,6 +101,10 @@ func (p *Part) echoRank(place int) int { return p.Rank((place+p.RootGroup)%p.Ech
 // fillSends: after each run, the stack holds subtrees whose left siblings are elsewhere, and they go
 // there. A finished tile goes to the ranks that hold its part of the output.
 func (m *Moves) fillSends() {
+	if tail := m.tail(m.Group); m.startsTile() && tail.Len() > 0 {
+		m.add(Relay, m.Rank(m.homeOf(tail.End), m.Member), m.Member, tensor.Span{First: tail.End / tensor.Leaf * tensor.Leaf, End: tail.End})
+		return
+	}
 	if !m.Delivers() {
 		if run, ok := m.nextRun(); ok && m.Executor == Owner {
 			m.add(Absorb, m.Tensors[Out].Base, 0, run)
@@ -146,6 +159,11 @@ func (m *Moves) fillReceives() {
 		}
 		m.tile++
 		return
+	}
+	if m.startsTile() && m.Group < m.Groups {
+		if home := m.home(m.Group); home%tensor.Leaf != 0 && home < m.home(m.Group+1) {
+			m.add(Relay, m.Rank(m.homeOf(home-1), m.Member), m.Member, tensor.Span{First: home / tensor.Leaf * tensor.Leaf, End: home})
+		}
 	}
 	if run, ok := m.nextRun(); ok {
 		for k, end := run.End, m.reach(run); k < end; k = m.subtree(k).End {

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"slices"
 	"sort"
 
 	"vqtc/core/tensor"
@@ -66,7 +67,18 @@ func (p *Part) Peer(group, member int) int {
 // nextTile is this member's first tile at or after one. It is past the last if there is none.
 func (p *Part) nextTile(tile int) int {
 	for tile < p.tiles && p.Locate(p.region, p.Member, tile) == Absent {
-		tile++
+		// The tiles that differ only inside the label that rules this one out are absent too.
+		culprit := slices.IndexFunc(p.region.Labels[:p.Free], func(s tensor.Selection) bool { return s.Len() == 0 })
+		if culprit < 0 {
+			culprit = p.Twin(p.firstOffDiagonal(p.region)) + 1
+		} else if p.Positions(culprit, p.Member, 0).Len() == 0 {
+			return p.tiles
+		}
+		inner := 1
+		for label := culprit; label < p.Free; label++ {
+			inner *= p.tilesAlong(label)
+		}
+		tile += inner - tile%inner
 	}
 	return tile
 }
@@ -95,17 +107,19 @@ func (p *Part) firstOfGroup(k int) int {
 func (p *Part) FirstTask() (Task, bool) { return p.firstTaskFrom(0) }
 
 func (p *Part) firstTaskFrom(tile int) (Task, bool) {
-	if k := p.firstOfGroup(0); k < p.K {
-		if tile = p.nextTile(tile); tile < p.tiles {
-			return p.TaskAt(tile, k), true
-		}
+	k, tail := p.firstOfGroup(0), p.tail(p.Group)
+	if k == p.K && tail.Len() == 0 {
+		return Task{}, false
 	}
-	return Task{}, false
+	if tile = p.nextTile(tile); tail.Len() > 0 {
+		return Task{Tile: tile, Span: tail, Group: p.Group, Tail: true}, tile < p.tiles
+	}
+	return p.TaskAt(tile, k), tile < p.tiles
 }
 
 // NextTask is this rank's task after one.
 func (p *Part) NextTask(last Task) (Task, bool) {
-	if k := p.firstOfGroup(last.End); k < p.K {
+	if k := p.firstOfGroup(last.End * one(!last.Tail)); k < p.K {
 		return p.TaskAt(last.Tile, k), true
 	}
 	return p.firstTaskFrom(last.Tile + 1)
@@ -188,7 +202,7 @@ func (p *Part) nextOwned(within tensor.Span) int {
 
 // supplies reports whether some of this rank's part of an operand may have to be sent.
 func (p *Part) supplies(side int) bool {
-	stays := p.Tensors[side].Everywhere || p.aligned[side] && p.Groups == 1 && !p.Streamed
+	stays := p.Tensors[side].Everywhere || p.aligned[side] && (p.Groups == 1 || p.Relays) && !p.Streamed
 	return !stays && p.Occupied(p.Own[side], side)
 }
 

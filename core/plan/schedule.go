@@ -24,6 +24,9 @@ type Grid struct {
 	InTurn             bool
 	homes              tensor.Split
 	homeStep, homeRows int
+	// Relays leaves the rows of a leaf that straddles homes where they are. Its unfinished chains pass
+	// from group to group instead, and it counts as a leaf of the group that finishes it.
+	Relays bool
 	// Echoes is the number of groups, idle ones included, that are given each finished tile.
 	Echoes int
 	// Triangular skips the tiles and terms below the diagonal.
@@ -56,6 +59,8 @@ type Task struct {
 	Tile int
 	tensor.Span
 	Group int
+	// Tail says that the task's chains are relayed unfinished. It comes first in its tile.
+	Tail bool
 }
 
 // part is a member's part along one side of the work.
@@ -106,8 +111,24 @@ func (g *Grid) run(group int) tensor.Span {
 	if g.Groups == 1 {
 		return tensor.Span{End: g.K}
 	}
-	edge := func(group int) int { return min(tensor.Leaves(g.home(group))*tensor.Leaf, g.K) }
+	edge := func(group int) int {
+		if home := g.home(group); g.Relays && home < g.K {
+			return home / tensor.Leaf * tensor.Leaf
+		}
+		return min(tensor.Leaves(g.home(group))*tensor.Leaf, g.K)
+	}
 	return tensor.Span{First: edge(group), End: edge(group + 1)}
+}
+
+// homeOf is the group in whose home a value of k lies.
+func (g *Grid) homeOf(k int) int { return min(g.homes.Owner(k/g.homeRows)/g.homeStep, g.Groups-1) }
+
+// tail is the rows at the end of a group's home whose leaf another group finishes.
+func (g *Grid) tail(group int) tensor.Span {
+	if !g.Relays || group >= g.Groups {
+		return tensor.Span{}
+	}
+	return tensor.Span{First: max(g.run(group).End, g.home(group)), End: g.home(group + 1)}
 }
 
 // TaskAt is the task of a tile that holds a value of k.
@@ -119,8 +140,16 @@ func (s *Schedule) TaskAt(tile, k int) Task {
 		t.Group = (s.Stream().Owner(k) + s.Shift) % s.Ranks
 	case s.InTurn:
 		t.Group = index % s.Groups
+	case s.Relays:
+		leaf := tensor.Span{First: k / tensor.Leaf * tensor.Leaf, End: min((k/tensor.Leaf+1)*tensor.Leaf, s.K)}
+		t.Group = s.homeOf(leaf.End - 1)
+		if home := s.home(t.Group); home > leaf.First { // the end of a relayed leaf is a panel to itself
+			t.Span = tensor.Span{First: home, End: leaf.End}
+		} else {
+			t.First, t.End = max(t.First, tensor.Leaves(home)*tensor.Leaf), min(t.End, s.run(t.Group).End)
+		}
 	case s.Groups > 1:
-		t.Group = min(s.homes.Owner(k/tensor.Leaf*tensor.Leaf/s.homeRows)/s.homeStep, s.Groups-1)
+		t.Group = s.homeOf(k / tensor.Leaf * tensor.Leaf)
 		run := s.run(t.Group)
 		t.First, t.End = max(t.First, run.First), min(t.End, run.End)
 		// A last leaf that reaches into the next home is a panel to itself, so that the ones before it
@@ -197,18 +226,26 @@ func (s *Schedule) Locate(r *Region, member, tile int) Diagonal {
 	if empty || !s.Triangular {
 		return Diagonal(one(!empty))
 	}
-	for label, l := range s.Labels[:s.Free] {
-		if ahead := r.Labels[s.Twin(label)].First - r.Labels[label].First; l.Role == kernel.Row && ahead != 0 {
-			return AboveDiagonal * Diagonal(one(ahead > 0))
-		}
+	if label := s.firstOffDiagonal(r); label >= 0 {
+		return AboveDiagonal * Diagonal(one(r.Labels[s.Twin(label)].First > r.Labels[label].First))
 	}
 	return OnDiagonal
+}
+
+// firstOffDiagonal is the outermost row label on which a tile differs from its mirror image, or -1.
+func (s *Schedule) firstOffDiagonal(r *Region) int {
+	for label, l := range s.Labels[:s.Free] {
+		if l.Role == kernel.Row && r.Labels[s.Twin(label)].First != r.Labels[label].First {
+			return label
+		}
+	}
+	return -1
 }
 
 // Key tells the schedule from the problem's others.
 func (s *Schedule) Key() (key []byte) {
 	sizes := append([]int{
-		s.Groups, s.GroupStride, s.homeStep, s.homeRows, one(s.InTurn), one(s.Triangular), s.Work.Base, one(s.Work.Everywhere),
+		s.Groups, s.GroupStride, s.homeStep, s.homeRows, one(s.InTurn), one(s.Relays), one(s.Triangular), s.Work.Base, one(s.Work.Everywhere),
 		s.Panel, s.Window, s.Ahead, s.Fragment,
 	}, s.Tile...)
 	for _, side := range s.Work.Sides {
@@ -251,13 +288,16 @@ func (s *Schedule) String() string {
 	default:
 		route = fmt.Sprintf("all on rank %d", s.Work.Base)
 	}
+	if s.Relays {
+		route += ", relaying shared leaves"
+	}
 	if s.Triangular {
 		route += ", one triangle"
 	}
 	if tiles := s.Tiles(); tiles > 1 {
 		route += fmt.Sprintf("; %d tiles of %v", tiles, s.Tile)
 	}
-	if !s.Whole() {
+	if s.Streamed || !s.Whole() && s.Panel < s.K {
 		route += fmt.Sprintf("; panels of %d rows, window %d", s.Panel, s.Window)
 	}
 	return route + s.advice()

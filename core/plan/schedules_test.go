@@ -112,6 +112,16 @@ func (w *whole) fill(random *rand.Rand) {
 	}
 }
 
+func drawSizes(random *rand.Rand, extent, parts int) []int {
+	sizes := make([]int, parts)
+	for left := extent; left > 0; {
+		size := min(left, []int{256, 1 + random.IntN(extent), 1 + random.IntN(1+extent/parts)}[random.IntN(3)])
+		sizes[random.IntN(parts)] += size
+		left -= size
+	}
+	return sizes
+}
+
 func drawPlacement(random *rand.Rand, shape []int, ranks int, like tensor.Placement) tensor.Placement {
 	p := tensor.Placement{Kind: min(tensor.PlacementKind(1+(random.IntN(8)+1)/2), tensor.Root+tensor.PlacementKind(min(len(shape), 2))), Root: random.IntN(ranks)}
 	axes := random.Perm(len(shape))
@@ -127,12 +137,7 @@ func drawPlacement(random *rand.Rand, shape []int, ranks int, like tensor.Placem
 		case 0:
 			s.Block, s.Source = 1+random.IntN(1+shape[s.Axis]/3), random.IntN(s.Parts)*random.IntN(2)
 		case 1:
-			s.Sizes = make([]int, s.Parts)
-			for left := shape[s.Axis]; left > 0; {
-				size := 1 + random.IntN(left)
-				s.Sizes[random.IntN(s.Parts)] += size
-				left -= size
-			}
+			s.Sizes = drawSizes(random, shape[s.Axis], s.Parts)
 		default:
 			for part := range s.Parts {
 				s.Sizes = append(s.Sizes, even.Count(part))
@@ -166,6 +171,10 @@ func drawTensors(random *rand.Rand, ranks int) (subscripts string, tensors []*wh
 	}
 	terms := strings.Split(strings.Replace(subscripts, "->", ",", 1), ",")
 	var like tensor.Placement
+	var slabs []int // the commonest placement in practice: both operands alike along k
+	if random.IntN(4) == 0 {
+		slabs = drawSizes(random, extents['k'], ranks)
+	}
 	for i, labels := range terms {
 		w := &whole{labels: labels, layout: tensor.Layout{DType: tensor.DType(random.IntN(2))}}
 		for _, label := range labels {
@@ -179,6 +188,9 @@ func drawTensors(random *rand.Rand, ranks int) (subscripts string, tensors []*wh
 			w.layout.DType = min(tensors[0].layout.DType, tensors[i-1].layout.DType)
 		}
 		w.layout.Placement = drawPlacement(random, w.layout.Shape, ranks, like)
+		if axis := strings.IndexRune(labels, 'k'); slabs != nil && axis >= 0 && w.layout.Shape[axis] == extents['k'] {
+			w.layout.Placement = tensor.Placement{Kind: tensor.SplitAxis, Splits: [2]tensor.AxisSplit{{Axis: axis, Parts: ranks, Sizes: slabs}}}
+		}
 		if w.fill(random); same && i == 1 {
 			w.layout, w.values = tensors[0].layout, tensors[0].values
 		}
@@ -251,6 +263,9 @@ func runSeed(seed int) (about string, err error) {
 	}
 	stage := einsum.Stages[0]
 	all := slices.DeleteFunc(stage.AllSchedules(), func(s plan.Schedule) bool { return s.Triangular && !same })
+	if relaying := slices.DeleteFunc(slices.Clone(all), func(s plan.Schedule) bool { return !s.Relays }); len(relaying) > 0 && random.IntN(2) == 0 {
+		all = relaying // they are few, and have the most to get wrong
+	}
 	schedule := all[random.IntN(len(all))]
 	if random.IntN(4) > 0 {
 		schedule = shrink(schedule, random)

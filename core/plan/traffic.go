@@ -32,14 +32,19 @@ func (p *Part) Traffic() (w Traffic) {
 		}
 	}
 	blockBytes := float64(p.Width(block, Out)*p.DType().Bytes()) * share
-	w.Flops = blockBytes / 4 * float64(run.Len()*p.Tensors[Left].DType.Lanes()*one(!p.Copies)) * turns
+	rows := run
+	if p.Relays && works {
+		rows = tensor.Span{First: p.home(p.Group), End: p.home(p.Group + 1)}
+		w.Sent, w.Received = blockBytes*float64(one(task.Tail)), blockBytes*float64(one(rows.First%tensor.Leaf != 0))
+	}
+	w.Flops = blockBytes / 4 * float64(rows.Len()*p.Tensors[Left].DType.Lanes()*one(!p.Copies)) * turns
 	if p.Triangular {
 		w.Flops /= 2 * share
 	}
 
 	for side := range p.Operands() {
 		if t := &p.Tensors[side]; !t.Everywhere {
-			block.K = run
+			block.K = rows
 			held.Set(block)
 			held.Keep(t, p.Me)
 			mine, all := p.rereads(side)

@@ -16,6 +16,10 @@ type isa struct {
 	prefetches         int
 	// freeMasks says that a masked load or store costs no more than a plain one.
 	freeMasks bool
+	// prefetchesRow has a kernel prefetch as many lines at each k as it reads, from one address.
+	prefetchesRow bool
+	// scalar says that the right operand has one column.
+	scalar    bool
 	maskIndex int // 1 for a function's second mask
 }
 
@@ -33,11 +37,7 @@ func field(name string) Mem { return Mem{Symbol: Symbol{Name: name}, Base: args}
 func (x isa) bytes() int { return 8 * x.lanes }
 
 func (x isa) vector(index int) Register {
-	kind := S512
-	if x.lanes == 4 {
-		kind = S256
-	}
-	return Vector.Lookup(Index(index), kind)
+	return Vector.Lookup(Index(index), map[int]Spec{4: S256, 8: S512}[x.lanes])
 }
 
 // mask is the register that selects the lanes of a partial vector.

@@ -46,7 +46,7 @@ func (s shape) variants(name, argument string, write func(shape)) {
 	}
 	edge := variant(true, "Edge")
 	whole := edge
-	if !s.freeMasks {
+	if !s.freeMasks && !s.scalar {
 		whole = variant(false, "")
 	}
 	fmt.Fprintf(&tables, "{%s, %s},\n", whole, edge)
@@ -66,6 +66,12 @@ func (x isa) family(field string, rows, rowStep, vectors int, write func(shape))
 func (x isa) write() {
 	fmt.Fprintf(&tables, "\nvar %s = Set{\nname: %q, lanes: %d, prefetches: %d,\n", x.id, x.id, x.lanes, x.prefetches)
 	x.family("outer", x.rows, 1, x.vectors, outer)
+	flat := x
+	flat.rows, flat.vectors, flat.unroll, flat.prefetchesRow = 2, x.lanes, 1, true
+	flat.family("flat", flat.rows, 1, flat.vectors, outer)
+	column := x
+	column.scalar, column.unroll, column.prefetches = true, 2, 1
+	column.family("column", x.rows, 1, 1, outer)
 	x.family("lanewise", 2, 1, x.vectors, lanewise)
 	x.family("compensatedReal", 4, 1, x.compensatedVectors, func(s shape) { compensated(s, 1) })
 	x.family("compensatedComplex", 8, 2, x.compensatedVectors, func(s shape) { compensated(s, 2) })

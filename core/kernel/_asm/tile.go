@@ -34,12 +34,19 @@ func (s shape) overDepth(unroll int, rightRow []Register, body func(left func(ro
 	}
 	step := func(i int) {
 		MOVQ(Mem{Base: aheadDepth, Index: k, Scale: 8, Disp: 8 * (i - leaf)}, offset)
-		for _, pointer := range ahead[:s.prefetches] {
-			PREFETCHT1(Mem{Base: pointer, Index: offset, Scale: 1})
+		for line := 0; s.prefetchesRow && line < s.vectors*s.bytes(); line += 64 {
+			PREFETCHT1(Mem{Base: ahead[0], Index: offset, Scale: 1, Disp: line})
+		}
+		for i := 0; !s.prefetchesRow && i < s.prefetches; i++ {
+			PREFETCHT1(Mem{Base: ahead[i], Index: offset, Scale: 1})
 		}
 		MOVQ(field("tile_rightDepth").Idx(k, 8).Offset(8*i), offset)
 		for vector, register := range rightRow {
-			s.load(Mem{Base: right, Index: offset, Scale: 1}, vector, register)
+			if row := (Mem{Base: right, Index: offset, Scale: 1}); s.scalar {
+				VMOVSD(row, low(register))
+			} else {
+				s.load(row, vector, register)
+			}
 		}
 		MOVQ(field("tile_leftDepth").Idx(k, 8).Offset(8*i), offset)
 		body(func(row int) Mem { return Mem{Base: leftRows[row], Index: offset, Scale: 1} })
@@ -134,6 +141,10 @@ func outer(s shape) {
 	pairwise(s, func(left func(int) Mem, rightRow []Register) {
 		value := s.spare(s.isa.vectors)
 		for row := range s.rows {
+			if s.scalar {
+				VFMADD231SD(left(row), low(rightRow[0]), low(s.sum(row, 0)))
+				continue
+			}
 			VBROADCASTSD(left(row), value)
 			for vector := range s.vectors {
 				VFMADD231PD(rightRow[vector], value, s.sum(row, vector))
@@ -180,6 +191,15 @@ func pairwise(s shape, multiply func(left func(int) Mem, rightRow []Register)) {
 			s.zero(sum(row, vector))
 		}
 	}
+	MOVQ(field("tile_seed"), RDX)
+	TESTQ(RDX, RDX)
+	JZ(LabelRef("seeded"))
+	overRows(field("tile_seedRows"), s.rows, func(row int, at Mem) {
+		for vector := range s.vectors {
+			s.load(at, vector, sum(row, vector))
+		}
+	})
+	Label("seeded")
 	s.overDepth(s.unroll, rightRow, func(left func(int) Mem) { multiply(left, rightRow) })
 
 	s.eitherHeight("finish", func(label string, rowStep int) {
@@ -290,3 +310,5 @@ func compensated(s shape, parts int) {
 	}
 	report(rest, field("tile_poison"))
 }
+
+func low(vector Register) Register { return Vector.Lookup(vector.(Physical).PhysicalIndex(), S128) }
