@@ -45,7 +45,7 @@ func mapWorking(bytes int) (Block, error) {
 	if bytes > hugePageBytes && bytes <= roomyBytes {
 		return mapBlock(bytes, roomyBytes) // what is never touched costs nothing
 	}
-	if bytes > roomyBytes {
+	if bytes > 0 { // what this call cannot use must not add to its footprint
 		dropRoomy()
 	}
 	return Map(bytes)
