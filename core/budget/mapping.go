@@ -28,6 +28,7 @@ const (
 type Block struct {
 	Bytes   []byte
 	mapping []byte
+	touched int // the most bytes that any user has had
 }
 
 var spare struct {
@@ -40,15 +41,23 @@ var spare struct {
 // Map returns a block of that many bytes.
 func Map(bytes int) (Block, error) { return mapBlock(bytes, sizeClass(bytes)) }
 
-// mapWorking is Map for memory that lives no longer than a call.
-func mapWorking(bytes int) (Block, error) {
-	if bytes > hugePageBytes && bytes <= roomyBytes {
-		return mapBlock(bytes, roomyBytes) // what is never touched costs nothing
+// mapWorking is Map for memory that lives no longer than a call. What earlier calls left behind stays
+// only if it fits the room that this call's limit leaves.
+func mapWorking(bytes, room int) (Block, error) {
+	if bytes <= hugePageBytes || bytes > roomyBytes {
+		if bytes > roomyBytes {
+			dropRoomy(0)
+		} else if bytes > 0 {
+			dropRoomy(room)
+		}
+		return Map(bytes)
 	}
-	if bytes > 0 { // what this call cannot use must not add to its footprint
-		dropRoomy()
+	block, err := mapBlock(bytes, roomyBytes) // what is never touched costs nothing
+	if end := (bytes + hugePageBytes - 1) &^ (hugePageBytes - 1); block.touched-end > room {
+		_ = unix.Madvise(block.Bytes[end:roomyBytes], unix.MADV_DONTNEED) // cannot fail on our own mapping
+		block.touched = bytes
 	}
-	return Map(bytes)
+	return block, err
 }
 
 func mapBlock(bytes, size int) (Block, error) {
@@ -63,11 +72,8 @@ func mapBlock(bytes, size int) (Block, error) {
 			refusal.RequiredBytes = bytes
 			return Block{}, refusal
 		}
-	} else if end := (bytes + hugePageBytes - 1) &^ (hugePageBytes - 1); end < len(block.Bytes) {
-		// Pages that an earlier call touched must not add to this one's footprint.
-		_ = unix.Madvise(block.Bytes[end:size], unix.MADV_DONTNEED) // cannot fail on our own mapping
 	}
-	block.Bytes = block.Bytes[:bytes]
+	block.Bytes, block.touched = block.Bytes[:bytes], max(block.touched, bytes)
 	return block, nil
 }
 
@@ -82,7 +88,7 @@ func (b *Block) Free() {
 		spare.roomy.unmap()
 		spare.roomy = block
 		if spare.timer == nil {
-			spare.timer = time.AfterFunc(spareTime, dropRoomy)
+			spare.timer = time.AfterFunc(spareTime, func() { dropRoomy(0) })
 		}
 		spare.timer.Reset(spareTime)
 	case size > smallBytes:
@@ -103,10 +109,12 @@ func smallTotal() (bytes int) {
 	return bytes
 }
 
-func dropRoomy() {
+func dropRoomy(room int) {
 	spare.Lock()
 	defer spare.Unlock()
-	spare.roomy.unmap()
+	if spare.roomy.touched > room {
+		spare.roomy.unmap()
+	}
 }
 
 // sizeClass rounds up by at most a quarter or a huge page, and never to the roomy size.

@@ -20,7 +20,7 @@ const (
 	ranksPerNode, networkSlowdown = 32, 4
 	touchBytesPerSecond           = 10e9
 	secondsPerMessage             = 3e-6
-	secondsPerTask                = 5e-6
+	secondsPerTask                = 30e-6 // with the caches refilled after it
 	secondsPerValueGiven          = 10e-9 // a provider that computes its rows
 )
 
@@ -103,7 +103,7 @@ func (s *Schedule) addInputs(l *load, side int, share float64) {
 	l.copied += float64(rowBytes * l.rows)
 	rows, panel, foreign := l.rows, l.panel, s.foreignShare(t)
 	if !s.moves(side) {
-		rows, panel, foreign = min(rows, tensor.Leaf*3/4)*float64(one(s.Groups > 1 && !t.Everywhere && !s.Relays)), min(panel, tensor.Leaf), 1
+		rows, panel, foreign = float64(s.straddle*one(!t.Everywhere)), min(panel, tensor.Leaf), 1
 	}
 	if rows == 0 {
 		return

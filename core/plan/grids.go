@@ -185,6 +185,7 @@ func (g Grid) completed() *Grid {
 		for group := range g.Groups {
 			if run := g.run(group); run.Len() > 0 {
 				longest, busy = max(longest, run.Len()), busy+1
+				g.straddle = max(g.straddle, run.End-g.home(group+1))
 				if group < 2 || group == g.Groups/2 {
 					nodes = max(nodes, tree.Height(run.First/tensor.Leaf, tensor.Leaves(run.End)))
 				}

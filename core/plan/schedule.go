@@ -34,8 +34,9 @@ type Grid struct {
 
 	// aligned says of each tensor that every member finds its own block of it at home.
 	aligned [3]bool
-	// Of the busiest group: its rows, and the partial sums on its path to the root.
-	longestRun, merges int
+	// Of the busiest group: its rows, those of them outside its home, and the partial sums on its
+	// path to the root.
+	longestRun, straddle, merges int
 }
 
 // Schedule is how all ranks run a problem.
