@@ -128,7 +128,10 @@ const transposeBand = 64
 func (m *Mover) transposePlane(to, from unsafe.Pointer, reading, writing Step, dtype tensor.DType) {
 	s, parts := &m.squares, dtype.Lanes()
 	side := m.Set.lanes / parts
-	s.fromStep, s.toStep, s.later = side*writing.From, side*writing.To, 2*side*reading.To
+	s.fromStep, s.toStep, s.fromAhead, s.toAhead = side*writing.From, side*writing.To, 2*lineBytes, 2*side*reading.To
+	if reading.Extent <= 2*side { // rows this short are over before a prefetch along them helps
+		s.fromAhead, s.toAhead = 4*s.fromStep, 4*s.toStep
+	}
 	for band := 0; band < writing.Extent; {
 		// A band is whole squares, or the one partial square at the edge.
 		rows := min(side, writing.Extent-band)

@@ -14373,16 +14373,22 @@ TEXT ·transposeRealAVX2Edge(SB), NOSPLIT, $0-8
 	JE      cached
 
 streamed:
-	MOVQ       squares_later+0(AX), DX
+	MOVQ       squares_fromAhead+0(AX), R8
+	ADDQ       SI, R8
+	MOVQ       squares_toAhead+0(AX), DX
 	ADDQ       DI, DX
 	MOVQ       squares_fromRows+0(AX), CX
 	VMASKMOVPD (SI)(CX*1), Y15, Y0
+	PREFETCHT0 (R8)(CX*1)
 	MOVQ       squares_fromRows+8(AX), CX
 	VMASKMOVPD (SI)(CX*1), Y15, Y1
+	PREFETCHT0 (R8)(CX*1)
 	MOVQ       squares_fromRows+16(AX), CX
 	VMASKMOVPD (SI)(CX*1), Y15, Y2
+	PREFETCHT0 (R8)(CX*1)
 	MOVQ       squares_fromRows+24(AX), CX
 	VMASKMOVPD (SI)(CX*1), Y15, Y3
+	PREFETCHT0 (R8)(CX*1)
 	VUNPCKLPD  Y1, Y0, Y4
 	VUNPCKHPD  Y1, Y0, Y5
 	VUNPCKLPD  Y3, Y2, Y6
@@ -14407,16 +14413,22 @@ streamed:
 	RET
 
 cached:
-	MOVQ       squares_later+0(AX), DX
+	MOVQ       squares_fromAhead+0(AX), R8
+	ADDQ       SI, R8
+	MOVQ       squares_toAhead+0(AX), DX
 	ADDQ       DI, DX
 	MOVQ       squares_fromRows+0(AX), CX
 	VMASKMOVPD (SI)(CX*1), Y15, Y0
+	PREFETCHT0 (R8)(CX*1)
 	MOVQ       squares_fromRows+8(AX), CX
 	VMASKMOVPD (SI)(CX*1), Y15, Y1
+	PREFETCHT0 (R8)(CX*1)
 	MOVQ       squares_fromRows+16(AX), CX
 	VMASKMOVPD (SI)(CX*1), Y15, Y2
+	PREFETCHT0 (R8)(CX*1)
 	MOVQ       squares_fromRows+24(AX), CX
 	VMASKMOVPD (SI)(CX*1), Y15, Y3
+	PREFETCHT0 (R8)(CX*1)
 	VUNPCKLPD  Y1, Y0, Y4
 	VUNPCKHPD  Y1, Y0, Y5
 	VUNPCKLPD  Y3, Y2, Y6
@@ -14455,16 +14467,22 @@ TEXT ·transposeRealAVX2(SB), NOSPLIT, $0-8
 	JE   cached
 
 streamed:
-	MOVQ       squares_later+0(AX), DX
+	MOVQ       squares_fromAhead+0(AX), R8
+	ADDQ       SI, R8
+	MOVQ       squares_toAhead+0(AX), DX
 	ADDQ       DI, DX
 	MOVQ       squares_fromRows+0(AX), CX
 	VMOVUPD    (SI)(CX*1), Y0
+	PREFETCHT0 (R8)(CX*1)
 	MOVQ       squares_fromRows+8(AX), CX
 	VMOVUPD    (SI)(CX*1), Y1
+	PREFETCHT0 (R8)(CX*1)
 	MOVQ       squares_fromRows+16(AX), CX
 	VMOVUPD    (SI)(CX*1), Y2
+	PREFETCHT0 (R8)(CX*1)
 	MOVQ       squares_fromRows+24(AX), CX
 	VMOVUPD    (SI)(CX*1), Y3
+	PREFETCHT0 (R8)(CX*1)
 	VUNPCKLPD  Y1, Y0, Y4
 	VUNPCKHPD  Y1, Y0, Y5
 	VUNPCKLPD  Y3, Y2, Y6
@@ -14489,16 +14507,22 @@ streamed:
 	RET
 
 cached:
-	MOVQ       squares_later+0(AX), DX
+	MOVQ       squares_fromAhead+0(AX), R8
+	ADDQ       SI, R8
+	MOVQ       squares_toAhead+0(AX), DX
 	ADDQ       DI, DX
 	MOVQ       squares_fromRows+0(AX), CX
 	VMOVUPD    (SI)(CX*1), Y0
+	PREFETCHT0 (R8)(CX*1)
 	MOVQ       squares_fromRows+8(AX), CX
 	VMOVUPD    (SI)(CX*1), Y1
+	PREFETCHT0 (R8)(CX*1)
 	MOVQ       squares_fromRows+16(AX), CX
 	VMOVUPD    (SI)(CX*1), Y2
+	PREFETCHT0 (R8)(CX*1)
 	MOVQ       squares_fromRows+24(AX), CX
 	VMOVUPD    (SI)(CX*1), Y3
+	PREFETCHT0 (R8)(CX*1)
 	VUNPCKLPD  Y1, Y0, Y4
 	VUNPCKHPD  Y1, Y0, Y5
 	VUNPCKLPD  Y3, Y2, Y6
@@ -14545,12 +14569,16 @@ TEXT ·transposeComplexAVX2Edge(SB), NOSPLIT, $0-8
 	JE      cached
 
 streamed:
-	MOVQ       squares_later+0(AX), DX
+	MOVQ       squares_fromAhead+0(AX), R8
+	ADDQ       SI, R8
+	MOVQ       squares_toAhead+0(AX), DX
 	ADDQ       DI, DX
 	MOVQ       squares_fromRows+0(AX), CX
 	VMASKMOVPD (SI)(CX*1), Y15, Y0
+	PREFETCHT0 (R8)(CX*1)
 	MOVQ       squares_fromRows+8(AX), CX
 	VMASKMOVPD (SI)(CX*1), Y15, Y1
+	PREFETCHT0 (R8)(CX*1)
 	VPERM2F128 $0x20, Y1, Y0, Y2
 	VPERM2F128 $0x31, Y1, Y0, Y3
 	MOVQ       squares_toRows+8(AX), CX
@@ -14565,12 +14593,16 @@ streamed:
 	RET
 
 cached:
-	MOVQ       squares_later+0(AX), DX
+	MOVQ       squares_fromAhead+0(AX), R8
+	ADDQ       SI, R8
+	MOVQ       squares_toAhead+0(AX), DX
 	ADDQ       DI, DX
 	MOVQ       squares_fromRows+0(AX), CX
 	VMASKMOVPD (SI)(CX*1), Y15, Y0
+	PREFETCHT0 (R8)(CX*1)
 	MOVQ       squares_fromRows+8(AX), CX
 	VMASKMOVPD (SI)(CX*1), Y15, Y1
+	PREFETCHT0 (R8)(CX*1)
 	VPERM2F128 $0x20, Y1, Y0, Y2
 	VPERM2F128 $0x31, Y1, Y0, Y3
 	MOVQ       squares_toRows+8(AX), CX
@@ -14597,12 +14629,16 @@ TEXT ·transposeComplexAVX2(SB), NOSPLIT, $0-8
 	JE   cached
 
 streamed:
-	MOVQ       squares_later+0(AX), DX
+	MOVQ       squares_fromAhead+0(AX), R8
+	ADDQ       SI, R8
+	MOVQ       squares_toAhead+0(AX), DX
 	ADDQ       DI, DX
 	MOVQ       squares_fromRows+0(AX), CX
 	VMOVUPD    (SI)(CX*1), Y0
+	PREFETCHT0 (R8)(CX*1)
 	MOVQ       squares_fromRows+8(AX), CX
 	VMOVUPD    (SI)(CX*1), Y1
+	PREFETCHT0 (R8)(CX*1)
 	VPERM2F128 $0x20, Y1, Y0, Y2
 	VPERM2F128 $0x31, Y1, Y0, Y3
 	MOVQ       squares_toRows+8(AX), CX
@@ -14617,12 +14653,16 @@ streamed:
 	RET
 
 cached:
-	MOVQ       squares_later+0(AX), DX
+	MOVQ       squares_fromAhead+0(AX), R8
+	ADDQ       SI, R8
+	MOVQ       squares_toAhead+0(AX), DX
 	ADDQ       DI, DX
 	MOVQ       squares_fromRows+0(AX), CX
 	VMOVUPD    (SI)(CX*1), Y0
+	PREFETCHT0 (R8)(CX*1)
 	MOVQ       squares_fromRows+8(AX), CX
 	VMOVUPD    (SI)(CX*1), Y1
+	PREFETCHT0 (R8)(CX*1)
 	VPERM2F128 $0x20, Y1, Y0, Y2
 	VPERM2F128 $0x31, Y1, Y0, Y3
 	MOVQ       squares_toRows+8(AX), CX
@@ -31817,24 +31857,34 @@ TEXT ·transposeRealAVX512Edge(SB), NOSPLIT, $0-8
 	JE    cached
 
 streamed:
-	MOVQ       squares_later+0(AX), DX
+	MOVQ       squares_fromAhead+0(AX), R8
+	ADDQ       SI, R8
+	MOVQ       squares_toAhead+0(AX), DX
 	ADDQ       DI, DX
 	MOVQ       squares_fromRows+0(AX), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z0
+	PREFETCHT0 (R8)(CX*1)
 	MOVQ       squares_fromRows+8(AX), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z1
+	PREFETCHT0 (R8)(CX*1)
 	MOVQ       squares_fromRows+16(AX), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z2
+	PREFETCHT0 (R8)(CX*1)
 	MOVQ       squares_fromRows+24(AX), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z3
+	PREFETCHT0 (R8)(CX*1)
 	MOVQ       squares_fromRows+32(AX), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z4
+	PREFETCHT0 (R8)(CX*1)
 	MOVQ       squares_fromRows+40(AX), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z5
+	PREFETCHT0 (R8)(CX*1)
 	MOVQ       squares_fromRows+48(AX), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z6
+	PREFETCHT0 (R8)(CX*1)
 	MOVQ       squares_fromRows+56(AX), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z7
+	PREFETCHT0 (R8)(CX*1)
 	VUNPCKLPD  Z1, Z0, Z8
 	VUNPCKHPD  Z1, Z0, Z9
 	VUNPCKLPD  Z3, Z2, Z10
@@ -31883,24 +31933,34 @@ streamed:
 	RET
 
 cached:
-	MOVQ       squares_later+0(AX), DX
+	MOVQ       squares_fromAhead+0(AX), R8
+	ADDQ       SI, R8
+	MOVQ       squares_toAhead+0(AX), DX
 	ADDQ       DI, DX
 	MOVQ       squares_fromRows+0(AX), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z0
+	PREFETCHT0 (R8)(CX*1)
 	MOVQ       squares_fromRows+8(AX), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z1
+	PREFETCHT0 (R8)(CX*1)
 	MOVQ       squares_fromRows+16(AX), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z2
+	PREFETCHT0 (R8)(CX*1)
 	MOVQ       squares_fromRows+24(AX), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z3
+	PREFETCHT0 (R8)(CX*1)
 	MOVQ       squares_fromRows+32(AX), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z4
+	PREFETCHT0 (R8)(CX*1)
 	MOVQ       squares_fromRows+40(AX), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z5
+	PREFETCHT0 (R8)(CX*1)
 	MOVQ       squares_fromRows+48(AX), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z6
+	PREFETCHT0 (R8)(CX*1)
 	MOVQ       squares_fromRows+56(AX), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z7
+	PREFETCHT0 (R8)(CX*1)
 	VUNPCKLPD  Z1, Z0, Z8
 	VUNPCKHPD  Z1, Z0, Z9
 	VUNPCKLPD  Z3, Z2, Z10
@@ -31975,16 +32035,22 @@ TEXT ·transposeComplexAVX512Edge(SB), NOSPLIT, $0-8
 	JE    cached
 
 streamed:
-	MOVQ       squares_later+0(AX), DX
+	MOVQ       squares_fromAhead+0(AX), R8
+	ADDQ       SI, R8
+	MOVQ       squares_toAhead+0(AX), DX
 	ADDQ       DI, DX
 	MOVQ       squares_fromRows+0(AX), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z0
+	PREFETCHT0 (R8)(CX*1)
 	MOVQ       squares_fromRows+8(AX), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z1
+	PREFETCHT0 (R8)(CX*1)
 	MOVQ       squares_fromRows+16(AX), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z2
+	PREFETCHT0 (R8)(CX*1)
 	MOVQ       squares_fromRows+24(AX), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z3
+	PREFETCHT0 (R8)(CX*1)
 	VSHUFF64X2 $0x88, Z1, Z0, Z4
 	VSHUFF64X2 $0xdd, Z1, Z0, Z5
 	VSHUFF64X2 $0x88, Z3, Z2, Z6
@@ -32009,16 +32075,22 @@ streamed:
 	RET
 
 cached:
-	MOVQ       squares_later+0(AX), DX
+	MOVQ       squares_fromAhead+0(AX), R8
+	ADDQ       SI, R8
+	MOVQ       squares_toAhead+0(AX), DX
 	ADDQ       DI, DX
 	MOVQ       squares_fromRows+0(AX), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z0
+	PREFETCHT0 (R8)(CX*1)
 	MOVQ       squares_fromRows+8(AX), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z1
+	PREFETCHT0 (R8)(CX*1)
 	MOVQ       squares_fromRows+16(AX), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z2
+	PREFETCHT0 (R8)(CX*1)
 	MOVQ       squares_fromRows+24(AX), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z3
+	PREFETCHT0 (R8)(CX*1)
 	VSHUFF64X2 $0x88, Z1, Z0, Z4
 	VSHUFF64X2 $0xdd, Z1, Z0, Z5
 	VSHUFF64X2 $0x88, Z3, Z2, Z6

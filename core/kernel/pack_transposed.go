@@ -10,7 +10,7 @@ import (
 // place of that vector in the packed strip.
 func (s *side) overSquares(to unsafe.Pointer, positions []int, visit func(to unsafe.Pointer)) {
 	set, q, parts := s.mover.Set, &s.mover.squares, s.operand.DType.Lanes()
-	q.later, q.streams = 0, false
+	q.fromAhead, q.toAhead, q.streams = 4*q.fromStep, 0, false
 	for first := 0; first < len(positions); first += set.lanes {
 		q.toLanes, q.fromLanes = min(set.lanes, len(positions)-first), 0
 		for i := range set.lanes / parts {

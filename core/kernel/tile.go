@@ -124,7 +124,7 @@ type squares struct {
 	fromRows, toRows        [maxLanes]int
 	count, fromStep, toStep int
 	fromLanes, toLanes      int
-	later                   int // where the rows to prefetch lie, from those written
+	fromAhead, toAhead      int // where the rows to prefetch lie, from those in use
 	streams                 bool
 }
 

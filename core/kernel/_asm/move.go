@@ -113,7 +113,7 @@ func copyRuns(x isa) {
 
 // transpose turns squares of as many elements a side as a vector holds.
 func transpose(loads shape, parts int) {
-	from, to, later, left, side := RSI, RDI, RDX, RBX, loads.lanes/parts
+	from, to, coming, later, left, side := RSI, RDI, R8, RDX, RBX, loads.lanes/parts
 	stores := loads
 	stores.maskIndex = 1
 	if loads.masked {
@@ -126,12 +126,15 @@ func transpose(loads shape, parts int) {
 	loop := func(label string, store func(Register, Mem)) {
 		var rows, turned []Register
 		Label(label)
-		MOVQ(field("squares_later"), later)
+		MOVQ(field("squares_fromAhead"), coming)
+		ADDQ(from, coming)
+		MOVQ(field("squares_toAhead"), later)
 		ADDQ(to, later)
 		for i := range side {
 			rows, turned = append(rows, loads.vector(i)), append(turned, loads.vector(side+i))
 			MOVQ(field("squares_fromRows").Offset(8*i), RCX)
 			loads.load(Mem{Base: from, Index: RCX, Scale: 1}, 0, rows[i])
+			PREFETCHT0(Mem{Base: coming, Index: RCX, Scale: 1})
 		}
 		// Each pass takes the even units of two rows into one row and the odd ones into another.
 		for distance := 1; distance < side; distance *= 2 {
