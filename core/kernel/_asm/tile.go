@@ -289,13 +289,17 @@ func compensated(s shape, parts int) {
 					VMULPD(swapped[vector], values[1], total)
 					VADDPD(total, product, product)
 				}
-				// TwoSum. Three of its additions are multiply-adds by one, which round alike and
+				// TwoSum. Some of its additions are multiply-adds by one, which round alike and
 				// keep the multipliers busy on processors that have separate adders.
 				VADDPD(product, sum, total)
 				VSUBPD(sum, total, virtual)
 				VSUBPD(virtual, total, rest)
 				VFNMADD231PD(one, virtual, product)
-				VFNMADD213PD(sum, one, rest)
+				if parts == 1 {
+					VFNMADD213PD(sum, one, rest)
+				} else {
+					VSUBPD(rest, sum, rest)
+				}
 				VMOVAPD(total, sum)
 				VADDPD(product, rest, rest)
 				VFMADD231PD(one, rest, correction)
