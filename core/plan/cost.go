@@ -113,13 +113,23 @@ func (s *Schedule) addInputs(l *load, side int, share float64) {
 	if holders > 1 {
 		sent = needed * foreign * float64(s.Members*s.Groups) / holders
 	}
-	l.received, l.sent, l.copied = l.received+float64(needed*foreign), l.sent+sent, l.copied+needed+sent/float64(s.sharers(side))
+	l.received, l.sent, l.copied = l.received+float64(needed*foreign), l.sent+sent, l.copied+float64((needed+sent/float64(s.sharers(side)))*s.lineWaste(t, panel))
 	l.messages += float64(l.tiles * (rows/panel + 1) * s.sources(t, panel))
 
 	panelBytes := float64(panel * float64(s.width(side)*t.DType.Bytes()))
 	// A holder's outbox has its rows of one panel for all the members that need different ones.
 	outbox := panelBytes * float64(s.Members/s.sharers(side)) / s.cutParts(t, panel)
 	l.buffers += float64(panelBytes*float64(s.Window+1)) + float64(outbox*min(float64(s.Ahead), l.tiles*(rows/panel+1)))
+}
+
+// lineWaste is how often each cache line of a row-major operand is fetched to fill panels. If its last
+// axis is an outer summed label, a shallow panel uses little of a line.
+func (s *Schedule) lineWaste(t *Tensor, panel float64) float64 {
+	const lineElements, missPenalty = 8, 2
+	if last := t.Labels[max(len(t.Labels)-1, 0):]; len(last) == 1 && last[0] >= s.Free && last[0] < len(s.Labels)-1 {
+		return 1 + missPenalty*lineElements/max(panel/float64(s.inner(last[0])), 1)
+	}
+	return 1
 }
 
 // sharers is the number of a group's members that need the same elements of an operand.
