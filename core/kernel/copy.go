@@ -57,6 +57,9 @@ func (m *Mover) simplify(steps []Step) []Step {
 
 func abs(value int) int { return max(value, -value) }
 
+// longRunBytes is the length from which the runtime's copy wins: it writes lines without reading them.
+const longRunBytes = 16 << 10
+
 // Copy copies the bits of a tensor between any strides. The two must not overlap.
 func (m *Mover) Copy(to, from unsafe.Pointer, dtype tensor.DType, steps []Step) {
 	if steps = m.simplify(steps); steps == nil {
@@ -75,6 +78,12 @@ func (m *Mover) Copy(to, from unsafe.Pointer, dtype tensor.DType, steps []Step) 
 	switch {
 	case inner.To != element || across < 0 || across == last && inner.Extent == 1:
 		overPlanes(to, from, steps, func(to, from unsafe.Pointer) { copyElements(to, from, steps[last-1], inner, dtype) })
+	case inner.From == element && inner.Extent*element >= longRunBytes && !streams:
+		overPlanes(to, from, steps, func(to, from unsafe.Pointer) {
+			for row, outer := 0, steps[last-1]; row < outer.Extent; row++ {
+				copy(values(to, row*outer.To, inner.Extent*dtype.Lanes()), values(from, row*outer.From, inner.Extent*dtype.Lanes()))
+			}
+		})
 	case inner.From == element:
 		r, outer := &m.runs, steps[last-1]
 		r.vectors, r.lanes = m.Set.split(inner.Extent * dtype.Lanes())

@@ -60,7 +60,10 @@ func (s *side) measure(depth int) {
 	}
 	s.perStrip, s.apart = ceilDiv(width, together), s.free.Offset(together)
 	for i := range s.rotation {
-		s.rotation[i] = s.free.Offset(i % min(together, width))
+		// Where values lie side by side, the last one's line is the one that the strip before lacks.
+		if s.rotation[i] = s.free.Offset(i % min(together, width)); s.strips[0].contiguous {
+			s.rotation[i] = 8 * (min(together, width) - 1)
+		}
 	}
 	s.tables[0].leaf, s.tables[1].leaf = tensor.Span{}, tensor.Span{}
 }
