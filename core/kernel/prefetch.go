@@ -158,7 +158,7 @@ func (w *worker) planAhead() {
 	if w.symmetric && w.count == 1 {
 		bytes = w.right.span
 	}
-	w.compact = w.kernels != &w.set.flat && min(w.left.span, w.right.span) > 0 && bytes <= cacheBytes
+	w.compact = w.kernels != &w.set.flat && min(w.left.span, w.right.span) > 0 && bytes <= cacheBytes*3/4
 	// Steps shorter than a line spread the traffic evenly over the tiles.
 	if w.sweepStep = lineBytes; w.compact {
 		items := max(w.set.prefetches*w.tilesOf(len(w.right.strips))-1, 1)

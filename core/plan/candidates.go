@@ -15,13 +15,12 @@ const MaxCandidates = 63
 
 // Sizes that suit the caches and amortise a message or a call to the provider.
 const (
-	directPanelBytes = 4 << 20
-	movedPanelBytes  = 1 << 20
-	fragmentBytes    = 256 << 10
-	leanFragment     = 16 << 10
-	leanPanel        = 64 // rows, where no leaf has to be whole
-	leanTile         = 1 << 12
-	maxPanel         = 1 << 16
+	usualPanelBytes = 4 << 20
+	fragmentBytes   = 256 << 10
+	leanFragment    = 16 << 10
+	leanPanel       = 64 // rows, where no leaf has to be whole
+	leanTile        = 1 << 12
+	maxPanel        = 1 << 16
 	// frugalBytes is what the engine's buffers may take on resident operands of a modest size. It
 	// leaves the threads' workspaces room below 64 MiB.
 	frugalBytes        = 34 << 20
@@ -139,7 +138,7 @@ func (g *Grid) schedules() (all []Schedule) {
 	}
 	// Smaller tiles take less memory and fetch inputs more often. The best cuts for deep panels
 	// differ from those for shallow ones.
-	for _, panelBytes := range [...]int{0, 4 * directPanelBytes, directPanelBytes * max(1, g.Members/16), movedPanelBytes} {
+	for _, panelBytes := range [...]int{0, 4 * usualPanelBytes, usualPanelBytes * max(1, g.Members/16), usualPanelBytes / 4} {
 		for s := g.sized(tile, panelBytes, 2, fragmentBytes); ; {
 			all = append(all, s)
 			smaller, ok := s.halved(panelBytes)
@@ -216,9 +215,9 @@ func (s *Schedule) halved(panelBytes int) (best Schedule, ok bool) {
 
 func (g *Grid) streamSchedules(tile []int) []Schedule {
 	rows := g.Stream()
-	panelBytes := movedPanelBytes * max(1, rows.Parts/4)
-	if g.Members == 1 && !rows.Dealt() {
-		panelBytes = directPanelBytes
+	panelBytes := usualPanelBytes
+	if rows.Dealt() { // every rank has a piece of each panel
+		panelBytes *= max(1, rows.Parts/16)
 	}
 	full, lean := g.sized(tile, panelBytes, 3, fragmentBytes), g.sized(tile, 1, 1, leanFragment)
 	if lean.Panel, lean.Ahead, lean.Lean = tensor.Leaf, 1, true; g.Summation == tensor.Compensated {
@@ -229,7 +228,7 @@ func (g *Grid) streamSchedules(tile []int) []Schedule {
 	// Where rows come in runs, the later ranks of a group can provide theirs during the earlier
 	// ranks' turn, if they have room to keep them. That room is bounded by the output's size.
 	if whole, element := g.wholeTile(), g.DType().Bytes(); !rows.Dealt() && g.Groups < rows.Parts {
-		room := max(2*whole[0]*whole[1]*element, directPanelBytes)
+		room := max(2*whole[0]*whole[1]*element, usualPanelBytes)
 		if full.Ahead = room/max(full.Panel*(whole[0]+whole[1])*element, 1024) + 2; full.Ahead > full.Window {
 			all = append(all, full)
 		}
