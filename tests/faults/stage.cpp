@@ -105,9 +105,9 @@ int main(int argc, char **argv) {
     std::setbuf(stderr, nullptr);
     std::fprintf(stderr, "pid: %d\n", getpid());
 
-    // Under cyclic ownership every rank both sends and receives rows.
-    const Operands operands = random_operands(6000, 24, 20);
-    const vqtc_operation operation = operands.operation(VQTC_PAIRWISE, VQTC_OWNERS_CYCLIC);
+    // A compensated sum of this size is shared by output blocks, so every rank sends and receives.
+    const Operands operands = random_operands(2400, 72, 48);
+    const vqtc_operation operation = operands.operation(VQTC_COMPENSATED, VQTC_OWNERS_CYCLIC);
     const std::vector<double> expected =
         rank == 0 ? reference(operands, operation) : std::vector<double>();
     broadcast("start together", 0);
