@@ -8,6 +8,7 @@ import (
 	"unsafe"
 
 	"vqtc/core"
+	"vqtc/core/plan"
 	"vqtc/core/tensor"
 )
 
@@ -227,18 +228,23 @@ func (e *einsum) checkCensus(rank int, report core.Report) error {
 		return nil
 	}
 	census := e.census(rank, e.limits[rank])
-	// Traffic is only estimated for one triangle, and where groups take turns at the summed index:
-	// that is, where it is split in cyclic blocks or along an inner label.
-	interleaved := strings.Contains(census.Route, "order=") || slices.ContainsFunc(e.operands, func(o operand) bool {
-		return o.layout.Placement.Splits[0].Block+o.layout.Placement.Splits[1].Block > 0
-	})
-	estimated := strings.Contains(census.Route, "triangle") || strings.Contains(census.Route, "partials") && interleaved
-	if census.CensusBytes != report.CensusBytes ||
-		!estimated && (census.SentBytes != report.SentBytes || census.ReceivedBytes != report.ReceivedBytes) {
+	sameTraffic := census.SentBytes == report.SentBytes && census.ReceivedBytes == report.ReceivedBytes
+	if census.CensusBytes != report.CensusBytes || !sameTraffic && !e.estimatesTraffic(census.Route) {
 		return fmt.Errorf("it held, sent and received %d, %d and %d bytes, but the census was %d, %d and %d", report.CensusBytes,
 			report.SentBytes, report.ReceivedBytes, census.CensusBytes, census.SentBytes, census.ReceivedBytes)
 	}
 	return nil
+}
+
+// estimatesTraffic reports whether the route computes one triangle or has groups that take turns.
+// The census counts the traffic of all other routes exactly.
+func (e *einsum) estimatesTraffic(route string) bool {
+	planned, err := plan.NewEinsum(e.subscripts(), e.layouts(), e.out.layout.Placement, e.ranks, e.options)
+	return err == nil && slices.ContainsFunc(planned.Stages, func(stage plan.Stage) bool {
+		return slices.ContainsFunc(stage.Candidates(), func(s plan.Schedule) bool {
+			return (s.InTurn || s.Triangular) && strings.Contains(route, s.String())
+		})
+	})
 }
 
 func (e *einsum) tally(seen map[string]int, route string) {

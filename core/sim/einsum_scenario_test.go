@@ -193,12 +193,15 @@ func (d dice) placement(shape []int, ranks int) core.Placement {
 	return []core.Placement{{Kind: tensor.Replicated}, {Kind: tensor.Verified}, {Kind: tensor.Root, Root: d.IntN(ranks)}}[d.IntN(3)]
 }
 
-func (e *einsum) makePlan(output core.Placement) (err error) {
-	var layouts []core.Layout
+func (e *einsum) layouts() (layouts []core.Layout) {
 	for _, o := range e.operands {
 		layouts = append(layouts, o.layout)
 	}
-	if e.plan, err = core.NewPlan(e.subscripts(), layouts, output, e.ranks, e.options); err == nil {
+	return layouts
+}
+
+func (e *einsum) makePlan(output core.Placement) (err error) {
+	if e.plan, err = core.NewPlan(e.subscripts(), e.layouts(), output, e.ranks, e.options); err == nil {
 		e.out.layout, e.memories = e.plan.Output(), make([]*memory, e.ranks)
 	}
 	return err
