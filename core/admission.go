@@ -6,11 +6,11 @@ import (
 	"hash/fnv"
 	"math"
 	"math/bits"
-	"slices"
 
 	lru "github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"vqtc/core/fault"
+	"vqtc/core/ints"
 	"vqtc/core/node"
 	"vqtc/core/plan"
 )
@@ -67,7 +67,8 @@ type option struct {
 // admission is what a context knows of a problem before any cap or memory reading comes in.
 type admission struct {
 	options []option // the leanest last
-	most    node.Memory
+	// Of the ranks that share memory: the most that an option needs, and their parts of the output.
+	most, outputs node.Memory
 	// digest goes into the manifest, since a vote's bits mean the same on every rank only if all
 	// have listed the same candidates.
 	digest int
@@ -94,29 +95,25 @@ func cached[K comparable, V any](cache **lru.LRU[K, V], key K, build func() (V, 
 func (c *neighbourhood) newAdmission(me int, candidates []plan.Schedule) *admission {
 	a, digest := &admission{}, fnv.New64a()
 	for _, s := range candidates {
-		o := option{schedule: s}
-		for _, rank := range c.onNode {
-			bytes := s.Bytes(rank, 1)
-			if o.together.Node = min(o.together.Node+bytes, math.MaxInt/4); slices.Contains(c.inCgroup, rank) {
-				o.together.Cgroup = min(o.together.Cgroup+bytes, math.MaxInt/4)
-			}
-			if rank == me {
-				o.bytes = bytes
-			}
-		}
+		o := option{s, s.Bytes(me, 1), c.sum(func(rank int) int { return s.Bytes(rank, 1) })}
 		a.options = append(a.options, o)
 		a.most = node.Memory{Node: max(a.most.Node, o.together.Node), Cgroup: max(a.most.Cgroup, o.together.Cgroup)}
 		_, _ = digest.Write(s.Key())
 	}
 	a.digest = int(digest.Sum64())
+	a.outputs = c.sum(func(rank int) int {
+		part := candidates[0].Part(rank)
+		return part.Width(part.Own[plan.Out], plan.Out) * part.DType().Bytes() * ints.Bit(part.Tensors[plan.Out].Holds(rank))
+	})
 	return a
 }
 
 // needs are what a rank must fit beside a schedule, and within what.
 type needs struct {
 	limit int
-	// held counts against the limit. Of it, fresh is yet to be allocated, so it must fit the node too.
-	held, fresh int
+	held  int
+	// fresh is what the ranks that share memory have yet to allocate beside the schedule.
+	fresh node.Memory
 }
 
 // within lowers a call's own limit to the context's.
@@ -130,14 +127,14 @@ func (c *Context) choices(a *admission, n needs) (uint64, error) {
 	if err := checkCap(leanest.bytes+n.held, n.limit); err != nil {
 		return 0, err
 	}
-	available, err := c.availableFor(node.Memory{Node: a.most.Node + n.fresh, Cgroup: a.most.Cgroup + n.fresh})
-	switch {
+	available, err := c.availableFor(plus(a.most, n.fresh))
+	switch least := plus(leanest.together, n.fresh); {
 	case err != nil:
 		return 0, err
-	case leanest.together.Node+n.fresh > available.Node:
-		return 0, crowded("node", c.onNode, leanest.together.Node+n.fresh, available.Node)
-	case leanest.together.Cgroup+n.fresh > available.Cgroup:
-		return 0, crowded("cgroup", c.inCgroup, leanest.together.Cgroup+n.fresh, available.Cgroup)
+	case least.Node > available.Node:
+		return 0, crowded("node", c.onNode, least.Node, available.Node)
+	case least.Cgroup > available.Cgroup:
+		return 0, crowded("cgroup", c.inCgroup, least.Cgroup, available.Cgroup)
 	}
 	var choices uint64
 	for i, o := range a.options {
@@ -156,8 +153,9 @@ func (c *Context) chosen(a *admission, choices uint64, n needs) (schedule *plan.
 
 // spare is this rank's share of the memory that an option leaves on its node.
 func (c *Context) spare(o option, n needs) int {
-	share := func(left int, ranks []int) int { return min(left-n.fresh, (left-n.fresh)/len(ranks)) }
-	return min(share(c.available.Node-o.together.Node, c.onNode), share(c.available.Cgroup-o.together.Cgroup, c.inCgroup))
+	taken := plus(o.together, n.fresh)
+	share := func(left int, ranks []int) int { return min(left, left/len(ranks)) }
+	return min(share(c.available.Node-taken.Node, c.onNode), share(c.available.Cgroup-taken.Cgroup, c.inCgroup))
 }
 
 func checkCap(required, limit int) error {

@@ -11,6 +11,7 @@ import (
 	"vqtc/core/engine"
 	"vqtc/core/fault"
 	"vqtc/core/group"
+	"vqtc/core/ints"
 	"vqtc/core/kernel"
 	"vqtc/core/plan"
 	"vqtc/core/tensor"
@@ -108,16 +109,17 @@ func (k *call) prepare(operands []Array) (manifest wire.Manifest, err error) {
 	}
 	o, rank := &k.options, k.group.Rank()
 	k.kept = k.plan.intermediates(rank)
-	outBytes := tensor.Volume(k.out.Shape) * k.out.DType.Bytes() * count(k.out.Data != nil)
+	outBytes := tensor.Volume(k.out.Shape) * k.out.DType.Bytes() * ints.Bit(k.out.Data != nil)
 	if k.staged {
 		k.kept = append(k.kept, budget.Item{Name: "result, as out overlaps an operand", Count: 1, Bytes: outBytes})
 	}
-	k.fresh = k.kept.Total() + outBytes*count(o.NewOutput)
-	k.limit, k.held = k.within(cmp.Or(o.MemoryLimit, math.MaxInt)), k.fresh+o.HeldBytes
+	k.limit, k.held = k.within(cmp.Or(o.MemoryLimit, math.MaxInt)), k.kept.Total()+outBytes*ints.Bit(o.NewOutput)+o.HeldBytes
 	least := 0
 	for stage := range k.plan.einsum.Stages {
-		options := k.admission(stage).options
-		least = max(least, options[len(options)-1].bytes)
+		a := k.admission(stage)
+		if least = max(least, a.options[len(a.options)-1].bytes); stage < len(k.kept) || o.NewOutput && outBytes > 0 {
+			k.fresh = plus(k.fresh, a.outputs)
+		}
 	}
 	if err := checkCap(least+k.held, k.limit); err != nil || k.group.Size() == 1 {
 		return nil, err
@@ -216,9 +218,9 @@ func (k *call) runStage(index int, manifest wire.Manifest) error {
 	choices, err := k.choices(a, k.needs)
 	same := len(k.plan.einsum.Stages) == 1 && k.operands[0].Same(&k.operands[1])
 	for i := range a.options {
-		choices &^= uint64(count(a.options[i].schedule.Triangular && !same)) << i
+		choices &^= uint64(ints.Bit(a.options[i].schedule.Triangular && !same)) << i
 	}
-	choices |= outputIsNew * uint64(count(k.options.NewOutput))
+	choices |= outputIsNew * uint64(ints.Bit(k.options.NewOutput))
 	if choices, err = k.group.Admit("admission", group.Ballot{Manifest: manifest.Int(digestField, a.digest), Choices: choices}, err); err != nil {
 		return err
 	}
@@ -282,11 +284,4 @@ func copySteps(to, from *Array) []kernel.Step {
 		steps[axis] = kernel.Step{Extent: extent, To: to.Stride(axis), From: from.Stride(axis)}
 	}
 	return steps
-}
-
-func count(condition bool) int {
-	if condition {
-		return 1
-	}
-	return 0
 }

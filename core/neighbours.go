@@ -3,9 +3,11 @@ package core
 import (
 	"bytes"
 	"encoding/binary"
+	"math"
 	"slices"
 
 	"vqtc/core/fault"
+	"vqtc/core/ints"
 	"vqtc/core/kernel"
 	"vqtc/core/node"
 )
@@ -82,4 +84,19 @@ func (c *Context) availableFor(need node.Memory) (node.Memory, error) {
 		c.available = available
 	}
 	return c.available, nil
+}
+
+// sum adds up some bytes of each rank on the node, and of each in the cgroup.
+func (n *neighbourhood) sum(bytesOf func(rank int) int) (total node.Memory) {
+	for _, rank := range n.onNode {
+		bytes := bytesOf(rank)
+		_, shares := slices.BinarySearch(n.inCgroup, rank)
+		total = plus(total, node.Memory{Node: bytes, Cgroup: bytes * ints.Bit(shares)})
+	}
+	return total
+}
+
+// plus saturates far above any memory.
+func plus(a, b node.Memory) node.Memory {
+	return node.Memory{Node: min(a.Node+b.Node, math.MaxInt/4), Cgroup: min(a.Cgroup+b.Cgroup, math.MaxInt/4)}
 }

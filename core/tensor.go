@@ -9,6 +9,7 @@ import (
 
 	"vqtc/core/fault"
 	"vqtc/core/group"
+	"vqtc/core/ints"
 	"vqtc/core/kernel"
 	"vqtc/core/plan"
 	"vqtc/core/tensor"
@@ -52,7 +53,7 @@ func (c *Context) Tensor(local *Array, placement Placement) (*Tensor, error) {
 	if local != nil && spread.Holds(c.group.Rank()) {
 		err, t.Local = local.Check("the array"), Array{Data: local.Data, DType: local.DType, Shape: slices.Clone(local.Shape), Strides: slices.Clone(local.Strides)}
 		mine[0], mine[1], mine[2] = 1, int64(local.DType), int64(len(local.Shape))
-		for axis, extent := range local.Shape[:len(local.Shape)*count(err == nil)] {
+		for axis, extent := range local.Shape[:len(local.Shape)*ints.Bit(err == nil)] {
 			mine[3+axis] = int64(extent)
 		}
 	} else if spread.Everywhere {

@@ -108,14 +108,8 @@ func (r *Run) sendSums() (progressed bool) {
 		r.sendSlots.giveBack()
 	}
 	p, move := r.Part, r.sending
-	complete := r.finished
-	if move.Purpose == plan.Relay {
-		complete = r.tailed
-	} else if move.Purpose == plan.Merge || move.Purpose == plan.Absorb {
-		complete = r.covered >= move.K.End
-	}
 	stays := move.Purpose == plan.Deliver && move.Peer == p.Me
-	if !r.hasSend || !complete || !stays && r.sendSlots.full() {
+	if !r.hasSend || !r.complete(move) || !stays && r.sendSlots.full() {
 		return progressed
 	}
 	last := true
@@ -136,6 +130,18 @@ func (r *Run) sendSums() (progressed bool) {
 		}
 	}
 	return true
+}
+
+// complete reports whether the stack has what a move is to carry.
+func (r *Run) complete(move plan.Move) bool {
+	switch move.Purpose {
+	case plan.Relay:
+		return r.tailed
+	case plan.Merge, plan.Absorb:
+		return r.covered >= move.K.End
+	default:
+		return r.finished
+	}
 }
 
 func (r *Run) fillFragment(f *fragment, payload []float64) {

@@ -17,8 +17,8 @@ func (g *Group) Progress() error {
 }
 
 func (g *Group) stopped() error {
-	if g.deserter != nil && g.failure() == nil {
-		g.raise(g.deserter, true)
+	if reason := graver(g.deserter, g.cancelled); reason != nil && g.failure() == nil {
+		g.raise(reason, false)
 	}
 	if failure := g.failure(); failure != nil {
 		return failure
@@ -52,7 +52,7 @@ func (g *Group) Run(work Work) (err error) {
 
 // Commit says that this round changes the caller's data. From here the host cannot cancel it, and any
 // failure is fatal.
-func (g *Group) Commit() { g.askHost, g.committed = nil, g.round }
+func (g *Group) Commit() { g.askHost, g.cancelled, g.committed = nil, nil, g.round }
 
 // Conclude is the agreement that ends a call's transfers: it succeeds only if every rank did. It
 // also reports whether the transport is done with this rank's buffers. If not, which only follows

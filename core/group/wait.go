@@ -28,13 +28,15 @@ func (g *Group) now() time.Duration {
 type watch struct {
 	askHost   func() error
 	lastAsked time.Duration
+	// cancelled outlasts a round whose verdict was out before the alarm reached the root.
+	cancelled *fault.Error
 	// admitting is set until every rank is known to have entered the call.
 	admitting bool
 }
 
 // Watch has the host asked now and then whether to go on. Its error fails the operation.
 func (g *Group) Watch(ask func() error) {
-	if g.askHost = ask; ask != nil {
+	if g.askHost, g.cancelled = ask, nil; ask != nil {
 		g.lastAsked = g.now()
 	}
 }
@@ -45,9 +47,9 @@ func (g *Group) consultHost(now time.Duration) {
 	}
 	g.lastAsked = now
 	if err := g.askHost(); err != nil {
-		g.askHost = nil
+		g.askHost, g.cancelled = nil, fault.From(err, fault.Cancelled).On(g.rank)
 		// A rank that has not entered the call may never do so: wait for it only briefly.
-		g.raise(fault.From(err, fault.Cancelled).On(g.rank), g.admitting)
+		g.raise(g.cancelled, g.admitting)
 	}
 }
 

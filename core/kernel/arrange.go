@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"vqtc/core/ints"
 	"vqtc/core/tensor"
 )
 
@@ -139,9 +140,9 @@ func (a *arrangement) order(byStride bool, columnsBy, depth int) {
 	}
 	key := func(l Loop) int {
 		if l.Role == Batch {
-			return abs(l.Stride[Left]) + abs(l.Stride[Right]) + abs(l.Stride[Out])
+			return ints.Abs(l.Stride[Left]) + ints.Abs(l.Stride[Right]) + ints.Abs(l.Stride[Out])
 		}
-		return abs(l.Stride[[...]int{Row: rowsBy, Column: columnsBy}[l.Role]])
+		return ints.Abs(l.Stride[[...]int{Row: rowsBy, Column: columnsBy}[l.Role]])
 	}
 	slices.SortStableFunc(a.loops, func(x, y Loop) int {
 		if x.Role != y.Role || !byStride {
@@ -218,8 +219,8 @@ func (a *arrangement) cycles(set *Set, depth int) float64 {
 	rows, columns := volume(rowLoops)*a.operands[Left].DType.Lanes(), volume(columnLoops)*lanes
 	runValues := a.stripRun(rows, columnLoops)
 
-	vectors := ceilDiv(runValues, set.lanes)
-	strips, rowStrips := ceilDiv(vectors, a.family.vectors), ceilDiv(rows, a.family.rows)
+	vectors := ints.CeilDiv(runValues, set.lanes)
+	strips, rowStrips := ints.CeilDiv(vectors, a.family.vectors), ints.CeilDiv(rows, a.family.rows)
 	tileRows, tileVectors := float64(rows)/float64(rowStrips), float64(vectors)/float64(strips)
 	// A step of k waits for the multipliers, for the loads, or for the step before it.
 	step := max(tileRows*tileVectors/2, (tileRows+tileVectors+2)/2, 4)
@@ -299,7 +300,7 @@ func (a *arrangement) scattered(rows []Loop) bool {
 	if o.Depth != nil { // its rows are dense
 		return volume(rows)*o.DType.Bytes()*tensor.Leaf > compactBytes
 	}
-	if step = abs(step); step <= o.DType.Bytes() && steps >= maxLanes || len(o.K) == 0 {
+	if step = ints.Abs(step); step <= o.DType.Bytes() && steps >= maxLanes || len(o.K) == 0 {
 		return false
 	}
 	return !o.even() || step*min(steps, tensor.Leaf) > compactBytes || step >= 512 && step%256 == 0 || run(rows, Left, o.DType.Bytes()) == 1

@@ -3,6 +3,7 @@ package kernel
 import (
 	"math"
 
+	"vqtc/core/ints"
 	"vqtc/core/tensor"
 )
 
@@ -55,13 +56,13 @@ func (b *blocking) uneven(threads int) bool {
 	if b.symmetric && threads > 1 { // the blocks on the diagonal are half the work of the others
 		return b.count < 4*threads*threads
 	}
-	return 20*b.count < 19*roundUp(b.count, threads)
+	return 20*b.count < 19*ints.RoundUp(b.count, threads)
 }
 
 func (b *blocking) blocks() int {
 	count := 1
 	for i, loop := range b.loops {
-		count *= ceilDiv(loop.Extent, b.size[i])
+		count *= ints.CeilDiv(loop.Extent, b.size[i])
 	}
 	return count
 }
@@ -83,7 +84,7 @@ func (b *blocking) strips() int {
 	}
 	_, values := b.shape()
 	inner := b.size[len(b.loops)-1] * b.dtype.Lanes()
-	return values / inner * ceilDiv(inner, b.stripWidth)
+	return values / inner * ints.CeilDiv(inner, b.stripWidth)
 }
 
 func (b *blocking) cutCheapest(roles [Column + 1]bool) bool {
@@ -113,10 +114,10 @@ func (b *blocking) cutCheapest(roles [Column + 1]bool) bool {
 // smaller is the next size for a loop that gives more blocks, in whole tiles if it can.
 func (b *blocking) smaller(i int) int {
 	extent := b.loops[i].Extent
-	pieces := ceilDiv(extent, b.size[i])
-	size := ceilDiv(extent, pieces+max(1, pieces/2))
+	pieces := ints.CeilDiv(extent, b.size[i])
+	size := ints.CeilDiv(extent, pieces+max(1, pieces/2))
 	for _, unit := range [...]int{stripValues, maxLanes} {
-		if rounded := roundUp(size, unit); ceilDiv(extent, rounded) > pieces && 8*rounded <= 9*size+8*maxLanes {
+		if rounded := ints.RoundUp(size, unit); ints.CeilDiv(extent, rounded) > pieces && 8*rounded <= 9*size+8*maxLanes {
 			return rounded
 		}
 	}
@@ -136,7 +137,7 @@ func (b *blocking) traffic() float64 {
 	blocks := float64(b.blocks())
 	sides := [...]float64{1, 1, 1}
 	for i, loop := range b.loops {
-		sides[loop.Role] *= float64(loop.Extent) / float64(ceilDiv(loop.Extent, b.size[i]))
+		sides[loop.Role] *= float64(loop.Extent) / float64(ints.CeilDiv(loop.Extent, b.size[i]))
 	}
 	k := float64(b.depth)
 	elements := [...]float64{Left: sides[Row] * k, Right: sides[Column] * k, Out: sides[Row] * sides[Column]}
@@ -147,11 +148,11 @@ func (b *blocking) traffic() float64 {
 	for of, count := range elements {
 		run := b.runBytes(of)
 		// A line that blocks share is fetched by each of them, and cannot be streamed.
-		shared := partialLineBytes * one(run < lineBytes)
+		shared := partialLineBytes * ints.Bit(run < lineBytes)
 		total += count * float64(b.dtype.Bytes()) * (1 + (runPenaltyBytes[of]+float64(shared))/float64(run))
 	}
 	rows, columns := b.shape()
-	padded := float64(roundUp(rows, maxLanes/2)) / float64(rows) * float64(roundUp(columns, maxLanes)) / float64(columns)
+	padded := float64(ints.RoundUp(rows, maxLanes/2)) / float64(rows) * float64(ints.RoundUp(columns, maxLanes)) / float64(columns)
 	total += elements[Out] * k * padded / 2
 	return blocks * (sides[Batch]*total + blockPenaltyBytes)
 }
@@ -166,7 +167,7 @@ func (b *blocking) runBytes(of int) int {
 	for grew := true; grew; {
 		grew = false
 		for i, loop := range b.loops {
-			if abs(loop.Stride[of]) == bytes {
+			if ints.Abs(loop.Stride[of]) == bytes {
 				if bytes *= b.size[i]; b.size[i] < loop.Extent {
 					return bytes
 				}
@@ -174,7 +175,7 @@ func (b *blocking) runBytes(of int) int {
 			}
 		}
 		for _, axis := range summed {
-			if abs(axis.Stride) == bytes && axis.Extent > 1 {
+			if ints.Abs(axis.Stride) == bytes && axis.Extent > 1 {
 				bytes, grew = bytes*axis.Extent, true
 			}
 		}
@@ -197,7 +198,7 @@ func (b *blocking) locate(number int, into *block) (reshaped bool) {
 	into.loops, into.offsets, into.side = into.storage[:len(b.loops)], [3]int{}, 0
 	var starts [MaxLoops]int
 	for i := len(b.loops) - 1; i >= 0; i-- {
-		loop, pieces := b.loops[i], ceilDiv(b.loops[i].Extent, b.size[i])
+		loop, pieces := b.loops[i], ints.CeilDiv(b.loops[i].Extent, b.size[i])
 		starts[i], number = number%pieces*b.size[i], number/pieces
 		for of, stride := range loop.Stride {
 			into.offsets[of] += starts[i] * stride

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"unsafe"
 
+	"vqtc/core/ints"
 	"vqtc/core/tensor"
 )
 
@@ -43,7 +44,7 @@ func (m *Mover) simplify(steps []Step) []Step {
 			kept = append(kept, s)
 		}
 	}
-	slices.SortFunc(kept[2:], func(a, b Step) int { return cmp.Compare(abs(b.To), abs(a.To)) })
+	slices.SortFunc(kept[2:], func(a, b Step) int { return cmp.Compare(ints.Abs(b.To), ints.Abs(a.To)) })
 	merged := kept[:2]
 	for _, s := range kept[2:] {
 		if last := &merged[len(merged)-1]; last.To == s.Extent*s.To && last.From == s.Extent*s.From {
@@ -54,8 +55,6 @@ func (m *Mover) simplify(steps []Step) []Step {
 	}
 	return merged[min(2, len(merged)-2):]
 }
-
-func abs(value int) int { return max(value, -value) }
 
 // longRunBytes is the length from which the runtime's copy wins: it writes lines without reading them.
 const longRunBytes = 16 << 10

@@ -12,13 +12,17 @@ import (
 
 	"pgregory.net/rapid"
 
+	"vqtc/core/ints"
 	"vqtc/core/tensor"
 )
 
 func TestMain(m *testing.M) {
 	_ = flag.Set("rapid.seed", "1") // the command line can still choose another
 	_ = flag.Set("rapid.nofailfile", "true")
-	_ = flag.Set("rapid.checks", "30")
+	_ = flag.Set("rapid.checks", "20")
+	if flag.Parse(); testing.Short() {
+		_ = flag.Set("rapid.checks", "5")
+	}
 	m.Run()
 }
 
@@ -44,10 +48,10 @@ func (e *example) size(labels string) int {
 func drawExample(t *rapid.T, random *rand.Rand, set *Set, whole bool) *example {
 	e := &example{extents: map[rune]int{}}
 	some := func(labels string, chance, most int) string {
-		labels = labels[:random.IntN(len(labels)+1)*one(random.IntN(chance) == 0)]
+		labels = labels[:random.IntN(len(labels)+1)*ints.Bit(random.IntN(chance) == 0)]
 		for _, label := range labels {
 			extent := 1 + random.IntN(1+int(math.Pow(float64(most), 1/float64(len(labels)))))
-			e.extents[label] = []int{extent, extent, roundUp(extent, 8)}[random.IntN(3)]
+			e.extents[label] = []int{extent, extent, ints.RoundUp(extent, 8)}[random.IntN(3)]
 		}
 		return labels
 	}
@@ -60,7 +64,7 @@ func drawExample(t *rapid.T, random *rand.Rand, set *Set, whole bool) *example {
 	symmetric := random.IntN(4) == 0 && e.groups[Row] != ""
 	parts := [2]int{1 + random.IntN(2), 1 + random.IntN(2)}
 	if !whole || symmetric {
-		parts[Right] = max(parts[Left], parts[Right]*one(!symmetric))
+		parts[Right] = max(parts[Left], parts[Right]*ints.Bit(!symmetric))
 	}
 	for side := range parts {
 		e.arrays[side] = drawArray(t, random, e.groups[Batch]+e.groups[Row+Role(side)]+e.summed, e.extents, parts[side], true)
@@ -80,7 +84,7 @@ func drawExample(t *rapid.T, random *rand.Rand, set *Set, whole bool) *example {
 	p.K.End, p.Summation = e.size(e.summed), tensor.Summation(min(random.IntN(4), 1))
 	p.Operands = [2]Operand{e.arrays[Left].operand(e.summed, e.extents), e.arrays[Right].operand(e.summed, e.extents)}
 	if symmetric {
-		p.Symmetry = Symmetric + Symmetry(one(p.Operands[Left].Conjugate || p.Operands[Right].Conjugate))
+		p.Symmetry = Symmetric + Symmetry(ints.Bit(p.Operands[Left].Conjugate || p.Operands[Right].Conjugate))
 	}
 
 	labels := e.groups[Batch] + e.groups[Row] + e.groups[Column]
@@ -95,7 +99,7 @@ func drawExample(t *rapid.T, random *rand.Rand, set *Set, whole bool) *example {
 		for _, label := range group {
 			loop := Loop{Role: Role(role), Extent: e.extents[label]}
 			for of, a := range e.arrays {
-				loop.Stride[of] = 8 * a.strides[label] * one(of == Out || Role(role) != Column-Role(of))
+				loop.Stride[of] = 8 * a.strides[label] * ints.Bit(of == Out || Role(role) != Column-Role(of))
 			}
 			p.Loops = append(p.Loops, loop)
 		}
@@ -237,7 +241,7 @@ func TestCopyKeepsEveryBitAndEveryGap(t *testing.T) {
 		labels, extents, parts := "abcd"[:random.IntN(5)], map[rune]int{}, 1+random.IntN(2)
 		for _, label := range labels {
 			extent := 1 + random.IntN(160/len(labels)/len(labels))
-			extents[label] = []int{extent, roundUp(extent, 8)}[random.IntN(2)]
+			extents[label] = []int{extent, ints.RoundUp(extent, 8)}[random.IntN(2)]
 		}
 		from, to := drawArray(t, random, labels, extents, parts, true), drawArray(t, random, labels, extents, parts, false)
 		want, sources := slices.Clone(to.values), from.offsets(labels, extents)

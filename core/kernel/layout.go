@@ -3,6 +3,7 @@ package kernel
 import (
 	"unsafe"
 
+	"vqtc/core/ints"
 	"vqtc/core/tensor"
 )
 
@@ -54,8 +55,8 @@ func (w *worker) layOut() {
 	case w.rows <= 2 && w.inPlace(Right, columnLoops, w.rows):
 		w.kernels = &w.set.flat
 	}
-	w.rowStrips = ceilDiv(w.rows, w.kernels.rows)
-	w.stripRows = roundUp(ceilDiv(w.rows, w.rowStrips), w.operands[Left].DType.Lanes())
+	w.rowStrips = ints.CeilDiv(w.rows, w.kernels.rows)
+	w.stripRows = ints.RoundUp(ints.CeilDiv(w.rows, w.rowStrips), w.operands[Left].DType.Lanes())
 	w.takeStack(rowElements * values)
 
 	strips := w.cutColumns(columnLoops, values)
@@ -86,13 +87,13 @@ func (w *worker) layOut() {
 	if w.lanewise {
 		most = min(most, w.left.capacity())
 	}
-	w.group = ceilDiv(len(strips), ceilDiv(len(strips), most))
+	w.group = ints.CeilDiv(len(strips), ints.CeilDiv(len(strips), most))
 	// With one strip of rows, the time goes into reading long rows of the right operand. Memory
 	// delivers a few of them at a time far faster than a whole leaf's.
 	const rowsAtOnce, longRow = 32, 4096
 	step, _ := w.right.operand.step()
 	if w.stepDepth = tensor.Leaf; w.rowStrips == 1 && !w.right.packs && w.family == &w.set.outer &&
-		abs(step) >= longRow && 8*values >= longRow && 8*w.rows*values <= len(w.right.buffer) {
+		ints.Abs(step) >= longRow && 8*values >= longRow && 8*w.rows*values <= len(w.right.buffer) {
 		w.stepDepth, w.group = rowsAtOnce, 4
 		tensor.Axes{{Extent: w.rows, Stride: 8 * values}}.Fill(0, w.chainRows[:w.rows])
 	}
@@ -115,19 +116,19 @@ func (w *worker) takeStack(count int) {
 	}
 	for memory := w.stackMemory; len(memory) >= 8*count && len(w.own.Stack) < height; {
 		w.own.Stack = append(w.own.Stack, values(unsafe.Pointer(&memory[0]), 0, count))
-		memory = memory[min(roundUp(8*count, lineBytes), len(memory)):]
+		memory = memory[min(ints.RoundUp(8*count, lineBytes), len(memory)):]
 	}
 }
 
 // cutColumns cuts each run of columns into strips of nearly equal numbers of vectors.
 func (w *worker) cutColumns(loops []Loop, values int) []column {
 	runValues, set := w.stripRun(w.rows, loops), w.set
-	vectors := ceilDiv(runValues, set.lanes)
+	vectors := ints.CeilDiv(runValues, set.lanes)
 	widest := w.kernels.vectors
 	if w.rowStrips == 1 && vectors > widest && w.kernels != &set.flat { // a strip's one tile must prefetch all of the next
 		widest = min(widest, 2)
 	}
-	parts := tensor.EvenSplit(vectors, ceilDiv(vectors, widest))
+	parts := tensor.EvenSplit(vectors, ints.CeilDiv(vectors, widest))
 	out := flatten(w.axes[:0], loops, Out).With(w.dtype.Lanes(), 8)
 	w.aligned = w.target != nil && w.target.Streams
 	strips := w.columns[:0]

@@ -28,6 +28,9 @@ type worker struct {
 	stackMemory []byte
 }
 
+// ThreadBytes is the size of the tables that each thread keeps on the Go heap.
+const ThreadBytes = unsafe.Sizeof(worker{})
+
 // forget drops the worker's pointers into its callers' memory.
 func (w *worker) forget() {
 	t := &w.tile
@@ -107,9 +110,11 @@ func (w *worker) sumLeaves(at, following [3]int) bool {
 		clear(w.stack.Stack[0])
 		clear(w.stack.Stack[1])
 	}
-	for this, next := w.unitAt(at, w.k.First), (unit{}); ; this = next {
-		last := this.leaf.End == w.k.End
-		if next = w.unitAt(at, this.leaf.End); last {
+	for k := w.k.First; k < w.k.End; {
+		this := w.unitAt(at, k)
+		k = this.leaf.End
+		next := w.unitAt(at, k)
+		if k == w.k.End {
 			next = w.unitAt(following, w.k.First)
 			if following == at && w.compact { // a later product most likely continues this one
 				next.leaf = tensor.Span{First: w.k.End, End: w.k.End + tensor.Leaf}
@@ -135,122 +140,8 @@ func (w *worker) sumLeaves(at, following [3]int) bool {
 				}
 			}
 		}
-		if last {
-			return true
-		}
 	}
-}
-
-// place is a matrix that tiles start from or are written to.
-type place struct {
-	base unsafe.Pointer
-	kind placeKind
-}
-
-type placeKind int
-
-const (
-	inSums   placeKind = iota
-	inOutput           // the target itself
-	inChains           // unfinished chains, between the steps of a leaf
-)
-
-// aim points the tile at the partial sums that a leaf goes into. It returns where the chains start
-// from, if not from zero, and where they go.
-func (w *worker) aim(leaf tensor.Span, outOffset int) (from, to place) {
-	t, entries := &w.tile, w.stack.Stack
-	t.depth, t.paired, t.streams = leaf.Len(), w.paired(), false
-	if w.product.Summation == tensor.Pairwise {
-		index := leaf.First / tensor.Leaf
-		into, top := w.stack.push(tensor.Span{First: index, End: index + 1})
-		t.terms, entries = top-into, entries[into:min(max(top, into+1), len(entries))]
-	}
-	for i, entry := range entries {
-		if t.sums[i] = address(entry); w.stack == w.sums {
-			t.sums[i] = unsafe.Add(t.sums[i], outOffset)
-		}
-	}
-
-	sums, chains := place{t.sums[0], inSums}, place{unsafe.Pointer(&w.right.buffer[0]), inChains}
-	if w.product.Summation == tensor.Compensated {
-		return from, sums
-	}
-	if leaf.First%tensor.Leaf != 0 {
-		if from = chains; leaf.First == w.k.First {
-			from = sums
-		}
-	}
-	switch {
-	case leaf.End%tensor.Leaf != 0 && leaf.End < w.k.End:
-		t.terms, t.paired = 0, false
-		return from, chains
-	case w.target == nil || !w.direct || leaf.End < w.k.End:
-		return from, sums
-	}
-	out := unsafe.Add(w.target.Data, outOffset)
-	t.streams = w.aligned && uintptr(out)%lineBytes == 0
-	return from, place{out, inOutput}
-}
-
-// multiplyStrip multiplies one strip of rows by a group of strips of columns.
-func (w *worker) multiplyStrip(index, first, end int, from, to place) {
-	t, f := &w.tile, w.kernels
-	row := index * w.stripRows
-	t.rows = min(w.stripRows, w.rows-row)
-	if !w.lanewise {
-		w.left.load(0, index+1)
-		t.left, t.leftRows = w.left.rows(index, row)
-	}
-	element := row / w.operands[Left].DType.Lanes()
-	rows := [...]*int{inSums: &w.sumRows[element], inOutput: &w.outRows[element], inChains: &w.chainRows[0]}
-	t.seed, t.seedRows, t.sumRows, t.outRows = nil, rows[from.kind], rows[inSums], rows[to.kind]
-	kernels := f.kernels[(t.rows/f.rowStep-1)*f.vectors:]
-
-	for i := first; i < end; i++ {
-		c := &w.columns[i]
-		below := 0 // vectors that lie wholly below the diagonal
-		if w.symmetric && w.block.side == 0 && c.first < row {
-			if below = (row - c.first) / w.set.lanes; c.first+c.width <= row {
-				continue
-			}
-		}
-		skip := 8 * w.set.lanes * below
-		if w.lanewise {
-			t.left, t.leftRows = w.left.columns(i), &packedRows[0]
-		}
-		if from.base != nil {
-			t.seed = unsafe.Add(from.base, c.offsets[from.kind]+skip)
-		}
-		t.right, t.lanes = unsafe.Add(w.right.columns(i), skip), c.lanes
-		t.sumOffset, t.out = c.offsets[inSums]+skip, unsafe.Add(to.base, c.offsets[to.kind]+skip)
-		w.nextItems()
-		kernels[c.vectors-below-1][c.edge](t)
-	}
-}
-
-// store enters the block's finished sums, and their mirror image, into the target.
-func (w *worker) store(batchOffset int) {
-	sums := w.stack.Stack[0]
-	if w.product.Summation == tensor.Compensated {
-		Finish(sums, w.stack.Stack[1])
-	}
-	rows := byRole(w.block.loops, Row)
-	if w.symmetric && w.block.side == 0 {
-		w.mover.Mirror(sums, volume(rows), w.dtype, w.product.Symmetry)
-	}
-	w.mover.Store(w.target, w.block.offsets[Out]+batchOffset, address(sums), w.dtype, w.storeSteps)
-	if w.block.side > 0 {
-		exchange := func() {
-			for i, steps := 0, w.storeSteps; i < len(rows); i++ {
-				steps[i].To, steps[i+len(rows)].To = steps[i+len(rows)].To, steps[i].To
-			}
-		}
-		mirror := *w.target
-		mirror.Conjugate = mirror.Conjugate != (w.product.Symmetry == Hermitian)
-		exchange()
-		w.mover.Store(&mirror, w.block.mirror+batchOffset, address(sums), w.dtype, w.storeSteps)
-		exchange()
-	}
+	return true
 }
 
 // stop lets the calling thread attend to messages now and then, and reports whether to give up.

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"vqtc/core/ints"
 	"vqtc/core/tensor"
 )
 
@@ -25,7 +26,7 @@ type cleaner interface{ Cleanup(func()) }
 // fenced returns memory that ends at a page which cannot be touched.
 func fenced(t cleaner, count int) []float64 {
 	const page = 4096
-	size := roundUp(8*count+1, page)
+	size := ints.RoundUp(8*count+1, page)
 	mapping, err := unix.Mmap(-1, 0, size+page, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
 	if err == nil {
 		err = unix.Mprotect(mapping[size:], unix.PROT_NONE)
@@ -48,7 +49,7 @@ func drawArray(t cleaner, random *rand.Rand, labels string, extents map[rune]int
 		case 0:
 			size *= 2
 		case 1:
-			size = roundUp(size, 32)
+			size = ints.RoundUp(size, 32)
 		case 2:
 			a.start, a.strides[label] = a.start+(extents[label]-1)*size, -size
 			size *= extents[label]

@@ -3,6 +3,7 @@ package kernel
 import (
 	"unsafe"
 
+	"vqtc/core/ints"
 	"vqtc/core/tensor"
 )
 
@@ -59,7 +60,7 @@ func (s *side) start(w *worker, of int, loops []Loop, lanes, width int) {
 	// A real value that multiplies a complex one lane by lane is read twice.
 	s.free, s.strips = flatten(s.axes[:0], loops, of).With(lanes, 8*(s.operand.DType.Lanes()-1)), s.storage[:0]
 	// The extra line keeps the strips from falling into the same sets of the cache.
-	s.pitch, s.stripBytes = 8*width, roundUp(8*width*min(w.k.Len(), tensor.Leaf), lineBytes)+lineBytes
+	s.pitch, s.stripBytes = 8*width, ints.RoundUp(8*width*min(w.k.Len(), tensor.Leaf), lineBytes)+lineBytes
 }
 
 func (s *side) add(first, width int) {

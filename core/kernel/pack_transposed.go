@@ -3,6 +3,7 @@ package kernel
 import (
 	"unsafe"
 
+	"vqtc/core/ints"
 	"vqtc/core/tensor"
 )
 
@@ -14,7 +15,7 @@ func (s *side) overSquares(to unsafe.Pointer, positions []int, visit func(to uns
 	for first := 0; first < len(positions); first += set.lanes {
 		q.toLanes, q.fromLanes = min(set.lanes, len(positions)-first), 0
 		for i := range set.lanes / parts {
-			q.fromRows[i] = positions[first+i*parts*one(i*parts < q.toLanes)]
+			q.fromRows[i] = positions[first+i*parts*ints.Bit(i*parts < q.toLanes)]
 		}
 		visit(unsafe.Add(to, 8*first))
 	}
@@ -68,7 +69,7 @@ func (s *side) transposeOutside(to unsafe.Pointer, positions []int, steps int) {
 		for first := 0; first < depth; {
 			end := min(depth, first+side*steps, first+period-s.phase(first, period))
 			for k := first; k < min(first+steps, end); {
-				rows := ceilDiv(end-k, steps)
+				rows := ints.CeilDiv(end-k, steps)
 				count := min(steps-s.phase(k, steps), end-k-(rows-1)*steps, first+steps-k)
 				s.turn(to, k, count, rows, steps)
 				k += count

@@ -150,7 +150,7 @@ func (t *tile) watchSums(rows int) {
 
 func (l *lanes) watch(values []float64) {
 	for _, value := range values {
-		l[0] += value - value //nolint:staticcheck // NaN exactly when the value is not finite
+		l[0] += value * 0
 	}
 }
 

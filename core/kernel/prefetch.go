@@ -1,6 +1,9 @@
 package kernel
 
-import "vqtc/core/tensor"
+import (
+	"vqtc/core/ints"
+	"vqtc/core/tensor"
+)
 
 // While a tile multiplies, it prefetches two items of what comes next, so that reading memory
 // overlaps the arithmetic. An item is one cache line for each k: a base address and a table.
@@ -46,7 +49,7 @@ func (s *side) measure(depth int) {
 	}
 	for i, left := len(s.operand.K)-1, depth; i >= 0; i-- {
 		axis := s.operand.K[i]
-		reach, left = reach+(min(left, axis.Extent)-1)*axis.Stride, ceilDiv(left, axis.Extent)
+		reach, left = reach+(min(left, axis.Extent)-1)*axis.Stride, ints.CeilDiv(left, axis.Extent)
 	}
 	if s.span = reach; s.operand.Depth != nil || reach <= 0 || reach > 2*8*count*depth {
 		s.span = 0
@@ -55,10 +58,10 @@ func (s *side) measure(depth int) {
 	// A line holds eight values of a strip or of k. Failing both, each element has lines of its own.
 	step, _ := s.operand.step()
 	width, together := s.strips[0].width, s.operand.DType.Lanes()
-	if len(s.free) == 0 || abs(step) <= s.operand.DType.Bytes() || abs(s.free.Offset(min(maxLanes/2, width)-1)) < lineBytes {
+	if len(s.free) == 0 || ints.Abs(step) <= s.operand.DType.Bytes() || ints.Abs(s.free.Offset(min(maxLanes/2, width)-1)) < lineBytes {
 		together = maxLanes
 	}
-	s.perStrip, s.apart = ceilDiv(width, together), s.free.Offset(together)
+	s.perStrip, s.apart = ints.CeilDiv(width, together), s.free.Offset(together)
 	for i := range s.rotation {
 		// Where values lie side by side, the last one's line is the one that the strip before lacks.
 		if s.rotation[i] = s.free.Offset(i % min(together, width)); s.strips[0].contiguous {
@@ -96,7 +99,7 @@ func (s *side) follow(into *stream, offset int, leaf tensor.Span, strips []strip
 // sweep starts a stream over a stretch of memory.
 func (w *worker) sweep(into *stream, from uintptr, bytes, tiles, depth int) {
 	apart := depth * w.sweepStep
-	count := ceilDiv(bytes, apart)
+	count := ints.CeilDiv(bytes, apart)
 	*into = stream{table: &w.stretch, origin: from + uintptr(apart), perStrip: count, apart: apart, left: count, count: count, tiles: tiles, credit: tiles - 1}
 }
 
@@ -162,7 +165,7 @@ func (w *worker) planAhead() {
 	// Steps shorter than a line spread the traffic evenly over the tiles.
 	if w.sweepStep = lineBytes; w.compact {
 		items := max(w.set.prefetches*w.tilesOf(len(w.right.strips))-1, 1)
-		w.sweepStep = min(ceilDiv(bytes, items*depth), lineBytes)
+		w.sweepStep = min(ints.CeilDiv(bytes, items*depth), lineBytes)
 	}
 	for k := tensor.Leaf - depth; k < tensor.Leaf; k++ {
 		w.stretch[k] = (k - tensor.Leaf) * w.sweepStep
@@ -179,7 +182,7 @@ func (w *worker) tilesOf(strips int) int {
 	if tiles := w.rowStrips * strips; !w.symmetric || w.block.side != 0 {
 		return tiles
 	}
-	return ceilDiv(w.rowStrips*strips, 2)
+	return ints.CeilDiv(w.rowStrips*strips, 2)
 }
 
 // beforeLeaf starts the streams that last for a whole leaf.
@@ -220,7 +223,7 @@ func (w *worker) beforeGroup(this, next unit, first, end int) {
 func (w *worker) beforeStrip(this, next unit, row, first, end int) {
 	s, tiles, depth := &w.left, end-first, this.leaf.Len()
 	// Far enough ahead for memory to answer.
-	row += 1 + one(tiles*depth < 100)
+	row += 1 + ints.Bit(tiles*depth < 100)
 	wraps := row >= len(s.strips)
 	if row %= len(s.strips); wraps && end == len(w.right.strips) {
 		this = next
@@ -229,11 +232,4 @@ func (w *worker) beforeStrip(this, next unit, row, first, end int) {
 		return
 	}
 	s.follow(&w.streams[Left], this.at[Left], this.leaf, s.strips[row:row+1], tiles)
-}
-
-func one(condition bool) int {
-	if condition {
-		return 1
-	}
-	return 0
 }

@@ -3,6 +3,7 @@ package kernel
 import (
 	"unsafe"
 
+	"vqtc/core/ints"
 	"vqtc/core/tensor"
 )
 
@@ -81,4 +82,60 @@ func times(factor, value complex128) complex128 {
 		return complex(float64(x*u), float64(x*v))
 	}
 	return complex(float64(x*u)-float64(y*v), float64(x*v)+float64(y*u))
+}
+
+// store enters the block's finished sums, and their mirror image, into the target.
+func (w *worker) store(batchOffset int) {
+	sums := w.stack.Stack[0]
+	if w.product.Summation == tensor.Compensated {
+		Finish(sums, w.stack.Stack[1])
+	}
+	rows := byRole(w.block.loops, Row)
+	if w.symmetric && w.block.side == 0 {
+		w.mover.Mirror(sums, volume(rows), w.dtype, w.product.Symmetry)
+	}
+	w.mover.Store(w.target, w.block.offsets[Out]+batchOffset, address(sums), w.dtype, w.storeSteps)
+	if w.block.side > 0 {
+		exchange := func() {
+			for i, steps := 0, w.storeSteps; i < len(rows); i++ {
+				steps[i].To, steps[i+len(rows)].To = steps[i+len(rows)].To, steps[i].To
+			}
+		}
+		mirror := *w.target
+		mirror.Conjugate = mirror.Conjugate != (w.product.Symmetry == Hermitian)
+		exchange()
+		w.mover.Store(&mirror, w.block.mirror+batchOffset, address(sums), w.dtype, w.storeSteps)
+		exchange()
+	}
+}
+
+// Store enters the left operand of a product without k, as it is, into a target.
+func (t *Team) Store(p *Product, target *Target) error {
+	t.product, t.target, t.copying = p, target, true
+	defer func() { t.copying = false }()
+	if t.count = min(len(t.workers), Shape{Batch: 1, Rows: volume(p.Loops), Columns: 1}.Threads()); t.count > 1 {
+		return t.crew.run(t.count)
+	}
+	t.workers[0].copyShare(0)
+	return nil
+}
+
+// copyShare stores one thread's slab of the loop with the longest steps in the target.
+func (w *worker) copyShare(index int) {
+	defer drainStreams()
+	operand, steps := &w.product.Operands[Left], w.steps[:0]
+	from, offset, cut := unsafe.Add(operand.Data, operand.K.Offset(operand.Origin)), 0, -1
+	for i, loop := range w.product.Loops {
+		if steps = append(steps, Step{loop.Extent, loop.Stride[Out], loop.Stride[Left]}); loop.Extent >= w.count && (cut < 0 || ints.Abs(steps[i].To) > ints.Abs(steps[cut].To)) {
+			cut = i
+		}
+	}
+	if cut >= 0 {
+		slabs := tensor.EvenSplit(steps[cut].Extent, w.count)
+		from, offset = unsafe.Add(from, slabs.Start(index)*steps[cut].From), slabs.Start(index)*steps[cut].To
+		steps[cut].Extent = slabs.Count(index)
+	}
+	if cut >= 0 || index == 0 {
+		w.mover.Store(w.target, offset, from, operand.DType, steps)
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"unsafe"
 
+	"vqtc/core/ints"
 	"vqtc/core/tensor"
 )
 
@@ -105,37 +106,6 @@ func (t *Team) Contract(p *Product, target *Target) error {
 	return err
 }
 
-// Store enters the left operand of a product without k, as it is, into a target.
-func (t *Team) Store(p *Product, target *Target) error {
-	t.product, t.target, t.copying = p, target, true
-	defer func() { t.copying = false }()
-	if t.count = min(len(t.workers), Shape{Batch: 1, Rows: volume(p.Loops), Columns: 1}.Threads()); t.count > 1 {
-		return t.crew.run(t.count)
-	}
-	t.workers[0].copyShare(0)
-	return nil
-}
-
-// copyShare stores one thread's slab of the loop with the longest steps in the target.
-func (w *worker) copyShare(index int) {
-	defer drainStreams()
-	operand, steps := &w.product.Operands[Left], w.steps[:0]
-	from, offset, cut := unsafe.Add(operand.Data, operand.K.Offset(operand.Origin)), 0, -1
-	for i, loop := range w.product.Loops {
-		if steps = append(steps, Step{loop.Extent, loop.Stride[Out], loop.Stride[Left]}); loop.Extent >= w.count && (cut < 0 || abs(steps[i].To) > abs(steps[cut].To)) {
-			cut = i
-		}
-	}
-	if cut >= 0 {
-		slabs := tensor.EvenSplit(steps[cut].Extent, w.count)
-		from, offset = unsafe.Add(from, slabs.Start(index)*steps[cut].From), slabs.Start(index)*steps[cut].To
-		steps[cut].Extent = slabs.Count(index)
-	}
-	if cut >= 0 || index == 0 {
-		w.mover.Store(w.target, offset, from, operand.DType, steps)
-	}
-}
-
 // ownHeight is the height of the stack that a thread needs to sum a whole product.
 func (t *Team) ownHeight() int {
 	leaves := tensor.Leaves(t.product.K.Len())
@@ -191,10 +161,10 @@ func (t *Team) shareLeaves(threads int) bool {
 		tree = t.sums.Tree
 	}
 	runs := tensor.EvenSplit(leaves, threads)
-	if t.product.Summation != tensor.Pairwise || 10*leaves < 9*roundUp(leaves, threads) {
+	if t.product.Summation != tensor.Pairwise || 10*leaves < 9*ints.RoundUp(leaves, threads) {
 		return false
 	}
-	sumBytes := roundUp(volume(t.loops)*t.dtype.Bytes(), lineBytes)
+	sumBytes := ints.RoundUp(volume(t.loops)*t.dtype.Bytes(), lineBytes)
 	for i, w := range t.workers[:threads] {
 		start, end := first+runs.Start(i), first+runs.Start(i+1)
 		w.k = tensor.Span{First: start * tensor.Leaf, End: min(end*tensor.Leaf, k.End)}

@@ -3,6 +3,7 @@ package kernel
 import (
 	"math/bits"
 
+	"vqtc/core/ints"
 	"vqtc/core/tensor"
 )
 
@@ -60,10 +61,10 @@ func (s Shape) Workspace(threads int, lean bool) Workspace {
 		rows = max(s.Rows, s.Columns, min(2*s.Batch, w.Columns))
 		columns = rows
 	}
-	w.Rows, w.Columns = min(w.Rows, roundUp(rows, stripValues)), min(w.Columns, roundUp(columns, stripValues))
+	w.Rows, w.Columns = min(w.Rows, ints.RoundUp(rows, stripValues)), min(w.Columns, ints.RoundUp(columns, stripValues))
 
 	height := max(bits.Len(uint(tensor.Leaves(s.Depth))), 2)
-	sumBytes := roundUp(8*min(s.Batch*s.Rows*s.Columns, allowance), lineBytes)
+	sumBytes := ints.RoundUp(8*min(s.Batch*s.Rows*s.Columns, allowance), lineBytes)
 	switch {
 	case s.Whole:
 		w.StackBytes = max(min(2*height*sumBytes, allowance), height*8*stripValues*stripValues)
@@ -75,14 +76,10 @@ func (s Shape) Workspace(threads int, lean bool) Workspace {
 
 // packedBytes leaves room for cache lines between strips.
 func (w Workspace) packedBytes(values int) int {
-	return roundUp(values*8*w.Depth+values/2*lineBytes, lineBytes)
+	return ints.RoundUp(values*8*w.Depth+values/2*lineBytes, lineBytes)
 }
 
 // Bytes is the size of one thread's workspace.
 func (w Workspace) Bytes() int {
 	return w.packedBytes(w.Rows) + w.packedBytes(w.Columns) + w.StackBytes
 }
-
-func roundUp(value, step int) int { return ceilDiv(value, step) * step }
-
-func ceilDiv(value, step int) int { return (value + step - 1) / step }

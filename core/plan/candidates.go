@@ -6,6 +6,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"vqtc/core/ints"
 	"vqtc/core/kernel"
 	"vqtc/core/tensor"
 )
@@ -157,7 +158,7 @@ func (g *Grid) sized(tile []int, panelBytes, window, fragmentBytes int) Schedule
 	s := Schedule{Grid: g, Tile: tile, Window: window, Ahead: window, Fragment: fragmentBytes / 8, Panel: max(tensor.Leaves(g.K), 1) * tensor.Leaf}
 	rowBytes := 0
 	for side := range g.Operands() {
-		rowBytes += s.width(side) * g.Tensors[side].DType.Bytes() * one(g.moves(side) || g.Streamed)
+		rowBytes += s.width(side) * g.Tensors[side].DType.Bytes() * ints.Bit(g.moves(side) || g.Streamed)
 	}
 	rows := g.K
 	if panelBytes > 0 && rowBytes > 0 {
@@ -195,8 +196,8 @@ func (s *Schedule) halved(panelBytes int) (best Schedule, ok bool) {
 			continue
 		}
 		tile := slices.Clone(s.Tile)
-		if tile[label] = ceilDiv(extent, 2); tile[label] > 96 {
-			tile[label] = ceilDiv(tile[label], 24) * 24 // whole micro-tiles
+		if tile[label] = ints.CeilDiv(extent, 2); tile[label] > 96 {
+			tile[label] = ints.CeilDiv(tile[label], 24) * 24 // whole micro-tiles
 		}
 		if s.Triangular && role == kernel.Row {
 			if cycle := s.blockTile()[label]; cycle < s.Labels[label].Extent { // tiles must not straddle dealt blocks

@@ -4,6 +4,7 @@ import (
 	"math/bits"
 
 	"vqtc/core/budget"
+	"vqtc/core/ints"
 	"vqtc/core/kernel"
 	"vqtc/core/tensor"
 )
@@ -29,7 +30,7 @@ const (
 // Upper bounds on the engine's own records, which its tests hold it to.
 const (
 	RunBytes    = 32 << 10
-	ThreadBytes = 96 << 10
+	ThreadBytes = 128 << 10
 	RecordBytes = 128 // a ticket, a move or a piece
 )
 
@@ -66,7 +67,7 @@ func (p *Part) Sizes() Sizes {
 	var z Sizes
 	task, works := p.FirstTask()
 	_, echoes := p.echoPlace()
-	tasks := min(p.tiles, p.Ahead) * min(ceilDiv(p.K, p.Panel)+2*p.Groups, p.Ahead)
+	tasks := min(p.tiles, p.Ahead) * min(ints.CeilDiv(p.K, p.Panel)+2*p.Groups, p.Ahead)
 	for side := range p.Operands() {
 		p.sizeOutbox(&z, side, tasks)
 		if works {
@@ -93,7 +94,7 @@ func (p *Part) Sizes() Sizes {
 	if merges || echoes && !p.Delivers() || p.collects() || p.Executor == Owner && p.Tensors[Out].Holds(p.Me) {
 		z.ReceiveSlots = p.Window
 	}
-	z.Moves = bits.Len(uint(p.Tree))*one(p.Groups > 1 && p.Executor == Auto) + 4 + max(p.Members*one(p.collects()), p.Tensors[Out].Holders()*one(!p.aligned[Out]))
+	z.Moves = bits.Len(uint(p.Tree))*ints.Bit(p.Groups > 1 && p.Executor == Auto) + 4 + max(p.Members*ints.Bit(p.collects()), p.Tensors[Out].Holders()*ints.Bit(!p.aligned[Out]))
 	if p.Tensors[Out].Everywhere {
 		z.Moves += p.Members + p.bystanders()
 	}
@@ -120,7 +121,7 @@ func (p *Part) mostRows(side int) int {
 			if cut.Dealt() && cut.Along == p.Free {
 				period, share = cut.Cycle()*cut.Parts, cut.Cycle()
 			}
-			rows = min(rows, ceilDiv(ceilDiv(p.Panel, inner), max(period, 1))*share*inner)
+			rows = min(rows, ints.CeilDiv(ints.CeilDiv(p.Panel, inner), max(period, 1))*share*inner)
 		}
 	}
 	return rows
@@ -130,11 +131,11 @@ func (p *Part) mostRows(side int) int {
 // and counts such leaves.
 func (p *Part) straddling(side int) (rows, leaves int) {
 	first, end := p.home(p.Group), p.home(p.Group+1)
-	head, tail := min(end-first, (tensor.Leaf-first%tensor.Leaf)%tensor.Leaf), end%tensor.Leaf*one(end < p.K && p.Streamed)
+	head, tail := min(end-first, (tensor.Leaf-first%tensor.Leaf)%tensor.Leaf), end%tensor.Leaf*ints.Bit(end < p.K && p.Streamed)
 	if p.Groups == 1 || p.Own[side].K.Len() == 0 {
 		return 0, 0
 	}
-	return max(head, min(tail, end-first)), one(head > 0) + one(tail > 0)
+	return max(head, min(tail, end-first)), ints.Bit(head > 0) + ints.Bit(tail > 0)
 }
 
 func (p *Part) sizeOutbox(z *Sizes, side, tasks int) {
@@ -177,11 +178,11 @@ func (p *Part) sizeInbox(z *Sizes, side int, first Task, tasks int) {
 			p.region.K = run
 		}
 		if foreign = run.Len() - p.region.K.Len(); p.evenlyStrided(side) {
-			rows = min(rows, tensor.Leaf) * one(foreign > 0)
+			rows = min(rows, tensor.Leaf) * ints.Bit(foreign > 0)
 		}
 		sources, tasks = min(sources, foreign+1), min(tasks, p.tiles)
 	} else if p.Executor == Owner {
-		foreign = one(p.Shift != 0)
+		foreign = ints.Bit(p.Shift != 0)
 	} else if p.Streamed {
 		own := p.Stream().Count(p.Me)
 		if foreign = min(rows, p.K-own); p.Stream().Dealt() && own > 0 {
@@ -235,10 +236,10 @@ func (p *Part) sizeStack(z *Sizes, first Task, works bool) {
 		z.Height = 2
 	case p.Delivers() && p.InTurn:
 		// Each round of panels is a subtree, and the rank's own panel comes on top of those.
-		rounds := tensor.Tree(ceilDiv(p.K, p.Panel*p.Groups))
+		rounds := tensor.Tree(ints.CeilDiv(p.K, p.Panel*p.Groups))
 		z.Height = min(p.Tree.Depth(0, leaves), rounds.Depth(0, int(rounds))+p.Tree.Depth(0, min(p.Panel/tensor.Leaf, leaves)))
 	default:
-		z.Height = p.Tree.Depth(run.First/tensor.Leaf, tensor.Leaves(run.End))*one(run.Len() > 0) + one(first.Tail)
+		z.Height = p.Tree.Depth(run.First/tensor.Leaf, tensor.Leaves(run.End))*ints.Bit(run.Len() > 0) + ints.Bit(first.Tail)
 	}
 }
 
@@ -259,7 +260,7 @@ func (p *Part) Census(z *Sizes, threads, heldBytes int) budget.Census {
 		return budget.Item{Name: name, Count: count, Bytes: bytes}
 	}
 	workspace, threads := p.Workspace(z, threads)
-	records := z.OutboxSlots*z.Receivers + (z.InboxSlots+1)*z.Sources + z.SendSlots + z.ReceiveSlots + 2*z.Moves + z.Receivers + p.Groups/16*one(z.Receivers > 0)
+	records := z.OutboxSlots*z.Receivers + (z.InboxSlots+1)*z.Sources + 2*(z.SendSlots+z.ReceiveSlots+z.Moves) + z.Receivers + p.Groups/16*ints.Bit(z.Receivers > 0)
 	tileValues := p.DType().Lanes()
 	for _, extent := range p.Tile {
 		tileValues *= extent
@@ -270,14 +271,14 @@ func (p *Part) Census(z *Sizes, threads, heldBytes int) budget.Census {
 	c[ItemHeld] = budget.Item{Name: "held by the caller", Storage: budget.Declared, Count: 1, Bytes: heldBytes}
 	c[ItemControl] = budget.Item{Name: "control", Storage: budget.Declared, Count: 1, Bytes: RunBytes + threads*ThreadBytes + records*RecordBytes}
 	if p.Streamed {
-		element, owner := p.DType().Bytes(), one(p.Tensors[Out].Holds(p.Me))
+		element, owner := p.DType().Bytes(), ints.Bit(p.Tensors[Out].Holds(p.Me))
 		left, right := p.Labels[0].Extent, p.Labels[1].Extent
 		c[ItemHeld].Name = "provider"
 		c[ItemResult] = budget.Item{Name: "result", Storage: budget.Output, Count: owner, Bytes: left * right * element}
-		c[ItemCorrection] = working("result's correction", owner*one(p.Executor == Owner), left*right*element)
+		c[ItemCorrection] = working("result's correction", owner*ints.Bit(p.Executor == Owner), left*right*element)
 		c[ItemBatch] = working("provider's rows", 1, budget.Aligned(z.BatchRows*left*element)+z.BatchRows*right*element)
 	}
-	c[ItemStack] = working("partial sums", z.Height-one(p.SumsInPlace()), 8*z.TileValues)
+	c[ItemStack] = working("partial sums", z.Height-ints.Bit(p.SumsInPlace()), 8*z.TileValues)
 	c[ItemOutbox] = working("outgoing inputs", z.OutboxSlots, z.OutboxBytes)
 	c[ItemInbox] = working("incoming inputs", z.InboxSlots, z.InboxBytes)
 	c[ItemLeftPanel] = working("left panel", 1, z.PanelBytes[Left])

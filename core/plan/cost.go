@@ -4,6 +4,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"vqtc/core/ints"
 	"vqtc/core/kernel"
 	"vqtc/core/tensor"
 )
@@ -37,7 +38,7 @@ func (s *Schedule) estimate() (seconds float64, bytes int) {
 	l := load{rows: float64(s.longestRun), tiles: float64(s.Tiles())}
 	merges := float64(s.merges)
 	if s.InTurn {
-		turns := ceilDiv(s.K, s.Panel*s.Groups)
+		turns := ints.CeilDiv(s.K, s.Panel*s.Groups)
 		l.rows, merges = float64(min(turns*s.Panel, s.K)), float64(turns*bits.Len(uint(s.Groups-1)))
 	}
 	l.panel = max(min(float64(s.Panel), l.rows), 1)
@@ -45,7 +46,7 @@ func (s *Schedule) estimate() (seconds float64, bytes int) {
 	for label := range s.Free {
 		block *= float64(s.block(label))
 	}
-	arithmetic := block * l.rows * float64(s.Tensors[Left].DType.Lanes()*one(!s.Copies)) / termsPerSecond
+	arithmetic := block * l.rows * float64(s.Tensors[Left].DType.Lanes()*ints.Bit(!s.Copies)) / termsPerSecond
 	if s.Summation == tensor.Compensated {
 		arithmetic *= compensatedSlowdown
 	}
@@ -83,7 +84,7 @@ func (s *Schedule) triangleShare() float64 {
 	side := 1.0
 	for label, l := range s.Labels[:s.Free] {
 		if s.Triangular && l.Role == kernel.Row {
-			side *= float64(ceilDiv(l.Extent, s.Tile[label]))
+			side *= float64(ints.CeilDiv(l.Extent, s.Tile[label]))
 		}
 	}
 	return (side + 1) / (2 * side)
@@ -103,7 +104,7 @@ func (s *Schedule) addInputs(l *load, side int, share float64) {
 	l.copied += float64(rowBytes * l.rows)
 	rows, panel, foreign := l.rows, l.panel, s.foreignShare(t)
 	if !s.moves(side) {
-		rows, panel, foreign = float64(s.straddle*one(!t.Everywhere)), min(panel, tensor.Leaf), 1
+		rows, panel, foreign = float64(s.straddle*ints.Bit(!t.Everywhere)), min(panel, tensor.Leaf), 1
 	}
 	if rows == 0 {
 		return
@@ -205,7 +206,7 @@ func (s *Schedule) addSums(l *load, blockBytes, merges float64) {
 	case out.Everywhere:
 		sent = float64(bits.Len(uint(s.Echoes-1))) + members - 1 + float64(s.bystanders())
 	case out.Holders() == 1:
-		received += members - float64(one(out.Base == s.Work.Base))
+		received += members - float64(ints.Bit(out.Base == s.Work.Base))
 	default:
 		sent = 1
 	}
@@ -214,9 +215,9 @@ func (s *Schedule) addSums(l *load, blockBytes, merges float64) {
 	l.sent, l.received, l.copied = l.sent+moved, l.received+moved, l.copied+moved+blockBytes
 	l.messages += float64((sent + received) * (l.tiles + blockBytes/float64(8*s.Fragment)))
 
-	height := max(bits.Len(uint(l.rows/tensor.Leaf))-1, 1) + one(s.Groups > 1)*s.merges/2
+	height := max(bits.Len(uint(l.rows/tensor.Leaf))-1, 1) + ints.Bit(s.Groups > 1)*s.merges/2
 	if s.Whole() {
-		height = one(!s.aligned[Out])
+		height = ints.Bit(!s.aligned[Out])
 	} else if s.Summation == tensor.Compensated {
 		height = 2
 	}

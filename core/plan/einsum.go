@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"vqtc/core/fault"
+	"vqtc/core/ints"
 	"vqtc/core/kernel"
 	"vqtc/core/tensor"
 	"vqtc/core/wire"
@@ -94,7 +95,7 @@ func NewEinsum(text string, operands []tensor.Layout, output tensor.Placement, r
 	if e.Output, err = s.outputLayout(terms, output, ranks); err != nil {
 		return nil, err
 	}
-	b := builder{subscripts: s, ranks: ranks, summation: tensor.Summation(one(!o.Compensated))}
+	b := builder{subscripts: s, ranks: ranks, summation: tensor.Summation(ints.Bit(!o.Compensated))}
 	e.Manifest = b.manifest(terms, e.Output, order)
 
 	for i := range terms[:len(terms)/2*2] {
@@ -181,7 +182,7 @@ func (b *builder) manifest(terms []term, output tensor.Layout, order []rune) wir
 	}
 	m := wire.Manifest{}.Text("call", "einsum").Text("subscripts", strings.Join(written, ",")+"->"+termText(b.output))
 	for i, t := range terms {
-		m = LayoutManifest(m, OperandName(i), t.layout).Int("conj of "+OperandName(i), one(t.conjugate))
+		m = LayoutManifest(m, OperandName(i), t.layout).Int("conj of "+OperandName(i), ints.Bit(t.conjugate))
 	}
 	return LayoutManifest(m, "the output", output).Text("summation", b.summation.String()).Text("order", string(order)).Int("ranks", b.ranks)
 }
@@ -238,7 +239,7 @@ func (b *builder) problem(pair [2]term, out term, summed []rune, copies bool) *P
 	for role := kernel.Batch; role <= kernel.Column; role++ {
 		// Labels go as in an operand that has them, whose last axis is likely to be contiguous.
 		for _, name := range distinct(slices.Concat(pair[role/2].labels, out.labels), func(l rune) bool {
-			return slices.Contains(out.labels, l) && role == kernel.Role(one(!has(pair[Right], l))+2*one(has(pair[Right], l) && !has(pair[Left], l)))
+			return slices.Contains(out.labels, l) && role == kernel.Role(ints.Bit(!has(pair[Right], l))+2*ints.Bit(has(pair[Right], l) && !has(pair[Left], l)))
 		}) {
 			names, p.Labels = append(names, name), append(p.Labels, Label{name, extent(name), role})
 		}
@@ -289,7 +290,7 @@ func (p *Problem) findSymmetry(pair [2]term) {
 	left, right := &p.Tensors[Left], &p.Tensors[Right]
 	rows, columns := 0, 0
 	for _, label := range p.Labels[:p.Free] {
-		rows, columns = rows+one(label.Role == kernel.Row), columns+one(label.Role == kernel.Column)
+		rows, columns = rows+ints.Bit(label.Role == kernel.Row), columns+ints.Bit(label.Role == kernel.Column)
 	}
 	mirrored := rows > 0 && rows == columns && left.DType == right.DType && slices.Equal(pair[0].layout.Shape, pair[1].layout.Shape) &&
 		slices.EqualFunc(left.Labels, right.Labels, func(mine, theirs int) bool {
@@ -297,7 +298,7 @@ func (p *Problem) findSymmetry(pair [2]term) {
 		})
 	sameSides := func(a, b tensor.Side) bool { return a.Same(&b.Split) && a.Stride == b.Stride && a.Source == b.Source }
 	if mirrored && left.Everywhere == right.Everywhere && left.Base == right.Base && left.Axes == right.Axes && slices.EqualFunc(left.Sides, right.Sides, sameSides) {
-		p.Symmetry = kernel.Symmetric + kernel.Symmetry(one(left.Conjugate != right.Conjugate))
+		p.Symmetry = kernel.Symmetric + kernel.Symmetry(ints.Bit(left.Conjugate != right.Conjugate))
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"vqtc/core/ints"
 	"vqtc/core/kernel"
 	"vqtc/core/tensor"
 )
@@ -92,7 +93,7 @@ func (p *Problem) free(groups, members int, triangular bool) (Grid, bool) {
 	g := Grid{Problem: p, Work: tensor.Spread{Base: p.Tensors[Out].Base, Ranks: p.Ranks}, Groups: groups, GroupStride: members}
 	// Runs that are a multiple of a power of two end in fewer subtrees.
 	leaves, unit := tensor.Leaves(p.K), 1
-	for even := max(ceilDiv(leaves, groups), 1); 40*ceilDiv(even, 2*unit)*2*unit <= 41*even; {
+	for even := max(ints.CeilDiv(leaves, groups), 1); 40*ints.CeilDiv(even, 2*unit)*2*unit <= 41*even; {
 		unit *= 2
 	}
 	g.homes, g.homeStep, g.homeRows = tensor.RoundSplit(leaves, groups, unit), 1, tensor.Leaf
@@ -113,11 +114,11 @@ func (p *Problem) free(groups, members int, triangular bool) (Grid, bool) {
 	for label, stride := 0, members; label < p.Free; label++ {
 		if extent := p.Labels[label].Extent; parts[label] > 1 {
 			stride /= parts[label]
-			side := tensor.Side{Along: label, Stride: stride, Split: tensor.RoundSplit(extent, parts[label], 1+7*one(extent >= 64*parts[label]))}
+			side := tensor.Side{Along: label, Stride: stride, Split: tensor.RoundSplit(extent, parts[label], 1+7*ints.Bit(extent >= 64*parts[label]))}
 			if triangular && p.Labels[label].Role != kernel.Batch {
 				// Dealing blocks round the members gives each a like share of the triangle.
 				turns := 4 * max(parts[label], parts[p.Twin(label)])
-				side.Split = tensor.CyclicSplit(extent, parts[label], ceilDiv(extent, turns))
+				side.Split = tensor.CyclicSplit(extent, parts[label], ints.CeilDiv(extent, turns))
 			}
 			g.Work.Sides = append(g.Work.Sides, side)
 		}
@@ -146,7 +147,7 @@ func (p *Problem) cheapestCut(parts []int, factor int) int {
 		}
 		sides := [...]float64{1, 1, 1}
 		for label, l := range p.Labels[:p.Free] {
-			sides[l.Role] *= float64(ceilDiv(l.Extent, parts[label]*(1+(factor-1)*one(label == cut))))
+			sides[l.Role] *= float64(ints.CeilDiv(l.Extent, parts[label]*(1+(factor-1)*ints.Bit(label == cut))))
 		}
 		// An input costs as much as some hundreds of products. Outer labels win near ties, which
 		// keeps blocks in long runs of memory.
@@ -191,7 +192,7 @@ func (g Grid) completed() *Grid {
 				}
 			}
 		}
-		if g.longestRun, g.merges = longest, (nodes+bits.Len(uint(busy-1))-1)*one(busy > 1); g.Relays {
+		if g.longestRun, g.merges = longest, (nodes+bits.Len(uint(busy-1))-1)*ints.Bit(busy > 1); g.Relays {
 			g.longestRun, g.merges = g.homes.Largest()*g.homeRows, g.merges+1
 		}
 	}

@@ -1,6 +1,9 @@
 package plan
 
-import "vqtc/core/tensor"
+import (
+	"vqtc/core/ints"
+	"vqtc/core/tensor"
+)
 
 // Purpose says what the receiver of a partial sum does with it.
 type Purpose int
@@ -59,7 +62,7 @@ func (m *Moves) Next() (Move, bool) {
 }
 
 func (m *Moves) add(purpose Purpose, peer, member int, k tensor.Span) {
-	entry := len(m.pending) * one(purpose == Merge)
+	entry := len(m.pending) * ints.Bit(purpose == Merge)
 	m.pending = append(m.pending, Move{purpose, peer, m.tile, member, k, entry})
 }
 
@@ -145,7 +148,7 @@ func (m *Moves) addDeliveries(all tensor.Span) {
 }
 
 // bystanders is the number of ranks off the grid, which get a replicated output from the root group.
-func (g *Grid) bystanders() int { return (g.Ranks - g.Echoes*g.Members) * one(!g.Work.Everywhere) }
+func (g *Grid) bystanders() int { return (g.Ranks - g.Echoes*g.Members) * ints.Bit(!g.Work.Everywhere) }
 
 // fillReceives: after each run come the right siblings that complete the top of the stack. At a
 // tile's end come the finished tile and the other members' parts of the output.

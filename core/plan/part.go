@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sort"
 
+	"vqtc/core/ints"
 	"vqtc/core/tensor"
 )
 
@@ -26,7 +27,7 @@ type Part struct {
 
 // Part returns a rank's share.
 func (s *Schedule) Part(rank int) *Part {
-	p := &Part{Schedule: s, Me: rank, Tree: tensor.Tree(tensor.Leaves(s.K)), tiles: s.Tiles() * one(s.K > 0)}
+	p := &Part{Schedule: s, Me: rank, Tree: tensor.Tree(tensor.Leaves(s.K)), tiles: s.Tiles() * ints.Bit(s.K > 0)}
 	labels, regions := make([]tensor.Selection, 5*len(s.Labels)), make([]Region, 5)
 	for i, region := range [...]**Region{&p.Own[Left], &p.Own[Right], &p.Own[Out], &p.region, &p.narrow} {
 		*region, regions[i].Labels = &regions[i], labels[i*len(s.Labels):][:len(s.Labels)]
@@ -86,7 +87,7 @@ func (p *Part) nextTile(tile int) int {
 // firstOfGroup is the first value of k at or after one that this rank's group multiplies, or K.
 func (p *Part) firstOfGroup(k int) int {
 	inTurn := func(turn, turns int) int {
-		index := ceilDiv(k, p.Panel)
+		index := ints.CeilDiv(k, p.Panel)
 		return min((index+(turn-index%turns+turns)%turns)*p.Panel, p.K)
 	}
 	switch owner := (p.Me - p.Shift + p.Ranks) % p.Ranks; {
@@ -119,7 +120,7 @@ func (p *Part) firstTaskFrom(tile int) (Task, bool) {
 
 // NextTask is this rank's task after one.
 func (p *Part) NextTask(last Task) (Task, bool) {
-	if k := p.firstOfGroup(last.End * one(!last.Tail)); k < p.K {
+	if k := p.firstOfGroup(last.End * ints.Bit(!last.Tail)); k < p.K {
 		return p.TaskAt(last.Tile, k), true
 	}
 	return p.firstTaskFrom(last.Tile + 1)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 
 	"vqtc/core/fault"
+	"vqtc/core/ints"
 	"vqtc/core/kernel"
 	"vqtc/core/tensor"
 	"vqtc/core/wire"
@@ -86,7 +87,7 @@ func (p *Problem) complete() {
 }
 
 // Operands is the number of operands.
-func (p *Problem) Operands() int { return 2 - one(p.Copies) }
+func (p *Problem) Operands() int { return 2 - ints.Bit(p.Copies) }
 
 // DType is the type of the sums.
 func (p *Problem) DType() tensor.DType { return p.Tensors[Out].DType }
@@ -132,7 +133,7 @@ func (p *Problem) inner(label int) int {
 func (p *Problem) Twin(label int) int {
 	pairs := 0
 	for _, l := range p.Labels[:p.Free] {
-		pairs += one(l.Role == kernel.Row)
+		pairs += ints.Bit(l.Role == kernel.Row)
 	}
 	return label + pairs*[...]int{0, 1, -1}[p.Labels[label].Role]
 }
@@ -149,12 +150,3 @@ func sizesText(sizes []int) string {
 	}
 	return fmt.Sprintf("sizes with SHA-256 %x", sha256.Sum256(encoded))
 }
-
-func one(condition bool) int {
-	if condition {
-		return 1
-	}
-	return 0
-}
-
-func ceilDiv(value, step int) int { return (value + step - 1) / step }

@@ -1,6 +1,9 @@
 package plan
 
-import "vqtc/core/tensor"
+import (
+	"vqtc/core/ints"
+	"vqtc/core/tensor"
+)
 
 // Region is a set of a problem's terms: a selection of each label and, of the values of k that the
 // summed labels' selections allow, those within a range.
@@ -53,7 +56,7 @@ func (p *Problem) RowsBefore(r *Region, k int) int {
 			inside, k = selection.CountIn(tensor.Span{First: index, End: index + 1}) == 1, k%inner
 		}
 	}
-	return before + k*one(p.Free == len(p.Labels))
+	return before + k*ints.Bit(p.Free == len(p.Labels))
 }
 
 // Rows is the number of values of k in a region.
@@ -125,7 +128,7 @@ func (h holdings) visit(side, rank int, yield func(rank int) bool) bool {
 	span := h.region.Labels[s.Along].Span
 	if s.Along == h.Free {
 		inner := h.inner(h.Free)
-		span = tensor.Span{First: h.region.K.First / inner, End: ceilDiv(h.region.K.End, inner)}
+		span = tensor.Span{First: h.region.K.First / inner, End: ints.CeilDiv(h.region.K.End, inner)}
 	}
 	for part := range s.Holders(span) {
 		if !h.visit(side+1, rank+s.Offset(part), yield) {

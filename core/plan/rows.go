@@ -90,10 +90,13 @@ func NewRows(op Operation) (*Rows, error) {
 
 func (op *Operation) problem() *Problem {
 	const a, b, k = 0, 1, 2
-	owners := tensor.Side{Along: k, Stride: 1, Split: tensor.EvenSplit(op.Rows, op.Active)}
-	if op.Owners == tensor.Cyclic {
+	owners := tensor.Side{Along: k, Stride: 1}
+	switch op.Owners {
+	case tensor.Cyclic:
 		owners.Split = tensor.CyclicSplit(op.Rows, op.Active, 1)
-	} else if op.Owners == tensor.Counted {
+	case tensor.Block:
+		owners.Split = tensor.EvenSplit(op.Rows, op.Active)
+	case tensor.Counted:
 		owners.Split = tensor.SlabSplit(op.RowCounts)
 	}
 	rows := tensor.Spread{Ranks: op.Ranks, Sides: []tensor.Side{owners}}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"vqtc/core/ints"
 	"vqtc/core/kernel"
 	"vqtc/core/tensor"
 )
@@ -171,7 +172,7 @@ func (s *Schedule) Whole() bool { return !s.Streamed && s.Groups == 1 && s.Panel
 
 // tilesAlong is the number of tiles along a label in the largest block.
 func (s *Schedule) tilesAlong(label int) int {
-	return max(ceilDiv(s.block(label), s.Tile[label]), one(s.Streamed))
+	return max(ints.CeilDiv(s.block(label), s.Tile[label]), ints.Bit(s.Streamed))
 }
 
 // Tiles is the number of tiles in the largest block.
@@ -225,10 +226,10 @@ func (s *Schedule) Locate(r *Region, member, tile int) Diagonal {
 		empty = empty || positions.Len() == 0 && !s.Streamed
 	}
 	if empty || !s.Triangular {
-		return Diagonal(one(!empty))
+		return Diagonal(ints.Bit(!empty))
 	}
 	if label := s.firstOffDiagonal(r); label >= 0 {
-		return AboveDiagonal * Diagonal(one(r.Labels[s.Twin(label)].First > r.Labels[label].First))
+		return AboveDiagonal * Diagonal(ints.Bit(r.Labels[s.Twin(label)].First > r.Labels[label].First))
 	}
 	return OnDiagonal
 }
@@ -246,7 +247,7 @@ func (s *Schedule) firstOffDiagonal(r *Region) int {
 // Key tells the schedule from the problem's others.
 func (s *Schedule) Key() (key []byte) {
 	sizes := append([]int{
-		s.Groups, s.GroupStride, s.homeStep, s.homeRows, one(s.InTurn), one(s.Relays), one(s.Triangular), s.Work.Base, one(s.Work.Everywhere),
+		s.Groups, s.GroupStride, s.homeStep, s.homeRows, ints.Bit(s.InTurn), ints.Bit(s.Relays), ints.Bit(s.Triangular), s.Work.Base, ints.Bit(s.Work.Everywhere),
 		s.Panel, s.Window, s.Ahead, s.Fragment,
 	}, s.Tile...)
 	for _, side := range s.Work.Sides {

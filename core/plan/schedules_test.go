@@ -319,6 +319,9 @@ func runSeed(seed int) (about string, err error) {
 
 // The cost model picks few of the schedules on problems this small, so all are run here.
 func TestEveryScheduleGivesTheProductWithinItsCensus(t *testing.T) {
+	if testing.Short() {
+		*seeds /= 10
+	}
 	for seed, failed := *firstSeed, 0; seed < *firstSeed+*seeds && failed < 6; seed++ {
 		if about, err := runSeed(seed); err != nil {
 			t.Errorf("seed %d: %v\n%s", seed, err, about)

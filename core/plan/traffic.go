@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"vqtc/core/ints"
 	"vqtc/core/kernel"
 	"vqtc/core/tensor"
 )
@@ -28,16 +29,16 @@ func (p *Part) Traffic() (w Traffic) {
 	run, turns, share := tensor.Span{}, 1.0, p.triangleShare()
 	if works {
 		if run = p.Run(task); p.InTurn {
-			turns = float64(ceilDiv(p.K-run.First, p.Panel*p.Groups))
+			turns = float64(ints.CeilDiv(p.K-run.First, p.Panel*p.Groups))
 		}
 	}
 	blockBytes := float64(p.Width(block, Out)*p.DType().Bytes()) * share
 	rows := run
 	if p.Relays && works {
 		rows = tensor.Span{First: p.home(p.Group), End: p.home(p.Group + 1)}
-		w.Sent, w.Received = blockBytes*float64(one(task.Tail)), blockBytes*float64(one(rows.First%tensor.Leaf != 0))
+		w.Sent, w.Received = blockBytes*float64(ints.Bit(task.Tail)), blockBytes*float64(ints.Bit(rows.First%tensor.Leaf != 0))
 	}
-	w.Flops = blockBytes / 4 * float64(rows.Len()*p.Tensors[Left].DType.Lanes()*one(!p.Copies)) * turns
+	w.Flops = blockBytes / 4 * float64(rows.Len()*p.Tensors[Left].DType.Lanes()*ints.Bit(!p.Copies)) * turns
 	if p.Triangular {
 		w.Flops /= 2 * share
 	}
@@ -71,10 +72,10 @@ func (p *Part) Traffic() (w Traffic) {
 		}
 		copies := 1
 		if p.Tensors[Out].Everywhere {
-			copies = p.Members + p.bystanders()*one(p.Delivers()) + min(max(p.Echoes-2*place-1, 0), 2)
+			copies = p.Members + p.bystanders()*ints.Bit(p.Delivers()) + min(max(p.Echoes-2*place-1, 0), 2)
 		}
 		w.Sent += blockBytes*float64(copies) - kept
-		w.Received += blockBytes * float64(one(place > 0))
+		w.Received += blockBytes * float64(ints.Bit(place > 0))
 	}
 	if p.Own[Out].K.Len() > 0 {
 		w.Received += float64(p.Width(p.Own[Out], Out)*p.DType().Bytes())*share - kept
@@ -96,9 +97,9 @@ func (p *Part) rereads(side int) (mine, all float64) {
 		}
 		tiles := 0
 		for other := range split.Parts {
-			tiles += ceilDiv(split.Count(other), p.Tile[label])
+			tiles += ints.CeilDiv(split.Count(other), p.Tile[label])
 		}
-		mine, all = mine*float64(ceilDiv(split.Count(part), p.Tile[label])), all*float64(tiles)
+		mine, all = mine*float64(ints.CeilDiv(split.Count(part), p.Tile[label])), all*float64(tiles)
 	}
 	return mine, all
 }
