@@ -95,6 +95,9 @@ func readOptions(from *C.vqtc_context_options) core.Options {
 	options.MemoryLimit = int(given.memory_limit)
 	options.Threads = int(given.threads)
 	options.Kernel = textAt(given.kernel)
+	if given.refusal != nil {
+		options.Invalid = readError(given.refusal)
+	}
 	return options
 }
 

@@ -87,7 +87,7 @@ func (c *Context) readOptions() (err error) {
 	o := &c.options
 	switch {
 	case o.Invalid != nil:
-		return o.Invalid
+		return c.own(o.Invalid)
 	case o.MemoryLimit < 0:
 		return fault.New(fault.Argument, "memory_limit must be positive, but is %d", o.MemoryLimit)
 	case o.Timeout < 0:
@@ -181,10 +181,15 @@ func (c *Context) Decline(why error) error {
 	if err := c.usable(); err != nil {
 		return err
 	}
+	_, err := c.group.Admit("admission", group.Ballot{}, c.own(why))
+	return err
+}
+
+// own makes an error of the host's this rank's.
+func (c *Context) own(why error) *fault.Error {
 	own := *cmp.Or(fault.From(why, fault.Provider), fault.New(fault.Argument, "declined without a reason"))
 	if own.Rank = c.group.Rank(); own.Code.Fatal() {
 		own.Code = fault.Provider // it happened to another context
 	}
-	_, err := c.group.Admit("admission", group.Ballot{}, &own)
-	return err
+	return &own
 }

@@ -77,6 +77,8 @@ typedef struct vqtc_context_options {
     int64_t threads;
     /* "portable", "avx2" or "avx512". Default: VQTC_KERNEL, else the fastest that the CPU has. */
     const char *kernel;
+    /* On a rank that could not prepare its options: creation fails on every rank with this. */
+    const vqtc_error *refusal;
 } vqtc_context_options;
 
 /* Reads a size as people type it: "2GiB", "2 gb", "512M", "4e9". */

@@ -203,7 +203,7 @@ func (g *Group) coordinate(deadline, grace time.Duration) {
 
 // acknowledge waits for this rank's STOP, cleans up, acknowledges and waits to be released.
 func (g *Group) acknowledge(deadline time.Duration) {
-	if deadline != never {
+	if deadline != never && (g.broken == nil || g.broken.Rank != coordinator) {
 		deadline += 2 * rollCallStep // the coordinator knows who is late, so let it speak first
 	}
 	w := wait{

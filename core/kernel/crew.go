@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"vqtc/core/fault"
 )
 
@@ -53,6 +55,8 @@ func await[T any](from chan T) T {
 		case value := <-from:
 			return value
 		default:
+			// Threads may outnumber the CPUs, as when mpiexec binds a rank to one core.
+			_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
 		}
 	}
 	return <-from

@@ -44,6 +44,7 @@ class ContextOptions(Structure):
         (c_double, "timeout"),
         (c_int64, "threads"),
         (c_char_p, "kernel"),
+        (POINTER(Error), "refusal"),
     )
 
 

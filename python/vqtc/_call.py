@@ -122,8 +122,8 @@ _CALLBACK_CODE = (_provide.__code__, _poll.__code__)
 _PROVIDER_BYTES = sizeof(_abi.Provider)
 
 
-def decline(context: c_void_p, cause: BaseException) -> BaseException:
-    """Collective: fails the other ranks' call, and returns what this rank should raise."""
+def refusal(cause: BaseException) -> _abi.Error:
+    """What the other ranks are told of an exception."""
     why = _abi.Error(errors.ProviderError.status, rank=-1, row=-1)
     if isinstance(cause, errors.Error) and not isinstance(cause, errors.FatalError):
         why.status, why.message = cause.status, encode(str(cause))
@@ -133,7 +133,12 @@ def decline(context: c_void_p, cause: BaseException) -> BaseException:
         why.message = encode(describe(cause))
         if not isinstance(cause, Exception):
             why.status = errors.CancelledError.status
-    library.vqtc_contract_decline(context, why)
+    return why
+
+
+def decline(context: c_void_p, cause: BaseException) -> BaseException:
+    """Collective: fails the other ranks' call, and returns what this rank should raise."""
+    library.vqtc_contract_decline(context, refusal(cause))
     return outcome(last_error(), cause)
 
 

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from ctypes import c_void_p, sizeof
+from ctypes import c_void_p, pointer, sizeof
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from . import _abi, _arguments, _einsum, _layout, _mpi, errors
 from ._blueprint import blueprint_for
-from ._call import Call, Collective, decline
-from ._library import check, describe, encode, library, record
-from .operation import Operation
+from ._call import Collective, outcome, refusal
+from ._library import check, describe, encode, last_error, library, record
 from .plan import Plan
-from .result import ResultHandle
-from .session import Session
 from .tensor import Operand, Tensor, agree_on_tensor
 
 if TYPE_CHECKING:
@@ -83,27 +80,16 @@ class Context:
             check(library.vqtc_context_create_serial(options, self._handle))
             return
         handle = _mpi.to_integer(comm)
-        refusal = None
+        cause = None
         try:
             options = _options(memory_limit, threads, timeout, device, kernel)
         except Exception as exception:
-            options, refusal = _abi.ContextOptions(sizeof(_abi.ContextOptions)), exception
-        check(library.vqtc_context_create(handle, options, self._handle))
-        try:
-            self._agree(refusal)
-        except BaseException as exception:
-            self.abandon(describe(exception))
-            raise
-
-    def _agree(self, refusal: Exception | None) -> None:
-        """Spreads a refusal that C never saw, by declining an empty contraction."""
-        if refusal is not None:
-            raise decline(self._handle, refusal)
-        info = self.info()
-        session = Session(Operation(0, 0, 0, info.ranks), info.rank)
-        # A limit too small for even this is left for the first real call to report.
-        with session, suppress(errors.AdmissionError):
-            Call().run(self._handle, session._handle, ResultHandle())
+            cause = exception
+            options = _abi.ContextOptions(
+                sizeof(_abi.ContextOptions), refusal=pointer(refusal(exception))
+            )
+        if library.vqtc_context_create(handle, options, self._handle):
+            raise outcome(last_error(), cause)
 
     def info(self) -> ContextInfo:
         info = _abi.ContextInfo(sizeof(_abi.ContextInfo))
