@@ -228,7 +228,7 @@ func (k *call) runStage(index int, manifest wire.Manifest) error {
 	schedule, limit := k.chosen(a, choices, k.needs)
 	setup := engine.Setup{Threads: k.options.Threads, Target: kernel.Target{DType: stage.DType(), Alpha: 1}}
 	if index == 0 {
-		k.memory, err = k.ledger.Reserve(k.kept, limit)
+		k.memory, err = k.ledger.Reserve(k.kept)
 	}
 	if err == nil {
 		err = reserve(&setup, &k.ledger, schedule.Part(k.group.Rank()), k.held, limit, &k.report)

@@ -45,7 +45,7 @@ func fitThreads(part *plan.Part, sizes *plan.Sizes, threads, held, limit int) (b
 func reserve(setup *engine.Setup, ledger *budget.Ledger, part *plan.Part, held, limit int, report *Report) (err error) {
 	setup.Part, setup.Sizes = part, part.Sizes()
 	setup.Census, setup.Threads = fitThreads(part, &setup.Sizes, setup.Threads, held, limit)
-	if setup.Memory, err = ledger.Reserve(setup.Census, limit); err != nil {
+	if setup.Memory, err = ledger.Reserve(setup.Census); err != nil {
 		return err
 	}
 	report.schedule, report.census, report.Threads = part.Schedule, setup.Census, max(setup.Census[plan.ItemWorkspace].Count, 1)

@@ -2,11 +2,8 @@ package budget
 
 import (
 	"errors"
-	"math"
 	"testing"
 	"unsafe"
-
-	"golang.org/x/sys/unix"
 
 	"vqtc/core/fault"
 )
@@ -15,7 +12,7 @@ func TestABundleIsItsCensusAndItsBuffersDoNotMeet(t *testing.T) {
 	census := Census{{"a", Working, 3, 100}, {"held", Declared, 1, 7}, {"out", Output, 1, 50}, {"none", Working, 0, 9}, {"b", Working, 2, 64}}
 	var ledger Ledger
 	before := MappedBytes()
-	bundle, err := ledger.Reserve(census, math.MaxInt)
+	bundle, err := ledger.Reserve(census)
 	if want := 3*128 + 7 + 50 + 2*64; err != nil || census.Total() != want || ledger.Held() != want || bundle.Peak() != want {
 		t.Fatalf("total %d, held %d, error %v; want %d", census.Total(), ledger.Held(), err, want)
 	}
@@ -45,37 +42,27 @@ func TestABundleIsItsCensusAndItsBuffersDoNotMeet(t *testing.T) {
 func TestARefusalReservesNothing(t *testing.T) {
 	var ledger Ledger
 	before := MappedBytes()
-	_, err := ledger.Reserve(Census{{"a", Working, 1, 4096}, {"out", Output, 1, 1 << 60}}, math.MaxInt)
+	_, err := ledger.Reserve(Census{{"a", Working, 1, 4096}, {"out", Output, 1, 1 << 60}})
 	if refusal, _ := errors.AsType[*fault.Error](err); refusal == nil || refusal.Code != fault.Admission || ledger.Held() != 0 || MappedBytes() != before {
 		t.Fatalf("error %v, %d held", err, ledger.Held())
 	}
 }
 
-func resident(t *testing.T, bytes []byte) (count int) {
-	pages := make([]byte, (len(bytes)+pageBytes-1)/pageBytes)
-	_, _, errno := unix.Syscall(unix.SYS_MINCORE, uintptr(unsafe.Pointer(&bytes[0])), uintptr(len(bytes)), uintptr(unsafe.Pointer(&pages[0])))
-	if errno != 0 {
-		t.Fatal(errno)
+func TestFreedBlocksAreReusedWithinABound(t *testing.T) {
+	var blocks []Block
+	for size := 1; size <= 2*SpareBytes; size += size/2 + 1 {
+		block, _ := Map(size)
+		blocks = append(blocks, block)
 	}
-	for _, page := range pages {
-		count += int(page&1) * pageBytes
+	for i := range blocks {
+		if blocks[i].Free(); spare.bytes > SpareBytes {
+			t.Fatalf("%d bytes are spare", spare.bytes)
+		}
 	}
-	return count
-}
-
-func TestAnEarlierCallsPagesStayOnlyWithinTheLimit(t *testing.T) {
-	const large, small = 16 << 20, 4 << 20
-	for room, want := range map[int]int{0: small, large: large} {
-		dropRoomy(0)
-		block, _ := mapWorking(large, 0)
-		for i := 0; i < large; i += pageBytes {
-			block.Bytes[i] = 1
-		}
-		block.Free()
-		block, _ = mapWorking(small, room)
-		if got := resident(t, block.Bytes[:roomyBytes]); got != want {
-			t.Errorf("with room for %d more, %d bytes are resident; want %d", room, got, want)
-		}
-		block.Free()
+	first, _ := Map(5000)
+	address := &first.Bytes[0]
+	first.Free()
+	if second, _ := Map(5001); &second.Bytes[0] != address {
+		t.Error("a block of the same class was not reused")
 	}
 }

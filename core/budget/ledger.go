@@ -80,13 +80,13 @@ type Bundle struct {
 	charged       int
 }
 
-// Reserve allocates a whole census or none of it. The limit is one that the census fits.
-func (l *Ledger) Reserve(census Census, limit int) (*Bundle, error) {
+// Reserve allocates a whole census or none of it.
+func (l *Ledger) Reserve(census Census) (*Bundle, error) {
 	var sizes [Declared + 1]int
 	for _, item := range census {
 		sizes[item.Storage] += item.total()
 	}
-	arena, err := mapWorking(sizes[Working], limit-census.Total())
+	arena, err := Map(sizes[Working])
 	if err != nil {
 		return nil, err
 	}

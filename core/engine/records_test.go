@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"math"
 	"testing"
 	"unsafe"
 
@@ -38,7 +37,7 @@ func TestExecutingAllocatesNothing(t *testing.T) {
 		setup := Setup{Part: part, Sizes: part.Sizes(), Threads: 1, Codec: part.Codec(1), Link: link, Kernels: kernel.Sets[0]}
 		setup.Provider = Provider{MaxRows: 100, Provide: func(r *Rows) error { r.Left, r.Right = zeros, zeros; return nil }}
 		setup.Census = part.Census(&setup.Sizes, 1, 0)
-		setup.Memory, _ = new(budget.Ledger).Reserve(setup.Census, math.MaxInt)
+		setup.Memory, _ = new(budget.Ledger).Reserve(setup.Census)
 		run := New(setup)
 		allocations := testing.AllocsPerRun(5, func() {
 			for range 100 {

@@ -3,7 +3,6 @@ package plan_test
 import (
 	"flag"
 	"fmt"
-	"math"
 	"math/rand/v2"
 	"os"
 	"slices"
@@ -281,7 +280,7 @@ func runSeed(seed int) (about string, err error) {
 		defer g.Close()
 		setup := engine.Setup{Part: part, Sizes: part.Sizes(), Threads: 1, Codec: part.Codec(1), Link: g, Kernels: kernel.Sets[seed%len(kernel.Sets)]}
 		setup.Census, setup.Target = part.Census(&setup.Sizes, 1, 0), kernel.Target{DType: out.layout.DType, Alpha: 1, Beta: beta}
-		setup.Memory, _ = new(budget.Ledger).Reserve(setup.Census, math.MaxInt)
+		setup.Memory, _ = new(budget.Ledger).Reserve(setup.Census)
 		defer setup.Memory.Release()
 		for side, input := range stage.Inputs {
 			if setup.Arrays[side] = tensor.ArrayOf([]float64{1}); input >= 0 {
