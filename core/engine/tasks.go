@@ -77,9 +77,9 @@ func (r *Run) offerInboxes() (progressed bool) {
 		box, index := r.inboxes.vacant()
 		slot := r.Memory.Buffer(plan.ItemInbox, index)
 		box.task, box.tickets = task, box.tickets[:0]
-		p.Locate(r.region, p.Member, task.Tile)
+		needs := p.Needs(p.Locate(r.region, p.Member, task.Tile))
 		r.region.K = task.Span
-		for side := range p.Operands() {
+		for side := range needs {
 			if !p.Tensors[side].Everywhere {
 				p.Holders(side, r.region, r.piece, func(source int) bool {
 					if source != p.Me {
@@ -161,7 +161,7 @@ func (r *Run) stackReady() bool {
 // multiplyInbox checks a task's messages, multiplies and sends the receipts.
 func (r *Run) multiplyInbox(box *inbox) error {
 	p := r.Part
-	for side := range p.Operands() {
+	for side := range p.Needs(r.diagonal) {
 		tickets := box.of(side)
 		for i := range tickets {
 			if t := &tickets[i]; t.Peer != p.Me {
@@ -179,6 +179,9 @@ func (r *Run) multiplyInbox(box *inbox) error {
 		default:
 			r.usePanel(side, tickets)
 		}
+	}
+	if r.diagonal == plan.OnDiagonal {
+		r.useLeftTwice()
 	}
 	if err := r.accumulate(r.task.Span); err != nil {
 		return err
@@ -220,6 +223,14 @@ func (r *Run) useStored(side int) {
 	}
 	operand := r.use(side, f, offset)
 	operand.K, operand.Origin = k, origin
+}
+
+func (r *Run) useLeftTwice() {
+	left, right := &r.product.Operands[plan.Left], &r.product.Operands[plan.Right]
+	right.Data, right.K, right.Origin = left.Data, append(right.K[:0], left.K...), left.Origin
+	for label := range r.product.Loops {
+		r.product.Loops[r.Part.Twin(label)].Stride[plan.Right] = r.product.Loops[label].Stride[plan.Left]
+	}
 }
 
 // useDense reads an operand from a buffer with one row for each k.

@@ -61,6 +61,9 @@ func drawExample(t *rapid.T, random *rand.Rand, set *Set, whole bool) *example {
 	e.groups[Batch] = some("bc", 2, min(side, 60))
 	side = 1 + int(float64(side)/math.Sqrt(float64(e.size(e.groups[Batch]))))
 	e.groups[Row], e.groups[Column] = some("def", 1, side), some("ghi", 1, side)
+	if e.groups[Batch] != "" && random.IntN(3) == 0 {
+		e.groups[Row], e.groups[Column] = "", ""
+	}
 	symmetric := random.IntN(4) == 0 && e.groups[Row] != ""
 	parts := [2]int{1 + random.IntN(2), 1 + random.IntN(2)}
 	if !whole || symmetric {
@@ -75,6 +78,10 @@ func drawExample(t *rapid.T, random *rand.Rand, set *Set, whole bool) *example {
 		for _, label := range e.groups[Row] {
 			e.extents[label+3], twin.strides[label+3] = e.extents[label], twin.strides[label]
 		}
+	}
+	if whole && e.groups[Row]+e.groups[Column] == "" && random.IntN(2) == 0 {
+		twin := *e.arrays[Left]
+		e.arrays[Right], parts[Right] = &twin, parts[Left]
 	}
 	conjugated := random.IntN(3)
 	if conjugated < 2 && parts == [2]int{2, 2} {

@@ -15,6 +15,8 @@ type layout struct {
 	group int
 	// stepDepth is how much of a leaf is taken at a time.
 	stepDepth int
+	// alike says that both operands of a lanewise product have one layout, so they may be one array.
+	alike bool
 	// aligned says that the output streams, and that the tiles cover whole lines of it.
 	aligned bool
 
@@ -79,6 +81,7 @@ func (w *worker) layOut() {
 	w.right.cutColumns(w, Right, columnLoops, strips)
 	if w.lanewise {
 		w.left.cutColumns(w, Left, columnLoops, strips)
+		w.alike = w.left.alike(&w.right)
 	} else {
 		w.left.cutRows(w, rowLoops, w.scattered(rowLoops) && len(strips) > 2)
 	}

@@ -127,7 +127,7 @@ func (w *worker) sumLeaves(at, following [3]int) bool {
 		for first := 0; first < len(w.right.strips); first += w.group {
 			end := min(first+w.group, len(w.right.strips))
 			w.beforeGroup(this, next, first, end)
-			if w.right.load(first, end); w.lanewise {
+			if w.right.load(first, end); w.lanewise && w.leftColumns() == &w.left {
 				w.left.load(first, end)
 			}
 			for row := range w.rowStrips {

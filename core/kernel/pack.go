@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"slices"
 	"unsafe"
 
 	"vqtc/core/ints"
@@ -88,6 +89,11 @@ func (s *side) cutRows(w *worker, loops []Loop, packs bool) {
 	if s.packs = packs; !packs {
 		s.free.Fill(0, s.positions[:w.rows])
 	}
+}
+
+func (s *side) alike(other *side) bool {
+	a, b := s.operand, other.operand
+	return a.DType == b.DType && a.Origin == b.Origin && a.Depth == nil && b.Depth == nil && slices.Equal(a.K, b.K) && slices.Equal(s.free, other.free)
 }
 
 // capacity is the most strips that can be loaded at once.

@@ -158,7 +158,7 @@ func (w *worker) planAhead() {
 		w.right.perStrip = 1
 	}
 	bytes := w.left.span + w.right.span
-	if w.symmetric && w.count == 1 {
+	if w.readsOneArray() {
 		bytes = w.right.span
 	}
 	w.compact = w.kernels != &w.set.flat && min(w.left.span, w.right.span) > 0 && bytes <= cacheBytes*3/4
@@ -178,6 +178,11 @@ func (w *worker) planAhead() {
 	}
 }
 
+// readsOneArray reports whether prefetching the right operand also brings the left one.
+func (w *worker) readsOneArray() bool {
+	return w.symmetric && w.count == 1 || w.lanewise && w.alike && w.operands[Left].Data == w.operands[Right].Data
+}
+
 func (w *worker) tilesOf(strips int) int {
 	if tiles := w.rowStrips * strips; !w.symmetric || w.block.side != 0 {
 		return tiles
@@ -191,7 +196,7 @@ func (w *worker) beforeLeaf(this, next unit) {
 	w.streams[Left].left, w.streams[Right].left = 0, 0
 	for of, s := range [2]*side{&w.left, &w.right} {
 		switch o := s.operand; {
-		case this.at[of] == next.at[of] && this.leaf == next.leaf || w.compact && of == Left && w.symmetric && w.count == 1:
+		case this.at[of] == next.at[of] && this.leaf == next.leaf || of == Left && w.readsOneArray():
 		case w.compact:
 			from := next.at[of] + o.K.Offset(o.Origin+next.leaf.First-s.firstK)
 			w.sweep(&w.streams[of], uintptr(o.Data)+uintptr(from), s.span, tiles, depth)
@@ -214,7 +219,7 @@ func (w *worker) beforeGroup(this, next unit, first, end int) {
 	}
 	tiles, last := w.tilesOf(min(w.group, strips-first)), min(end+w.group, strips)
 	w.right.follow(&w.streams[Right], from.at[Right], from.leaf, w.right.strips[end:last], tiles)
-	if w.lanewise {
+	if w.lanewise && w.leftColumns() == &w.left {
 		w.left.follow(&w.streams[Left], from.at[Left], from.leaf, w.left.strips[end:last], tiles)
 	}
 }

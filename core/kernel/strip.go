@@ -81,7 +81,7 @@ func (w *worker) multiplyStrip(index, first, end int, from, to place) {
 		}
 		skip := 8 * w.set.lanes * below
 		if w.lanewise {
-			t.left, t.leftRows = w.left.columns(i), &packedRows[0]
+			t.left, t.leftRows = w.leftColumns().columns(i), &packedRows[0]
 		}
 		if from.base != nil {
 			t.seed = unsafe.Add(from.base, c.offsets[from.kind]+skip)
@@ -91,4 +91,12 @@ func (w *worker) multiplyStrip(index, first, end int, from, to place) {
 		w.nextItems()
 		kernels[c.vectors-below-1][c.edge](t)
 	}
+}
+
+// leftColumns is the side that has the left values of a lanewise product. One array is packed once.
+func (w *worker) leftColumns() *side {
+	if w.alike && w.left.origin == w.right.origin {
+		return &w.right
+	}
+	return &w.left
 }

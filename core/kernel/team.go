@@ -100,7 +100,7 @@ func (t *Team) Contract(p *Product, target *Target) error {
 	// Where only the left operand is large, a few of its rows at a time make long streams.
 	if step, steps := t.operands[Left].step(); step == t.operands[Left].DType.Bytes() && steps > 2*tensor.Leaf &&
 		volume(t.byRole(Column))*t.dtype.Lanes() <= maxLanes && t.inPlace(Right, t.byRole(Column), 0) {
-		most.rows = t.family.rows
+		most.rows = 4 * t.family.rows
 	}
 	_, err := t.multiply(most)
 	return err

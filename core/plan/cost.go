@@ -57,7 +57,7 @@ func (s *Schedule) estimate() (seconds float64, bytes int) {
 		arithmetic /= 2 * 0.9
 	}
 	for side := range s.Operands() {
-		s.addInputs(&l, side, share)
+		s.addInputs(&l, side, share-s.diagonalShare(side))
 	}
 	s.addSums(&l, 8*block*share, merges)
 
@@ -88,6 +88,11 @@ func (s *Schedule) triangleShare() float64 {
 		}
 	}
 	return (side + 1) / (2 * side)
+}
+
+// diagonalShare is the share of all tiles that do not need an operand, being on the diagonal.
+func (s *Schedule) diagonalShare(side int) float64 {
+	return (2*s.triangleShare() - 1) * float64(ints.Bit(s.Triangular && side == Right))
 }
 
 func (s *Schedule) addInputs(l *load, side int, share float64) {

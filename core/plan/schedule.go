@@ -234,6 +234,11 @@ func (s *Schedule) Locate(r *Region, member, tile int) Diagonal {
 	return OnDiagonal
 }
 
+// Needs is the number of operands that a tile needs. On the diagonal, the right one is the left one.
+func (s *Schedule) Needs(d Diagonal) int {
+	return (s.Operands() - ints.Bit(d == OnDiagonal)) * ints.Bit(d != Absent)
+}
+
 // firstOffDiagonal is the outermost row label on which a tile differs from its mirror image, or -1.
 func (s *Schedule) firstOffDiagonal(r *Region) int {
 	for label, l := range s.Labels[:s.Free] {

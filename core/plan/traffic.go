@@ -49,7 +49,9 @@ func (p *Part) Traffic() (w Traffic) {
 			held.Set(block)
 			held.Keep(t, p.Me)
 			mine, all := p.rereads(side)
-			bytes := func(r *Region) float64 { return float64(p.Rows(r)) * float64(p.Width(r, side)*t.DType.Bytes()) * share }
+			bytes := func(r *Region) float64 {
+				return float64(p.Rows(r)) * float64(p.Width(r, side)*t.DType.Bytes()) * (share - p.diagonalShare(side))
+			}
 			w.Received += (bytes(block) - bytes(held)) * mine * turns
 			w.Sent += max(bytes(p.Own[side])*all-bytes(held)*mine*turns, 0)
 		}
