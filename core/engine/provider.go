@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"unsafe"
 
 	"vqtc/core/budget"
@@ -27,19 +28,28 @@ type Rows struct {
 	Left, Right        tensor.View
 }
 
-// batch is the buffers that the provider is offered, from some row of them on.
-func (r *Run) batch(row int) (views [2]tensor.View) {
-	p, offset := r.Part, 0
-	base := unsafe.Pointer(unsafe.SliceData(r.Memory.Buffer(plan.ItemBatch, 0)))
-	for side := range views {
-		columns := p.Labels[side].Extent
-		views[side] = tensor.View{Data: base, RowStride: columns, Stride: 1}
+// offer is a buffer with room for some rows of each operand, and views of it from one row on.
+type offer struct {
+	buffer []byte
+	views  [2]tensor.View
+}
+
+// offerRows lays a buffer out for that many rows, each operand's after a gap.
+func (r *Run) offerRows(buffer []byte, rows, gap, row int) offer {
+	o, offset, element := offer{buffer: buffer}, gap, r.Part.DType().Bytes()
+	for side := range o.views {
+		columns := r.Part.Labels[side].Extent
+		o.views[side] = tensor.View{Data: unsafe.Pointer(unsafe.SliceData(buffer)), RowStride: columns, Stride: 1}
 		if columns > 0 {
-			views[side].Data = unsafe.Add(base, offset+row*columns*p.DType().Bytes())
+			o.views[side].Data = unsafe.Pointer(&buffer[offset+row*columns*element])
 		}
-		offset = budget.Aligned(r.Sizes.BatchRows * columns * p.DType().Bytes())
+		offset += budget.Aligned(rows*columns*element) + gap
 	}
-	return views
+	return o
+}
+
+func (r *Run) batch(row int) offer {
+	return r.offerRows(r.Memory.Buffer(plan.ItemBatch, 0), r.Sizes.BatchRows, 0, row)
 }
 
 // frameRows makes the frame that of a view which starts at one of this rank's rows.
@@ -49,12 +59,11 @@ func (r *Run) frameRows(f *frame, side int, view tensor.View, position int) {
 	f.axes = append(f.axes[:0], frameAxis{p.Free, view.RowStride * element, p.Stream(), p.Me}, frameAxis{label: side, stride: view.Stride * element})
 }
 
-// ask makes the next owned rows the stored ones, offering the batch buffers from a row on. It
-// returns the range of k that they span.
-func (r *Run) ask(count, batchRow int) (tensor.Span, error) {
-	stream, me, q, offered := r.Part.Stream(), r.Part.Me, &r.request, r.batch(batchRow)
+// ask makes the next owned rows the stored ones, and returns the range of k that they span.
+func (r *Run) ask(count int, offered offer) (tensor.Span, error) {
+	stream, me, q := r.Part.Stream(), r.Part.Me, &r.request
 	rows := tensor.Span{First: stream.Index(me, r.provided), End: stream.Index(me, r.provided+count-1) + 1}
-	*q = Rows{First: rows.First, Count: count, Step: 1, Left: offered[plan.Left], Right: offered[plan.Right]}
+	*q = Rows{First: rows.First, Count: count, Step: 1, Left: offered.views[plan.Left], Right: offered.views[plan.Right]}
 	if stream.Dealt() {
 		q.Step = stream.Parts
 	}
@@ -86,22 +95,17 @@ func (r *Run) explain(err error, row int) error {
 	return failure
 }
 
-// misplaced reports whether a view lies in the batch buffers in a way that copying into them could
-// overwrite. Both operands may share the rows in one of them.
-func (r *Run) misplaced(side int, given, offered [2]tensor.View) bool {
-	buffer, view, other := r.Memory.Buffer(plan.ItemBatch, 0), given[side], 1-side
+// misplaced reports whether a view lies in the offered buffer in a way that copying into that could
+// overwrite. Both operands may share the rows of one.
+func (r *Run) misplaced(side int, given [2]tensor.View, o offer) bool {
+	buffer, offered, view, other := o.buffer, o.views, given[side], 1-side
 	inside := uintptr(view.Data)-uintptr(unsafe.Pointer(unsafe.SliceData(buffer))) < uintptr(len(buffer))
 	shared := given[other] == offered[other] && view.Data == given[other].Data
 	return inside && r.Part.Labels[side].Extent > 0 && view != offered[side] && !shared
 }
 
-// limit is the most rows to ask for at once.
-func (r *Run) limit(rows int) int {
-	if most := r.Provider.MaxRows; most > 0 {
-		rows = min(rows, most)
-	}
-	return min(rows, r.Sizes.BatchRows)
-}
+// limit is the most of some rows that the provider takes at once.
+func (r *Run) limit(rows int) int { return min(rows, cmp.Or(r.Provider.MaxRows, rows)) }
 
 // provide copies one batch of streamed rows into the next outbox.
 func (r *Run) provide() (bool, error) {
@@ -110,7 +114,13 @@ func (r *Run) provide() (bool, error) {
 		return false, nil
 	}
 	mine := p.Stream().Local(p.Me, r.supplying.Span)
-	rows, err := r.ask(r.limit(mine.End-r.provided), 0)
+	count, offered := r.limit(mine.End-r.provided), offer{}
+	if _, index := r.outboxes.vacant(); p.Members == 1 { // rows that are not cut up can be made in their messages
+		offered = r.offerRows(r.Memory.Buffer(plan.ItemOutbox, index), mine.Len(), p.MessageBytes(0), r.provided-mine.First)
+	} else {
+		count, offered = min(count, r.Sizes.BatchRows), r.batch(0)
+	}
+	rows, err := r.ask(count, offered)
 	if err == nil {
 		r.fillOutbox(rows, r.provided == mine.End)
 	}
@@ -122,22 +132,21 @@ func (r *Run) provide() (bool, error) {
 func (r *Run) multiplyDirect() error {
 	first := max(r.covered, r.task.First)
 	left, leaf := r.task.End-first, min(tensor.Leaf, r.Sizes.BatchRows)
-	count := r.limit(left - r.gathered)
+	count := r.limit(min(left, r.Sizes.BatchRows) - r.gathered)
 	if count < left && count >= leaf && r.gathered == 0 {
 		count -= count % leaf
 	} else if count < left {
 		count = min(count, leaf-r.gathered)
 	}
-	rows, err := r.ask(count, r.gathered)
+	rows, err := r.ask(count, r.batch(r.gathered))
 	if r.tile.K = rows; err != nil {
 		return err
 	}
 	if count < min(left, leaf) {
-		position, offered := r.provided-count-r.gathered, r.batch(r.gathered)
-		for side, view := range r.batch(0) {
-			if r.frameRows(&r.buffered, side, view, position); r.stored[side].data != offered[side].Data {
-				r.copier.copy(&r.buffered, &r.stored[side], side, r.tile, nil)
-			}
+		position := r.provided - count - r.gathered
+		for side, view := range r.batch(0).views {
+			r.frameRows(&r.buffered, side, view, position)
+			r.copier.copy(&r.buffered, &r.stored[side], side, r.tile, nil)
 			r.frameRows(&r.stored[side], side, view, position)
 		}
 		if r.gathered += count; r.gathered < min(left, leaf) {

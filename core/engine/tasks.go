@@ -83,9 +83,9 @@ func (r *Run) offerInboxes() (progressed bool) {
 			if !p.Tensors[side].Everywhere {
 				p.Holders(side, r.region, r.piece, func(source int) bool {
 					if source != p.Me {
-						r.offer(box, source, r.carve(&slot, r.pieceValues(side)).bytes)
+						r.expect(box, source, r.carve(&slot, r.pieceValues(side)).bytes)
 					} else if p.Streamed {
-						r.offer(box, source, nil)
+						r.expect(box, source, nil)
 					}
 					return true
 				})
@@ -102,7 +102,7 @@ func (r *Run) offerInboxes() (progressed bool) {
 	return progressed
 }
 
-func (r *Run) offer(box *inbox, source int, room []byte) {
+func (r *Run) expect(box *inbox, source int, room []byte) {
 	t := grow(&box.tickets)
 	*t = group.Ticket{Peer: source, Stream: group.Inputs, Data: room}
 	r.Link.Receive(t)

@@ -59,9 +59,9 @@ func (m *Mover) simplify(steps []Step) []Step {
 // longRunBytes is the length from which the runtime's copy wins: it writes lines without reading them.
 const longRunBytes = 16 << 10
 
-// Copy copies the bits of a tensor between any strides. The two must not overlap.
+// Copy copies the bits of a tensor between any strides. The two must not overlap, unless they are one.
 func (m *Mover) Copy(to, from unsafe.Pointer, dtype tensor.DType, steps []Step) {
-	if steps = m.simplify(steps); steps == nil {
+	if steps = m.simplify(steps); steps == nil || to == from && !slices.ContainsFunc(steps, func(s Step) bool { return s.To != s.From }) {
 		return
 	}
 	element, last := dtype.Bytes(), len(steps)-1

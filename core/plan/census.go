@@ -34,8 +34,7 @@ const (
 	RecordBytes = 128 // a ticket, a move or a piece
 )
 
-// leanBatch is how many rows a lean schedule takes from the provider at once, unless they must
-// make up a leaf.
+// leanBatch is how many rows a lean schedule takes from the provider at once, to cut them up.
 const leanBatch = 32
 
 // MessageBytes is the room for a message of that many float64 values. The header lies just before
@@ -213,8 +212,12 @@ func (p *Part) evenlyStrided(side int) bool {
 	return true
 }
 
+// sizeBatch makes room for rows that are cut up among the members, or multiplied where they are.
 func (p *Part) sizeBatch(z *Sizes, works bool) {
-	if z.BatchRows = p.mostRows(Left); p.Lean && (p.Members > 1 || !works || p.Stream().Dealt()) {
+	switch z.BatchRows = p.mostRows(Left); {
+	case p.Members == 1 && (p.Stream().Dealt() || !works):
+		z.BatchRows = min(z.BatchRows, ints.Bit(works)) // only a panel of one row can be all this rank's
+	case p.Members > 1 && p.Lean:
 		z.BatchRows = min(z.BatchRows, leanBatch)
 	}
 }
