@@ -269,8 +269,7 @@ func (k *call) bindArrays(setup *engine.Setup, index int, last bool) {
 	}
 	if last && !k.staged {
 		setup.Arrays[plan.Out], setup.Target = k.out, k.target
-		// A new output's pages are in the cache already, from being zeroed.
-		setup.Target.Streams = !k.options.NewOutput && tensor.Volume(k.out.Shape)*k.out.DType.Bytes() >= streamedBytes
+		setup.Target.Streams = tensor.Volume(k.out.Shape)*k.out.DType.Bytes() >= streamedBytes
 		return
 	}
 	spread := stage.Result.Spread(k.plan.ranks)

@@ -21,6 +21,8 @@ type arrangement struct {
 	lanewise bool
 	// direct says that tiles are written to the output rather than copied there from the stack.
 	direct bool
+	// ragged says that the output streams but that its rows are not whole cache lines.
+	ragged bool
 	dtype  tensor.DType
 	// loops go by role, and within a role from the outermost.
 	loops   []Loop
@@ -108,6 +110,11 @@ func (a *arrangement) arrange(set *Set, p *Product, target *Target, c choice) {
 	default:
 		a.family = &set.compensatedReal
 	}
+	if a.ragged = false; target != nil && target.Streams {
+		a.ragged = uintptr(target.Data)%lineBytes != 0 || slices.ContainsFunc(a.loops, func(l Loop) bool {
+			return l.Stride[Out] != a.dtype.Bytes() && l.Stride[Out]%lineBytes != 0
+		})
+	}
 	columns := a.byRole(Column)
 	a.direct = target != nil && target.Plain(a.dtype) && p.Summation == tensor.Pairwise && p.Symmetry == General &&
 		c.orderedBy == Out && (len(columns) == 0 || run(columns, Out, a.dtype.Bytes()) > 1)
@@ -150,6 +157,14 @@ func (a *arrangement) order(byStride bool, columnsBy, depth int) {
 		}
 		return cmp.Compare(key(y), key(x))
 	})
+	// Past a good run of the operand, the output's order gives the copy there longer runs.
+	outer := a.byRole(Column)
+	for run := 1; len(outer) > 0 && run < 2*stripValues; outer = outer[:len(outer)-1] {
+		run *= outer[len(outer)-1].Extent
+	}
+	if byStride {
+		slices.SortStableFunc(outer, func(x, y Loop) int { return cmp.Compare(ints.Abs(y.Stride[Out]), ints.Abs(x.Stride[Out])) })
+	}
 	merged := a.loops[:0]
 	for _, l := range a.loops {
 		spans := [3]int{l.Extent * l.Stride[Left], l.Extent * l.Stride[Right], l.Extent * l.Stride[Out]}

@@ -115,7 +115,7 @@ func (b *blocking) cutCheapest(roles [Column + 1]bool) bool {
 func (b *blocking) smaller(i int) int {
 	extent := b.loops[i].Extent
 	pieces := ints.CeilDiv(extent, b.size[i])
-	size := ints.CeilDiv(extent, pieces+max(1, pieces/2))
+	size := min(ints.CeilDiv(extent, pieces+max(1, pieces/2)), b.size[i]-1)
 	for _, unit := range [...]int{stripValues, maxLanes} {
 		if rounded := ints.RoundUp(size, unit); ints.CeilDiv(extent, rounded) > pieces && 8*rounded <= 9*size+8*maxLanes {
 			return rounded
@@ -133,6 +133,9 @@ func (b *blocking) traffic() float64 {
 	// Each run costs as much as this many more bytes. Reading wants streams, while writing only wants
 	// whole lines.
 	runPenaltyBytes := [...]float64{Left: 512, Right: 512, Out: 128}
+	if b.ragged {
+		runPenaltyBytes[Out] = 1024
+	}
 	const partialLineBytes, blockPenaltyBytes = 1024, 4096
 	blocks := float64(b.blocks())
 	sides := [...]float64{1, 1, 1}

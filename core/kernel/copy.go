@@ -25,6 +25,7 @@ type Mover struct {
 	runs     runs
 	squares  squares
 	addition addition
+	turned   [maxLanes * 17 * lineBytes]byte
 }
 
 // drainStreams orders the thread's streaming stores before all its later ones.
@@ -66,36 +67,60 @@ func (m *Mover) Copy(to, from unsafe.Pointer, dtype tensor.DType, steps []Step) 
 	}
 	element, last := dtype.Bytes(), len(steps)-1
 	inner := steps[last]
-	// With whole lines to write, any misalignment would make a streaming store fault.
+	across := slices.IndexFunc(steps, func(s Step) bool { return s.From == element })
+	if inner.To != element || across < 0 || across == last && inner.Extent == 1 {
+		overPlanes(to, from, steps, func(to, from unsafe.Pointer) { copyElements(to, from, steps[last-1], inner, dtype) })
+		return
+	}
+	if inner.From == element {
+		overPlanes(to, from, steps, func(to, from unsafe.Pointer) { m.copyPlane(to, from, steps[last-1], inner.Extent*element) })
+		return
+	}
 	misalignment := int(uintptr(to)) | inner.Extent*element
 	for _, s := range steps[:last] {
 		misalignment |= s.To
 	}
-	streams := m.Streams && misalignment%lineBytes == 0
+	reading, plane := steps[across], m.transposePlane
+	copy(steps[across:], steps[across+1:last])
+	steps[last-1], m.squares.streams = reading, m.Streams && misalignment%lineBytes == 0
+	if m.Streams && !m.squares.streams && inner.Extent*element >= shortestStream {
+		plane = m.transposeAndStream
+	}
+	overPlanes(to, from, steps, func(to, from unsafe.Pointer) { plane(to, from, reading, inner, dtype) })
+}
 
-	across := slices.IndexFunc(steps, func(s Step) bool { return s.From == element })
-	switch {
-	case inner.To != element || across < 0 || across == last && inner.Extent == 1:
-		overPlanes(to, from, steps, func(to, from unsafe.Pointer) { copyElements(to, from, steps[last-1], inner, dtype) })
-	case inner.From == element && inner.Extent*element >= longRunBytes && !streams:
-		overPlanes(to, from, steps, func(to, from unsafe.Pointer) {
-			for row, outer := 0, steps[last-1]; row < outer.Extent; row++ {
-				copy(values(to, row*outer.To, inner.Extent*dtype.Lanes()), values(from, row*outer.From, inner.Extent*dtype.Lanes()))
-			}
-		})
-	case inner.From == element:
-		r, outer := &m.runs, steps[last-1]
-		r.vectors, r.lanes = m.Set.split(inner.Extent * dtype.Lanes())
-		r.rows, r.toStep, r.fromStep, r.streams = outer.Extent, outer.To, outer.From, streams
-		overPlanes(to, from, steps, func(to, from unsafe.Pointer) {
-			r.to, r.from = to, from
-			m.Set.copyRuns(r)
-		})
+// shortestStream is the length of a row, in bytes, that has a whole line wherever it starts.
+const shortestStream = 2 * lineBytes
+
+// copyPlane copies rows that are contiguous in both tensors.
+func (m *Mover) copyPlane(to, from unsafe.Pointer, rows Step, bytes int) {
+	const rowsAhead = 4
+	m.runs = runs{to: to, from: from, rows: rows.Extent, toStep: rows.To, fromStep: rows.From, bytes: bytes, toAhead: rowsAhead * rows.To}
+	switch m.runs.vectors, m.runs.lanes = m.Set.split(bytes / 8); {
+	case m.Streams && bytes >= shortestStream:
+		m.Set.streamRuns(&m.runs)
+	case bytes < longRunBytes:
+		m.Set.copyRuns(&m.runs)
 	default:
-		reading := steps[across]
-		copy(steps[across:], steps[across+1:last])
-		steps[last-1], m.squares.streams = reading, streams
-		overPlanes(to, from, steps, func(to, from unsafe.Pointer) { m.transposePlane(to, from, reading, inner, dtype) })
+		for row := range rows.Extent {
+			copy(values(to, row*rows.To, bytes/8), values(from, row*rows.From, bytes/8))
+		}
+	}
+}
+
+// transposeAndStream turns a few rows at a time in a buffer, from which they can be streamed however
+// they are aligned.
+func (m *Mover) transposeAndStream(to, from unsafe.Pointer, reading, writing Step, dtype tensor.DType) {
+	element, buffer := dtype.Bytes(), unsafe.Pointer(&m.turned)
+	rows, pitch := lineBytes/element, len(m.turned)/(lineBytes/element)
+	stretches := tensor.EvenSplit(writing.Extent, ints.CeilDiv(writing.Extent*element, pitch))
+	for stretch := range stretches.Parts {
+		start, count := stretches.Start(stretch), stretches.Count(stretch)
+		for first := 0; first < reading.Extent; first += rows {
+			band := Step{min(rows, reading.Extent-first), pitch, reading.From}
+			m.transposePlane(buffer, unsafe.Add(from, start*writing.From+first*reading.From), band, Step{count, element, writing.From}, dtype)
+			m.copyPlane(unsafe.Add(to, start*element+first*reading.To), buffer, Step{band.Extent, reading.To, pitch}, count*element)
+		}
 	}
 }
 

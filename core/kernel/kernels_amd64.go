@@ -64,8 +64,9 @@ var avx2 = Set{
 		{transposeRealAVX2, transposeRealAVX2Edge},
 		{transposeComplexAVX2, transposeComplexAVX2Edge},
 	},
-	copyRuns: copyRunsAVX2,
-	add:      addAVX2,
+	copyRuns:   copyRunsAVX2,
+	streamRuns: streamRunsAVX2,
+	add:        addAVX2,
 }
 
 var avx512 = Set{
@@ -161,8 +162,9 @@ var avx512 = Set{
 		{transposeRealAVX512Edge, transposeRealAVX512Edge},
 		{transposeComplexAVX512Edge, transposeComplexAVX512Edge},
 	},
-	copyRuns: copyRunsAVX512,
-	add:      addAVX512,
+	copyRuns:   copyRunsAVX512,
+	streamRuns: streamRunsAVX512,
+	add:        addAVX512,
 }
 
 //go:noescape
@@ -403,6 +405,9 @@ func transposeComplexAVX2(args *squares)
 func copyRunsAVX2(args *runs)
 
 //go:noescape
+func streamRunsAVX2(args *runs)
+
+//go:noescape
 func addAVX2(args *addition)
 
 //go:noescape
@@ -632,6 +637,9 @@ func transposeComplexAVX512Edge(args *squares)
 
 //go:noescape
 func copyRunsAVX512(args *runs)
+
+//go:noescape
+func streamRunsAVX512(args *runs)
 
 //go:noescape
 func addAVX512(args *addition)

@@ -25,7 +25,7 @@ TEXT ·outerAVX21x4Edge(SB), NOSPLIT, $8-8
 	VMOVDQU    32(DX)(CX*8), Y15
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -160,7 +160,7 @@ TEXT ·outerAVX21x4(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -299,7 +299,7 @@ TEXT ·outerAVX21x8Edge(SB), NOSPLIT, $8-8
 	VMOVDQU    32(DX)(CX*8), Y15
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -451,7 +451,7 @@ TEXT ·outerAVX21x8(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -609,7 +609,7 @@ TEXT ·outerAVX22x4Edge(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -636,7 +636,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -847,7 +847,7 @@ TEXT ·outerAVX22x4(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -874,7 +874,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -1089,7 +1089,7 @@ TEXT ·outerAVX22x8Edge(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -1116,7 +1116,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -1364,7 +1364,7 @@ TEXT ·outerAVX22x8(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -1391,7 +1391,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -1641,7 +1641,7 @@ TEXT ·outerAVX23x4Edge(SB), NOSPLIT, $8-8
 	VMOVDQU    32(DX)(CX*8), Y15
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -1834,7 +1834,7 @@ TEXT ·outerAVX23x4(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -2031,7 +2031,7 @@ TEXT ·outerAVX23x8Edge(SB), NOSPLIT, $8-8
 	VMOVDQU    32(DX)(CX*8), Y15
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -2265,7 +2265,7 @@ TEXT ·outerAVX23x8(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -2505,7 +2505,7 @@ TEXT ·outerAVX24x4Edge(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -2538,7 +2538,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -2818,7 +2818,7 @@ TEXT ·outerAVX24x4(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -2851,7 +2851,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -3135,7 +3135,7 @@ TEXT ·outerAVX24x8Edge(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -3168,7 +3168,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -3517,7 +3517,7 @@ TEXT ·outerAVX24x8(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -3550,7 +3550,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -3901,7 +3901,7 @@ TEXT ·outerAVX25x4Edge(SB), NOSPLIT, $8-8
 	VMOVDQU    32(DX)(CX*8), Y15
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -4152,7 +4152,7 @@ TEXT ·outerAVX25x4(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -4407,7 +4407,7 @@ TEXT ·outerAVX25x8Edge(SB), NOSPLIT, $8-8
 	VMOVDQU    32(DX)(CX*8), Y15
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -4723,7 +4723,7 @@ TEXT ·outerAVX25x8(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -5045,7 +5045,7 @@ TEXT ·outerAVX26x4Edge(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -5084,7 +5084,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -5433,7 +5433,7 @@ TEXT ·outerAVX26x4(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -5472,7 +5472,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -5825,7 +5825,7 @@ TEXT ·outerAVX26x8Edge(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -5864,7 +5864,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -6314,7 +6314,7 @@ TEXT ·outerAVX26x8(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -6353,7 +6353,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -6805,7 +6805,7 @@ TEXT ·flatAVX21x4Edge(SB), NOSPLIT, $8-8
 	VMOVDQU    32(DX)(CX*8), Y15
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -6900,7 +6900,7 @@ TEXT ·flatAVX21x4(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -6999,7 +6999,7 @@ TEXT ·flatAVX21x8Edge(SB), NOSPLIT, $8-8
 	VMOVDQU    32(DX)(CX*8), Y15
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -7103,7 +7103,7 @@ TEXT ·flatAVX21x8(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -7211,7 +7211,7 @@ TEXT ·flatAVX21x12Edge(SB), NOSPLIT, $8-8
 	VMOVDQU    32(DX)(CX*8), Y15
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -7327,7 +7327,7 @@ TEXT ·flatAVX21x12(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -7447,7 +7447,7 @@ TEXT ·flatAVX21x16Edge(SB), NOSPLIT, $8-8
 	VMOVDQU    32(DX)(CX*8), Y15
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -7572,7 +7572,7 @@ TEXT ·flatAVX21x16(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -7703,7 +7703,7 @@ TEXT ·flatAVX22x4Edge(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -7730,7 +7730,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -7893,7 +7893,7 @@ TEXT ·flatAVX22x4(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -7920,7 +7920,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -8087,7 +8087,7 @@ TEXT ·flatAVX22x8Edge(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -8114,7 +8114,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -8302,7 +8302,7 @@ TEXT ·flatAVX22x8(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -8329,7 +8329,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -8521,7 +8521,7 @@ TEXT ·flatAVX22x12Edge(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -8550,7 +8550,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -8768,7 +8768,7 @@ TEXT ·flatAVX22x12(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -8797,7 +8797,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -9019,7 +9019,7 @@ TEXT ·flatAVX22x16Edge(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -9048,7 +9048,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -9291,7 +9291,7 @@ TEXT ·flatAVX22x16(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -9320,7 +9320,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -9565,7 +9565,7 @@ TEXT ·columnAVX21x4Edge(SB), NOSPLIT, $8-8
 	VMOVDQU    32(DX)(CX*8), Y15
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -9689,7 +9689,7 @@ TEXT ·columnAVX22x4Edge(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -9716,7 +9716,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -9905,7 +9905,7 @@ TEXT ·columnAVX23x4Edge(SB), NOSPLIT, $8-8
 	VMOVDQU    32(DX)(CX*8), Y15
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -10073,7 +10073,7 @@ TEXT ·columnAVX24x4Edge(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -10106,7 +10106,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -10350,7 +10350,7 @@ TEXT ·columnAVX25x4Edge(SB), NOSPLIT, $8-8
 	VMOVDQU    32(DX)(CX*8), Y15
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -10562,7 +10562,7 @@ TEXT ·columnAVX26x4Edge(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -10601,7 +10601,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -10900,7 +10900,7 @@ TEXT ·lanewiseAVX21x4Edge(SB), NOSPLIT, $8-8
 	VMOVDQU    32(DX)(CX*8), Y15
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -11035,7 +11035,7 @@ TEXT ·lanewiseAVX21x4(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -11174,7 +11174,7 @@ TEXT ·lanewiseAVX21x8Edge(SB), NOSPLIT, $8-8
 	VMOVDQU    32(DX)(CX*8), Y15
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -11331,7 +11331,7 @@ TEXT ·lanewiseAVX21x8(SB), NOSPLIT, $8-8
 	MOVQ       args+0(FP), AX
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -11494,7 +11494,7 @@ TEXT ·lanewiseAVX22x4Edge(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -11521,7 +11521,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -11737,7 +11737,7 @@ TEXT ·lanewiseAVX22x4(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -11764,7 +11764,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -11984,7 +11984,7 @@ TEXT ·lanewiseAVX22x8Edge(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -12011,7 +12011,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -12279,7 +12279,7 @@ TEXT ·lanewiseAVX22x8(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -12306,7 +12306,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -14686,54 +14686,98 @@ TEXT ·copyRunsAVX2(SB), NOSPLIT, $0-8
 	NEGQ    CX
 	LEAQ    laneMasks<>+0(SB), DX
 	VMOVDQU 32(DX)(CX*8), Y15
-	MOVQ    runs_from+0(AX), SI
-	MOVQ    runs_to+0(AX), DI
-	MOVQ    runs_rows+0(AX), R8
 	MOVQ    runs_vectors+0(AX), R9
 	DECQ    R9
 	IMUL3Q  $0x20, R9, R9
-	CMPB    runs_streams+0(AX), $0x00
-	JE      cached
+	MOVQ    runs_from+0(AX), SI
+	MOVQ    runs_to+0(AX), DI
+	MOVQ    runs_rows+0(AX), R8
 
-streamed:
+row:
 	XORL BX, BX
-	JMP  streamedTest
+	JMP  vectorTest
 
-streamedVector:
-	VMOVUPD  (SI)(BX*1), Y0
-	VMOVNTPD Y0, (DI)(BX*1)
-	ADDQ     $0x20, BX
-
-streamedTest:
-	CMPQ       BX, R9
-	JB         streamedVector
-	VMASKMOVPD (SI)(BX*1), Y15, Y0
-	VMOVNTPD   Y0, (DI)(BX*1)
-	ADDQ       runs_fromStep+0(AX), SI
-	ADDQ       runs_toStep+0(AX), DI
-	DECQ       R8
-	JNZ        streamed
-	VZEROUPPER
-	RET
-
-cached:
-	XORL BX, BX
-	JMP  cachedTest
-
-cachedVector:
+vector:
 	VMOVUPD (SI)(BX*1), Y0
 	VMOVUPD Y0, (DI)(BX*1)
 	ADDQ    $0x20, BX
 
-cachedTest:
+vectorTest:
 	CMPQ       BX, R9
-	JB         cachedVector
+	JLT        vector
 	VMASKMOVPD (SI)(BX*1), Y15, Y0
 	VMASKMOVPD Y0, Y15, (DI)(BX*1)
 	ADDQ       runs_fromStep+0(AX), SI
 	ADDQ       runs_toStep+0(AX), DI
 	DECQ       R8
-	JNZ        cached
+	JNZ        row
+	VZEROUPPER
+	RET
+
+// func streamRunsAVX2(args *byte)
+// Requires: AVX, MMX+
+TEXT ·streamRunsAVX2(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ runs_bytes+0(AX), R9
+	MOVQ runs_toAhead+0(AX), R12
+	MOVQ runs_from+0(AX), SI
+	MOVQ runs_to+0(AX), DI
+	MOVQ runs_rows+0(AX), R8
+
+row:
+	XORL       BX, BX
+	MOVQ       DI, R10
+	NEGQ       R10
+	ANDQ       $0x3f, R10
+	CMPQ       BX, R10
+	JGE        headDone
+	LEAQ       (DI), CX
+	PREFETCHT0 (CX)(R12*1)
+	JMP        headTest
+
+head:
+	MOVQ (SI)(BX*1), R11
+	MOVQ R11, (DI)(BX*1)
+	ADDQ $0x08, BX
+
+headTest:
+	CMPQ BX, R10
+	JLT  head
+
+headDone:
+	LEAQ -63(R9), R10
+	JMP  lineTest
+
+line:
+	VMOVUPD  (SI)(BX*1), Y0
+	VMOVNTPD Y0, (DI)(BX*1)
+	VMOVUPD  32(SI)(BX*1), Y0
+	VMOVNTPD Y0, 32(DI)(BX*1)
+	ADDQ     $0x40, BX
+
+lineTest:
+	CMPQ       BX, R10
+	JLT        line
+	CMPQ       BX, R9
+	JGE        tailDone
+	LEAQ       (DI)(BX*1), CX
+	PREFETCHT0 (CX)(R12*1)
+	JMP        tailTest
+
+tail:
+	MOVQ (SI)(BX*1), R11
+	MOVQ R11, (DI)(BX*1)
+	ADDQ $0x08, BX
+
+tailTest:
+	CMPQ BX, R9
+	JLT  tail
+
+tailDone:
+	ADDQ runs_fromStep+0(AX), SI
+	ADDQ runs_toStep+0(AX), DI
+	DECQ R8
+	JNZ  row
 	VZEROUPPER
 	RET
 
@@ -14786,7 +14830,7 @@ TEXT ·outerAVX5121x8Edge(SB), NOSPLIT, $8-8
 	KMOVW      DX, K1
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -14915,7 +14959,7 @@ TEXT ·outerAVX5121x16Edge(SB), NOSPLIT, $8-8
 	KMOVW      DX, K1
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -15059,7 +15103,7 @@ TEXT ·outerAVX5121x24Edge(SB), NOSPLIT, $8-8
 	KMOVW      DX, K1
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -15220,7 +15264,7 @@ TEXT ·outerAVX5122x8Edge(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -15247,7 +15291,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -15448,7 +15492,7 @@ TEXT ·outerAVX5122x16Edge(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -15477,7 +15521,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -15713,7 +15757,7 @@ TEXT ·outerAVX5122x24Edge(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -15744,7 +15788,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -16013,7 +16057,7 @@ TEXT ·outerAVX5123x8Edge(SB), NOSPLIT, $8-8
 	KMOVW      DX, K1
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -16192,7 +16236,7 @@ TEXT ·outerAVX5123x16Edge(SB), NOSPLIT, $8-8
 	KMOVW      DX, K1
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -16410,7 +16454,7 @@ TEXT ·outerAVX5123x24Edge(SB), NOSPLIT, $8-8
 	KMOVW      DX, K1
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -16669,7 +16713,7 @@ TEXT ·outerAVX5124x8Edge(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -16702,7 +16746,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -16964,7 +17008,7 @@ TEXT ·outerAVX5124x16Edge(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -17001,7 +17045,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -17330,7 +17374,7 @@ TEXT ·outerAVX5124x24Edge(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -17371,7 +17415,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -17765,7 +17809,7 @@ TEXT ·outerAVX5125x8Edge(SB), NOSPLIT, $8-8
 	KMOVW      DX, K1
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -17994,7 +18038,7 @@ TEXT ·outerAVX5125x16Edge(SB), NOSPLIT, $8-8
 	KMOVW      DX, K1
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -18286,7 +18330,7 @@ TEXT ·outerAVX5125x24Edge(SB), NOSPLIT, $8-8
 	KMOVW      DX, K1
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -18643,7 +18687,7 @@ TEXT ·outerAVX5126x8Edge(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -18682,7 +18726,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -19005,7 +19049,7 @@ TEXT ·outerAVX5126x16Edge(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -19050,7 +19094,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -19472,7 +19516,7 @@ TEXT ·outerAVX5126x24Edge(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -19523,7 +19567,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -20042,7 +20086,7 @@ TEXT ·outerAVX5127x8Edge(SB), NOSPLIT, $8-8
 	KMOVW      DX, K1
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -20321,7 +20365,7 @@ TEXT ·outerAVX5127x16Edge(SB), NOSPLIT, $8-8
 	KMOVW      DX, K1
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -20687,7 +20731,7 @@ TEXT ·outerAVX5127x24Edge(SB), NOSPLIT, $8-8
 	KMOVW      DX, K1
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -21142,7 +21186,7 @@ TEXT ·outerAVX5128x8Edge(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -21187,7 +21231,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -21571,7 +21615,7 @@ TEXT ·outerAVX5128x16Edge(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -21624,7 +21668,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -22139,7 +22183,7 @@ TEXT ·outerAVX5128x24Edge(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -22200,7 +22244,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -22844,7 +22888,7 @@ TEXT ·flatAVX5121x8Edge(SB), NOSPLIT, $8-8
 	KMOVW      DX, K1
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -22944,7 +22988,7 @@ TEXT ·flatAVX5121x16Edge(SB), NOSPLIT, $8-8
 	KMOVW      DX, K1
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -23056,7 +23100,7 @@ TEXT ·flatAVX5121x24Edge(SB), NOSPLIT, $8-8
 	KMOVW      DX, K1
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -23180,7 +23224,7 @@ TEXT ·flatAVX5121x32Edge(SB), NOSPLIT, $8-8
 	KMOVW      DX, K1
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -23316,7 +23360,7 @@ TEXT ·flatAVX5121x40Edge(SB), NOSPLIT, $8-8
 	KMOVW      DX, K1
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -23464,7 +23508,7 @@ TEXT ·flatAVX5121x48Edge(SB), NOSPLIT, $8-8
 	KMOVW      DX, K1
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -23624,7 +23668,7 @@ TEXT ·flatAVX5121x56Edge(SB), NOSPLIT, $8-8
 	KMOVW      DX, K1
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -23796,7 +23840,7 @@ TEXT ·flatAVX5121x64Edge(SB), NOSPLIT, $8-8
 	KMOVW      DX, K1
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -23982,7 +24026,7 @@ TEXT ·flatAVX5122x8Edge(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -24009,7 +24053,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -24177,7 +24221,7 @@ TEXT ·flatAVX5122x16Edge(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -24206,7 +24250,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -24404,7 +24448,7 @@ TEXT ·flatAVX5122x24Edge(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -24435,7 +24479,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -24663,7 +24707,7 @@ TEXT ·flatAVX5122x32Edge(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -24696,7 +24740,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -24954,7 +24998,7 @@ TEXT ·flatAVX5122x40Edge(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -24989,7 +25033,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -25277,7 +25321,7 @@ TEXT ·flatAVX5122x48Edge(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -25314,7 +25358,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -25632,7 +25676,7 @@ TEXT ·flatAVX5122x56Edge(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -25671,7 +25715,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -26019,7 +26063,7 @@ TEXT ·flatAVX5122x64Edge(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -26060,7 +26104,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -26436,7 +26480,7 @@ TEXT ·columnAVX5121x8Edge(SB), NOSPLIT, $8-8
 	KMOVW      DX, K1
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -26560,7 +26604,7 @@ TEXT ·columnAVX5122x8Edge(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -26587,7 +26631,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -26776,7 +26820,7 @@ TEXT ·columnAVX5123x8Edge(SB), NOSPLIT, $8-8
 	KMOVW      DX, K1
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -26944,7 +26988,7 @@ TEXT ·columnAVX5124x8Edge(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -26977,7 +27021,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -27221,7 +27265,7 @@ TEXT ·columnAVX5125x8Edge(SB), NOSPLIT, $8-8
 	KMOVW      DX, K1
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -27433,7 +27477,7 @@ TEXT ·columnAVX5126x8Edge(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -27472,7 +27516,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -27771,7 +27815,7 @@ TEXT ·columnAVX5127x8Edge(SB), NOSPLIT, $8-8
 	KMOVW      DX, K1
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -28027,7 +28071,7 @@ TEXT ·columnAVX5128x8Edge(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -28072,7 +28116,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -28426,7 +28470,7 @@ TEXT ·lanewiseAVX5121x8Edge(SB), NOSPLIT, $8-8
 	KMOVW      DX, K1
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -28555,7 +28599,7 @@ TEXT ·lanewiseAVX5121x16Edge(SB), NOSPLIT, $8-8
 	KMOVW      DX, K1
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -28702,7 +28746,7 @@ TEXT ·lanewiseAVX5121x24Edge(SB), NOSPLIT, $8-8
 	KMOVW      DX, K1
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -28869,7 +28913,7 @@ TEXT ·lanewiseAVX5122x8Edge(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -28896,7 +28940,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -29100,7 +29144,7 @@ TEXT ·lanewiseAVX5122x16Edge(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -29129,7 +29173,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -29377,7 +29421,7 @@ TEXT ·lanewiseAVX5122x24Edge(SB), NOSPLIT, $8-8
 	JE         fetchReal
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchPairsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -29408,7 +29452,7 @@ fetchPairsDone:
 fetchReal:
 	CMPB       tile_streams+0(AX), $0x00
 	JNE        fetchRowsStreams
-	MOVQ       tile_out+0(AX), DX
+	MOVQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -32126,54 +32170,96 @@ TEXT ·copyRunsAVX512(SB), NOSPLIT, $0-8
 	MOVQ   $-1, DX
 	BZHIQ  CX, DX, DX
 	KMOVW  DX, K1
-	MOVQ   runs_from+0(AX), SI
-	MOVQ   runs_to+0(AX), DI
-	MOVQ   runs_rows+0(AX), R8
 	MOVQ   runs_vectors+0(AX), R9
 	DECQ   R9
 	IMUL3Q $0x40, R9, R9
-	CMPB   runs_streams+0(AX), $0x00
-	JE     cached
+	MOVQ   runs_from+0(AX), SI
+	MOVQ   runs_to+0(AX), DI
+	MOVQ   runs_rows+0(AX), R8
 
-streamed:
+row:
 	XORL BX, BX
-	JMP  streamedTest
+	JMP  vectorTest
 
-streamedVector:
-	VMOVUPD  (SI)(BX*1), Z0
-	VMOVNTPD Z0, (DI)(BX*1)
-	ADDQ     $0x40, BX
-
-streamedTest:
-	CMPQ      BX, R9
-	JB        streamedVector
-	VMOVUPD.Z (SI)(BX*1), K1, Z0
-	VMOVNTPD  Z0, (DI)(BX*1)
-	ADDQ      runs_fromStep+0(AX), SI
-	ADDQ      runs_toStep+0(AX), DI
-	DECQ      R8
-	JNZ       streamed
-	VZEROUPPER
-	RET
-
-cached:
-	XORL BX, BX
-	JMP  cachedTest
-
-cachedVector:
+vector:
 	VMOVUPD (SI)(BX*1), Z0
 	VMOVUPD Z0, (DI)(BX*1)
 	ADDQ    $0x40, BX
 
-cachedTest:
+vectorTest:
 	CMPQ      BX, R9
-	JB        cachedVector
+	JLT       vector
 	VMOVUPD.Z (SI)(BX*1), K1, Z0
 	VMOVUPD   Z0, K1, (DI)(BX*1)
 	ADDQ      runs_fromStep+0(AX), SI
 	ADDQ      runs_toStep+0(AX), DI
 	DECQ      R8
-	JNZ       cached
+	JNZ       row
+	VZEROUPPER
+	RET
+
+// func streamRunsAVX512(args *byte)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·streamRunsAVX512(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+	MOVQ runs_bytes+0(AX), R9
+	MOVQ runs_toAhead+0(AX), R12
+	MOVQ runs_from+0(AX), SI
+	MOVQ runs_to+0(AX), DI
+	MOVQ runs_rows+0(AX), R8
+
+row:
+	XORL       BX, BX
+	MOVQ       DI, R10
+	NEGQ       R10
+	ANDQ       $0x3f, R10
+	CMPQ       BX, R10
+	JGE        headDone
+	LEAQ       (DI), CX
+	PREFETCHT0 (CX)(R12*1)
+	JMP        headTest
+
+head:
+	MOVQ (SI)(BX*1), R11
+	MOVQ R11, (DI)(BX*1)
+	ADDQ $0x08, BX
+
+headTest:
+	CMPQ BX, R10
+	JLT  head
+
+headDone:
+	LEAQ -63(R9), R10
+	JMP  lineTest
+
+line:
+	VMOVUPD  (SI)(BX*1), Z0
+	VMOVNTPD Z0, (DI)(BX*1)
+	ADDQ     $0x40, BX
+
+lineTest:
+	CMPQ       BX, R10
+	JLT        line
+	CMPQ       BX, R9
+	JGE        tailDone
+	LEAQ       (DI)(BX*1), CX
+	PREFETCHT0 (CX)(R12*1)
+	JMP        tailTest
+
+tail:
+	MOVQ (SI)(BX*1), R11
+	MOVQ R11, (DI)(BX*1)
+	ADDQ $0x08, BX
+
+tailTest:
+	CMPQ BX, R9
+	JLT  tail
+
+tailDone:
+	ADDQ runs_fromStep+0(AX), SI
+	ADDQ runs_toStep+0(AX), DI
+	DECQ R8
+	JNZ  row
 	VZEROUPPER
 	RET
 

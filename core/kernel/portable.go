@@ -18,6 +18,7 @@ var portable = Set{
 	compensatedComplex: portableFamily(2, compensatedComplexPortable),
 	copyStrips:         [][2]func(*strips){{copyStripsPortable, copyStripsPortable}},
 	transpose:          [2][2]func(*squares){{transposePortable(1), transposePortable(1)}, {transposePortable(2), transposePortable(2)}},
+	streamRuns:         copyRunsPortable,
 	copyRuns:           copyRunsPortable,
 	add:                addPortable,
 }

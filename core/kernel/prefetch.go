@@ -8,6 +8,9 @@ import (
 // While a tile multiplies, it prefetches two items of what comes next, so that reading memory
 // overlaps the arithmetic. An item is one cache line for each k: a base address and a table.
 
+// stepsAhead is how many steps of k lie between a prefetch and its use, for memory to answer in.
+const stepsAhead = 1024
+
 // unit is one leaf of one matrix product, by the offsets of its operands.
 type unit struct {
 	at   [3]int
@@ -63,10 +66,10 @@ func (s *side) measure(depth int) {
 	}
 	s.perStrip, s.apart = ints.CeilDiv(width, together), s.free.Offset(together)
 	for i := range s.rotation {
-		// Where values lie side by side, the last one's line is the one that the strip before lacks.
-		if s.rotation[i] = s.free.Offset(i % min(together, width)); s.strips[0].contiguous {
-			s.rotation[i] = 8 * (min(together, width) - 1)
-		}
+		s.rotation[i] = s.free.Offset(i%min(together, width)) * ints.Bit(!s.strips[0].contiguous)
+	}
+	if last := s.strips[len(s.strips)-1]; last.contiguous && (int(uintptr(s.operand.Data))|step|last.offset)%lineBytes != 0 && width > 1 {
+		s.perStrip++ // the strip reaches into one more line
 	}
 	s.tables[0].leaf, s.tables[1].leaf = tensor.Span{}, tensor.Span{}
 }
@@ -147,12 +150,14 @@ type aheadPlan struct {
 	rolling bool
 	streams [2]stream
 	// stretch is the table of an item that is a stretch of memory, in steps of sweepStep.
-	stretch   offsets
-	sweepStep int
+	stretch    offsets
+	sweepStep  int
+	tilesAhead int
 }
 
 func (w *worker) planAhead() {
 	depth := min(w.k.Len(), tensor.Leaf)
+	w.tilesAhead = min(tensor.Leaf/depth, maxLanes)
 	w.left.measure(depth)
 	if w.right.measure(depth); w.kernels == &w.set.flat {
 		w.right.perStrip = 1
@@ -174,7 +179,7 @@ func (w *worker) planAhead() {
 	if w.stepDepth < tensor.Leaf {
 		w.compact, w.rolling = false, false
 	} else if !w.compact && !w.rolling && (w.rows < w.right.free.Len() || w.kernels == &w.set.flat) {
-		w.group = 1 // so that the right operand comes a strip at a time instead
+		w.group = min(w.group, ints.CeilDiv(stepsAhead, w.rowStrips*depth)) // the right operand comes a little at a time instead
 	}
 }
 
@@ -188,6 +193,16 @@ func (w *worker) tilesOf(strips int) int {
 		return tiles
 	}
 	return ints.CeilDiv(w.rowStrips*strips, 2)
+}
+
+// outputAhead is the distance in the output from a tile to one that comes a leaf's time later.
+func (w *worker) outputAhead(element, column, first, end int) int {
+	later, rows := column+w.tilesAhead, w.stripRows/w.operands[Left].DType.Lanes()
+	distance := -w.columns[column].offsets[inOutput] - w.outRows[element]
+	for ; later >= end && element+rows < w.rows/w.operands[Left].DType.Lanes(); later -= end - first {
+		element += rows
+	}
+	return distance + w.columns[min(later, end-1)].offsets[inOutput] + w.outRows[element]
 }
 
 // beforeLeaf starts the streams that last for a whole leaf.
@@ -227,8 +242,7 @@ func (w *worker) beforeGroup(this, next unit, first, end int) {
 // beforeStrip starts the stream of a coming strip of rows.
 func (w *worker) beforeStrip(this, next unit, row, first, end int) {
 	s, tiles, depth := &w.left, end-first, this.leaf.Len()
-	// Far enough ahead for memory to answer.
-	row += 1 + ints.Bit(tiles*depth < 100)
+	row += ints.CeilDiv(stepsAhead/2, tiles*depth)
 	wraps := row >= len(s.strips)
 	if row %= len(s.strips); wraps && end == len(w.right.strips) {
 		this = next

@@ -88,6 +88,9 @@ func (w *worker) multiplyStrip(index, first, end int, from, to place) {
 		}
 		t.right, t.lanes = unsafe.Add(w.right.columns(i), skip), c.lanes
 		t.sumOffset, t.out = c.offsets[inSums]+skip, unsafe.Add(to.base, c.offsets[to.kind]+skip)
+		if t.outAhead = uintptr(t.out); to.kind == inOutput && t.depth < tensor.Leaf {
+			t.outAhead += uintptr(w.outputAhead(element, i, first, end))
+		}
 		w.nextItems()
 		kernels[c.vectors-below-1][c.edge](t)
 	}

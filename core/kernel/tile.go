@@ -83,6 +83,8 @@ type tile struct {
 	// At each k the kernel prefetches from both addresses, plus an offset from a table given by its end.
 	ahead      [2]uintptr
 	aheadDepth *int
+	// outAhead is where out will be for a tile that is soon to come, or for this one.
+	outAhead uintptr
 
 	sums                  [maxHeight]unsafe.Pointer
 	leftDepth, rightDepth offsets
@@ -113,7 +115,8 @@ type runs struct {
 	from, to               unsafe.Pointer
 	rows, fromStep, toStep int
 	vectors, lanes         int // lanes of the last vector
-	streams                bool
+	// The kernel that streams takes a row's bytes instead, and where to prefetch partial lines.
+	bytes, toAhead int
 }
 
 // squares is the argument of the kernels that transpose count squares, each as wide as a vector.
@@ -152,10 +155,10 @@ type Set struct {
 	// These do what outer does, faster for the shapes of a product with a vector.
 	flat, column family
 
-	copyStrips [][2]func(*strips)   // by vectors in a run
-	transpose  [2][2]func(*squares) // real, then complex
-	copyRuns   func(*runs)
-	add        func(*addition)
+	copyStrips           [][2]func(*strips)   // by vectors in a run
+	transpose            [2][2]func(*squares) // real, then complex
+	copyRuns, streamRuns func(*runs)
+	add                  func(*addition)
 }
 
 // Name is "portable", "avx2" or "avx512".

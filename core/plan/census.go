@@ -29,7 +29,7 @@ const (
 
 // Upper bounds on the engine's own records, which its tests hold it to.
 const (
-	RunBytes    = 32 << 10
+	RunBytes    = 48 << 10
 	ThreadBytes = 128 << 10
 	RecordBytes = 128 // a ticket, a move or a piece
 )

@@ -87,7 +87,7 @@ func (x isa) write() {
 	for _, f := range []struct {
 		name, argument string
 		write          func(isa)
-	}{{"copyRuns", "runs", copyRuns}, {"add", "addition", add}} {
+	}{{"copyRuns", "runs", copyRuns}, {"streamRuns", "runs", streamRuns}, {"add", "addition", add}} {
 		function(f.name+x.name, f.argument)
 		f.write(x)
 		finish()

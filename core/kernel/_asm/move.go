@@ -73,42 +73,82 @@ func add(x isa) {
 	report(poison, field("addition_poison"))
 }
 
-// copyRuns copies rows of contiguous values.
-func copyRuns(x isa) {
-	from, to, rowsLeft, offset, last := RSI, RDI, R8, RBX, R9
-	value, edge := x.vector(0), shape{x, 1, 1, true}
-	at := func(base Register) Mem { return Mem{Base: base, Index: offset, Scale: 1} }
-	x.setMask(field("runs_lanes"))
+// overRuns goes through the rows of the argument, with the addresses of each in SI and DI.
+func overRuns(copyRow func(from, to, offset Register)) {
+	from, to, rowsLeft, offset := RSI, RDI, R8, RBX
 	MOVQ(field("runs_from"), from)
 	MOVQ(field("runs_to"), to)
 	MOVQ(field("runs_rows"), rowsLeft)
+	Label("row")
+	XORL(EBX, EBX)
+	copyRow(from, to, offset)
+	ADDQ(field("runs_fromStep"), from)
+	ADDQ(field("runs_toStep"), to)
+	DECQ(rowsLeft)
+	JNZ(LabelRef("row"))
+}
+
+// upTo repeats the body, advancing the offset by a step, while that is below the end.
+func upTo(label string, offset, end Register, step int, body func()) {
+	JMP(LabelRef(label + "Test"))
+	Label(label)
+	body()
+	ADDQ(U8(step), offset)
+	Label(label + "Test")
+	CMPQ(offset, end)
+	JLT(LabelRef(label))
+}
+
+func indexed(base, offset Register) Mem { return Mem{Base: base, Index: offset, Scale: 1} }
+
+// copyRuns copies rows of contiguous values.
+func copyRuns(x isa) {
+	value, edge, last := x.vector(0), shape{x, 1, 1, true}, R9
+	x.setMask(field("runs_lanes"))
 	MOVQ(field("runs_vectors"), last)
 	DECQ(last)
 	IMUL3Q(U8(x.bytes()), last, last)
-	loop := func(label string, store, storeLast func()) {
-		Label(label)
-		XORL(EBX, EBX)
-		JMP(LabelRef(label + "Test"))
-		Label(label + "Vector")
-		VMOVUPD(at(from), value)
-		store()
-		ADDQ(U8(x.bytes()), offset)
-		Label(label + "Test")
-		CMPQ(offset, last)
-		JB(LabelRef(label + "Vector"))
-		edge.load(at(from), 0, value)
-		storeLast()
-		ADDQ(field("runs_fromStep"), from)
-		ADDQ(field("runs_toStep"), to)
-		DECQ(rowsLeft)
-		JNZ(LabelRef(label))
-	}
-	CMPB(field("runs_streams"), U8(0))
-	JE(LabelRef("cached"))
-	stream := func() { VMOVNTPD(value, at(to)) }
-	loop("streamed", stream, stream)
-	finish()
-	loop("cached", func() { VMOVUPD(value, at(to)) }, func() { edge.store(value, at(to), 0) })
+	overRuns(func(from, to, offset Register) {
+		upTo("vector", offset, last, x.bytes(), func() {
+			VMOVUPD(indexed(from, offset), value)
+			VMOVUPD(value, indexed(to, offset))
+		})
+		edge.load(indexed(from, offset), 0, value)
+		edge.store(value, indexed(to, offset), 0)
+	})
+}
+
+// streamRuns copies rows of at least a line past the caches, except for the lines at their ends
+// that they fill only in part.
+func streamRuns(x isa) {
+	value, bytes, end, word, later := x.vector(0), R9, R10, R11, R12
+	MOVQ(field("runs_bytes"), bytes)
+	MOVQ(field("runs_toAhead"), later)
+	overRuns(func(from, to, offset Register) {
+		words := func(label string, end Register, edge Mem) {
+			CMPQ(offset, end)
+			JGE(LabelRef(label + "Done"))
+			LEAQ(edge, RCX)
+			PREFETCHT0(indexed(RCX, later))
+			upTo(label, offset, end, 8, func() {
+				MOVQ(indexed(from, offset), word)
+				MOVQ(word, indexed(to, offset))
+			})
+			Label(label + "Done")
+		}
+		MOVQ(to, end)
+		NEGQ(end)
+		ANDQ(U8(63), end)
+		words("head", end, Mem{Base: to})
+		LEAQ(Mem{Base: bytes, Disp: -63}, end)
+		upTo("line", offset, end, 64, func() {
+			for part := 0; part < 64; part += x.bytes() {
+				VMOVUPD(indexed(from, offset).Offset(part), value)
+				VMOVNTPD(value, indexed(to, offset).Offset(part))
+			}
+		})
+		words("tail", bytes, indexed(to, offset))
+	})
 }
 
 // transpose turns squares of as many elements a side as a vector holds.

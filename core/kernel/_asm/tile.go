@@ -180,7 +180,8 @@ func pairwise(s shape, multiply func(left func(int) Mem, rightRow []Register)) {
 	s.eitherHeight("fetch", func(label string, rowStep int) {
 		CMPB(field("tile_streams"), U8(0))
 		JNE(LabelRef(label + "Streams"))
-		overOutRows(s.rows/rowStep, s.prefetchRow)
+		MOVQ(field("tile_outAhead"), RDX)
+		overRows(field("tile_outRows"), s.rows/rowStep, s.prefetchRow)
 		Label(label + "Streams")
 		overTerms(label, func(term Mem) { overSumRows(term, s.rows/rowStep, s.prefetchRow) })
 	})
