@@ -208,8 +208,23 @@ func (k *call) admission(stage int) *admission {
 // streamedBytes is the size from which an output is written past the caches.
 const streamedBytes = 32 << 20
 
-// outputIsNew is the bit of a vote, above the candidates', that survives if no rank has an old output.
-const outputIsNew = 1 << plan.MaxCandidates
+// The bits of a vote above the candidates'. Each survives if it holds of every rank's part of out, so
+// a rank without one sets them all.
+const (
+	outputIsNew = 1 << (plan.MaxCandidates + iota)
+	outputIsReal
+	outputIsComplex
+)
+
+func (k *call) outputBits() (bits uint64) {
+	if k.options.NewOutput {
+		bits = outputIsNew
+	}
+	if k.out.Data == nil {
+		return outputIsNew | outputIsReal | outputIsComplex
+	}
+	return bits | outputIsComplex>>k.out.DType
+}
 
 // runStage admits and runs one stage. The first one's manifest stands for the whole call.
 func (k *call) runStage(index int, manifest wire.Manifest) error {
@@ -220,8 +235,15 @@ func (k *call) runStage(index int, manifest wire.Manifest) error {
 	for i := range a.options {
 		choices &^= uint64(ints.Bit(a.options[i].schedule.Triangular && !same)) << i
 	}
-	choices |= outputIsNew * uint64(ints.Bit(k.options.NewOutput))
+	choices |= k.outputBits()
 	if choices, err = k.group.Admit("admission", group.Ballot{Manifest: manifest.Int(digestField, a.digest), Choices: choices}, err); err != nil {
+		return err
+	}
+	if choices&(outputIsReal|outputIsComplex) == 0 {
+		if k.outputBits()&outputIsComplex == 0 {
+			err = fault.New(fault.Disagreement, "dtype of out is float64 here but complex128 on another rank; every rank must pass the same")
+		}
+		_, err = k.group.Admit("admission", group.Ballot{}, err) // so that all name the same rank
 		return err
 	}
 

@@ -488,8 +488,9 @@ typedef struct vqtc_census {
 
 vqtc_status vqtc_plan_census(vqtc_plan *plan, vqtc_census *census);
 
-/* The fewest ranks, at most 2^20, on which the census fits its memory_limit, when each split of
- * the plan's layouts is spread evenly over them. Fails with VQTC_ERROR_ADMISSION if none do. */
+/* The fewest ranks that bisection finds, at most 2^20, on which the census fits its memory_limit
+ * when each split of the plan's layouts is spread evenly over them.
+ * Fails with VQTC_ERROR_ADMISSION if none do. */
 vqtc_status vqtc_plan_fewest_ranks(vqtc_plan *plan, const vqtc_census *census, int64_t *ranks);
 
 /* Collective. Takes this rank's part of each operand and of out; a part that the rank does not

@@ -114,7 +114,8 @@ func (r *Run) provide() (bool, error) {
 		return false, nil
 	}
 	mine := p.Stream().Local(p.Me, r.supplying.Span)
-	count, offered := r.limit(mine.End-r.provided), offer{}
+	count := r.limit(mine.End - r.provided)
+	var offered offer
 	if _, index := r.outboxes.vacant(); p.Members == 1 { // rows that are not cut up can be made in their messages
 		offered = r.offerRows(r.Memory.Buffer(plan.ItemOutbox, index), mine.Len(), p.MessageBytes(0), r.provided-mine.First)
 	} else {

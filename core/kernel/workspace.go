@@ -19,8 +19,8 @@ const (
 	maxStrips = 384
 	// termsPerThread is the least work, in multiply-adds, that repays handing it to another thread.
 	termsPerThread = 1 << 18
-	// All threads' stacks together, and one thread's, stay within these if they can.
-	teamStackBytes, threadStackBytes = 24 << 20, 12 << 20
+	// All threads' workspaces together stay within teamBytes if they can, by their stacks.
+	teamBytes, leastStackBytes, mostStackBytes = 30 << 20, 1 << 20, 12 << 20
 )
 
 // Shape is the size of the products that a workspace is for.
@@ -49,10 +49,10 @@ type Workspace struct {
 // Workspace sizes the memory of each of that many threads. A lean one packs more often.
 func (s Shape) Workspace(threads int, lean bool) Workspace {
 	w := Workspace{Rows: maxRows, Columns: 20 * stripValues, Depth: min(s.Depth, tensor.Leaf)}
-	allowance := max(min(teamStackBytes/threads, threadStackBytes), 1<<20)
 	if threads > 4 {
 		w.Rows /= 3
 	}
+	allowance := max(min(teamBytes/threads-w.Bytes(), mostStackBytes), leastStackBytes) / lineBytes * lineBytes
 	if lean {
 		w.Rows, w.Columns, allowance = 2*stripValues, 2*stripValues, 0
 	}

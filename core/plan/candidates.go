@@ -11,8 +11,8 @@ import (
 	"vqtc/core/tensor"
 )
 
-// MaxCandidates lets a vote have a bit for each, and one to spare.
-const MaxCandidates = 63
+// MaxCandidates lets a vote have a bit for each, and three to spare.
+const MaxCandidates = 61
 
 // Sizes that suit the caches and amortise a message or a call to the provider.
 const (
@@ -24,7 +24,7 @@ const (
 	maxPanel        = 1 << 16
 	// frugalBytes is what the engine's buffers may take on resident operands of a modest size. It
 	// leaves the threads' workspaces room below 64 MiB.
-	frugalBytes        = 34 << 20
+	frugalBytes        = 32 << 20
 	modestOperandBytes = 16 << 30
 )
 
@@ -60,21 +60,23 @@ func (p *Problem) Candidates() []Schedule {
 // frontier lists the schedules that are each leaner than all faster ones, and finds the leanest.
 func (p *Problem) frontier(triangular bool) (frontier []priced, leanest priced) {
 	var all, lean []priced
+	samples, allowance := p.sampleRanks(), p.allowance()
 	for _, grid := range p.grids(triangular) {
 		for _, s := range grid.schedules() {
 			seconds, bytes := s.estimate()
 			if s.Lean && !triangular {
-				lean = append(lean, priced{s, seconds, max(s.Bytes(s.Work.Base, 1), s.Bytes(p.Tensors[Out].Base, 1), s.Bytes(p.Ranks-1, 1))})
+				lean = append(lean, priced{s, seconds, s.mostBytes(samples, 1)})
 			}
-			if p.Streamed || bytes <= p.allowance() {
-				all = append(all, priced{s, seconds, bytes})
-			}
+			all = append(all, priced{s, seconds, bytes})
 		}
 	}
 	bySeconds := func(a, b priced) int { return cmp.Compare(a.seconds, b.seconds) }
 	slices.SortStableFunc(all, bySeconds)
 	for _, s := range all {
-		if last := len(frontier) - 1; len(frontier) < MaxCandidates/2 && (last < 0 || s.bytes < frontier[last].bytes/4*3 || s.Lean && !frontier[last].Lean) {
+		last := len(frontier) - 1
+		leaner := last < 0 || s.bytes < frontier[last].bytes/4*3 || s.Lean && !frontier[last].Lean
+		// The estimate passes over most schedules; the census has the last word.
+		if leaner && len(frontier) < MaxCandidates/2 && s.bytes/2 <= allowance && s.mostBytes(samples, 0) <= allowance {
 			frontier = append(frontier, s)
 		}
 	}
@@ -90,6 +92,32 @@ func (p *Problem) frontier(triangular bool) (frontier []priced, leanest priced) 
 	return frontier, slices.MinFunc(slices.DeleteFunc(lean, func(s priced) bool { return s.bytes > least+slack }), bySeconds)
 }
 
+// sampleRanks are those likely to need the most: the corners of each tensor's grid, and the ranks
+// with its largest parts.
+func (p *Problem) sampleRanks() []int {
+	ranks := []int{0, p.Ranks / 2, p.Ranks - 1}
+	for _, t := range p.Tensors {
+		largest := t.Base
+		for _, side := range t.Sides {
+			part := 0
+			for side.Count(part) < side.Largest() {
+				part++
+			}
+			largest += side.Offset(part)
+		}
+		ranks = append(ranks, t.Base, largest%p.Ranks)
+	}
+	slices.Sort(ranks)
+	return slices.Compact(ranks)
+}
+
+func (s *Schedule) mostBytes(ranks []int, threads int) (most int) {
+	for _, rank := range ranks {
+		most = max(most, s.Bytes(rank, threads))
+	}
+	return most
+}
+
 // allowance is the most buffers worth having. Only operands that take many ranks to hold are allowed
 // to buy less traffic with more memory.
 func (p *Problem) allowance() int {
@@ -103,7 +131,7 @@ func (p *Problem) allowance() int {
 		}
 		bytes += elements * p.Tensors[side].DType.Bytes()
 	}
-	if bytes > modestOperandBytes {
+	if bytes > modestOperandBytes || p.Streamed {
 		return math.MaxInt
 	}
 	return frugalBytes

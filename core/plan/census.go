@@ -248,7 +248,7 @@ func (p *Part) sizeStack(z *Sizes, first Task, works bool) {
 
 // Workspace is the layout of each thread's memory, and the number of the threads that have work.
 func (p *Part) Workspace(z *Sizes, threads int) (workspace kernel.Workspace, busy int) {
-	if z.Shape.Depth == 0 {
+	if z.Shape.Depth == 0 || threads == 0 {
 		return workspace, 0
 	}
 	if busy = min(threads, z.Shape.Threads()); !p.Copies {

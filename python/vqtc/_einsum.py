@@ -201,6 +201,11 @@ def _run(
     target, fresh = None, 0
     if out is not None:
         target = _given_out(out, blueprint)
+        # A rank with no part could not know that the Tensor it returns is complex.
+        if target is not None and type(out) is not Tensor and blueprint.output.placement.splits:
+            dtype = DTYPES[_result_dtype(blueprint.output, alpha, beta)]
+            if target.array.dtype.kind == "c" != dtype.kind:
+                raise ArgumentError("a complex out for a real, split result must be a Tensor")
     elif beta != 0 and blueprint.local_elements:
         raise ArgumentError("beta scales what is in out, so it needs out=")
     else:

@@ -225,3 +225,17 @@ def test_the_census_command_refuses_nonsense(capsys, arguments, text):
     out, err = capsys.readouterr()
     assert (stopped.value.code, out) == (2, "")
     assert text in err
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        "ij->ij i=j=11585 -n 2 --operands replicated --output i:64",
+        "ik,kj->ij i=j=k=8192 -n 8 --threads 2 --operands k root --output i:64",
+        "ijab,ijba-> i=j=40 a=b=205 -n 64 --operands jb:64 replicated",
+        "ij,ji-> i=j=8192 -n 64 --operands i j",
+        "Pmi,mn->Pni P=4000 m=n=400 i=84 -n 2 --threads 4 --operands i n:1 --output P:1",
+    ],
+)
+def test_awkward_placements_of_a_gibibyte_take_at_most_64_mib(capsys, job):
+    assert census(capsys, "census", *job.split(), "--out")["census_bytes"] <= 64 << 20

@@ -261,3 +261,18 @@ def test_a_tensor_serves_any_context_on_its_ranks(comm, context):
         tensor.to_numpy()
     with pytest.raises(vqtc.ArgumentError, match="Context"):
         vqtc.einsum(GRAM, tensor, B)
+
+
+@on_ranks(3)
+def test_ranks_whose_outputs_differ_in_dtype(comm, context):
+    out = np.zeros((5, 3), float if comm.rank == 1 else complex)
+    error = agreed_error(comm, lambda: context.einsum(GRAM, A, B, out=out), vqtc.DisagreementError)
+    assert error.rank == 1
+    assert "dtype of out" in str(error)
+    assert not out.any()
+
+    # A rank with no part could not know what type the others' parts have.
+    part = np.zeros((5, 3), complex) if comm.rank == 0 else None
+    call = lambda: context.einsum(GRAM, A, B, out=part, split="i", grid=1)  # noqa: E731
+    assert "Tensor" in str(agreed_error(comm, call, vqtc.ArgumentError))
+    assert_still_works(comm, context)
