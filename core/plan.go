@@ -186,7 +186,8 @@ func (p *Plan) Census(q Question) (Census, error) {
 }
 
 // FewestRanks is the smallest number of ranks on which the question's limit fits, with each split
-// of the layouts spread evenly over them.
+// of the layouts spread evenly over them. More ranks can need more, so every number up to 64 is
+// tried. Above that it bisects, and never passes over the plan's own number.
 func (p *Plan) FewestRanks(q Question) (int, error) {
 	q.Rank = 0
 	if err := q.check(p); err != nil {
@@ -206,12 +207,21 @@ func (p *Plan) FewestRanks(q Question) (int, error) {
 		least = min(least, most)
 		return most <= limit
 	}
-	for ranks := 1; ranks <= plan.MaxRanks; ranks *= 2 {
-		before := least
+	const everyUpTo = 64
+	for ranks := 1; ranks <= everyUpTo; ranks++ {
 		if fits(ranks) {
-			return ranks/2 + 1 + sort.Search(ranks-ranks/2-1, func(more int) bool { return fits(ranks/2 + 1 + more) }), nil
+			return ranks, nil
 		}
-		if ranks >= 64 && least > before-before/16 {
+	}
+	for tooFew := everyUpTo; tooFew < plan.MaxRanks; {
+		ranks, before := min(2*tooFew, plan.MaxRanks), least
+		if tooFew < p.ranks {
+			ranks = min(ranks, p.ranks)
+		}
+		if fits(ranks) {
+			return tooFew + 1 + sort.Search(ranks-tooFew-1, func(more int) bool { return fits(tooFew + 1 + more) }), nil
+		}
+		if tooFew = ranks; ranks > p.ranks && least > before-before/16 {
 			break // what is left does not divide among the ranks
 		}
 	}

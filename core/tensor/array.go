@@ -1,6 +1,7 @@
 package tensor
 
 import (
+	"math"
 	"math/bits"
 	"slices"
 	"unsafe"
@@ -96,19 +97,38 @@ func (a *Array) Stride(axis int) int {
 	return a.Strides[axis] * a.DType.Bytes()
 }
 
-// Overlaps reports whether the stretches of memory that two arrays span have a byte in common.
+// Overlaps reports whether two arrays may share memory. It tells apart arrays that lie one after the
+// other, and those that take turns at some stride, as two blocks of a matrix's columns do.
 func (a *Array) Overlaps(other *Array) bool {
-	bounds := func(a *Array) (low, high uintptr) {
-		low, high = uintptr(a.Data), uintptr(a.Data)+uintptr(a.DType.Bytes())
-		for axis, extent := range a.Shape {
-			reach := (extent - 1) * a.Stride(axis)
-			low, high = low+uintptr(min(reach, 0)), high+uintptr(max(reach, 0))
-		}
-		return low, high
+	if Volume(a.Shape) == 0 || Volume(other.Shape) == 0 || a.apart(other, math.MaxInt) {
+		return false
 	}
-	low, high := bounds(a)
-	otherLow, otherHigh := bounds(other)
-	return Volume(a.Shape) > 0 && Volume(other.Shape) > 0 && low < otherHigh && otherLow < high
+	for axis := range a.Shape {
+		if period := max(a.Stride(axis), -a.Stride(axis)); period > 0 && a.apart(other, period) {
+			return false
+		}
+	}
+	return true
+}
+
+// apart reports whether two arrays' addresses, modulo a period, lie in separate stretches.
+func (a *Array) apart(other *Array, period int) bool {
+	stretch := func(a *Array) (low, bytes int) {
+		low, bytes = int(uintptr(a.Data)), a.DType.Bytes()
+		for axis, extent := range a.Shape {
+			if reach := (extent - 1) * a.Stride(axis); a.Stride(axis)%period != 0 {
+				low, bytes = low+min(reach, 0), bytes+max(reach, -reach)
+			}
+		}
+		return low, bytes
+	}
+	low, bytes := stretch(a)
+	otherLow, otherBytes := stretch(other)
+	gap := (otherLow - low) % period
+	if gap < 0 {
+		gap += period
+	}
+	return gap >= bytes && otherBytes <= period-gap
 }
 
 // Same reports whether two arrays are one.

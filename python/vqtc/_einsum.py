@@ -213,7 +213,8 @@ def _run(
         fresh = blueprint.local_elements * dtype.itemsize
 
     # The library would refuse too, but only once NumPy had made the arrays.
-    if limit and (required := blueprint.least_bytes + held + fresh) > limit:
+    required = blueprint.least_bytes + held + fresh
+    if limit and required > limit and (held or out is None):
         problem = f"needs at least {required} bytes but its cap is {limit}; raise the cap"
         raise _refusal(problem, required, limit)
     try:
@@ -222,7 +223,7 @@ def _run(
             target = Part(allocate(shape, dtype, fresh))
     except MemoryError as failure:
         problem = f"NumPy cannot allocate {held + fresh} bytes for the result and any conversions"
-        raise _refusal(problem, blueprint.least_bytes + held + fresh, 0) from failure
+        raise _refusal(problem, required, 0) from failure
 
     written = None if target is None else target.lend()
     call.invoke(

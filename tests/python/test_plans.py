@@ -239,3 +239,34 @@ def test_the_census_command_refuses_nonsense(capsys, arguments, text):
 )
 def test_awkward_placements_of_a_gibibyte_take_at_most_64_mib(capsys, job):
     assert census(capsys, "census", *job.split(), "--out")["census_bytes"] <= 64 << 20
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        "Pia,Pjb->ijab P=1000 i=j=20 a=b=200 --output i -n 12",
+        "Pia,Pjb->ijab P=1000 i=j=20 a=b=200 --output i -n 1000",
+        "Pia,Pjb->ijab P=3000 i=j=70 a=b=700 --output ij -n 140",
+    ],
+)
+def test_the_fewest_ranks_are_no_more_than_a_number_that_fits(capsys, job):
+    limit = census(capsys, "census", *job.split())["required_bytes"]
+    answer = census(capsys, "census", *job.split(), "-m", str(limit))
+    assert answer["fewest_ranks"] <= answer["ranks"]
+
+
+def test_other_columns_of_an_operands_array_cost_nothing_more_as_out():
+    left, right = np.hsplit(filled(small_integers, (300, 600)), 2)
+    with vqtc.Context() as context:
+        plan = context.plan("ij->ji", left, out=right)
+        plan(left, out=right, memory_limit=plan.required_bytes)
+    assert_array_equal(right, left.T)
+
+
+def test_a_refusal_counts_the_copy_for_an_overlapping_out():
+    square = filled(small_integers, (300, 300))
+    expected = square.T.copy()
+    with pytest.raises(vqtc.AdmissionError) as refused:
+        vqtc.einsum("ij->ji", square, out=square, memory_limit=1)
+    vqtc.einsum("ij->ji", square, out=square, memory_limit=refused.value.required_bytes)
+    assert_array_equal(square, expected)
