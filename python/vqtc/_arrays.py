@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import struct
-from ctypes import addressof, c_char, sizeof
+from ctypes import CDLL, addressof, c_char, c_void_p, create_string_buffer, sizeof
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +22,8 @@ COMPLEX, REAL = 0, 1
 NO_PART = bytes(sizeof(_abi.Array))
 _ALIGNMENT = 64
 _pointer = struct.Struct("P").pack
+_libm = CDLL("libm.so.6")
+_FE_DFL_ENV, _FENV_BYTES = c_void_p(-1), 64
 
 
 class Form:
@@ -65,9 +67,20 @@ class Part:
     def lend(self) -> bytes:
         """Gives the vqtc_array, having made the copy if one is needed."""
         if not self.readable:
-            copy = Part(self.array.astype(self.form.dtype))
+            copy = Part(_converted(self.array, self.form.dtype))
             self.array, self.form, self.readable = copy.array, copy.form, True
         return self.form.at(self.array.ctypes.data)
+
+
+def _converted(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """The host's floating-point settings would flush float32 subnormals and round large integers."""
+    hosts = create_string_buffer(_FENV_BYTES)
+    _libm.fegetenv(hosts)
+    try:
+        _libm.fesetenv(_FE_DFL_ENV)
+        return array.astype(dtype)
+    finally:
+        _libm.fesetenv(hosts)
 
 
 def as_array(name: str, value: Any) -> NDArray[Any]:

@@ -252,9 +252,11 @@ def test_the_hosts_rounding_mode_changes_nothing_and_is_kept():
     assert libm.fesetround(mode) == 0
     try:
         found, kept = vqtc.einsum(PRODUCT, left, right, alpha=0.1, threads=2), libm.fegetround()
+        converted, still = vqtc.einsum("i->i", np.array([2**53 + 1])), libm.fegetround()
     finally:
         libm.fesetround(0)
-    assert kept == mode
+    assert kept == still == mode
+    assert converted[0] == 2.0**53
     assert_same_bits(found, expected)
 
 
