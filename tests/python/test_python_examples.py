@@ -35,9 +35,11 @@ def test_df_mp2_on_three_ranks(mpiexec, python_env):
     assert_matches_pyscf(job.stdout)
 
 
-@pytest.mark.parametrize("page", ["python.md", "python-tensors.md", "python-rows.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/python.md", "docs/python-tensors.md", "docs/python-rows.md"]
+)
 def test_the_samples_in_the_manual(mpiexec, python_env, tmp_path, page):
-    samples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
+    samples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S)
     assert samples
     script = tmp_path / "samples.py"
     script.write_text("\n".join(samples))
