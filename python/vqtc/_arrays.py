@@ -73,7 +73,7 @@ class Part:
 
 
 def _converted(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
-    """The host's floating-point settings would flush float32 subnormals and round large integers."""
+    """The host's floating-point settings could flush subnormals or misround large integers."""
     hosts = create_string_buffer(_FENV_BYTES)
     _libm.fegetenv(hosts)
     try:
