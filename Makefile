@@ -130,6 +130,8 @@ build/bench/native.so: $(wildcard bench/*.cpp bench/*/*.cpp) include/vqtc.h | li
 bench: build/bench/native.so .venv/installed-bench
 	@VQTC_BENCH_NATIVE=$(CURDIR)/$< $(WITH_MPI) .venv/bin/python -m bench $(SUITE) $(ARGS)
 
+include $(wildcard make/*.mk)
+
 # ---- Linters ----
 
 lint: lint-go lint-python lint-generated

@@ -498,6 +498,9 @@ vqtc_status vqtc_plan_fewest_ranks(vqtc_plan *plan, const vqtc_census *census, i
 vqtc_status vqtc_plan_run(vqtc_context *context, vqtc_plan *plan, const vqtc_array *operands,
                           const vqtc_array *out, const vqtc_run_options *run, vqtc_report *report);
 
+#include "vqtc_blocks.h"
+#include "vqtc_records.h"
+
 #ifdef __cplusplus
 }
 #endif

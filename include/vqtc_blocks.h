@@ -1,0 +1,1 @@
+/* ---- Block-sparse and ragged tensors ---- */
