@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 
-from bench.options import LAUNCHES, parse, variants_in
+from bench.options import LAUNCHES, chosen_package, parse, variants_in
 
 
 def run(launch, package, records):
@@ -24,6 +24,9 @@ def run(launch, package, records):
 
 
 def main():
+    package = chosen_package()
+    if not hasattr(package, "VARIANTS"):
+        sys.exit(subprocess.call([sys.executable, "-m", package.__name__, *sys.argv[2:]]))
     options = parse()
     with tempfile.NamedTemporaryFile("r") as records:
         for launch in LAUNCHES:

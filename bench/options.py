@@ -2,10 +2,15 @@
 
 import argparse
 import importlib
+import sys
+from pathlib import Path
 from typing import NamedTuple
 
-# Suite: package. "einsum" is chem and tccg together.
-SUITES = {"rows": "rows", "chem": "einsum", "tccg": "einsum", "einsum": "einsum"}
+# Suite: package. Each folder is a suite, and chem and tccg are the two halves of einsum.
+SUITES = {
+    main.parent.name: main.parent.name for main in Path(__file__).parent.glob("*/__main__.py")
+}
+SUITES |= {"chem": "einsum", "tccg": "einsum"}
 
 
 class Launch(NamedTuple):
@@ -33,27 +38,33 @@ def add_choices(parser, flags, descriptions, default):
     )
 
 
-def parse():
+def chosen_package():
+    """Imports only the suite that was asked for, since each has peers of its own."""
     parser = argparse.ArgumentParser(prog="bench")
-    suites = parser.add_subparsers(dest="suite", required=True)
-    for name, package_name in SUITES.items():
-        package = importlib.import_module(f"bench.{package_name}")
-        suite = suites.add_parser(name, formatter_class=argparse.RawTextHelpFormatter)
-        suite.set_defaults(package=package)
-        suite.add_argument(
-            "-c", "--cases", nargs="+", default=[""], metavar="TEXT", help=package.CASES_HELP
-        )
-        add_choices(
-            suite,
-            ["-v", "--variants"],
-            {key: variant.description for key, variant in package.VARIANTS.items()},
-            [key for key, variant in package.VARIANTS.items() if variant.by_default],
-        )
-        suite.add_argument(
-            "-n", "--repeats", type=int, default=5, metavar="N", help="report the best of N (5)"
-        )
-        package.add_options(suite)
-    options = parser.parse_args()
+    parser.add_argument("suite", choices=sorted(SUITES))
+    return importlib.import_module(f"bench.{SUITES[parser.parse_args(sys.argv[1:2]).suite]}")
+
+
+def parse():
+    package, suite = chosen_package(), sys.argv[1]
+    parser = argparse.ArgumentParser(
+        f"bench {suite}", formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.set_defaults(package=package, suite=suite)
+    parser.add_argument(
+        "-c", "--cases", nargs="+", default=[""], metavar="TEXT", help=package.CASES_HELP
+    )
+    add_choices(
+        parser,
+        ["-v", "--variants"],
+        {key: variant.description for key, variant in package.VARIANTS.items()},
+        [key for key, variant in package.VARIANTS.items() if variant.by_default],
+    )
+    parser.add_argument(
+        "-n", "--repeats", type=int, default=5, metavar="N", help="report the best of N (5)"
+    )
+    package.add_options(parser)
+    options = parser.parse_args(sys.argv[2:])
     if options.repeats < 1:
         parser.error("--repeats must be at least 1")
     return options
