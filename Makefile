@@ -25,11 +25,13 @@ FUZZTIME ?= 10m
 SEEDS ?= 1000000
 GOLANGCI_VERSION := 2.12.2
 
+WITH_GO := scripts/with-go .tools/go
+GO := $(WITH_GO) go
 WITH_MPI := scripts/with-mpi $(MPI)
 BIN := build/$(MPI)
 VENV := .venv/installed-dev
 GOLANGCI := .tools/golangci-lint-$(GOLANGCI_VERSION)/bin/golangci-lint
-PYTEST := VQTC_TEST_BIN=$(CURDIR)/$(BIN) $(WITH_MPI) .venv/bin/python -m pytest
+PYTEST := VQTC_TEST_BIN=$(CURDIR)/$(BIN) $(WITH_GO) $(WITH_MPI) .venv/bin/python -m pytest
 
 export PYTHONPATH := $(CURDIR)/python
 
@@ -41,9 +43,10 @@ export PYTHONPATH := $(CURDIR)/python
 # ---- The library and the tools ----
 
 lib:
-	@scripts/build-library build/libvqtc.so.0
+	@$(WITH_GO) scripts/build-library build/libvqtc.so.0
 	@ln -sf libvqtc.so.0 build/libvqtc.so
 	@ln -sf ../../build/libvqtc.so.0 python/vqtc/libvqtc.so.0
+	@ln -sfn ../../include python/vqtc/include
 
 venv: $(VENV)
 
@@ -59,10 +62,10 @@ mpi:
 	@$(WITH_MPI) true
 
 $(GOLANGCI):
-	scripts/install-golangci-lint $(GOLANGCI_VERSION) $(abspath $(@D)/..)
+	$(WITH_GO) scripts/install-golangci-lint $(GOLANGCI_VERSION) $(abspath $(@D)/..)
 
 generate:
-	go generate ./core/kernel
+	$(GO) generate ./core/kernel
 
 # ---- C and C++ hosts: PATH.cpp becomes build/$(MPI)/PATH ----
 
@@ -103,10 +106,10 @@ endif
 test: test-go test-hosts
 
 test-go:
-	go test ./...
+	$(GO) test ./...
 
 test-race:
-	go test -race -short ./core/...
+	$(GO) test -race -short ./core/...
 
 test-hosts: hosts $(VENV)
 	$(PYTEST) $(ARGS)
@@ -115,10 +118,10 @@ faults: $(BIN)/tests/faults/stage $(VENV)
 	VQTC_FAULTS=all $(PYTEST) tests/faults $(ARGS)
 
 soak:
-	go test ./core/sim -run '^TestSeeds$$' -count=1 -timeout=0 -seeds $(SEEDS)
+	$(GO) test ./core/sim -run '^TestSeeds$$' -count=1 -timeout=0 -seeds $(SEEDS)
 
 fuzz:
-	scripts/fuzz $(FUZZTIME)
+	$(WITH_GO) scripts/fuzz $(FUZZTIME)
 
 # ---- Benchmarks ----
 
@@ -137,9 +140,9 @@ include $(wildcard make/*.mk)
 lint: lint-go lint-python lint-generated
 
 lint-go: $(GOLANGCI)
-	go vet ./...
-	GOARCH=arm64 go vet ./core/...
-	$(GOLANGCI) run ./...
+	$(GO) vet ./...
+	GOARCH=arm64 $(GO) vet ./core/...
+	$(WITH_GO) $(GOLANGCI) run ./...
 
 lint-python: $(VENV)
 	.venv/bin/ruff check
@@ -151,12 +154,12 @@ lint-generated:
 	    || { echo "core/kernel was not what 'make generate' writes: commit the new files." >&2; exit 1; }
 
 format: $(GOLANGCI) $(VENV)
-	$(GOLANGCI) fmt ./...
+	$(WITH_GO) $(GOLANGCI) fmt ./...
 	.venv/bin/ruff check --fix-only
 	.venv/bin/ruff format
 
 clean:
-	rm -rf build dist python/vqtc/libvqtc.so.0
+	rm -rf build dist python/vqtc/libvqtc.so.0 python/vqtc/include
 
 distclean: clean
 	rm -rf .venv .mpi .tools
