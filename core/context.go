@@ -17,11 +17,12 @@ import (
 	"vqtc/core/kernel"
 	"vqtc/core/node"
 	"vqtc/core/plan"
+	"vqtc/core/record"
 	"vqtc/core/wire"
 )
 
 // protocol changes whenever ranks with different builds could not work together.
-const protocol = 1
+const protocol = 2
 
 // Options configure a context. They may differ between ranks, and zero selects each default.
 type Options struct {
@@ -41,11 +42,12 @@ type Options struct {
 
 // Context is one rank's handle on a group of ranks. It is not safe for concurrent use.
 type Context struct {
-	options Options
-	group   *group.Group
-	kernels *kernel.Set
-	ledger  budget.Ledger
-	closed  bool
+	options  Options
+	group    *group.Group
+	recorder *record.Recorder
+	kernels  *kernel.Set
+	ledger   budget.Ledger
+	closed   bool
 	// stranded is memory that the transport may still touch after a fatal error.
 	stranded *budget.Bundle
 	neighbourhood
@@ -66,6 +68,7 @@ func NewContext(transport group.Transport, options Options) (*Context, error) {
 	options.Machine = cmp.Or(options.Machine, node.Local)
 	c := &Context{options: options}
 	c.group = group.New(transport, group.Settings{Timeout: max(options.Timeout, 0), Getenv: options.Getenv, Warn: options.Warn})
+	c.recorder = c.group.Recorder()
 
 	ballot := group.Ballot{Manifest: wire.Manifest{}.Text("call", "create").Int("protocol version", protocol)}
 	_, err := c.group.Admit("creation", ballot, c.readOptions())

@@ -71,9 +71,12 @@ func (c *Context) execute(setup engine.Setup, failure error, report *Report) err
 func (c *Context) run(setup engine.Setup, report *Report) (err error) {
 	defer fault.Recover(&err)
 	setup.Codec, setup.Link, setup.Kernels = setup.Part.Codec(c.group.Round()), c.group, c.kernels
+	c.recorder.Step(setup.Part.Traffic().Flops)
+	c.recorder.Held(setup.Census.Total(), setup.Memory.Peak())
 	run := engine.New(setup)
 	defer run.Close()
 	err = c.group.Run(run)
+	c.recorder.Moved(run.SentBytes, run.ReceivedBytes)
 	report.SentBytes, report.ReceivedBytes = report.SentBytes+run.SentBytes, report.ReceivedBytes+run.ReceivedBytes
 	return err
 }

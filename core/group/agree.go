@@ -8,6 +8,7 @@ import (
 
 	"vqtc/core/budget"
 	"vqtc/core/fault"
+	"vqtc/core/record"
 	"vqtc/core/wire"
 )
 
@@ -20,14 +21,15 @@ type Ballot struct {
 
 	failure *fault.Error
 	late    []int // ranks that did not answer a roll call
+	load    record.Load
 }
 
 func (b *Ballot) write(n note) note {
-	return n.failure(b.failure).ranks(b.late).number(int(b.Choices)).bytes(b.Manifest)
+	return n.failure(b.failure).ranks(b.late).number(int(b.Choices)).load(&b.load).bytes(b.Manifest)
 }
 
 func (b *Ballot) read(body *fields) {
-	b.failure, b.late, b.Choices = body.failure(), body.ranks(), uint64(body.number())
+	b.failure, b.late, b.Choices, b.load = body.failure(), body.ranks(), uint64(body.number()), body.load()
 	b.Manifest = append(b.Manifest[:0], body.bytes()...)
 }
 
@@ -49,6 +51,7 @@ func (g *Group) fail(own error) {
 
 func (g *Group) agree(phase string, ballot Ballot) (uint64, error) {
 	if g.broken != nil {
+		g.recorder.Agreed(&ballot.load, true)
 		return 0, g.broken
 	}
 	g.collect(phase, &ballot)
@@ -62,6 +65,7 @@ func (g *Group) agree(phase string, ballot Ballot) (uint64, error) {
 	g.round++
 	g.tell(verdict, g.children...)
 	g.flushNotes()
+	g.recorder.Agreed(&ballot.load, ballot.failure != nil)
 
 	if failure := ballot.failure; failure != nil {
 		if failure.Code.Fatal() {
@@ -99,13 +103,14 @@ func (g *Group) collect(phase string, ballot *Ballot) {
 		return pending && !g.overruled()
 	})
 
-	ballot.failure, ballot.late = g.failure(), ranksWhere(g.children, silent)
+	ballot.failure, ballot.late, ballot.load = g.failure(), ranksWhere(g.children, silent), g.recorder.Load(g.rank)
 	voted := func(l *link) bool { return l.ballotRound == g.round }
 	for _, child := range g.children {
 		if voted(child) {
 			ballot.failure = graver(ballot.failure, child.ballot.failure)
 			ballot.late = append(ballot.late, child.ballot.late...)
 			ballot.Choices &= child.ballot.Choices
+			ballot.load.Add(&child.ballot.load)
 		}
 	}
 	for _, child := range g.children {

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"vqtc/core/fault"
+	"vqtc/core/record"
 )
 
 // Settings are one rank's own: they need not match the other ranks'.
@@ -18,6 +19,7 @@ type Settings struct {
 type Group struct {
 	transport  Transport // nil when alone
 	settings   Settings
+	recorder   *record.Recorder
 	rank, size int
 
 	// Agreement runs on a tree, so that no rank talks to more than fanIn others.
@@ -48,8 +50,10 @@ var fanIn = 64
 func New(transport Transport, settings Settings) *Group {
 	g := &Group{transport: transport, settings: settings, size: 1, round: 1, links: map[int]*link{}}
 	if transport == nil {
+		g.recorder = record.New(record.Clock)
 		return g
 	}
+	g.recorder = record.New(transport.Now)
 	g.rank, g.size = transport.Rank(), transport.Size()
 	if g.rank > 0 {
 		g.parent = g.link(parentOf(g.rank))
@@ -75,6 +79,9 @@ func (g *Group) Rank() int { return g.rank }
 
 // Size is the number of ranks.
 func (g *Group) Size() int { return g.size }
+
+// Recorder times this rank's operations on the transport's clock.
+func (g *Group) Recorder() *record.Recorder { return g.recorder }
 
 // Round numbers the transfers that precede the next agreement. It is the same on every rank.
 func (g *Group) Round() int { return g.round }

@@ -3,9 +3,12 @@ package group
 import (
 	"encoding/binary"
 	"hash/crc32"
+	"math"
 	"strings"
+	"time"
 
 	"vqtc/core/fault"
+	"vqtc/core/record"
 )
 
 // A note is a small control message: kind (1 byte), round (8), body, CRC-32 of all before it (4).
@@ -62,6 +65,10 @@ func (n note) failure(e *fault.Error) note {
 		return n.number(0)
 	}
 	return n.number(int(e.Code)).number(e.Rank).number(e.Row).number(e.RequiredBytes).number(e.Cap).text(e.Text)
+}
+
+func (n note) load(l *record.Load) note {
+	return n.number(l.Ranks).number(l.Busiest).number(int(math.Float64bits(l.Flops))).number(int(l.Busy)).number(int(l.MostBusy))
 }
 
 func (n note) sealed() note { return binary.BigEndian.AppendUint32(n, crc32.ChecksumIEEE(n)) }
@@ -127,4 +134,11 @@ func (f *fields) failure() *fault.Error {
 		return nil
 	}
 	return &fault.Error{Code: code, Rank: f.number(), Row: f.number(), RequiredBytes: f.number(), Cap: f.number(), Text: f.text()}
+}
+
+func (f *fields) load() record.Load {
+	return record.Load{
+		Ranks: f.number(), Busiest: f.number(), Flops: math.Float64frombits(uint64(f.number())),
+		Busy: time.Duration(f.number()), MostBusy: time.Duration(f.number()),
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"vqtc/core/fault"
+	"vqtc/core/record"
 )
 
 // Progress moves messages along. Its error means that some rank has failed and work should stop.
@@ -41,6 +42,7 @@ type Work interface {
 // Run advances the work until it is done or some rank fails. Conclude must follow.
 func (g *Group) Run(work Work) (err error) {
 	defer fault.Recover(&err)
+	defer g.recorder.Enter(g.recorder.Enter(record.Packing))
 	g.until(wait{phase: "transfer", awaited: work.Awaited}, func() (done, progressed bool) {
 		if err = g.stopped(); err == nil {
 			progressed, err = work.Advance()

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"vqtc/core/fault"
+	"vqtc/core/record"
 )
 
 const (
@@ -15,11 +16,9 @@ const (
 	never        = time.Duration(1<<63 - 1)
 )
 
-var processStart = time.Now()
-
 func (g *Group) now() time.Duration {
 	if g.transport == nil {
-		return time.Since(processStart)
+		return record.Clock()
 	}
 	return g.transport.Now()
 }
@@ -74,7 +73,11 @@ func (g *Group) until(w wait, step func() (done, progressed bool)) bool {
 		if done || g.severed != nil {
 			return done
 		}
-		now := g.now()
+		phase := record.Waiting
+		if progressed {
+			phase = g.recorder.Phase()
+		}
+		now := g.recorder.Lap(phase)
 		if !w.quiet {
 			g.consultHost(now)
 		}
@@ -107,7 +110,11 @@ func (g *Group) until(w wait, step func() (done, progressed bool)) bool {
 
 // untilNone waits until no rank is awaited any more. pending says so without building the list.
 func (g *Group) untilNone(w wait, pending func() bool) bool {
-	return !pending() || g.until(w, func() (bool, bool) { return !pending(), false })
+	if !pending() {
+		return true
+	}
+	defer g.recorder.Enter(g.recorder.Enter(record.Waiting))
+	return g.until(w, func() (bool, bool) { return !pending(), false })
 }
 
 // after returns a deadline that lies a fixed time from now.

@@ -1,0 +1,113 @@
+package record
+
+import "time"
+
+// Recorder times the operations of one context. Only the calling thread uses it. A nil Recorder
+// records nothing, so other threads may hold that instead.
+type Recorder struct {
+	// Record is that of the current operation, or else of the latest.
+	Record
+	now   func() time.Duration
+	depth int // an operation may be made of others, which count as one with it
+	phase Phase
+	// began is when the operation did, and since is when time was last charged.
+	began, since time.Duration
+
+	sample
+	progress
+}
+
+var processStart = time.Now()
+
+// Clock is the monotonic time of this process.
+func Clock() time.Duration { return time.Since(processStart) }
+
+// New returns a recorder that reads a monotonic clock.
+func New(now func() time.Duration) *Recorder { return &Recorder{now: now} }
+
+// Begin starts the record of an operation. End must follow.
+func (r *Recorder) Begin(operation string) {
+	if r.depth++; r.depth > 1 {
+		return
+	}
+	r.Record, r.phase, r.sample = Record{Operation: operation, Figures: Figures{Calls: 1}}, Other, sample{}
+	r.began = r.now()
+	r.since, r.reportDue, r.done, r.expected = r.began, r.began+progressInterval, 0, 0
+}
+
+// End completes the record.
+func (r *Recorder) End() {
+	if r.depth > 1 {
+		r.depth--
+		return
+	}
+	r.Lap(r.phase)
+	r.depth = 0
+	r.settleSamples()
+	r.report(true)
+	if r.Failures > 0 {
+		r.Flops = r.done
+	}
+}
+
+// Enter charges the time from now on to a phase. It returns the phase to go back to, as in
+//
+//	defer r.Enter(r.Enter(record.Provider))
+func (r *Recorder) Enter(phase Phase) (was Phase) {
+	if r == nil || r.phase == phase {
+		return phase
+	}
+	was = r.phase
+	r.Lap(was)
+	r.phase = phase
+	return was
+}
+
+// Phase is the one that was last entered.
+func (r *Recorder) Phase() Phase { return r.phase }
+
+// Lap charges the time since the last charge to a phase, without entering it, and returns the time.
+func (r *Recorder) Lap(phase Phase) (now time.Duration) {
+	if now = r.now(); r.depth == 0 {
+		return now
+	}
+	r.charge(phase, now)
+	if r.OnProgress != nil && now >= r.reportDue {
+		r.report(false)
+		now = r.now()
+		r.charge(Provider, now)
+		r.reportDue = now + progressInterval
+	}
+	return now
+}
+
+func (r *Recorder) charge(phase Phase, now time.Duration) {
+	r.Time[phase] += now - r.since
+	r.since = now
+}
+
+// Moved counts payload bytes that went to and came from other ranks.
+func (r *Recorder) Moved(sent, received int) {
+	r.SentBytes, r.ReceivedBytes = r.SentBytes+sent, r.ReceivedBytes+received
+}
+
+// Held notes what a step's census predicted and what the ledger held for it.
+func (r *Recorder) Held(census, peak int) {
+	r.CensusBytes, r.PeakBytes = max(r.CensusBytes, census), max(r.PeakBytes, peak)
+}
+
+// Load is a rank's own work so far, to go with its vote.
+func (r *Recorder) Load(rank int) Load {
+	busy := r.Busy()
+	return Load{Ranks: 1, Busiest: rank, Flops: r.Flops, Busy: busy, MostBusy: busy}
+}
+
+// Agreed notes the outcome of an agreement among the ranks.
+func (r *Recorder) Agreed(all *Load, failed bool) {
+	if r.depth == 0 {
+		return
+	}
+	if r.All = *all; failed {
+		r.Failures = 1
+	}
+}
