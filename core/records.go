@@ -26,3 +26,11 @@ func (c *Context) Record() Record { return c.recorder.Record }
 // OnProgress has a function called on the calling thread about every 100 ms of each operation, and
 // at its end. It is local, and nil stops the calls.
 func (c *Context) OnProgress(report func(Progress)) { c.recorder.OnProgress = report }
+
+// name is what records call a plan's runs.
+func (p *Plan) name() string {
+	if p == nil {
+		return "einsum"
+	}
+	return p.subscripts
+}
