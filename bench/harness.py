@@ -19,8 +19,8 @@ from bench.options import Launch
 WORLD = MPI.COMM_WORLD
 LAUNCH = Launch(WORLD.size, int(os.environ["VQTC_NUM_THREADS"]))
 
-# OpenBLAS's and OpenMP's threads spin for a while after a call, on the next contender's core.
-SETTLING_SECONDS = 0.1 if LAUNCH.threads > 1 else 0
+# A contender whose call is short repeats it for this long in each turn.
+TURN_SECONDS = 0.002
 
 
 def say(text=""):
@@ -52,19 +52,31 @@ def reduce(partial):
     return WORLD.Reduce(lanes, None)
 
 
-def best_times(runs, repeats, check=lambda name, result: None, settle=SETTLING_SECONDS):
+def settle():
+    """Wait while OpenBLAS's and OpenMP's threads still spin, on the next contender's core."""
+    nap = 0.005
+    while LAUNCH.threads > 1:
+        before = time.process_time()
+        time.sleep(nap)
+        if time.process_time() - before < nap / 10:
+            return
+
+
+def best_times(runs, repeats, check=lambda name, result: None):
     """Run the contenders in turn, and give each one's best time on its slowest rank."""
     best = dict.fromkeys(runs, math.inf)
     for _ in range(repeats):
         for name, run in runs.items():
-            time.sleep(settle)
-            WORLD.Barrier()
-            start = time.perf_counter()
-            result = run()
-            seconds = time.perf_counter() - start
-            best[name] = min(best[name], WORLD.allreduce(seconds, MPI.MAX))
+            settle()
+            spent = 0
+            while spent < TURN_SECONDS:
+                result = None  # freeing it is not charged to the next call
+                WORLD.Barrier()
+                start = time.perf_counter()
+                result = run()
+                seconds = WORLD.allreduce(time.perf_counter() - start, MPI.MAX)
+                best[name], spent = min(best[name], seconds), spent + max(seconds, 1e-4)
             check(name, result)
-            del result  # freeing it is not charged to the next contender
     return best
 
 
@@ -93,7 +105,7 @@ class Ceilings:
                 name: lambda loop=loop: list(pool.map(loop, arguments))
                 for name, loop in loops.items()
             }
-            best = best_times(runs, repeats=6, settle=0)
+            best = best_times(runs, repeats=6)
         cores = LAUNCH.ranks * LAUNCH.threads
         flops = cores * rounds * native.flops_per_round() / best.pop("FMA")
         rates = {name: cores * 8 * count / seconds for name, seconds in best.items()}

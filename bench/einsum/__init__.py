@@ -6,8 +6,9 @@ from bench.options import ONE_THREAD, TWO_RANKS, TWO_THREADS, Variant, add_choic
 __all__ = ["CASES_HELP", "VARIANTS", "add_options", "conclude"]
 
 CASES_HELP = """the suite's cases whose name contains TEXT; 'tuned' or 'untuned'; or any case, as in
-'abc,cd->dba:a=90,b=80,c=70,d=60', to which can be added ,c128 ,conj (the left
-operand), ,same (one array twice) and ,split=c (default: the output's first label)"""
+'abc,cd->dba:a=90,b=80,c=70,d=60', to which can be added ,c128 (or c128=left),
+,conj (the left operand), ,same (one array twice), ,split=c (default: the output's first
+label) and ,layouts=CF (for each operand C, Fortran, Padded or Stepped)"""
 
 VARIANTS = {
     "ranks": Variant(TWO_RANKS, "two ranks; the peers add MPI_Reduce where the split is summed"),

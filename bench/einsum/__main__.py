@@ -1,36 +1,19 @@
 """Runs an einsum suite on the ranks that bench/__main__.py launched."""
 
-import contextlib
-from importlib.metadata import version
-
-import vqtc
-from bench.einsum import hosts, peers
+from bench.einsum import hosts
 from bench.einsum.cases import select
+from bench.einsum.contenders import Contenders
 from bench.einsum.problem import Data, Problem
-from bench.harness import LAUNCH, WORLD, Ceilings, best_times, record, say
-from bench.native import Context
+from bench.harness import LAUNCH, Ceilings, best_times, record, say
 from bench.options import parse, variants_in
 
 MISALIGNED_FROM_FLOPS = 1e10
 
 
-def compare_with_peers(case, variant, options, contexts, floor):
-    problem = Problem(Data(case), case.aligned)
-    c_context, python_context = contexts
-    makers = {
-        "python": lambda out: hosts.from_python(python_context, problem, out),
-        "c": lambda _: hosts.FromC(c_context, problem),
-        "numpy": lambda out: peers.with_numpy(problem, out),
-        "tblis": lambda out: peers.with_tblis(problem, out),
-    }
-    runs = {
-        who: makers[who.removesuffix("-out")](problem.out if who.endswith("-out") else None)
-        for who in options.who
-    }
-    best = best_times(runs, options.repeats, problem.check)
+def compare_with_peers(case, variant, contenders, floor):
+    best, route = contenders.time(case)
     record(variant=variant, suite=case.suite, case=case.name, floor=floor, seconds=best)
     figures = "".join(f"{seconds / floor:>11.2f}" for seconds in best.values())
-    route = runs["c"].route if "c" in runs else ""
     say(f"{case.name:<20}{1e3 * floor:>9.2f}{figures}  {route}".rstrip())
 
 
@@ -55,11 +38,7 @@ def main():
     cases = select(options.suite, options.cases)
     variants = variants_in(options, LAUNCH)
     ceilings = Ceilings.measure()
-    with contextlib.ExitStack() as stack:
-        c_context = stack.enter_context(contextlib.closing(Context(WORLD, LAUNCH.threads)))
-        python_context = stack.enter_context(vqtc.Context(WORLD)) if WORLD.size > 1 else None
-        versions = ", ".join(f"{name} {version(name)}" for name in ("numpy", "pytblis"))
-        say(f"vqtc kernel {c_context.kernel}; {versions}; best of {options.repeats}")
+    with Contenders(options) as contenders:
         for variant in variants:
             say()
             if variant != "misaligned":
@@ -69,10 +48,9 @@ def main():
                 )
             for case in cases:
                 if variant == "misaligned":
-                    compare_splits(case, options, c_context)
+                    compare_splits(case, options, contenders.c_context)
                 else:
-                    contexts = c_context, python_context
-                    compare_with_peers(case, variant, options, contexts, ceilings.floor(case))
+                    compare_with_peers(case, variant, contenders, ceilings.floor(case))
 
 
 main()

@@ -26,7 +26,8 @@ class Case:
     name: str
     subscripts: str
     extents: dict[str, int]
-    dtype: np.dtype
+    dtypes: tuple[np.dtype, np.dtype]
+    layouts: str
     conjugate: bool
     same: bool
     split: str
@@ -36,16 +37,24 @@ class Case:
         subscripts, _, rest = text.partition(":")
         settings = dict(setting.partition("=")[::2] for setting in rest.split(","))
         labels = set(subscripts) - set(",->")
-        if labels != set(settings) - {"c128", "conj", "same", "split"}:
+        if labels != set(settings) - {"c128", "conj", "same", "split", "layouts"}:
             sys.exit(f"{text!r} must give one extent for each label: see --help.")
         return cls(
             *(suite, name, subscripts),
             extents={label: int(settings[label]) for label in sorted(labels)},
-            dtype=np.dtype(np.complex128 if "c128" in settings else np.float64),
+            dtypes=tuple(
+                np.dtype(np.complex128 if settings.get("c128") in ("", side) else np.float64)
+                for side in ("left", "right")
+            ),
+            layouts=settings.get("layouts", "CC"),
             conjugate="conj" in settings,
             same="same" in settings,
             split=settings.get("split", (subscripts.partition(">")[2] or subscripts)[0]),
         )
+
+    @property
+    def dtype(self):
+        return np.result_type(*self.dtypes)
 
     @property
     def terms(self):
@@ -58,13 +67,13 @@ class Case:
     @property
     def flops(self):
         """One array used twice needs one triangle."""
-        per_term = 8 if self.dtype == np.complex128 else 2
+        per_term = 2 * math.prod(dtype.itemsize // 8 for dtype in self.dtypes)
         return per_term * math.prod(self.extents.values()) / (2 if self.same else 1)
 
     @property
     def bytes(self):
-        moved = self.terms[1:] if self.same else self.terms
-        return self.dtype.itemsize * sum(math.prod(self.shape(term)) for term in moved)
+        moved = list(zip(self.terms, [*self.dtypes, self.dtype], strict=True))[self.same :]
+        return sum(dtype.itemsize * math.prod(self.shape(term)) for term, dtype in moved)
 
     @property
     def aligned(self):

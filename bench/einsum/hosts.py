@@ -33,6 +33,21 @@ def from_python(context, problem, out):
     return run
 
 
+class Array(ctypes.Structure):
+    """host.cpp's Resident."""
+
+    _fields_ = [
+        ("data", ctypes.c_void_p),
+        ("complex", ctypes.c_int64),
+        ("strides", ctypes.c_int64 * 32),
+    ]
+
+    @classmethod
+    def of(cls, array):
+        strides = tuple(stride // array.itemsize for stride in array.strides)
+        return cls(array.ctypes.data, np.iscomplexobj(array), strides)
+
+
 class FromC:
     """A plan of the C host, called to run it."""
 
@@ -46,8 +61,8 @@ class FromC:
         succeed(
             native.prepare_einsum(
                 *(case.subscripts.encode(), extents, "".join(problem.splits).encode()),
-                *(int(case.dtype == np.complex128), int(case.conjugate), WORLD.rank, WORLD.size),
-                *(problem.left.ctypes, problem.right.ctypes, problem.out.ctypes),
+                *(int(case.conjugate), WORLD.rank, WORLD.size),
+                (Array * 3)(*map(Array.of, (problem.left, problem.right, problem.out))),
                 ctypes.byref(self._job),
             )
         )

@@ -11,8 +11,8 @@ class Data:
     def __init__(self, case):
         self.case = case
         left, right, output = case.terms
-        self.left = random_array(1, case.shape(left), case.dtype)
-        self.right = self.left if case.same else random_array(2, case.shape(right), case.dtype)
+        self.left = random_array(1, case.shape(left), case.dtypes[0])
+        self.right = self.left if case.same else random_array(2, case.shape(right), case.dtypes[1])
         # With a random vector on each of its axes, the output collapses to a number that sees
         # every element, and that the operands give without the product being formed.
         self.probes = {
@@ -28,6 +28,17 @@ class Data:
         self.scale = 0.1 * np.sqrt(np.prod(list(case.extents.values()), dtype=float))
 
 
+def laid_out(array, layout):
+    """The same values in C or Fortran order, or as a padded or stepped slice of a wider array."""
+    if layout in "CF":
+        return np.asarray(array, order=layout)
+    *outer, last = array.shape
+    wider = np.zeros((*outer, last + 3 if layout == "P" else 2 * last), array.dtype)
+    view = wider[..., 1:-2] if layout == "P" else wider[..., ::2]
+    view[...] = array
+    return view
+
+
 def slab(array, term, label):
     if WORLD.size == 1 or label not in term:
         return array
@@ -40,17 +51,13 @@ class Problem:
     def __init__(self, data, splits):
         self.data, self.case, self.splits = data, data.case, splits
         left, right, output = self.case.terms
-        self.left = slab(data.left, left, splits.left)
-        self.right = self.left if self.case.same else slab(data.right, right, splits.right)
+        self.left = self.right = laid_out(slab(data.left, left, splits.left), self.case.layouts[0])
+        if not self.case.same:
+            self.right = laid_out(slab(data.right, right, splits.right), self.case.layouts[1])
         self.probes = [slab(data.probes[label], label, splits.output) for label in output]
         self.summed_onto_root = WORLD.size > 1 and splits.output not in output
-        self.out = self._aligned_array([len(probe) for probe in self.probes])
-
-    def _aligned_array(self, shape):
-        """Whole cache lines, already mapped, as a careful caller would reuse them."""
-        size = int(np.prod(shape))
-        spare = np.full(size + 8, np.nan, self.case.dtype)
-        return spare[-spare.ctypes.data % 64 // spare.itemsize :][:size].reshape(shape)
+        # Already mapped, and aligned no better than NumPy's own arrays are.
+        self.out = np.full([len(probe) for probe in self.probes], np.nan, self.case.dtype)
 
     def _collapse(self, result):
         # Axes are taken in memory order, since NumPy may return a transposed view.
