@@ -3,6 +3,7 @@ package kernel
 import (
 	"unsafe"
 
+	"vqtc/core/record"
 	"vqtc/core/tensor"
 )
 
@@ -20,6 +21,9 @@ type worker struct {
 	k                tensor.Span
 	onCaller         bool
 	unpaused         int // terms since the last pause
+	// recorder is the team's on the calling thread, and nil on the others.
+	recorder *record.Recorder
+	summed   int // multiply-adds that it has not been told of
 
 	// stack is the team's sums, or this thread's own in its workspace.
 	stack       *Sums
@@ -43,7 +47,9 @@ func (w *worker) forget() {
 // work sums this thread's share of the team's product.
 func (w *worker) work(onCaller bool) {
 	defer drainStreams()
-	w.onCaller, w.block.loops = onCaller, nil
+	if w.onCaller, w.block.loops, w.recorder = onCaller, nil, nil; onCaller {
+		w.recorder = w.Recorder
+	}
 	w.tile.conjugate(w.operands[Left].Conjugate, w.operands[Right].Conjugate)
 	if w.byLeaves {
 		w.locate(0, &w.block)
@@ -149,8 +155,10 @@ func (w *worker) stop(terms int) bool {
 	if w.unpaused += terms; w.unpaused < termsPerPause {
 		return false
 	}
-	w.unpaused = 0
+	w.recorder.Advance(float64(2 * w.summed * w.working))
+	w.unpaused, w.summed = 0, 0
 	if w.onCaller && w.cause == nil {
+		defer w.recorder.Enter(w.recorder.Enter(record.Packing))
 		if w.cause = w.pause(); w.cause != nil {
 			w.stopped.Store(true)
 		}

@@ -5,6 +5,7 @@ import (
 	"unsafe"
 
 	"vqtc/core/ints"
+	"vqtc/core/record"
 	"vqtc/core/tensor"
 )
 
@@ -28,11 +29,12 @@ type side struct {
 
 // view is what a side points to.
 type view struct {
-	mover   *Mover
-	operand *Operand
-	firstK  int      // of the product
-	depth   *offsets // the tile's
-	tabled  int      // the depth for which the tables that do not vary are filled
+	mover    *Mover
+	recorder *record.Recorder
+	operand  *Operand
+	firstK   int      // of the product
+	depth    *offsets // the tile's
+	tabled   int      // the depth for which the tables that do not vary are filled
 
 	leaf   tensor.Span
 	origin unsafe.Pointer // of the leaf in the operand
@@ -54,7 +56,7 @@ type strip struct {
 var packedRows = [maxLanes]int{0, 8, 16, 24, 32, 40, 48, 56}
 
 func (s *side) start(w *worker, of int, loops []Loop, lanes, width int) {
-	s.view = view{mover: &w.mover, operand: &w.operands[of], firstK: w.product.K.First, depth: &w.tile.leftDepth}
+	s.view = view{mover: &w.mover, recorder: w.recorder, operand: &w.operands[of], firstK: w.product.K.First, depth: &w.tile.leftDepth}
 	if of == Right {
 		s.depth = &w.tile.rightDepth
 	}
@@ -140,6 +142,8 @@ func (s *side) load(first, end int) {
 	}
 	_ = s.buffer[(end-first)*s.stripBytes-1]
 	i := s.held.end
+	s.recorder.StartPacking(max(end-i, 0) * s.stripBytes)
+	defer s.recorder.StopPacking()
 	for s.held.end = max(i, end); i < end; {
 		this, count := &s.strips[i], 1
 		if !this.contiguous {

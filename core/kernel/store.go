@@ -87,6 +87,8 @@ func times(factor, value complex128) complex128 {
 // store enters the block's finished sums, and their mirror image, into the target.
 func (w *worker) store(batchOffset int) {
 	sums := w.stack.Stack[0]
+	w.recorder.StartPacking(8 * len(sums))
+	defer w.recorder.StopPacking()
 	if w.product.Summation == tensor.Compensated {
 		Finish(sums, w.stack.Stack[1])
 	}

@@ -91,6 +91,7 @@ func (w *worker) multiplyStrip(index, first, end int, from, to place) {
 		if t.outAhead = uintptr(t.out); to.kind == inOutput && t.depth < tensor.Leaf {
 			t.outAhead += uintptr(w.outputAhead(element, i, first, end))
 		}
+		w.summed += t.rows * c.width * t.depth
 		w.nextItems()
 		kernels[c.vectors-below-1][c.edge](t)
 	}

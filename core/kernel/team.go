@@ -7,11 +7,15 @@ import (
 	"unsafe"
 
 	"vqtc/core/ints"
+	"vqtc/core/record"
 	"vqtc/core/tensor"
 )
 
 // Team is the threads that multiply for one rank, with their workspaces.
 type Team struct {
+	// Recorder, if not nil, is told what the calling thread does.
+	Recorder *record.Recorder
+
 	set       *Set
 	workspace Workspace
 	workers   []*worker
@@ -27,6 +31,7 @@ type Team struct {
 	// Threads either claim blocks, that many at a time, or each take a run of leaves.
 	byLeaves  bool
 	claim     int
+	working   int // threads
 	nextBlock atomic.Int64
 
 	// pause is called on the calling thread between tiles. Its error stops all threads.
@@ -58,7 +63,7 @@ func NewTeam(set *Set, workspace Workspace, buffers [][]byte, pause func() error
 	left, right := workspace.packedBytes(workspace.Rows), workspace.packedBytes(workspace.Columns)
 	for _, buffer := range buffers {
 		w := idleWorkers.Get().(*worker)
-		w.Team, w.mover.Set, w.tile.poison, w.unpaused = t, set, lanes{}, 0
+		w.Team, w.mover.Set, w.tile.poison, w.unpaused, w.summed = t, set, lanes{}, 0, 0
 		w.left.buffer, w.right.buffer, w.stackMemory = buffer[:left], buffer[left:left+right], buffer[left+right:]
 		t.workers = append(t.workers, w)
 	}
@@ -72,6 +77,7 @@ func (t *Team) Disband() {
 		idleWorkers.Put(w)
 	}
 	t.workers, t.product, t.target, t.sums, t.pause, t.operands = t.workers[:0], nil, nil, nil, nil, [2]Operand{}
+	t.Recorder = nil
 	idleTeams.Put(t)
 }
 
@@ -79,6 +85,7 @@ func (t *Team) Disband() {
 // whether they stay finite, which they do not if any value of an operand is not finite. Of a
 // symmetric product it forms the upper triangle, and leaves the rest undefined.
 func (t *Team) Accumulate(p *Product, s *Sums) (finite bool, err error) {
+	defer t.Recorder.Enter(t.Recorder.Enter(record.Arithmetic))
 	t.product, t.target, t.sums = p, nil, s
 	t.arrange(t.set, p, nil, choice{})
 	t.direct = true
@@ -87,6 +94,7 @@ func (t *Team) Accumulate(p *Product, s *Sums) (finite bool, err error) {
 
 // Contract enters a whole product, whose range of k starts at zero, into a target.
 func (t *Team) Contract(p *Product, target *Target) error {
+	defer t.Recorder.Enter(t.Recorder.Enter(record.Arithmetic))
 	t.product, t.target, t.sums = p, target, nil
 	t.choose(t.set, p, target)
 	most := limits{rows: t.workspace.Rows, values: math.MaxInt}
@@ -137,7 +145,7 @@ func (t *Team) multiply(most limits) (finite bool, err error) {
 		t.claim = max(1, t.count/(16*threads))
 		t.nextBlock.Store(0)
 	}
-	if threads == 1 {
+	if t.working = threads; threads == 1 {
 		t.workers[0].work(true)
 	} else if err = t.crew.run(threads); err != nil {
 		return false, err
@@ -199,3 +207,15 @@ func (t *Team) mergeRuns(threads int) bool {
 }
 
 func address(values []float64) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(values)) }
+
+// Rebind gives the threads other buffers of the same size, and clears what stopped the last product.
+func (t *Team) Rebind(buffers [][]byte) {
+	t.cause = nil
+	t.stopped.Store(false)
+	left, right := t.workspace.packedBytes(t.workspace.Rows), t.workspace.packedBytes(t.workspace.Columns)
+	for i, buffer := range buffers {
+		w := t.workers[i]
+		w.tile.poison = lanes{}
+		w.left.buffer, w.right.buffer, w.stackMemory = buffer[:left], buffer[left:left+right], buffer[left+right:]
+	}
+}
