@@ -24,8 +24,8 @@ func (c *Context) Contract(s *Session, provider Provider) (*Result, error) {
 	if err := s.checkFresh(); err != nil {
 		return nil, c.Decline(err)
 	}
-	c.group.Watch(provider.Poll)
-	defer c.group.Watch(nil)
+	c.begin("contract", provider.Poll)
+	defer c.end()
 	s.state = ended
 	defer s.unbind()
 

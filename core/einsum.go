@@ -84,8 +84,8 @@ func (c *Context) Run(p *Plan, operands []Array, out Array, o RunOptions) (Repor
 		return Report{}, err
 	}
 	k := call{Context: c, plan: p, options: o, out: out}
-	c.group.Watch(o.Poll)
-	defer c.group.Watch(nil)
+	c.begin(p.name(), o.Poll)
+	defer c.end()
 	defer func() { k.memory.Release() }() // the transport only ever sees the stages' own memory
 
 	manifest, err := k.prepare(operands)

@@ -20,7 +20,7 @@
 extern "C" {
 #endif
 
-#define VQTC_VERSION "0.1.0"
+#define VQTC_VERSION "0.2.0"
 
 /* The version of the loaded library. */
 const char *vqtc_version(void);
@@ -419,15 +419,49 @@ vqtc_status vqtc_tensor_create(vqtc_context *context, const vqtc_array *local,
 vqtc_status vqtc_tensor_describe(vqtc_tensor *tensor, vqtc_layout *layout, vqtc_array *local);
 vqtc_status vqtc_tensor_destroy(vqtc_tensor *tensor);
 
+/* What a plan must know of an operand beside its layout. */
+typedef struct vqtc_operand_options {
+    int64_t conjugate;
+    /* Positive: the operand is not in memory, and vqtc_run_options.provide makes slabs of it.
+     * Operands with one number are one stream. The layout is VQTC_SPLIT: slabs are ranges of that
+     * axis, and each rank is asked for its own part only. */
+    int64_t stream;
+    /* Non-zero: each index of the stream may be asked for once only, in ascending order. */
+    int64_t single_pass;
+} vqtc_operand_options;
+
 /* What is computed. It must be the same on every rank. */
 typedef struct vqtc_einsum_options {
     uint64_t struct_size;
     int64_t conjugate[2]; /* by operand */
     int64_t compensated;  /* non-zero: compensated summation instead of pairwise */
-    /* The labels that both operands have and that are summed, outermost first. Default: as they
+    /* Summed labels, outermost first: all that operands share, and any others. Default: as they
      * appear in the operand with more elements, or in the first on a tie. */
     const char *order;
+    /* The order in which operands are contracted, in opt_einsum's form: "[(1, 2), (0, 1)]".
+     * Default: chosen from the shapes alone. */
+    const char *path;
+    /* The next two are for vqtc_plan_create only. */
+    const vqtc_operand_options *operands; /* NULL, or one for each */
+    /* Non-zero: the output, which is VQTC_SPLIT, goes to vqtc_run_options.consume in slabs of that
+     * axis. Unless the split has sizes or a block, the plan chooses which part gets each slab. */
+    int64_t streamed_output;
 } vqtc_einsum_options;
+
+/* A request for a slab of a streamed operand, or a finished slab of a streamed output. */
+typedef struct vqtc_slab {
+    int64_t stream;       /* the operand's number; 0 for the output */
+    int64_t first, count; /* the indices along the split axis; the other axes are whole */
+    int64_t dtype, axes;
+    const int64_t *shape;
+    /* In a request, a row-major buffer of vqtc's and its strides. Fill it, or set both to your own
+     * memory, which must stay unchanged until the next request for that stream or the end of the
+     * run. A finished slab is row-major, and may be read until the callback returns. */
+    void *data;
+    int64_t strides[VQTC_MAX_AXES];
+    int64_t done;  /* set it to non-zero on success; otherwise the run fails on every rank */
+    char *message; /* on failure, as in vqtc_rows */
+} vqtc_slab;
 
 /* What may change from one run to the next. alpha and beta must be the same on every rank. */
 typedef struct vqtc_run_options {
@@ -442,6 +476,10 @@ typedef struct vqtc_run_options {
     int64_t new_output;
     void (*poll)(void *user, int32_t *cancel); /* as in vqtc_provider */
     void *user;
+    /* For a plan with streams. They run as vqtc_provider's callbacks do. A slab that consume gets
+     * is final, even if the run fails later: those are the slabs that a failed run delivered. */
+    void (*provide)(void *user, vqtc_slab *slab);
+    void (*consume)(void *user, vqtc_slab *slab);
 } vqtc_run_options;
 
 /* Collective. subscripts are NumPy's; right is NULL for one operand. out may overlap an operand.
@@ -453,7 +491,9 @@ vqtc_status vqtc_einsum(vqtc_context *context, const char *subscripts, vqtc_tens
 /* An einsum on given layouts. It needs no context, data or MPI, and threads may share it. */
 typedef struct vqtc_plan vqtc_plan;
 
-/* Plans for one or two operands on that many ranks. output NULL means replicated. */
+#define VQTC_MAX_OPERANDS 64
+
+/* Plans for `count` operands on that many ranks. output NULL means replicated. */
 vqtc_status vqtc_plan_create(const char *subscripts, const vqtc_layout *operands, int64_t count,
                              const vqtc_placement *output, int64_t ranks,
                              const vqtc_einsum_options *options, vqtc_plan **plan);
@@ -462,6 +502,9 @@ vqtc_status vqtc_plan_destroy(vqtc_plan *plan);
 /* The output's layout, whose pointers last as long as the plan. It is complex if an operand is;
  * a run also takes a complex out for a real product. */
 vqtc_status vqtc_plan_output(vqtc_plan *plan, vqtc_layout *layout);
+
+/* The pairs that the plan contracts, in the form of vqtc_einsum_options.path. */
+vqtc_status vqtc_plan_path(vqtc_plan *plan, char path[VQTC_TEXT_BYTES]);
 
 /* The shape of a rank's part of a layout on that many ranks. *holds is 0 if it has no part. */
 vqtc_status vqtc_layout_local(const vqtc_layout *layout, int64_t rank, int64_t ranks,
@@ -493,8 +536,14 @@ vqtc_status vqtc_plan_census(vqtc_plan *plan, vqtc_census *census);
  * Fails with VQTC_ERROR_ADMISSION if none do. */
 vqtc_status vqtc_plan_fewest_ranks(vqtc_plan *plan, const vqtc_census *census, int64_t *ranks);
 
+/* The smallest memory limit with which vqtc_plan_run would take these arguments on a rank. Unlike
+ * a census, it knows if out overlaps an operand. An array yet to be made may have NULL data. */
+vqtc_status vqtc_plan_required_bytes(vqtc_plan *plan, int64_t rank, const vqtc_array *operands,
+                                     const vqtc_array *out, const vqtc_run_options *run,
+                                     int64_t *bytes);
+
 /* Collective. Takes this rank's part of each operand and of out; a part that the rank does not
- * hold is not read, and out may then be NULL. run and report may be NULL. */
+ * hold, or that is streamed, is not read, and out may then be NULL. run and report may be NULL. */
 vqtc_status vqtc_plan_run(vqtc_context *context, vqtc_plan *plan, const vqtc_array *operands,
                           const vqtc_array *out, const vqtc_run_options *run, vqtc_report *report);
 

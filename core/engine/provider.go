@@ -7,6 +7,7 @@ import (
 	"vqtc/core/budget"
 	"vqtc/core/fault"
 	"vqtc/core/plan"
+	"vqtc/core/record"
 	"vqtc/core/tensor"
 )
 
@@ -67,7 +68,9 @@ func (r *Run) ask(count int, offered offer) (tensor.Span, error) {
 	if stream.Dealt() {
 		q.Step = stream.Parts
 	}
+	was := r.Recorder.Enter(record.Provider)
 	err := r.Provider.Provide(q)
+	r.Recorder.Enter(was)
 	given := [2]tensor.View{q.Left, q.Right}
 	for side, view := range given {
 		if r.frameRows(&r.stored[side], side, view, r.provided); err == nil && r.misplaced(side, given, offered) {

@@ -15,6 +15,7 @@ import (
 	"vqtc/core/group"
 	"vqtc/core/kernel"
 	"vqtc/core/plan"
+	"vqtc/core/record"
 	"vqtc/core/tensor"
 	"vqtc/core/wire"
 )
@@ -38,6 +39,8 @@ type Setup struct {
 	Codec   wire.Codec
 	Link    Link
 	Kernels *kernel.Set
+	// Recorder may be nil.
+	Recorder *record.Recorder
 
 	// Streamed operands come from the provider, and their result is the census's.
 	Provider Provider
@@ -85,6 +88,7 @@ func New(setup Setup) *Run {
 		buffers[i] = r.Memory.Buffer(plan.ItemWorkspace, i)
 	}
 	r.team = kernel.NewTeam(r.Kernels, workspace, buffers, r.pause)
+	r.team.Recorder = r.Recorder
 	r.region, r.piece = p.NewRegion(), p.NewRegion()
 	labels := len(p.Labels)
 	r.copier.problem, r.copier.mover.Set = p.Problem, r.Kernels

@@ -68,5 +68,9 @@ func damagedLength(got, want int) string {
 }
 
 func refuse(e Envelope, why string) error {
-	return fault.New(fault.Message, "%s (expected %v from rank %d)", why, e.Content, e.Sender).At(e.First)
+	refusal := fault.New(fault.Message, "%s (expected %v from rank %d)", why, e.Content, e.Sender)
+	if e.Content >= BlockList { // these count messages, not rows
+		return refusal
+	}
+	return refusal.At(e.First)
 }

@@ -18,6 +18,9 @@ const (
 	LeftRows Content = iota
 	RightRows
 	Partial
+	BlockList
+	BlockRequest
+	BlockData
 )
 
 func (c Content) String() string {
@@ -28,6 +31,12 @@ func (c Content) String() string {
 		return "right rows"
 	case Partial:
 		return "a partial sum"
+	case BlockList:
+		return "a list of blocks"
+	case BlockRequest:
+		return "a request for blocks"
+	case BlockData:
+		return "blocks"
 	}
 	return "unknown content"
 }

@@ -5,6 +5,7 @@ Importing this package loads neither MPI nor the library; the library is loaded 
 
 from . import tensor_mpi
 from ._einsum import einsum
+from ._paths import get_cmake_dir, get_include, get_library_dir
 from .census import Census
 from .context import Context, ContextInfo, Shutdown
 from .contraction import contract
@@ -78,5 +79,8 @@ __all__ = [
     "conj",
     "contract",
     "einsum",
+    "get_cmake_dir",
+    "get_include",
+    "get_library_dir",
     "tensor_mpi",
 ]
