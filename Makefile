@@ -3,6 +3,7 @@
 # make lib       build/libvqtc.so.0
 # make lint      the linters; `make format` applies their fixes
 # make generate  the kernels' assembly
+# make abi       add what is new in the C interface to tests/install/abi.txt
 # make bench     SUITE=rows, chem, tccg or einsum (both), with ARGS="--help" for the options
 # make faults    the whole fault matrix on real ranks
 # make soak      SEEDS simulated runs with faults
@@ -20,6 +21,7 @@ endif
 PYTHON ?= python3
 CFLAGS ?= -O2
 CXXFLAGS ?= -O2
+FFLAGS ?= -O2
 SUITE ?= rows
 FUZZTIME ?= 10m
 SEEDS ?= 1000000
@@ -28,16 +30,17 @@ GOLANGCI_VERSION := 2.12.2
 WITH_GO := scripts/with-go .tools/go
 GO := $(WITH_GO) go
 WITH_MPI := scripts/with-mpi $(MPI)
+WITH_FORTRAN := $(WITH_MPI) scripts/with-fortran .tools/gfortran
 BIN := build/$(MPI)
 VENV := .venv/installed-dev
 GOLANGCI := .tools/golangci-lint-$(GOLANGCI_VERSION)/bin/golangci-lint
-PYTEST := VQTC_TEST_BIN=$(CURDIR)/$(BIN) $(WITH_GO) $(WITH_MPI) .venv/bin/python -m pytest
+PYTEST := VQTC_TEST_BIN=$(CURDIR)/$(BIN) $(WITH_GO) $(WITH_FORTRAN) .venv/bin/python -m pytest
 
 export PYTHONPATH := $(CURDIR)/python
 
 .DEFAULT_GOAL := lib
 .DELETE_ON_ERROR:
-.PHONY: lib venv mpi generate example test test-go test-race test-hosts hosts faults soak fuzz bench
+.PHONY: lib venv mpi abi generate example test test-go test-race test-hosts hosts faults soak fuzz bench
 .PHONY: lint lint-go lint-python lint-generated format clean distclean
 
 # ---- The library and the tools ----
@@ -64,14 +67,17 @@ mpi:
 $(GOLANGCI):
 	$(WITH_GO) scripts/install-golangci-lint $(GOLANGCI_VERSION) $(abspath $(@D)/..)
 
+abi: lib $(VENV)
+	.venv/bin/python scripts/abi.py --update tests/install/abi.txt
+
 generate:
 	$(GO) generate ./core/kernel
 
-# ---- C and C++ hosts: PATH.cpp becomes build/$(MPI)/PATH ----
+# ---- C, C++ and Fortran hosts: PATH.cpp becomes build/$(MPI)/PATH ----
 
 HOST_FLAGS := -Wall -Wextra -Wno-missing-field-initializers -Iinclude -MMD -MP
 HOST_LIBS := -Lbuild -lvqtc -Wl,-rpath,$(CURDIR)/build -pthread -ldl -lm
-HOST_SOURCES := $(wildcard examples/*.cpp tests/*/*.cpp tests/*/*.c)
+HOST_SOURCES := $(wildcard examples/*.cpp examples/*.f90 tests/*/*.cpp tests/*/*.c tests/*/*.f90)
 HOSTS := $(addprefix $(BIN)/,$(basename $(HOST_SOURCES))) build/serial/examples/overlap
 
 # The tests' scalar references must round as they are written.
@@ -84,6 +90,17 @@ $(BIN)/%: %.cpp | lib mpi
 $(BIN)/%: %.c | lib mpi
 	@mkdir -p $(@D)
 	$(WITH_MPI) mpicc $(HOST_FLAGS) $(CFLAGS) -o $@ $< $(HOST_LIBS)
+
+FORTRAN_FLAGS := -std=f2018 -Wall -Wextra -Wpedantic -Werror -Wno-compare-reals -J$(BIN)
+
+$(BIN)/vqtc.o: include/vqtc/fortran/vqtc.f90 $(wildcard include/vqtc/fortran/*.inc) | mpi
+	@mkdir -p $(@D)
+	$(WITH_FORTRAN) mpifort $(FORTRAN_FLAGS) $(FFLAGS) -c -o $@ $<
+
+# MPICH's wrapper sets no run path.
+$(BIN)/%: %.f90 $(BIN)/vqtc.o | lib
+	@mkdir -p $(@D)
+	$(WITH_FORTRAN) mpifort $(FORTRAN_FLAGS) $(FFLAGS) -o $@ $^ $(HOST_LIBS) -Wl,-rpath,$(CURDIR)/.mpi/$(MPI)/lib
 
 build/serial/%: %.cpp | lib
 	@mkdir -p $(@D)

@@ -12,7 +12,7 @@ endif()
 # A compiled module suits one compiler only, so each project compiles its own.
 if(CMAKE_Fortran_COMPILER_LOADED AND NOT TARGET vqtc::fortran)
     set(vqtc_modules "${CMAKE_CURRENT_BINARY_DIR}/vqtc_modules")
-    add_library(vqtc_fortran STATIC EXCLUDE_FROM_ALL "${VQTC_INCLUDE_DIR}/vqtc.f90")
+    add_library(vqtc_fortran STATIC EXCLUDE_FROM_ALL "${VQTC_INCLUDE_DIR}/vqtc/fortran/vqtc.f90")
     set_target_properties(vqtc_fortran PROPERTIES
         Fortran_MODULE_DIRECTORY "${vqtc_modules}"
         POSITION_INDEPENDENT_CODE ON)
