@@ -63,14 +63,16 @@ func useContext(h handle, body func(*context) error) error {
 	return body(c)
 }
 
+func onContext(h handle, body func(*context) error) C.vqtc_status {
+	return guard(func() error { return useContext(h, body) })
+}
+
 func collectively(h handle, body func(*context) error) C.vqtc_status {
-	return guard(func() error {
-		return useContext(h, func(c *context) error {
-			if err := c.usable(); err != nil {
-				return err
-			}
-			return body(c)
-		})
+	return onContext(h, func(c *context) error {
+		if err := c.usable(); err != nil {
+			return err
+		}
+		return body(c)
 	})
 }
 
@@ -140,9 +142,7 @@ func goContextCached(comm C.int32_t, out *handle) C.vqtc_status {
 
 //export goContextDescribe
 func goContextDescribe(h handle, out *C.vqtc_context_info) C.vqtc_status {
-	return guard(func() error {
-		return useContext(h, func(c *context) error { return answerSized("info", out, c.describe) })
-	})
+	return onContext(h, func(c *context) error { return answerSized("info", out, c.describe) })
 }
 
 func (c *context) describe() (C.vqtc_context_info, error) {

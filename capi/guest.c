@@ -53,14 +53,21 @@ __attribute__((constructor)) static void after_go_starts(void) { use_host_floats
 
 /* ---- Calls ---- */
 
+static _Thread_local guest_call *current_call;
+
 int guest_enter(guest_call *call) {
     if (!forked) {
+        call->outer = current_call;
+        current_call = call;
         use_default_floats(call);
     }
     return !forked;
 }
 
-void guest_leave(guest_call *call) { use_host_floats(call); }
+void guest_leave(guest_call *call) {
+    current_call = call->outer;
+    use_host_floats(call);
+}
 
 void guest_provide(guest_call *call) {
     call->message[0] = '\0';
@@ -76,6 +83,14 @@ int32_t guest_poll(guest_call *call) {
     call->provider.poll(call->provider.user, &cancel);
     use_default_floats(call);
     return cancel;
+}
+
+void guest_report_progress(uintptr_t callback, uintptr_t user, vqtc_progress progress,
+                           const char *operation) {
+    progress.operation = operation;
+    use_host_floats(current_call);
+    ((vqtc_progress_callback *)callback)((void *)user, &progress);
+    use_default_floats(current_call);
 }
 
 /* Not _Thread_local: Go puts the library in static TLS, where a kilobyte can make dlopen fail. */

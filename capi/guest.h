@@ -7,6 +7,7 @@
 /* One call into the library. It lies on the C stack, where Go neither moves nor scans it. */
 typedef struct guest_call {
     uint64_t host_float_control;
+    struct guest_call *outer; /* the call whose callback made this one, if any */
     /* Only for calls that run callbacks. */
     vqtc_run_options run;
     vqtc_provider provider;
@@ -21,6 +22,8 @@ void guest_leave(guest_call *call);
 /* The host's callbacks, under the host's floating-point settings. */
 void guest_provide(guest_call *call);
 int32_t guest_poll(guest_call *call);
+void guest_report_progress(uintptr_t callback, uintptr_t user, vqtc_progress progress,
+                           const char *operation);
 
 /* The calling thread's last error. */
 vqtc_error *guest_error(void);

@@ -45,6 +45,7 @@ type Context struct {
 	options  Options
 	group    *group.Group
 	recorder *record.Recorder
+	journal  *record.Journal
 	kernels  *kernel.Set
 	ledger   budget.Ledger
 	closed   bool
@@ -97,6 +98,9 @@ func (c *Context) readOptions() (err error) {
 		return fault.New(fault.Argument, "timeout must be positive, but is %v", o.Timeout)
 	}
 	if o.Threads, err = chosenThreads(o.Threads, o.Getenv); err != nil {
+		return err
+	}
+	if c.journal, err = record.NewJournal(o.Getenv, o.Warn); err != nil {
 		return err
 	}
 	c.kernels, err = kernel.Named(cmp.Or(o.Kernel, o.Getenv("VQTC_KERNEL")))
@@ -166,6 +170,7 @@ func (c *Context) Leave(reason string) {
 func (c *Context) Close() group.Outcome {
 	c.closed = true
 	outcome := c.group.Close()
+	c.journal.Close()
 	if !c.group.InFlight() {
 		c.stranded.Release()
 	}

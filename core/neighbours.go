@@ -1,7 +1,6 @@
 package core
 
 import (
-	"bytes"
 	"encoding/binary"
 	"math"
 	"slices"
@@ -10,6 +9,7 @@ import (
 	"vqtc/core/ints"
 	"vqtc/core/kernel"
 	"vqtc/core/node"
+	"vqtc/core/record"
 )
 
 // neighbourhood is the ranks that share this one's memory, this one included.
@@ -19,58 +19,70 @@ type neighbourhood struct {
 	available node.Memory
 }
 
-// A rank's record is its node's ID, its cgroup's ID and a bitmap of its CPUs.
-const (
-	nodeEnd     = 8
-	cgroupEnd   = 16
-	recordBytes = cgroupEnd + 128
-)
+// card is what a rank tells the others when a context is made.
+type card struct {
+	Node, Cgroup uint64
+	CPUs         [16]uint64 // a bitmap
+	Wish         record.Wish
+}
+
+func (c *card) sharesCPUs(other *card) bool {
+	for i, word := range c.CPUs {
+		if word&other.CPUs[i] != 0 {
+			return true
+		}
+	}
+	return false
+}
 
 // alone assumes some memory, which spares a serial context a reading until an operation needs much.
 var alone = neighbourhood{onNode: []int{0}, inCgroup: []int{0}, available: node.Memory{Node: 1 << 30, Cgroup: 1 << 30}}
 
-// meetNeighbours finds the ranks on this node, and this rank's share of their CPUs.
+// meetNeighbours finds the ranks on this node, this rank's share of their CPUs, and what rank 0
+// wants recorded.
 func (c *Context) meetNeighbours() error {
 	machine := c.options.Machine
-	if c.group.Size() == 1 {
-		c.neighbourhood = alone
-		if c.options.Threads == 0 {
-			c.options.Threads = min(len(machine.Affinity()), kernel.MaxThreads)
+	cpus, mine := machine.Affinity(), card{Node: machine.ID(), Wish: c.journal.Own}
+	cards, sharing := []card{mine}, 0
+	if c.neighbourhood = alone; c.group.Size() > 1 {
+		mine.Cgroup = machine.CgroupID()
+		for _, cpu := range cpus {
+			mine.CPUs[cpu/64%len(mine.CPUs)] |= 1 << (cpu % 64)
 		}
-		return nil
-	}
-
-	cpus := machine.Affinity()
-	mine := make([]byte, recordBytes)
-	binary.BigEndian.PutUint64(mine, machine.ID())
-	binary.BigEndian.PutUint64(mine[nodeEnd:], machine.CgroupID())
-	for _, cpu := range cpus {
-		mine[cgroupEnd+cpu/8%(recordBytes-cgroupEnd)] |= 1 << (cpu % 8)
-	}
-	all, err := c.group.Gather("creation", mine)
-	if err != nil {
-		return err
-	}
-	sharing := 0
-	for rank, theirs := range slices.Collect(slices.Chunk(all, recordBytes)) {
-		if !bytes.Equal(mine[:nodeEnd], theirs[:nodeEnd]) {
-			continue
+		encoded, _ := binary.Append(nil, binary.BigEndian, mine) // fails only for types of no fixed size
+		all, err := c.group.Gather("creation", encoded)
+		if err != nil {
+			return err
 		}
-		c.onNode = append(c.onNode, rank)
-		if bytes.Equal(mine[:cgroupEnd], theirs[:cgroupEnd]) {
-			c.inCgroup = append(c.inCgroup, rank)
-		}
-		for i := cgroupEnd; i < recordBytes; i++ {
-			if mine[i]&theirs[i] != 0 {
-				sharing++
-				break
-			}
-		}
+		cards, c.neighbourhood = make([]card, c.group.Size()), neighbourhood{}
+		_, _ = binary.Decode(all, binary.BigEndian, cards)
+		sharing = c.addNeighbours(&mine, cards)
 	}
 	if c.options.Threads == 0 {
 		c.options.Threads = min(max(len(cpus)/max(sharing, 1), 1), kernel.MaxThreads)
 	}
+	c.journal.Follow(c.recorder, record.Seat{Rank: c.group.Rank(), Ranks: c.group.Size(), Node: mine.Node}, cards[0].Wish)
+	c.group.Journal = c.journal
 	return nil
+}
+
+// addNeighbours returns the number of ranks that may run on this one's CPUs.
+func (n *neighbourhood) addNeighbours(mine *card, cards []card) (sharing int) {
+	for rank := range cards {
+		if theirs := &cards[rank]; theirs.Node == mine.Node {
+			if n.onNode = append(n.onNode, rank); theirs.Cgroup == mine.Cgroup {
+				n.inCgroup = append(n.inCgroup, rank)
+			}
+			sharing += ints.Bit(mine.sharesCPUs(theirs))
+		}
+	}
+	return sharing
+}
+
+// AvailableBytes is this rank's share of the memory that its node and cgroup have available now.
+func (c *Context) AvailableBytes() (int, error) {
+	available, err := c.availableFor(node.Memory{Node: math.MaxInt})
+	return min(available.Node/len(c.onNode), available.Cgroup/len(c.inCgroup)), err
 }
 
 // availableFor returns the memory that is available now, or was lately if the need is slight.

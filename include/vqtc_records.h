@@ -41,3 +41,6 @@ typedef void vqtc_progress_callback(void *user, const vqtc_progress *progress);
  * stops the calls. Any of the ranks may have one. */
 vqtc_status vqtc_context_set_progress(vqtc_context *context, vqtc_progress_callback *callback,
                                       void *user);
+
+/* This rank's share of the memory that its node and cgroup have available now. */
+vqtc_status vqtc_context_available_bytes(vqtc_context *context, int64_t *bytes);

@@ -15,8 +15,17 @@ type Settings struct {
 	Warn    func(line string)
 }
 
+// Journal is what the ranks hand to rank 0 as they close, in pages of up to 7 KiB.
+type Journal interface {
+	Pages(yield func(page []byte) bool)
+	Read(rank int, page []byte)
+}
+
 // Group is one rank's end of the protocol. It is not safe for concurrent use.
 type Group struct {
+	// Journal may be nil.
+	Journal Journal
+
 	transport  Transport // nil when alone
 	settings   Settings
 	recorder   *record.Recorder

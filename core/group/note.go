@@ -24,6 +24,7 @@ const (
 	kindAck
 	kindRelease
 	kindFarewell
+	kindPage
 )
 
 const (

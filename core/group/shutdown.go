@@ -214,6 +214,7 @@ func (g *Group) acknowledge(deadline time.Duration) {
 	}
 	if g.untilNone(w, func() bool { return g.token == "" && !g.released }) && !g.released {
 		g.finishLateSends()
+		g.sendPages(w)
 		g.tell(g.compose(kindAck).number(g.rank).text(g.token), g.link(coordinator))
 		g.outcome.Acknowledged = []int{g.rank}
 		g.untilNone(w, func() bool { return !g.released })
@@ -221,6 +222,20 @@ func (g *Group) acknowledge(deadline time.Duration) {
 	if !g.released && g.severed == nil {
 		g.outcome.Pending = []int{coordinator}
 		g.warnf("rank 0 did not answer the close of rank %d in time", g.rank)
+	}
+}
+
+// sendPages goes before the acknowledgement, by which the coordinator knows that it has them all.
+func (g *Group) sendPages(w wait) {
+	if g.Journal == nil {
+		return
+	}
+	l := g.link(coordinator)
+	for page := range g.Journal.Pages {
+		if !g.untilNone(w, func() bool { return l.telling && !g.released }) || g.released {
+			return
+		}
+		g.tell(g.compose(kindPage).bytes(page), l)
 	}
 }
 
@@ -235,6 +250,8 @@ func (g *Group) readClosing(l *link, k kind, body *fields) {
 		l.silent = true
 	case k == kindAck:
 		g.readAck(l, body)
+	case k == kindPage && g.Journal != nil:
+		g.Journal.Read(l.rank, body.bytes())
 	case l.rank != coordinator:
 	case k == kindStop && g.left:
 		if rank, token := body.number(), body.text(); rank == g.rank && wellFormed(token) && g.token == "" {

@@ -13,6 +13,8 @@ type Recorder struct {
 	// began is when the operation did, and since is when time was last charged.
 	began, since time.Duration
 
+	// journal is nil unless records are kept.
+	journal *Journal
 	sample
 	progress
 }
@@ -48,6 +50,9 @@ func (r *Recorder) End() {
 	if r.Failures > 0 {
 		r.Flops = r.done
 	}
+	if r.journal != nil {
+		r.journal.addOperation(&r.Record, r.began, r.since)
+	}
 }
 
 // Enter charges the time from now on to a phase. It returns the phase to go back to, as in
@@ -82,7 +87,9 @@ func (r *Recorder) Lap(phase Phase) (now time.Duration) {
 }
 
 func (r *Recorder) charge(phase Phase, now time.Duration) {
-	r.Time[phase] += now - r.since
+	if r.Time[phase] += now - r.since; r.journal != nil {
+		r.journal.addPhase(phase, r.since, now)
+	}
 	r.since = now
 }
 

@@ -13,8 +13,9 @@ import threading
 from ctypes import c_int32, c_void_p, sizeof
 from typing import TYPE_CHECKING, Any
 
-from . import _abi, errors
+from . import _abi, _progress, errors
 from ._library import describe, encode, last_error, library, memory
+from .records import latest
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -40,14 +41,15 @@ class Call:
         provider = _abi.Provider(_PROVIDER_BYTES, provide, self, self.max_rows, POLL)
         self.invoke(library.vqtc_contract, context, session, provider, result)
 
-    def invoke(self, function: Callable[..., int], *arguments: Any) -> None:
+    def invoke(self, function: Callable[..., int], context: c_void_p, *arguments: Any) -> None:
         """Calls a collective function, whose callbacks have this object as their user pointer."""
         handles_signals = threading.get_ident() == threading.main_thread().ident
         try:
             if handles_signals:
                 sys.unraisablehook = self._unraisable.append
             self.entered = True
-            status = function(*arguments)
+            status = function(context, *arguments)
+            latest.context = context
             error = last_error() if status else None
         finally:
             if handles_signals:
@@ -71,7 +73,7 @@ class Call:
         while self._unraisable:
             event = self._unraisable.pop(0)
             traceback = event.exc_traceback
-            if traceback is not None and traceback.tb_frame.f_code in _CALLBACK_CODE:
+            if traceback is not None and traceback.tb_frame.f_code in CALLBACK_CODE:
                 self.fail(event.exc_value)
             else:
                 self._host_hook(event)
@@ -118,7 +120,7 @@ def _poll(call: Call, cancel: int) -> None:
 _PROVIDE = _abi.Callback(_provide)
 POLL = _abi.Callback(_poll)
 _NO_CALLBACK = _abi.Callback()
-_CALLBACK_CODE = (_provide.__code__, _poll.__code__)
+CALLBACK_CODE = {_provide.__code__, _poll.__code__, _progress.deliver.__code__}
 _PROVIDER_BYTES = sizeof(_abi.Provider)
 
 

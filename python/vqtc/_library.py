@@ -9,7 +9,7 @@ from functools import partial
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from . import _abi, errors
+from . import _abi, _paths, errors
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -21,8 +21,7 @@ class _Library:
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if not name.startswith("vqtc_"):
             raise AttributeError(name)
-        beside = os.path.join(os.path.dirname(__file__), "libvqtc.so.0")
-        path = os.environ.get("VQTC_LIBRARY") or beside
+        path = os.environ.get("VQTC_LIBRARY") or _paths.installed("libvqtc.so.0")
         try:
             loaded = ctypes.CDLL(path)
         except OSError as failure:
@@ -30,7 +29,10 @@ class _Library:
                 f"cannot load {path}: run `make lib`, or set VQTC_LIBRARY to the library's path"
             ) from failure
         loaded.vqtc_last_error.restype = ctypes.POINTER(_abi.Error)
-        functions = {"vqtc_last_error": loaded.vqtc_last_error}
+        loaded.vqtc_version.restype = ctypes.c_char_p
+        functions = {
+            symbol: getattr(loaded, symbol) for symbol in ("vqtc_last_error", "vqtc_version")
+        }
         for symbol, parameters in _abi.PARAMETERS.items():
             functions[symbol] = loaded[symbol]
             functions[symbol].argtypes = parameters
@@ -58,6 +60,10 @@ class Handle(ctypes.c_void_p):
 
     # Finalizing runs no bytecode. If it did, a Ctrl-C that landed there would be printed and lost.
     __del__ = property(attrgetter("_destroy"))
+
+
+def version() -> str:
+    return decode(library.vqtc_version())
 
 
 def check(status: int) -> None:
