@@ -70,7 +70,7 @@ func (c *Context) execute(setup engine.Setup, failure error, report *Report) err
 
 func (c *Context) run(setup engine.Setup, report *Report) (err error) {
 	defer fault.Recover(&err)
-	setup.Codec, setup.Link, setup.Kernels = setup.Part.Codec(c.group.Round()), c.group, c.kernels
+	setup.Codec, setup.Link, setup.Kernels, setup.Recorder = setup.Part.Codec(c.group.Round()), c.group, c.kernels, c.recorder
 	c.recorder.Step(setup.Part.Traffic().Flops)
 	c.recorder.Held(setup.Census.Total(), setup.Memory.Peak())
 	run := engine.New(setup)
