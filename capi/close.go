@@ -45,7 +45,7 @@ func closeContext(h handle, reason string, out *C.vqtc_shutdown) error {
 	if out == nil || err != nil {
 		c.abortIfAsked(outcome)
 	}
-	return cmp.Or(closeError(outcome), err)
+	return cmp.Or(c.closeError(outcome), err)
 }
 
 // finish waits for the other ranks, and gives back what the context holds of MPI's.
@@ -67,16 +67,18 @@ func (c *context) abortIfAsked(outcome *group.Outcome) {
 	}
 }
 
-func closeError(outcome *group.Outcome) error {
+func (c *context) closeError(outcome *group.Outcome) error {
 	switch {
 	case outcome.Clean:
 		return nil
 	case outcome.TransportError != nil:
-		return fault.New(fault.Transport, "closing the context: %v", outcome.TransportError)
+		return fault.New(fault.Transport, "closing the context: %s; end the job", fault.From(outcome.TransportError, fault.Transport).Text).On(c.rank)
 	case len(outcome.Pending) > 0:
-		return fault.New(fault.Timeout, "closing the context: no answer in time from rank %s", fault.Ranges(outcome.Pending))
+		return fault.New(fault.Timeout, "closing the context: no answer in time from rank %s; "+
+			"end the job, and raise VQTC_SHUTDOWN_GRACE_SEC if that rank is only slow", fault.Ranges(outcome.Pending)).On(outcome.Pending[0])
 	}
-	return fault.New(fault.Timeout, "closing the context: not every rank reached the final barrier in time")
+	return fault.New(fault.Timeout, "closing the context: not every rank reached the final barrier in time; "+
+		"end the job, and raise VQTC_FINALIZE_GRACE_SEC if a rank is only slow").On(c.rank)
 }
 
 func shutdownOf(outcome *group.Outcome) C.vqtc_shutdown {

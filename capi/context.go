@@ -42,7 +42,10 @@ func (c *context) usable() error {
 	if c.library == nil {
 		return nil
 	}
-	return c.library.Check()
+	if err := c.library.Check(); err != nil {
+		return fault.From(err, fault.State).On(c.rank)
+	}
+	return nil
 }
 
 func useContext(h handle, body func(*context) error) error {
@@ -58,7 +61,7 @@ func useContext(h handle, body func(*context) error) error {
 		}
 	}()
 	if c.finalised != nil {
-		return fault.New(fault.State, "this context was closed when MPI was finalised")
+		return fault.New(fault.State, "this context was closed when MPI was finalised; use it before MPI_Finalize").On(c.rank)
 	}
 	return body(c)
 }

@@ -47,7 +47,7 @@ func readError(from *C.vqtc_error) error {
 	if why.Code < fault.Argument || why.Code > fault.Transport {
 		return fault.New(fault.Argument, "why.status is %d, which is not a VQTC_ERROR code", from.status)
 	}
-	place := why.Error() // as vqtc_last_error() puts it before the text
+	place := why.Cause() // as vqtc_last_error() puts it before the text
 	why.Text = cmp.Or(strings.TrimPrefix(textAt(&from.message[0]), place), "declined without a message")
 	why.Rank = fault.None
 	return why

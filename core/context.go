@@ -80,7 +80,7 @@ func NewContext(transport group.Transport, options Options) (*Context, error) {
 		if c.group.Broken() != nil {
 			c.group.Leave("")
 		} else if outcome := c.group.Close(); !outcome.Clean {
-			return nil, fault.New(fault.Timeout, "could not close the context after: %v", err)
+			return nil, fault.New(fault.Timeout, "could not close the context after: %s; end the job", fault.From(err, fault.Internal).Cause()).On(c.group.Rank())
 		}
 		return nil, err
 	}
@@ -179,7 +179,7 @@ func (c *Context) Close() group.Outcome {
 
 func (c *Context) usable() error {
 	if c.closed {
-		return fault.New(fault.State, "the context is closed")
+		return fault.New(fault.State, "the context is closed; make a new one")
 	}
 	return c.group.Broken()
 }
@@ -195,7 +195,7 @@ func (c *Context) Decline(why error) error {
 
 // own makes an error of the host's this rank's.
 func (c *Context) own(why error) *fault.Error {
-	own := *cmp.Or(fault.From(why, fault.Provider), fault.New(fault.Argument, "declined without a reason"))
+	own := *cmp.Or(fault.From(why, fault.Provider), fault.New(fault.Argument, "declined without a reason; pass the error that stopped this rank"))
 	if own.Rank = c.group.Rank(); own.Code.Fatal() {
 		own.Code = fault.Provider // it happened to another context
 	}

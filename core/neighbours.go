@@ -91,7 +91,7 @@ func (c *Context) availableFor(need node.Memory) (node.Memory, error) {
 	if need.Node > c.available.Node/slight || need.Cgroup > c.available.Cgroup/slight {
 		available, err := c.options.Machine.Available()
 		if err != nil {
-			return available, fault.New(fault.Unsupported, "cannot read the node's available memory: %v", err)
+			return available, fault.From(err, fault.Unsupported)
 		}
 		c.available = available
 	}

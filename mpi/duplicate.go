@@ -39,7 +39,7 @@ func (c Comm) Duplicate(timeout time.Duration, warn func(line string)) (*Transpo
 	// A duplication cannot be withdrawn, so after a failure MPI keeps this slot.
 	slot := (*C.host_handle)(C.calloc(1, C.sizeof_host_handle))
 	if slot == nil {
-		return nil, fault.New(fault.Transport, "out of memory while duplicating the communicator")
+		return nil, fault.New(fault.Transport, "out of memory while duplicating the communicator; end the job").On(t.rank)
 	}
 	err := t.post(0, other, "duplicating the communicator", func(request *C.char) C.int {
 		return C.start_duplicate(c.handle, slot, request)
@@ -64,7 +64,8 @@ func (t *Transport) awaitDuplicate(timeout time.Duration, warn func(line string)
 		}
 		waited := t.Now()
 		if timeout > 0 && waited > timeout {
-			return fault.New(fault.Timeout, "creating the context: not all of the %d ranks arrived within %v",
+			return fault.New(fault.Timeout, "creating the context: not all of the %d ranks arrived within %v; "+
+				"end the job, and check that every rank creates the context",
 				t.size, timeout)
 		}
 		if waited > warnAfter && !warned {

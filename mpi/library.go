@@ -50,7 +50,7 @@ var (
 	binding sync.Mutex
 	bound   *Library
 
-	errFinalised = fault.New(fault.State, "MPI has been finalised")
+	errFinalised = fault.New(fault.State, "MPI has been finalised; make the call before MPI_Finalize, or use a serial context")
 )
 
 // Bind finds the host's MPI. After a failure it can be tried again.
@@ -75,7 +75,7 @@ func Bind() (*Library, error) {
 			C.GoString(C.host.missing))
 	case C.host.abi == C.HOST_UNKNOWN:
 		return nil, fault.New(fault.Unsupported,
-			"%q is not Open MPI, one of the MPICH family, or an MPI with the standard ABI", version)
+			"%q is not Open MPI, one of the MPICH family, or an MPI with the standard ABI; use one of those", version)
 	}
 	bound = &Library{Version: version}
 	return bound, nil
@@ -87,7 +87,7 @@ func (l *Library) Check() error {
 	case usability == C.FINALISED || l.retired.Load():
 		return errFinalised
 	case usability == C.OTHER_THREAD:
-		return fault.New(fault.State, "call vqtc from the thread that initialised MPI")
+		return fault.New(fault.State, "this is not MPI's main thread; call vqtc from the thread that initialised MPI")
 	}
 	return nil
 }

@@ -75,7 +75,11 @@ func (e Error) At(row int) *Error {
 	return &e
 }
 
-func (e Error) Error() string {
+// Error says where it went wrong, what was wrong and what to do.
+func (e Error) Error() string { return e.Cause() + e.remedy() }
+
+// Cause is the place and the text alone, for use within another error.
+func (e Error) Cause() string {
 	text := e.Text
 	if e.Row != None {
 		text = fmt.Sprintf("row %d: %s", e.Row, text)
@@ -89,6 +93,6 @@ func (e Error) Error() string {
 // Recover, when deferred, turns a panic into an Internal error: a library must not end its host.
 func Recover(err *error) {
 	if cause := recover(); cause != nil {
-		*err = New(Internal, "internal fault, please report it: %v", cause)
+		*err = New(Internal, "internal fault: %v", cause)
 	}
 }

@@ -130,7 +130,7 @@ func decide(failure *fault.Error, late []int) *fault.Error {
 	decided := *failure
 	slices.Sort(late)
 	if late = slices.Compact(late); len(late) > 0 && decided.Code != fault.Abandoned {
-		decided.Text = fmt.Sprintf("%s did not answer (%v)", nameRanks(late), failure)
+		decided.Text = fmt.Sprintf("%s did not answer (%v)", nameRanks(late), failure.Cause())
 		decided.Rank, decided.Row = late[0], fault.None
 		if !decided.Code.Fatal() {
 			decided.Code = fault.Abandoned

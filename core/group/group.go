@@ -106,7 +106,7 @@ func (g *Group) Broken() error {
 // must records a transport's failure.
 func (g *Group) must(err error) {
 	if err != nil && g.severed == nil {
-		g.severed = fault.New(fault.Transport, "the transport failed: %v", err).On(g.rank)
+		g.severed = fault.New(fault.Transport, "the transport failed: %s", fault.From(err, fault.Transport).Cause()).On(g.rank)
 		g.broken = g.severed
 	}
 }

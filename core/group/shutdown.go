@@ -84,7 +84,7 @@ func (g *Group) Leave(reason string) {
 	if departure == nil && reason != "" {
 		departure = fault.New(fault.Abandoned, "left the context: %s", reason).On(g.rank)
 	} else if departure == nil {
-		departure = fault.New(fault.Abandoned, "closed the context while other ranks still use it").On(g.rank)
+		departure = fault.New(fault.Abandoned, "closed the context while other ranks still use it; make every rank call the same operations before it closes").On(g.rank)
 	}
 	g.tell(g.compose(kindReady).failure(departure).flag(g.abnormal).flag(g.strays), told...)
 	g.poll()

@@ -36,7 +36,7 @@ func (m *linux) Available() (Memory, error) {
 	kibibytes, ok := field(m.text("proc/meminfo"), "MemAvailable:")
 	if !ok {
 		return Memory{}, fault.New(fault.Unsupported,
-			"cannot read MemAvailable from /proc/meminfo; set a memory limit")
+			"cannot read MemAvailable from /proc/meminfo; mount /proc")
 	}
 	headroom, _ := m.tightestCgroup()
 	return Memory{Node: kibibytes * 1024, Cgroup: headroom}, nil

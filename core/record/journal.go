@@ -94,11 +94,14 @@ func (j *Journal) addOperation(r *Record, start, end time.Duration) {
 	if len(name) > longestName {
 		name = strings.ToValidUTF8(name[:longestName], "")
 	}
-	if j.mine != nil {
-		j.mine.of(name).add(&r.Figures)
-	}
 	if j.operations != nil {
 		j.operations.add(span{name, start, end, r.Figures})
+	}
+	if j.mine != nil {
+		if j.mine[name] == nil && len(j.mine) >= mostNames {
+			name = "(others)"
+		}
+		j.mine.of(name).add(&r.Figures)
 	}
 }
 

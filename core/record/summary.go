@@ -23,15 +23,14 @@ type total struct {
 	load            Load
 }
 
-// totals are by name, of which only so many are told apart.
+// totals are by name.
 type totals map[string]*total
 
+// mostNames is how many operations a rank tells apart. The ranks make the same calls, so this also
+// bounds the summary.
 const mostNames = 256
 
 func (t totals) of(name string) *total {
-	if t[name] == nil && len(t) >= mostNames {
-		name = "(others)"
-	}
 	if t[name] == nil {
 		t[name] = &total{Name: name}
 	}

@@ -33,6 +33,6 @@ def to_integer(comm: Any) -> int:
     if not mpi.Is_initialized() or mpi.Is_finalized():
         raise StateError("MPI is not running: use comm between MPI.Init and MPI.Finalize")
     if not comm:
-        raise ArgumentError("comm is COMM_NULL or has been freed")
+        raise ArgumentError("comm is COMM_NULL or has been freed; pass a live one, or None")
     # The standard ABI has no Fortran handles. mpi4py has had toint since 4.1.
     return comm.toint() if hasattr(comm, "toint") else comm.py2f()  # type: ignore[no-any-return]
