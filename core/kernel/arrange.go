@@ -2,7 +2,6 @@ package kernel
 
 import (
 	"cmp"
-	"math"
 	"slices"
 
 	"vqtc/core/ints"
@@ -17,8 +16,9 @@ const MaxLoops = tensor.MaxArrayAxes
 type arrangement struct {
 	operands [2]Operand
 	family   *family
-	// lanewise says that the columns are labels of both operands and that there are no rows.
-	lanewise bool
+	choice
+	// stages says which operands are copied out a piece at a time.
+	stages [2]bool
 	// direct says that tiles are written to the output rather than copied there from the stack.
 	direct bool
 	// ragged says that the output streams but that its rows are not whole cache lines.
@@ -31,7 +31,9 @@ type arrangement struct {
 
 // choice is one way to arrange a product.
 type choice struct {
-	swapped, lanewise bool
+	swapped bool
+	// lanewise says that the columns are labels of both operands and that there are no rows.
+	lanewise bool
 	// orderedBy is the tensor whose strides order the columns.
 	orderedBy int
 }
@@ -74,10 +76,7 @@ func run(loops []Loop, of, elementBytes int) int {
 
 // arrange applies a choice. Given no target, it keeps the dense order of the partial sums.
 func (a *arrangement) arrange(set *Set, p *Product, target *Target, c choice) {
-	a.operands, a.dtype, a.lanewise, a.loops = p.Operands, p.DType(), c.lanewise, a.storage[:0]
-	if c.swapped {
-		a.operands[Left], a.operands[Right] = a.operands[Right], a.operands[Left]
-	}
+	a.operands, a.dtype, a.choice, a.stages, a.loops = c.operands(p), p.DType(), c, [2]bool{}, a.storage[:0]
 	twins := 0
 	for _, loop := range p.Loops {
 		if loop.Role == Column && p.Symmetry != General {
@@ -101,8 +100,10 @@ func (a *arrangement) arrange(set *Set, p *Product, target *Target, c choice) {
 	}
 
 	switch {
-	case c.lanewise:
+	case c.lanewise && p.Summation == tensor.Pairwise:
 		a.family = &set.lanewise
+	case c.lanewise:
+		a.family = &set.compensatedLanewise
 	case p.Summation == tensor.Pairwise:
 		a.family = &set.outer
 	case a.paired():
@@ -116,11 +117,15 @@ func (a *arrangement) arrange(set *Set, p *Product, target *Target, c choice) {
 		})
 	}
 	columns := a.byRole(Column)
-	a.direct = target != nil && target.Plain(a.dtype) && p.Summation == tensor.Pairwise && p.Symmetry == General &&
+	a.direct = target != nil && target.Plain(a.dtype) && p.Symmetry == General &&
 		c.orderedBy == Out && (len(columns) == 0 || run(columns, Out, a.dtype.Bytes()) > 1)
 }
 
 func (a *arrangement) paired() bool { return a.operands[Left].DType == tensor.Complex128 }
+
+func (c choice) operands(p *Product) [2]Operand {
+	return [2]Operand{p.Operands[ints.Bit(c.swapped)], p.Operands[ints.Bit(!c.swapped)]}
+}
 
 func (c choice) apply(loop Loop) Loop {
 	if c.swapped {
@@ -187,95 +192,6 @@ func (a *arrangement) addTwins() {
 		a.loops[i] = Loop{Role: Row, Extent: column.Extent, Stride: [3]int{Left: column.Stride[Right], Out: column.Stride[Left]}}
 		column.Stride[Left] = 0
 	}
-}
-
-// choose arranges a whole product in the way that the estimate finds fastest.
-func (a *arrangement) choose(set *Set, p *Product, target *Target) choice {
-	var best choice
-	least := math.Inf(1)
-	batched := slices.ContainsFunc(p.Loops, func(l Loop) bool { return l.Role == Batch && l.Extent > 1 })
-	for bits := range 8 {
-		c := choice{swapped: bits&1 != 0, orderedBy: [2]int{Out, Right}[bits>>1&1], lanewise: bits&4 != 0}
-		// A complex operand beside a real one must be the right one, whose pairs stay together.
-		if dtypes := [2]tensor.DType{p.Operands[bits&1].DType, p.Operands[1-bits&1].DType}; dtypes[Left] < dtypes[Right] ||
-			c.lanewise && (!batched || p.Summation != tensor.Pairwise || p.Symmetry != General) {
-			continue
-		}
-		a.arrange(set, p, target, c)
-		if cycles := a.cycles(set, p.K.Len()); cycles < least {
-			best, least = c, cycles
-		}
-	}
-	a.arrange(set, p, target, best)
-	return best
-}
-
-// Swapped reports whether a product's operands are better exchanged, on any processor.
-func Swapped(p *Product) bool {
-	nominal := Set{lanes: maxLanes, outer: family{rows: maxLanes, vectors: 3}}
-	pairwise := *p
-	pairwise.Summation, pairwise.Loops = tensor.Pairwise, slices.DeleteFunc(slices.Clone(p.Loops), func(l Loop) bool { return l.Role == Batch })
-	return new(arrangement).choose(&nominal, &pairwise, &Target{}).swapped
-}
-
-// Cycles to move one value, by how it is reached.
-const (
-	copyCycles      = 0.3
-	transposeCycles = 0.6
-	gatherCycles    = 2.5
-	tileCycles      = 40 // to start and finish a tile
-	batchCycles     = 150
-)
-
-// cycles estimates the product's time on one thread, leaving out what no arrangement changes.
-func (a *arrangement) cycles(set *Set, depth int) float64 {
-	rowLoops, columnLoops := a.byRole(Row), a.byRole(Column)
-	lanes, k := a.dtype.Lanes(), float64(depth)
-	rows, columns := volume(rowLoops)*a.operands[Left].DType.Lanes(), volume(columnLoops)*lanes
-	runValues := a.stripRun(rows, columnLoops)
-
-	vectors := ints.CeilDiv(runValues, set.lanes)
-	strips, rowStrips := ints.CeilDiv(vectors, a.family.vectors), ints.CeilDiv(rows, a.family.rows)
-	tileRows, tileVectors := float64(rows)/float64(rowStrips), float64(vectors)/float64(strips)
-	// A step of k waits for the multipliers, for the loads, or for the step before it.
-	step := max(tileRows*tileVectors/2, (tileRows+tileVectors+2)/2, 4)
-	total := float64(columns/runValues*strips*rowStrips) * (float64(step*k) + float64(tileCycles*tensor.Leaves(depth)))
-
-	packs := 1 + float64(rows/maxRows)
-	total += float64(packs * k * float64(columns) * a.packCycles(Right, columnLoops, rows))
-	if a.lanewise {
-		total += float64(k * float64(columns) * a.packCycles(Left, columnLoops, rows))
-	} else if a.scattered(rowLoops) {
-		total += float64(k * float64(rows) * copyCycles)
-	}
-	if sums := float64(volume(rowLoops) * columns); !a.direct {
-		element := a.dtype.Bytes()
-		switch contiguous := func(l Loop) bool { return l.Stride[Out] == element }; {
-		case run(columnLoops, Out, element) > 1:
-			total += float64(sums * copyCycles)
-		case slices.ContainsFunc(rowLoops, contiguous) || slices.ContainsFunc(columnLoops, contiguous):
-			total += float64(sums * transposeCycles)
-		default:
-			total += float64(sums * gatherCycles)
-		}
-	}
-	return (total + batchCycles) * float64(volume(a.byRole(Batch)))
-}
-
-func (a *arrangement) packCycles(side int, columns []Loop, rows int) float64 {
-	o := &a.operands[side]
-	values := run(columns, side, o.DType.Bytes()) * o.DType.Lanes()
-	switch step, steps := o.step(); {
-	case o.DType != a.dtype:
-		return gatherCycles
-	case a.inPlace(side, columns, rows):
-		return 0
-	case values >= shortestRun:
-		return copyCycles * float64(values+maxLanes) / float64(values)
-	case step == o.DType.Bytes() && steps >= shortestRun:
-		return transposeCycles * float64(steps+maxLanes) / float64(steps)
-	}
-	return gatherCycles
 }
 
 // shortestRun is the fewest contiguous values that are worth moving with vectors.

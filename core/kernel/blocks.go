@@ -21,8 +21,11 @@ type blocking struct {
 
 // limits bound one block.
 type limits struct {
-	rows   int // values
-	values int // of one partial sum, for one position of the batch
+	rows, strips int // rows count values
+	// Each element of a tensor, but for its summed labels, has a weight. The batch may not count.
+	bytes   int
+	weights [3]int
+	batched bool
 }
 
 // cut shrinks the blocks until they fit and the threads get even shares. Each step cuts the loop
@@ -32,15 +35,16 @@ func (b *blocking) cut(most limits, threads int) {
 		b.size[i] = loop.Extent
 	}
 	for b.count = 1; ; b.count = b.blocks() {
-		rows, columns := b.shape()
+		rows, _ := b.shape()
+		elements := b.elements(most.batched)
 		var roles [Column + 1]bool
 		switch {
 		case rows > most.rows:
 			roles[Row] = true
-		case b.strips() > maxStrips:
+		case b.strips() > most.strips:
 			roles[Column] = true
-		case rows/b.operands[Left].DType.Lanes()*columns > most.values:
-			roles[Row], roles[Column] = true, true
+		case elements[Left]*most.weights[Left]+elements[Right]*most.weights[Right]+elements[Out]*most.weights[Out] > most.bytes:
+			roles = [...]bool{most.batched, most.weights[Left]+most.weights[Out] > 0, most.weights[Right]+most.weights[Out] > 0 || b.lanewise}
 		case b.uneven(threads):
 			roles = [...]bool{true, true, true}
 		default:
@@ -74,6 +78,19 @@ func (b *blocking) shape() (rows, columns int) {
 		sides[loop.Role] *= b.size[i]
 	}
 	return sides[Row], sides[Column]
+}
+
+// elements counts those of each tensor in a block, for one k.
+func (b *blocking) elements(batched bool) [3]int {
+	counts := [3]int{1, 1, 1}
+	for i, loop := range b.loops {
+		for of, stride := range loop.Stride {
+			if (stride != 0 || of == Out) && (batched || loop.Role != Batch) {
+				counts[of] *= b.size[i]
+			}
+		}
+	}
+	return counts
 }
 
 // strips bounds the strips of a block's columns, whichever way they come to be cut.
@@ -195,16 +212,28 @@ type block struct {
 	side, mirror int
 }
 
+// offsetsOf finds where a block starts in each tensor.
+func (b *blocking) offsetsOf(number int) (offsets [3]int) {
+	for i := len(b.loops) - 1; i >= 0 && number > 0; i-- {
+		pieces := ints.CeilDiv(b.loops[i].Extent, b.size[i])
+		for of, stride := range b.loops[i].Stride {
+			offsets[of] += number % pieces * b.size[i] * stride
+		}
+		number /= pieces
+	}
+	return offsets
+}
+
 // locate fills in a block by its number, and reports whether its shape differs from the last one's.
 func (b *blocking) locate(number int, into *block) (reshaped bool) {
 	reshaped = len(into.loops) != len(b.loops)
-	into.loops, into.offsets, into.side = into.storage[:len(b.loops)], [3]int{}, 0
+	into.loops, into.offsets, into.side = into.storage[:len(b.loops)], b.offsetsOf(number), 0
 	var starts [MaxLoops]int
 	for i := len(b.loops) - 1; i >= 0; i-- {
-		loop, pieces := b.loops[i], ints.CeilDiv(b.loops[i].Extent, b.size[i])
-		starts[i], number = number%pieces*b.size[i], number/pieces
-		for of, stride := range loop.Stride {
-			into.offsets[of] += starts[i] * stride
+		loop := b.loops[i]
+		if number > 0 {
+			pieces := ints.CeilDiv(loop.Extent, b.size[i])
+			starts[i], number = number%pieces*b.size[i], number/pieces
 		}
 		loop.Extent = min(b.size[i], loop.Extent-starts[i])
 		reshaped = reshaped || loop != into.loops[i]

@@ -21,11 +21,14 @@ type Mover struct {
 	// Streams asks for copies that bypass the caches, wherever they write whole lines.
 	Streams bool
 
-	steps    [MaxSteps]Step
-	runs     runs
-	squares  squares
-	addition addition
-	turned   [maxLanes * 17 * lineBytes]byte
+	steps            [MaxSteps]Step
+	writing, reading band
+	runs             runs
+	squares          squares
+	fromRows, toRows [maxLanes]int // of a square
+	addition         addition
+	// staged has a few rows of the destination, from where they can be streamed however they are aligned.
+	staged [maxLanes * stagedPitch]byte
 }
 
 // drainStreams orders the thread's streaming stores before all its later ones.
@@ -35,9 +38,9 @@ func drainStreams()
 func (*Mover) Drain() { drainStreams() }
 
 // simplify orders the steps for writing and merges those that follow each other in both tensors.
-// It returns at least two steps, or none for an empty copy.
+// It returns at least one step, or none for an empty copy.
 func (m *Mover) simplify(steps []Step) []Step {
-	kept := append(m.steps[:0], Step{Extent: 1}, Step{Extent: 1})
+	kept := append(m.steps[:0], Step{Extent: 1})
 	for _, s := range steps {
 		if s.Extent == 0 {
 			return nil
@@ -45,146 +48,145 @@ func (m *Mover) simplify(steps []Step) []Step {
 			kept = append(kept, s)
 		}
 	}
-	slices.SortFunc(kept[2:], func(a, b Step) int { return cmp.Compare(ints.Abs(b.To), ints.Abs(a.To)) })
-	merged := kept[:2]
-	for _, s := range kept[2:] {
+	slices.SortFunc(kept[1:], func(a, b Step) int { return cmp.Compare(ints.Abs(b.To), ints.Abs(a.To)) })
+	merged := kept[:1]
+	for _, s := range kept[1:] {
 		if last := &merged[len(merged)-1]; last.To == s.Extent*s.To && last.From == s.Extent*s.From {
 			*last = Step{last.Extent * s.Extent, s.To, s.From}
 		} else {
 			merged = append(merged, s)
 		}
 	}
-	return merged[min(2, len(merged)-2):]
+	return merged[min(1, len(merged)-1):]
 }
 
-// longRunBytes is the length from which the runtime's copy wins: it writes lines without reading them.
-const longRunBytes = 16 << 10
+// band is several steps of a copy, taken as one. Its tables have the offsets of the first positions,
+// which repeat from one period to the next.
+type band struct {
+	count, period int
+	shift         Step // by a period
+	to, from      [bandLength]int
+}
+
+const bandLength = 128
+
+// extend takes a step as the band's outermost, unless that has no room or its tables already repeat.
+func (b *band) extend(s Step, most int) bool {
+	times := min(s.Extent, most/b.period)
+	if b.count > b.period || times < 2 {
+		return false
+	}
+	for whole := times; times < s.Extent && 2*whole > times; whole-- {
+		if whole*b.period%maxLanes == 0 { // a period of whole squares
+			times = whole
+			break
+		}
+	}
+	for i := b.period; i < times*b.period; i++ {
+		b.to[i], b.from[i] = b.to[i-b.period]+s.To, b.from[i-b.period]+s.From
+	}
+	b.count, b.period, b.shift = s.Extent*b.period, times*b.period, Step{To: times * s.To, From: times * s.From}
+	return true
+}
+
+// route is how a copy moves its units, which are elements or runs that both tensors have contiguous.
+// A plane is the positions of two bands: one that follows the destination and one that follows the
+// source.
+type route struct {
+	*Mover
+	unit, parts int // bytes, and values to an element
+	// dense says that the writing band is contiguous in the destination, and turns that the reading
+	// band is so in the source, and that both are long enough for squares.
+	dense, turns bool
+}
 
 // Copy copies the bits of a tensor between any strides. The two must not overlap, unless they are one.
 func (m *Mover) Copy(to, from unsafe.Pointer, dtype tensor.DType, steps []Step) {
 	if steps = m.simplify(steps); steps == nil || to == from && !slices.ContainsFunc(steps, func(s Step) bool { return s.To != s.From }) {
 		return
 	}
-	element, last := dtype.Bytes(), len(steps)-1
-	inner := steps[last]
-	across := slices.IndexFunc(steps, func(s Step) bool { return s.From == element })
-	if inner.To != element || across < 0 || across == last && inner.Extent == 1 {
-		overPlanes(to, from, steps, func(to, from unsafe.Pointer) { copyElements(to, from, steps[last-1], inner, dtype) })
-		return
+	r := route{Mover: m, unit: dtype.Bytes(), parts: dtype.Lanes()}
+	misalignment := int(uintptr(to))
+	if inner := steps[len(steps)-1]; inner.To == r.unit && inner.From == r.unit && inner.Extent*r.parts >= shortestRun-1 {
+		r.unit, steps = inner.Extent*r.unit, steps[:len(steps)-1]
 	}
-	if inner.From == element {
-		overPlanes(to, from, steps, func(to, from unsafe.Pointer) { m.copyPlane(to, from, steps[last-1], inner.Extent*element) })
-		return
-	}
-	misalignment := int(uintptr(to)) | inner.Extent*element
-	for _, s := range steps[:last] {
+	steps = r.takeBands(slices.DeleteFunc(steps, func(s Step) bool { return s.Extent == 1 }))
+	for _, s := range steps {
 		misalignment |= s.To
 	}
-	reading, plane := steps[across], m.transposePlane
-	copy(steps[across:], steps[across+1:last])
-	steps[last-1], m.squares.streams = reading, m.Streams && misalignment%lineBytes == 0
-	if m.Streams && !m.squares.streams && inner.Extent*element >= shortestStream {
-		plane = m.transposeAndStream
+	for _, offset := range m.reading.to[:m.reading.period] {
+		misalignment |= offset
 	}
-	overPlanes(to, from, steps, func(to, from unsafe.Pointer) { plane(to, from, reading, inner, dtype) })
+	misalignment |= m.writing.count*r.unit | m.writing.period*r.unit | m.reading.shift.To
+	m.squares.streams = m.Streams && misalignment%lineBytes == 0
+	r.overPlanes(to, from, steps)
 }
 
-// shortestStream is the length of a row, in bytes, that has a whole line wherever it starts.
-const shortestStream = 2 * lineBytes
+// takeBands fills the bands, the shorter one first, and returns the steps that are left.
+func (r *route) takeBands(steps []Step) []Step {
+	w, d, most := &r.writing, &r.reading, max(min(bandLength, stagedBytes/r.unit), maxLanes)
+	w.count, w.period, w.shift, d.count, d.period, d.shift = 1, 1, Step{}, 1, 1, Step{}
+	take := func(b *band, i, most int) bool {
+		if i < 0 || !b.extend(steps[i], most) {
+			return false
+		}
+		steps = slices.Delete(steps, i, i+1)
+		return true
+	}
+	r.dense = len(steps) > 0 && steps[len(steps)-1].To == r.unit
+	write := func() bool {
+		return take(w, slices.IndexFunc(steps, func(s Step) bool { return s.To == w.count*r.unit }), most)
+	}
+	read := func() bool {
+		return take(d, slices.IndexFunc(steps, func(s Step) bool { return s.From == d.count*r.unit }), bandLength)
+	}
+	if r.dense && r.unit == 8*r.parts && turnable(steps, r.unit, r.Set.lanes/r.parts) {
+		for r.turns = write(); d.count < w.count && read() || write() || read(); {
+		}
+		return steps
+	}
+	if !r.dense {
+		take(w, len(steps)-1, bandLength)
+	}
+	for r.dense && write() {
+	}
+	slices.SortFunc(steps, func(a, b Step) int { return cmp.Compare(ints.Abs(b.From), ints.Abs(a.From)) })
+	take(d, len(steps)-1, bandLength)
+	return steps
+}
 
-// copyPlane copies rows that are contiguous in both tensors.
-func (m *Mover) copyPlane(to, from unsafe.Pointer, rows Step, bytes int) {
-	const rowsAhead = 4
-	m.runs = runs{to: to, from: from, rows: rows.Extent, toStep: rows.To, fromStep: rows.From, bytes: bytes, toAhead: rowsAhead * rows.To}
-	switch m.runs.vectors, m.runs.lanes = m.Set.split(bytes / 8); {
-	case m.Streams && bytes >= shortestStream:
-		m.Set.streamRuns(&m.runs)
-	case bytes < longRunBytes:
-		m.Set.copyRuns(&m.runs)
-	default:
-		for row := range rows.Extent {
-			copy(values(to, row*rows.To, bytes/8), values(from, row*rows.From, bytes/8))
+// turnable reports whether squares of that side would be at least half full.
+func turnable(steps []Step, element, side int) bool {
+	inner := steps[len(steps)-1]
+	across := slices.IndexFunc(steps[:len(steps)-1], func(s Step) bool { return s.From == element })
+	if across < 0 {
+		return false
+	}
+	// Each of the two goes on into a second step, unless that is the other one's first.
+	writing, reading := inner.Extent, steps[across].Extent
+	for i, s := range steps[:len(steps)-1] {
+		if i != across && s.To == inner.Extent*element && (writing <= reading || s.From != steps[across].Extent*element) {
+			writing *= s.Extent
+		} else if s.From == steps[across].Extent*element {
+			reading *= s.Extent
 		}
 	}
+	return 2*writing*reading >= ints.RoundUp(writing, side)*ints.RoundUp(reading, side)
 }
 
-// transposeAndStream turns a few rows at a time in a buffer, from which they can be streamed however
-// they are aligned.
-func (m *Mover) transposeAndStream(to, from unsafe.Pointer, reading, writing Step, dtype tensor.DType) {
-	element, buffer := dtype.Bytes(), unsafe.Pointer(&m.turned)
-	rows, pitch := lineBytes/element, len(m.turned)/(lineBytes/element)
-	stretches := tensor.EvenSplit(writing.Extent, ints.CeilDiv(writing.Extent*element, pitch))
-	for stretch := range stretches.Parts {
-		start, count := stretches.Start(stretch), stretches.Count(stretch)
-		for first := 0; first < reading.Extent; first += rows {
-			band := Step{min(rows, reading.Extent-first), pitch, reading.From}
-			m.transposePlane(buffer, unsafe.Add(from, start*writing.From+first*reading.From), band, Step{count, element, writing.From}, dtype)
-			m.copyPlane(unsafe.Add(to, start*element+first*reading.To), buffer, Step{band.Extent, reading.To, pitch}, count*element)
+// overPlanes copies the bands at every position of the other steps.
+func (r *route) overPlanes(to, from unsafe.Pointer, steps []Step) {
+	if len(steps) > 0 {
+		for i := range steps[0].Extent {
+			r.overPlanes(unsafe.Add(to, i*steps[0].To), unsafe.Add(from, i*steps[0].From), steps[1:])
 		}
-	}
-}
-
-// overPlanes visits every position of all steps but the last two.
-func overPlanes(to, from unsafe.Pointer, steps []Step, visit func(to, from unsafe.Pointer)) {
-	if len(steps) == 2 {
-		visit(to, from)
 		return
 	}
-	for i := range steps[0].Extent {
-		overPlanes(unsafe.Add(to, i*steps[0].To), unsafe.Add(from, i*steps[0].From), steps[1:], visit)
-	}
-}
-
-func copyElements(to, from unsafe.Pointer, outer, inner Step, dtype tensor.DType) {
-	for row := range outer.Extent {
-		to, from := unsafe.Add(to, row*outer.To), unsafe.Add(from, row*outer.From)
-		if dtype == tensor.Float64 {
-			copyRow[float64](to, from, inner)
-		} else {
-			copyRow[complex128](to, from, inner)
+	w, d := &r.writing, &r.reading
+	for i := 0; i*w.period < w.count; i++ {
+		for j := 0; j*d.period < d.count; j++ {
+			to, from := unsafe.Add(to, i*w.shift.To+j*d.shift.To), unsafe.Add(from, i*w.shift.From+j*d.shift.From)
+			r.copyPlane(to, from, min(w.period, w.count-i*w.period), d.to[:min(d.period, d.count-j*d.period)])
 		}
-	}
-}
-
-func copyRow[T float64 | complex128](to, from unsafe.Pointer, s Step) {
-	for i := range s.Extent {
-		*(*T)(unsafe.Add(to, i*s.To)) = *(*T)(unsafe.Add(from, i*s.From))
-	}
-}
-
-// transposeBand is how many source rows a transposition reads side by side. Their lines and pages
-// stay at hand from one square to the next.
-const transposeBand = 64
-
-// transposePlane copies a plane that is contiguous along one step in the source and along the
-// other in the destination.
-func (m *Mover) transposePlane(to, from unsafe.Pointer, reading, writing Step, dtype tensor.DType) {
-	s, parts := &m.squares, dtype.Lanes()
-	side := m.Set.lanes / parts
-	s.fromStep, s.toStep, s.fromAhead, s.toAhead = side*writing.From, side*writing.To, 2*lineBytes, 2*side*reading.To
-	if reading.Extent <= 2*side { // rows this short are over before a prefetch along them helps
-		s.fromAhead, s.toAhead = 4*s.fromStep, 4*s.toStep
-	}
-	for band := 0; band < writing.Extent; {
-		// A band is whole squares, or the one partial square at the edge.
-		rows := min(side, writing.Extent-band)
-		s.count, s.toLanes = max(min(writing.Extent-band, transposeBand)/side, 1), rows*parts
-		spread(&s.fromRows, rows, writing.From)
-		for first := 0; first < reading.Extent; first += side {
-			if columns := min(side, reading.Extent-first); first == 0 || columns < side {
-				s.fromLanes = columns * parts
-				spread(&s.toRows, columns, reading.To)
-			}
-			s.from, s.to = unsafe.Add(from, band*writing.From+first*reading.From), unsafe.Add(to, band*writing.To+first*reading.To)
-			m.Set.transpose[parts-1][m.Set.edge(min(s.fromLanes, s.toLanes))](s)
-		}
-		band += s.count * rows
-	}
-}
-
-func spread(rows *[maxLanes]int, count, stride int) {
-	*rows = [maxLanes]int{}
-	for i := range count {
-		rows[i] = i * stride
 	}
 }

@@ -28,5 +28,6 @@ func Named(name string) (*Set, error) {
 	return nil, fault.New(code, "no kernel %q on this processor, which has %s", name, strings.Join(names, ", "))
 }
 
-// cacheBytes is the size of a core's second-level cache, which cpuid may not know.
-var cacheBytes = max(cpuid.CPU.Cache.L2, 256<<10)
+// caches has the sizes of a core's first two levels of data cache, or the least that processors have
+// where cpuid does not know them. They steer the blocking, and never a census.
+var caches = struct{ first, second int }{max(cpuid.CPU.Cache.L1D, 32<<10), max(cpuid.CPU.Cache.L2, 256<<10)}

@@ -56,6 +56,12 @@ var avx2 = Set{
 		{compensatedComplexAVX26x4, compensatedComplexAVX26x4Edge},
 		{compensatedComplexAVX28x4, compensatedComplexAVX28x4Edge},
 	}},
+	compensatedLanewise: family{rows: 2, rowStep: 1, vectors: 2, kernels: [][2]func(*tile){
+		{compensatedLanewiseAVX21x4, compensatedLanewiseAVX21x4Edge},
+		{compensatedLanewiseAVX21x8, compensatedLanewiseAVX21x8Edge},
+		{compensatedLanewiseAVX22x4, compensatedLanewiseAVX22x4Edge},
+		{compensatedLanewiseAVX22x8, compensatedLanewiseAVX22x8Edge},
+	}},
 	copyStrips: [][2]func(*strips){
 		{copyStripsAVX2x4, copyStripsAVX2x4Edge},
 		{copyStripsAVX2x8, copyStripsAVX2x8Edge},
@@ -152,6 +158,12 @@ var avx512 = Set{
 		{compensatedComplexAVX5126x16Edge, compensatedComplexAVX5126x16Edge},
 		{compensatedComplexAVX5128x8Edge, compensatedComplexAVX5128x8Edge},
 		{compensatedComplexAVX5128x16Edge, compensatedComplexAVX5128x16Edge},
+	}},
+	compensatedLanewise: family{rows: 2, rowStep: 1, vectors: 2, kernels: [][2]func(*tile){
+		{compensatedLanewiseAVX5121x8Edge, compensatedLanewiseAVX5121x8Edge},
+		{compensatedLanewiseAVX5121x16Edge, compensatedLanewiseAVX5121x16Edge},
+		{compensatedLanewiseAVX5122x8Edge, compensatedLanewiseAVX5122x8Edge},
+		{compensatedLanewiseAVX5122x16Edge, compensatedLanewiseAVX5122x16Edge},
 	}},
 	copyStrips: [][2]func(*strips){
 		{copyStripsAVX512x8Edge, copyStripsAVX512x8Edge},
@@ -376,6 +388,30 @@ func compensatedComplexAVX28x4Edge(args *tile)
 
 //go:noescape
 func compensatedComplexAVX28x4(args *tile)
+
+//go:noescape
+func compensatedLanewiseAVX21x4Edge(args *tile)
+
+//go:noescape
+func compensatedLanewiseAVX21x4(args *tile)
+
+//go:noescape
+func compensatedLanewiseAVX21x8Edge(args *tile)
+
+//go:noescape
+func compensatedLanewiseAVX21x8(args *tile)
+
+//go:noescape
+func compensatedLanewiseAVX22x4Edge(args *tile)
+
+//go:noescape
+func compensatedLanewiseAVX22x4(args *tile)
+
+//go:noescape
+func compensatedLanewiseAVX22x8Edge(args *tile)
+
+//go:noescape
+func compensatedLanewiseAVX22x8(args *tile)
 
 //go:noescape
 func copyStripsAVX2x4Edge(args *strips)
@@ -619,6 +655,18 @@ func compensatedComplexAVX5128x8Edge(args *tile)
 
 //go:noescape
 func compensatedComplexAVX5128x16Edge(args *tile)
+
+//go:noescape
+func compensatedLanewiseAVX5121x8Edge(args *tile)
+
+//go:noescape
+func compensatedLanewiseAVX5121x16Edge(args *tile)
+
+//go:noescape
+func compensatedLanewiseAVX5122x8Edge(args *tile)
+
+//go:noescape
+func compensatedLanewiseAVX5122x16Edge(args *tile)
 
 //go:noescape
 func copyStripsAVX512x8Edge(args *strips)

@@ -18,20 +18,23 @@ GLOBL laneMasks<>(SB), RODATA|NOPTR, $64
 // func outerAVX21x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·outerAVX21x4Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	NEGQ       CX
-	LEAQ       laneMasks<>+0(SB), DX
-	VMOVDQU    32(DX)(CX*8), Y15
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ    args+0(FP), AX
+	MOVQ    tile_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -138,35 +141,61 @@ finishRowsDone:
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
 	VMOVNTPD Y0, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
 	VFMADD231PD Y0, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX21x4(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·outerAVX21x4(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -273,39 +302,65 @@ finishRowsDone:
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
 	VMOVNTPD Y0, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
 	VFMADD231PD Y0, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX21x8Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·outerAVX21x8Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	NEGQ       CX
-	LEAQ       laneMasks<>+0(SB), DX
-	VMOVDQU    32(DX)(CX*8), Y15
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ    args+0(FP), AX
+	MOVQ    tile_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -427,37 +482,63 @@ finishRowsDone:
 	MOVQ     (CX), SI
 	VMOVNTPD Y0, (DX)(SI*1)
 	VMOVNTPD Y1, 32(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	VMASKMOVPD  Y1, Y15, 32(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
 	VFMADD231PD Y1, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX21x8(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·outerAVX21x8(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -579,43 +660,69 @@ finishRowsDone:
 	MOVQ     (CX), SI
 	VMOVNTPD Y0, (DX)(SI*1)
 	VMOVNTPD Y1, 32(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	VMOVUPD     Y1, 32(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
 	VFMADD231PD Y1, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX22x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·outerAVX22x4Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	NEGQ       CX
-	LEAQ       laneMasks<>+0(SB), DX
-	VMOVDQU    32(DX)(CX*8), Y15
+	MOVQ    args+0(FP), AX
+	MOVQ    tile_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -634,9 +741,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -645,7 +753,7 @@ fetchReal:
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -776,16 +884,17 @@ finishPairsDone:
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
 	VMOVNTPD Y0, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
 	VFMADD231PD Y0, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
@@ -818,42 +927,67 @@ finishRowsDone:
 	VMOVNTPD Y0, (DX)(SI*1)
 	MOVQ     8(CX), SI
 	VMOVNTPD Y1, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	MOVQ        8(CX), SI
 	VMASKMOVPD  Y1, Y15, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
 	VFMADD231PD Y1, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX22x4(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·outerAVX22x4(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
+	MOVQ args+0(FP), AX
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -872,9 +1006,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -883,7 +1018,7 @@ fetchReal:
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -1014,16 +1149,17 @@ finishPairsDone:
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
 	VMOVNTPD Y0, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
 	VFMADD231PD Y0, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
@@ -1056,46 +1192,71 @@ finishRowsDone:
 	VMOVNTPD Y0, (DX)(SI*1)
 	MOVQ     8(CX), SI
 	VMOVNTPD Y1, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	MOVQ        8(CX), SI
 	VMOVUPD     Y1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
 	VFMADD231PD Y1, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX22x8Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·outerAVX22x8Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	NEGQ       CX
-	LEAQ       laneMasks<>+0(SB), DX
-	VMOVDQU    32(DX)(CX*8), Y15
+	MOVQ    args+0(FP), AX
+	MOVQ    tile_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -1114,9 +1275,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -1125,7 +1287,7 @@ fetchReal:
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -1281,18 +1443,19 @@ finishPairsDone:
 	MOVQ     (CX), SI
 	VMOVNTPD Y0, (DX)(SI*1)
 	VMOVNTPD Y1, 32(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	VMASKMOVPD  Y1, Y15, 32(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
 	VFMADD231PD Y1, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
@@ -1331,46 +1494,71 @@ finishRowsDone:
 	MOVQ     8(CX), SI
 	VMOVNTPD Y2, (DX)(SI*1)
 	VMOVNTPD Y3, 32(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	VMASKMOVPD  Y1, Y15, 32(DX)(SI*1)
-	VFMADD231PD Y1, Y13, Y14
 	MOVQ        8(CX), SI
 	VMOVUPD     Y2, (DX)(SI*1)
-	VFMADD231PD Y2, Y13, Y14
 	VMASKMOVPD  Y3, Y15, 32(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
+	VFMADD231PD Y1, Y13, Y14
+	VFMADD231PD Y2, Y13, Y14
 	VFMADD231PD Y3, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX22x8(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·outerAVX22x8(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
+	MOVQ args+0(FP), AX
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -1389,9 +1577,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -1400,7 +1589,7 @@ fetchReal:
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -1556,18 +1745,19 @@ finishPairsDone:
 	MOVQ     (CX), SI
 	VMOVNTPD Y0, (DX)(SI*1)
 	VMOVNTPD Y1, 32(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	VMOVUPD     Y1, 32(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
 	VFMADD231PD Y1, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
@@ -1606,42 +1796,67 @@ finishRowsDone:
 	MOVQ     8(CX), SI
 	VMOVNTPD Y2, (DX)(SI*1)
 	VMOVNTPD Y3, 32(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	VMOVUPD     Y1, 32(DX)(SI*1)
-	VFMADD231PD Y1, Y13, Y14
 	MOVQ        8(CX), SI
 	VMOVUPD     Y2, (DX)(SI*1)
-	VFMADD231PD Y2, Y13, Y14
 	VMOVUPD     Y3, 32(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
+	VFMADD231PD Y1, Y13, Y14
+	VFMADD231PD Y2, Y13, Y14
 	VFMADD231PD Y3, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX23x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·outerAVX23x4Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	NEGQ       CX
-	LEAQ       laneMasks<>+0(SB), DX
-	VMOVDQU    32(DX)(CX*8), Y15
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ    args+0(FP), AX
+	MOVQ    tile_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -1653,7 +1868,7 @@ TEXT ·outerAVX23x4Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -1806,35 +2021,61 @@ finishRowsDone:
 	VMOVNTPD Y1, (DX)(SI*1)
 	MOVQ     16(CX), SI
 	VMOVNTPD Y2, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	MOVQ        8(CX), SI
 	VMASKMOVPD  Y1, Y15, (DX)(SI*1)
-	VFMADD231PD Y1, Y13, Y14
 	MOVQ        16(CX), SI
 	VMASKMOVPD  Y2, Y15, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
+	VFMADD231PD Y1, Y13, Y14
 	VFMADD231PD Y2, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX23x4(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·outerAVX23x4(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -1846,7 +2087,7 @@ TEXT ·outerAVX23x4(SB), NOSPLIT, $8-8
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -1999,39 +2240,65 @@ finishRowsDone:
 	VMOVNTPD Y1, (DX)(SI*1)
 	MOVQ     16(CX), SI
 	VMOVNTPD Y2, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	MOVQ        8(CX), SI
 	VMOVUPD     Y1, (DX)(SI*1)
-	VFMADD231PD Y1, Y13, Y14
 	MOVQ        16(CX), SI
 	VMOVUPD     Y2, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
+	VFMADD231PD Y1, Y13, Y14
 	VFMADD231PD Y2, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX23x8Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·outerAVX23x8Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	NEGQ       CX
-	LEAQ       laneMasks<>+0(SB), DX
-	VMOVDQU    32(DX)(CX*8), Y15
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ    args+0(FP), AX
+	MOVQ    tile_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -2043,7 +2310,7 @@ TEXT ·outerAVX23x8Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -2231,41 +2498,67 @@ finishRowsDone:
 	MOVQ     16(CX), SI
 	VMOVNTPD Y4, (DX)(SI*1)
 	VMOVNTPD Y5, 32(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	VMASKMOVPD  Y1, Y15, 32(DX)(SI*1)
-	VFMADD231PD Y1, Y13, Y14
 	MOVQ        8(CX), SI
 	VMOVUPD     Y2, (DX)(SI*1)
-	VFMADD231PD Y2, Y13, Y14
 	VMASKMOVPD  Y3, Y15, 32(DX)(SI*1)
-	VFMADD231PD Y3, Y13, Y14
 	MOVQ        16(CX), SI
 	VMOVUPD     Y4, (DX)(SI*1)
-	VFMADD231PD Y4, Y13, Y14
 	VMASKMOVPD  Y5, Y15, 32(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
+	VFMADD231PD Y1, Y13, Y14
+	VFMADD231PD Y2, Y13, Y14
+	VFMADD231PD Y3, Y13, Y14
+	VFMADD231PD Y4, Y13, Y14
 	VFMADD231PD Y5, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX23x8(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·outerAVX23x8(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -2277,7 +2570,7 @@ TEXT ·outerAVX23x8(SB), NOSPLIT, $8-8
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -2465,47 +2758,73 @@ finishRowsDone:
 	MOVQ     16(CX), SI
 	VMOVNTPD Y4, (DX)(SI*1)
 	VMOVNTPD Y5, 32(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	VMOVUPD     Y1, 32(DX)(SI*1)
-	VFMADD231PD Y1, Y13, Y14
 	MOVQ        8(CX), SI
 	VMOVUPD     Y2, (DX)(SI*1)
-	VFMADD231PD Y2, Y13, Y14
 	VMOVUPD     Y3, 32(DX)(SI*1)
-	VFMADD231PD Y3, Y13, Y14
 	MOVQ        16(CX), SI
 	VMOVUPD     Y4, (DX)(SI*1)
-	VFMADD231PD Y4, Y13, Y14
 	VMOVUPD     Y5, 32(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
+	VFMADD231PD Y1, Y13, Y14
+	VFMADD231PD Y2, Y13, Y14
+	VFMADD231PD Y3, Y13, Y14
+	VFMADD231PD Y4, Y13, Y14
 	VFMADD231PD Y5, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX24x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·outerAVX24x4Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	NEGQ       CX
-	LEAQ       laneMasks<>+0(SB), DX
-	VMOVDQU    32(DX)(CX*8), Y15
+	MOVQ    args+0(FP), AX
+	MOVQ    tile_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -2514,7 +2833,7 @@ TEXT ·outerAVX24x4Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -2536,9 +2855,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -2553,7 +2873,7 @@ fetchReal:
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -2728,19 +3048,20 @@ finishPairsDone:
 	VMOVNTPD Y0, (DX)(SI*1)
 	MOVQ     8(CX), SI
 	VMOVNTPD Y2, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	MOVQ        8(CX), SI
 	VMASKMOVPD  Y2, Y15, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
 	VFMADD231PD Y2, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
@@ -2783,42 +3104,67 @@ finishRowsDone:
 	VMOVNTPD Y2, (DX)(SI*1)
 	MOVQ     24(CX), SI
 	VMOVNTPD Y3, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	MOVQ        8(CX), SI
 	VMASKMOVPD  Y1, Y15, (DX)(SI*1)
-	VFMADD231PD Y1, Y13, Y14
 	MOVQ        16(CX), SI
 	VMASKMOVPD  Y2, Y15, (DX)(SI*1)
-	VFMADD231PD Y2, Y13, Y14
 	MOVQ        24(CX), SI
 	VMASKMOVPD  Y3, Y15, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
+	VFMADD231PD Y1, Y13, Y14
+	VFMADD231PD Y2, Y13, Y14
 	VFMADD231PD Y3, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX24x4(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·outerAVX24x4(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
+	MOVQ args+0(FP), AX
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -2827,7 +3173,7 @@ TEXT ·outerAVX24x4(SB), NOSPLIT, $8-8
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -2849,9 +3195,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -2866,7 +3213,7 @@ fetchReal:
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -3041,19 +3388,20 @@ finishPairsDone:
 	VMOVNTPD Y0, (DX)(SI*1)
 	MOVQ     8(CX), SI
 	VMOVNTPD Y2, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	MOVQ        8(CX), SI
 	VMOVUPD     Y2, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
 	VFMADD231PD Y2, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
@@ -3096,46 +3444,71 @@ finishRowsDone:
 	VMOVNTPD Y2, (DX)(SI*1)
 	MOVQ     24(CX), SI
 	VMOVNTPD Y3, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	MOVQ        8(CX), SI
 	VMOVUPD     Y1, (DX)(SI*1)
-	VFMADD231PD Y1, Y13, Y14
 	MOVQ        16(CX), SI
 	VMOVUPD     Y2, (DX)(SI*1)
-	VFMADD231PD Y2, Y13, Y14
 	MOVQ        24(CX), SI
 	VMOVUPD     Y3, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
+	VFMADD231PD Y1, Y13, Y14
+	VFMADD231PD Y2, Y13, Y14
 	VFMADD231PD Y3, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX24x8Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·outerAVX24x8Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	NEGQ       CX
-	LEAQ       laneMasks<>+0(SB), DX
-	VMOVDQU    32(DX)(CX*8), Y15
+	MOVQ    args+0(FP), AX
+	MOVQ    tile_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -3144,7 +3517,7 @@ TEXT ·outerAVX24x8Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -3166,9 +3539,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -3183,7 +3557,7 @@ fetchReal:
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -3403,23 +3777,24 @@ finishPairsDone:
 	MOVQ     8(CX), SI
 	VMOVNTPD Y4, (DX)(SI*1)
 	VMOVNTPD Y5, 32(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	VMASKMOVPD  Y1, Y15, 32(DX)(SI*1)
-	VFMADD231PD Y1, Y13, Y14
 	MOVQ        8(CX), SI
 	VMOVUPD     Y4, (DX)(SI*1)
-	VFMADD231PD Y4, Y13, Y14
 	VMASKMOVPD  Y5, Y15, 32(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
+	VFMADD231PD Y1, Y13, Y14
+	VFMADD231PD Y4, Y13, Y14
 	VFMADD231PD Y5, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
@@ -3474,50 +3849,75 @@ finishRowsDone:
 	MOVQ     24(CX), SI
 	VMOVNTPD Y6, (DX)(SI*1)
 	VMOVNTPD Y7, 32(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	VMASKMOVPD  Y1, Y15, 32(DX)(SI*1)
-	VFMADD231PD Y1, Y13, Y14
 	MOVQ        8(CX), SI
 	VMOVUPD     Y2, (DX)(SI*1)
-	VFMADD231PD Y2, Y13, Y14
 	VMASKMOVPD  Y3, Y15, 32(DX)(SI*1)
-	VFMADD231PD Y3, Y13, Y14
 	MOVQ        16(CX), SI
 	VMOVUPD     Y4, (DX)(SI*1)
-	VFMADD231PD Y4, Y13, Y14
 	VMASKMOVPD  Y5, Y15, 32(DX)(SI*1)
-	VFMADD231PD Y5, Y13, Y14
 	MOVQ        24(CX), SI
 	VMOVUPD     Y6, (DX)(SI*1)
-	VFMADD231PD Y6, Y13, Y14
 	VMASKMOVPD  Y7, Y15, 32(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
+	VFMADD231PD Y1, Y13, Y14
+	VFMADD231PD Y2, Y13, Y14
+	VFMADD231PD Y3, Y13, Y14
+	VFMADD231PD Y4, Y13, Y14
+	VFMADD231PD Y5, Y13, Y14
+	VFMADD231PD Y6, Y13, Y14
 	VFMADD231PD Y7, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX24x8(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·outerAVX24x8(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
+	MOVQ args+0(FP), AX
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -3526,7 +3926,7 @@ TEXT ·outerAVX24x8(SB), NOSPLIT, $8-8
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -3548,9 +3948,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -3565,7 +3966,7 @@ fetchReal:
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -3785,23 +4186,24 @@ finishPairsDone:
 	MOVQ     8(CX), SI
 	VMOVNTPD Y4, (DX)(SI*1)
 	VMOVNTPD Y5, 32(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	VMOVUPD     Y1, 32(DX)(SI*1)
-	VFMADD231PD Y1, Y13, Y14
 	MOVQ        8(CX), SI
 	VMOVUPD     Y4, (DX)(SI*1)
-	VFMADD231PD Y4, Y13, Y14
 	VMOVUPD     Y5, 32(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
+	VFMADD231PD Y1, Y13, Y14
+	VFMADD231PD Y4, Y13, Y14
 	VFMADD231PD Y5, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
@@ -3856,52 +4258,77 @@ finishRowsDone:
 	MOVQ     24(CX), SI
 	VMOVNTPD Y6, (DX)(SI*1)
 	VMOVNTPD Y7, 32(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	VMOVUPD     Y1, 32(DX)(SI*1)
-	VFMADD231PD Y1, Y13, Y14
 	MOVQ        8(CX), SI
 	VMOVUPD     Y2, (DX)(SI*1)
-	VFMADD231PD Y2, Y13, Y14
 	VMOVUPD     Y3, 32(DX)(SI*1)
-	VFMADD231PD Y3, Y13, Y14
 	MOVQ        16(CX), SI
 	VMOVUPD     Y4, (DX)(SI*1)
-	VFMADD231PD Y4, Y13, Y14
 	VMOVUPD     Y5, 32(DX)(SI*1)
-	VFMADD231PD Y5, Y13, Y14
 	MOVQ        24(CX), SI
 	VMOVUPD     Y6, (DX)(SI*1)
-	VFMADD231PD Y6, Y13, Y14
 	VMOVUPD     Y7, 32(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
+	VFMADD231PD Y1, Y13, Y14
+	VFMADD231PD Y2, Y13, Y14
+	VFMADD231PD Y3, Y13, Y14
+	VFMADD231PD Y4, Y13, Y14
+	VFMADD231PD Y5, Y13, Y14
+	VFMADD231PD Y6, Y13, Y14
 	VFMADD231PD Y7, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX25x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·outerAVX25x4Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	NEGQ       CX
-	LEAQ       laneMasks<>+0(SB), DX
-	VMOVDQU    32(DX)(CX*8), Y15
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ    args+0(FP), AX
+	MOVQ    tile_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -3919,7 +4346,7 @@ TEXT ·outerAVX25x4Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -4118,41 +4545,67 @@ finishRowsDone:
 	VMOVNTPD Y3, (DX)(SI*1)
 	MOVQ     32(CX), SI
 	VMOVNTPD Y4, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	MOVQ        8(CX), SI
 	VMASKMOVPD  Y1, Y15, (DX)(SI*1)
-	VFMADD231PD Y1, Y13, Y14
 	MOVQ        16(CX), SI
 	VMASKMOVPD  Y2, Y15, (DX)(SI*1)
-	VFMADD231PD Y2, Y13, Y14
 	MOVQ        24(CX), SI
 	VMASKMOVPD  Y3, Y15, (DX)(SI*1)
-	VFMADD231PD Y3, Y13, Y14
 	MOVQ        32(CX), SI
 	VMASKMOVPD  Y4, Y15, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
+	VFMADD231PD Y1, Y13, Y14
+	VFMADD231PD Y2, Y13, Y14
+	VFMADD231PD Y3, Y13, Y14
 	VFMADD231PD Y4, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX25x4(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·outerAVX25x4(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -4170,7 +4623,7 @@ TEXT ·outerAVX25x4(SB), NOSPLIT, $8-8
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -4369,45 +4822,71 @@ finishRowsDone:
 	VMOVNTPD Y3, (DX)(SI*1)
 	MOVQ     32(CX), SI
 	VMOVNTPD Y4, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	MOVQ        8(CX), SI
 	VMOVUPD     Y1, (DX)(SI*1)
-	VFMADD231PD Y1, Y13, Y14
 	MOVQ        16(CX), SI
 	VMOVUPD     Y2, (DX)(SI*1)
-	VFMADD231PD Y2, Y13, Y14
 	MOVQ        24(CX), SI
 	VMOVUPD     Y3, (DX)(SI*1)
-	VFMADD231PD Y3, Y13, Y14
 	MOVQ        32(CX), SI
 	VMOVUPD     Y4, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
+	VFMADD231PD Y1, Y13, Y14
+	VFMADD231PD Y2, Y13, Y14
+	VFMADD231PD Y3, Y13, Y14
 	VFMADD231PD Y4, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX25x8Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·outerAVX25x8Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	NEGQ       CX
-	LEAQ       laneMasks<>+0(SB), DX
-	VMOVDQU    32(DX)(CX*8), Y15
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ    args+0(FP), AX
+	MOVQ    tile_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -4425,7 +4904,7 @@ TEXT ·outerAVX25x8Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -4679,51 +5158,77 @@ finishRowsDone:
 	MOVQ     32(CX), SI
 	VMOVNTPD Y8, (DX)(SI*1)
 	VMOVNTPD Y9, 32(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	VMASKMOVPD  Y1, Y15, 32(DX)(SI*1)
-	VFMADD231PD Y1, Y13, Y14
 	MOVQ        8(CX), SI
 	VMOVUPD     Y2, (DX)(SI*1)
-	VFMADD231PD Y2, Y13, Y14
 	VMASKMOVPD  Y3, Y15, 32(DX)(SI*1)
-	VFMADD231PD Y3, Y13, Y14
 	MOVQ        16(CX), SI
 	VMOVUPD     Y4, (DX)(SI*1)
-	VFMADD231PD Y4, Y13, Y14
 	VMASKMOVPD  Y5, Y15, 32(DX)(SI*1)
-	VFMADD231PD Y5, Y13, Y14
 	MOVQ        24(CX), SI
 	VMOVUPD     Y6, (DX)(SI*1)
-	VFMADD231PD Y6, Y13, Y14
 	VMASKMOVPD  Y7, Y15, 32(DX)(SI*1)
-	VFMADD231PD Y7, Y13, Y14
 	MOVQ        32(CX), SI
 	VMOVUPD     Y8, (DX)(SI*1)
-	VFMADD231PD Y8, Y13, Y14
 	VMASKMOVPD  Y9, Y15, 32(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
+	VFMADD231PD Y1, Y13, Y14
+	VFMADD231PD Y2, Y13, Y14
+	VFMADD231PD Y3, Y13, Y14
+	VFMADD231PD Y4, Y13, Y14
+	VFMADD231PD Y5, Y13, Y14
+	VFMADD231PD Y6, Y13, Y14
+	VFMADD231PD Y7, Y13, Y14
+	VFMADD231PD Y8, Y13, Y14
 	VFMADD231PD Y9, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX25x8(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·outerAVX25x8(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -4741,7 +5246,7 @@ TEXT ·outerAVX25x8(SB), NOSPLIT, $8-8
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -4995,57 +5500,83 @@ finishRowsDone:
 	MOVQ     32(CX), SI
 	VMOVNTPD Y8, (DX)(SI*1)
 	VMOVNTPD Y9, 32(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	VMOVUPD     Y1, 32(DX)(SI*1)
-	VFMADD231PD Y1, Y13, Y14
 	MOVQ        8(CX), SI
 	VMOVUPD     Y2, (DX)(SI*1)
-	VFMADD231PD Y2, Y13, Y14
 	VMOVUPD     Y3, 32(DX)(SI*1)
-	VFMADD231PD Y3, Y13, Y14
 	MOVQ        16(CX), SI
 	VMOVUPD     Y4, (DX)(SI*1)
-	VFMADD231PD Y4, Y13, Y14
 	VMOVUPD     Y5, 32(DX)(SI*1)
-	VFMADD231PD Y5, Y13, Y14
 	MOVQ        24(CX), SI
 	VMOVUPD     Y6, (DX)(SI*1)
-	VFMADD231PD Y6, Y13, Y14
 	VMOVUPD     Y7, 32(DX)(SI*1)
-	VFMADD231PD Y7, Y13, Y14
 	MOVQ        32(CX), SI
 	VMOVUPD     Y8, (DX)(SI*1)
-	VFMADD231PD Y8, Y13, Y14
 	VMOVUPD     Y9, 32(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
+	VFMADD231PD Y1, Y13, Y14
+	VFMADD231PD Y2, Y13, Y14
+	VFMADD231PD Y3, Y13, Y14
+	VFMADD231PD Y4, Y13, Y14
+	VFMADD231PD Y5, Y13, Y14
+	VFMADD231PD Y6, Y13, Y14
+	VFMADD231PD Y7, Y13, Y14
+	VFMADD231PD Y8, Y13, Y14
 	VFMADD231PD Y9, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX26x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·outerAVX26x4Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	NEGQ       CX
-	LEAQ       laneMasks<>+0(SB), DX
-	VMOVDQU    32(DX)(CX*8), Y15
+	MOVQ    args+0(FP), AX
+	MOVQ    tile_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -5057,7 +5588,7 @@ TEXT ·outerAVX26x4Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -5082,9 +5613,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -5105,7 +5637,7 @@ fetchReal:
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -5324,22 +5856,23 @@ finishPairsDone:
 	VMOVNTPD Y2, (DX)(SI*1)
 	MOVQ     16(CX), SI
 	VMOVNTPD Y4, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	MOVQ        8(CX), SI
 	VMASKMOVPD  Y2, Y15, (DX)(SI*1)
-	VFMADD231PD Y2, Y13, Y14
 	MOVQ        16(CX), SI
 	VMASKMOVPD  Y4, Y15, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
+	VFMADD231PD Y2, Y13, Y14
 	VFMADD231PD Y4, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
@@ -5392,48 +5925,73 @@ finishRowsDone:
 	VMOVNTPD Y4, (DX)(SI*1)
 	MOVQ     40(CX), SI
 	VMOVNTPD Y5, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	MOVQ        8(CX), SI
 	VMASKMOVPD  Y1, Y15, (DX)(SI*1)
-	VFMADD231PD Y1, Y13, Y14
 	MOVQ        16(CX), SI
 	VMASKMOVPD  Y2, Y15, (DX)(SI*1)
-	VFMADD231PD Y2, Y13, Y14
 	MOVQ        24(CX), SI
 	VMASKMOVPD  Y3, Y15, (DX)(SI*1)
-	VFMADD231PD Y3, Y13, Y14
 	MOVQ        32(CX), SI
 	VMASKMOVPD  Y4, Y15, (DX)(SI*1)
-	VFMADD231PD Y4, Y13, Y14
 	MOVQ        40(CX), SI
 	VMASKMOVPD  Y5, Y15, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
+	VFMADD231PD Y1, Y13, Y14
+	VFMADD231PD Y2, Y13, Y14
+	VFMADD231PD Y3, Y13, Y14
+	VFMADD231PD Y4, Y13, Y14
 	VFMADD231PD Y5, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX26x4(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·outerAVX26x4(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
+	MOVQ args+0(FP), AX
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -5445,7 +6003,7 @@ TEXT ·outerAVX26x4(SB), NOSPLIT, $8-8
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -5470,9 +6028,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -5493,7 +6052,7 @@ fetchReal:
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -5712,22 +6271,23 @@ finishPairsDone:
 	VMOVNTPD Y2, (DX)(SI*1)
 	MOVQ     16(CX), SI
 	VMOVNTPD Y4, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	MOVQ        8(CX), SI
 	VMOVUPD     Y2, (DX)(SI*1)
-	VFMADD231PD Y2, Y13, Y14
 	MOVQ        16(CX), SI
 	VMOVUPD     Y4, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
+	VFMADD231PD Y2, Y13, Y14
 	VFMADD231PD Y4, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
@@ -5780,52 +6340,77 @@ finishRowsDone:
 	VMOVNTPD Y4, (DX)(SI*1)
 	MOVQ     40(CX), SI
 	VMOVNTPD Y5, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	MOVQ        8(CX), SI
 	VMOVUPD     Y1, (DX)(SI*1)
-	VFMADD231PD Y1, Y13, Y14
 	MOVQ        16(CX), SI
 	VMOVUPD     Y2, (DX)(SI*1)
-	VFMADD231PD Y2, Y13, Y14
 	MOVQ        24(CX), SI
 	VMOVUPD     Y3, (DX)(SI*1)
-	VFMADD231PD Y3, Y13, Y14
 	MOVQ        32(CX), SI
 	VMOVUPD     Y4, (DX)(SI*1)
-	VFMADD231PD Y4, Y13, Y14
 	MOVQ        40(CX), SI
 	VMOVUPD     Y5, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
+	VFMADD231PD Y1, Y13, Y14
+	VFMADD231PD Y2, Y13, Y14
+	VFMADD231PD Y3, Y13, Y14
+	VFMADD231PD Y4, Y13, Y14
 	VFMADD231PD Y5, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX26x8Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·outerAVX26x8Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	NEGQ       CX
-	LEAQ       laneMasks<>+0(SB), DX
-	VMOVDQU    32(DX)(CX*8), Y15
+	MOVQ    args+0(FP), AX
+	MOVQ    tile_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -5837,7 +6422,7 @@ TEXT ·outerAVX26x8Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -5862,9 +6447,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -5885,7 +6471,7 @@ fetchReal:
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -6169,28 +6755,29 @@ finishPairsDone:
 	MOVQ     16(CX), SI
 	VMOVNTPD Y8, (DX)(SI*1)
 	VMOVNTPD Y9, 32(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	VMASKMOVPD  Y1, Y15, 32(DX)(SI*1)
-	VFMADD231PD Y1, Y13, Y14
 	MOVQ        8(CX), SI
 	VMOVUPD     Y4, (DX)(SI*1)
-	VFMADD231PD Y4, Y13, Y14
 	VMASKMOVPD  Y5, Y15, 32(DX)(SI*1)
-	VFMADD231PD Y5, Y13, Y14
 	MOVQ        16(CX), SI
 	VMOVUPD     Y8, (DX)(SI*1)
-	VFMADD231PD Y8, Y13, Y14
 	VMASKMOVPD  Y9, Y15, 32(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
+	VFMADD231PD Y1, Y13, Y14
+	VFMADD231PD Y4, Y13, Y14
+	VFMADD231PD Y5, Y13, Y14
+	VFMADD231PD Y8, Y13, Y14
 	VFMADD231PD Y9, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
@@ -6261,60 +6848,85 @@ finishRowsDone:
 	MOVQ     40(CX), SI
 	VMOVNTPD Y10, (DX)(SI*1)
 	VMOVNTPD Y11, 32(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	VMASKMOVPD  Y1, Y15, 32(DX)(SI*1)
-	VFMADD231PD Y1, Y13, Y14
 	MOVQ        8(CX), SI
 	VMOVUPD     Y2, (DX)(SI*1)
-	VFMADD231PD Y2, Y13, Y14
 	VMASKMOVPD  Y3, Y15, 32(DX)(SI*1)
-	VFMADD231PD Y3, Y13, Y14
 	MOVQ        16(CX), SI
 	VMOVUPD     Y4, (DX)(SI*1)
-	VFMADD231PD Y4, Y13, Y14
 	VMASKMOVPD  Y5, Y15, 32(DX)(SI*1)
-	VFMADD231PD Y5, Y13, Y14
 	MOVQ        24(CX), SI
 	VMOVUPD     Y6, (DX)(SI*1)
-	VFMADD231PD Y6, Y13, Y14
 	VMASKMOVPD  Y7, Y15, 32(DX)(SI*1)
-	VFMADD231PD Y7, Y13, Y14
 	MOVQ        32(CX), SI
 	VMOVUPD     Y8, (DX)(SI*1)
-	VFMADD231PD Y8, Y13, Y14
 	VMASKMOVPD  Y9, Y15, 32(DX)(SI*1)
-	VFMADD231PD Y9, Y13, Y14
 	MOVQ        40(CX), SI
 	VMOVUPD     Y10, (DX)(SI*1)
-	VFMADD231PD Y10, Y13, Y14
 	VMASKMOVPD  Y11, Y15, 32(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
+	VFMADD231PD Y1, Y13, Y14
+	VFMADD231PD Y2, Y13, Y14
+	VFMADD231PD Y3, Y13, Y14
+	VFMADD231PD Y4, Y13, Y14
+	VFMADD231PD Y5, Y13, Y14
+	VFMADD231PD Y6, Y13, Y14
+	VFMADD231PD Y7, Y13, Y14
+	VFMADD231PD Y8, Y13, Y14
+	VFMADD231PD Y9, Y13, Y14
+	VFMADD231PD Y10, Y13, Y14
 	VFMADD231PD Y11, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX26x8(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·outerAVX26x8(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
+	MOVQ args+0(FP), AX
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -6326,7 +6938,7 @@ TEXT ·outerAVX26x8(SB), NOSPLIT, $8-8
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -6351,9 +6963,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -6374,7 +6987,7 @@ fetchReal:
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -6658,28 +7271,29 @@ finishPairsDone:
 	MOVQ     16(CX), SI
 	VMOVNTPD Y8, (DX)(SI*1)
 	VMOVNTPD Y9, 32(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	VMOVUPD     Y1, 32(DX)(SI*1)
-	VFMADD231PD Y1, Y13, Y14
 	MOVQ        8(CX), SI
 	VMOVUPD     Y4, (DX)(SI*1)
-	VFMADD231PD Y4, Y13, Y14
 	VMOVUPD     Y5, 32(DX)(SI*1)
-	VFMADD231PD Y5, Y13, Y14
 	MOVQ        16(CX), SI
 	VMOVUPD     Y8, (DX)(SI*1)
-	VFMADD231PD Y8, Y13, Y14
 	VMOVUPD     Y9, 32(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
+	VFMADD231PD Y1, Y13, Y14
+	VFMADD231PD Y4, Y13, Y14
+	VFMADD231PD Y5, Y13, Y14
+	VFMADD231PD Y8, Y13, Y14
 	VFMADD231PD Y9, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
@@ -6750,68 +7364,93 @@ finishRowsDone:
 	MOVQ     40(CX), SI
 	VMOVNTPD Y10, (DX)(SI*1)
 	VMOVNTPD Y11, 32(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	VMOVUPD     Y1, 32(DX)(SI*1)
-	VFMADD231PD Y1, Y13, Y14
 	MOVQ        8(CX), SI
 	VMOVUPD     Y2, (DX)(SI*1)
-	VFMADD231PD Y2, Y13, Y14
 	VMOVUPD     Y3, 32(DX)(SI*1)
-	VFMADD231PD Y3, Y13, Y14
 	MOVQ        16(CX), SI
 	VMOVUPD     Y4, (DX)(SI*1)
-	VFMADD231PD Y4, Y13, Y14
 	VMOVUPD     Y5, 32(DX)(SI*1)
-	VFMADD231PD Y5, Y13, Y14
 	MOVQ        24(CX), SI
 	VMOVUPD     Y6, (DX)(SI*1)
-	VFMADD231PD Y6, Y13, Y14
 	VMOVUPD     Y7, 32(DX)(SI*1)
-	VFMADD231PD Y7, Y13, Y14
 	MOVQ        32(CX), SI
 	VMOVUPD     Y8, (DX)(SI*1)
-	VFMADD231PD Y8, Y13, Y14
 	VMOVUPD     Y9, 32(DX)(SI*1)
-	VFMADD231PD Y9, Y13, Y14
 	MOVQ        40(CX), SI
 	VMOVUPD     Y10, (DX)(SI*1)
-	VFMADD231PD Y10, Y13, Y14
 	VMOVUPD     Y11, 32(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
+	VFMADD231PD Y1, Y13, Y14
+	VFMADD231PD Y2, Y13, Y14
+	VFMADD231PD Y3, Y13, Y14
+	VFMADD231PD Y4, Y13, Y14
+	VFMADD231PD Y5, Y13, Y14
+	VFMADD231PD Y6, Y13, Y14
+	VFMADD231PD Y7, Y13, Y14
+	VFMADD231PD Y8, Y13, Y14
+	VFMADD231PD Y9, Y13, Y14
+	VFMADD231PD Y10, Y13, Y14
 	VFMADD231PD Y11, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func flatAVX21x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·flatAVX21x4Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	NEGQ       CX
-	LEAQ       laneMasks<>+0(SB), DX
-	VMOVDQU    32(DX)(CX*8), Y15
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ    args+0(FP), AX
+	MOVQ    tile_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -6878,35 +7517,61 @@ finishRowsDone:
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
 	VMOVNTPD Y0, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y9, Y9, Y9
-	VXORPD      Y10, Y10, Y10
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
 	VFMADD231PD Y0, Y9, Y10
 	VADDPD      tile_poison+0(AX), Y10, Y10
 	VMOVUPD     Y10, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func flatAVX21x4(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·flatAVX21x4(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -6973,39 +7638,65 @@ finishRowsDone:
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
 	VMOVNTPD Y0, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y9, Y9, Y9
-	VXORPD      Y10, Y10, Y10
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
 	VFMADD231PD Y0, Y9, Y10
 	VADDPD      tile_poison+0(AX), Y10, Y10
 	VMOVUPD     Y10, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func flatAVX21x8Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·flatAVX21x8Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	NEGQ       CX
-	LEAQ       laneMasks<>+0(SB), DX
-	VMOVDQU    32(DX)(CX*8), Y15
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ    args+0(FP), AX
+	MOVQ    tile_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -7079,37 +7770,63 @@ finishRowsDone:
 	MOVQ     (CX), SI
 	VMOVNTPD Y0, (DX)(SI*1)
 	VMOVNTPD Y1, 32(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y9, Y9, Y9
-	VXORPD      Y10, Y10, Y10
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y9, Y10
 	VMASKMOVPD  Y1, Y15, 32(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
+	VFMADD231PD Y0, Y9, Y10
 	VFMADD231PD Y1, Y9, Y10
 	VADDPD      tile_poison+0(AX), Y10, Y10
 	VMOVUPD     Y10, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func flatAVX21x8(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·flatAVX21x8(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -7183,42 +7900,68 @@ finishRowsDone:
 	MOVQ     (CX), SI
 	VMOVNTPD Y0, (DX)(SI*1)
 	VMOVNTPD Y1, 32(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y9, Y9, Y9
-	VXORPD      Y10, Y10, Y10
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y9, Y10
 	VMOVUPD     Y1, 32(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
+	VFMADD231PD Y0, Y9, Y10
 	VFMADD231PD Y1, Y9, Y10
 	VADDPD      tile_poison+0(AX), Y10, Y10
 	VMOVUPD     Y10, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func flatAVX21x12Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·flatAVX21x12Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	NEGQ       CX
-	LEAQ       laneMasks<>+0(SB), DX
-	VMOVDQU    32(DX)(CX*8), Y15
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ    args+0(FP), AX
+	MOVQ    tile_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 88(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -7301,40 +8044,66 @@ finishRowsDone:
 	VMOVNTPD Y0, (DX)(SI*1)
 	VMOVNTPD Y1, 32(DX)(SI*1)
 	VMOVNTPD Y2, 64(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y9, Y9, Y9
-	VXORPD      Y10, Y10, Y10
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y9, Y10
 	VMOVUPD     Y1, 32(DX)(SI*1)
-	VFMADD231PD Y1, Y9, Y10
 	VMASKMOVPD  Y2, Y15, 64(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
+	VFMADD231PD Y0, Y9, Y10
+	VFMADD231PD Y1, Y9, Y10
 	VFMADD231PD Y2, Y9, Y10
 	VADDPD      tile_poison+0(AX), Y10, Y10
 	VMOVUPD     Y10, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func flatAVX21x12(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·flatAVX21x12(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 88(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -7417,44 +8186,70 @@ finishRowsDone:
 	VMOVNTPD Y0, (DX)(SI*1)
 	VMOVNTPD Y1, 32(DX)(SI*1)
 	VMOVNTPD Y2, 64(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y9, Y9, Y9
-	VXORPD      Y10, Y10, Y10
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y9, Y10
 	VMOVUPD     Y1, 32(DX)(SI*1)
-	VFMADD231PD Y1, Y9, Y10
 	VMOVUPD     Y2, 64(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
+	VFMADD231PD Y0, Y9, Y10
+	VFMADD231PD Y1, Y9, Y10
 	VFMADD231PD Y2, Y9, Y10
 	VADDPD      tile_poison+0(AX), Y10, Y10
 	VMOVUPD     Y10, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func flatAVX21x16Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·flatAVX21x16Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	NEGQ       CX
-	LEAQ       laneMasks<>+0(SB), DX
-	VMOVDQU    32(DX)(CX*8), Y15
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ    args+0(FP), AX
+	MOVQ    tile_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 120(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -7544,42 +8339,68 @@ finishRowsDone:
 	VMOVNTPD Y1, 32(DX)(SI*1)
 	VMOVNTPD Y2, 64(DX)(SI*1)
 	VMOVNTPD Y3, 96(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y9, Y9, Y9
-	VXORPD      Y10, Y10, Y10
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y9, Y10
 	VMOVUPD     Y1, 32(DX)(SI*1)
-	VFMADD231PD Y1, Y9, Y10
 	VMOVUPD     Y2, 64(DX)(SI*1)
-	VFMADD231PD Y2, Y9, Y10
 	VMASKMOVPD  Y3, Y15, 96(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
+	VFMADD231PD Y0, Y9, Y10
+	VFMADD231PD Y1, Y9, Y10
+	VFMADD231PD Y2, Y9, Y10
 	VFMADD231PD Y3, Y9, Y10
 	VADDPD      tile_poison+0(AX), Y10, Y10
 	VMOVUPD     Y10, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func flatAVX21x16(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·flatAVX21x16(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 120(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -7669,47 +8490,73 @@ finishRowsDone:
 	VMOVNTPD Y1, 32(DX)(SI*1)
 	VMOVNTPD Y2, 64(DX)(SI*1)
 	VMOVNTPD Y3, 96(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y9, Y9, Y9
-	VXORPD      Y10, Y10, Y10
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y9, Y10
 	VMOVUPD     Y1, 32(DX)(SI*1)
-	VFMADD231PD Y1, Y9, Y10
 	VMOVUPD     Y2, 64(DX)(SI*1)
-	VFMADD231PD Y2, Y9, Y10
 	VMOVUPD     Y3, 96(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
+	VFMADD231PD Y0, Y9, Y10
+	VFMADD231PD Y1, Y9, Y10
+	VFMADD231PD Y2, Y9, Y10
 	VFMADD231PD Y3, Y9, Y10
 	VADDPD      tile_poison+0(AX), Y10, Y10
 	VMOVUPD     Y10, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func flatAVX22x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·flatAVX22x4Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	NEGQ       CX
-	LEAQ       laneMasks<>+0(SB), DX
-	VMOVDQU    32(DX)(CX*8), Y15
+	MOVQ    args+0(FP), AX
+	MOVQ    tile_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -7728,9 +8575,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -7739,7 +8587,7 @@ fetchReal:
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -7822,16 +8670,17 @@ finishPairsDone:
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
 	VMOVNTPD Y0, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Y9, Y9, Y9
-	VXORPD      Y10, Y10, Y10
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
 	VFMADD231PD Y0, Y9, Y10
 	VADDPD      tile_poison+0(AX), Y10, Y10
 	VMOVUPD     Y10, tile_poison+0(AX)
@@ -7864,42 +8713,67 @@ finishRowsDone:
 	VMOVNTPD Y0, (DX)(SI*1)
 	MOVQ     8(CX), SI
 	VMOVNTPD Y1, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y9, Y9, Y9
-	VXORPD      Y10, Y10, Y10
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
-	VFMADD231PD Y0, Y9, Y10
 	MOVQ        8(CX), SI
 	VMASKMOVPD  Y1, Y15, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
+	VFMADD231PD Y0, Y9, Y10
 	VFMADD231PD Y1, Y9, Y10
 	VADDPD      tile_poison+0(AX), Y10, Y10
 	VMOVUPD     Y10, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func flatAVX22x4(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·flatAVX22x4(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
+	MOVQ args+0(FP), AX
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -7918,9 +8792,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -7929,7 +8804,7 @@ fetchReal:
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -8012,16 +8887,17 @@ finishPairsDone:
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
 	VMOVNTPD Y0, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Y9, Y9, Y9
-	VXORPD      Y10, Y10, Y10
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
 	VFMADD231PD Y0, Y9, Y10
 	VADDPD      tile_poison+0(AX), Y10, Y10
 	VMOVUPD     Y10, tile_poison+0(AX)
@@ -8054,46 +8930,71 @@ finishRowsDone:
 	VMOVNTPD Y0, (DX)(SI*1)
 	MOVQ     8(CX), SI
 	VMOVNTPD Y1, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y9, Y9, Y9
-	VXORPD      Y10, Y10, Y10
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y9, Y10
 	MOVQ        8(CX), SI
 	VMOVUPD     Y1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
+	VFMADD231PD Y0, Y9, Y10
 	VFMADD231PD Y1, Y9, Y10
 	VADDPD      tile_poison+0(AX), Y10, Y10
 	VMOVUPD     Y10, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func flatAVX22x8Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·flatAVX22x8Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	NEGQ       CX
-	LEAQ       laneMasks<>+0(SB), DX
-	VMOVDQU    32(DX)(CX*8), Y15
+	MOVQ    args+0(FP), AX
+	MOVQ    tile_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -8112,9 +9013,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -8123,7 +9025,7 @@ fetchReal:
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -8219,18 +9121,19 @@ finishPairsDone:
 	MOVQ     (CX), SI
 	VMOVNTPD Y0, (DX)(SI*1)
 	VMOVNTPD Y1, 32(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Y9, Y9, Y9
-	VXORPD      Y10, Y10, Y10
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y9, Y10
 	VMASKMOVPD  Y1, Y15, 32(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
+	VFMADD231PD Y0, Y9, Y10
 	VFMADD231PD Y1, Y9, Y10
 	VADDPD      tile_poison+0(AX), Y10, Y10
 	VMOVUPD     Y10, tile_poison+0(AX)
@@ -8269,46 +9172,71 @@ finishRowsDone:
 	MOVQ     8(CX), SI
 	VMOVNTPD Y2, (DX)(SI*1)
 	VMOVNTPD Y3, 32(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y9, Y9, Y9
-	VXORPD      Y10, Y10, Y10
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y9, Y10
 	VMASKMOVPD  Y1, Y15, 32(DX)(SI*1)
-	VFMADD231PD Y1, Y9, Y10
 	MOVQ        8(CX), SI
 	VMOVUPD     Y2, (DX)(SI*1)
-	VFMADD231PD Y2, Y9, Y10
 	VMASKMOVPD  Y3, Y15, 32(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
+	VFMADD231PD Y0, Y9, Y10
+	VFMADD231PD Y1, Y9, Y10
+	VFMADD231PD Y2, Y9, Y10
 	VFMADD231PD Y3, Y9, Y10
 	VADDPD      tile_poison+0(AX), Y10, Y10
 	VMOVUPD     Y10, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func flatAVX22x8(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·flatAVX22x8(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
+	MOVQ args+0(FP), AX
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -8327,9 +9255,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -8338,7 +9267,7 @@ fetchReal:
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -8434,18 +9363,19 @@ finishPairsDone:
 	MOVQ     (CX), SI
 	VMOVNTPD Y0, (DX)(SI*1)
 	VMOVNTPD Y1, 32(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Y9, Y9, Y9
-	VXORPD      Y10, Y10, Y10
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y9, Y10
 	VMOVUPD     Y1, 32(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
+	VFMADD231PD Y0, Y9, Y10
 	VFMADD231PD Y1, Y9, Y10
 	VADDPD      tile_poison+0(AX), Y10, Y10
 	VMOVUPD     Y10, tile_poison+0(AX)
@@ -8484,51 +9414,76 @@ finishRowsDone:
 	MOVQ     8(CX), SI
 	VMOVNTPD Y2, (DX)(SI*1)
 	VMOVNTPD Y3, 32(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y9, Y9, Y9
-	VXORPD      Y10, Y10, Y10
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y9, Y10
 	VMOVUPD     Y1, 32(DX)(SI*1)
-	VFMADD231PD Y1, Y9, Y10
 	MOVQ        8(CX), SI
 	VMOVUPD     Y2, (DX)(SI*1)
-	VFMADD231PD Y2, Y9, Y10
 	VMOVUPD     Y3, 32(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
+	VFMADD231PD Y0, Y9, Y10
+	VFMADD231PD Y1, Y9, Y10
+	VFMADD231PD Y2, Y9, Y10
 	VFMADD231PD Y3, Y9, Y10
 	VADDPD      tile_poison+0(AX), Y10, Y10
 	VMOVUPD     Y10, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func flatAVX22x12Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·flatAVX22x12Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	NEGQ       CX
-	LEAQ       laneMasks<>+0(SB), DX
-	VMOVDQU    32(DX)(CX*8), Y15
+	MOVQ    args+0(FP), AX
+	MOVQ    tile_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 88(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -8548,9 +9503,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -8561,7 +9517,7 @@ fetchReal:
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 88(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -8673,20 +9629,21 @@ finishPairsDone:
 	VMOVNTPD Y0, (DX)(SI*1)
 	VMOVNTPD Y1, 32(DX)(SI*1)
 	VMOVNTPD Y2, 64(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Y9, Y9, Y9
-	VXORPD      Y10, Y10, Y10
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y9, Y10
 	VMOVUPD     Y1, 32(DX)(SI*1)
-	VFMADD231PD Y1, Y9, Y10
 	VMASKMOVPD  Y2, Y15, 64(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
+	VFMADD231PD Y0, Y9, Y10
+	VFMADD231PD Y1, Y9, Y10
 	VFMADD231PD Y2, Y9, Y10
 	VADDPD      tile_poison+0(AX), Y10, Y10
 	VMOVUPD     Y10, tile_poison+0(AX)
@@ -8731,51 +9688,76 @@ finishRowsDone:
 	VMOVNTPD Y3, (DX)(SI*1)
 	VMOVNTPD Y4, 32(DX)(SI*1)
 	VMOVNTPD Y5, 64(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y9, Y9, Y9
-	VXORPD      Y10, Y10, Y10
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y9, Y10
 	VMOVUPD     Y1, 32(DX)(SI*1)
-	VFMADD231PD Y1, Y9, Y10
 	VMASKMOVPD  Y2, Y15, 64(DX)(SI*1)
-	VFMADD231PD Y2, Y9, Y10
 	MOVQ        8(CX), SI
 	VMOVUPD     Y3, (DX)(SI*1)
-	VFMADD231PD Y3, Y9, Y10
 	VMOVUPD     Y4, 32(DX)(SI*1)
-	VFMADD231PD Y4, Y9, Y10
 	VMASKMOVPD  Y5, Y15, 64(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
+	VFMADD231PD Y0, Y9, Y10
+	VFMADD231PD Y1, Y9, Y10
+	VFMADD231PD Y2, Y9, Y10
+	VFMADD231PD Y3, Y9, Y10
+	VFMADD231PD Y4, Y9, Y10
 	VFMADD231PD Y5, Y9, Y10
 	VADDPD      tile_poison+0(AX), Y10, Y10
 	VMOVUPD     Y10, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func flatAVX22x12(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·flatAVX22x12(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
+	MOVQ args+0(FP), AX
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 88(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -8795,9 +9777,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -8808,7 +9791,7 @@ fetchReal:
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 88(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -8920,20 +9903,21 @@ finishPairsDone:
 	VMOVNTPD Y0, (DX)(SI*1)
 	VMOVNTPD Y1, 32(DX)(SI*1)
 	VMOVNTPD Y2, 64(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Y9, Y9, Y9
-	VXORPD      Y10, Y10, Y10
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y9, Y10
 	VMOVUPD     Y1, 32(DX)(SI*1)
-	VFMADD231PD Y1, Y9, Y10
 	VMOVUPD     Y2, 64(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
+	VFMADD231PD Y0, Y9, Y10
+	VFMADD231PD Y1, Y9, Y10
 	VFMADD231PD Y2, Y9, Y10
 	VADDPD      tile_poison+0(AX), Y10, Y10
 	VMOVUPD     Y10, tile_poison+0(AX)
@@ -8978,55 +9962,80 @@ finishRowsDone:
 	VMOVNTPD Y3, (DX)(SI*1)
 	VMOVNTPD Y4, 32(DX)(SI*1)
 	VMOVNTPD Y5, 64(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y9, Y9, Y9
-	VXORPD      Y10, Y10, Y10
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y9, Y10
 	VMOVUPD     Y1, 32(DX)(SI*1)
-	VFMADD231PD Y1, Y9, Y10
 	VMOVUPD     Y2, 64(DX)(SI*1)
-	VFMADD231PD Y2, Y9, Y10
 	MOVQ        8(CX), SI
 	VMOVUPD     Y3, (DX)(SI*1)
-	VFMADD231PD Y3, Y9, Y10
 	VMOVUPD     Y4, 32(DX)(SI*1)
-	VFMADD231PD Y4, Y9, Y10
 	VMOVUPD     Y5, 64(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
+	VFMADD231PD Y0, Y9, Y10
+	VFMADD231PD Y1, Y9, Y10
+	VFMADD231PD Y2, Y9, Y10
+	VFMADD231PD Y3, Y9, Y10
+	VFMADD231PD Y4, Y9, Y10
 	VFMADD231PD Y5, Y9, Y10
 	VADDPD      tile_poison+0(AX), Y10, Y10
 	VMOVUPD     Y10, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func flatAVX22x16Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·flatAVX22x16Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	NEGQ       CX
-	LEAQ       laneMasks<>+0(SB), DX
-	VMOVDQU    32(DX)(CX*8), Y15
+	MOVQ    args+0(FP), AX
+	MOVQ    tile_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 120(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -9046,9 +10055,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -9059,7 +10069,7 @@ fetchReal:
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 120(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -9184,22 +10194,23 @@ finishPairsDone:
 	VMOVNTPD Y1, 32(DX)(SI*1)
 	VMOVNTPD Y2, 64(DX)(SI*1)
 	VMOVNTPD Y3, 96(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Y9, Y9, Y9
-	VXORPD      Y10, Y10, Y10
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y9, Y10
 	VMOVUPD     Y1, 32(DX)(SI*1)
-	VFMADD231PD Y1, Y9, Y10
 	VMOVUPD     Y2, 64(DX)(SI*1)
-	VFMADD231PD Y2, Y9, Y10
 	VMASKMOVPD  Y3, Y15, 96(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
+	VFMADD231PD Y0, Y9, Y10
+	VFMADD231PD Y1, Y9, Y10
+	VFMADD231PD Y2, Y9, Y10
 	VFMADD231PD Y3, Y9, Y10
 	VADDPD      tile_poison+0(AX), Y10, Y10
 	VMOVUPD     Y10, tile_poison+0(AX)
@@ -9250,55 +10261,80 @@ finishRowsDone:
 	VMOVNTPD Y5, 32(DX)(SI*1)
 	VMOVNTPD Y6, 64(DX)(SI*1)
 	VMOVNTPD Y7, 96(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y9, Y9, Y9
-	VXORPD      Y10, Y10, Y10
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y9, Y10
 	VMOVUPD     Y1, 32(DX)(SI*1)
-	VFMADD231PD Y1, Y9, Y10
 	VMOVUPD     Y2, 64(DX)(SI*1)
-	VFMADD231PD Y2, Y9, Y10
 	VMASKMOVPD  Y3, Y15, 96(DX)(SI*1)
-	VFMADD231PD Y3, Y9, Y10
 	MOVQ        8(CX), SI
 	VMOVUPD     Y4, (DX)(SI*1)
-	VFMADD231PD Y4, Y9, Y10
 	VMOVUPD     Y5, 32(DX)(SI*1)
-	VFMADD231PD Y5, Y9, Y10
 	VMOVUPD     Y6, 64(DX)(SI*1)
-	VFMADD231PD Y6, Y9, Y10
 	VMASKMOVPD  Y7, Y15, 96(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
+	VFMADD231PD Y0, Y9, Y10
+	VFMADD231PD Y1, Y9, Y10
+	VFMADD231PD Y2, Y9, Y10
+	VFMADD231PD Y3, Y9, Y10
+	VFMADD231PD Y4, Y9, Y10
+	VFMADD231PD Y5, Y9, Y10
+	VFMADD231PD Y6, Y9, Y10
 	VFMADD231PD Y7, Y9, Y10
 	VADDPD      tile_poison+0(AX), Y10, Y10
 	VMOVUPD     Y10, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func flatAVX22x16(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·flatAVX22x16(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
+	MOVQ args+0(FP), AX
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 120(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -9318,9 +10354,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -9331,7 +10368,7 @@ fetchReal:
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 120(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -9456,22 +10493,23 @@ finishPairsDone:
 	VMOVNTPD Y1, 32(DX)(SI*1)
 	VMOVNTPD Y2, 64(DX)(SI*1)
 	VMOVNTPD Y3, 96(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Y9, Y9, Y9
-	VXORPD      Y10, Y10, Y10
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y9, Y10
 	VMOVUPD     Y1, 32(DX)(SI*1)
-	VFMADD231PD Y1, Y9, Y10
 	VMOVUPD     Y2, 64(DX)(SI*1)
-	VFMADD231PD Y2, Y9, Y10
 	VMOVUPD     Y3, 96(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
+	VFMADD231PD Y0, Y9, Y10
+	VFMADD231PD Y1, Y9, Y10
+	VFMADD231PD Y2, Y9, Y10
 	VFMADD231PD Y3, Y9, Y10
 	VADDPD      tile_poison+0(AX), Y10, Y10
 	VMOVUPD     Y10, tile_poison+0(AX)
@@ -9522,56 +10560,81 @@ finishRowsDone:
 	VMOVNTPD Y5, 32(DX)(SI*1)
 	VMOVNTPD Y6, 64(DX)(SI*1)
 	VMOVNTPD Y7, 96(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y9, Y9, Y9
-	VXORPD      Y10, Y10, Y10
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y9, Y10
 	VMOVUPD     Y1, 32(DX)(SI*1)
-	VFMADD231PD Y1, Y9, Y10
 	VMOVUPD     Y2, 64(DX)(SI*1)
-	VFMADD231PD Y2, Y9, Y10
 	VMOVUPD     Y3, 96(DX)(SI*1)
-	VFMADD231PD Y3, Y9, Y10
 	MOVQ        8(CX), SI
 	VMOVUPD     Y4, (DX)(SI*1)
-	VFMADD231PD Y4, Y9, Y10
 	VMOVUPD     Y5, 32(DX)(SI*1)
-	VFMADD231PD Y5, Y9, Y10
 	VMOVUPD     Y6, 64(DX)(SI*1)
-	VFMADD231PD Y6, Y9, Y10
 	VMOVUPD     Y7, 96(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y9, Y9, Y9
+	VXORPD      Y10, Y10, Y10
+	VFMADD231PD Y0, Y9, Y10
+	VFMADD231PD Y1, Y9, Y10
+	VFMADD231PD Y2, Y9, Y10
+	VFMADD231PD Y3, Y9, Y10
+	VFMADD231PD Y4, Y9, Y10
+	VFMADD231PD Y5, Y9, Y10
+	VFMADD231PD Y6, Y9, Y10
 	VFMADD231PD Y7, Y9, Y10
 	VADDPD      tile_poison+0(AX), Y10, Y10
 	VMOVUPD     Y10, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func columnAVX21x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·columnAVX21x4Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	NEGQ       CX
-	LEAQ       laneMasks<>+0(SB), DX
-	VMOVDQU    32(DX)(CX*8), Y15
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ    args+0(FP), AX
+	MOVQ    tile_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -9661,41 +10724,67 @@ finishRowsDone:
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
 	VMOVNTPD Y0, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
 	VFMADD231PD Y0, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func columnAVX22x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·columnAVX22x4Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	NEGQ       CX
-	LEAQ       laneMasks<>+0(SB), DX
-	VMOVDQU    32(DX)(CX*8), Y15
+	MOVQ    args+0(FP), AX
+	MOVQ    tile_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -9714,9 +10803,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -9725,7 +10815,7 @@ fetchReal:
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -9832,16 +10922,17 @@ finishPairsDone:
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
 	VMOVNTPD Y0, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
 	VFMADD231PD Y0, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
@@ -9874,38 +10965,63 @@ finishRowsDone:
 	VMOVNTPD Y0, (DX)(SI*1)
 	MOVQ     8(CX), SI
 	VMOVNTPD Y1, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	MOVQ        8(CX), SI
 	VMASKMOVPD  Y1, Y15, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
 	VFMADD231PD Y1, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func columnAVX23x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·columnAVX23x4Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	NEGQ       CX
-	LEAQ       laneMasks<>+0(SB), DX
-	VMOVDQU    32(DX)(CX*8), Y15
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ    args+0(FP), AX
+	MOVQ    tile_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -9917,7 +11033,7 @@ TEXT ·columnAVX23x4Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -10039,41 +11155,67 @@ finishRowsDone:
 	VMOVNTPD Y1, (DX)(SI*1)
 	MOVQ     16(CX), SI
 	VMOVNTPD Y2, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	MOVQ        8(CX), SI
 	VMASKMOVPD  Y1, Y15, (DX)(SI*1)
-	VFMADD231PD Y1, Y13, Y14
 	MOVQ        16(CX), SI
 	VMASKMOVPD  Y2, Y15, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
+	VFMADD231PD Y1, Y13, Y14
 	VFMADD231PD Y2, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func columnAVX24x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·columnAVX24x4Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	NEGQ       CX
-	LEAQ       laneMasks<>+0(SB), DX
-	VMOVDQU    32(DX)(CX*8), Y15
+	MOVQ    args+0(FP), AX
+	MOVQ    tile_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -10082,7 +11224,7 @@ TEXT ·columnAVX24x4Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -10104,9 +11246,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -10121,7 +11264,7 @@ fetchReal:
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -10258,19 +11401,20 @@ finishPairsDone:
 	VMOVNTPD Y0, (DX)(SI*1)
 	MOVQ     8(CX), SI
 	VMOVNTPD Y2, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	MOVQ        8(CX), SI
 	VMASKMOVPD  Y2, Y15, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
 	VFMADD231PD Y2, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
@@ -10313,44 +11457,69 @@ finishRowsDone:
 	VMOVNTPD Y2, (DX)(SI*1)
 	MOVQ     24(CX), SI
 	VMOVNTPD Y3, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	MOVQ        8(CX), SI
 	VMASKMOVPD  Y1, Y15, (DX)(SI*1)
-	VFMADD231PD Y1, Y13, Y14
 	MOVQ        16(CX), SI
 	VMASKMOVPD  Y2, Y15, (DX)(SI*1)
-	VFMADD231PD Y2, Y13, Y14
 	MOVQ        24(CX), SI
 	VMASKMOVPD  Y3, Y15, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
+	VFMADD231PD Y1, Y13, Y14
+	VFMADD231PD Y2, Y13, Y14
 	VFMADD231PD Y3, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func columnAVX25x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·columnAVX25x4Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	NEGQ       CX
-	LEAQ       laneMasks<>+0(SB), DX
-	VMOVDQU    32(DX)(CX*8), Y15
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ    args+0(FP), AX
+	MOVQ    tile_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -10368,7 +11537,7 @@ TEXT ·columnAVX25x4Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -10522,47 +11691,73 @@ finishRowsDone:
 	VMOVNTPD Y3, (DX)(SI*1)
 	MOVQ     32(CX), SI
 	VMOVNTPD Y4, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	MOVQ        8(CX), SI
 	VMASKMOVPD  Y1, Y15, (DX)(SI*1)
-	VFMADD231PD Y1, Y13, Y14
 	MOVQ        16(CX), SI
 	VMASKMOVPD  Y2, Y15, (DX)(SI*1)
-	VFMADD231PD Y2, Y13, Y14
 	MOVQ        24(CX), SI
 	VMASKMOVPD  Y3, Y15, (DX)(SI*1)
-	VFMADD231PD Y3, Y13, Y14
 	MOVQ        32(CX), SI
 	VMASKMOVPD  Y4, Y15, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
+	VFMADD231PD Y1, Y13, Y14
+	VFMADD231PD Y2, Y13, Y14
+	VFMADD231PD Y3, Y13, Y14
 	VFMADD231PD Y4, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func columnAVX26x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·columnAVX26x4Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	NEGQ       CX
-	LEAQ       laneMasks<>+0(SB), DX
-	VMOVDQU    32(DX)(CX*8), Y15
+	MOVQ    args+0(FP), AX
+	MOVQ    tile_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -10574,7 +11769,7 @@ TEXT ·columnAVX26x4Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -10599,9 +11794,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -10622,7 +11818,7 @@ fetchReal:
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -10789,22 +11985,23 @@ finishPairsDone:
 	VMOVNTPD Y2, (DX)(SI*1)
 	MOVQ     16(CX), SI
 	VMOVNTPD Y4, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	MOVQ        8(CX), SI
 	VMASKMOVPD  Y2, Y15, (DX)(SI*1)
-	VFMADD231PD Y2, Y13, Y14
 	MOVQ        16(CX), SI
 	VMASKMOVPD  Y4, Y15, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
+	VFMADD231PD Y2, Y13, Y14
 	VFMADD231PD Y4, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
@@ -10857,56 +12054,81 @@ finishRowsDone:
 	VMOVNTPD Y4, (DX)(SI*1)
 	MOVQ     40(CX), SI
 	VMOVNTPD Y5, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	MOVQ        8(CX), SI
 	VMASKMOVPD  Y1, Y15, (DX)(SI*1)
-	VFMADD231PD Y1, Y13, Y14
 	MOVQ        16(CX), SI
 	VMASKMOVPD  Y2, Y15, (DX)(SI*1)
-	VFMADD231PD Y2, Y13, Y14
 	MOVQ        24(CX), SI
 	VMASKMOVPD  Y3, Y15, (DX)(SI*1)
-	VFMADD231PD Y3, Y13, Y14
 	MOVQ        32(CX), SI
 	VMASKMOVPD  Y4, Y15, (DX)(SI*1)
-	VFMADD231PD Y4, Y13, Y14
 	MOVQ        40(CX), SI
 	VMASKMOVPD  Y5, Y15, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
+	VFMADD231PD Y1, Y13, Y14
+	VFMADD231PD Y2, Y13, Y14
+	VFMADD231PD Y3, Y13, Y14
+	VFMADD231PD Y4, Y13, Y14
 	VFMADD231PD Y5, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func lanewiseAVX21x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·lanewiseAVX21x4Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	NEGQ       CX
-	LEAQ       laneMasks<>+0(SB), DX
-	VMOVDQU    32(DX)(CX*8), Y15
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ    args+0(FP), AX
+	MOVQ    tile_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -11013,35 +12235,61 @@ finishRowsDone:
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
 	VMOVNTPD Y0, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
 	VFMADD231PD Y0, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func lanewiseAVX21x4(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·lanewiseAVX21x4(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -11148,39 +12396,65 @@ finishRowsDone:
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
 	VMOVNTPD Y0, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
 	VFMADD231PD Y0, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func lanewiseAVX21x8Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·lanewiseAVX21x8Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	NEGQ       CX
-	LEAQ       laneMasks<>+0(SB), DX
-	VMOVDQU    32(DX)(CX*8), Y15
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ    args+0(FP), AX
+	MOVQ    tile_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -11307,37 +12581,63 @@ finishRowsDone:
 	MOVQ     (CX), SI
 	VMOVNTPD Y0, (DX)(SI*1)
 	VMOVNTPD Y1, 32(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	VMASKMOVPD  Y1, Y15, 32(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
 	VFMADD231PD Y1, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func lanewiseAVX21x8(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·lanewiseAVX21x8(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -11464,43 +12764,69 @@ finishRowsDone:
 	MOVQ     (CX), SI
 	VMOVNTPD Y0, (DX)(SI*1)
 	VMOVNTPD Y1, 32(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	VMOVUPD     Y1, 32(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
 	VFMADD231PD Y1, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func lanewiseAVX22x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·lanewiseAVX22x4Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	NEGQ       CX
-	LEAQ       laneMasks<>+0(SB), DX
-	VMOVDQU    32(DX)(CX*8), Y15
+	MOVQ    args+0(FP), AX
+	MOVQ    tile_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -11519,9 +12845,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -11530,7 +12857,7 @@ fetchReal:
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -11666,16 +12993,17 @@ finishPairsDone:
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
 	VMOVNTPD Y0, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
 	VFMADD231PD Y0, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
@@ -11708,42 +13036,67 @@ finishRowsDone:
 	VMOVNTPD Y0, (DX)(SI*1)
 	MOVQ     8(CX), SI
 	VMOVNTPD Y1, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	MOVQ        8(CX), SI
 	VMASKMOVPD  Y1, Y15, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
 	VFMADD231PD Y1, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func lanewiseAVX22x4(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·lanewiseAVX22x4(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
+	MOVQ args+0(FP), AX
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -11762,9 +13115,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -11773,7 +13127,7 @@ fetchReal:
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 24(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -11909,16 +13263,17 @@ finishPairsDone:
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
 	VMOVNTPD Y0, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
 	VFMADD231PD Y0, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
@@ -11951,46 +13306,71 @@ finishRowsDone:
 	VMOVNTPD Y0, (DX)(SI*1)
 	MOVQ     8(CX), SI
 	VMOVNTPD Y1, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	MOVQ        8(CX), SI
 	VMOVUPD     Y1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
 	VFMADD231PD Y1, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func lanewiseAVX22x8Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·lanewiseAVX22x8Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	NEGQ       CX
-	LEAQ       laneMasks<>+0(SB), DX
-	VMOVDQU    32(DX)(CX*8), Y15
+	MOVQ    args+0(FP), AX
+	MOVQ    tile_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -12009,9 +13389,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -12020,7 +13401,7 @@ fetchReal:
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -12196,18 +13577,19 @@ finishPairsDone:
 	MOVQ     (CX), SI
 	VMOVNTPD Y0, (DX)(SI*1)
 	VMOVNTPD Y1, 32(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	VMASKMOVPD  Y1, Y15, 32(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
 	VFMADD231PD Y1, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
@@ -12246,46 +13628,71 @@ finishRowsDone:
 	MOVQ     8(CX), SI
 	VMOVNTPD Y2, (DX)(SI*1)
 	VMOVNTPD Y3, 32(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	VMASKMOVPD  Y1, Y15, 32(DX)(SI*1)
-	VFMADD231PD Y1, Y13, Y14
 	MOVQ        8(CX), SI
 	VMOVUPD     Y2, (DX)(SI*1)
-	VFMADD231PD Y2, Y13, Y14
 	VMASKMOVPD  Y3, Y15, 32(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
+	VFMADD231PD Y1, Y13, Y14
+	VFMADD231PD Y2, Y13, Y14
 	VFMADD231PD Y3, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func lanewiseAVX22x8(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·lanewiseAVX22x8(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
+	MOVQ args+0(FP), AX
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -12304,9 +13711,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -12315,7 +13723,7 @@ fetchReal:
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -12491,18 +13899,19 @@ finishPairsDone:
 	MOVQ     (CX), SI
 	VMOVNTPD Y0, (DX)(SI*1)
 	VMOVNTPD Y1, 32(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	VMOVUPD     Y1, 32(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
 	VFMADD231PD Y1, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
@@ -12541,49 +13950,79 @@ finishRowsDone:
 	MOVQ     8(CX), SI
 	VMOVNTPD Y2, (DX)(SI*1)
 	VMOVNTPD Y3, 32(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Y13, Y13, Y13
-	VXORPD      Y14, Y14, Y14
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Y0, (DX)(SI*1)
-	VFMADD231PD Y0, Y13, Y14
 	VMOVUPD     Y1, 32(DX)(SI*1)
-	VFMADD231PD Y1, Y13, Y14
 	MOVQ        8(CX), SI
 	VMOVUPD     Y2, (DX)(SI*1)
-	VFMADD231PD Y2, Y13, Y14
 	VMOVUPD     Y3, 32(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y13, Y13, Y13
+	VXORPD      Y14, Y14, Y14
+	VFMADD231PD Y0, Y13, Y14
+	VFMADD231PD Y1, Y13, Y14
+	VFMADD231PD Y2, Y13, Y14
 	VFMADD231PD Y3, Y13, Y14
 	VADDPD      tile_poison+0(AX), Y14, Y14
 	VMOVUPD     Y14, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func compensatedRealAVX21x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·compensatedRealAVX21x4Edge(SB), NOSPLIT, $8-8
-	MOVQ         args+0(FP), AX
-	MOVQ         tile_lanes+0(AX), CX
-	NEGQ         CX
-	LEAQ         laneMasks<>+0(SB), DX
-	VMOVDQU      32(DX)(CX*8), Y15
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMASKMOVPD   (DX)(SI*1), Y15, Y0
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMASKMOVPD   (DX)(SI*1), Y15, Y1
+	MOVQ    args+0(FP), AX
+	MOVQ    tile_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+
+tile:
+	VXORPD     Y0, Y0, Y0
+	VXORPD     Y1, Y1, Y1
+	CMPQ       tile_terms+0(AX), $0x00
+	JE         started
+	MOVQ       tile_sums+0(AX), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y0
+	MOVQ       tile_sums+8(AX), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y1
+
+started:
 	VBROADCASTSD tile_one+0(AX), Y8
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -12614,38 +14053,83 @@ loop:
 	VFMADD231PD  Y8, Y7, Y1
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
+	CMPB         tile_finishes+0(AX), $0x00
+	JE           unfinished
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
 	MOVQ         (CX), SI
+	VSUBPD       Y1, Y1, Y7
+	VCMPPD       $0x07, Y7, Y7, Y7
+	VANDPD       Y1, Y7, Y7
+	VADDPD       Y7, Y0, Y0
 	VMASKMOVPD   Y0, Y15, (DX)(SI*1)
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMASKMOVPD   Y1, Y15, (DX)(SI*1)
-	VXORPD       Y6, Y6, Y6
-	VXORPD       Y7, Y7, Y7
-	VFMADD231PD  Y0, Y6, Y7
-	VADDPD       tile_poison+0(AX), Y7, Y7
-	VMOVUPD      Y7, tile_poison+0(AX)
+	JMP          next
+
+unfinished:
+	MOVQ        tile_sums+0(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
+	MOVQ        tile_sums+8(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMASKMOVPD  Y1, Y15, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y6, Y6, Y6
+	VXORPD      Y7, Y7, Y7
+	VFMADD231PD Y0, Y6, Y7
+	VADDPD      tile_poison+0(AX), Y7, Y7
+	VMOVUPD     Y7, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func compensatedRealAVX21x4(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·compensatedRealAVX21x4(SB), NOSPLIT, $8-8
-	MOVQ         args+0(FP), AX
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      (DX)(SI*1), Y0
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      (DX)(SI*1), Y1
+	MOVQ args+0(FP), AX
+
+tile:
+	VXORPD  Y0, Y0, Y0
+	VXORPD  Y1, Y1, Y1
+	CMPQ    tile_terms+0(AX), $0x00
+	JE      started
+	MOVQ    tile_sums+0(AX), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y0
+	MOVQ    tile_sums+8(AX), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y1
+
+started:
 	VBROADCASTSD tile_one+0(AX), Y8
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -12676,46 +14160,93 @@ loop:
 	VFMADD231PD  Y8, Y7, Y1
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
+	CMPB         tile_finishes+0(AX), $0x00
+	JE           unfinished
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
 	MOVQ         (CX), SI
+	VSUBPD       Y1, Y1, Y7
+	VCMPPD       $0x07, Y7, Y7, Y7
+	VANDPD       Y1, Y7, Y7
+	VADDPD       Y7, Y0, Y0
 	VMOVUPD      Y0, (DX)(SI*1)
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      Y1, (DX)(SI*1)
-	VXORPD       Y6, Y6, Y6
-	VXORPD       Y7, Y7, Y7
-	VFMADD231PD  Y0, Y6, Y7
-	VADDPD       tile_poison+0(AX), Y7, Y7
-	VMOVUPD      Y7, tile_poison+0(AX)
+	JMP          next
+
+unfinished:
+	MOVQ        tile_sums+0(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y0, (DX)(SI*1)
+	MOVQ        tile_sums+8(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y6, Y6, Y6
+	VXORPD      Y7, Y7, Y7
+	VFMADD231PD Y0, Y6, Y7
+	VADDPD      tile_poison+0(AX), Y7, Y7
+	VMOVUPD     Y7, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func compensatedRealAVX22x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·compensatedRealAVX22x4Edge(SB), NOSPLIT, $8-8
-	MOVQ         args+0(FP), AX
-	MOVQ         tile_lanes+0(AX), CX
-	NEGQ         CX
-	LEAQ         laneMasks<>+0(SB), DX
-	VMOVDQU      32(DX)(CX*8), Y15
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMASKMOVPD   (DX)(SI*1), Y15, Y0
-	MOVQ         8(CX), SI
-	VMASKMOVPD   (DX)(SI*1), Y15, Y1
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMASKMOVPD   (DX)(SI*1), Y15, Y2
-	MOVQ         8(CX), SI
-	VMASKMOVPD   (DX)(SI*1), Y15, Y3
+	MOVQ    args+0(FP), AX
+	MOVQ    tile_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+
+tile:
+	VXORPD     Y0, Y0, Y0
+	VXORPD     Y1, Y1, Y1
+	VXORPD     Y2, Y2, Y2
+	VXORPD     Y3, Y3, Y3
+	CMPQ       tile_terms+0(AX), $0x00
+	JE         started
+	MOVQ       tile_sums+0(AX), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y0
+	MOVQ       8(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y1
+	MOVQ       tile_sums+8(AX), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y2
+	MOVQ       8(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y3
+
+started:
 	VBROADCASTSD tile_one+0(AX), Y10
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -12758,47 +14289,100 @@ loop:
 	VFMADD231PD  Y10, Y9, Y3
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
+	CMPB         tile_finishes+0(AX), $0x00
+	JE           unfinished
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
 	MOVQ         (CX), SI
+	VSUBPD       Y2, Y2, Y9
+	VCMPPD       $0x07, Y9, Y9, Y9
+	VANDPD       Y2, Y9, Y9
+	VADDPD       Y9, Y0, Y0
 	VMASKMOVPD   Y0, Y15, (DX)(SI*1)
 	MOVQ         8(CX), SI
+	VSUBPD       Y3, Y3, Y9
+	VCMPPD       $0x07, Y9, Y9, Y9
+	VANDPD       Y3, Y9, Y9
+	VADDPD       Y9, Y1, Y1
 	VMASKMOVPD   Y1, Y15, (DX)(SI*1)
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMASKMOVPD   Y2, Y15, (DX)(SI*1)
-	MOVQ         8(CX), SI
-	VMASKMOVPD   Y3, Y15, (DX)(SI*1)
-	VXORPD       Y8, Y8, Y8
-	VXORPD       Y9, Y9, Y9
-	VFMADD231PD  Y0, Y8, Y9
-	VFMADD231PD  Y1, Y8, Y9
-	VADDPD       tile_poison+0(AX), Y9, Y9
-	VMOVUPD      Y9, tile_poison+0(AX)
+	JMP          next
+
+unfinished:
+	MOVQ        tile_sums+0(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMASKMOVPD  Y1, Y15, (DX)(SI*1)
+	MOVQ        tile_sums+8(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMASKMOVPD  Y2, Y15, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMASKMOVPD  Y3, Y15, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y8, Y8, Y8
+	VXORPD      Y9, Y9, Y9
+	VFMADD231PD Y0, Y8, Y9
+	VFMADD231PD Y1, Y8, Y9
+	VADDPD      tile_poison+0(AX), Y9, Y9
+	VMOVUPD     Y9, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func compensatedRealAVX22x4(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·compensatedRealAVX22x4(SB), NOSPLIT, $8-8
-	MOVQ         args+0(FP), AX
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      (DX)(SI*1), Y0
-	MOVQ         8(CX), SI
-	VMOVUPD      (DX)(SI*1), Y1
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      (DX)(SI*1), Y2
-	MOVQ         8(CX), SI
-	VMOVUPD      (DX)(SI*1), Y3
+	MOVQ args+0(FP), AX
+
+tile:
+	VXORPD  Y0, Y0, Y0
+	VXORPD  Y1, Y1, Y1
+	VXORPD  Y2, Y2, Y2
+	VXORPD  Y3, Y3, Y3
+	CMPQ    tile_terms+0(AX), $0x00
+	JE      started
+	MOVQ    tile_sums+0(AX), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y1
+	MOVQ    tile_sums+8(AX), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y2
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y3
+
+started:
 	VBROADCASTSD tile_one+0(AX), Y10
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -12841,55 +14425,110 @@ loop:
 	VFMADD231PD  Y10, Y9, Y3
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
+	CMPB         tile_finishes+0(AX), $0x00
+	JE           unfinished
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
 	MOVQ         (CX), SI
+	VSUBPD       Y2, Y2, Y9
+	VCMPPD       $0x07, Y9, Y9, Y9
+	VANDPD       Y2, Y9, Y9
+	VADDPD       Y9, Y0, Y0
 	VMOVUPD      Y0, (DX)(SI*1)
 	MOVQ         8(CX), SI
+	VSUBPD       Y3, Y3, Y9
+	VCMPPD       $0x07, Y9, Y9, Y9
+	VANDPD       Y3, Y9, Y9
+	VADDPD       Y9, Y1, Y1
 	VMOVUPD      Y1, (DX)(SI*1)
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      Y2, (DX)(SI*1)
-	MOVQ         8(CX), SI
-	VMOVUPD      Y3, (DX)(SI*1)
-	VXORPD       Y8, Y8, Y8
-	VXORPD       Y9, Y9, Y9
-	VFMADD231PD  Y0, Y8, Y9
-	VFMADD231PD  Y1, Y8, Y9
-	VADDPD       tile_poison+0(AX), Y9, Y9
-	VMOVUPD      Y9, tile_poison+0(AX)
+	JMP          next
+
+unfinished:
+	MOVQ        tile_sums+0(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     Y1, (DX)(SI*1)
+	MOVQ        tile_sums+8(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y2, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     Y3, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y8, Y8, Y8
+	VXORPD      Y9, Y9, Y9
+	VFMADD231PD Y0, Y8, Y9
+	VFMADD231PD Y1, Y8, Y9
+	VADDPD      tile_poison+0(AX), Y9, Y9
+	VMOVUPD     Y9, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func compensatedRealAVX23x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·compensatedRealAVX23x4Edge(SB), NOSPLIT, $8-8
-	MOVQ         args+0(FP), AX
-	MOVQ         tile_lanes+0(AX), CX
-	NEGQ         CX
-	LEAQ         laneMasks<>+0(SB), DX
-	VMOVDQU      32(DX)(CX*8), Y15
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMASKMOVPD   (DX)(SI*1), Y15, Y0
-	MOVQ         8(CX), SI
-	VMASKMOVPD   (DX)(SI*1), Y15, Y1
-	MOVQ         16(CX), SI
-	VMASKMOVPD   (DX)(SI*1), Y15, Y2
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMASKMOVPD   (DX)(SI*1), Y15, Y3
-	MOVQ         8(CX), SI
-	VMASKMOVPD   (DX)(SI*1), Y15, Y4
-	MOVQ         16(CX), SI
-	VMASKMOVPD   (DX)(SI*1), Y15, Y5
+	MOVQ    args+0(FP), AX
+	MOVQ    tile_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+
+tile:
+	VXORPD     Y0, Y0, Y0
+	VXORPD     Y1, Y1, Y1
+	VXORPD     Y2, Y2, Y2
+	VXORPD     Y3, Y3, Y3
+	VXORPD     Y4, Y4, Y4
+	VXORPD     Y5, Y5, Y5
+	CMPQ       tile_terms+0(AX), $0x00
+	JE         started
+	MOVQ       tile_sums+0(AX), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y0
+	MOVQ       8(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y1
+	MOVQ       16(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y2
+	MOVQ       tile_sums+8(AX), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y3
+	MOVQ       8(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y4
+	MOVQ       16(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y5
+
+started:
 	VBROADCASTSD tile_one+0(AX), Y12
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -12944,56 +14583,117 @@ loop:
 	VFMADD231PD  Y12, Y11, Y5
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
+	CMPB         tile_finishes+0(AX), $0x00
+	JE           unfinished
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
 	MOVQ         (CX), SI
+	VSUBPD       Y3, Y3, Y11
+	VCMPPD       $0x07, Y11, Y11, Y11
+	VANDPD       Y3, Y11, Y11
+	VADDPD       Y11, Y0, Y0
 	VMASKMOVPD   Y0, Y15, (DX)(SI*1)
 	MOVQ         8(CX), SI
+	VSUBPD       Y4, Y4, Y11
+	VCMPPD       $0x07, Y11, Y11, Y11
+	VANDPD       Y4, Y11, Y11
+	VADDPD       Y11, Y1, Y1
 	VMASKMOVPD   Y1, Y15, (DX)(SI*1)
 	MOVQ         16(CX), SI
+	VSUBPD       Y5, Y5, Y11
+	VCMPPD       $0x07, Y11, Y11, Y11
+	VANDPD       Y5, Y11, Y11
+	VADDPD       Y11, Y2, Y2
 	VMASKMOVPD   Y2, Y15, (DX)(SI*1)
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMASKMOVPD   Y3, Y15, (DX)(SI*1)
-	MOVQ         8(CX), SI
-	VMASKMOVPD   Y4, Y15, (DX)(SI*1)
-	MOVQ         16(CX), SI
-	VMASKMOVPD   Y5, Y15, (DX)(SI*1)
-	VXORPD       Y10, Y10, Y10
-	VXORPD       Y11, Y11, Y11
-	VFMADD231PD  Y0, Y10, Y11
-	VFMADD231PD  Y1, Y10, Y11
-	VFMADD231PD  Y2, Y10, Y11
-	VADDPD       tile_poison+0(AX), Y11, Y11
-	VMOVUPD      Y11, tile_poison+0(AX)
+	JMP          next
+
+unfinished:
+	MOVQ        tile_sums+0(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMASKMOVPD  Y1, Y15, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMASKMOVPD  Y2, Y15, (DX)(SI*1)
+	MOVQ        tile_sums+8(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMASKMOVPD  Y3, Y15, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMASKMOVPD  Y4, Y15, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMASKMOVPD  Y5, Y15, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y10, Y10, Y10
+	VXORPD      Y11, Y11, Y11
+	VFMADD231PD Y0, Y10, Y11
+	VFMADD231PD Y1, Y10, Y11
+	VFMADD231PD Y2, Y10, Y11
+	VADDPD      tile_poison+0(AX), Y11, Y11
+	VMOVUPD     Y11, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func compensatedRealAVX23x4(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·compensatedRealAVX23x4(SB), NOSPLIT, $8-8
-	MOVQ         args+0(FP), AX
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      (DX)(SI*1), Y0
-	MOVQ         8(CX), SI
-	VMOVUPD      (DX)(SI*1), Y1
-	MOVQ         16(CX), SI
-	VMOVUPD      (DX)(SI*1), Y2
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      (DX)(SI*1), Y3
-	MOVQ         8(CX), SI
-	VMOVUPD      (DX)(SI*1), Y4
-	MOVQ         16(CX), SI
-	VMOVUPD      (DX)(SI*1), Y5
+	MOVQ args+0(FP), AX
+
+tile:
+	VXORPD  Y0, Y0, Y0
+	VXORPD  Y1, Y1, Y1
+	VXORPD  Y2, Y2, Y2
+	VXORPD  Y3, Y3, Y3
+	VXORPD  Y4, Y4, Y4
+	VXORPD  Y5, Y5, Y5
+	CMPQ    tile_terms+0(AX), $0x00
+	JE      started
+	MOVQ    tile_sums+0(AX), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), Y2
+	MOVQ    tile_sums+8(AX), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y3
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y4
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), Y5
+
+started:
 	VBROADCASTSD tile_one+0(AX), Y12
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -13048,64 +14748,127 @@ loop:
 	VFMADD231PD  Y12, Y11, Y5
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
+	CMPB         tile_finishes+0(AX), $0x00
+	JE           unfinished
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
 	MOVQ         (CX), SI
+	VSUBPD       Y3, Y3, Y11
+	VCMPPD       $0x07, Y11, Y11, Y11
+	VANDPD       Y3, Y11, Y11
+	VADDPD       Y11, Y0, Y0
 	VMOVUPD      Y0, (DX)(SI*1)
 	MOVQ         8(CX), SI
+	VSUBPD       Y4, Y4, Y11
+	VCMPPD       $0x07, Y11, Y11, Y11
+	VANDPD       Y4, Y11, Y11
+	VADDPD       Y11, Y1, Y1
 	VMOVUPD      Y1, (DX)(SI*1)
 	MOVQ         16(CX), SI
+	VSUBPD       Y5, Y5, Y11
+	VCMPPD       $0x07, Y11, Y11, Y11
+	VANDPD       Y5, Y11, Y11
+	VADDPD       Y11, Y2, Y2
 	VMOVUPD      Y2, (DX)(SI*1)
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      Y3, (DX)(SI*1)
-	MOVQ         8(CX), SI
-	VMOVUPD      Y4, (DX)(SI*1)
-	MOVQ         16(CX), SI
-	VMOVUPD      Y5, (DX)(SI*1)
-	VXORPD       Y10, Y10, Y10
-	VXORPD       Y11, Y11, Y11
-	VFMADD231PD  Y0, Y10, Y11
-	VFMADD231PD  Y1, Y10, Y11
-	VFMADD231PD  Y2, Y10, Y11
-	VADDPD       tile_poison+0(AX), Y11, Y11
-	VMOVUPD      Y11, tile_poison+0(AX)
+	JMP          next
+
+unfinished:
+	MOVQ        tile_sums+0(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     Y1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     Y2, (DX)(SI*1)
+	MOVQ        tile_sums+8(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y3, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     Y4, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     Y5, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y10, Y10, Y10
+	VXORPD      Y11, Y11, Y11
+	VFMADD231PD Y0, Y10, Y11
+	VFMADD231PD Y1, Y10, Y11
+	VFMADD231PD Y2, Y10, Y11
+	VADDPD      tile_poison+0(AX), Y11, Y11
+	VMOVUPD     Y11, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func compensatedRealAVX24x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·compensatedRealAVX24x4Edge(SB), NOSPLIT, $8-8
-	MOVQ         args+0(FP), AX
-	MOVQ         tile_lanes+0(AX), CX
-	NEGQ         CX
-	LEAQ         laneMasks<>+0(SB), DX
-	VMOVDQU      32(DX)(CX*8), Y15
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMASKMOVPD   (DX)(SI*1), Y15, Y0
-	MOVQ         8(CX), SI
-	VMASKMOVPD   (DX)(SI*1), Y15, Y1
-	MOVQ         16(CX), SI
-	VMASKMOVPD   (DX)(SI*1), Y15, Y2
-	MOVQ         24(CX), SI
-	VMASKMOVPD   (DX)(SI*1), Y15, Y3
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMASKMOVPD   (DX)(SI*1), Y15, Y4
-	MOVQ         8(CX), SI
-	VMASKMOVPD   (DX)(SI*1), Y15, Y5
-	MOVQ         16(CX), SI
-	VMASKMOVPD   (DX)(SI*1), Y15, Y6
-	MOVQ         24(CX), SI
-	VMASKMOVPD   (DX)(SI*1), Y15, Y7
+	MOVQ    args+0(FP), AX
+	MOVQ    tile_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+
+tile:
+	VXORPD     Y0, Y0, Y0
+	VXORPD     Y1, Y1, Y1
+	VXORPD     Y2, Y2, Y2
+	VXORPD     Y3, Y3, Y3
+	VXORPD     Y4, Y4, Y4
+	VXORPD     Y5, Y5, Y5
+	VXORPD     Y6, Y6, Y6
+	VXORPD     Y7, Y7, Y7
+	CMPQ       tile_terms+0(AX), $0x00
+	JE         started
+	MOVQ       tile_sums+0(AX), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y0
+	MOVQ       8(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y1
+	MOVQ       16(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y2
+	MOVQ       24(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y3
+	MOVQ       tile_sums+8(AX), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y4
+	MOVQ       8(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y5
+	MOVQ       16(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y6
+	MOVQ       24(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y7
+
+started:
 	VBROADCASTSD tile_one+0(AX), Y14
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -13172,65 +14935,134 @@ loop:
 	VFMADD231PD  Y14, Y13, Y7
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
+	CMPB         tile_finishes+0(AX), $0x00
+	JE           unfinished
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
 	MOVQ         (CX), SI
+	VSUBPD       Y4, Y4, Y13
+	VCMPPD       $0x07, Y13, Y13, Y13
+	VANDPD       Y4, Y13, Y13
+	VADDPD       Y13, Y0, Y0
 	VMASKMOVPD   Y0, Y15, (DX)(SI*1)
 	MOVQ         8(CX), SI
+	VSUBPD       Y5, Y5, Y13
+	VCMPPD       $0x07, Y13, Y13, Y13
+	VANDPD       Y5, Y13, Y13
+	VADDPD       Y13, Y1, Y1
 	VMASKMOVPD   Y1, Y15, (DX)(SI*1)
 	MOVQ         16(CX), SI
+	VSUBPD       Y6, Y6, Y13
+	VCMPPD       $0x07, Y13, Y13, Y13
+	VANDPD       Y6, Y13, Y13
+	VADDPD       Y13, Y2, Y2
 	VMASKMOVPD   Y2, Y15, (DX)(SI*1)
 	MOVQ         24(CX), SI
+	VSUBPD       Y7, Y7, Y13
+	VCMPPD       $0x07, Y13, Y13, Y13
+	VANDPD       Y7, Y13, Y13
+	VADDPD       Y13, Y3, Y3
 	VMASKMOVPD   Y3, Y15, (DX)(SI*1)
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMASKMOVPD   Y4, Y15, (DX)(SI*1)
-	MOVQ         8(CX), SI
-	VMASKMOVPD   Y5, Y15, (DX)(SI*1)
-	MOVQ         16(CX), SI
-	VMASKMOVPD   Y6, Y15, (DX)(SI*1)
-	MOVQ         24(CX), SI
-	VMASKMOVPD   Y7, Y15, (DX)(SI*1)
-	VXORPD       Y12, Y12, Y12
-	VXORPD       Y13, Y13, Y13
-	VFMADD231PD  Y0, Y12, Y13
-	VFMADD231PD  Y1, Y12, Y13
-	VFMADD231PD  Y2, Y12, Y13
-	VFMADD231PD  Y3, Y12, Y13
-	VADDPD       tile_poison+0(AX), Y13, Y13
-	VMOVUPD      Y13, tile_poison+0(AX)
+	JMP          next
+
+unfinished:
+	MOVQ        tile_sums+0(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMASKMOVPD  Y1, Y15, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMASKMOVPD  Y2, Y15, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMASKMOVPD  Y3, Y15, (DX)(SI*1)
+	MOVQ        tile_sums+8(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMASKMOVPD  Y4, Y15, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMASKMOVPD  Y5, Y15, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMASKMOVPD  Y6, Y15, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMASKMOVPD  Y7, Y15, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y12, Y12, Y12
+	VXORPD      Y13, Y13, Y13
+	VFMADD231PD Y0, Y12, Y13
+	VFMADD231PD Y1, Y12, Y13
+	VFMADD231PD Y2, Y12, Y13
+	VFMADD231PD Y3, Y12, Y13
+	VADDPD      tile_poison+0(AX), Y13, Y13
+	VMOVUPD     Y13, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func compensatedRealAVX24x4(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·compensatedRealAVX24x4(SB), NOSPLIT, $8-8
-	MOVQ         args+0(FP), AX
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      (DX)(SI*1), Y0
-	MOVQ         8(CX), SI
-	VMOVUPD      (DX)(SI*1), Y1
-	MOVQ         16(CX), SI
-	VMOVUPD      (DX)(SI*1), Y2
-	MOVQ         24(CX), SI
-	VMOVUPD      (DX)(SI*1), Y3
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      (DX)(SI*1), Y4
-	MOVQ         8(CX), SI
-	VMOVUPD      (DX)(SI*1), Y5
-	MOVQ         16(CX), SI
-	VMOVUPD      (DX)(SI*1), Y6
-	MOVQ         24(CX), SI
-	VMOVUPD      (DX)(SI*1), Y7
+	MOVQ args+0(FP), AX
+
+tile:
+	VXORPD  Y0, Y0, Y0
+	VXORPD  Y1, Y1, Y1
+	VXORPD  Y2, Y2, Y2
+	VXORPD  Y3, Y3, Y3
+	VXORPD  Y4, Y4, Y4
+	VXORPD  Y5, Y5, Y5
+	VXORPD  Y6, Y6, Y6
+	VXORPD  Y7, Y7, Y7
+	CMPQ    tile_terms+0(AX), $0x00
+	JE      started
+	MOVQ    tile_sums+0(AX), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), Y2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), Y3
+	MOVQ    tile_sums+8(AX), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y4
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y5
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), Y6
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), Y7
+
+started:
 	VBROADCASTSD tile_one+0(AX), Y14
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -13297,57 +15129,120 @@ loop:
 	VFMADD231PD  Y14, Y13, Y7
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
+	CMPB         tile_finishes+0(AX), $0x00
+	JE           unfinished
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
 	MOVQ         (CX), SI
+	VSUBPD       Y4, Y4, Y13
+	VCMPPD       $0x07, Y13, Y13, Y13
+	VANDPD       Y4, Y13, Y13
+	VADDPD       Y13, Y0, Y0
 	VMOVUPD      Y0, (DX)(SI*1)
 	MOVQ         8(CX), SI
+	VSUBPD       Y5, Y5, Y13
+	VCMPPD       $0x07, Y13, Y13, Y13
+	VANDPD       Y5, Y13, Y13
+	VADDPD       Y13, Y1, Y1
 	VMOVUPD      Y1, (DX)(SI*1)
 	MOVQ         16(CX), SI
+	VSUBPD       Y6, Y6, Y13
+	VCMPPD       $0x07, Y13, Y13, Y13
+	VANDPD       Y6, Y13, Y13
+	VADDPD       Y13, Y2, Y2
 	VMOVUPD      Y2, (DX)(SI*1)
 	MOVQ         24(CX), SI
+	VSUBPD       Y7, Y7, Y13
+	VCMPPD       $0x07, Y13, Y13, Y13
+	VANDPD       Y7, Y13, Y13
+	VADDPD       Y13, Y3, Y3
 	VMOVUPD      Y3, (DX)(SI*1)
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      Y4, (DX)(SI*1)
-	MOVQ         8(CX), SI
-	VMOVUPD      Y5, (DX)(SI*1)
-	MOVQ         16(CX), SI
-	VMOVUPD      Y6, (DX)(SI*1)
-	MOVQ         24(CX), SI
-	VMOVUPD      Y7, (DX)(SI*1)
-	VXORPD       Y12, Y12, Y12
-	VXORPD       Y13, Y13, Y13
-	VFMADD231PD  Y0, Y12, Y13
-	VFMADD231PD  Y1, Y12, Y13
-	VFMADD231PD  Y2, Y12, Y13
-	VFMADD231PD  Y3, Y12, Y13
-	VADDPD       tile_poison+0(AX), Y13, Y13
-	VMOVUPD      Y13, tile_poison+0(AX)
+	JMP          next
+
+unfinished:
+	MOVQ        tile_sums+0(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     Y1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     Y2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     Y3, (DX)(SI*1)
+	MOVQ        tile_sums+8(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y4, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     Y5, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     Y6, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     Y7, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y12, Y12, Y12
+	VXORPD      Y13, Y13, Y13
+	VFMADD231PD Y0, Y12, Y13
+	VFMADD231PD Y1, Y12, Y13
+	VFMADD231PD Y2, Y12, Y13
+	VFMADD231PD Y3, Y12, Y13
+	VADDPD      tile_poison+0(AX), Y13, Y13
+	VMOVUPD     Y13, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func compensatedComplexAVX22x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·compensatedComplexAVX22x4Edge(SB), NOSPLIT, $8-8
-	MOVQ         args+0(FP), AX
-	MOVQ         tile_lanes+0(AX), CX
-	NEGQ         CX
-	LEAQ         laneMasks<>+0(SB), DX
-	VMOVDQU      32(DX)(CX*8), Y15
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMASKMOVPD   (DX)(SI*1), Y15, Y0
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMASKMOVPD   (DX)(SI*1), Y15, Y1
+	MOVQ    args+0(FP), AX
+	MOVQ    tile_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+
+tile:
+	VXORPD     Y0, Y0, Y0
+	VXORPD     Y1, Y1, Y1
+	CMPQ       tile_terms+0(AX), $0x00
+	JE         started
+	MOVQ       tile_sums+0(AX), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y0
+	MOVQ       tile_sums+8(AX), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y1
+
+started:
 	VBROADCASTSD tile_one+0(AX), Y8
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -13386,38 +15281,83 @@ loop:
 	VFMADD231PD  Y8, Y7, Y1
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
+	CMPB         tile_finishes+0(AX), $0x00
+	JE           unfinished
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
 	MOVQ         (CX), SI
+	VSUBPD       Y1, Y1, Y7
+	VCMPPD       $0x07, Y7, Y7, Y7
+	VANDPD       Y1, Y7, Y7
+	VADDPD       Y7, Y0, Y0
 	VMASKMOVPD   Y0, Y15, (DX)(SI*1)
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMASKMOVPD   Y1, Y15, (DX)(SI*1)
-	VXORPD       Y6, Y6, Y6
-	VXORPD       Y7, Y7, Y7
-	VFMADD231PD  Y0, Y6, Y7
-	VADDPD       tile_poison+0(AX), Y7, Y7
-	VMOVUPD      Y7, tile_poison+0(AX)
+	JMP          next
+
+unfinished:
+	MOVQ        tile_sums+0(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
+	MOVQ        tile_sums+8(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMASKMOVPD  Y1, Y15, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y6, Y6, Y6
+	VXORPD      Y7, Y7, Y7
+	VFMADD231PD Y0, Y6, Y7
+	VADDPD      tile_poison+0(AX), Y7, Y7
+	VMOVUPD     Y7, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func compensatedComplexAVX22x4(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·compensatedComplexAVX22x4(SB), NOSPLIT, $8-8
-	MOVQ         args+0(FP), AX
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      (DX)(SI*1), Y0
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      (DX)(SI*1), Y1
+	MOVQ args+0(FP), AX
+
+tile:
+	VXORPD  Y0, Y0, Y0
+	VXORPD  Y1, Y1, Y1
+	CMPQ    tile_terms+0(AX), $0x00
+	JE      started
+	MOVQ    tile_sums+0(AX), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y0
+	MOVQ    tile_sums+8(AX), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y1
+
+started:
 	VBROADCASTSD tile_one+0(AX), Y8
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -13456,46 +15396,93 @@ loop:
 	VFMADD231PD  Y8, Y7, Y1
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
+	CMPB         tile_finishes+0(AX), $0x00
+	JE           unfinished
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
 	MOVQ         (CX), SI
+	VSUBPD       Y1, Y1, Y7
+	VCMPPD       $0x07, Y7, Y7, Y7
+	VANDPD       Y1, Y7, Y7
+	VADDPD       Y7, Y0, Y0
 	VMOVUPD      Y0, (DX)(SI*1)
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      Y1, (DX)(SI*1)
-	VXORPD       Y6, Y6, Y6
-	VXORPD       Y7, Y7, Y7
-	VFMADD231PD  Y0, Y6, Y7
-	VADDPD       tile_poison+0(AX), Y7, Y7
-	VMOVUPD      Y7, tile_poison+0(AX)
+	JMP          next
+
+unfinished:
+	MOVQ        tile_sums+0(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y0, (DX)(SI*1)
+	MOVQ        tile_sums+8(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y6, Y6, Y6
+	VXORPD      Y7, Y7, Y7
+	VFMADD231PD Y0, Y6, Y7
+	VADDPD      tile_poison+0(AX), Y7, Y7
+	VMOVUPD     Y7, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func compensatedComplexAVX24x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·compensatedComplexAVX24x4Edge(SB), NOSPLIT, $8-8
-	MOVQ         args+0(FP), AX
-	MOVQ         tile_lanes+0(AX), CX
-	NEGQ         CX
-	LEAQ         laneMasks<>+0(SB), DX
-	VMOVDQU      32(DX)(CX*8), Y15
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMASKMOVPD   (DX)(SI*1), Y15, Y0
-	MOVQ         8(CX), SI
-	VMASKMOVPD   (DX)(SI*1), Y15, Y1
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMASKMOVPD   (DX)(SI*1), Y15, Y2
-	MOVQ         8(CX), SI
-	VMASKMOVPD   (DX)(SI*1), Y15, Y3
+	MOVQ    args+0(FP), AX
+	MOVQ    tile_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+
+tile:
+	VXORPD     Y0, Y0, Y0
+	VXORPD     Y1, Y1, Y1
+	VXORPD     Y2, Y2, Y2
+	VXORPD     Y3, Y3, Y3
+	CMPQ       tile_terms+0(AX), $0x00
+	JE         started
+	MOVQ       tile_sums+0(AX), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y0
+	MOVQ       8(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y1
+	MOVQ       tile_sums+8(AX), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y2
+	MOVQ       8(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y3
+
+started:
 	VBROADCASTSD tile_one+0(AX), Y10
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -13551,47 +15538,100 @@ loop:
 	VFMADD231PD  Y10, Y9, Y3
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
+	CMPB         tile_finishes+0(AX), $0x00
+	JE           unfinished
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
 	MOVQ         (CX), SI
+	VSUBPD       Y2, Y2, Y9
+	VCMPPD       $0x07, Y9, Y9, Y9
+	VANDPD       Y2, Y9, Y9
+	VADDPD       Y9, Y0, Y0
 	VMASKMOVPD   Y0, Y15, (DX)(SI*1)
 	MOVQ         8(CX), SI
+	VSUBPD       Y3, Y3, Y9
+	VCMPPD       $0x07, Y9, Y9, Y9
+	VANDPD       Y3, Y9, Y9
+	VADDPD       Y9, Y1, Y1
 	VMASKMOVPD   Y1, Y15, (DX)(SI*1)
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMASKMOVPD   Y2, Y15, (DX)(SI*1)
-	MOVQ         8(CX), SI
-	VMASKMOVPD   Y3, Y15, (DX)(SI*1)
-	VXORPD       Y8, Y8, Y8
-	VXORPD       Y9, Y9, Y9
-	VFMADD231PD  Y0, Y8, Y9
-	VFMADD231PD  Y1, Y8, Y9
-	VADDPD       tile_poison+0(AX), Y9, Y9
-	VMOVUPD      Y9, tile_poison+0(AX)
+	JMP          next
+
+unfinished:
+	MOVQ        tile_sums+0(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMASKMOVPD  Y1, Y15, (DX)(SI*1)
+	MOVQ        tile_sums+8(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMASKMOVPD  Y2, Y15, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMASKMOVPD  Y3, Y15, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y8, Y8, Y8
+	VXORPD      Y9, Y9, Y9
+	VFMADD231PD Y0, Y8, Y9
+	VFMADD231PD Y1, Y8, Y9
+	VADDPD      tile_poison+0(AX), Y9, Y9
+	VMOVUPD     Y9, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func compensatedComplexAVX24x4(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·compensatedComplexAVX24x4(SB), NOSPLIT, $8-8
-	MOVQ         args+0(FP), AX
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      (DX)(SI*1), Y0
-	MOVQ         8(CX), SI
-	VMOVUPD      (DX)(SI*1), Y1
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      (DX)(SI*1), Y2
-	MOVQ         8(CX), SI
-	VMOVUPD      (DX)(SI*1), Y3
+	MOVQ args+0(FP), AX
+
+tile:
+	VXORPD  Y0, Y0, Y0
+	VXORPD  Y1, Y1, Y1
+	VXORPD  Y2, Y2, Y2
+	VXORPD  Y3, Y3, Y3
+	CMPQ    tile_terms+0(AX), $0x00
+	JE      started
+	MOVQ    tile_sums+0(AX), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y1
+	MOVQ    tile_sums+8(AX), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y2
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y3
+
+started:
 	VBROADCASTSD tile_one+0(AX), Y10
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -13647,55 +15687,110 @@ loop:
 	VFMADD231PD  Y10, Y9, Y3
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
+	CMPB         tile_finishes+0(AX), $0x00
+	JE           unfinished
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
 	MOVQ         (CX), SI
+	VSUBPD       Y2, Y2, Y9
+	VCMPPD       $0x07, Y9, Y9, Y9
+	VANDPD       Y2, Y9, Y9
+	VADDPD       Y9, Y0, Y0
 	VMOVUPD      Y0, (DX)(SI*1)
 	MOVQ         8(CX), SI
+	VSUBPD       Y3, Y3, Y9
+	VCMPPD       $0x07, Y9, Y9, Y9
+	VANDPD       Y3, Y9, Y9
+	VADDPD       Y9, Y1, Y1
 	VMOVUPD      Y1, (DX)(SI*1)
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      Y2, (DX)(SI*1)
-	MOVQ         8(CX), SI
-	VMOVUPD      Y3, (DX)(SI*1)
-	VXORPD       Y8, Y8, Y8
-	VXORPD       Y9, Y9, Y9
-	VFMADD231PD  Y0, Y8, Y9
-	VFMADD231PD  Y1, Y8, Y9
-	VADDPD       tile_poison+0(AX), Y9, Y9
-	VMOVUPD      Y9, tile_poison+0(AX)
+	JMP          next
+
+unfinished:
+	MOVQ        tile_sums+0(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     Y1, (DX)(SI*1)
+	MOVQ        tile_sums+8(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y2, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     Y3, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y8, Y8, Y8
+	VXORPD      Y9, Y9, Y9
+	VFMADD231PD Y0, Y8, Y9
+	VFMADD231PD Y1, Y8, Y9
+	VADDPD      tile_poison+0(AX), Y9, Y9
+	VMOVUPD     Y9, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func compensatedComplexAVX26x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·compensatedComplexAVX26x4Edge(SB), NOSPLIT, $8-8
-	MOVQ         args+0(FP), AX
-	MOVQ         tile_lanes+0(AX), CX
-	NEGQ         CX
-	LEAQ         laneMasks<>+0(SB), DX
-	VMOVDQU      32(DX)(CX*8), Y15
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMASKMOVPD   (DX)(SI*1), Y15, Y0
-	MOVQ         8(CX), SI
-	VMASKMOVPD   (DX)(SI*1), Y15, Y1
-	MOVQ         16(CX), SI
-	VMASKMOVPD   (DX)(SI*1), Y15, Y2
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMASKMOVPD   (DX)(SI*1), Y15, Y3
-	MOVQ         8(CX), SI
-	VMASKMOVPD   (DX)(SI*1), Y15, Y4
-	MOVQ         16(CX), SI
-	VMASKMOVPD   (DX)(SI*1), Y15, Y5
+	MOVQ    args+0(FP), AX
+	MOVQ    tile_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+
+tile:
+	VXORPD     Y0, Y0, Y0
+	VXORPD     Y1, Y1, Y1
+	VXORPD     Y2, Y2, Y2
+	VXORPD     Y3, Y3, Y3
+	VXORPD     Y4, Y4, Y4
+	VXORPD     Y5, Y5, Y5
+	CMPQ       tile_terms+0(AX), $0x00
+	JE         started
+	MOVQ       tile_sums+0(AX), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y0
+	MOVQ       8(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y1
+	MOVQ       16(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y2
+	MOVQ       tile_sums+8(AX), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y3
+	MOVQ       8(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y4
+	MOVQ       16(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y5
+
+started:
 	VBROADCASTSD tile_one+0(AX), Y12
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -13768,56 +15863,117 @@ loop:
 	VFMADD231PD  Y12, Y11, Y5
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
+	CMPB         tile_finishes+0(AX), $0x00
+	JE           unfinished
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
 	MOVQ         (CX), SI
+	VSUBPD       Y3, Y3, Y11
+	VCMPPD       $0x07, Y11, Y11, Y11
+	VANDPD       Y3, Y11, Y11
+	VADDPD       Y11, Y0, Y0
 	VMASKMOVPD   Y0, Y15, (DX)(SI*1)
 	MOVQ         8(CX), SI
+	VSUBPD       Y4, Y4, Y11
+	VCMPPD       $0x07, Y11, Y11, Y11
+	VANDPD       Y4, Y11, Y11
+	VADDPD       Y11, Y1, Y1
 	VMASKMOVPD   Y1, Y15, (DX)(SI*1)
 	MOVQ         16(CX), SI
+	VSUBPD       Y5, Y5, Y11
+	VCMPPD       $0x07, Y11, Y11, Y11
+	VANDPD       Y5, Y11, Y11
+	VADDPD       Y11, Y2, Y2
 	VMASKMOVPD   Y2, Y15, (DX)(SI*1)
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMASKMOVPD   Y3, Y15, (DX)(SI*1)
-	MOVQ         8(CX), SI
-	VMASKMOVPD   Y4, Y15, (DX)(SI*1)
-	MOVQ         16(CX), SI
-	VMASKMOVPD   Y5, Y15, (DX)(SI*1)
-	VXORPD       Y10, Y10, Y10
-	VXORPD       Y11, Y11, Y11
-	VFMADD231PD  Y0, Y10, Y11
-	VFMADD231PD  Y1, Y10, Y11
-	VFMADD231PD  Y2, Y10, Y11
-	VADDPD       tile_poison+0(AX), Y11, Y11
-	VMOVUPD      Y11, tile_poison+0(AX)
+	JMP          next
+
+unfinished:
+	MOVQ        tile_sums+0(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMASKMOVPD  Y1, Y15, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMASKMOVPD  Y2, Y15, (DX)(SI*1)
+	MOVQ        tile_sums+8(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMASKMOVPD  Y3, Y15, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMASKMOVPD  Y4, Y15, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMASKMOVPD  Y5, Y15, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y10, Y10, Y10
+	VXORPD      Y11, Y11, Y11
+	VFMADD231PD Y0, Y10, Y11
+	VFMADD231PD Y1, Y10, Y11
+	VFMADD231PD Y2, Y10, Y11
+	VADDPD      tile_poison+0(AX), Y11, Y11
+	VMOVUPD     Y11, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func compensatedComplexAVX26x4(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·compensatedComplexAVX26x4(SB), NOSPLIT, $8-8
-	MOVQ         args+0(FP), AX
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      (DX)(SI*1), Y0
-	MOVQ         8(CX), SI
-	VMOVUPD      (DX)(SI*1), Y1
-	MOVQ         16(CX), SI
-	VMOVUPD      (DX)(SI*1), Y2
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      (DX)(SI*1), Y3
-	MOVQ         8(CX), SI
-	VMOVUPD      (DX)(SI*1), Y4
-	MOVQ         16(CX), SI
-	VMOVUPD      (DX)(SI*1), Y5
+	MOVQ args+0(FP), AX
+
+tile:
+	VXORPD  Y0, Y0, Y0
+	VXORPD  Y1, Y1, Y1
+	VXORPD  Y2, Y2, Y2
+	VXORPD  Y3, Y3, Y3
+	VXORPD  Y4, Y4, Y4
+	VXORPD  Y5, Y5, Y5
+	CMPQ    tile_terms+0(AX), $0x00
+	JE      started
+	MOVQ    tile_sums+0(AX), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), Y2
+	MOVQ    tile_sums+8(AX), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y3
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y4
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), Y5
+
+started:
 	VBROADCASTSD tile_one+0(AX), Y12
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -13890,64 +16046,127 @@ loop:
 	VFMADD231PD  Y12, Y11, Y5
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
+	CMPB         tile_finishes+0(AX), $0x00
+	JE           unfinished
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
 	MOVQ         (CX), SI
+	VSUBPD       Y3, Y3, Y11
+	VCMPPD       $0x07, Y11, Y11, Y11
+	VANDPD       Y3, Y11, Y11
+	VADDPD       Y11, Y0, Y0
 	VMOVUPD      Y0, (DX)(SI*1)
 	MOVQ         8(CX), SI
+	VSUBPD       Y4, Y4, Y11
+	VCMPPD       $0x07, Y11, Y11, Y11
+	VANDPD       Y4, Y11, Y11
+	VADDPD       Y11, Y1, Y1
 	VMOVUPD      Y1, (DX)(SI*1)
 	MOVQ         16(CX), SI
+	VSUBPD       Y5, Y5, Y11
+	VCMPPD       $0x07, Y11, Y11, Y11
+	VANDPD       Y5, Y11, Y11
+	VADDPD       Y11, Y2, Y2
 	VMOVUPD      Y2, (DX)(SI*1)
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      Y3, (DX)(SI*1)
-	MOVQ         8(CX), SI
-	VMOVUPD      Y4, (DX)(SI*1)
-	MOVQ         16(CX), SI
-	VMOVUPD      Y5, (DX)(SI*1)
-	VXORPD       Y10, Y10, Y10
-	VXORPD       Y11, Y11, Y11
-	VFMADD231PD  Y0, Y10, Y11
-	VFMADD231PD  Y1, Y10, Y11
-	VFMADD231PD  Y2, Y10, Y11
-	VADDPD       tile_poison+0(AX), Y11, Y11
-	VMOVUPD      Y11, tile_poison+0(AX)
+	JMP          next
+
+unfinished:
+	MOVQ        tile_sums+0(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     Y1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     Y2, (DX)(SI*1)
+	MOVQ        tile_sums+8(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y3, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     Y4, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     Y5, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y10, Y10, Y10
+	VXORPD      Y11, Y11, Y11
+	VFMADD231PD Y0, Y10, Y11
+	VFMADD231PD Y1, Y10, Y11
+	VFMADD231PD Y2, Y10, Y11
+	VADDPD      tile_poison+0(AX), Y11, Y11
+	VMOVUPD     Y11, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func compensatedComplexAVX28x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·compensatedComplexAVX28x4Edge(SB), NOSPLIT, $8-8
-	MOVQ         args+0(FP), AX
-	MOVQ         tile_lanes+0(AX), CX
-	NEGQ         CX
-	LEAQ         laneMasks<>+0(SB), DX
-	VMOVDQU      32(DX)(CX*8), Y15
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMASKMOVPD   (DX)(SI*1), Y15, Y0
-	MOVQ         8(CX), SI
-	VMASKMOVPD   (DX)(SI*1), Y15, Y1
-	MOVQ         16(CX), SI
-	VMASKMOVPD   (DX)(SI*1), Y15, Y2
-	MOVQ         24(CX), SI
-	VMASKMOVPD   (DX)(SI*1), Y15, Y3
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMASKMOVPD   (DX)(SI*1), Y15, Y4
-	MOVQ         8(CX), SI
-	VMASKMOVPD   (DX)(SI*1), Y15, Y5
-	MOVQ         16(CX), SI
-	VMASKMOVPD   (DX)(SI*1), Y15, Y6
-	MOVQ         24(CX), SI
-	VMASKMOVPD   (DX)(SI*1), Y15, Y7
+	MOVQ    args+0(FP), AX
+	MOVQ    tile_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+
+tile:
+	VXORPD     Y0, Y0, Y0
+	VXORPD     Y1, Y1, Y1
+	VXORPD     Y2, Y2, Y2
+	VXORPD     Y3, Y3, Y3
+	VXORPD     Y4, Y4, Y4
+	VXORPD     Y5, Y5, Y5
+	VXORPD     Y6, Y6, Y6
+	VXORPD     Y7, Y7, Y7
+	CMPQ       tile_terms+0(AX), $0x00
+	JE         started
+	MOVQ       tile_sums+0(AX), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y0
+	MOVQ       8(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y1
+	MOVQ       16(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y2
+	MOVQ       24(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y3
+	MOVQ       tile_sums+8(AX), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y4
+	MOVQ       8(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y5
+	MOVQ       16(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y6
+	MOVQ       24(CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y7
+
+started:
 	VBROADCASTSD tile_one+0(AX), Y14
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -14037,65 +16256,134 @@ loop:
 	VFMADD231PD  Y14, Y13, Y7
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
+	CMPB         tile_finishes+0(AX), $0x00
+	JE           unfinished
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
 	MOVQ         (CX), SI
+	VSUBPD       Y4, Y4, Y13
+	VCMPPD       $0x07, Y13, Y13, Y13
+	VANDPD       Y4, Y13, Y13
+	VADDPD       Y13, Y0, Y0
 	VMASKMOVPD   Y0, Y15, (DX)(SI*1)
 	MOVQ         8(CX), SI
+	VSUBPD       Y5, Y5, Y13
+	VCMPPD       $0x07, Y13, Y13, Y13
+	VANDPD       Y5, Y13, Y13
+	VADDPD       Y13, Y1, Y1
 	VMASKMOVPD   Y1, Y15, (DX)(SI*1)
 	MOVQ         16(CX), SI
+	VSUBPD       Y6, Y6, Y13
+	VCMPPD       $0x07, Y13, Y13, Y13
+	VANDPD       Y6, Y13, Y13
+	VADDPD       Y13, Y2, Y2
 	VMASKMOVPD   Y2, Y15, (DX)(SI*1)
 	MOVQ         24(CX), SI
+	VSUBPD       Y7, Y7, Y13
+	VCMPPD       $0x07, Y13, Y13, Y13
+	VANDPD       Y7, Y13, Y13
+	VADDPD       Y13, Y3, Y3
 	VMASKMOVPD   Y3, Y15, (DX)(SI*1)
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMASKMOVPD   Y4, Y15, (DX)(SI*1)
-	MOVQ         8(CX), SI
-	VMASKMOVPD   Y5, Y15, (DX)(SI*1)
-	MOVQ         16(CX), SI
-	VMASKMOVPD   Y6, Y15, (DX)(SI*1)
-	MOVQ         24(CX), SI
-	VMASKMOVPD   Y7, Y15, (DX)(SI*1)
-	VXORPD       Y12, Y12, Y12
-	VXORPD       Y13, Y13, Y13
-	VFMADD231PD  Y0, Y12, Y13
-	VFMADD231PD  Y1, Y12, Y13
-	VFMADD231PD  Y2, Y12, Y13
-	VFMADD231PD  Y3, Y12, Y13
-	VADDPD       tile_poison+0(AX), Y13, Y13
-	VMOVUPD      Y13, tile_poison+0(AX)
+	JMP          next
+
+unfinished:
+	MOVQ        tile_sums+0(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMASKMOVPD  Y1, Y15, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMASKMOVPD  Y2, Y15, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMASKMOVPD  Y3, Y15, (DX)(SI*1)
+	MOVQ        tile_sums+8(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMASKMOVPD  Y4, Y15, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMASKMOVPD  Y5, Y15, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMASKMOVPD  Y6, Y15, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMASKMOVPD  Y7, Y15, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y12, Y12, Y12
+	VXORPD      Y13, Y13, Y13
+	VFMADD231PD Y0, Y12, Y13
+	VFMADD231PD Y1, Y12, Y13
+	VFMADD231PD Y2, Y12, Y13
+	VFMADD231PD Y3, Y12, Y13
+	VADDPD      tile_poison+0(AX), Y13, Y13
+	VMOVUPD     Y13, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func compensatedComplexAVX28x4(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·compensatedComplexAVX28x4(SB), NOSPLIT, $8-8
-	MOVQ         args+0(FP), AX
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      (DX)(SI*1), Y0
-	MOVQ         8(CX), SI
-	VMOVUPD      (DX)(SI*1), Y1
-	MOVQ         16(CX), SI
-	VMOVUPD      (DX)(SI*1), Y2
-	MOVQ         24(CX), SI
-	VMOVUPD      (DX)(SI*1), Y3
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      (DX)(SI*1), Y4
-	MOVQ         8(CX), SI
-	VMOVUPD      (DX)(SI*1), Y5
-	MOVQ         16(CX), SI
-	VMOVUPD      (DX)(SI*1), Y6
-	MOVQ         24(CX), SI
-	VMOVUPD      (DX)(SI*1), Y7
+	MOVQ args+0(FP), AX
+
+tile:
+	VXORPD  Y0, Y0, Y0
+	VXORPD  Y1, Y1, Y1
+	VXORPD  Y2, Y2, Y2
+	VXORPD  Y3, Y3, Y3
+	VXORPD  Y4, Y4, Y4
+	VXORPD  Y5, Y5, Y5
+	VXORPD  Y6, Y6, Y6
+	VXORPD  Y7, Y7, Y7
+	CMPQ    tile_terms+0(AX), $0x00
+	JE      started
+	MOVQ    tile_sums+0(AX), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), Y2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), Y3
+	MOVQ    tile_sums+8(AX), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y4
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), Y5
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), Y6
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), Y7
+
+started:
 	VBROADCASTSD tile_one+0(AX), Y14
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -14185,36 +16473,1105 @@ loop:
 	VFMADD231PD  Y14, Y13, Y7
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
+	CMPB         tile_finishes+0(AX), $0x00
+	JE           unfinished
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
 	MOVQ         (CX), SI
+	VSUBPD       Y4, Y4, Y13
+	VCMPPD       $0x07, Y13, Y13, Y13
+	VANDPD       Y4, Y13, Y13
+	VADDPD       Y13, Y0, Y0
 	VMOVUPD      Y0, (DX)(SI*1)
 	MOVQ         8(CX), SI
+	VSUBPD       Y5, Y5, Y13
+	VCMPPD       $0x07, Y13, Y13, Y13
+	VANDPD       Y5, Y13, Y13
+	VADDPD       Y13, Y1, Y1
 	VMOVUPD      Y1, (DX)(SI*1)
 	MOVQ         16(CX), SI
+	VSUBPD       Y6, Y6, Y13
+	VCMPPD       $0x07, Y13, Y13, Y13
+	VANDPD       Y6, Y13, Y13
+	VADDPD       Y13, Y2, Y2
 	VMOVUPD      Y2, (DX)(SI*1)
 	MOVQ         24(CX), SI
+	VSUBPD       Y7, Y7, Y13
+	VCMPPD       $0x07, Y13, Y13, Y13
+	VANDPD       Y7, Y13, Y13
+	VADDPD       Y13, Y3, Y3
 	VMOVUPD      Y3, (DX)(SI*1)
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
+	JMP          next
+
+unfinished:
+	MOVQ        tile_sums+0(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     Y1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     Y2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     Y3, (DX)(SI*1)
+	MOVQ        tile_sums+8(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y4, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     Y5, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     Y6, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     Y7, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y12, Y12, Y12
+	VXORPD      Y13, Y13, Y13
+	VFMADD231PD Y0, Y12, Y13
+	VFMADD231PD Y1, Y12, Y13
+	VFMADD231PD Y2, Y12, Y13
+	VFMADD231PD Y3, Y12, Y13
+	VADDPD      tile_poison+0(AX), Y13, Y13
+	VMOVUPD     Y13, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func compensatedLanewiseAVX21x4Edge(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·compensatedLanewiseAVX21x4Edge(SB), NOSPLIT, $8-8
+	MOVQ    args+0(FP), AX
+	MOVQ    tile_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+
+tile:
+	VXORPD     Y0, Y0, Y0
+	VXORPD     Y1, Y1, Y1
+	CMPQ       tile_terms+0(AX), $0x00
+	JE         started
+	MOVQ       tile_sums+0(AX), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y0
+	MOVQ       tile_sums+8(AX), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y1
+
+started:
+	VBROADCASTSD tile_one+0(AX), Y8
+	MOVQ         tile_leftRows+0(AX), CX
+	MOVQ         tile_left+0(AX), DX
+	MOVQ         (CX), R8
+	ADDQ         DX, R8
+	MOVQ         tile_right+0(AX), DX
+	MOVQ         tile_aheadDepth+0(AX), BP
+	MOVQ         tile_ahead+0(AX), SI
+	MOVQ         tile_depth+0(AX), BX
+	NEGQ         BX
+	PCALIGN      $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMASKMOVPD   (DX)(CX*1), Y15, Y2
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VMASKMOVPD   (R8)(CX*1), Y15, Y4
+	VMULPD       Y2, Y4, Y4
+	VADDPD       Y4, Y0, Y5
+	VSUBPD       Y0, Y5, Y6
+	VSUBPD       Y6, Y5, Y7
+	VFNMADD231PD Y8, Y6, Y4
+	VFNMADD213PD Y0, Y8, Y7
+	VMOVAPD      Y5, Y0
+	VADDPD       Y4, Y7, Y7
+	VFMADD231PD  Y8, Y7, Y1
+	ADDQ         $0x01, BX
+	JNZ          loop
+	CMPB         tile_finishes+0(AX), $0x00
+	JE           unfinished
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
 	MOVQ         (CX), SI
-	VMOVUPD      Y4, (DX)(SI*1)
-	MOVQ         8(CX), SI
-	VMOVUPD      Y5, (DX)(SI*1)
-	MOVQ         16(CX), SI
-	VMOVUPD      Y6, (DX)(SI*1)
-	MOVQ         24(CX), SI
-	VMOVUPD      Y7, (DX)(SI*1)
-	VXORPD       Y12, Y12, Y12
-	VXORPD       Y13, Y13, Y13
-	VFMADD231PD  Y0, Y12, Y13
-	VFMADD231PD  Y1, Y12, Y13
-	VFMADD231PD  Y2, Y12, Y13
-	VFMADD231PD  Y3, Y12, Y13
-	VADDPD       tile_poison+0(AX), Y13, Y13
-	VMOVUPD      Y13, tile_poison+0(AX)
+	VSUBPD       Y1, Y1, Y7
+	VCMPPD       $0x07, Y7, Y7, Y7
+	VANDPD       Y1, Y7, Y7
+	VADDPD       Y7, Y0, Y0
+	VMASKMOVPD   Y0, Y15, (DX)(SI*1)
+	JMP          next
+
+unfinished:
+	MOVQ        tile_sums+0(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
+	MOVQ        tile_sums+8(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMASKMOVPD  Y1, Y15, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y6, Y6, Y6
+	VXORPD      Y7, Y7, Y7
+	VFMADD231PD Y0, Y6, Y7
+	VADDPD      tile_poison+0(AX), Y7, Y7
+	VMOVUPD     Y7, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func compensatedLanewiseAVX21x4(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·compensatedLanewiseAVX21x4(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	VXORPD  Y0, Y0, Y0
+	VXORPD  Y1, Y1, Y1
+	CMPQ    tile_terms+0(AX), $0x00
+	JE      started
+	MOVQ    tile_sums+0(AX), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y0
+	MOVQ    tile_sums+8(AX), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y1
+
+started:
+	VBROADCASTSD tile_one+0(AX), Y8
+	MOVQ         tile_leftRows+0(AX), CX
+	MOVQ         tile_left+0(AX), DX
+	MOVQ         (CX), R8
+	ADDQ         DX, R8
+	MOVQ         tile_right+0(AX), DX
+	MOVQ         tile_aheadDepth+0(AX), BP
+	MOVQ         tile_ahead+0(AX), SI
+	MOVQ         tile_depth+0(AX), BX
+	NEGQ         BX
+	PCALIGN      $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Y2
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (R8)(CX*1), Y4
+	VMULPD       Y2, Y4, Y4
+	VADDPD       Y4, Y0, Y5
+	VSUBPD       Y0, Y5, Y6
+	VSUBPD       Y6, Y5, Y7
+	VFNMADD231PD Y8, Y6, Y4
+	VFNMADD213PD Y0, Y8, Y7
+	VMOVAPD      Y5, Y0
+	VADDPD       Y4, Y7, Y7
+	VFMADD231PD  Y8, Y7, Y1
+	ADDQ         $0x01, BX
+	JNZ          loop
+	CMPB         tile_finishes+0(AX), $0x00
+	JE           unfinished
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VSUBPD       Y1, Y1, Y7
+	VCMPPD       $0x07, Y7, Y7, Y7
+	VANDPD       Y1, Y7, Y7
+	VADDPD       Y7, Y0, Y0
+	VMOVUPD      Y0, (DX)(SI*1)
+	JMP          next
+
+unfinished:
+	MOVQ        tile_sums+0(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y0, (DX)(SI*1)
+	MOVQ        tile_sums+8(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y6, Y6, Y6
+	VXORPD      Y7, Y7, Y7
+	VFMADD231PD Y0, Y6, Y7
+	VADDPD      tile_poison+0(AX), Y7, Y7
+	VMOVUPD     Y7, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func compensatedLanewiseAVX21x8Edge(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·compensatedLanewiseAVX21x8Edge(SB), NOSPLIT, $8-8
+	MOVQ    args+0(FP), AX
+	MOVQ    tile_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+
+tile:
+	VXORPD     Y0, Y0, Y0
+	VXORPD     Y1, Y1, Y1
+	VXORPD     Y2, Y2, Y2
+	VXORPD     Y3, Y3, Y3
+	CMPQ       tile_terms+0(AX), $0x00
+	JE         started
+	MOVQ       tile_sums+0(AX), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMOVUPD    (DX)(SI*1), Y0
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y1
+	MOVQ       tile_sums+8(AX), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMOVUPD    (DX)(SI*1), Y2
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y3
+
+started:
+	VBROADCASTSD tile_one+0(AX), Y12
+	MOVQ         tile_leftRows+0(AX), CX
+	MOVQ         tile_left+0(AX), DX
+	MOVQ         (CX), R8
+	ADDQ         DX, R8
+	MOVQ         tile_right+0(AX), DX
+	MOVQ         tile_aheadDepth+0(AX), BP
+	MOVQ         tile_ahead+0(AX), SI
+	MOVQ         tile_depth+0(AX), BX
+	NEGQ         BX
+	PCALIGN      $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Y4
+	VMASKMOVPD   32(DX)(CX*1), Y15, Y5
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (R8)(CX*1), Y8
+	VMULPD       Y4, Y8, Y13
+	VADDPD       Y13, Y0, Y14
+	VSUBPD       Y0, Y14, Y10
+	VSUBPD       Y10, Y14, Y11
+	VFNMADD231PD Y12, Y10, Y13
+	VFNMADD213PD Y0, Y12, Y11
+	VMOVAPD      Y14, Y0
+	VADDPD       Y13, Y11, Y11
+	VFMADD231PD  Y12, Y11, Y2
+	VMASKMOVPD   32(R8)(CX*1), Y15, Y8
+	VMULPD       Y5, Y8, Y13
+	VADDPD       Y13, Y1, Y14
+	VSUBPD       Y1, Y14, Y10
+	VSUBPD       Y10, Y14, Y11
+	VFNMADD231PD Y12, Y10, Y13
+	VFNMADD213PD Y1, Y12, Y11
+	VMOVAPD      Y14, Y1
+	VADDPD       Y13, Y11, Y11
+	VFMADD231PD  Y12, Y11, Y3
+	ADDQ         $0x01, BX
+	JNZ          loop
+	CMPB         tile_finishes+0(AX), $0x00
+	JE           unfinished
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VSUBPD       Y2, Y2, Y11
+	VCMPPD       $0x07, Y11, Y11, Y11
+	VANDPD       Y2, Y11, Y11
+	VADDPD       Y11, Y0, Y0
+	VMOVUPD      Y0, (DX)(SI*1)
+	VSUBPD       Y3, Y3, Y11
+	VCMPPD       $0x07, Y11, Y11, Y11
+	VANDPD       Y3, Y11, Y11
+	VADDPD       Y11, Y1, Y1
+	VMASKMOVPD   Y1, Y15, 32(DX)(SI*1)
+	JMP          next
+
+unfinished:
+	MOVQ        tile_sums+0(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y0, (DX)(SI*1)
+	VMASKMOVPD  Y1, Y15, 32(DX)(SI*1)
+	MOVQ        tile_sums+8(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y2, (DX)(SI*1)
+	VMASKMOVPD  Y3, Y15, 32(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y10, Y10, Y10
+	VXORPD      Y11, Y11, Y11
+	VFMADD231PD Y0, Y10, Y11
+	VFMADD231PD Y1, Y10, Y11
+	VADDPD      tile_poison+0(AX), Y11, Y11
+	VMOVUPD     Y11, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func compensatedLanewiseAVX21x8(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·compensatedLanewiseAVX21x8(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	VXORPD  Y0, Y0, Y0
+	VXORPD  Y1, Y1, Y1
+	VXORPD  Y2, Y2, Y2
+	VXORPD  Y3, Y3, Y3
+	CMPQ    tile_terms+0(AX), $0x00
+	JE      started
+	MOVQ    tile_sums+0(AX), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y0
+	VMOVUPD 32(DX)(SI*1), Y1
+	MOVQ    tile_sums+8(AX), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y2
+	VMOVUPD 32(DX)(SI*1), Y3
+
+started:
+	VBROADCASTSD tile_one+0(AX), Y12
+	MOVQ         tile_leftRows+0(AX), CX
+	MOVQ         tile_left+0(AX), DX
+	MOVQ         (CX), R8
+	ADDQ         DX, R8
+	MOVQ         tile_right+0(AX), DX
+	MOVQ         tile_aheadDepth+0(AX), BP
+	MOVQ         tile_ahead+0(AX), SI
+	MOVQ         tile_depth+0(AX), BX
+	NEGQ         BX
+	PCALIGN      $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Y4
+	VMOVUPD      32(DX)(CX*1), Y5
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (R8)(CX*1), Y8
+	VMULPD       Y4, Y8, Y13
+	VADDPD       Y13, Y0, Y14
+	VSUBPD       Y0, Y14, Y10
+	VSUBPD       Y10, Y14, Y11
+	VFNMADD231PD Y12, Y10, Y13
+	VFNMADD213PD Y0, Y12, Y11
+	VMOVAPD      Y14, Y0
+	VADDPD       Y13, Y11, Y11
+	VFMADD231PD  Y12, Y11, Y2
+	VMOVUPD      32(R8)(CX*1), Y8
+	VMULPD       Y5, Y8, Y13
+	VADDPD       Y13, Y1, Y14
+	VSUBPD       Y1, Y14, Y10
+	VSUBPD       Y10, Y14, Y11
+	VFNMADD231PD Y12, Y10, Y13
+	VFNMADD213PD Y1, Y12, Y11
+	VMOVAPD      Y14, Y1
+	VADDPD       Y13, Y11, Y11
+	VFMADD231PD  Y12, Y11, Y3
+	ADDQ         $0x01, BX
+	JNZ          loop
+	CMPB         tile_finishes+0(AX), $0x00
+	JE           unfinished
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VSUBPD       Y2, Y2, Y11
+	VCMPPD       $0x07, Y11, Y11, Y11
+	VANDPD       Y2, Y11, Y11
+	VADDPD       Y11, Y0, Y0
+	VMOVUPD      Y0, (DX)(SI*1)
+	VSUBPD       Y3, Y3, Y11
+	VCMPPD       $0x07, Y11, Y11, Y11
+	VANDPD       Y3, Y11, Y11
+	VADDPD       Y11, Y1, Y1
+	VMOVUPD      Y1, 32(DX)(SI*1)
+	JMP          next
+
+unfinished:
+	MOVQ        tile_sums+0(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y0, (DX)(SI*1)
+	VMOVUPD     Y1, 32(DX)(SI*1)
+	MOVQ        tile_sums+8(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y2, (DX)(SI*1)
+	VMOVUPD     Y3, 32(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y10, Y10, Y10
+	VXORPD      Y11, Y11, Y11
+	VFMADD231PD Y0, Y10, Y11
+	VFMADD231PD Y1, Y10, Y11
+	VADDPD      tile_poison+0(AX), Y11, Y11
+	VMOVUPD     Y11, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func compensatedLanewiseAVX22x4Edge(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·compensatedLanewiseAVX22x4Edge(SB), NOSPLIT, $8-8
+	MOVQ    args+0(FP), AX
+	MOVQ    tile_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+
+tile:
+	VXORPD     Y0, Y0, Y0
+	VXORPD     Y1, Y1, Y1
+	CMPQ       tile_terms+0(AX), $0x00
+	JE         started
+	MOVQ       tile_sums+0(AX), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y0
+	MOVQ       tile_sums+8(AX), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMASKMOVPD (DX)(SI*1), Y15, Y1
+
+started:
+	VBROADCASTSD tile_one+0(AX), Y8
+	MOVQ         tile_leftRows+0(AX), CX
+	MOVQ         tile_left+0(AX), DX
+	MOVQ         (CX), R8
+	ADDQ         DX, R8
+	MOVQ         8(CX), R9
+	ADDQ         DX, R9
+	MOVQ         tile_right+0(AX), DX
+	MOVQ         tile_aheadDepth+0(AX), BP
+	MOVQ         tile_ahead+0(AX), SI
+	MOVQ         tile_depth+0(AX), BX
+	NEGQ         BX
+	PCALIGN      $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMASKMOVPD   (DX)(CX*1), Y15, Y2
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VPERMILPD    $0x05, Y2, Y3
+	VMULPD       tile_crossSigns+0(AX), Y3, Y3
+	VMULPD       tile_ownSigns+0(AX), Y2, Y2
+	VMASKMOVPD   (R8)(CX*1), Y15, Y4
+	VPERMILPD    $0x0f, Y4, Y5
+	VPERMILPD    $0x00, Y4, Y4
+	VMULPD       Y2, Y4, Y4
+	VMULPD       Y3, Y5, Y5
+	VADDPD       Y5, Y4, Y4
+	VADDPD       Y4, Y0, Y5
+	VSUBPD       Y0, Y5, Y6
+	VSUBPD       Y6, Y5, Y7
+	VFNMADD231PD Y8, Y6, Y4
+	VSUBPD       Y7, Y0, Y7
+	VMOVAPD      Y5, Y0
+	VADDPD       Y4, Y7, Y7
+	VFMADD231PD  Y8, Y7, Y1
+	ADDQ         $0x01, BX
+	JNZ          loop
+	CMPB         tile_finishes+0(AX), $0x00
+	JE           unfinished
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VSUBPD       Y1, Y1, Y7
+	VCMPPD       $0x07, Y7, Y7, Y7
+	VANDPD       Y1, Y7, Y7
+	VADDPD       Y7, Y0, Y0
+	VMASKMOVPD   Y0, Y15, (DX)(SI*1)
+	JMP          next
+
+unfinished:
+	MOVQ        tile_sums+0(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMASKMOVPD  Y0, Y15, (DX)(SI*1)
+	MOVQ        tile_sums+8(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMASKMOVPD  Y1, Y15, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y6, Y6, Y6
+	VXORPD      Y7, Y7, Y7
+	VFMADD231PD Y0, Y6, Y7
+	VADDPD      tile_poison+0(AX), Y7, Y7
+	VMOVUPD     Y7, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func compensatedLanewiseAVX22x4(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·compensatedLanewiseAVX22x4(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	VXORPD  Y0, Y0, Y0
+	VXORPD  Y1, Y1, Y1
+	CMPQ    tile_terms+0(AX), $0x00
+	JE      started
+	MOVQ    tile_sums+0(AX), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y0
+	MOVQ    tile_sums+8(AX), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y1
+
+started:
+	VBROADCASTSD tile_one+0(AX), Y8
+	MOVQ         tile_leftRows+0(AX), CX
+	MOVQ         tile_left+0(AX), DX
+	MOVQ         (CX), R8
+	ADDQ         DX, R8
+	MOVQ         8(CX), R9
+	ADDQ         DX, R9
+	MOVQ         tile_right+0(AX), DX
+	MOVQ         tile_aheadDepth+0(AX), BP
+	MOVQ         tile_ahead+0(AX), SI
+	MOVQ         tile_depth+0(AX), BX
+	NEGQ         BX
+	PCALIGN      $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Y2
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VPERMILPD    $0x05, Y2, Y3
+	VMULPD       tile_crossSigns+0(AX), Y3, Y3
+	VMULPD       tile_ownSigns+0(AX), Y2, Y2
+	VMOVUPD      (R8)(CX*1), Y4
+	VPERMILPD    $0x0f, Y4, Y5
+	VPERMILPD    $0x00, Y4, Y4
+	VMULPD       Y2, Y4, Y4
+	VMULPD       Y3, Y5, Y5
+	VADDPD       Y5, Y4, Y4
+	VADDPD       Y4, Y0, Y5
+	VSUBPD       Y0, Y5, Y6
+	VSUBPD       Y6, Y5, Y7
+	VFNMADD231PD Y8, Y6, Y4
+	VSUBPD       Y7, Y0, Y7
+	VMOVAPD      Y5, Y0
+	VADDPD       Y4, Y7, Y7
+	VFMADD231PD  Y8, Y7, Y1
+	ADDQ         $0x01, BX
+	JNZ          loop
+	CMPB         tile_finishes+0(AX), $0x00
+	JE           unfinished
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VSUBPD       Y1, Y1, Y7
+	VCMPPD       $0x07, Y7, Y7, Y7
+	VANDPD       Y1, Y7, Y7
+	VADDPD       Y7, Y0, Y0
+	VMOVUPD      Y0, (DX)(SI*1)
+	JMP          next
+
+unfinished:
+	MOVQ        tile_sums+0(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y0, (DX)(SI*1)
+	MOVQ        tile_sums+8(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y6, Y6, Y6
+	VXORPD      Y7, Y7, Y7
+	VFMADD231PD Y0, Y6, Y7
+	VADDPD      tile_poison+0(AX), Y7, Y7
+	VMOVUPD     Y7, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func compensatedLanewiseAVX22x8Edge(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·compensatedLanewiseAVX22x8Edge(SB), NOSPLIT, $8-8
+	MOVQ    args+0(FP), AX
+	MOVQ    tile_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y15
+
+tile:
+	VXORPD     Y0, Y0, Y0
+	VXORPD     Y1, Y1, Y1
+	VXORPD     Y2, Y2, Y2
+	VXORPD     Y3, Y3, Y3
+	CMPQ       tile_terms+0(AX), $0x00
+	JE         started
+	MOVQ       tile_sums+0(AX), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMOVUPD    (DX)(SI*1), Y0
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y1
+	MOVQ       tile_sums+8(AX), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	VMOVUPD    (DX)(SI*1), Y2
+	VMASKMOVPD 32(DX)(SI*1), Y15, Y3
+
+started:
+	VBROADCASTSD tile_one+0(AX), Y12
+	MOVQ         tile_leftRows+0(AX), CX
+	MOVQ         tile_left+0(AX), DX
+	MOVQ         (CX), R8
+	ADDQ         DX, R8
+	MOVQ         8(CX), R9
+	ADDQ         DX, R9
+	MOVQ         tile_right+0(AX), DX
+	MOVQ         tile_aheadDepth+0(AX), BP
+	MOVQ         tile_ahead+0(AX), SI
+	MOVQ         tile_depth+0(AX), BX
+	NEGQ         BX
+	PCALIGN      $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Y4
+	VMASKMOVPD   32(DX)(CX*1), Y15, Y5
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VPERMILPD    $0x05, Y4, Y6
+	VMULPD       tile_crossSigns+0(AX), Y6, Y6
+	VMULPD       tile_ownSigns+0(AX), Y4, Y4
+	VPERMILPD    $0x05, Y5, Y7
+	VMULPD       tile_crossSigns+0(AX), Y7, Y7
+	VMULPD       tile_ownSigns+0(AX), Y5, Y5
+	VMOVUPD      (R8)(CX*1), Y8
+	VPERMILPD    $0x0f, Y8, Y9
+	VPERMILPD    $0x00, Y8, Y8
+	VMULPD       Y4, Y8, Y13
+	VMULPD       Y6, Y9, Y14
+	VADDPD       Y14, Y13, Y13
+	VADDPD       Y13, Y0, Y14
+	VSUBPD       Y0, Y14, Y10
+	VSUBPD       Y10, Y14, Y11
+	VFNMADD231PD Y12, Y10, Y13
+	VSUBPD       Y11, Y0, Y11
+	VMOVAPD      Y14, Y0
+	VADDPD       Y13, Y11, Y11
+	VFMADD231PD  Y12, Y11, Y2
+	VMASKMOVPD   32(R8)(CX*1), Y15, Y8
+	VPERMILPD    $0x0f, Y8, Y9
+	VPERMILPD    $0x00, Y8, Y8
+	VMULPD       Y5, Y8, Y13
+	VMULPD       Y7, Y9, Y14
+	VADDPD       Y14, Y13, Y13
+	VADDPD       Y13, Y1, Y14
+	VSUBPD       Y1, Y14, Y10
+	VSUBPD       Y10, Y14, Y11
+	VFNMADD231PD Y12, Y10, Y13
+	VSUBPD       Y11, Y1, Y11
+	VMOVAPD      Y14, Y1
+	VADDPD       Y13, Y11, Y11
+	VFMADD231PD  Y12, Y11, Y3
+	ADDQ         $0x01, BX
+	JNZ          loop
+	CMPB         tile_finishes+0(AX), $0x00
+	JE           unfinished
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VSUBPD       Y2, Y2, Y11
+	VCMPPD       $0x07, Y11, Y11, Y11
+	VANDPD       Y2, Y11, Y11
+	VADDPD       Y11, Y0, Y0
+	VMOVUPD      Y0, (DX)(SI*1)
+	VSUBPD       Y3, Y3, Y11
+	VCMPPD       $0x07, Y11, Y11, Y11
+	VANDPD       Y3, Y11, Y11
+	VADDPD       Y11, Y1, Y1
+	VMASKMOVPD   Y1, Y15, 32(DX)(SI*1)
+	JMP          next
+
+unfinished:
+	MOVQ        tile_sums+0(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y0, (DX)(SI*1)
+	VMASKMOVPD  Y1, Y15, 32(DX)(SI*1)
+	MOVQ        tile_sums+8(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y2, (DX)(SI*1)
+	VMASKMOVPD  Y3, Y15, 32(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y10, Y10, Y10
+	VXORPD      Y11, Y11, Y11
+	VFMADD231PD Y0, Y10, Y11
+	VFMADD231PD Y1, Y10, Y11
+	VADDPD      tile_poison+0(AX), Y11, Y11
+	VMOVUPD     Y11, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func compensatedLanewiseAVX22x8(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·compensatedLanewiseAVX22x8(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	VXORPD  Y0, Y0, Y0
+	VXORPD  Y1, Y1, Y1
+	VXORPD  Y2, Y2, Y2
+	VXORPD  Y3, Y3, Y3
+	CMPQ    tile_terms+0(AX), $0x00
+	JE      started
+	MOVQ    tile_sums+0(AX), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y0
+	VMOVUPD 32(DX)(SI*1), Y1
+	MOVQ    tile_sums+8(AX), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), Y2
+	VMOVUPD 32(DX)(SI*1), Y3
+
+started:
+	VBROADCASTSD tile_one+0(AX), Y12
+	MOVQ         tile_leftRows+0(AX), CX
+	MOVQ         tile_left+0(AX), DX
+	MOVQ         (CX), R8
+	ADDQ         DX, R8
+	MOVQ         8(CX), R9
+	ADDQ         DX, R9
+	MOVQ         tile_right+0(AX), DX
+	MOVQ         tile_aheadDepth+0(AX), BP
+	MOVQ         tile_ahead+0(AX), SI
+	MOVQ         tile_depth+0(AX), BX
+	NEGQ         BX
+	PCALIGN      $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Y4
+	VMOVUPD      32(DX)(CX*1), Y5
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VPERMILPD    $0x05, Y4, Y6
+	VMULPD       tile_crossSigns+0(AX), Y6, Y6
+	VMULPD       tile_ownSigns+0(AX), Y4, Y4
+	VPERMILPD    $0x05, Y5, Y7
+	VMULPD       tile_crossSigns+0(AX), Y7, Y7
+	VMULPD       tile_ownSigns+0(AX), Y5, Y5
+	VMOVUPD      (R8)(CX*1), Y8
+	VPERMILPD    $0x0f, Y8, Y9
+	VPERMILPD    $0x00, Y8, Y8
+	VMULPD       Y4, Y8, Y13
+	VMULPD       Y6, Y9, Y14
+	VADDPD       Y14, Y13, Y13
+	VADDPD       Y13, Y0, Y14
+	VSUBPD       Y0, Y14, Y10
+	VSUBPD       Y10, Y14, Y11
+	VFNMADD231PD Y12, Y10, Y13
+	VSUBPD       Y11, Y0, Y11
+	VMOVAPD      Y14, Y0
+	VADDPD       Y13, Y11, Y11
+	VFMADD231PD  Y12, Y11, Y2
+	VMOVUPD      32(R8)(CX*1), Y8
+	VPERMILPD    $0x0f, Y8, Y9
+	VPERMILPD    $0x00, Y8, Y8
+	VMULPD       Y5, Y8, Y13
+	VMULPD       Y7, Y9, Y14
+	VADDPD       Y14, Y13, Y13
+	VADDPD       Y13, Y1, Y14
+	VSUBPD       Y1, Y14, Y10
+	VSUBPD       Y10, Y14, Y11
+	VFNMADD231PD Y12, Y10, Y13
+	VSUBPD       Y11, Y1, Y11
+	VMOVAPD      Y14, Y1
+	VADDPD       Y13, Y11, Y11
+	VFMADD231PD  Y12, Y11, Y3
+	ADDQ         $0x01, BX
+	JNZ          loop
+	CMPB         tile_finishes+0(AX), $0x00
+	JE           unfinished
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VSUBPD       Y2, Y2, Y11
+	VCMPPD       $0x07, Y11, Y11, Y11
+	VANDPD       Y2, Y11, Y11
+	VADDPD       Y11, Y0, Y0
+	VMOVUPD      Y0, (DX)(SI*1)
+	VSUBPD       Y3, Y3, Y11
+	VCMPPD       $0x07, Y11, Y11, Y11
+	VANDPD       Y3, Y11, Y11
+	VADDPD       Y11, Y1, Y1
+	VMOVUPD      Y1, 32(DX)(SI*1)
+	JMP          next
+
+unfinished:
+	MOVQ        tile_sums+0(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y0, (DX)(SI*1)
+	VMOVUPD     Y1, 32(DX)(SI*1)
+	MOVQ        tile_sums+8(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Y2, (DX)(SI*1)
+	VMOVUPD     Y3, 32(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Y10, Y10, Y10
+	VXORPD      Y11, Y11, Y11
+	VFMADD231PD Y0, Y10, Y11
+	VFMADD231PD Y1, Y10, Y11
+	VADDPD      tile_poison+0(AX), Y11, Y11
+	VMOVUPD     Y11, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
@@ -14369,6 +17726,8 @@ TEXT ·transposeRealAVX2Edge(SB), NOSPLIT, $0-8
 	MOVQ    squares_from+0(AX), SI
 	MOVQ    squares_to+0(AX), DI
 	MOVQ    squares_count+0(AX), BX
+	MOVQ    squares_fromRows+0(AX), R9
+	MOVQ    squares_toRows+0(AX), R10
 	CMPB    squares_streams+0(AX), $0x00
 	JE      cached
 
@@ -14377,16 +17736,16 @@ streamed:
 	ADDQ       SI, R8
 	MOVQ       squares_toAhead+0(AX), DX
 	ADDQ       DI, DX
-	MOVQ       squares_fromRows+0(AX), CX
+	MOVQ       (R9), CX
 	VMASKMOVPD (SI)(CX*1), Y15, Y0
 	PREFETCHT0 (R8)(CX*1)
-	MOVQ       squares_fromRows+8(AX), CX
+	MOVQ       8(R9), CX
 	VMASKMOVPD (SI)(CX*1), Y15, Y1
 	PREFETCHT0 (R8)(CX*1)
-	MOVQ       squares_fromRows+16(AX), CX
+	MOVQ       16(R9), CX
 	VMASKMOVPD (SI)(CX*1), Y15, Y2
 	PREFETCHT0 (R8)(CX*1)
-	MOVQ       squares_fromRows+24(AX), CX
+	MOVQ       24(R9), CX
 	VMASKMOVPD (SI)(CX*1), Y15, Y3
 	PREFETCHT0 (R8)(CX*1)
 	VUNPCKLPD  Y1, Y0, Y4
@@ -14397,16 +17756,17 @@ streamed:
 	VPERM2F128 $0x31, Y6, Y4, Y2
 	VPERM2F128 $0x20, Y7, Y5, Y1
 	VPERM2F128 $0x31, Y7, Y5, Y3
-	MOVQ       squares_toRows+24(AX), CX
+	MOVQ       24(R10), CX
 	VMOVNTPD   Y3, (DI)(CX*1)
-	MOVQ       squares_toRows+16(AX), CX
+	MOVQ       16(R10), CX
 	VMOVNTPD   Y2, (DI)(CX*1)
-	MOVQ       squares_toRows+8(AX), CX
+	MOVQ       8(R10), CX
 	VMOVNTPD   Y1, (DI)(CX*1)
-	MOVQ       squares_toRows+0(AX), CX
+	MOVQ       (R10), CX
 	VMOVNTPD   Y0, (DI)(CX*1)
 	ADDQ       squares_fromStep+0(AX), SI
 	ADDQ       squares_toStep+0(AX), DI
+	ADDQ       squares_fromRowsStep+0(AX), R9
 	DECQ       BX
 	JNZ        streamed
 	VZEROUPPER
@@ -14417,16 +17777,16 @@ cached:
 	ADDQ       SI, R8
 	MOVQ       squares_toAhead+0(AX), DX
 	ADDQ       DI, DX
-	MOVQ       squares_fromRows+0(AX), CX
+	MOVQ       (R9), CX
 	VMASKMOVPD (SI)(CX*1), Y15, Y0
 	PREFETCHT0 (R8)(CX*1)
-	MOVQ       squares_fromRows+8(AX), CX
+	MOVQ       8(R9), CX
 	VMASKMOVPD (SI)(CX*1), Y15, Y1
 	PREFETCHT0 (R8)(CX*1)
-	MOVQ       squares_fromRows+16(AX), CX
+	MOVQ       16(R9), CX
 	VMASKMOVPD (SI)(CX*1), Y15, Y2
 	PREFETCHT0 (R8)(CX*1)
-	MOVQ       squares_fromRows+24(AX), CX
+	MOVQ       24(R9), CX
 	VMASKMOVPD (SI)(CX*1), Y15, Y3
 	PREFETCHT0 (R8)(CX*1)
 	VUNPCKLPD  Y1, Y0, Y4
@@ -14437,20 +17797,21 @@ cached:
 	VPERM2F128 $0x31, Y6, Y4, Y2
 	VPERM2F128 $0x20, Y7, Y5, Y1
 	VPERM2F128 $0x31, Y7, Y5, Y3
-	MOVQ       squares_toRows+24(AX), CX
+	MOVQ       24(R10), CX
 	VMASKMOVPD Y3, Y14, (DI)(CX*1)
 	PREFETCHT0 (DX)(CX*1)
-	MOVQ       squares_toRows+16(AX), CX
+	MOVQ       16(R10), CX
 	VMASKMOVPD Y2, Y14, (DI)(CX*1)
 	PREFETCHT0 (DX)(CX*1)
-	MOVQ       squares_toRows+8(AX), CX
+	MOVQ       8(R10), CX
 	VMASKMOVPD Y1, Y14, (DI)(CX*1)
 	PREFETCHT0 (DX)(CX*1)
-	MOVQ       squares_toRows+0(AX), CX
+	MOVQ       (R10), CX
 	VMASKMOVPD Y0, Y14, (DI)(CX*1)
 	PREFETCHT0 (DX)(CX*1)
 	ADDQ       squares_fromStep+0(AX), SI
 	ADDQ       squares_toStep+0(AX), DI
+	ADDQ       squares_fromRowsStep+0(AX), R9
 	DECQ       BX
 	JNZ        cached
 	VZEROUPPER
@@ -14463,6 +17824,8 @@ TEXT ·transposeRealAVX2(SB), NOSPLIT, $0-8
 	MOVQ squares_from+0(AX), SI
 	MOVQ squares_to+0(AX), DI
 	MOVQ squares_count+0(AX), BX
+	MOVQ squares_fromRows+0(AX), R9
+	MOVQ squares_toRows+0(AX), R10
 	CMPB squares_streams+0(AX), $0x00
 	JE   cached
 
@@ -14471,16 +17834,16 @@ streamed:
 	ADDQ       SI, R8
 	MOVQ       squares_toAhead+0(AX), DX
 	ADDQ       DI, DX
-	MOVQ       squares_fromRows+0(AX), CX
+	MOVQ       (R9), CX
 	VMOVUPD    (SI)(CX*1), Y0
 	PREFETCHT0 (R8)(CX*1)
-	MOVQ       squares_fromRows+8(AX), CX
+	MOVQ       8(R9), CX
 	VMOVUPD    (SI)(CX*1), Y1
 	PREFETCHT0 (R8)(CX*1)
-	MOVQ       squares_fromRows+16(AX), CX
+	MOVQ       16(R9), CX
 	VMOVUPD    (SI)(CX*1), Y2
 	PREFETCHT0 (R8)(CX*1)
-	MOVQ       squares_fromRows+24(AX), CX
+	MOVQ       24(R9), CX
 	VMOVUPD    (SI)(CX*1), Y3
 	PREFETCHT0 (R8)(CX*1)
 	VUNPCKLPD  Y1, Y0, Y4
@@ -14491,16 +17854,17 @@ streamed:
 	VPERM2F128 $0x31, Y6, Y4, Y2
 	VPERM2F128 $0x20, Y7, Y5, Y1
 	VPERM2F128 $0x31, Y7, Y5, Y3
-	MOVQ       squares_toRows+24(AX), CX
+	MOVQ       24(R10), CX
 	VMOVNTPD   Y3, (DI)(CX*1)
-	MOVQ       squares_toRows+16(AX), CX
+	MOVQ       16(R10), CX
 	VMOVNTPD   Y2, (DI)(CX*1)
-	MOVQ       squares_toRows+8(AX), CX
+	MOVQ       8(R10), CX
 	VMOVNTPD   Y1, (DI)(CX*1)
-	MOVQ       squares_toRows+0(AX), CX
+	MOVQ       (R10), CX
 	VMOVNTPD   Y0, (DI)(CX*1)
 	ADDQ       squares_fromStep+0(AX), SI
 	ADDQ       squares_toStep+0(AX), DI
+	ADDQ       squares_fromRowsStep+0(AX), R9
 	DECQ       BX
 	JNZ        streamed
 	VZEROUPPER
@@ -14511,16 +17875,16 @@ cached:
 	ADDQ       SI, R8
 	MOVQ       squares_toAhead+0(AX), DX
 	ADDQ       DI, DX
-	MOVQ       squares_fromRows+0(AX), CX
+	MOVQ       (R9), CX
 	VMOVUPD    (SI)(CX*1), Y0
 	PREFETCHT0 (R8)(CX*1)
-	MOVQ       squares_fromRows+8(AX), CX
+	MOVQ       8(R9), CX
 	VMOVUPD    (SI)(CX*1), Y1
 	PREFETCHT0 (R8)(CX*1)
-	MOVQ       squares_fromRows+16(AX), CX
+	MOVQ       16(R9), CX
 	VMOVUPD    (SI)(CX*1), Y2
 	PREFETCHT0 (R8)(CX*1)
-	MOVQ       squares_fromRows+24(AX), CX
+	MOVQ       24(R9), CX
 	VMOVUPD    (SI)(CX*1), Y3
 	PREFETCHT0 (R8)(CX*1)
 	VUNPCKLPD  Y1, Y0, Y4
@@ -14531,20 +17895,21 @@ cached:
 	VPERM2F128 $0x31, Y6, Y4, Y2
 	VPERM2F128 $0x20, Y7, Y5, Y1
 	VPERM2F128 $0x31, Y7, Y5, Y3
-	MOVQ       squares_toRows+24(AX), CX
+	MOVQ       24(R10), CX
 	VMOVUPD    Y3, (DI)(CX*1)
 	PREFETCHT0 (DX)(CX*1)
-	MOVQ       squares_toRows+16(AX), CX
+	MOVQ       16(R10), CX
 	VMOVUPD    Y2, (DI)(CX*1)
 	PREFETCHT0 (DX)(CX*1)
-	MOVQ       squares_toRows+8(AX), CX
+	MOVQ       8(R10), CX
 	VMOVUPD    Y1, (DI)(CX*1)
 	PREFETCHT0 (DX)(CX*1)
-	MOVQ       squares_toRows+0(AX), CX
+	MOVQ       (R10), CX
 	VMOVUPD    Y0, (DI)(CX*1)
 	PREFETCHT0 (DX)(CX*1)
 	ADDQ       squares_fromStep+0(AX), SI
 	ADDQ       squares_toStep+0(AX), DI
+	ADDQ       squares_fromRowsStep+0(AX), R9
 	DECQ       BX
 	JNZ        cached
 	VZEROUPPER
@@ -14565,6 +17930,8 @@ TEXT ·transposeComplexAVX2Edge(SB), NOSPLIT, $0-8
 	MOVQ    squares_from+0(AX), SI
 	MOVQ    squares_to+0(AX), DI
 	MOVQ    squares_count+0(AX), BX
+	MOVQ    squares_fromRows+0(AX), R9
+	MOVQ    squares_toRows+0(AX), R10
 	CMPB    squares_streams+0(AX), $0x00
 	JE      cached
 
@@ -14573,20 +17940,21 @@ streamed:
 	ADDQ       SI, R8
 	MOVQ       squares_toAhead+0(AX), DX
 	ADDQ       DI, DX
-	MOVQ       squares_fromRows+0(AX), CX
+	MOVQ       (R9), CX
 	VMASKMOVPD (SI)(CX*1), Y15, Y0
 	PREFETCHT0 (R8)(CX*1)
-	MOVQ       squares_fromRows+8(AX), CX
+	MOVQ       8(R9), CX
 	VMASKMOVPD (SI)(CX*1), Y15, Y1
 	PREFETCHT0 (R8)(CX*1)
 	VPERM2F128 $0x20, Y1, Y0, Y2
 	VPERM2F128 $0x31, Y1, Y0, Y3
-	MOVQ       squares_toRows+8(AX), CX
+	MOVQ       8(R10), CX
 	VMOVNTPD   Y3, (DI)(CX*1)
-	MOVQ       squares_toRows+0(AX), CX
+	MOVQ       (R10), CX
 	VMOVNTPD   Y2, (DI)(CX*1)
 	ADDQ       squares_fromStep+0(AX), SI
 	ADDQ       squares_toStep+0(AX), DI
+	ADDQ       squares_fromRowsStep+0(AX), R9
 	DECQ       BX
 	JNZ        streamed
 	VZEROUPPER
@@ -14597,22 +17965,23 @@ cached:
 	ADDQ       SI, R8
 	MOVQ       squares_toAhead+0(AX), DX
 	ADDQ       DI, DX
-	MOVQ       squares_fromRows+0(AX), CX
+	MOVQ       (R9), CX
 	VMASKMOVPD (SI)(CX*1), Y15, Y0
 	PREFETCHT0 (R8)(CX*1)
-	MOVQ       squares_fromRows+8(AX), CX
+	MOVQ       8(R9), CX
 	VMASKMOVPD (SI)(CX*1), Y15, Y1
 	PREFETCHT0 (R8)(CX*1)
 	VPERM2F128 $0x20, Y1, Y0, Y2
 	VPERM2F128 $0x31, Y1, Y0, Y3
-	MOVQ       squares_toRows+8(AX), CX
+	MOVQ       8(R10), CX
 	VMASKMOVPD Y3, Y14, (DI)(CX*1)
 	PREFETCHT0 (DX)(CX*1)
-	MOVQ       squares_toRows+0(AX), CX
+	MOVQ       (R10), CX
 	VMASKMOVPD Y2, Y14, (DI)(CX*1)
 	PREFETCHT0 (DX)(CX*1)
 	ADDQ       squares_fromStep+0(AX), SI
 	ADDQ       squares_toStep+0(AX), DI
+	ADDQ       squares_fromRowsStep+0(AX), R9
 	DECQ       BX
 	JNZ        cached
 	VZEROUPPER
@@ -14625,6 +17994,8 @@ TEXT ·transposeComplexAVX2(SB), NOSPLIT, $0-8
 	MOVQ squares_from+0(AX), SI
 	MOVQ squares_to+0(AX), DI
 	MOVQ squares_count+0(AX), BX
+	MOVQ squares_fromRows+0(AX), R9
+	MOVQ squares_toRows+0(AX), R10
 	CMPB squares_streams+0(AX), $0x00
 	JE   cached
 
@@ -14633,20 +18004,21 @@ streamed:
 	ADDQ       SI, R8
 	MOVQ       squares_toAhead+0(AX), DX
 	ADDQ       DI, DX
-	MOVQ       squares_fromRows+0(AX), CX
+	MOVQ       (R9), CX
 	VMOVUPD    (SI)(CX*1), Y0
 	PREFETCHT0 (R8)(CX*1)
-	MOVQ       squares_fromRows+8(AX), CX
+	MOVQ       8(R9), CX
 	VMOVUPD    (SI)(CX*1), Y1
 	PREFETCHT0 (R8)(CX*1)
 	VPERM2F128 $0x20, Y1, Y0, Y2
 	VPERM2F128 $0x31, Y1, Y0, Y3
-	MOVQ       squares_toRows+8(AX), CX
+	MOVQ       8(R10), CX
 	VMOVNTPD   Y3, (DI)(CX*1)
-	MOVQ       squares_toRows+0(AX), CX
+	MOVQ       (R10), CX
 	VMOVNTPD   Y2, (DI)(CX*1)
 	ADDQ       squares_fromStep+0(AX), SI
 	ADDQ       squares_toStep+0(AX), DI
+	ADDQ       squares_fromRowsStep+0(AX), R9
 	DECQ       BX
 	JNZ        streamed
 	VZEROUPPER
@@ -14657,22 +18029,23 @@ cached:
 	ADDQ       SI, R8
 	MOVQ       squares_toAhead+0(AX), DX
 	ADDQ       DI, DX
-	MOVQ       squares_fromRows+0(AX), CX
+	MOVQ       (R9), CX
 	VMOVUPD    (SI)(CX*1), Y0
 	PREFETCHT0 (R8)(CX*1)
-	MOVQ       squares_fromRows+8(AX), CX
+	MOVQ       8(R9), CX
 	VMOVUPD    (SI)(CX*1), Y1
 	PREFETCHT0 (R8)(CX*1)
 	VPERM2F128 $0x20, Y1, Y0, Y2
 	VPERM2F128 $0x31, Y1, Y0, Y3
-	MOVQ       squares_toRows+8(AX), CX
+	MOVQ       8(R10), CX
 	VMOVUPD    Y3, (DI)(CX*1)
 	PREFETCHT0 (DX)(CX*1)
-	MOVQ       squares_toRows+0(AX), CX
+	MOVQ       (R10), CX
 	VMOVUPD    Y2, (DI)(CX*1)
 	PREFETCHT0 (DX)(CX*1)
 	ADDQ       squares_fromStep+0(AX), SI
 	ADDQ       squares_toStep+0(AX), DI
+	ADDQ       squares_fromRowsStep+0(AX), R9
 	DECQ       BX
 	JNZ        cached
 	VZEROUPPER
@@ -14689,11 +18062,15 @@ TEXT ·copyRunsAVX2(SB), NOSPLIT, $0-8
 	MOVQ    runs_vectors+0(AX), R9
 	DECQ    R9
 	IMUL3Q  $0x20, R9, R9
-	MOVQ    runs_from+0(AX), SI
-	MOVQ    runs_to+0(AX), DI
-	MOVQ    runs_rows+0(AX), R8
+	MOVQ    runs_fromRows+0(AX), R13
+	MOVQ    runs_toRows+0(AX), R14
+	XORQ    R8, R8
 
 row:
+	MOVQ runs_from+0(AX), SI
+	MOVQ runs_to+0(AX), DI
+	ADDQ (R13)(R8*8), SI
+	ADDQ (R14)(R8*8), DI
 	XORL BX, BX
 	JMP  vectorTest
 
@@ -14707,10 +18084,9 @@ vectorTest:
 	JLT        vector
 	VMASKMOVPD (SI)(BX*1), Y15, Y0
 	VMASKMOVPD Y0, Y15, (DI)(BX*1)
-	ADDQ       runs_fromStep+0(AX), SI
-	ADDQ       runs_toStep+0(AX), DI
-	DECQ       R8
-	JNZ        row
+	INCQ       R8
+	CMPQ       R8, runs_rows+0(AX)
+	JNE        row
 	VZEROUPPER
 	RET
 
@@ -14720,11 +18096,15 @@ TEXT ·streamRunsAVX2(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
 	MOVQ runs_bytes+0(AX), R9
 	MOVQ runs_toAhead+0(AX), R12
-	MOVQ runs_from+0(AX), SI
-	MOVQ runs_to+0(AX), DI
-	MOVQ runs_rows+0(AX), R8
+	MOVQ runs_fromRows+0(AX), R13
+	MOVQ runs_toRows+0(AX), R14
+	XORQ R8, R8
 
 row:
+	MOVQ       runs_from+0(AX), SI
+	MOVQ       runs_to+0(AX), DI
+	ADDQ       (R13)(R8*8), SI
+	ADDQ       (R14)(R8*8), DI
 	XORL       BX, BX
 	MOVQ       DI, R10
 	NEGQ       R10
@@ -14774,10 +18154,9 @@ tailTest:
 	JLT  tail
 
 tailDone:
-	ADDQ runs_fromStep+0(AX), SI
-	ADDQ runs_toStep+0(AX), DI
-	DECQ R8
-	JNZ  row
+	INCQ R8
+	CMPQ R8, runs_rows+0(AX)
+	JNE  row
 	VZEROUPPER
 	RET
 
@@ -14823,20 +18202,23 @@ last:
 // func outerAVX5121x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·outerAVX5121x8Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -14933,40 +18315,66 @@ finishRowsDone:
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
 	VMOVNTPD Z0, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, K1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
 	VFMADD231PD Z0, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX5121x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·outerAVX5121x16Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 120(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -15075,35 +18483,61 @@ finishRowsDone:
 	MOVQ     (CX), SI
 	VMOVNTPD Z0, (DX)(SI*1)
 	VMOVNTPD Z1, 64(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	VMOVUPD     Z1, K1, 64(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
 	VFMADD231PD Z1, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX5121x24Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·outerAVX5121x24Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -15111,7 +18545,7 @@ TEXT ·outerAVX5121x24Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 128(DX)(SI*1)
 	PREFETCHT0 184(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -15232,45 +18666,71 @@ finishRowsDone:
 	VMOVNTPD Z0, (DX)(SI*1)
 	VMOVNTPD Z1, 64(DX)(SI*1)
 	VMOVNTPD Z2, 128(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	VMOVUPD     Z1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z25, Z26
 	VMOVUPD     Z2, K1, 128(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
 	VFMADD231PD Z2, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX5122x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·outerAVX5122x8Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -15289,9 +18749,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -15300,7 +18761,7 @@ fetchReal:
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -15417,16 +18878,17 @@ finishPairsDone:
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
 	VMOVNTPD Z0, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, K1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
 	VFMADD231PD Z0, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
@@ -15459,47 +18921,72 @@ finishRowsDone:
 	VMOVNTPD Z0, (DX)(SI*1)
 	MOVQ     8(CX), SI
 	VMOVNTPD Z1, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, K1, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	MOVQ        8(CX), SI
 	VMOVUPD     Z1, K1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
 	VFMADD231PD Z1, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX5122x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·outerAVX5122x16Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 120(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -15519,9 +19006,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -15532,7 +19020,7 @@ fetchReal:
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 120(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -15670,18 +19158,19 @@ finishPairsDone:
 	MOVQ     (CX), SI
 	VMOVNTPD Z0, (DX)(SI*1)
 	VMOVNTPD Z1, 64(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	VMOVUPD     Z1, K1, 64(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
 	VFMADD231PD Z1, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
@@ -15720,44 +19209,69 @@ finishRowsDone:
 	MOVQ     8(CX), SI
 	VMOVNTPD Z2, (DX)(SI*1)
 	VMOVNTPD Z3, 64(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	VMOVUPD     Z1, K1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z25, Z26
 	MOVQ        8(CX), SI
 	VMOVUPD     Z2, (DX)(SI*1)
-	VFMADD231PD Z2, Z25, Z26
 	VMOVUPD     Z3, K1, 64(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
+	VFMADD231PD Z2, Z25, Z26
 	VFMADD231PD Z3, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX5122x24Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·outerAVX5122x24Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -15765,7 +19279,7 @@ TEXT ·outerAVX5122x24Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 128(DX)(SI*1)
 	PREFETCHT0 184(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -15786,9 +19300,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -15801,7 +19316,7 @@ fetchReal:
 	PREFETCHT0 128(DX)(SI*1)
 	PREFETCHT0 184(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -15960,20 +19475,21 @@ finishPairsDone:
 	VMOVNTPD Z0, (DX)(SI*1)
 	VMOVNTPD Z1, 64(DX)(SI*1)
 	VMOVNTPD Z2, 128(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	VMOVUPD     Z1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z25, Z26
 	VMOVUPD     Z2, K1, 128(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
 	VFMADD231PD Z2, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
@@ -16018,46 +19534,71 @@ finishRowsDone:
 	VMOVNTPD Z3, (DX)(SI*1)
 	VMOVNTPD Z4, 64(DX)(SI*1)
 	VMOVNTPD Z5, 128(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	VMOVUPD     Z1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z25, Z26
 	VMOVUPD     Z2, K1, 128(DX)(SI*1)
-	VFMADD231PD Z2, Z25, Z26
 	MOVQ        8(CX), SI
 	VMOVUPD     Z3, (DX)(SI*1)
-	VFMADD231PD Z3, Z25, Z26
 	VMOVUPD     Z4, 64(DX)(SI*1)
-	VFMADD231PD Z4, Z25, Z26
 	VMOVUPD     Z5, K1, 128(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
+	VFMADD231PD Z2, Z25, Z26
+	VFMADD231PD Z3, Z25, Z26
+	VFMADD231PD Z4, Z25, Z26
 	VFMADD231PD Z5, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX5123x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·outerAVX5123x8Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -16069,7 +19610,7 @@ TEXT ·outerAVX5123x8Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -16204,39 +19745,65 @@ finishRowsDone:
 	VMOVNTPD Z1, (DX)(SI*1)
 	MOVQ     16(CX), SI
 	VMOVNTPD Z2, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, K1, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	MOVQ        8(CX), SI
 	VMOVUPD     Z1, K1, (DX)(SI*1)
-	VFMADD231PD Z1, Z25, Z26
 	MOVQ        16(CX), SI
 	VMOVUPD     Z2, K1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
 	VFMADD231PD Z2, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX5123x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·outerAVX5123x16Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -16251,7 +19818,7 @@ TEXT ·outerAVX5123x16Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 120(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -16416,45 +19983,71 @@ finishRowsDone:
 	MOVQ     16(CX), SI
 	VMOVNTPD Z4, (DX)(SI*1)
 	VMOVNTPD Z5, 64(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	VMOVUPD     Z1, K1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z25, Z26
 	MOVQ        8(CX), SI
 	VMOVUPD     Z2, (DX)(SI*1)
-	VFMADD231PD Z2, Z25, Z26
 	VMOVUPD     Z3, K1, 64(DX)(SI*1)
-	VFMADD231PD Z3, Z25, Z26
 	MOVQ        16(CX), SI
 	VMOVUPD     Z4, (DX)(SI*1)
-	VFMADD231PD Z4, Z25, Z26
 	VMOVUPD     Z5, K1, 64(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
+	VFMADD231PD Z2, Z25, Z26
+	VFMADD231PD Z3, Z25, Z26
+	VFMADD231PD Z4, Z25, Z26
 	VFMADD231PD Z5, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX5123x24Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·outerAVX5123x24Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -16472,7 +20065,7 @@ TEXT ·outerAVX5123x24Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 128(DX)(SI*1)
 	PREFETCHT0 184(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -16667,53 +20260,79 @@ finishRowsDone:
 	VMOVNTPD Z6, (DX)(SI*1)
 	VMOVNTPD Z7, 64(DX)(SI*1)
 	VMOVNTPD Z8, 128(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	VMOVUPD     Z1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z25, Z26
 	VMOVUPD     Z2, K1, 128(DX)(SI*1)
-	VFMADD231PD Z2, Z25, Z26
 	MOVQ        8(CX), SI
 	VMOVUPD     Z3, (DX)(SI*1)
-	VFMADD231PD Z3, Z25, Z26
 	VMOVUPD     Z4, 64(DX)(SI*1)
-	VFMADD231PD Z4, Z25, Z26
 	VMOVUPD     Z5, K1, 128(DX)(SI*1)
-	VFMADD231PD Z5, Z25, Z26
 	MOVQ        16(CX), SI
 	VMOVUPD     Z6, (DX)(SI*1)
-	VFMADD231PD Z6, Z25, Z26
 	VMOVUPD     Z7, 64(DX)(SI*1)
-	VFMADD231PD Z7, Z25, Z26
 	VMOVUPD     Z8, K1, 128(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
+	VFMADD231PD Z2, Z25, Z26
+	VFMADD231PD Z3, Z25, Z26
+	VFMADD231PD Z4, Z25, Z26
+	VFMADD231PD Z5, Z25, Z26
+	VFMADD231PD Z6, Z25, Z26
+	VFMADD231PD Z7, Z25, Z26
 	VFMADD231PD Z8, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX5124x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·outerAVX5124x8Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -16722,7 +20341,7 @@ TEXT ·outerAVX5124x8Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -16744,9 +20363,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -16761,7 +20381,7 @@ fetchReal:
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -16914,19 +20534,20 @@ finishPairsDone:
 	VMOVNTPD Z0, (DX)(SI*1)
 	MOVQ     8(CX), SI
 	VMOVNTPD Z2, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, K1, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	MOVQ        8(CX), SI
 	VMOVUPD     Z2, K1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
 	VFMADD231PD Z2, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
@@ -16969,46 +20590,71 @@ finishRowsDone:
 	VMOVNTPD Z2, (DX)(SI*1)
 	MOVQ     24(CX), SI
 	VMOVNTPD Z3, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, K1, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	MOVQ        8(CX), SI
 	VMOVUPD     Z1, K1, (DX)(SI*1)
-	VFMADD231PD Z1, Z25, Z26
 	MOVQ        16(CX), SI
 	VMOVUPD     Z2, K1, (DX)(SI*1)
-	VFMADD231PD Z2, Z25, Z26
 	MOVQ        24(CX), SI
 	VMOVUPD     Z3, K1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
+	VFMADD231PD Z2, Z25, Z26
 	VFMADD231PD Z3, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX5124x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·outerAVX5124x16Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -17019,7 +20665,7 @@ TEXT ·outerAVX5124x16Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 120(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -17043,9 +20689,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -17064,7 +20711,7 @@ fetchReal:
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 120(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -17256,23 +20903,24 @@ finishPairsDone:
 	MOVQ     8(CX), SI
 	VMOVNTPD Z4, (DX)(SI*1)
 	VMOVNTPD Z5, 64(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	VMOVUPD     Z1, K1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z25, Z26
 	MOVQ        8(CX), SI
 	VMOVUPD     Z4, (DX)(SI*1)
-	VFMADD231PD Z4, Z25, Z26
 	VMOVUPD     Z5, K1, 64(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
+	VFMADD231PD Z4, Z25, Z26
 	VFMADD231PD Z5, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
@@ -17327,54 +20975,79 @@ finishRowsDone:
 	MOVQ     24(CX), SI
 	VMOVNTPD Z6, (DX)(SI*1)
 	VMOVNTPD Z7, 64(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	VMOVUPD     Z1, K1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z25, Z26
 	MOVQ        8(CX), SI
 	VMOVUPD     Z2, (DX)(SI*1)
-	VFMADD231PD Z2, Z25, Z26
 	VMOVUPD     Z3, K1, 64(DX)(SI*1)
-	VFMADD231PD Z3, Z25, Z26
 	MOVQ        16(CX), SI
 	VMOVUPD     Z4, (DX)(SI*1)
-	VFMADD231PD Z4, Z25, Z26
 	VMOVUPD     Z5, K1, 64(DX)(SI*1)
-	VFMADD231PD Z5, Z25, Z26
 	MOVQ        24(CX), SI
 	VMOVUPD     Z6, (DX)(SI*1)
-	VFMADD231PD Z6, Z25, Z26
 	VMOVUPD     Z7, K1, 64(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
+	VFMADD231PD Z2, Z25, Z26
+	VFMADD231PD Z3, Z25, Z26
+	VFMADD231PD Z4, Z25, Z26
+	VFMADD231PD Z5, Z25, Z26
+	VFMADD231PD Z6, Z25, Z26
 	VFMADD231PD Z7, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX5124x24Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·outerAVX5124x24Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -17387,7 +21060,7 @@ TEXT ·outerAVX5124x24Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 128(DX)(SI*1)
 	PREFETCHT0 184(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -17413,9 +21086,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -17438,7 +21112,7 @@ fetchReal:
 	PREFETCHT0 128(DX)(SI*1)
 	PREFETCHT0 184(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -17669,27 +21343,28 @@ finishPairsDone:
 	VMOVNTPD Z6, (DX)(SI*1)
 	VMOVNTPD Z7, 64(DX)(SI*1)
 	VMOVNTPD Z8, 128(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	VMOVUPD     Z1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z25, Z26
 	VMOVUPD     Z2, K1, 128(DX)(SI*1)
-	VFMADD231PD Z2, Z25, Z26
 	MOVQ        8(CX), SI
 	VMOVUPD     Z6, (DX)(SI*1)
-	VFMADD231PD Z6, Z25, Z26
 	VMOVUPD     Z7, 64(DX)(SI*1)
-	VFMADD231PD Z7, Z25, Z26
 	VMOVUPD     Z8, K1, 128(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
+	VFMADD231PD Z2, Z25, Z26
+	VFMADD231PD Z6, Z25, Z26
+	VFMADD231PD Z7, Z25, Z26
 	VFMADD231PD Z8, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
@@ -17756,60 +21431,85 @@ finishRowsDone:
 	VMOVNTPD Z9, (DX)(SI*1)
 	VMOVNTPD Z10, 64(DX)(SI*1)
 	VMOVNTPD Z11, 128(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	VMOVUPD     Z1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z25, Z26
 	VMOVUPD     Z2, K1, 128(DX)(SI*1)
-	VFMADD231PD Z2, Z25, Z26
 	MOVQ        8(CX), SI
 	VMOVUPD     Z3, (DX)(SI*1)
-	VFMADD231PD Z3, Z25, Z26
 	VMOVUPD     Z4, 64(DX)(SI*1)
-	VFMADD231PD Z4, Z25, Z26
 	VMOVUPD     Z5, K1, 128(DX)(SI*1)
-	VFMADD231PD Z5, Z25, Z26
 	MOVQ        16(CX), SI
 	VMOVUPD     Z6, (DX)(SI*1)
-	VFMADD231PD Z6, Z25, Z26
 	VMOVUPD     Z7, 64(DX)(SI*1)
-	VFMADD231PD Z7, Z25, Z26
 	VMOVUPD     Z8, K1, 128(DX)(SI*1)
-	VFMADD231PD Z8, Z25, Z26
 	MOVQ        24(CX), SI
 	VMOVUPD     Z9, (DX)(SI*1)
-	VFMADD231PD Z9, Z25, Z26
 	VMOVUPD     Z10, 64(DX)(SI*1)
-	VFMADD231PD Z10, Z25, Z26
 	VMOVUPD     Z11, K1, 128(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
+	VFMADD231PD Z2, Z25, Z26
+	VFMADD231PD Z3, Z25, Z26
+	VFMADD231PD Z4, Z25, Z26
+	VFMADD231PD Z5, Z25, Z26
+	VFMADD231PD Z6, Z25, Z26
+	VFMADD231PD Z7, Z25, Z26
+	VFMADD231PD Z8, Z25, Z26
+	VFMADD231PD Z9, Z25, Z26
+	VFMADD231PD Z10, Z25, Z26
 	VFMADD231PD Z11, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX5125x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·outerAVX5125x8Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -17827,7 +21527,7 @@ TEXT ·outerAVX5125x8Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -18000,45 +21700,71 @@ finishRowsDone:
 	VMOVNTPD Z3, (DX)(SI*1)
 	MOVQ     32(CX), SI
 	VMOVNTPD Z4, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, K1, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	MOVQ        8(CX), SI
 	VMOVUPD     Z1, K1, (DX)(SI*1)
-	VFMADD231PD Z1, Z25, Z26
 	MOVQ        16(CX), SI
 	VMOVUPD     Z2, K1, (DX)(SI*1)
-	VFMADD231PD Z2, Z25, Z26
 	MOVQ        24(CX), SI
 	VMOVUPD     Z3, K1, (DX)(SI*1)
-	VFMADD231PD Z3, Z25, Z26
 	MOVQ        32(CX), SI
 	VMOVUPD     Z4, K1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
+	VFMADD231PD Z2, Z25, Z26
+	VFMADD231PD Z3, Z25, Z26
 	VFMADD231PD Z4, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX5125x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·outerAVX5125x16Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -18061,7 +21787,7 @@ TEXT ·outerAVX5125x16Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 120(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -18282,55 +22008,81 @@ finishRowsDone:
 	MOVQ     32(CX), SI
 	VMOVNTPD Z8, (DX)(SI*1)
 	VMOVNTPD Z9, 64(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	VMOVUPD     Z1, K1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z25, Z26
 	MOVQ        8(CX), SI
 	VMOVUPD     Z2, (DX)(SI*1)
-	VFMADD231PD Z2, Z25, Z26
 	VMOVUPD     Z3, K1, 64(DX)(SI*1)
-	VFMADD231PD Z3, Z25, Z26
 	MOVQ        16(CX), SI
 	VMOVUPD     Z4, (DX)(SI*1)
-	VFMADD231PD Z4, Z25, Z26
 	VMOVUPD     Z5, K1, 64(DX)(SI*1)
-	VFMADD231PD Z5, Z25, Z26
 	MOVQ        24(CX), SI
 	VMOVUPD     Z6, (DX)(SI*1)
-	VFMADD231PD Z6, Z25, Z26
 	VMOVUPD     Z7, K1, 64(DX)(SI*1)
-	VFMADD231PD Z7, Z25, Z26
 	MOVQ        32(CX), SI
 	VMOVUPD     Z8, (DX)(SI*1)
-	VFMADD231PD Z8, Z25, Z26
 	VMOVUPD     Z9, K1, 64(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
+	VFMADD231PD Z2, Z25, Z26
+	VFMADD231PD Z3, Z25, Z26
+	VFMADD231PD Z4, Z25, Z26
+	VFMADD231PD Z5, Z25, Z26
+	VFMADD231PD Z6, Z25, Z26
+	VFMADD231PD Z7, Z25, Z26
+	VFMADD231PD Z8, Z25, Z26
 	VFMADD231PD Z9, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX5125x24Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·outerAVX5125x24Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -18358,7 +22110,7 @@ TEXT ·outerAVX5125x24Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 128(DX)(SI*1)
 	PREFETCHT0 184(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -18627,67 +22379,93 @@ finishRowsDone:
 	VMOVNTPD Z12, (DX)(SI*1)
 	VMOVNTPD Z13, 64(DX)(SI*1)
 	VMOVNTPD Z14, 128(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	VMOVUPD     Z1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z25, Z26
 	VMOVUPD     Z2, K1, 128(DX)(SI*1)
-	VFMADD231PD Z2, Z25, Z26
 	MOVQ        8(CX), SI
 	VMOVUPD     Z3, (DX)(SI*1)
-	VFMADD231PD Z3, Z25, Z26
 	VMOVUPD     Z4, 64(DX)(SI*1)
-	VFMADD231PD Z4, Z25, Z26
 	VMOVUPD     Z5, K1, 128(DX)(SI*1)
-	VFMADD231PD Z5, Z25, Z26
 	MOVQ        16(CX), SI
 	VMOVUPD     Z6, (DX)(SI*1)
-	VFMADD231PD Z6, Z25, Z26
 	VMOVUPD     Z7, 64(DX)(SI*1)
-	VFMADD231PD Z7, Z25, Z26
 	VMOVUPD     Z8, K1, 128(DX)(SI*1)
-	VFMADD231PD Z8, Z25, Z26
 	MOVQ        24(CX), SI
 	VMOVUPD     Z9, (DX)(SI*1)
-	VFMADD231PD Z9, Z25, Z26
 	VMOVUPD     Z10, 64(DX)(SI*1)
-	VFMADD231PD Z10, Z25, Z26
 	VMOVUPD     Z11, K1, 128(DX)(SI*1)
-	VFMADD231PD Z11, Z25, Z26
 	MOVQ        32(CX), SI
 	VMOVUPD     Z12, (DX)(SI*1)
-	VFMADD231PD Z12, Z25, Z26
 	VMOVUPD     Z13, 64(DX)(SI*1)
-	VFMADD231PD Z13, Z25, Z26
 	VMOVUPD     Z14, K1, 128(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
+	VFMADD231PD Z2, Z25, Z26
+	VFMADD231PD Z3, Z25, Z26
+	VFMADD231PD Z4, Z25, Z26
+	VFMADD231PD Z5, Z25, Z26
+	VFMADD231PD Z6, Z25, Z26
+	VFMADD231PD Z7, Z25, Z26
+	VFMADD231PD Z8, Z25, Z26
+	VFMADD231PD Z9, Z25, Z26
+	VFMADD231PD Z10, Z25, Z26
+	VFMADD231PD Z11, Z25, Z26
+	VFMADD231PD Z12, Z25, Z26
+	VFMADD231PD Z13, Z25, Z26
 	VFMADD231PD Z14, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX5126x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·outerAVX5126x8Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -18699,7 +22477,7 @@ TEXT ·outerAVX5126x8Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -18724,9 +22502,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -18747,7 +22526,7 @@ fetchReal:
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -18936,22 +22715,23 @@ finishPairsDone:
 	VMOVNTPD Z2, (DX)(SI*1)
 	MOVQ     16(CX), SI
 	VMOVNTPD Z4, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, K1, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	MOVQ        8(CX), SI
 	VMOVUPD     Z2, K1, (DX)(SI*1)
-	VFMADD231PD Z2, Z25, Z26
 	MOVQ        16(CX), SI
 	VMOVUPD     Z4, K1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z2, Z25, Z26
 	VFMADD231PD Z4, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
@@ -19004,52 +22784,77 @@ finishRowsDone:
 	VMOVNTPD Z4, (DX)(SI*1)
 	MOVQ     40(CX), SI
 	VMOVNTPD Z5, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, K1, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	MOVQ        8(CX), SI
 	VMOVUPD     Z1, K1, (DX)(SI*1)
-	VFMADD231PD Z1, Z25, Z26
 	MOVQ        16(CX), SI
 	VMOVUPD     Z2, K1, (DX)(SI*1)
-	VFMADD231PD Z2, Z25, Z26
 	MOVQ        24(CX), SI
 	VMOVUPD     Z3, K1, (DX)(SI*1)
-	VFMADD231PD Z3, Z25, Z26
 	MOVQ        32(CX), SI
 	VMOVUPD     Z4, K1, (DX)(SI*1)
-	VFMADD231PD Z4, Z25, Z26
 	MOVQ        40(CX), SI
 	VMOVUPD     Z5, K1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
+	VFMADD231PD Z2, Z25, Z26
+	VFMADD231PD Z3, Z25, Z26
+	VFMADD231PD Z4, Z25, Z26
 	VFMADD231PD Z5, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX5126x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·outerAVX5126x16Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -19064,7 +22869,7 @@ TEXT ·outerAVX5126x16Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 120(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -19092,9 +22897,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -19121,7 +22927,7 @@ fetchReal:
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 120(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -19367,28 +23173,29 @@ finishPairsDone:
 	MOVQ     16(CX), SI
 	VMOVNTPD Z8, (DX)(SI*1)
 	VMOVNTPD Z9, 64(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	VMOVUPD     Z1, K1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z25, Z26
 	MOVQ        8(CX), SI
 	VMOVUPD     Z4, (DX)(SI*1)
-	VFMADD231PD Z4, Z25, Z26
 	VMOVUPD     Z5, K1, 64(DX)(SI*1)
-	VFMADD231PD Z5, Z25, Z26
 	MOVQ        16(CX), SI
 	VMOVUPD     Z8, (DX)(SI*1)
-	VFMADD231PD Z8, Z25, Z26
 	VMOVUPD     Z9, K1, 64(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
+	VFMADD231PD Z4, Z25, Z26
+	VFMADD231PD Z5, Z25, Z26
+	VFMADD231PD Z8, Z25, Z26
 	VFMADD231PD Z9, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
@@ -19459,64 +23266,89 @@ finishRowsDone:
 	MOVQ     40(CX), SI
 	VMOVNTPD Z10, (DX)(SI*1)
 	VMOVNTPD Z11, 64(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	VMOVUPD     Z1, K1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z25, Z26
 	MOVQ        8(CX), SI
 	VMOVUPD     Z2, (DX)(SI*1)
-	VFMADD231PD Z2, Z25, Z26
 	VMOVUPD     Z3, K1, 64(DX)(SI*1)
-	VFMADD231PD Z3, Z25, Z26
 	MOVQ        16(CX), SI
 	VMOVUPD     Z4, (DX)(SI*1)
-	VFMADD231PD Z4, Z25, Z26
 	VMOVUPD     Z5, K1, 64(DX)(SI*1)
-	VFMADD231PD Z5, Z25, Z26
 	MOVQ        24(CX), SI
 	VMOVUPD     Z6, (DX)(SI*1)
-	VFMADD231PD Z6, Z25, Z26
 	VMOVUPD     Z7, K1, 64(DX)(SI*1)
-	VFMADD231PD Z7, Z25, Z26
 	MOVQ        32(CX), SI
 	VMOVUPD     Z8, (DX)(SI*1)
-	VFMADD231PD Z8, Z25, Z26
 	VMOVUPD     Z9, K1, 64(DX)(SI*1)
-	VFMADD231PD Z9, Z25, Z26
 	MOVQ        40(CX), SI
 	VMOVUPD     Z10, (DX)(SI*1)
-	VFMADD231PD Z10, Z25, Z26
 	VMOVUPD     Z11, K1, 64(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
+	VFMADD231PD Z2, Z25, Z26
+	VFMADD231PD Z3, Z25, Z26
+	VFMADD231PD Z4, Z25, Z26
+	VFMADD231PD Z5, Z25, Z26
+	VFMADD231PD Z6, Z25, Z26
+	VFMADD231PD Z7, Z25, Z26
+	VFMADD231PD Z8, Z25, Z26
+	VFMADD231PD Z9, Z25, Z26
+	VFMADD231PD Z10, Z25, Z26
 	VFMADD231PD Z11, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX5126x24Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·outerAVX5126x24Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -19534,7 +23366,7 @@ TEXT ·outerAVX5126x24Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 128(DX)(SI*1)
 	PREFETCHT0 184(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -19565,9 +23397,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -19600,7 +23433,7 @@ fetchReal:
 	PREFETCHT0 128(DX)(SI*1)
 	PREFETCHT0 184(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -19903,34 +23736,35 @@ finishPairsDone:
 	VMOVNTPD Z12, (DX)(SI*1)
 	VMOVNTPD Z13, 64(DX)(SI*1)
 	VMOVNTPD Z14, 128(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	VMOVUPD     Z1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z25, Z26
 	VMOVUPD     Z2, K1, 128(DX)(SI*1)
-	VFMADD231PD Z2, Z25, Z26
 	MOVQ        8(CX), SI
 	VMOVUPD     Z6, (DX)(SI*1)
-	VFMADD231PD Z6, Z25, Z26
 	VMOVUPD     Z7, 64(DX)(SI*1)
-	VFMADD231PD Z7, Z25, Z26
 	VMOVUPD     Z8, K1, 128(DX)(SI*1)
-	VFMADD231PD Z8, Z25, Z26
 	MOVQ        16(CX), SI
 	VMOVUPD     Z12, (DX)(SI*1)
-	VFMADD231PD Z12, Z25, Z26
 	VMOVUPD     Z13, 64(DX)(SI*1)
-	VFMADD231PD Z13, Z25, Z26
 	VMOVUPD     Z14, K1, 128(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
+	VFMADD231PD Z2, Z25, Z26
+	VFMADD231PD Z6, Z25, Z26
+	VFMADD231PD Z7, Z25, Z26
+	VFMADD231PD Z8, Z25, Z26
+	VFMADD231PD Z12, Z25, Z26
+	VFMADD231PD Z13, Z25, Z26
 	VFMADD231PD Z14, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
@@ -20019,74 +23853,99 @@ finishRowsDone:
 	VMOVNTPD Z15, (DX)(SI*1)
 	VMOVNTPD Z16, 64(DX)(SI*1)
 	VMOVNTPD Z17, 128(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	VMOVUPD     Z1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z25, Z26
 	VMOVUPD     Z2, K1, 128(DX)(SI*1)
-	VFMADD231PD Z2, Z25, Z26
 	MOVQ        8(CX), SI
 	VMOVUPD     Z3, (DX)(SI*1)
-	VFMADD231PD Z3, Z25, Z26
 	VMOVUPD     Z4, 64(DX)(SI*1)
-	VFMADD231PD Z4, Z25, Z26
 	VMOVUPD     Z5, K1, 128(DX)(SI*1)
-	VFMADD231PD Z5, Z25, Z26
 	MOVQ        16(CX), SI
 	VMOVUPD     Z6, (DX)(SI*1)
-	VFMADD231PD Z6, Z25, Z26
 	VMOVUPD     Z7, 64(DX)(SI*1)
-	VFMADD231PD Z7, Z25, Z26
 	VMOVUPD     Z8, K1, 128(DX)(SI*1)
-	VFMADD231PD Z8, Z25, Z26
 	MOVQ        24(CX), SI
 	VMOVUPD     Z9, (DX)(SI*1)
-	VFMADD231PD Z9, Z25, Z26
 	VMOVUPD     Z10, 64(DX)(SI*1)
-	VFMADD231PD Z10, Z25, Z26
 	VMOVUPD     Z11, K1, 128(DX)(SI*1)
-	VFMADD231PD Z11, Z25, Z26
 	MOVQ        32(CX), SI
 	VMOVUPD     Z12, (DX)(SI*1)
-	VFMADD231PD Z12, Z25, Z26
 	VMOVUPD     Z13, 64(DX)(SI*1)
-	VFMADD231PD Z13, Z25, Z26
 	VMOVUPD     Z14, K1, 128(DX)(SI*1)
-	VFMADD231PD Z14, Z25, Z26
 	MOVQ        40(CX), SI
 	VMOVUPD     Z15, (DX)(SI*1)
-	VFMADD231PD Z15, Z25, Z26
 	VMOVUPD     Z16, 64(DX)(SI*1)
-	VFMADD231PD Z16, Z25, Z26
 	VMOVUPD     Z17, K1, 128(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
+	VFMADD231PD Z2, Z25, Z26
+	VFMADD231PD Z3, Z25, Z26
+	VFMADD231PD Z4, Z25, Z26
+	VFMADD231PD Z5, Z25, Z26
+	VFMADD231PD Z6, Z25, Z26
+	VFMADD231PD Z7, Z25, Z26
+	VFMADD231PD Z8, Z25, Z26
+	VFMADD231PD Z9, Z25, Z26
+	VFMADD231PD Z10, Z25, Z26
+	VFMADD231PD Z11, Z25, Z26
+	VFMADD231PD Z12, Z25, Z26
+	VFMADD231PD Z13, Z25, Z26
+	VFMADD231PD Z14, Z25, Z26
+	VFMADD231PD Z15, Z25, Z26
+	VFMADD231PD Z16, Z25, Z26
 	VFMADD231PD Z17, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX5127x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·outerAVX5127x8Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -20110,7 +23969,7 @@ TEXT ·outerAVX5127x8Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -20321,51 +24180,77 @@ finishRowsDone:
 	VMOVNTPD Z5, (DX)(SI*1)
 	MOVQ     48(CX), SI
 	VMOVNTPD Z6, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, K1, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	MOVQ        8(CX), SI
 	VMOVUPD     Z1, K1, (DX)(SI*1)
-	VFMADD231PD Z1, Z25, Z26
 	MOVQ        16(CX), SI
 	VMOVUPD     Z2, K1, (DX)(SI*1)
-	VFMADD231PD Z2, Z25, Z26
 	MOVQ        24(CX), SI
 	VMOVUPD     Z3, K1, (DX)(SI*1)
-	VFMADD231PD Z3, Z25, Z26
 	MOVQ        32(CX), SI
 	VMOVUPD     Z4, K1, (DX)(SI*1)
-	VFMADD231PD Z4, Z25, Z26
 	MOVQ        40(CX), SI
 	VMOVUPD     Z5, K1, (DX)(SI*1)
-	VFMADD231PD Z5, Z25, Z26
 	MOVQ        48(CX), SI
 	VMOVUPD     Z6, K1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
+	VFMADD231PD Z2, Z25, Z26
+	VFMADD231PD Z3, Z25, Z26
+	VFMADD231PD Z4, Z25, Z26
+	VFMADD231PD Z5, Z25, Z26
 	VFMADD231PD Z6, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX5127x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·outerAVX5127x16Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -20396,7 +24281,7 @@ TEXT ·outerAVX5127x16Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 120(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -20673,65 +24558,91 @@ finishRowsDone:
 	MOVQ     48(CX), SI
 	VMOVNTPD Z12, (DX)(SI*1)
 	VMOVNTPD Z13, 64(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	VMOVUPD     Z1, K1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z25, Z26
 	MOVQ        8(CX), SI
 	VMOVUPD     Z2, (DX)(SI*1)
-	VFMADD231PD Z2, Z25, Z26
 	VMOVUPD     Z3, K1, 64(DX)(SI*1)
-	VFMADD231PD Z3, Z25, Z26
 	MOVQ        16(CX), SI
 	VMOVUPD     Z4, (DX)(SI*1)
-	VFMADD231PD Z4, Z25, Z26
 	VMOVUPD     Z5, K1, 64(DX)(SI*1)
-	VFMADD231PD Z5, Z25, Z26
 	MOVQ        24(CX), SI
 	VMOVUPD     Z6, (DX)(SI*1)
-	VFMADD231PD Z6, Z25, Z26
 	VMOVUPD     Z7, K1, 64(DX)(SI*1)
-	VFMADD231PD Z7, Z25, Z26
 	MOVQ        32(CX), SI
 	VMOVUPD     Z8, (DX)(SI*1)
-	VFMADD231PD Z8, Z25, Z26
 	VMOVUPD     Z9, K1, 64(DX)(SI*1)
-	VFMADD231PD Z9, Z25, Z26
 	MOVQ        40(CX), SI
 	VMOVUPD     Z10, (DX)(SI*1)
-	VFMADD231PD Z10, Z25, Z26
 	VMOVUPD     Z11, K1, 64(DX)(SI*1)
-	VFMADD231PD Z11, Z25, Z26
 	MOVQ        48(CX), SI
 	VMOVUPD     Z12, (DX)(SI*1)
-	VFMADD231PD Z12, Z25, Z26
 	VMOVUPD     Z13, K1, 64(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
+	VFMADD231PD Z2, Z25, Z26
+	VFMADD231PD Z3, Z25, Z26
+	VFMADD231PD Z4, Z25, Z26
+	VFMADD231PD Z5, Z25, Z26
+	VFMADD231PD Z6, Z25, Z26
+	VFMADD231PD Z7, Z25, Z26
+	VFMADD231PD Z8, Z25, Z26
+	VFMADD231PD Z9, Z25, Z26
+	VFMADD231PD Z10, Z25, Z26
+	VFMADD231PD Z11, Z25, Z26
+	VFMADD231PD Z12, Z25, Z26
 	VFMADD231PD Z13, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX5127x24Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·outerAVX5127x24Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -20769,7 +24680,7 @@ TEXT ·outerAVX5127x24Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 128(DX)(SI*1)
 	PREFETCHT0 184(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -21112,81 +25023,107 @@ finishRowsDone:
 	VMOVNTPD Z18, (DX)(SI*1)
 	VMOVNTPD Z19, 64(DX)(SI*1)
 	VMOVNTPD Z20, 128(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	VMOVUPD     Z1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z25, Z26
 	VMOVUPD     Z2, K1, 128(DX)(SI*1)
-	VFMADD231PD Z2, Z25, Z26
 	MOVQ        8(CX), SI
 	VMOVUPD     Z3, (DX)(SI*1)
-	VFMADD231PD Z3, Z25, Z26
 	VMOVUPD     Z4, 64(DX)(SI*1)
-	VFMADD231PD Z4, Z25, Z26
 	VMOVUPD     Z5, K1, 128(DX)(SI*1)
-	VFMADD231PD Z5, Z25, Z26
 	MOVQ        16(CX), SI
 	VMOVUPD     Z6, (DX)(SI*1)
-	VFMADD231PD Z6, Z25, Z26
 	VMOVUPD     Z7, 64(DX)(SI*1)
-	VFMADD231PD Z7, Z25, Z26
 	VMOVUPD     Z8, K1, 128(DX)(SI*1)
-	VFMADD231PD Z8, Z25, Z26
 	MOVQ        24(CX), SI
 	VMOVUPD     Z9, (DX)(SI*1)
-	VFMADD231PD Z9, Z25, Z26
 	VMOVUPD     Z10, 64(DX)(SI*1)
-	VFMADD231PD Z10, Z25, Z26
 	VMOVUPD     Z11, K1, 128(DX)(SI*1)
-	VFMADD231PD Z11, Z25, Z26
 	MOVQ        32(CX), SI
 	VMOVUPD     Z12, (DX)(SI*1)
-	VFMADD231PD Z12, Z25, Z26
 	VMOVUPD     Z13, 64(DX)(SI*1)
-	VFMADD231PD Z13, Z25, Z26
 	VMOVUPD     Z14, K1, 128(DX)(SI*1)
-	VFMADD231PD Z14, Z25, Z26
 	MOVQ        40(CX), SI
 	VMOVUPD     Z15, (DX)(SI*1)
-	VFMADD231PD Z15, Z25, Z26
 	VMOVUPD     Z16, 64(DX)(SI*1)
-	VFMADD231PD Z16, Z25, Z26
 	VMOVUPD     Z17, K1, 128(DX)(SI*1)
-	VFMADD231PD Z17, Z25, Z26
 	MOVQ        48(CX), SI
 	VMOVUPD     Z18, (DX)(SI*1)
-	VFMADD231PD Z18, Z25, Z26
 	VMOVUPD     Z19, 64(DX)(SI*1)
-	VFMADD231PD Z19, Z25, Z26
 	VMOVUPD     Z20, K1, 128(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
+	VFMADD231PD Z2, Z25, Z26
+	VFMADD231PD Z3, Z25, Z26
+	VFMADD231PD Z4, Z25, Z26
+	VFMADD231PD Z5, Z25, Z26
+	VFMADD231PD Z6, Z25, Z26
+	VFMADD231PD Z7, Z25, Z26
+	VFMADD231PD Z8, Z25, Z26
+	VFMADD231PD Z9, Z25, Z26
+	VFMADD231PD Z10, Z25, Z26
+	VFMADD231PD Z11, Z25, Z26
+	VFMADD231PD Z12, Z25, Z26
+	VFMADD231PD Z13, Z25, Z26
+	VFMADD231PD Z14, Z25, Z26
+	VFMADD231PD Z15, Z25, Z26
+	VFMADD231PD Z16, Z25, Z26
+	VFMADD231PD Z17, Z25, Z26
+	VFMADD231PD Z18, Z25, Z26
+	VFMADD231PD Z19, Z25, Z26
 	VFMADD231PD Z20, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX5128x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·outerAVX5128x8Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -21201,7 +25138,7 @@ TEXT ·outerAVX5128x8Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -21229,9 +25166,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -21258,7 +25196,7 @@ fetchReal:
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -21483,25 +25421,26 @@ finishPairsDone:
 	VMOVNTPD Z4, (DX)(SI*1)
 	MOVQ     24(CX), SI
 	VMOVNTPD Z6, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, K1, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	MOVQ        8(CX), SI
 	VMOVUPD     Z2, K1, (DX)(SI*1)
-	VFMADD231PD Z2, Z25, Z26
 	MOVQ        16(CX), SI
 	VMOVUPD     Z4, K1, (DX)(SI*1)
-	VFMADD231PD Z4, Z25, Z26
 	MOVQ        24(CX), SI
 	VMOVUPD     Z6, K1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z2, Z25, Z26
+	VFMADD231PD Z4, Z25, Z26
 	VFMADD231PD Z6, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
@@ -21564,58 +25503,83 @@ finishRowsDone:
 	VMOVNTPD Z6, (DX)(SI*1)
 	MOVQ     56(CX), SI
 	VMOVNTPD Z7, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, K1, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	MOVQ        8(CX), SI
 	VMOVUPD     Z1, K1, (DX)(SI*1)
-	VFMADD231PD Z1, Z25, Z26
 	MOVQ        16(CX), SI
 	VMOVUPD     Z2, K1, (DX)(SI*1)
-	VFMADD231PD Z2, Z25, Z26
 	MOVQ        24(CX), SI
 	VMOVUPD     Z3, K1, (DX)(SI*1)
-	VFMADD231PD Z3, Z25, Z26
 	MOVQ        32(CX), SI
 	VMOVUPD     Z4, K1, (DX)(SI*1)
-	VFMADD231PD Z4, Z25, Z26
 	MOVQ        40(CX), SI
 	VMOVUPD     Z5, K1, (DX)(SI*1)
-	VFMADD231PD Z5, Z25, Z26
 	MOVQ        48(CX), SI
 	VMOVUPD     Z6, K1, (DX)(SI*1)
-	VFMADD231PD Z6, Z25, Z26
 	MOVQ        56(CX), SI
 	VMOVUPD     Z7, K1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
+	VFMADD231PD Z2, Z25, Z26
+	VFMADD231PD Z3, Z25, Z26
+	VFMADD231PD Z4, Z25, Z26
+	VFMADD231PD Z5, Z25, Z26
+	VFMADD231PD Z6, Z25, Z26
 	VFMADD231PD Z7, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX5128x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·outerAVX5128x16Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -21634,7 +25598,7 @@ TEXT ·outerAVX5128x16Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 120(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -21666,9 +25630,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -21703,7 +25668,7 @@ fetchReal:
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 120(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -22003,33 +25968,34 @@ finishPairsDone:
 	MOVQ     24(CX), SI
 	VMOVNTPD Z12, (DX)(SI*1)
 	VMOVNTPD Z13, 64(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	VMOVUPD     Z1, K1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z25, Z26
 	MOVQ        8(CX), SI
 	VMOVUPD     Z4, (DX)(SI*1)
-	VFMADD231PD Z4, Z25, Z26
 	VMOVUPD     Z5, K1, 64(DX)(SI*1)
-	VFMADD231PD Z5, Z25, Z26
 	MOVQ        16(CX), SI
 	VMOVUPD     Z8, (DX)(SI*1)
-	VFMADD231PD Z8, Z25, Z26
 	VMOVUPD     Z9, K1, 64(DX)(SI*1)
-	VFMADD231PD Z9, Z25, Z26
 	MOVQ        24(CX), SI
 	VMOVUPD     Z12, (DX)(SI*1)
-	VFMADD231PD Z12, Z25, Z26
 	VMOVUPD     Z13, K1, 64(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
+	VFMADD231PD Z4, Z25, Z26
+	VFMADD231PD Z5, Z25, Z26
+	VFMADD231PD Z8, Z25, Z26
+	VFMADD231PD Z9, Z25, Z26
+	VFMADD231PD Z12, Z25, Z26
 	VFMADD231PD Z13, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
@@ -22116,74 +26082,99 @@ finishRowsDone:
 	MOVQ     56(CX), SI
 	VMOVNTPD Z14, (DX)(SI*1)
 	VMOVNTPD Z15, 64(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	VMOVUPD     Z1, K1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z25, Z26
 	MOVQ        8(CX), SI
 	VMOVUPD     Z2, (DX)(SI*1)
-	VFMADD231PD Z2, Z25, Z26
 	VMOVUPD     Z3, K1, 64(DX)(SI*1)
-	VFMADD231PD Z3, Z25, Z26
 	MOVQ        16(CX), SI
 	VMOVUPD     Z4, (DX)(SI*1)
-	VFMADD231PD Z4, Z25, Z26
 	VMOVUPD     Z5, K1, 64(DX)(SI*1)
-	VFMADD231PD Z5, Z25, Z26
 	MOVQ        24(CX), SI
 	VMOVUPD     Z6, (DX)(SI*1)
-	VFMADD231PD Z6, Z25, Z26
 	VMOVUPD     Z7, K1, 64(DX)(SI*1)
-	VFMADD231PD Z7, Z25, Z26
 	MOVQ        32(CX), SI
 	VMOVUPD     Z8, (DX)(SI*1)
-	VFMADD231PD Z8, Z25, Z26
 	VMOVUPD     Z9, K1, 64(DX)(SI*1)
-	VFMADD231PD Z9, Z25, Z26
 	MOVQ        40(CX), SI
 	VMOVUPD     Z10, (DX)(SI*1)
-	VFMADD231PD Z10, Z25, Z26
 	VMOVUPD     Z11, K1, 64(DX)(SI*1)
-	VFMADD231PD Z11, Z25, Z26
 	MOVQ        48(CX), SI
 	VMOVUPD     Z12, (DX)(SI*1)
-	VFMADD231PD Z12, Z25, Z26
 	VMOVUPD     Z13, K1, 64(DX)(SI*1)
-	VFMADD231PD Z13, Z25, Z26
 	MOVQ        56(CX), SI
 	VMOVUPD     Z14, (DX)(SI*1)
-	VFMADD231PD Z14, Z25, Z26
 	VMOVUPD     Z15, K1, 64(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
+	VFMADD231PD Z2, Z25, Z26
+	VFMADD231PD Z3, Z25, Z26
+	VFMADD231PD Z4, Z25, Z26
+	VFMADD231PD Z5, Z25, Z26
+	VFMADD231PD Z6, Z25, Z26
+	VFMADD231PD Z7, Z25, Z26
+	VFMADD231PD Z8, Z25, Z26
+	VFMADD231PD Z9, Z25, Z26
+	VFMADD231PD Z10, Z25, Z26
+	VFMADD231PD Z11, Z25, Z26
+	VFMADD231PD Z12, Z25, Z26
+	VFMADD231PD Z13, Z25, Z26
+	VFMADD231PD Z14, Z25, Z26
 	VFMADD231PD Z15, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func outerAVX5128x24Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·outerAVX5128x24Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -22206,7 +26197,7 @@ TEXT ·outerAVX5128x24Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 128(DX)(SI*1)
 	PREFETCHT0 184(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -22242,9 +26233,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -22287,7 +26279,7 @@ fetchReal:
 	PREFETCHT0 128(DX)(SI*1)
 	PREFETCHT0 184(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -22662,41 +26654,42 @@ finishPairsDone:
 	VMOVNTPD Z18, (DX)(SI*1)
 	VMOVNTPD Z19, 64(DX)(SI*1)
 	VMOVNTPD Z20, 128(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	VMOVUPD     Z1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z25, Z26
 	VMOVUPD     Z2, K1, 128(DX)(SI*1)
-	VFMADD231PD Z2, Z25, Z26
 	MOVQ        8(CX), SI
 	VMOVUPD     Z6, (DX)(SI*1)
-	VFMADD231PD Z6, Z25, Z26
 	VMOVUPD     Z7, 64(DX)(SI*1)
-	VFMADD231PD Z7, Z25, Z26
 	VMOVUPD     Z8, K1, 128(DX)(SI*1)
-	VFMADD231PD Z8, Z25, Z26
 	MOVQ        16(CX), SI
 	VMOVUPD     Z12, (DX)(SI*1)
-	VFMADD231PD Z12, Z25, Z26
 	VMOVUPD     Z13, 64(DX)(SI*1)
-	VFMADD231PD Z13, Z25, Z26
 	VMOVUPD     Z14, K1, 128(DX)(SI*1)
-	VFMADD231PD Z14, Z25, Z26
 	MOVQ        24(CX), SI
 	VMOVUPD     Z18, (DX)(SI*1)
-	VFMADD231PD Z18, Z25, Z26
 	VMOVUPD     Z19, 64(DX)(SI*1)
-	VFMADD231PD Z19, Z25, Z26
 	VMOVUPD     Z20, K1, 128(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
+	VFMADD231PD Z2, Z25, Z26
+	VFMADD231PD Z6, Z25, Z26
+	VFMADD231PD Z7, Z25, Z26
+	VFMADD231PD Z8, Z25, Z26
+	VFMADD231PD Z12, Z25, Z26
+	VFMADD231PD Z13, Z25, Z26
+	VFMADD231PD Z14, Z25, Z26
+	VFMADD231PD Z18, Z25, Z26
+	VFMADD231PD Z19, Z25, Z26
 	VFMADD231PD Z20, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
@@ -22807,94 +26800,119 @@ finishRowsDone:
 	VMOVNTPD Z21, (DX)(SI*1)
 	VMOVNTPD Z22, 64(DX)(SI*1)
 	VMOVNTPD Z23, 128(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	VMOVUPD     Z1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z25, Z26
 	VMOVUPD     Z2, K1, 128(DX)(SI*1)
-	VFMADD231PD Z2, Z25, Z26
 	MOVQ        8(CX), SI
 	VMOVUPD     Z3, (DX)(SI*1)
-	VFMADD231PD Z3, Z25, Z26
 	VMOVUPD     Z4, 64(DX)(SI*1)
-	VFMADD231PD Z4, Z25, Z26
 	VMOVUPD     Z5, K1, 128(DX)(SI*1)
-	VFMADD231PD Z5, Z25, Z26
 	MOVQ        16(CX), SI
 	VMOVUPD     Z6, (DX)(SI*1)
-	VFMADD231PD Z6, Z25, Z26
 	VMOVUPD     Z7, 64(DX)(SI*1)
-	VFMADD231PD Z7, Z25, Z26
 	VMOVUPD     Z8, K1, 128(DX)(SI*1)
-	VFMADD231PD Z8, Z25, Z26
 	MOVQ        24(CX), SI
 	VMOVUPD     Z9, (DX)(SI*1)
-	VFMADD231PD Z9, Z25, Z26
 	VMOVUPD     Z10, 64(DX)(SI*1)
-	VFMADD231PD Z10, Z25, Z26
 	VMOVUPD     Z11, K1, 128(DX)(SI*1)
-	VFMADD231PD Z11, Z25, Z26
 	MOVQ        32(CX), SI
 	VMOVUPD     Z12, (DX)(SI*1)
-	VFMADD231PD Z12, Z25, Z26
 	VMOVUPD     Z13, 64(DX)(SI*1)
-	VFMADD231PD Z13, Z25, Z26
 	VMOVUPD     Z14, K1, 128(DX)(SI*1)
-	VFMADD231PD Z14, Z25, Z26
 	MOVQ        40(CX), SI
 	VMOVUPD     Z15, (DX)(SI*1)
-	VFMADD231PD Z15, Z25, Z26
 	VMOVUPD     Z16, 64(DX)(SI*1)
-	VFMADD231PD Z16, Z25, Z26
 	VMOVUPD     Z17, K1, 128(DX)(SI*1)
-	VFMADD231PD Z17, Z25, Z26
 	MOVQ        48(CX), SI
 	VMOVUPD     Z18, (DX)(SI*1)
-	VFMADD231PD Z18, Z25, Z26
 	VMOVUPD     Z19, 64(DX)(SI*1)
-	VFMADD231PD Z19, Z25, Z26
 	VMOVUPD     Z20, K1, 128(DX)(SI*1)
-	VFMADD231PD Z20, Z25, Z26
 	MOVQ        56(CX), SI
 	VMOVUPD     Z21, (DX)(SI*1)
-	VFMADD231PD Z21, Z25, Z26
 	VMOVUPD     Z22, 64(DX)(SI*1)
-	VFMADD231PD Z22, Z25, Z26
 	VMOVUPD     Z23, K1, 128(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
+	VFMADD231PD Z2, Z25, Z26
+	VFMADD231PD Z3, Z25, Z26
+	VFMADD231PD Z4, Z25, Z26
+	VFMADD231PD Z5, Z25, Z26
+	VFMADD231PD Z6, Z25, Z26
+	VFMADD231PD Z7, Z25, Z26
+	VFMADD231PD Z8, Z25, Z26
+	VFMADD231PD Z9, Z25, Z26
+	VFMADD231PD Z10, Z25, Z26
+	VFMADD231PD Z11, Z25, Z26
+	VFMADD231PD Z12, Z25, Z26
+	VFMADD231PD Z13, Z25, Z26
+	VFMADD231PD Z14, Z25, Z26
+	VFMADD231PD Z15, Z25, Z26
+	VFMADD231PD Z16, Z25, Z26
+	VFMADD231PD Z17, Z25, Z26
+	VFMADD231PD Z18, Z25, Z26
+	VFMADD231PD Z19, Z25, Z26
+	VFMADD231PD Z20, Z25, Z26
+	VFMADD231PD Z21, Z25, Z26
+	VFMADD231PD Z22, Z25, Z26
 	VFMADD231PD Z23, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func flatAVX5121x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·flatAVX5121x8Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -22962,40 +26980,66 @@ finishRowsDone:
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
 	VMOVNTPD Z0, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z17, Z17, Z17
-	VXORPD      Z18, Z18, Z18
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, K1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
 	VFMADD231PD Z0, Z17, Z18
 	VADDPD      tile_poison+0(AX), Z18, Z18
 	VMOVUPD     Z18, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func flatAVX5121x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·flatAVX5121x16Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 120(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -23072,35 +27116,61 @@ finishRowsDone:
 	MOVQ     (CX), SI
 	VMOVNTPD Z0, (DX)(SI*1)
 	VMOVNTPD Z1, 64(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z17, Z17, Z17
-	VXORPD      Z18, Z18, Z18
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z17, Z18
 	VMOVUPD     Z1, K1, 64(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	VFMADD231PD Z0, Z17, Z18
 	VFMADD231PD Z1, Z17, Z18
 	VADDPD      tile_poison+0(AX), Z18, Z18
 	VMOVUPD     Z18, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func flatAVX5121x24Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·flatAVX5121x24Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -23108,7 +27178,7 @@ TEXT ·flatAVX5121x24Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 128(DX)(SI*1)
 	PREFETCHT0 184(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -23194,37 +27264,63 @@ finishRowsDone:
 	VMOVNTPD Z0, (DX)(SI*1)
 	VMOVNTPD Z1, 64(DX)(SI*1)
 	VMOVNTPD Z2, 128(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z17, Z17, Z17
-	VXORPD      Z18, Z18, Z18
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z17, Z18
 	VMOVUPD     Z1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z17, Z18
 	VMOVUPD     Z2, K1, 128(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	VFMADD231PD Z0, Z17, Z18
+	VFMADD231PD Z1, Z17, Z18
 	VFMADD231PD Z2, Z17, Z18
 	VADDPD      tile_poison+0(AX), Z18, Z18
 	VMOVUPD     Z18, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func flatAVX5121x32Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·flatAVX5121x32Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -23233,7 +27329,7 @@ TEXT ·flatAVX5121x32Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 192(DX)(SI*1)
 	PREFETCHT0 248(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -23328,39 +27424,65 @@ finishRowsDone:
 	VMOVNTPD Z1, 64(DX)(SI*1)
 	VMOVNTPD Z2, 128(DX)(SI*1)
 	VMOVNTPD Z3, 192(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z17, Z17, Z17
-	VXORPD      Z18, Z18, Z18
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z17, Z18
 	VMOVUPD     Z1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z17, Z18
 	VMOVUPD     Z2, 128(DX)(SI*1)
-	VFMADD231PD Z2, Z17, Z18
 	VMOVUPD     Z3, K1, 192(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	VFMADD231PD Z0, Z17, Z18
+	VFMADD231PD Z1, Z17, Z18
+	VFMADD231PD Z2, Z17, Z18
 	VFMADD231PD Z3, Z17, Z18
 	VADDPD      tile_poison+0(AX), Z18, Z18
 	VMOVUPD     Z18, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func flatAVX5121x40Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·flatAVX5121x40Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -23370,7 +27492,7 @@ TEXT ·flatAVX5121x40Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 256(DX)(SI*1)
 	PREFETCHT0 312(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -23474,41 +27596,67 @@ finishRowsDone:
 	VMOVNTPD Z2, 128(DX)(SI*1)
 	VMOVNTPD Z3, 192(DX)(SI*1)
 	VMOVNTPD Z4, 256(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z17, Z17, Z17
-	VXORPD      Z18, Z18, Z18
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z17, Z18
 	VMOVUPD     Z1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z17, Z18
 	VMOVUPD     Z2, 128(DX)(SI*1)
-	VFMADD231PD Z2, Z17, Z18
 	VMOVUPD     Z3, 192(DX)(SI*1)
-	VFMADD231PD Z3, Z17, Z18
 	VMOVUPD     Z4, K1, 256(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	VFMADD231PD Z0, Z17, Z18
+	VFMADD231PD Z1, Z17, Z18
+	VFMADD231PD Z2, Z17, Z18
+	VFMADD231PD Z3, Z17, Z18
 	VFMADD231PD Z4, Z17, Z18
 	VADDPD      tile_poison+0(AX), Z18, Z18
 	VMOVUPD     Z18, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func flatAVX5121x48Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·flatAVX5121x48Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -23519,7 +27667,7 @@ TEXT ·flatAVX5121x48Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 320(DX)(SI*1)
 	PREFETCHT0 376(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -23632,43 +27780,69 @@ finishRowsDone:
 	VMOVNTPD Z3, 192(DX)(SI*1)
 	VMOVNTPD Z4, 256(DX)(SI*1)
 	VMOVNTPD Z5, 320(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z17, Z17, Z17
-	VXORPD      Z18, Z18, Z18
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z17, Z18
 	VMOVUPD     Z1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z17, Z18
 	VMOVUPD     Z2, 128(DX)(SI*1)
-	VFMADD231PD Z2, Z17, Z18
 	VMOVUPD     Z3, 192(DX)(SI*1)
-	VFMADD231PD Z3, Z17, Z18
 	VMOVUPD     Z4, 256(DX)(SI*1)
-	VFMADD231PD Z4, Z17, Z18
 	VMOVUPD     Z5, K1, 320(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	VFMADD231PD Z0, Z17, Z18
+	VFMADD231PD Z1, Z17, Z18
+	VFMADD231PD Z2, Z17, Z18
+	VFMADD231PD Z3, Z17, Z18
+	VFMADD231PD Z4, Z17, Z18
 	VFMADD231PD Z5, Z17, Z18
 	VADDPD      tile_poison+0(AX), Z18, Z18
 	VMOVUPD     Z18, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func flatAVX5121x56Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·flatAVX5121x56Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -23680,7 +27854,7 @@ TEXT ·flatAVX5121x56Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 384(DX)(SI*1)
 	PREFETCHT0 440(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -23802,45 +27976,71 @@ finishRowsDone:
 	VMOVNTPD Z4, 256(DX)(SI*1)
 	VMOVNTPD Z5, 320(DX)(SI*1)
 	VMOVNTPD Z6, 384(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z17, Z17, Z17
-	VXORPD      Z18, Z18, Z18
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z17, Z18
 	VMOVUPD     Z1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z17, Z18
 	VMOVUPD     Z2, 128(DX)(SI*1)
-	VFMADD231PD Z2, Z17, Z18
 	VMOVUPD     Z3, 192(DX)(SI*1)
-	VFMADD231PD Z3, Z17, Z18
 	VMOVUPD     Z4, 256(DX)(SI*1)
-	VFMADD231PD Z4, Z17, Z18
 	VMOVUPD     Z5, 320(DX)(SI*1)
-	VFMADD231PD Z5, Z17, Z18
 	VMOVUPD     Z6, K1, 384(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	VFMADD231PD Z0, Z17, Z18
+	VFMADD231PD Z1, Z17, Z18
+	VFMADD231PD Z2, Z17, Z18
+	VFMADD231PD Z3, Z17, Z18
+	VFMADD231PD Z4, Z17, Z18
+	VFMADD231PD Z5, Z17, Z18
 	VFMADD231PD Z6, Z17, Z18
 	VADDPD      tile_poison+0(AX), Z18, Z18
 	VMOVUPD     Z18, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func flatAVX5121x64Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·flatAVX5121x64Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -23853,7 +28053,7 @@ TEXT ·flatAVX5121x64Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 448(DX)(SI*1)
 	PREFETCHT0 504(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -23984,55 +28184,81 @@ finishRowsDone:
 	VMOVNTPD Z5, 320(DX)(SI*1)
 	VMOVNTPD Z6, 384(DX)(SI*1)
 	VMOVNTPD Z7, 448(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z17, Z17, Z17
-	VXORPD      Z18, Z18, Z18
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z17, Z18
 	VMOVUPD     Z1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z17, Z18
 	VMOVUPD     Z2, 128(DX)(SI*1)
-	VFMADD231PD Z2, Z17, Z18
 	VMOVUPD     Z3, 192(DX)(SI*1)
-	VFMADD231PD Z3, Z17, Z18
 	VMOVUPD     Z4, 256(DX)(SI*1)
-	VFMADD231PD Z4, Z17, Z18
 	VMOVUPD     Z5, 320(DX)(SI*1)
-	VFMADD231PD Z5, Z17, Z18
 	VMOVUPD     Z6, 384(DX)(SI*1)
-	VFMADD231PD Z6, Z17, Z18
 	VMOVUPD     Z7, K1, 448(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	VFMADD231PD Z0, Z17, Z18
+	VFMADD231PD Z1, Z17, Z18
+	VFMADD231PD Z2, Z17, Z18
+	VFMADD231PD Z3, Z17, Z18
+	VFMADD231PD Z4, Z17, Z18
+	VFMADD231PD Z5, Z17, Z18
+	VFMADD231PD Z6, Z17, Z18
 	VFMADD231PD Z7, Z17, Z18
 	VADDPD      tile_poison+0(AX), Z18, Z18
 	VMOVUPD     Z18, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func flatAVX5122x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·flatAVX5122x8Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -24051,9 +28277,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -24062,7 +28289,7 @@ fetchReal:
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -24146,16 +28373,17 @@ finishPairsDone:
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
 	VMOVNTPD Z0, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Z17, Z17, Z17
-	VXORPD      Z18, Z18, Z18
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, K1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
 	VFMADD231PD Z0, Z17, Z18
 	VADDPD      tile_poison+0(AX), Z18, Z18
 	VMOVUPD     Z18, tile_poison+0(AX)
@@ -24188,47 +28416,72 @@ finishRowsDone:
 	VMOVNTPD Z0, (DX)(SI*1)
 	MOVQ     8(CX), SI
 	VMOVNTPD Z1, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z17, Z17, Z17
-	VXORPD      Z18, Z18, Z18
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, K1, (DX)(SI*1)
-	VFMADD231PD Z0, Z17, Z18
 	MOVQ        8(CX), SI
 	VMOVUPD     Z1, K1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	VFMADD231PD Z0, Z17, Z18
 	VFMADD231PD Z1, Z17, Z18
 	VADDPD      tile_poison+0(AX), Z18, Z18
 	VMOVUPD     Z18, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func flatAVX5122x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·flatAVX5122x16Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 120(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -24248,9 +28501,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -24261,7 +28515,7 @@ fetchReal:
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 120(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -24361,18 +28615,19 @@ finishPairsDone:
 	MOVQ     (CX), SI
 	VMOVNTPD Z0, (DX)(SI*1)
 	VMOVNTPD Z1, 64(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Z17, Z17, Z17
-	VXORPD      Z18, Z18, Z18
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z17, Z18
 	VMOVUPD     Z1, K1, 64(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	VFMADD231PD Z0, Z17, Z18
 	VFMADD231PD Z1, Z17, Z18
 	VADDPD      tile_poison+0(AX), Z18, Z18
 	VMOVUPD     Z18, tile_poison+0(AX)
@@ -24411,44 +28666,69 @@ finishRowsDone:
 	MOVQ     8(CX), SI
 	VMOVNTPD Z2, (DX)(SI*1)
 	VMOVNTPD Z3, 64(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z17, Z17, Z17
-	VXORPD      Z18, Z18, Z18
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z17, Z18
 	VMOVUPD     Z1, K1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z17, Z18
 	MOVQ        8(CX), SI
 	VMOVUPD     Z2, (DX)(SI*1)
-	VFMADD231PD Z2, Z17, Z18
 	VMOVUPD     Z3, K1, 64(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	VFMADD231PD Z0, Z17, Z18
+	VFMADD231PD Z1, Z17, Z18
+	VFMADD231PD Z2, Z17, Z18
 	VFMADD231PD Z3, Z17, Z18
 	VADDPD      tile_poison+0(AX), Z18, Z18
 	VMOVUPD     Z18, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func flatAVX5122x24Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·flatAVX5122x24Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -24456,7 +28736,7 @@ TEXT ·flatAVX5122x24Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 128(DX)(SI*1)
 	PREFETCHT0 184(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -24477,9 +28757,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -24492,7 +28773,7 @@ fetchReal:
 	PREFETCHT0 128(DX)(SI*1)
 	PREFETCHT0 184(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -24608,20 +28889,21 @@ finishPairsDone:
 	VMOVNTPD Z0, (DX)(SI*1)
 	VMOVNTPD Z1, 64(DX)(SI*1)
 	VMOVNTPD Z2, 128(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Z17, Z17, Z17
-	VXORPD      Z18, Z18, Z18
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z17, Z18
 	VMOVUPD     Z1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z17, Z18
 	VMOVUPD     Z2, K1, 128(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	VFMADD231PD Z0, Z17, Z18
+	VFMADD231PD Z1, Z17, Z18
 	VFMADD231PD Z2, Z17, Z18
 	VADDPD      tile_poison+0(AX), Z18, Z18
 	VMOVUPD     Z18, tile_poison+0(AX)
@@ -24666,48 +28948,73 @@ finishRowsDone:
 	VMOVNTPD Z3, (DX)(SI*1)
 	VMOVNTPD Z4, 64(DX)(SI*1)
 	VMOVNTPD Z5, 128(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z17, Z17, Z17
-	VXORPD      Z18, Z18, Z18
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z17, Z18
 	VMOVUPD     Z1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z17, Z18
 	VMOVUPD     Z2, K1, 128(DX)(SI*1)
-	VFMADD231PD Z2, Z17, Z18
 	MOVQ        8(CX), SI
 	VMOVUPD     Z3, (DX)(SI*1)
-	VFMADD231PD Z3, Z17, Z18
 	VMOVUPD     Z4, 64(DX)(SI*1)
-	VFMADD231PD Z4, Z17, Z18
 	VMOVUPD     Z5, K1, 128(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	VFMADD231PD Z0, Z17, Z18
+	VFMADD231PD Z1, Z17, Z18
+	VFMADD231PD Z2, Z17, Z18
+	VFMADD231PD Z3, Z17, Z18
+	VFMADD231PD Z4, Z17, Z18
 	VFMADD231PD Z5, Z17, Z18
 	VADDPD      tile_poison+0(AX), Z18, Z18
 	VMOVUPD     Z18, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func flatAVX5122x32Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·flatAVX5122x32Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -24716,7 +29023,7 @@ TEXT ·flatAVX5122x32Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 192(DX)(SI*1)
 	PREFETCHT0 248(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -24738,9 +29045,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -24755,7 +29063,7 @@ fetchReal:
 	PREFETCHT0 192(DX)(SI*1)
 	PREFETCHT0 248(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -24887,22 +29195,23 @@ finishPairsDone:
 	VMOVNTPD Z1, 64(DX)(SI*1)
 	VMOVNTPD Z2, 128(DX)(SI*1)
 	VMOVNTPD Z3, 192(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Z17, Z17, Z17
-	VXORPD      Z18, Z18, Z18
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z17, Z18
 	VMOVUPD     Z1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z17, Z18
 	VMOVUPD     Z2, 128(DX)(SI*1)
-	VFMADD231PD Z2, Z17, Z18
 	VMOVUPD     Z3, K1, 192(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	VFMADD231PD Z0, Z17, Z18
+	VFMADD231PD Z1, Z17, Z18
+	VFMADD231PD Z2, Z17, Z18
 	VFMADD231PD Z3, Z17, Z18
 	VADDPD      tile_poison+0(AX), Z18, Z18
 	VMOVUPD     Z18, tile_poison+0(AX)
@@ -24953,52 +29262,77 @@ finishRowsDone:
 	VMOVNTPD Z5, 64(DX)(SI*1)
 	VMOVNTPD Z6, 128(DX)(SI*1)
 	VMOVNTPD Z7, 192(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z17, Z17, Z17
-	VXORPD      Z18, Z18, Z18
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z17, Z18
 	VMOVUPD     Z1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z17, Z18
 	VMOVUPD     Z2, 128(DX)(SI*1)
-	VFMADD231PD Z2, Z17, Z18
 	VMOVUPD     Z3, K1, 192(DX)(SI*1)
-	VFMADD231PD Z3, Z17, Z18
 	MOVQ        8(CX), SI
 	VMOVUPD     Z4, (DX)(SI*1)
-	VFMADD231PD Z4, Z17, Z18
 	VMOVUPD     Z5, 64(DX)(SI*1)
-	VFMADD231PD Z5, Z17, Z18
 	VMOVUPD     Z6, 128(DX)(SI*1)
-	VFMADD231PD Z6, Z17, Z18
 	VMOVUPD     Z7, K1, 192(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	VFMADD231PD Z0, Z17, Z18
+	VFMADD231PD Z1, Z17, Z18
+	VFMADD231PD Z2, Z17, Z18
+	VFMADD231PD Z3, Z17, Z18
+	VFMADD231PD Z4, Z17, Z18
+	VFMADD231PD Z5, Z17, Z18
+	VFMADD231PD Z6, Z17, Z18
 	VFMADD231PD Z7, Z17, Z18
 	VADDPD      tile_poison+0(AX), Z18, Z18
 	VMOVUPD     Z18, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func flatAVX5122x40Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·flatAVX5122x40Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -25008,7 +29342,7 @@ TEXT ·flatAVX5122x40Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 256(DX)(SI*1)
 	PREFETCHT0 312(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -25031,9 +29365,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -25050,7 +29385,7 @@ fetchReal:
 	PREFETCHT0 256(DX)(SI*1)
 	PREFETCHT0 312(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -25198,24 +29533,25 @@ finishPairsDone:
 	VMOVNTPD Z2, 128(DX)(SI*1)
 	VMOVNTPD Z3, 192(DX)(SI*1)
 	VMOVNTPD Z4, 256(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Z17, Z17, Z17
-	VXORPD      Z18, Z18, Z18
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z17, Z18
 	VMOVUPD     Z1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z17, Z18
 	VMOVUPD     Z2, 128(DX)(SI*1)
-	VFMADD231PD Z2, Z17, Z18
 	VMOVUPD     Z3, 192(DX)(SI*1)
-	VFMADD231PD Z3, Z17, Z18
 	VMOVUPD     Z4, K1, 256(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	VFMADD231PD Z0, Z17, Z18
+	VFMADD231PD Z1, Z17, Z18
+	VFMADD231PD Z2, Z17, Z18
+	VFMADD231PD Z3, Z17, Z18
 	VFMADD231PD Z4, Z17, Z18
 	VADDPD      tile_poison+0(AX), Z18, Z18
 	VMOVUPD     Z18, tile_poison+0(AX)
@@ -25272,56 +29608,81 @@ finishRowsDone:
 	VMOVNTPD Z7, 128(DX)(SI*1)
 	VMOVNTPD Z8, 192(DX)(SI*1)
 	VMOVNTPD Z9, 256(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z17, Z17, Z17
-	VXORPD      Z18, Z18, Z18
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z17, Z18
 	VMOVUPD     Z1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z17, Z18
 	VMOVUPD     Z2, 128(DX)(SI*1)
-	VFMADD231PD Z2, Z17, Z18
 	VMOVUPD     Z3, 192(DX)(SI*1)
-	VFMADD231PD Z3, Z17, Z18
 	VMOVUPD     Z4, K1, 256(DX)(SI*1)
-	VFMADD231PD Z4, Z17, Z18
 	MOVQ        8(CX), SI
 	VMOVUPD     Z5, (DX)(SI*1)
-	VFMADD231PD Z5, Z17, Z18
 	VMOVUPD     Z6, 64(DX)(SI*1)
-	VFMADD231PD Z6, Z17, Z18
 	VMOVUPD     Z7, 128(DX)(SI*1)
-	VFMADD231PD Z7, Z17, Z18
 	VMOVUPD     Z8, 192(DX)(SI*1)
-	VFMADD231PD Z8, Z17, Z18
 	VMOVUPD     Z9, K1, 256(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	VFMADD231PD Z0, Z17, Z18
+	VFMADD231PD Z1, Z17, Z18
+	VFMADD231PD Z2, Z17, Z18
+	VFMADD231PD Z3, Z17, Z18
+	VFMADD231PD Z4, Z17, Z18
+	VFMADD231PD Z5, Z17, Z18
+	VFMADD231PD Z6, Z17, Z18
+	VFMADD231PD Z7, Z17, Z18
+	VFMADD231PD Z8, Z17, Z18
 	VFMADD231PD Z9, Z17, Z18
 	VADDPD      tile_poison+0(AX), Z18, Z18
 	VMOVUPD     Z18, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func flatAVX5122x48Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·flatAVX5122x48Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -25332,7 +29693,7 @@ TEXT ·flatAVX5122x48Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 320(DX)(SI*1)
 	PREFETCHT0 376(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -25356,9 +29717,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -25377,7 +29739,7 @@ fetchReal:
 	PREFETCHT0 320(DX)(SI*1)
 	PREFETCHT0 376(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -25541,26 +29903,27 @@ finishPairsDone:
 	VMOVNTPD Z3, 192(DX)(SI*1)
 	VMOVNTPD Z4, 256(DX)(SI*1)
 	VMOVNTPD Z5, 320(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Z17, Z17, Z17
-	VXORPD      Z18, Z18, Z18
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z17, Z18
 	VMOVUPD     Z1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z17, Z18
 	VMOVUPD     Z2, 128(DX)(SI*1)
-	VFMADD231PD Z2, Z17, Z18
 	VMOVUPD     Z3, 192(DX)(SI*1)
-	VFMADD231PD Z3, Z17, Z18
 	VMOVUPD     Z4, 256(DX)(SI*1)
-	VFMADD231PD Z4, Z17, Z18
 	VMOVUPD     Z5, K1, 320(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	VFMADD231PD Z0, Z17, Z18
+	VFMADD231PD Z1, Z17, Z18
+	VFMADD231PD Z2, Z17, Z18
+	VFMADD231PD Z3, Z17, Z18
+	VFMADD231PD Z4, Z17, Z18
 	VFMADD231PD Z5, Z17, Z18
 	VADDPD      tile_poison+0(AX), Z18, Z18
 	VMOVUPD     Z18, tile_poison+0(AX)
@@ -25623,60 +29986,85 @@ finishRowsDone:
 	VMOVNTPD Z9, 192(DX)(SI*1)
 	VMOVNTPD Z10, 256(DX)(SI*1)
 	VMOVNTPD Z11, 320(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z17, Z17, Z17
-	VXORPD      Z18, Z18, Z18
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z17, Z18
 	VMOVUPD     Z1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z17, Z18
 	VMOVUPD     Z2, 128(DX)(SI*1)
-	VFMADD231PD Z2, Z17, Z18
 	VMOVUPD     Z3, 192(DX)(SI*1)
-	VFMADD231PD Z3, Z17, Z18
 	VMOVUPD     Z4, 256(DX)(SI*1)
-	VFMADD231PD Z4, Z17, Z18
 	VMOVUPD     Z5, K1, 320(DX)(SI*1)
-	VFMADD231PD Z5, Z17, Z18
 	MOVQ        8(CX), SI
 	VMOVUPD     Z6, (DX)(SI*1)
-	VFMADD231PD Z6, Z17, Z18
 	VMOVUPD     Z7, 64(DX)(SI*1)
-	VFMADD231PD Z7, Z17, Z18
 	VMOVUPD     Z8, 128(DX)(SI*1)
-	VFMADD231PD Z8, Z17, Z18
 	VMOVUPD     Z9, 192(DX)(SI*1)
-	VFMADD231PD Z9, Z17, Z18
 	VMOVUPD     Z10, 256(DX)(SI*1)
-	VFMADD231PD Z10, Z17, Z18
 	VMOVUPD     Z11, K1, 320(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	VFMADD231PD Z0, Z17, Z18
+	VFMADD231PD Z1, Z17, Z18
+	VFMADD231PD Z2, Z17, Z18
+	VFMADD231PD Z3, Z17, Z18
+	VFMADD231PD Z4, Z17, Z18
+	VFMADD231PD Z5, Z17, Z18
+	VFMADD231PD Z6, Z17, Z18
+	VFMADD231PD Z7, Z17, Z18
+	VFMADD231PD Z8, Z17, Z18
+	VFMADD231PD Z9, Z17, Z18
+	VFMADD231PD Z10, Z17, Z18
 	VFMADD231PD Z11, Z17, Z18
 	VADDPD      tile_poison+0(AX), Z18, Z18
 	VMOVUPD     Z18, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func flatAVX5122x56Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·flatAVX5122x56Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -25688,7 +30076,7 @@ TEXT ·flatAVX5122x56Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 384(DX)(SI*1)
 	PREFETCHT0 440(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -25713,9 +30101,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -25736,7 +30125,7 @@ fetchReal:
 	PREFETCHT0 384(DX)(SI*1)
 	PREFETCHT0 440(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -25916,28 +30305,29 @@ finishPairsDone:
 	VMOVNTPD Z4, 256(DX)(SI*1)
 	VMOVNTPD Z5, 320(DX)(SI*1)
 	VMOVNTPD Z6, 384(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Z17, Z17, Z17
-	VXORPD      Z18, Z18, Z18
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z17, Z18
 	VMOVUPD     Z1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z17, Z18
 	VMOVUPD     Z2, 128(DX)(SI*1)
-	VFMADD231PD Z2, Z17, Z18
 	VMOVUPD     Z3, 192(DX)(SI*1)
-	VFMADD231PD Z3, Z17, Z18
 	VMOVUPD     Z4, 256(DX)(SI*1)
-	VFMADD231PD Z4, Z17, Z18
 	VMOVUPD     Z5, 320(DX)(SI*1)
-	VFMADD231PD Z5, Z17, Z18
 	VMOVUPD     Z6, K1, 384(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	VFMADD231PD Z0, Z17, Z18
+	VFMADD231PD Z1, Z17, Z18
+	VFMADD231PD Z2, Z17, Z18
+	VFMADD231PD Z3, Z17, Z18
+	VFMADD231PD Z4, Z17, Z18
+	VFMADD231PD Z5, Z17, Z18
 	VFMADD231PD Z6, Z17, Z18
 	VADDPD      tile_poison+0(AX), Z18, Z18
 	VMOVUPD     Z18, tile_poison+0(AX)
@@ -26006,64 +30396,89 @@ finishRowsDone:
 	VMOVNTPD Z11, 256(DX)(SI*1)
 	VMOVNTPD Z12, 320(DX)(SI*1)
 	VMOVNTPD Z13, 384(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z17, Z17, Z17
-	VXORPD      Z18, Z18, Z18
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z17, Z18
 	VMOVUPD     Z1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z17, Z18
 	VMOVUPD     Z2, 128(DX)(SI*1)
-	VFMADD231PD Z2, Z17, Z18
 	VMOVUPD     Z3, 192(DX)(SI*1)
-	VFMADD231PD Z3, Z17, Z18
 	VMOVUPD     Z4, 256(DX)(SI*1)
-	VFMADD231PD Z4, Z17, Z18
 	VMOVUPD     Z5, 320(DX)(SI*1)
-	VFMADD231PD Z5, Z17, Z18
 	VMOVUPD     Z6, K1, 384(DX)(SI*1)
-	VFMADD231PD Z6, Z17, Z18
 	MOVQ        8(CX), SI
 	VMOVUPD     Z7, (DX)(SI*1)
-	VFMADD231PD Z7, Z17, Z18
 	VMOVUPD     Z8, 64(DX)(SI*1)
-	VFMADD231PD Z8, Z17, Z18
 	VMOVUPD     Z9, 128(DX)(SI*1)
-	VFMADD231PD Z9, Z17, Z18
 	VMOVUPD     Z10, 192(DX)(SI*1)
-	VFMADD231PD Z10, Z17, Z18
 	VMOVUPD     Z11, 256(DX)(SI*1)
-	VFMADD231PD Z11, Z17, Z18
 	VMOVUPD     Z12, 320(DX)(SI*1)
-	VFMADD231PD Z12, Z17, Z18
 	VMOVUPD     Z13, K1, 384(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	VFMADD231PD Z0, Z17, Z18
+	VFMADD231PD Z1, Z17, Z18
+	VFMADD231PD Z2, Z17, Z18
+	VFMADD231PD Z3, Z17, Z18
+	VFMADD231PD Z4, Z17, Z18
+	VFMADD231PD Z5, Z17, Z18
+	VFMADD231PD Z6, Z17, Z18
+	VFMADD231PD Z7, Z17, Z18
+	VFMADD231PD Z8, Z17, Z18
+	VFMADD231PD Z9, Z17, Z18
+	VFMADD231PD Z10, Z17, Z18
+	VFMADD231PD Z11, Z17, Z18
+	VFMADD231PD Z12, Z17, Z18
 	VFMADD231PD Z13, Z17, Z18
 	VADDPD      tile_poison+0(AX), Z18, Z18
 	VMOVUPD     Z18, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func flatAVX5122x64Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·flatAVX5122x64Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -26076,7 +30491,7 @@ TEXT ·flatAVX5122x64Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 448(DX)(SI*1)
 	PREFETCHT0 504(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -26102,9 +30517,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -26127,7 +30543,7 @@ fetchReal:
 	PREFETCHT0 448(DX)(SI*1)
 	PREFETCHT0 504(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -26323,30 +30739,31 @@ finishPairsDone:
 	VMOVNTPD Z5, 320(DX)(SI*1)
 	VMOVNTPD Z6, 384(DX)(SI*1)
 	VMOVNTPD Z7, 448(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Z17, Z17, Z17
-	VXORPD      Z18, Z18, Z18
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z17, Z18
 	VMOVUPD     Z1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z17, Z18
 	VMOVUPD     Z2, 128(DX)(SI*1)
-	VFMADD231PD Z2, Z17, Z18
 	VMOVUPD     Z3, 192(DX)(SI*1)
-	VFMADD231PD Z3, Z17, Z18
 	VMOVUPD     Z4, 256(DX)(SI*1)
-	VFMADD231PD Z4, Z17, Z18
 	VMOVUPD     Z5, 320(DX)(SI*1)
-	VFMADD231PD Z5, Z17, Z18
 	VMOVUPD     Z6, 384(DX)(SI*1)
-	VFMADD231PD Z6, Z17, Z18
 	VMOVUPD     Z7, K1, 448(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	VFMADD231PD Z0, Z17, Z18
+	VFMADD231PD Z1, Z17, Z18
+	VFMADD231PD Z2, Z17, Z18
+	VFMADD231PD Z3, Z17, Z18
+	VFMADD231PD Z4, Z17, Z18
+	VFMADD231PD Z5, Z17, Z18
+	VFMADD231PD Z6, Z17, Z18
 	VFMADD231PD Z7, Z17, Z18
 	VADDPD      tile_poison+0(AX), Z18, Z18
 	VMOVUPD     Z18, tile_poison+0(AX)
@@ -26421,72 +30838,97 @@ finishRowsDone:
 	VMOVNTPD Z13, 320(DX)(SI*1)
 	VMOVNTPD Z14, 384(DX)(SI*1)
 	VMOVNTPD Z15, 448(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z17, Z17, Z17
-	VXORPD      Z18, Z18, Z18
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z17, Z18
 	VMOVUPD     Z1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z17, Z18
 	VMOVUPD     Z2, 128(DX)(SI*1)
-	VFMADD231PD Z2, Z17, Z18
 	VMOVUPD     Z3, 192(DX)(SI*1)
-	VFMADD231PD Z3, Z17, Z18
 	VMOVUPD     Z4, 256(DX)(SI*1)
-	VFMADD231PD Z4, Z17, Z18
 	VMOVUPD     Z5, 320(DX)(SI*1)
-	VFMADD231PD Z5, Z17, Z18
 	VMOVUPD     Z6, 384(DX)(SI*1)
-	VFMADD231PD Z6, Z17, Z18
 	VMOVUPD     Z7, K1, 448(DX)(SI*1)
-	VFMADD231PD Z7, Z17, Z18
 	MOVQ        8(CX), SI
 	VMOVUPD     Z8, (DX)(SI*1)
-	VFMADD231PD Z8, Z17, Z18
 	VMOVUPD     Z9, 64(DX)(SI*1)
-	VFMADD231PD Z9, Z17, Z18
 	VMOVUPD     Z10, 128(DX)(SI*1)
-	VFMADD231PD Z10, Z17, Z18
 	VMOVUPD     Z11, 192(DX)(SI*1)
-	VFMADD231PD Z11, Z17, Z18
 	VMOVUPD     Z12, 256(DX)(SI*1)
-	VFMADD231PD Z12, Z17, Z18
 	VMOVUPD     Z13, 320(DX)(SI*1)
-	VFMADD231PD Z13, Z17, Z18
 	VMOVUPD     Z14, 384(DX)(SI*1)
-	VFMADD231PD Z14, Z17, Z18
 	VMOVUPD     Z15, K1, 448(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	VFMADD231PD Z0, Z17, Z18
+	VFMADD231PD Z1, Z17, Z18
+	VFMADD231PD Z2, Z17, Z18
+	VFMADD231PD Z3, Z17, Z18
+	VFMADD231PD Z4, Z17, Z18
+	VFMADD231PD Z5, Z17, Z18
+	VFMADD231PD Z6, Z17, Z18
+	VFMADD231PD Z7, Z17, Z18
+	VFMADD231PD Z8, Z17, Z18
+	VFMADD231PD Z9, Z17, Z18
+	VFMADD231PD Z10, Z17, Z18
+	VFMADD231PD Z11, Z17, Z18
+	VFMADD231PD Z12, Z17, Z18
+	VFMADD231PD Z13, Z17, Z18
+	VFMADD231PD Z14, Z17, Z18
 	VFMADD231PD Z15, Z17, Z18
 	VADDPD      tile_poison+0(AX), Z18, Z18
 	VMOVUPD     Z18, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func columnAVX5121x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
 TEXT ·columnAVX5121x8Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -26576,41 +31018,67 @@ finishRowsDone:
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
 	VMOVNTPD Z0, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, K1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
 	VFMADD231PD Z0, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func columnAVX5122x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
 TEXT ·columnAVX5122x8Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -26629,9 +31097,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -26640,7 +31109,7 @@ fetchReal:
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -26747,16 +31216,17 @@ finishPairsDone:
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
 	VMOVNTPD Z0, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, K1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
 	VFMADD231PD Z0, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
@@ -26789,38 +31259,63 @@ finishRowsDone:
 	VMOVNTPD Z0, (DX)(SI*1)
 	MOVQ     8(CX), SI
 	VMOVNTPD Z1, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, K1, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	MOVQ        8(CX), SI
 	VMOVUPD     Z1, K1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
 	VFMADD231PD Z1, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func columnAVX5123x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
 TEXT ·columnAVX5123x8Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -26832,7 +31327,7 @@ TEXT ·columnAVX5123x8Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -26954,41 +31449,67 @@ finishRowsDone:
 	VMOVNTPD Z1, (DX)(SI*1)
 	MOVQ     16(CX), SI
 	VMOVNTPD Z2, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, K1, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	MOVQ        8(CX), SI
 	VMOVUPD     Z1, K1, (DX)(SI*1)
-	VFMADD231PD Z1, Z25, Z26
 	MOVQ        16(CX), SI
 	VMOVUPD     Z2, K1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
 	VFMADD231PD Z2, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func columnAVX5124x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
 TEXT ·columnAVX5124x8Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -26997,7 +31518,7 @@ TEXT ·columnAVX5124x8Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -27019,9 +31540,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -27036,7 +31558,7 @@ fetchReal:
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -27173,19 +31695,20 @@ finishPairsDone:
 	VMOVNTPD Z0, (DX)(SI*1)
 	MOVQ     8(CX), SI
 	VMOVNTPD Z2, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, K1, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	MOVQ        8(CX), SI
 	VMOVUPD     Z2, K1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
 	VFMADD231PD Z2, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
@@ -27228,44 +31751,69 @@ finishRowsDone:
 	VMOVNTPD Z2, (DX)(SI*1)
 	MOVQ     24(CX), SI
 	VMOVNTPD Z3, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, K1, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	MOVQ        8(CX), SI
 	VMOVUPD     Z1, K1, (DX)(SI*1)
-	VFMADD231PD Z1, Z25, Z26
 	MOVQ        16(CX), SI
 	VMOVUPD     Z2, K1, (DX)(SI*1)
-	VFMADD231PD Z2, Z25, Z26
 	MOVQ        24(CX), SI
 	VMOVUPD     Z3, K1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
+	VFMADD231PD Z2, Z25, Z26
 	VFMADD231PD Z3, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func columnAVX5125x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
 TEXT ·columnAVX5125x8Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -27283,7 +31831,7 @@ TEXT ·columnAVX5125x8Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -27437,47 +31985,73 @@ finishRowsDone:
 	VMOVNTPD Z3, (DX)(SI*1)
 	MOVQ     32(CX), SI
 	VMOVNTPD Z4, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, K1, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	MOVQ        8(CX), SI
 	VMOVUPD     Z1, K1, (DX)(SI*1)
-	VFMADD231PD Z1, Z25, Z26
 	MOVQ        16(CX), SI
 	VMOVUPD     Z2, K1, (DX)(SI*1)
-	VFMADD231PD Z2, Z25, Z26
 	MOVQ        24(CX), SI
 	VMOVUPD     Z3, K1, (DX)(SI*1)
-	VFMADD231PD Z3, Z25, Z26
 	MOVQ        32(CX), SI
 	VMOVUPD     Z4, K1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
+	VFMADD231PD Z2, Z25, Z26
+	VFMADD231PD Z3, Z25, Z26
 	VFMADD231PD Z4, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func columnAVX5126x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
 TEXT ·columnAVX5126x8Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -27489,7 +32063,7 @@ TEXT ·columnAVX5126x8Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -27514,9 +32088,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -27537,7 +32112,7 @@ fetchReal:
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -27704,22 +32279,23 @@ finishPairsDone:
 	VMOVNTPD Z2, (DX)(SI*1)
 	MOVQ     16(CX), SI
 	VMOVNTPD Z4, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, K1, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	MOVQ        8(CX), SI
 	VMOVUPD     Z2, K1, (DX)(SI*1)
-	VFMADD231PD Z2, Z25, Z26
 	MOVQ        16(CX), SI
 	VMOVUPD     Z4, K1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z2, Z25, Z26
 	VFMADD231PD Z4, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
@@ -27772,50 +32348,75 @@ finishRowsDone:
 	VMOVNTPD Z4, (DX)(SI*1)
 	MOVQ     40(CX), SI
 	VMOVNTPD Z5, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, K1, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	MOVQ        8(CX), SI
 	VMOVUPD     Z1, K1, (DX)(SI*1)
-	VFMADD231PD Z1, Z25, Z26
 	MOVQ        16(CX), SI
 	VMOVUPD     Z2, K1, (DX)(SI*1)
-	VFMADD231PD Z2, Z25, Z26
 	MOVQ        24(CX), SI
 	VMOVUPD     Z3, K1, (DX)(SI*1)
-	VFMADD231PD Z3, Z25, Z26
 	MOVQ        32(CX), SI
 	VMOVUPD     Z4, K1, (DX)(SI*1)
-	VFMADD231PD Z4, Z25, Z26
 	MOVQ        40(CX), SI
 	VMOVUPD     Z5, K1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
+	VFMADD231PD Z2, Z25, Z26
+	VFMADD231PD Z3, Z25, Z26
+	VFMADD231PD Z4, Z25, Z26
 	VFMADD231PD Z5, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func columnAVX5127x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
 TEXT ·columnAVX5127x8Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -27839,7 +32440,7 @@ TEXT ·columnAVX5127x8Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -28025,53 +32626,79 @@ finishRowsDone:
 	VMOVNTPD Z5, (DX)(SI*1)
 	MOVQ     48(CX), SI
 	VMOVNTPD Z6, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, K1, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	MOVQ        8(CX), SI
 	VMOVUPD     Z1, K1, (DX)(SI*1)
-	VFMADD231PD Z1, Z25, Z26
 	MOVQ        16(CX), SI
 	VMOVUPD     Z2, K1, (DX)(SI*1)
-	VFMADD231PD Z2, Z25, Z26
 	MOVQ        24(CX), SI
 	VMOVUPD     Z3, K1, (DX)(SI*1)
-	VFMADD231PD Z3, Z25, Z26
 	MOVQ        32(CX), SI
 	VMOVUPD     Z4, K1, (DX)(SI*1)
-	VFMADD231PD Z4, Z25, Z26
 	MOVQ        40(CX), SI
 	VMOVUPD     Z5, K1, (DX)(SI*1)
-	VFMADD231PD Z5, Z25, Z26
 	MOVQ        48(CX), SI
 	VMOVUPD     Z6, K1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
+	VFMADD231PD Z2, Z25, Z26
+	VFMADD231PD Z3, Z25, Z26
+	VFMADD231PD Z4, Z25, Z26
+	VFMADD231PD Z5, Z25, Z26
 	VFMADD231PD Z6, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func columnAVX5128x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
 TEXT ·columnAVX5128x8Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -28086,7 +32713,7 @@ TEXT ·columnAVX5128x8Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -28114,9 +32741,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -28143,7 +32771,7 @@ fetchReal:
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -28340,25 +32968,26 @@ finishPairsDone:
 	VMOVNTPD Z4, (DX)(SI*1)
 	MOVQ     24(CX), SI
 	VMOVNTPD Z6, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, K1, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	MOVQ        8(CX), SI
 	VMOVUPD     Z2, K1, (DX)(SI*1)
-	VFMADD231PD Z2, Z25, Z26
 	MOVQ        16(CX), SI
 	VMOVUPD     Z4, K1, (DX)(SI*1)
-	VFMADD231PD Z4, Z25, Z26
 	MOVQ        24(CX), SI
 	VMOVUPD     Z6, K1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z2, Z25, Z26
+	VFMADD231PD Z4, Z25, Z26
 	VFMADD231PD Z6, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
@@ -28421,62 +33050,87 @@ finishRowsDone:
 	VMOVNTPD Z6, (DX)(SI*1)
 	MOVQ     56(CX), SI
 	VMOVNTPD Z7, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, K1, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	MOVQ        8(CX), SI
 	VMOVUPD     Z1, K1, (DX)(SI*1)
-	VFMADD231PD Z1, Z25, Z26
 	MOVQ        16(CX), SI
 	VMOVUPD     Z2, K1, (DX)(SI*1)
-	VFMADD231PD Z2, Z25, Z26
 	MOVQ        24(CX), SI
 	VMOVUPD     Z3, K1, (DX)(SI*1)
-	VFMADD231PD Z3, Z25, Z26
 	MOVQ        32(CX), SI
 	VMOVUPD     Z4, K1, (DX)(SI*1)
-	VFMADD231PD Z4, Z25, Z26
 	MOVQ        40(CX), SI
 	VMOVUPD     Z5, K1, (DX)(SI*1)
-	VFMADD231PD Z5, Z25, Z26
 	MOVQ        48(CX), SI
 	VMOVUPD     Z6, K1, (DX)(SI*1)
-	VFMADD231PD Z6, Z25, Z26
 	MOVQ        56(CX), SI
 	VMOVUPD     Z7, K1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
+	VFMADD231PD Z2, Z25, Z26
+	VFMADD231PD Z3, Z25, Z26
+	VFMADD231PD Z4, Z25, Z26
+	VFMADD231PD Z5, Z25, Z26
+	VFMADD231PD Z6, Z25, Z26
 	VFMADD231PD Z7, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func lanewiseAVX5121x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·lanewiseAVX5121x8Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -28573,40 +33227,66 @@ finishRowsDone:
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
 	VMOVNTPD Z0, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, K1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
 	VFMADD231PD Z0, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func lanewiseAVX5121x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·lanewiseAVX5121x16Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 120(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -28718,35 +33398,61 @@ finishRowsDone:
 	MOVQ     (CX), SI
 	VMOVNTPD Z0, (DX)(SI*1)
 	VMOVNTPD Z1, 64(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	VMOVUPD     Z1, K1, 64(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
 	VFMADD231PD Z1, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func lanewiseAVX5121x24Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·lanewiseAVX5121x24Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -28754,7 +33460,7 @@ TEXT ·lanewiseAVX5121x24Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 128(DX)(SI*1)
 	PREFETCHT0 184(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -28881,45 +33587,71 @@ finishRowsDone:
 	VMOVNTPD Z0, (DX)(SI*1)
 	VMOVNTPD Z1, 64(DX)(SI*1)
 	VMOVNTPD Z2, 128(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	VMOVUPD     Z1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z25, Z26
 	VMOVUPD     Z2, K1, 128(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
 	VFMADD231PD Z2, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func lanewiseAVX5122x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·lanewiseAVX5122x8Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -28938,9 +33670,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -28949,7 +33682,7 @@ fetchReal:
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 56(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -29069,16 +33802,17 @@ finishPairsDone:
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
 	VMOVNTPD Z0, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, K1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
 	VFMADD231PD Z0, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
@@ -29111,47 +33845,72 @@ finishRowsDone:
 	VMOVNTPD Z0, (DX)(SI*1)
 	MOVQ     8(CX), SI
 	VMOVNTPD Z1, (DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, K1, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	MOVQ        8(CX), SI
 	VMOVUPD     Z1, K1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
 	VFMADD231PD Z1, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func lanewiseAVX5122x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·lanewiseAVX5122x16Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 120(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -29171,9 +33930,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -29184,7 +33944,7 @@ fetchReal:
 	PREFETCHT0 64(DX)(SI*1)
 	PREFETCHT0 120(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -29334,18 +34094,19 @@ finishPairsDone:
 	MOVQ     (CX), SI
 	VMOVNTPD Z0, (DX)(SI*1)
 	VMOVNTPD Z1, 64(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	VMOVUPD     Z1, K1, 64(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
 	VFMADD231PD Z1, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
@@ -29384,44 +34145,69 @@ finishRowsDone:
 	MOVQ     8(CX), SI
 	VMOVNTPD Z2, (DX)(SI*1)
 	VMOVNTPD Z3, 64(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	VMOVUPD     Z1, K1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z25, Z26
 	MOVQ        8(CX), SI
 	VMOVUPD     Z2, (DX)(SI*1)
-	VFMADD231PD Z2, Z25, Z26
 	VMOVUPD     Z3, K1, 64(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
+	VFMADD231PD Z2, Z25, Z26
 	VFMADD231PD Z3, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func lanewiseAVX5122x24Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·lanewiseAVX5122x24Edge(SB), NOSPLIT, $8-8
-	MOVQ       args+0(FP), AX
-	MOVQ       tile_lanes+0(AX), CX
-	MOVQ       $-1, DX
-	BZHIQ      CX, DX, DX
-	KMOVW      DX, K1
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
 	CMPB       tile_paired+0(AX), $0x00
 	JE         fetchReal
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchPairsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -29429,7 +34215,7 @@ TEXT ·lanewiseAVX5122x24Edge(SB), NOSPLIT, $8-8
 	PREFETCHT0 128(DX)(SI*1)
 	PREFETCHT0 184(DX)(SI*1)
 
-fetchPairsStreams:
+fetchPairsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchPairsDone
@@ -29450,9 +34236,10 @@ fetchPairsDone:
 	JMP fetchEnd
 
 fetchReal:
-	CMPB       tile_streams+0(AX), $0x00
-	JNE        fetchRowsStreams
-	MOVQ       tile_outAhead+0(AX), DX
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -29465,7 +34252,7 @@ fetchReal:
 	PREFETCHT0 128(DX)(SI*1)
 	PREFETCHT0 184(DX)(SI*1)
 
-fetchRowsStreams:
+fetchRowsOut:
 	MOVQ  tile_terms+0(AX), BX
 	TESTQ BX, BX
 	JZ    fetchRowsDone
@@ -29645,20 +34432,21 @@ finishPairsDone:
 	VMOVNTPD Z0, (DX)(SI*1)
 	VMOVNTPD Z1, 64(DX)(SI*1)
 	VMOVNTPD Z2, 128(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishPairsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	VMOVUPD     Z1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z25, Z26
 	VMOVUPD     Z2, K1, 128(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
 	VFMADD231PD Z2, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
@@ -29703,53 +34491,83 @@ finishRowsDone:
 	VMOVNTPD Z3, (DX)(SI*1)
 	VMOVNTPD Z4, 64(DX)(SI*1)
 	VMOVNTPD Z5, 128(DX)(SI*1)
-	VZEROUPPER
-	RET
+	JMP      next
 
 finishRowsCached:
-	VXORPD      Z25, Z25, Z25
-	VXORPD      Z26, Z26, Z26
 	MOVQ        tile_out+0(AX), DX
 	MOVQ        tile_outRows+0(AX), CX
 	MOVQ        (CX), SI
 	VMOVUPD     Z0, (DX)(SI*1)
-	VFMADD231PD Z0, Z25, Z26
 	VMOVUPD     Z1, 64(DX)(SI*1)
-	VFMADD231PD Z1, Z25, Z26
 	VMOVUPD     Z2, K1, 128(DX)(SI*1)
-	VFMADD231PD Z2, Z25, Z26
 	MOVQ        8(CX), SI
 	VMOVUPD     Z3, (DX)(SI*1)
-	VFMADD231PD Z3, Z25, Z26
 	VMOVUPD     Z4, 64(DX)(SI*1)
-	VFMADD231PD Z4, Z25, Z26
 	VMOVUPD     Z5, K1, 128(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
+	VFMADD231PD Z2, Z25, Z26
+	VFMADD231PD Z3, Z25, Z26
+	VFMADD231PD Z4, Z25, Z26
 	VFMADD231PD Z5, Z25, Z26
 	VADDPD      tile_poison+0(AX), Z26, Z26
 	VMOVUPD     Z26, tile_poison+0(AX)
 
 finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func compensatedRealAVX5121x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·compensatedRealAVX5121x8Edge(SB), NOSPLIT, $8-8
-	MOVQ         args+0(FP), AX
-	MOVQ         tile_lanes+0(AX), CX
-	MOVQ         $-1, DX
-	BZHIQ        CX, DX, DX
-	KMOVW        DX, K1
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD.Z    (DX)(SI*1), K1, Z0
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD.Z    (DX)(SI*1), K1, Z1
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	CMPQ      tile_terms+0(AX), $0x00
+	JE        started
+	MOVQ      tile_sums+0(AX), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z0
+	MOVQ      tile_sums+8(AX), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z1
+
+started:
 	VBROADCASTSD tile_one+0(AX), Z8
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -29782,44 +34600,90 @@ loop:
 	VFMADD231PD  Z8, Z7, Z1
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
+	CMPB         tile_finishes+0(AX), $0x00
+	JE           unfinished
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
 	MOVQ         (CX), SI
+	VSUBPD       Z1, Z1, Z7
+	VCMPPD       $0x07, Z7, Z7, K3
+	VADDPD       Z1, Z0, K3, Z0
 	VMOVUPD      Z0, K1, (DX)(SI*1)
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      Z1, K1, (DX)(SI*1)
-	VXORPD       Z6, Z6, Z6
-	VXORPD       Z7, Z7, Z7
-	VFMADD231PD  Z0, Z6, Z7
-	VADDPD       tile_poison+0(AX), Z7, Z7
-	VMOVUPD      Z7, tile_poison+0(AX)
+	JMP          next
+
+unfinished:
+	MOVQ        tile_sums+0(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, K1, (DX)(SI*1)
+	MOVQ        tile_sums+8(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z1, K1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z6, Z6, Z6
+	VXORPD      Z7, Z7, Z7
+	VFMADD231PD Z0, Z6, Z7
+	VADDPD      tile_poison+0(AX), Z7, Z7
+	VMOVUPD     Z7, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func compensatedRealAVX5121x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·compensatedRealAVX5121x16Edge(SB), NOSPLIT, $8-8
-	MOVQ         args+0(FP), AX
-	MOVQ         tile_lanes+0(AX), CX
-	MOVQ         $-1, DX
-	BZHIQ        CX, DX, DX
-	KMOVW        DX, K1
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      (DX)(SI*1), Z0
-	VMOVUPD.Z    64(DX)(SI*1), K1, Z1
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      (DX)(SI*1), Z2
-	VMOVUPD.Z    64(DX)(SI*1), K1, Z3
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z3, Z3, Z3
+	CMPQ      tile_terms+0(AX), $0x00
+	JE        started
+	MOVQ      tile_sums+0(AX), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z1
+	MOVQ      tile_sums+8(AX), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z2
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z3
+
+started:
 	VBROADCASTSD tile_one+0(AX), Z12
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -29862,49 +34726,99 @@ loop:
 	VFMADD231PD  Z12, Z11, Z3
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
+	CMPB         tile_finishes+0(AX), $0x00
+	JE           unfinished
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
 	MOVQ         (CX), SI
+	VSUBPD       Z2, Z2, Z11
+	VCMPPD       $0x07, Z11, Z11, K3
+	VADDPD       Z2, Z0, K3, Z0
 	VMOVUPD      Z0, (DX)(SI*1)
+	VSUBPD       Z3, Z3, Z11
+	VCMPPD       $0x07, Z11, Z11, K3
+	VADDPD       Z3, Z1, K3, Z1
 	VMOVUPD      Z1, K1, 64(DX)(SI*1)
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      Z2, (DX)(SI*1)
-	VMOVUPD      Z3, K1, 64(DX)(SI*1)
-	VXORPD       Z10, Z10, Z10
-	VXORPD       Z11, Z11, Z11
-	VFMADD231PD  Z0, Z10, Z11
-	VFMADD231PD  Z1, Z10, Z11
-	VADDPD       tile_poison+0(AX), Z11, Z11
-	VMOVUPD      Z11, tile_poison+0(AX)
+	JMP          next
+
+unfinished:
+	MOVQ        tile_sums+0(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VMOVUPD     Z1, K1, 64(DX)(SI*1)
+	MOVQ        tile_sums+8(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z2, (DX)(SI*1)
+	VMOVUPD     Z3, K1, 64(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z10, Z10, Z10
+	VXORPD      Z11, Z11, Z11
+	VFMADD231PD Z0, Z10, Z11
+	VFMADD231PD Z1, Z10, Z11
+	VADDPD      tile_poison+0(AX), Z11, Z11
+	VMOVUPD     Z11, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func compensatedRealAVX5122x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·compensatedRealAVX5122x8Edge(SB), NOSPLIT, $8-8
-	MOVQ         args+0(FP), AX
-	MOVQ         tile_lanes+0(AX), CX
-	MOVQ         $-1, DX
-	BZHIQ        CX, DX, DX
-	KMOVW        DX, K1
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD.Z    (DX)(SI*1), K1, Z0
-	MOVQ         8(CX), SI
-	VMOVUPD.Z    (DX)(SI*1), K1, Z1
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD.Z    (DX)(SI*1), K1, Z2
-	MOVQ         8(CX), SI
-	VMOVUPD.Z    (DX)(SI*1), K1, Z3
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z3, Z3, Z3
+	CMPQ      tile_terms+0(AX), $0x00
+	JE        started
+	MOVQ      tile_sums+0(AX), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z0
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z1
+	MOVQ      tile_sums+8(AX), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z2
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z3
+
+started:
 	VBROADCASTSD tile_one+0(AX), Z10
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -29949,55 +34863,110 @@ loop:
 	VFMADD231PD  Z10, Z9, Z3
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
+	CMPB         tile_finishes+0(AX), $0x00
+	JE           unfinished
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
 	MOVQ         (CX), SI
+	VSUBPD       Z2, Z2, Z9
+	VCMPPD       $0x07, Z9, Z9, K3
+	VADDPD       Z2, Z0, K3, Z0
 	VMOVUPD      Z0, K1, (DX)(SI*1)
 	MOVQ         8(CX), SI
+	VSUBPD       Z3, Z3, Z9
+	VCMPPD       $0x07, Z9, Z9, K3
+	VADDPD       Z3, Z1, K3, Z1
 	VMOVUPD      Z1, K1, (DX)(SI*1)
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      Z2, K1, (DX)(SI*1)
-	MOVQ         8(CX), SI
-	VMOVUPD      Z3, K1, (DX)(SI*1)
-	VXORPD       Z8, Z8, Z8
-	VXORPD       Z9, Z9, Z9
-	VFMADD231PD  Z0, Z8, Z9
-	VFMADD231PD  Z1, Z8, Z9
-	VADDPD       tile_poison+0(AX), Z9, Z9
-	VMOVUPD      Z9, tile_poison+0(AX)
+	JMP          next
+
+unfinished:
+	MOVQ        tile_sums+0(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, K1, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     Z1, K1, (DX)(SI*1)
+	MOVQ        tile_sums+8(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z2, K1, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     Z3, K1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z8, Z8, Z8
+	VXORPD      Z9, Z9, Z9
+	VFMADD231PD Z0, Z8, Z9
+	VFMADD231PD Z1, Z8, Z9
+	VADDPD      tile_poison+0(AX), Z9, Z9
+	VMOVUPD     Z9, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func compensatedRealAVX5122x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·compensatedRealAVX5122x16Edge(SB), NOSPLIT, $8-8
-	MOVQ         args+0(FP), AX
-	MOVQ         tile_lanes+0(AX), CX
-	MOVQ         $-1, DX
-	BZHIQ        CX, DX, DX
-	KMOVW        DX, K1
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      (DX)(SI*1), Z0
-	VMOVUPD.Z    64(DX)(SI*1), K1, Z1
-	MOVQ         8(CX), SI
-	VMOVUPD      (DX)(SI*1), Z2
-	VMOVUPD.Z    64(DX)(SI*1), K1, Z3
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      (DX)(SI*1), Z4
-	VMOVUPD.Z    64(DX)(SI*1), K1, Z5
-	MOVQ         8(CX), SI
-	VMOVUPD      (DX)(SI*1), Z6
-	VMOVUPD.Z    64(DX)(SI*1), K1, Z7
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z4, Z4, Z4
+	VXORPD    Z5, Z5, Z5
+	VXORPD    Z6, Z6, Z6
+	VXORPD    Z7, Z7, Z7
+	CMPQ      tile_terms+0(AX), $0x00
+	JE        started
+	MOVQ      tile_sums+0(AX), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z1
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z2
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z3
+	MOVQ      tile_sums+8(AX), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z4
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z5
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z6
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z7
+
+started:
 	VBROADCASTSD tile_one+0(AX), Z16
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -30061,61 +35030,122 @@ loop:
 	VFMADD231PD  Z16, Z15, Z7
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
+	CMPB         tile_finishes+0(AX), $0x00
+	JE           unfinished
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
 	MOVQ         (CX), SI
+	VSUBPD       Z4, Z4, Z15
+	VCMPPD       $0x07, Z15, Z15, K3
+	VADDPD       Z4, Z0, K3, Z0
 	VMOVUPD      Z0, (DX)(SI*1)
+	VSUBPD       Z5, Z5, Z15
+	VCMPPD       $0x07, Z15, Z15, K3
+	VADDPD       Z5, Z1, K3, Z1
 	VMOVUPD      Z1, K1, 64(DX)(SI*1)
 	MOVQ         8(CX), SI
+	VSUBPD       Z6, Z6, Z15
+	VCMPPD       $0x07, Z15, Z15, K3
+	VADDPD       Z6, Z2, K3, Z2
 	VMOVUPD      Z2, (DX)(SI*1)
+	VSUBPD       Z7, Z7, Z15
+	VCMPPD       $0x07, Z15, Z15, K3
+	VADDPD       Z7, Z3, K3, Z3
 	VMOVUPD      Z3, K1, 64(DX)(SI*1)
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      Z4, (DX)(SI*1)
-	VMOVUPD      Z5, K1, 64(DX)(SI*1)
-	MOVQ         8(CX), SI
-	VMOVUPD      Z6, (DX)(SI*1)
-	VMOVUPD      Z7, K1, 64(DX)(SI*1)
-	VXORPD       Z14, Z14, Z14
-	VXORPD       Z15, Z15, Z15
-	VFMADD231PD  Z0, Z14, Z15
-	VFMADD231PD  Z1, Z14, Z15
-	VFMADD231PD  Z2, Z14, Z15
-	VFMADD231PD  Z3, Z14, Z15
-	VADDPD       tile_poison+0(AX), Z15, Z15
-	VMOVUPD      Z15, tile_poison+0(AX)
+	JMP          next
+
+unfinished:
+	MOVQ        tile_sums+0(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VMOVUPD     Z1, K1, 64(DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     Z2, (DX)(SI*1)
+	VMOVUPD     Z3, K1, 64(DX)(SI*1)
+	MOVQ        tile_sums+8(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z4, (DX)(SI*1)
+	VMOVUPD     Z5, K1, 64(DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     Z6, (DX)(SI*1)
+	VMOVUPD     Z7, K1, 64(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z14, Z14, Z14
+	VXORPD      Z15, Z15, Z15
+	VFMADD231PD Z0, Z14, Z15
+	VFMADD231PD Z1, Z14, Z15
+	VFMADD231PD Z2, Z14, Z15
+	VFMADD231PD Z3, Z14, Z15
+	VADDPD      tile_poison+0(AX), Z15, Z15
+	VMOVUPD     Z15, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func compensatedRealAVX5123x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·compensatedRealAVX5123x8Edge(SB), NOSPLIT, $8-8
-	MOVQ         args+0(FP), AX
-	MOVQ         tile_lanes+0(AX), CX
-	MOVQ         $-1, DX
-	BZHIQ        CX, DX, DX
-	KMOVW        DX, K1
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD.Z    (DX)(SI*1), K1, Z0
-	MOVQ         8(CX), SI
-	VMOVUPD.Z    (DX)(SI*1), K1, Z1
-	MOVQ         16(CX), SI
-	VMOVUPD.Z    (DX)(SI*1), K1, Z2
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD.Z    (DX)(SI*1), K1, Z3
-	MOVQ         8(CX), SI
-	VMOVUPD.Z    (DX)(SI*1), K1, Z4
-	MOVQ         16(CX), SI
-	VMOVUPD.Z    (DX)(SI*1), K1, Z5
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z4, Z4, Z4
+	VXORPD    Z5, Z5, Z5
+	CMPQ      tile_terms+0(AX), $0x00
+	JE        started
+	MOVQ      tile_sums+0(AX), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z0
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z1
+	MOVQ      16(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z2
+	MOVQ      tile_sums+8(AX), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z3
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z4
+	MOVQ      16(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z5
+
+started:
 	VBROADCASTSD tile_one+0(AX), Z12
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -30172,66 +35202,130 @@ loop:
 	VFMADD231PD  Z12, Z11, Z5
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
+	CMPB         tile_finishes+0(AX), $0x00
+	JE           unfinished
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
 	MOVQ         (CX), SI
+	VSUBPD       Z3, Z3, Z11
+	VCMPPD       $0x07, Z11, Z11, K3
+	VADDPD       Z3, Z0, K3, Z0
 	VMOVUPD      Z0, K1, (DX)(SI*1)
 	MOVQ         8(CX), SI
+	VSUBPD       Z4, Z4, Z11
+	VCMPPD       $0x07, Z11, Z11, K3
+	VADDPD       Z4, Z1, K3, Z1
 	VMOVUPD      Z1, K1, (DX)(SI*1)
 	MOVQ         16(CX), SI
+	VSUBPD       Z5, Z5, Z11
+	VCMPPD       $0x07, Z11, Z11, K3
+	VADDPD       Z5, Z2, K3, Z2
 	VMOVUPD      Z2, K1, (DX)(SI*1)
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      Z3, K1, (DX)(SI*1)
-	MOVQ         8(CX), SI
-	VMOVUPD      Z4, K1, (DX)(SI*1)
-	MOVQ         16(CX), SI
-	VMOVUPD      Z5, K1, (DX)(SI*1)
-	VXORPD       Z10, Z10, Z10
-	VXORPD       Z11, Z11, Z11
-	VFMADD231PD  Z0, Z10, Z11
-	VFMADD231PD  Z1, Z10, Z11
-	VFMADD231PD  Z2, Z10, Z11
-	VADDPD       tile_poison+0(AX), Z11, Z11
-	VMOVUPD      Z11, tile_poison+0(AX)
+	JMP          next
+
+unfinished:
+	MOVQ        tile_sums+0(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, K1, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     Z1, K1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     Z2, K1, (DX)(SI*1)
+	MOVQ        tile_sums+8(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z3, K1, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     Z4, K1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     Z5, K1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z10, Z10, Z10
+	VXORPD      Z11, Z11, Z11
+	VFMADD231PD Z0, Z10, Z11
+	VFMADD231PD Z1, Z10, Z11
+	VFMADD231PD Z2, Z10, Z11
+	VADDPD      tile_poison+0(AX), Z11, Z11
+	VMOVUPD     Z11, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func compensatedRealAVX5123x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·compensatedRealAVX5123x16Edge(SB), NOSPLIT, $8-8
-	MOVQ         args+0(FP), AX
-	MOVQ         tile_lanes+0(AX), CX
-	MOVQ         $-1, DX
-	BZHIQ        CX, DX, DX
-	KMOVW        DX, K1
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      (DX)(SI*1), Z0
-	VMOVUPD.Z    64(DX)(SI*1), K1, Z1
-	MOVQ         8(CX), SI
-	VMOVUPD      (DX)(SI*1), Z2
-	VMOVUPD.Z    64(DX)(SI*1), K1, Z3
-	MOVQ         16(CX), SI
-	VMOVUPD      (DX)(SI*1), Z4
-	VMOVUPD.Z    64(DX)(SI*1), K1, Z5
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      (DX)(SI*1), Z6
-	VMOVUPD.Z    64(DX)(SI*1), K1, Z7
-	MOVQ         8(CX), SI
-	VMOVUPD      (DX)(SI*1), Z8
-	VMOVUPD.Z    64(DX)(SI*1), K1, Z9
-	MOVQ         16(CX), SI
-	VMOVUPD      (DX)(SI*1), Z10
-	VMOVUPD.Z    64(DX)(SI*1), K1, Z11
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z4, Z4, Z4
+	VXORPD    Z5, Z5, Z5
+	VXORPD    Z6, Z6, Z6
+	VXORPD    Z7, Z7, Z7
+	VXORPD    Z8, Z8, Z8
+	VXORPD    Z9, Z9, Z9
+	VXORPD    Z10, Z10, Z10
+	VXORPD    Z11, Z11, Z11
+	CMPQ      tile_terms+0(AX), $0x00
+	JE        started
+	MOVQ      tile_sums+0(AX), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z1
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z2
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z3
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z4
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z5
+	MOVQ      tile_sums+8(AX), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z6
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z7
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z8
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z9
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z10
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z11
+
+started:
 	VBROADCASTSD tile_one+0(AX), Z20
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -30316,73 +35410,145 @@ loop:
 	VFMADD231PD  Z20, Z19, Z11
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
+	CMPB         tile_finishes+0(AX), $0x00
+	JE           unfinished
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
 	MOVQ         (CX), SI
+	VSUBPD       Z6, Z6, Z19
+	VCMPPD       $0x07, Z19, Z19, K3
+	VADDPD       Z6, Z0, K3, Z0
 	VMOVUPD      Z0, (DX)(SI*1)
+	VSUBPD       Z7, Z7, Z19
+	VCMPPD       $0x07, Z19, Z19, K3
+	VADDPD       Z7, Z1, K3, Z1
 	VMOVUPD      Z1, K1, 64(DX)(SI*1)
 	MOVQ         8(CX), SI
+	VSUBPD       Z8, Z8, Z19
+	VCMPPD       $0x07, Z19, Z19, K3
+	VADDPD       Z8, Z2, K3, Z2
 	VMOVUPD      Z2, (DX)(SI*1)
+	VSUBPD       Z9, Z9, Z19
+	VCMPPD       $0x07, Z19, Z19, K3
+	VADDPD       Z9, Z3, K3, Z3
 	VMOVUPD      Z3, K1, 64(DX)(SI*1)
 	MOVQ         16(CX), SI
+	VSUBPD       Z10, Z10, Z19
+	VCMPPD       $0x07, Z19, Z19, K3
+	VADDPD       Z10, Z4, K3, Z4
 	VMOVUPD      Z4, (DX)(SI*1)
+	VSUBPD       Z11, Z11, Z19
+	VCMPPD       $0x07, Z19, Z19, K3
+	VADDPD       Z11, Z5, K3, Z5
 	VMOVUPD      Z5, K1, 64(DX)(SI*1)
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      Z6, (DX)(SI*1)
-	VMOVUPD      Z7, K1, 64(DX)(SI*1)
-	MOVQ         8(CX), SI
-	VMOVUPD      Z8, (DX)(SI*1)
-	VMOVUPD      Z9, K1, 64(DX)(SI*1)
-	MOVQ         16(CX), SI
-	VMOVUPD      Z10, (DX)(SI*1)
-	VMOVUPD      Z11, K1, 64(DX)(SI*1)
-	VXORPD       Z18, Z18, Z18
-	VXORPD       Z19, Z19, Z19
-	VFMADD231PD  Z0, Z18, Z19
-	VFMADD231PD  Z1, Z18, Z19
-	VFMADD231PD  Z2, Z18, Z19
-	VFMADD231PD  Z3, Z18, Z19
-	VFMADD231PD  Z4, Z18, Z19
-	VFMADD231PD  Z5, Z18, Z19
-	VADDPD       tile_poison+0(AX), Z19, Z19
-	VMOVUPD      Z19, tile_poison+0(AX)
+	JMP          next
+
+unfinished:
+	MOVQ        tile_sums+0(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VMOVUPD     Z1, K1, 64(DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     Z2, (DX)(SI*1)
+	VMOVUPD     Z3, K1, 64(DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     Z4, (DX)(SI*1)
+	VMOVUPD     Z5, K1, 64(DX)(SI*1)
+	MOVQ        tile_sums+8(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z6, (DX)(SI*1)
+	VMOVUPD     Z7, K1, 64(DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     Z8, (DX)(SI*1)
+	VMOVUPD     Z9, K1, 64(DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     Z10, (DX)(SI*1)
+	VMOVUPD     Z11, K1, 64(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z18, Z18, Z18
+	VXORPD      Z19, Z19, Z19
+	VFMADD231PD Z0, Z18, Z19
+	VFMADD231PD Z1, Z18, Z19
+	VFMADD231PD Z2, Z18, Z19
+	VFMADD231PD Z3, Z18, Z19
+	VFMADD231PD Z4, Z18, Z19
+	VFMADD231PD Z5, Z18, Z19
+	VADDPD      tile_poison+0(AX), Z19, Z19
+	VMOVUPD     Z19, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func compensatedRealAVX5124x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·compensatedRealAVX5124x8Edge(SB), NOSPLIT, $8-8
-	MOVQ         args+0(FP), AX
-	MOVQ         tile_lanes+0(AX), CX
-	MOVQ         $-1, DX
-	BZHIQ        CX, DX, DX
-	KMOVW        DX, K1
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD.Z    (DX)(SI*1), K1, Z0
-	MOVQ         8(CX), SI
-	VMOVUPD.Z    (DX)(SI*1), K1, Z1
-	MOVQ         16(CX), SI
-	VMOVUPD.Z    (DX)(SI*1), K1, Z2
-	MOVQ         24(CX), SI
-	VMOVUPD.Z    (DX)(SI*1), K1, Z3
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD.Z    (DX)(SI*1), K1, Z4
-	MOVQ         8(CX), SI
-	VMOVUPD.Z    (DX)(SI*1), K1, Z5
-	MOVQ         16(CX), SI
-	VMOVUPD.Z    (DX)(SI*1), K1, Z6
-	MOVQ         24(CX), SI
-	VMOVUPD.Z    (DX)(SI*1), K1, Z7
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z4, Z4, Z4
+	VXORPD    Z5, Z5, Z5
+	VXORPD    Z6, Z6, Z6
+	VXORPD    Z7, Z7, Z7
+	CMPQ      tile_terms+0(AX), $0x00
+	JE        started
+	MOVQ      tile_sums+0(AX), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z0
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z1
+	MOVQ      16(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z2
+	MOVQ      24(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z3
+	MOVQ      tile_sums+8(AX), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z4
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z5
+	MOVQ      16(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z6
+	MOVQ      24(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z7
+
+started:
 	VBROADCASTSD tile_one+0(AX), Z14
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -30451,77 +35617,150 @@ loop:
 	VFMADD231PD  Z14, Z13, Z7
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
+	CMPB         tile_finishes+0(AX), $0x00
+	JE           unfinished
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
 	MOVQ         (CX), SI
+	VSUBPD       Z4, Z4, Z13
+	VCMPPD       $0x07, Z13, Z13, K3
+	VADDPD       Z4, Z0, K3, Z0
 	VMOVUPD      Z0, K1, (DX)(SI*1)
 	MOVQ         8(CX), SI
+	VSUBPD       Z5, Z5, Z13
+	VCMPPD       $0x07, Z13, Z13, K3
+	VADDPD       Z5, Z1, K3, Z1
 	VMOVUPD      Z1, K1, (DX)(SI*1)
 	MOVQ         16(CX), SI
+	VSUBPD       Z6, Z6, Z13
+	VCMPPD       $0x07, Z13, Z13, K3
+	VADDPD       Z6, Z2, K3, Z2
 	VMOVUPD      Z2, K1, (DX)(SI*1)
 	MOVQ         24(CX), SI
+	VSUBPD       Z7, Z7, Z13
+	VCMPPD       $0x07, Z13, Z13, K3
+	VADDPD       Z7, Z3, K3, Z3
 	VMOVUPD      Z3, K1, (DX)(SI*1)
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      Z4, K1, (DX)(SI*1)
-	MOVQ         8(CX), SI
-	VMOVUPD      Z5, K1, (DX)(SI*1)
-	MOVQ         16(CX), SI
-	VMOVUPD      Z6, K1, (DX)(SI*1)
-	MOVQ         24(CX), SI
-	VMOVUPD      Z7, K1, (DX)(SI*1)
-	VXORPD       Z12, Z12, Z12
-	VXORPD       Z13, Z13, Z13
-	VFMADD231PD  Z0, Z12, Z13
-	VFMADD231PD  Z1, Z12, Z13
-	VFMADD231PD  Z2, Z12, Z13
-	VFMADD231PD  Z3, Z12, Z13
-	VADDPD       tile_poison+0(AX), Z13, Z13
-	VMOVUPD      Z13, tile_poison+0(AX)
+	JMP          next
+
+unfinished:
+	MOVQ        tile_sums+0(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, K1, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     Z1, K1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     Z2, K1, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     Z3, K1, (DX)(SI*1)
+	MOVQ        tile_sums+8(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z4, K1, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     Z5, K1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     Z6, K1, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     Z7, K1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z12, Z12, Z12
+	VXORPD      Z13, Z13, Z13
+	VFMADD231PD Z0, Z12, Z13
+	VFMADD231PD Z1, Z12, Z13
+	VFMADD231PD Z2, Z12, Z13
+	VFMADD231PD Z3, Z12, Z13
+	VADDPD      tile_poison+0(AX), Z13, Z13
+	VMOVUPD     Z13, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func compensatedRealAVX5124x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·compensatedRealAVX5124x16Edge(SB), NOSPLIT, $8-8
-	MOVQ         args+0(FP), AX
-	MOVQ         tile_lanes+0(AX), CX
-	MOVQ         $-1, DX
-	BZHIQ        CX, DX, DX
-	KMOVW        DX, K1
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      (DX)(SI*1), Z0
-	VMOVUPD.Z    64(DX)(SI*1), K1, Z1
-	MOVQ         8(CX), SI
-	VMOVUPD      (DX)(SI*1), Z2
-	VMOVUPD.Z    64(DX)(SI*1), K1, Z3
-	MOVQ         16(CX), SI
-	VMOVUPD      (DX)(SI*1), Z4
-	VMOVUPD.Z    64(DX)(SI*1), K1, Z5
-	MOVQ         24(CX), SI
-	VMOVUPD      (DX)(SI*1), Z6
-	VMOVUPD.Z    64(DX)(SI*1), K1, Z7
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      (DX)(SI*1), Z8
-	VMOVUPD.Z    64(DX)(SI*1), K1, Z9
-	MOVQ         8(CX), SI
-	VMOVUPD      (DX)(SI*1), Z10
-	VMOVUPD.Z    64(DX)(SI*1), K1, Z11
-	MOVQ         16(CX), SI
-	VMOVUPD      (DX)(SI*1), Z12
-	VMOVUPD.Z    64(DX)(SI*1), K1, Z13
-	MOVQ         24(CX), SI
-	VMOVUPD      (DX)(SI*1), Z14
-	VMOVUPD.Z    64(DX)(SI*1), K1, Z15
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z4, Z4, Z4
+	VXORPD    Z5, Z5, Z5
+	VXORPD    Z6, Z6, Z6
+	VXORPD    Z7, Z7, Z7
+	VXORPD    Z8, Z8, Z8
+	VXORPD    Z9, Z9, Z9
+	VXORPD    Z10, Z10, Z10
+	VXORPD    Z11, Z11, Z11
+	VXORPD    Z12, Z12, Z12
+	VXORPD    Z13, Z13, Z13
+	VXORPD    Z14, Z14, Z14
+	VXORPD    Z15, Z15, Z15
+	CMPQ      tile_terms+0(AX), $0x00
+	JE        started
+	MOVQ      tile_sums+0(AX), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z1
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z2
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z3
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z4
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z5
+	MOVQ      24(CX), SI
+	VMOVUPD   (DX)(SI*1), Z6
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z7
+	MOVQ      tile_sums+8(AX), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z8
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z9
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z10
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z11
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z12
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z13
+	MOVQ      24(CX), SI
+	VMOVUPD   (DX)(SI*1), Z14
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z15
+
+started:
 	VBROADCASTSD tile_one+0(AX), Z24
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -30627,69 +35866,144 @@ loop:
 	VFMADD231PD  Z24, Z23, Z15
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
+	CMPB         tile_finishes+0(AX), $0x00
+	JE           unfinished
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
 	MOVQ         (CX), SI
+	VSUBPD       Z8, Z8, Z23
+	VCMPPD       $0x07, Z23, Z23, K3
+	VADDPD       Z8, Z0, K3, Z0
 	VMOVUPD      Z0, (DX)(SI*1)
+	VSUBPD       Z9, Z9, Z23
+	VCMPPD       $0x07, Z23, Z23, K3
+	VADDPD       Z9, Z1, K3, Z1
 	VMOVUPD      Z1, K1, 64(DX)(SI*1)
 	MOVQ         8(CX), SI
+	VSUBPD       Z10, Z10, Z23
+	VCMPPD       $0x07, Z23, Z23, K3
+	VADDPD       Z10, Z2, K3, Z2
 	VMOVUPD      Z2, (DX)(SI*1)
+	VSUBPD       Z11, Z11, Z23
+	VCMPPD       $0x07, Z23, Z23, K3
+	VADDPD       Z11, Z3, K3, Z3
 	VMOVUPD      Z3, K1, 64(DX)(SI*1)
 	MOVQ         16(CX), SI
+	VSUBPD       Z12, Z12, Z23
+	VCMPPD       $0x07, Z23, Z23, K3
+	VADDPD       Z12, Z4, K3, Z4
 	VMOVUPD      Z4, (DX)(SI*1)
+	VSUBPD       Z13, Z13, Z23
+	VCMPPD       $0x07, Z23, Z23, K3
+	VADDPD       Z13, Z5, K3, Z5
 	VMOVUPD      Z5, K1, 64(DX)(SI*1)
 	MOVQ         24(CX), SI
+	VSUBPD       Z14, Z14, Z23
+	VCMPPD       $0x07, Z23, Z23, K3
+	VADDPD       Z14, Z6, K3, Z6
 	VMOVUPD      Z6, (DX)(SI*1)
+	VSUBPD       Z15, Z15, Z23
+	VCMPPD       $0x07, Z23, Z23, K3
+	VADDPD       Z15, Z7, K3, Z7
 	VMOVUPD      Z7, K1, 64(DX)(SI*1)
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      Z8, (DX)(SI*1)
-	VMOVUPD      Z9, K1, 64(DX)(SI*1)
-	MOVQ         8(CX), SI
-	VMOVUPD      Z10, (DX)(SI*1)
-	VMOVUPD      Z11, K1, 64(DX)(SI*1)
-	MOVQ         16(CX), SI
-	VMOVUPD      Z12, (DX)(SI*1)
-	VMOVUPD      Z13, K1, 64(DX)(SI*1)
-	MOVQ         24(CX), SI
-	VMOVUPD      Z14, (DX)(SI*1)
-	VMOVUPD      Z15, K1, 64(DX)(SI*1)
-	VXORPD       Z22, Z22, Z22
-	VXORPD       Z23, Z23, Z23
-	VFMADD231PD  Z0, Z22, Z23
-	VFMADD231PD  Z1, Z22, Z23
-	VFMADD231PD  Z2, Z22, Z23
-	VFMADD231PD  Z3, Z22, Z23
-	VFMADD231PD  Z4, Z22, Z23
-	VFMADD231PD  Z5, Z22, Z23
-	VFMADD231PD  Z6, Z22, Z23
-	VFMADD231PD  Z7, Z22, Z23
-	VADDPD       tile_poison+0(AX), Z23, Z23
-	VMOVUPD      Z23, tile_poison+0(AX)
+	JMP          next
+
+unfinished:
+	MOVQ        tile_sums+0(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VMOVUPD     Z1, K1, 64(DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     Z2, (DX)(SI*1)
+	VMOVUPD     Z3, K1, 64(DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     Z4, (DX)(SI*1)
+	VMOVUPD     Z5, K1, 64(DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     Z6, (DX)(SI*1)
+	VMOVUPD     Z7, K1, 64(DX)(SI*1)
+	MOVQ        tile_sums+8(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z8, (DX)(SI*1)
+	VMOVUPD     Z9, K1, 64(DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     Z10, (DX)(SI*1)
+	VMOVUPD     Z11, K1, 64(DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     Z12, (DX)(SI*1)
+	VMOVUPD     Z13, K1, 64(DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     Z14, (DX)(SI*1)
+	VMOVUPD     Z15, K1, 64(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z22, Z22, Z22
+	VXORPD      Z23, Z23, Z23
+	VFMADD231PD Z0, Z22, Z23
+	VFMADD231PD Z1, Z22, Z23
+	VFMADD231PD Z2, Z22, Z23
+	VFMADD231PD Z3, Z22, Z23
+	VFMADD231PD Z4, Z22, Z23
+	VFMADD231PD Z5, Z22, Z23
+	VFMADD231PD Z6, Z22, Z23
+	VFMADD231PD Z7, Z22, Z23
+	VADDPD      tile_poison+0(AX), Z23, Z23
+	VMOVUPD     Z23, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func compensatedComplexAVX5122x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·compensatedComplexAVX5122x8Edge(SB), NOSPLIT, $8-8
-	MOVQ         args+0(FP), AX
-	MOVQ         tile_lanes+0(AX), CX
-	MOVQ         $-1, DX
-	BZHIQ        CX, DX, DX
-	KMOVW        DX, K1
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD.Z    (DX)(SI*1), K1, Z0
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD.Z    (DX)(SI*1), K1, Z1
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	CMPQ      tile_terms+0(AX), $0x00
+	JE        started
+	MOVQ      tile_sums+0(AX), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z0
+	MOVQ      tile_sums+8(AX), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z1
+
+started:
 	VBROADCASTSD tile_one+0(AX), Z8
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -30730,44 +36044,90 @@ loop:
 	VFMADD231PD  Z8, Z7, Z1
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
+	CMPB         tile_finishes+0(AX), $0x00
+	JE           unfinished
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
 	MOVQ         (CX), SI
+	VSUBPD       Z1, Z1, Z7
+	VCMPPD       $0x07, Z7, Z7, K3
+	VADDPD       Z1, Z0, K3, Z0
 	VMOVUPD      Z0, K1, (DX)(SI*1)
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      Z1, K1, (DX)(SI*1)
-	VXORPD       Z6, Z6, Z6
-	VXORPD       Z7, Z7, Z7
-	VFMADD231PD  Z0, Z6, Z7
-	VADDPD       tile_poison+0(AX), Z7, Z7
-	VMOVUPD      Z7, tile_poison+0(AX)
+	JMP          next
+
+unfinished:
+	MOVQ        tile_sums+0(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, K1, (DX)(SI*1)
+	MOVQ        tile_sums+8(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z1, K1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z6, Z6, Z6
+	VXORPD      Z7, Z7, Z7
+	VFMADD231PD Z0, Z6, Z7
+	VADDPD      tile_poison+0(AX), Z7, Z7
+	VMOVUPD     Z7, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func compensatedComplexAVX5122x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·compensatedComplexAVX5122x16Edge(SB), NOSPLIT, $8-8
-	MOVQ         args+0(FP), AX
-	MOVQ         tile_lanes+0(AX), CX
-	MOVQ         $-1, DX
-	BZHIQ        CX, DX, DX
-	KMOVW        DX, K1
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      (DX)(SI*1), Z0
-	VMOVUPD.Z    64(DX)(SI*1), K1, Z1
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      (DX)(SI*1), Z2
-	VMOVUPD.Z    64(DX)(SI*1), K1, Z3
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z3, Z3, Z3
+	CMPQ      tile_terms+0(AX), $0x00
+	JE        started
+	MOVQ      tile_sums+0(AX), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z1
+	MOVQ      tile_sums+8(AX), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z2
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z3
+
+started:
 	VBROADCASTSD tile_one+0(AX), Z12
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -30823,49 +36183,99 @@ loop:
 	VFMADD231PD  Z12, Z11, Z3
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
+	CMPB         tile_finishes+0(AX), $0x00
+	JE           unfinished
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
 	MOVQ         (CX), SI
+	VSUBPD       Z2, Z2, Z11
+	VCMPPD       $0x07, Z11, Z11, K3
+	VADDPD       Z2, Z0, K3, Z0
 	VMOVUPD      Z0, (DX)(SI*1)
+	VSUBPD       Z3, Z3, Z11
+	VCMPPD       $0x07, Z11, Z11, K3
+	VADDPD       Z3, Z1, K3, Z1
 	VMOVUPD      Z1, K1, 64(DX)(SI*1)
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      Z2, (DX)(SI*1)
-	VMOVUPD      Z3, K1, 64(DX)(SI*1)
-	VXORPD       Z10, Z10, Z10
-	VXORPD       Z11, Z11, Z11
-	VFMADD231PD  Z0, Z10, Z11
-	VFMADD231PD  Z1, Z10, Z11
-	VADDPD       tile_poison+0(AX), Z11, Z11
-	VMOVUPD      Z11, tile_poison+0(AX)
+	JMP          next
+
+unfinished:
+	MOVQ        tile_sums+0(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VMOVUPD     Z1, K1, 64(DX)(SI*1)
+	MOVQ        tile_sums+8(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z2, (DX)(SI*1)
+	VMOVUPD     Z3, K1, 64(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z10, Z10, Z10
+	VXORPD      Z11, Z11, Z11
+	VFMADD231PD Z0, Z10, Z11
+	VFMADD231PD Z1, Z10, Z11
+	VADDPD      tile_poison+0(AX), Z11, Z11
+	VMOVUPD     Z11, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func compensatedComplexAVX5124x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·compensatedComplexAVX5124x8Edge(SB), NOSPLIT, $8-8
-	MOVQ         args+0(FP), AX
-	MOVQ         tile_lanes+0(AX), CX
-	MOVQ         $-1, DX
-	BZHIQ        CX, DX, DX
-	KMOVW        DX, K1
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD.Z    (DX)(SI*1), K1, Z0
-	MOVQ         8(CX), SI
-	VMOVUPD.Z    (DX)(SI*1), K1, Z1
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD.Z    (DX)(SI*1), K1, Z2
-	MOVQ         8(CX), SI
-	VMOVUPD.Z    (DX)(SI*1), K1, Z3
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z3, Z3, Z3
+	CMPQ      tile_terms+0(AX), $0x00
+	JE        started
+	MOVQ      tile_sums+0(AX), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z0
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z1
+	MOVQ      tile_sums+8(AX), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z2
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z3
+
+started:
 	VBROADCASTSD tile_one+0(AX), Z10
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -30923,55 +36333,110 @@ loop:
 	VFMADD231PD  Z10, Z9, Z3
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
+	CMPB         tile_finishes+0(AX), $0x00
+	JE           unfinished
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
 	MOVQ         (CX), SI
+	VSUBPD       Z2, Z2, Z9
+	VCMPPD       $0x07, Z9, Z9, K3
+	VADDPD       Z2, Z0, K3, Z0
 	VMOVUPD      Z0, K1, (DX)(SI*1)
 	MOVQ         8(CX), SI
+	VSUBPD       Z3, Z3, Z9
+	VCMPPD       $0x07, Z9, Z9, K3
+	VADDPD       Z3, Z1, K3, Z1
 	VMOVUPD      Z1, K1, (DX)(SI*1)
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      Z2, K1, (DX)(SI*1)
-	MOVQ         8(CX), SI
-	VMOVUPD      Z3, K1, (DX)(SI*1)
-	VXORPD       Z8, Z8, Z8
-	VXORPD       Z9, Z9, Z9
-	VFMADD231PD  Z0, Z8, Z9
-	VFMADD231PD  Z1, Z8, Z9
-	VADDPD       tile_poison+0(AX), Z9, Z9
-	VMOVUPD      Z9, tile_poison+0(AX)
+	JMP          next
+
+unfinished:
+	MOVQ        tile_sums+0(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, K1, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     Z1, K1, (DX)(SI*1)
+	MOVQ        tile_sums+8(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z2, K1, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     Z3, K1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z8, Z8, Z8
+	VXORPD      Z9, Z9, Z9
+	VFMADD231PD Z0, Z8, Z9
+	VFMADD231PD Z1, Z8, Z9
+	VADDPD      tile_poison+0(AX), Z9, Z9
+	VMOVUPD     Z9, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func compensatedComplexAVX5124x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·compensatedComplexAVX5124x16Edge(SB), NOSPLIT, $8-8
-	MOVQ         args+0(FP), AX
-	MOVQ         tile_lanes+0(AX), CX
-	MOVQ         $-1, DX
-	BZHIQ        CX, DX, DX
-	KMOVW        DX, K1
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      (DX)(SI*1), Z0
-	VMOVUPD.Z    64(DX)(SI*1), K1, Z1
-	MOVQ         8(CX), SI
-	VMOVUPD      (DX)(SI*1), Z2
-	VMOVUPD.Z    64(DX)(SI*1), K1, Z3
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      (DX)(SI*1), Z4
-	VMOVUPD.Z    64(DX)(SI*1), K1, Z5
-	MOVQ         8(CX), SI
-	VMOVUPD      (DX)(SI*1), Z6
-	VMOVUPD.Z    64(DX)(SI*1), K1, Z7
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z4, Z4, Z4
+	VXORPD    Z5, Z5, Z5
+	VXORPD    Z6, Z6, Z6
+	VXORPD    Z7, Z7, Z7
+	CMPQ      tile_terms+0(AX), $0x00
+	JE        started
+	MOVQ      tile_sums+0(AX), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z1
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z2
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z3
+	MOVQ      tile_sums+8(AX), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z4
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z5
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z6
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z7
+
+started:
 	VBROADCASTSD tile_one+0(AX), Z16
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -31055,61 +36520,122 @@ loop:
 	VFMADD231PD  Z16, Z15, Z7
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
+	CMPB         tile_finishes+0(AX), $0x00
+	JE           unfinished
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
 	MOVQ         (CX), SI
+	VSUBPD       Z4, Z4, Z15
+	VCMPPD       $0x07, Z15, Z15, K3
+	VADDPD       Z4, Z0, K3, Z0
 	VMOVUPD      Z0, (DX)(SI*1)
+	VSUBPD       Z5, Z5, Z15
+	VCMPPD       $0x07, Z15, Z15, K3
+	VADDPD       Z5, Z1, K3, Z1
 	VMOVUPD      Z1, K1, 64(DX)(SI*1)
 	MOVQ         8(CX), SI
+	VSUBPD       Z6, Z6, Z15
+	VCMPPD       $0x07, Z15, Z15, K3
+	VADDPD       Z6, Z2, K3, Z2
 	VMOVUPD      Z2, (DX)(SI*1)
+	VSUBPD       Z7, Z7, Z15
+	VCMPPD       $0x07, Z15, Z15, K3
+	VADDPD       Z7, Z3, K3, Z3
 	VMOVUPD      Z3, K1, 64(DX)(SI*1)
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      Z4, (DX)(SI*1)
-	VMOVUPD      Z5, K1, 64(DX)(SI*1)
-	MOVQ         8(CX), SI
-	VMOVUPD      Z6, (DX)(SI*1)
-	VMOVUPD      Z7, K1, 64(DX)(SI*1)
-	VXORPD       Z14, Z14, Z14
-	VXORPD       Z15, Z15, Z15
-	VFMADD231PD  Z0, Z14, Z15
-	VFMADD231PD  Z1, Z14, Z15
-	VFMADD231PD  Z2, Z14, Z15
-	VFMADD231PD  Z3, Z14, Z15
-	VADDPD       tile_poison+0(AX), Z15, Z15
-	VMOVUPD      Z15, tile_poison+0(AX)
+	JMP          next
+
+unfinished:
+	MOVQ        tile_sums+0(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VMOVUPD     Z1, K1, 64(DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     Z2, (DX)(SI*1)
+	VMOVUPD     Z3, K1, 64(DX)(SI*1)
+	MOVQ        tile_sums+8(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z4, (DX)(SI*1)
+	VMOVUPD     Z5, K1, 64(DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     Z6, (DX)(SI*1)
+	VMOVUPD     Z7, K1, 64(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z14, Z14, Z14
+	VXORPD      Z15, Z15, Z15
+	VFMADD231PD Z0, Z14, Z15
+	VFMADD231PD Z1, Z14, Z15
+	VFMADD231PD Z2, Z14, Z15
+	VFMADD231PD Z3, Z14, Z15
+	VADDPD      tile_poison+0(AX), Z15, Z15
+	VMOVUPD     Z15, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func compensatedComplexAVX5126x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·compensatedComplexAVX5126x8Edge(SB), NOSPLIT, $8-8
-	MOVQ         args+0(FP), AX
-	MOVQ         tile_lanes+0(AX), CX
-	MOVQ         $-1, DX
-	BZHIQ        CX, DX, DX
-	KMOVW        DX, K1
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD.Z    (DX)(SI*1), K1, Z0
-	MOVQ         8(CX), SI
-	VMOVUPD.Z    (DX)(SI*1), K1, Z1
-	MOVQ         16(CX), SI
-	VMOVUPD.Z    (DX)(SI*1), K1, Z2
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD.Z    (DX)(SI*1), K1, Z3
-	MOVQ         8(CX), SI
-	VMOVUPD.Z    (DX)(SI*1), K1, Z4
-	MOVQ         16(CX), SI
-	VMOVUPD.Z    (DX)(SI*1), K1, Z5
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z4, Z4, Z4
+	VXORPD    Z5, Z5, Z5
+	CMPQ      tile_terms+0(AX), $0x00
+	JE        started
+	MOVQ      tile_sums+0(AX), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z0
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z1
+	MOVQ      16(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z2
+	MOVQ      tile_sums+8(AX), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z3
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z4
+	MOVQ      16(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z5
+
+started:
 	VBROADCASTSD tile_one+0(AX), Z12
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -31184,66 +36710,130 @@ loop:
 	VFMADD231PD  Z12, Z11, Z5
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
+	CMPB         tile_finishes+0(AX), $0x00
+	JE           unfinished
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
 	MOVQ         (CX), SI
+	VSUBPD       Z3, Z3, Z11
+	VCMPPD       $0x07, Z11, Z11, K3
+	VADDPD       Z3, Z0, K3, Z0
 	VMOVUPD      Z0, K1, (DX)(SI*1)
 	MOVQ         8(CX), SI
+	VSUBPD       Z4, Z4, Z11
+	VCMPPD       $0x07, Z11, Z11, K3
+	VADDPD       Z4, Z1, K3, Z1
 	VMOVUPD      Z1, K1, (DX)(SI*1)
 	MOVQ         16(CX), SI
+	VSUBPD       Z5, Z5, Z11
+	VCMPPD       $0x07, Z11, Z11, K3
+	VADDPD       Z5, Z2, K3, Z2
 	VMOVUPD      Z2, K1, (DX)(SI*1)
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      Z3, K1, (DX)(SI*1)
-	MOVQ         8(CX), SI
-	VMOVUPD      Z4, K1, (DX)(SI*1)
-	MOVQ         16(CX), SI
-	VMOVUPD      Z5, K1, (DX)(SI*1)
-	VXORPD       Z10, Z10, Z10
-	VXORPD       Z11, Z11, Z11
-	VFMADD231PD  Z0, Z10, Z11
-	VFMADD231PD  Z1, Z10, Z11
-	VFMADD231PD  Z2, Z10, Z11
-	VADDPD       tile_poison+0(AX), Z11, Z11
-	VMOVUPD      Z11, tile_poison+0(AX)
+	JMP          next
+
+unfinished:
+	MOVQ        tile_sums+0(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, K1, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     Z1, K1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     Z2, K1, (DX)(SI*1)
+	MOVQ        tile_sums+8(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z3, K1, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     Z4, K1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     Z5, K1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z10, Z10, Z10
+	VXORPD      Z11, Z11, Z11
+	VFMADD231PD Z0, Z10, Z11
+	VFMADD231PD Z1, Z10, Z11
+	VFMADD231PD Z2, Z10, Z11
+	VADDPD      tile_poison+0(AX), Z11, Z11
+	VMOVUPD     Z11, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func compensatedComplexAVX5126x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·compensatedComplexAVX5126x16Edge(SB), NOSPLIT, $8-8
-	MOVQ         args+0(FP), AX
-	MOVQ         tile_lanes+0(AX), CX
-	MOVQ         $-1, DX
-	BZHIQ        CX, DX, DX
-	KMOVW        DX, K1
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      (DX)(SI*1), Z0
-	VMOVUPD.Z    64(DX)(SI*1), K1, Z1
-	MOVQ         8(CX), SI
-	VMOVUPD      (DX)(SI*1), Z2
-	VMOVUPD.Z    64(DX)(SI*1), K1, Z3
-	MOVQ         16(CX), SI
-	VMOVUPD      (DX)(SI*1), Z4
-	VMOVUPD.Z    64(DX)(SI*1), K1, Z5
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      (DX)(SI*1), Z6
-	VMOVUPD.Z    64(DX)(SI*1), K1, Z7
-	MOVQ         8(CX), SI
-	VMOVUPD      (DX)(SI*1), Z8
-	VMOVUPD.Z    64(DX)(SI*1), K1, Z9
-	MOVQ         16(CX), SI
-	VMOVUPD      (DX)(SI*1), Z10
-	VMOVUPD.Z    64(DX)(SI*1), K1, Z11
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z4, Z4, Z4
+	VXORPD    Z5, Z5, Z5
+	VXORPD    Z6, Z6, Z6
+	VXORPD    Z7, Z7, Z7
+	VXORPD    Z8, Z8, Z8
+	VXORPD    Z9, Z9, Z9
+	VXORPD    Z10, Z10, Z10
+	VXORPD    Z11, Z11, Z11
+	CMPQ      tile_terms+0(AX), $0x00
+	JE        started
+	MOVQ      tile_sums+0(AX), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z1
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z2
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z3
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z4
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z5
+	MOVQ      tile_sums+8(AX), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z6
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z7
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z8
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z9
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z10
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z11
+
+started:
 	VBROADCASTSD tile_one+0(AX), Z20
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -31355,73 +36945,145 @@ loop:
 	VFMADD231PD  Z20, Z19, Z11
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
+	CMPB         tile_finishes+0(AX), $0x00
+	JE           unfinished
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
 	MOVQ         (CX), SI
+	VSUBPD       Z6, Z6, Z19
+	VCMPPD       $0x07, Z19, Z19, K3
+	VADDPD       Z6, Z0, K3, Z0
 	VMOVUPD      Z0, (DX)(SI*1)
+	VSUBPD       Z7, Z7, Z19
+	VCMPPD       $0x07, Z19, Z19, K3
+	VADDPD       Z7, Z1, K3, Z1
 	VMOVUPD      Z1, K1, 64(DX)(SI*1)
 	MOVQ         8(CX), SI
+	VSUBPD       Z8, Z8, Z19
+	VCMPPD       $0x07, Z19, Z19, K3
+	VADDPD       Z8, Z2, K3, Z2
 	VMOVUPD      Z2, (DX)(SI*1)
+	VSUBPD       Z9, Z9, Z19
+	VCMPPD       $0x07, Z19, Z19, K3
+	VADDPD       Z9, Z3, K3, Z3
 	VMOVUPD      Z3, K1, 64(DX)(SI*1)
 	MOVQ         16(CX), SI
+	VSUBPD       Z10, Z10, Z19
+	VCMPPD       $0x07, Z19, Z19, K3
+	VADDPD       Z10, Z4, K3, Z4
 	VMOVUPD      Z4, (DX)(SI*1)
+	VSUBPD       Z11, Z11, Z19
+	VCMPPD       $0x07, Z19, Z19, K3
+	VADDPD       Z11, Z5, K3, Z5
 	VMOVUPD      Z5, K1, 64(DX)(SI*1)
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      Z6, (DX)(SI*1)
-	VMOVUPD      Z7, K1, 64(DX)(SI*1)
-	MOVQ         8(CX), SI
-	VMOVUPD      Z8, (DX)(SI*1)
-	VMOVUPD      Z9, K1, 64(DX)(SI*1)
-	MOVQ         16(CX), SI
-	VMOVUPD      Z10, (DX)(SI*1)
-	VMOVUPD      Z11, K1, 64(DX)(SI*1)
-	VXORPD       Z18, Z18, Z18
-	VXORPD       Z19, Z19, Z19
-	VFMADD231PD  Z0, Z18, Z19
-	VFMADD231PD  Z1, Z18, Z19
-	VFMADD231PD  Z2, Z18, Z19
-	VFMADD231PD  Z3, Z18, Z19
-	VFMADD231PD  Z4, Z18, Z19
-	VFMADD231PD  Z5, Z18, Z19
-	VADDPD       tile_poison+0(AX), Z19, Z19
-	VMOVUPD      Z19, tile_poison+0(AX)
+	JMP          next
+
+unfinished:
+	MOVQ        tile_sums+0(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VMOVUPD     Z1, K1, 64(DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     Z2, (DX)(SI*1)
+	VMOVUPD     Z3, K1, 64(DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     Z4, (DX)(SI*1)
+	VMOVUPD     Z5, K1, 64(DX)(SI*1)
+	MOVQ        tile_sums+8(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z6, (DX)(SI*1)
+	VMOVUPD     Z7, K1, 64(DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     Z8, (DX)(SI*1)
+	VMOVUPD     Z9, K1, 64(DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     Z10, (DX)(SI*1)
+	VMOVUPD     Z11, K1, 64(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z18, Z18, Z18
+	VXORPD      Z19, Z19, Z19
+	VFMADD231PD Z0, Z18, Z19
+	VFMADD231PD Z1, Z18, Z19
+	VFMADD231PD Z2, Z18, Z19
+	VFMADD231PD Z3, Z18, Z19
+	VFMADD231PD Z4, Z18, Z19
+	VFMADD231PD Z5, Z18, Z19
+	VADDPD      tile_poison+0(AX), Z19, Z19
+	VMOVUPD     Z19, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func compensatedComplexAVX5128x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·compensatedComplexAVX5128x8Edge(SB), NOSPLIT, $8-8
-	MOVQ         args+0(FP), AX
-	MOVQ         tile_lanes+0(AX), CX
-	MOVQ         $-1, DX
-	BZHIQ        CX, DX, DX
-	KMOVW        DX, K1
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD.Z    (DX)(SI*1), K1, Z0
-	MOVQ         8(CX), SI
-	VMOVUPD.Z    (DX)(SI*1), K1, Z1
-	MOVQ         16(CX), SI
-	VMOVUPD.Z    (DX)(SI*1), K1, Z2
-	MOVQ         24(CX), SI
-	VMOVUPD.Z    (DX)(SI*1), K1, Z3
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD.Z    (DX)(SI*1), K1, Z4
-	MOVQ         8(CX), SI
-	VMOVUPD.Z    (DX)(SI*1), K1, Z5
-	MOVQ         16(CX), SI
-	VMOVUPD.Z    (DX)(SI*1), K1, Z6
-	MOVQ         24(CX), SI
-	VMOVUPD.Z    (DX)(SI*1), K1, Z7
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z4, Z4, Z4
+	VXORPD    Z5, Z5, Z5
+	VXORPD    Z6, Z6, Z6
+	VXORPD    Z7, Z7, Z7
+	CMPQ      tile_terms+0(AX), $0x00
+	JE        started
+	MOVQ      tile_sums+0(AX), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z0
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z1
+	MOVQ      16(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z2
+	MOVQ      24(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z3
+	MOVQ      tile_sums+8(AX), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z4
+	MOVQ      8(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z5
+	MOVQ      16(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z6
+	MOVQ      24(CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z7
+
+started:
 	VBROADCASTSD tile_one+0(AX), Z14
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -31513,77 +37175,150 @@ loop:
 	VFMADD231PD  Z14, Z13, Z7
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
+	CMPB         tile_finishes+0(AX), $0x00
+	JE           unfinished
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
 	MOVQ         (CX), SI
+	VSUBPD       Z4, Z4, Z13
+	VCMPPD       $0x07, Z13, Z13, K3
+	VADDPD       Z4, Z0, K3, Z0
 	VMOVUPD      Z0, K1, (DX)(SI*1)
 	MOVQ         8(CX), SI
+	VSUBPD       Z5, Z5, Z13
+	VCMPPD       $0x07, Z13, Z13, K3
+	VADDPD       Z5, Z1, K3, Z1
 	VMOVUPD      Z1, K1, (DX)(SI*1)
 	MOVQ         16(CX), SI
+	VSUBPD       Z6, Z6, Z13
+	VCMPPD       $0x07, Z13, Z13, K3
+	VADDPD       Z6, Z2, K3, Z2
 	VMOVUPD      Z2, K1, (DX)(SI*1)
 	MOVQ         24(CX), SI
+	VSUBPD       Z7, Z7, Z13
+	VCMPPD       $0x07, Z13, Z13, K3
+	VADDPD       Z7, Z3, K3, Z3
 	VMOVUPD      Z3, K1, (DX)(SI*1)
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      Z4, K1, (DX)(SI*1)
-	MOVQ         8(CX), SI
-	VMOVUPD      Z5, K1, (DX)(SI*1)
-	MOVQ         16(CX), SI
-	VMOVUPD      Z6, K1, (DX)(SI*1)
-	MOVQ         24(CX), SI
-	VMOVUPD      Z7, K1, (DX)(SI*1)
-	VXORPD       Z12, Z12, Z12
-	VXORPD       Z13, Z13, Z13
-	VFMADD231PD  Z0, Z12, Z13
-	VFMADD231PD  Z1, Z12, Z13
-	VFMADD231PD  Z2, Z12, Z13
-	VFMADD231PD  Z3, Z12, Z13
-	VADDPD       tile_poison+0(AX), Z13, Z13
-	VMOVUPD      Z13, tile_poison+0(AX)
+	JMP          next
+
+unfinished:
+	MOVQ        tile_sums+0(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, K1, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     Z1, K1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     Z2, K1, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     Z3, K1, (DX)(SI*1)
+	MOVQ        tile_sums+8(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z4, K1, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     Z5, K1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     Z6, K1, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     Z7, K1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z12, Z12, Z12
+	VXORPD      Z13, Z13, Z13
+	VFMADD231PD Z0, Z12, Z13
+	VFMADD231PD Z1, Z12, Z13
+	VFMADD231PD Z2, Z12, Z13
+	VFMADD231PD Z3, Z12, Z13
+	VADDPD      tile_poison+0(AX), Z13, Z13
+	VMOVUPD     Z13, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
 // func compensatedComplexAVX5128x16Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·compensatedComplexAVX5128x16Edge(SB), NOSPLIT, $8-8
-	MOVQ         args+0(FP), AX
-	MOVQ         tile_lanes+0(AX), CX
-	MOVQ         $-1, DX
-	BZHIQ        CX, DX, DX
-	KMOVW        DX, K1
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      (DX)(SI*1), Z0
-	VMOVUPD.Z    64(DX)(SI*1), K1, Z1
-	MOVQ         8(CX), SI
-	VMOVUPD      (DX)(SI*1), Z2
-	VMOVUPD.Z    64(DX)(SI*1), K1, Z3
-	MOVQ         16(CX), SI
-	VMOVUPD      (DX)(SI*1), Z4
-	VMOVUPD.Z    64(DX)(SI*1), K1, Z5
-	MOVQ         24(CX), SI
-	VMOVUPD      (DX)(SI*1), Z6
-	VMOVUPD.Z    64(DX)(SI*1), K1, Z7
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
-	MOVQ         (CX), SI
-	VMOVUPD      (DX)(SI*1), Z8
-	VMOVUPD.Z    64(DX)(SI*1), K1, Z9
-	MOVQ         8(CX), SI
-	VMOVUPD      (DX)(SI*1), Z10
-	VMOVUPD.Z    64(DX)(SI*1), K1, Z11
-	MOVQ         16(CX), SI
-	VMOVUPD      (DX)(SI*1), Z12
-	VMOVUPD.Z    64(DX)(SI*1), K1, Z13
-	MOVQ         24(CX), SI
-	VMOVUPD      (DX)(SI*1), Z14
-	VMOVUPD.Z    64(DX)(SI*1), K1, Z15
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z4, Z4, Z4
+	VXORPD    Z5, Z5, Z5
+	VXORPD    Z6, Z6, Z6
+	VXORPD    Z7, Z7, Z7
+	VXORPD    Z8, Z8, Z8
+	VXORPD    Z9, Z9, Z9
+	VXORPD    Z10, Z10, Z10
+	VXORPD    Z11, Z11, Z11
+	VXORPD    Z12, Z12, Z12
+	VXORPD    Z13, Z13, Z13
+	VXORPD    Z14, Z14, Z14
+	VXORPD    Z15, Z15, Z15
+	CMPQ      tile_terms+0(AX), $0x00
+	JE        started
+	MOVQ      tile_sums+0(AX), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z1
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z2
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z3
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z4
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z5
+	MOVQ      24(CX), SI
+	VMOVUPD   (DX)(SI*1), Z6
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z7
+	MOVQ      tile_sums+8(AX), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z8
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z9
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z10
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z11
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z12
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z13
+	MOVQ      24(CX), SI
+	VMOVUPD   (DX)(SI*1), Z14
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z15
+
+started:
 	VBROADCASTSD tile_one+0(AX), Z24
 	MOVQ         tile_leftRows+0(AX), CX
 	MOVQ         tile_left+0(AX), DX
@@ -31723,48 +37458,632 @@ loop:
 	VFMADD231PD  Z24, Z23, Z15
 	ADDQ         $0x01, BX
 	JNZ          loop
-	MOVQ         tile_sums+0(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
+	CMPB         tile_finishes+0(AX), $0x00
+	JE           unfinished
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
 	MOVQ         (CX), SI
+	VSUBPD       Z8, Z8, Z23
+	VCMPPD       $0x07, Z23, Z23, K3
+	VADDPD       Z8, Z0, K3, Z0
 	VMOVUPD      Z0, (DX)(SI*1)
+	VSUBPD       Z9, Z9, Z23
+	VCMPPD       $0x07, Z23, Z23, K3
+	VADDPD       Z9, Z1, K3, Z1
 	VMOVUPD      Z1, K1, 64(DX)(SI*1)
 	MOVQ         8(CX), SI
+	VSUBPD       Z10, Z10, Z23
+	VCMPPD       $0x07, Z23, Z23, K3
+	VADDPD       Z10, Z2, K3, Z2
 	VMOVUPD      Z2, (DX)(SI*1)
+	VSUBPD       Z11, Z11, Z23
+	VCMPPD       $0x07, Z23, Z23, K3
+	VADDPD       Z11, Z3, K3, Z3
 	VMOVUPD      Z3, K1, 64(DX)(SI*1)
 	MOVQ         16(CX), SI
+	VSUBPD       Z12, Z12, Z23
+	VCMPPD       $0x07, Z23, Z23, K3
+	VADDPD       Z12, Z4, K3, Z4
 	VMOVUPD      Z4, (DX)(SI*1)
+	VSUBPD       Z13, Z13, Z23
+	VCMPPD       $0x07, Z23, Z23, K3
+	VADDPD       Z13, Z5, K3, Z5
 	VMOVUPD      Z5, K1, 64(DX)(SI*1)
 	MOVQ         24(CX), SI
+	VSUBPD       Z14, Z14, Z23
+	VCMPPD       $0x07, Z23, Z23, K3
+	VADDPD       Z14, Z6, K3, Z6
 	VMOVUPD      Z6, (DX)(SI*1)
+	VSUBPD       Z15, Z15, Z23
+	VCMPPD       $0x07, Z23, Z23, K3
+	VADDPD       Z15, Z7, K3, Z7
 	VMOVUPD      Z7, K1, 64(DX)(SI*1)
-	MOVQ         tile_sums+8(AX), DX
-	ADDQ         tile_sumOffset+0(AX), DX
-	MOVQ         tile_sumRows+0(AX), CX
+	JMP          next
+
+unfinished:
+	MOVQ        tile_sums+0(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VMOVUPD     Z1, K1, 64(DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     Z2, (DX)(SI*1)
+	VMOVUPD     Z3, K1, 64(DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     Z4, (DX)(SI*1)
+	VMOVUPD     Z5, K1, 64(DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     Z6, (DX)(SI*1)
+	VMOVUPD     Z7, K1, 64(DX)(SI*1)
+	MOVQ        tile_sums+8(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z8, (DX)(SI*1)
+	VMOVUPD     Z9, K1, 64(DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     Z10, (DX)(SI*1)
+	VMOVUPD     Z11, K1, 64(DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     Z12, (DX)(SI*1)
+	VMOVUPD     Z13, K1, 64(DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     Z14, (DX)(SI*1)
+	VMOVUPD     Z15, K1, 64(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z22, Z22, Z22
+	VXORPD      Z23, Z23, Z23
+	VFMADD231PD Z0, Z22, Z23
+	VFMADD231PD Z1, Z22, Z23
+	VFMADD231PD Z2, Z22, Z23
+	VFMADD231PD Z3, Z22, Z23
+	VFMADD231PD Z4, Z22, Z23
+	VFMADD231PD Z5, Z22, Z23
+	VFMADD231PD Z6, Z22, Z23
+	VFMADD231PD Z7, Z22, Z23
+	VADDPD      tile_poison+0(AX), Z23, Z23
+	VMOVUPD     Z23, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func compensatedLanewiseAVX5121x8Edge(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·compensatedLanewiseAVX5121x8Edge(SB), NOSPLIT, $8-8
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	CMPQ      tile_terms+0(AX), $0x00
+	JE        started
+	MOVQ      tile_sums+0(AX), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z0
+	MOVQ      tile_sums+8(AX), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z1
+
+started:
+	VBROADCASTSD tile_one+0(AX), Z8
+	MOVQ         tile_leftRows+0(AX), CX
+	MOVQ         tile_left+0(AX), DX
+	MOVQ         (CX), R8
+	ADDQ         DX, R8
+	MOVQ         tile_right+0(AX), DX
+	MOVQ         tile_aheadDepth+0(AX), BP
+	MOVQ         tile_ahead+0(AX), SI
+	MOVQ         tile_ahead+8(AX), DI
+	MOVQ         tile_depth+0(AX), BX
+	NEGQ         BX
+	PCALIGN      $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD.Z    (DX)(CX*1), K1, Z2
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VMOVUPD.Z    (R8)(CX*1), K1, Z4
+	VMULPD       Z2, Z4, Z4
+	VADDPD       Z4, Z0, Z5
+	VSUBPD       Z0, Z5, Z6
+	VSUBPD       Z6, Z5, Z7
+	VFNMADD231PD Z8, Z6, Z4
+	VFNMADD213PD Z0, Z8, Z7
+	VMOVAPD      Z5, Z0
+	VADDPD       Z4, Z7, Z7
+	VFMADD231PD  Z8, Z7, Z1
+	ADDQ         $0x01, BX
+	JNZ          loop
+	CMPB         tile_finishes+0(AX), $0x00
+	JE           unfinished
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
 	MOVQ         (CX), SI
-	VMOVUPD      Z8, (DX)(SI*1)
-	VMOVUPD      Z9, K1, 64(DX)(SI*1)
-	MOVQ         8(CX), SI
-	VMOVUPD      Z10, (DX)(SI*1)
-	VMOVUPD      Z11, K1, 64(DX)(SI*1)
-	MOVQ         16(CX), SI
-	VMOVUPD      Z12, (DX)(SI*1)
-	VMOVUPD      Z13, K1, 64(DX)(SI*1)
-	MOVQ         24(CX), SI
-	VMOVUPD      Z14, (DX)(SI*1)
-	VMOVUPD      Z15, K1, 64(DX)(SI*1)
-	VXORPD       Z22, Z22, Z22
-	VXORPD       Z23, Z23, Z23
-	VFMADD231PD  Z0, Z22, Z23
-	VFMADD231PD  Z1, Z22, Z23
-	VFMADD231PD  Z2, Z22, Z23
-	VFMADD231PD  Z3, Z22, Z23
-	VFMADD231PD  Z4, Z22, Z23
-	VFMADD231PD  Z5, Z22, Z23
-	VFMADD231PD  Z6, Z22, Z23
-	VFMADD231PD  Z7, Z22, Z23
-	VADDPD       tile_poison+0(AX), Z23, Z23
-	VMOVUPD      Z23, tile_poison+0(AX)
+	VSUBPD       Z1, Z1, Z7
+	VCMPPD       $0x07, Z7, Z7, K3
+	VADDPD       Z1, Z0, K3, Z0
+	VMOVUPD      Z0, K1, (DX)(SI*1)
+	JMP          next
+
+unfinished:
+	MOVQ        tile_sums+0(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, K1, (DX)(SI*1)
+	MOVQ        tile_sums+8(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z1, K1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z6, Z6, Z6
+	VXORPD      Z7, Z7, Z7
+	VFMADD231PD Z0, Z6, Z7
+	VADDPD      tile_poison+0(AX), Z7, Z7
+	VMOVUPD     Z7, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func compensatedLanewiseAVX5121x16Edge(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·compensatedLanewiseAVX5121x16Edge(SB), NOSPLIT, $8-8
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z3, Z3, Z3
+	CMPQ      tile_terms+0(AX), $0x00
+	JE        started
+	MOVQ      tile_sums+0(AX), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z1
+	MOVQ      tile_sums+8(AX), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z2
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z3
+
+started:
+	VBROADCASTSD tile_one+0(AX), Z12
+	MOVQ         tile_leftRows+0(AX), CX
+	MOVQ         tile_left+0(AX), DX
+	MOVQ         (CX), R8
+	ADDQ         DX, R8
+	MOVQ         tile_right+0(AX), DX
+	MOVQ         tile_aheadDepth+0(AX), BP
+	MOVQ         tile_ahead+0(AX), SI
+	MOVQ         tile_ahead+8(AX), DI
+	MOVQ         tile_depth+0(AX), BX
+	NEGQ         BX
+	PCALIGN      $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Z4
+	VMOVUPD.Z    64(DX)(CX*1), K1, Z5
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (R8)(CX*1), Z8
+	VMULPD       Z4, Z8, Z13
+	VADDPD       Z13, Z0, Z14
+	VSUBPD       Z0, Z14, Z10
+	VSUBPD       Z10, Z14, Z11
+	VFNMADD231PD Z12, Z10, Z13
+	VFNMADD213PD Z0, Z12, Z11
+	VMOVAPD      Z14, Z0
+	VADDPD       Z13, Z11, Z11
+	VFMADD231PD  Z12, Z11, Z2
+	VMOVUPD.Z    64(R8)(CX*1), K1, Z8
+	VMULPD       Z5, Z8, Z13
+	VADDPD       Z13, Z1, Z14
+	VSUBPD       Z1, Z14, Z10
+	VSUBPD       Z10, Z14, Z11
+	VFNMADD231PD Z12, Z10, Z13
+	VFNMADD213PD Z1, Z12, Z11
+	VMOVAPD      Z14, Z1
+	VADDPD       Z13, Z11, Z11
+	VFMADD231PD  Z12, Z11, Z3
+	ADDQ         $0x01, BX
+	JNZ          loop
+	CMPB         tile_finishes+0(AX), $0x00
+	JE           unfinished
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VSUBPD       Z2, Z2, Z11
+	VCMPPD       $0x07, Z11, Z11, K3
+	VADDPD       Z2, Z0, K3, Z0
+	VMOVUPD      Z0, (DX)(SI*1)
+	VSUBPD       Z3, Z3, Z11
+	VCMPPD       $0x07, Z11, Z11, K3
+	VADDPD       Z3, Z1, K3, Z1
+	VMOVUPD      Z1, K1, 64(DX)(SI*1)
+	JMP          next
+
+unfinished:
+	MOVQ        tile_sums+0(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VMOVUPD     Z1, K1, 64(DX)(SI*1)
+	MOVQ        tile_sums+8(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z2, (DX)(SI*1)
+	VMOVUPD     Z3, K1, 64(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z10, Z10, Z10
+	VXORPD      Z11, Z11, Z11
+	VFMADD231PD Z0, Z10, Z11
+	VFMADD231PD Z1, Z10, Z11
+	VADDPD      tile_poison+0(AX), Z11, Z11
+	VMOVUPD     Z11, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func compensatedLanewiseAVX5122x8Edge(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·compensatedLanewiseAVX5122x8Edge(SB), NOSPLIT, $8-8
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	CMPQ      tile_terms+0(AX), $0x00
+	JE        started
+	MOVQ      tile_sums+0(AX), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z0
+	MOVQ      tile_sums+8(AX), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD.Z (DX)(SI*1), K1, Z1
+
+started:
+	VBROADCASTSD tile_one+0(AX), Z8
+	MOVQ         tile_leftRows+0(AX), CX
+	MOVQ         tile_left+0(AX), DX
+	MOVQ         (CX), R8
+	ADDQ         DX, R8
+	MOVQ         8(CX), R9
+	ADDQ         DX, R9
+	MOVQ         tile_right+0(AX), DX
+	MOVQ         tile_aheadDepth+0(AX), BP
+	MOVQ         tile_ahead+0(AX), SI
+	MOVQ         tile_ahead+8(AX), DI
+	MOVQ         tile_depth+0(AX), BX
+	NEGQ         BX
+	PCALIGN      $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD.Z    (DX)(CX*1), K1, Z2
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VPERMILPD    $0x55, Z2, Z3
+	VMULPD       tile_crossSigns+0(AX), Z3, Z3
+	VMULPD       tile_ownSigns+0(AX), Z2, Z2
+	VMOVUPD.Z    (R8)(CX*1), K1, Z4
+	VPERMILPD    $0xff, Z4, Z5
+	VPERMILPD    $0x00, Z4, Z4
+	VMULPD       Z2, Z4, Z4
+	VMULPD       Z3, Z5, Z5
+	VADDPD       Z5, Z4, Z4
+	VADDPD       Z4, Z0, Z5
+	VSUBPD       Z0, Z5, Z6
+	VSUBPD       Z6, Z5, Z7
+	VFNMADD231PD Z8, Z6, Z4
+	VSUBPD       Z7, Z0, Z7
+	VMOVAPD      Z5, Z0
+	VADDPD       Z4, Z7, Z7
+	VFMADD231PD  Z8, Z7, Z1
+	ADDQ         $0x01, BX
+	JNZ          loop
+	CMPB         tile_finishes+0(AX), $0x00
+	JE           unfinished
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VSUBPD       Z1, Z1, Z7
+	VCMPPD       $0x07, Z7, Z7, K3
+	VADDPD       Z1, Z0, K3, Z0
+	VMOVUPD      Z0, K1, (DX)(SI*1)
+	JMP          next
+
+unfinished:
+	MOVQ        tile_sums+0(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, K1, (DX)(SI*1)
+	MOVQ        tile_sums+8(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z1, K1, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z6, Z6, Z6
+	VXORPD      Z7, Z7, Z7
+	VFMADD231PD Z0, Z6, Z7
+	VADDPD      tile_poison+0(AX), Z7, Z7
+	VMOVUPD     Z7, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func compensatedLanewiseAVX5122x16Edge(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·compensatedLanewiseAVX5122x16Edge(SB), NOSPLIT, $8-8
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z3, Z3, Z3
+	CMPQ      tile_terms+0(AX), $0x00
+	JE        started
+	MOVQ      tile_sums+0(AX), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z1
+	MOVQ      tile_sums+8(AX), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z2
+	VMOVUPD.Z 64(DX)(SI*1), K1, Z3
+
+started:
+	VBROADCASTSD tile_one+0(AX), Z12
+	MOVQ         tile_leftRows+0(AX), CX
+	MOVQ         tile_left+0(AX), DX
+	MOVQ         (CX), R8
+	ADDQ         DX, R8
+	MOVQ         8(CX), R9
+	ADDQ         DX, R9
+	MOVQ         tile_right+0(AX), DX
+	MOVQ         tile_aheadDepth+0(AX), BP
+	MOVQ         tile_ahead+0(AX), SI
+	MOVQ         tile_ahead+8(AX), DI
+	MOVQ         tile_depth+0(AX), BX
+	NEGQ         BX
+	PCALIGN      $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Z4
+	VMOVUPD.Z    64(DX)(CX*1), K1, Z5
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VPERMILPD    $0x55, Z4, Z6
+	VMULPD       tile_crossSigns+0(AX), Z6, Z6
+	VMULPD       tile_ownSigns+0(AX), Z4, Z4
+	VPERMILPD    $0x55, Z5, Z7
+	VMULPD       tile_crossSigns+0(AX), Z7, Z7
+	VMULPD       tile_ownSigns+0(AX), Z5, Z5
+	VMOVUPD      (R8)(CX*1), Z8
+	VPERMILPD    $0xff, Z8, Z9
+	VPERMILPD    $0x00, Z8, Z8
+	VMULPD       Z4, Z8, Z13
+	VMULPD       Z6, Z9, Z14
+	VADDPD       Z14, Z13, Z13
+	VADDPD       Z13, Z0, Z14
+	VSUBPD       Z0, Z14, Z10
+	VSUBPD       Z10, Z14, Z11
+	VFNMADD231PD Z12, Z10, Z13
+	VSUBPD       Z11, Z0, Z11
+	VMOVAPD      Z14, Z0
+	VADDPD       Z13, Z11, Z11
+	VFMADD231PD  Z12, Z11, Z2
+	VMOVUPD.Z    64(R8)(CX*1), K1, Z8
+	VPERMILPD    $0xff, Z8, Z9
+	VPERMILPD    $0x00, Z8, Z8
+	VMULPD       Z5, Z8, Z13
+	VMULPD       Z7, Z9, Z14
+	VADDPD       Z14, Z13, Z13
+	VADDPD       Z13, Z1, Z14
+	VSUBPD       Z1, Z14, Z10
+	VSUBPD       Z10, Z14, Z11
+	VFNMADD231PD Z12, Z10, Z13
+	VSUBPD       Z11, Z1, Z11
+	VMOVAPD      Z14, Z1
+	VADDPD       Z13, Z11, Z11
+	VFMADD231PD  Z12, Z11, Z3
+	ADDQ         $0x01, BX
+	JNZ          loop
+	CMPB         tile_finishes+0(AX), $0x00
+	JE           unfinished
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VSUBPD       Z2, Z2, Z11
+	VCMPPD       $0x07, Z11, Z11, K3
+	VADDPD       Z2, Z0, K3, Z0
+	VMOVUPD      Z0, (DX)(SI*1)
+	VSUBPD       Z3, Z3, Z11
+	VCMPPD       $0x07, Z11, Z11, K3
+	VADDPD       Z3, Z1, K3, Z1
+	VMOVUPD      Z1, K1, 64(DX)(SI*1)
+	JMP          next
+
+unfinished:
+	MOVQ        tile_sums+0(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VMOVUPD     Z1, K1, 64(DX)(SI*1)
+	MOVQ        tile_sums+8(AX), DX
+	ADDQ        tile_sumOffset+0(AX), DX
+	MOVQ        tile_sumRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z2, (DX)(SI*1)
+	VMOVUPD     Z3, K1, 64(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z10, Z10, Z10
+	VXORPD      Z11, Z11, Z11
+	VFMADD231PD Z0, Z10, Z11
+	VFMADD231PD Z1, Z10, Z11
+	VADDPD      tile_poison+0(AX), Z11, Z11
+	VMOVUPD     Z11, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	JMP  tile
+
+done:
 	VZEROUPPER
 	RET
 
@@ -31897,6 +38216,8 @@ TEXT ·transposeRealAVX512Edge(SB), NOSPLIT, $0-8
 	MOVQ  squares_from+0(AX), SI
 	MOVQ  squares_to+0(AX), DI
 	MOVQ  squares_count+0(AX), BX
+	MOVQ  squares_fromRows+0(AX), R9
+	MOVQ  squares_toRows+0(AX), R10
 	CMPB  squares_streams+0(AX), $0x00
 	JE    cached
 
@@ -31905,28 +38226,28 @@ streamed:
 	ADDQ       SI, R8
 	MOVQ       squares_toAhead+0(AX), DX
 	ADDQ       DI, DX
-	MOVQ       squares_fromRows+0(AX), CX
+	MOVQ       (R9), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z0
 	PREFETCHT0 (R8)(CX*1)
-	MOVQ       squares_fromRows+8(AX), CX
+	MOVQ       8(R9), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z1
 	PREFETCHT0 (R8)(CX*1)
-	MOVQ       squares_fromRows+16(AX), CX
+	MOVQ       16(R9), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z2
 	PREFETCHT0 (R8)(CX*1)
-	MOVQ       squares_fromRows+24(AX), CX
+	MOVQ       24(R9), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z3
 	PREFETCHT0 (R8)(CX*1)
-	MOVQ       squares_fromRows+32(AX), CX
+	MOVQ       32(R9), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z4
 	PREFETCHT0 (R8)(CX*1)
-	MOVQ       squares_fromRows+40(AX), CX
+	MOVQ       40(R9), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z5
 	PREFETCHT0 (R8)(CX*1)
-	MOVQ       squares_fromRows+48(AX), CX
+	MOVQ       48(R9), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z6
 	PREFETCHT0 (R8)(CX*1)
-	MOVQ       squares_fromRows+56(AX), CX
+	MOVQ       56(R9), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z7
 	PREFETCHT0 (R8)(CX*1)
 	VUNPCKLPD  Z1, Z0, Z8
@@ -31953,24 +38274,25 @@ streamed:
 	VSHUFF64X2 $0xdd, Z6, Z2, Z14
 	VSHUFF64X2 $0x88, Z7, Z3, Z11
 	VSHUFF64X2 $0xdd, Z7, Z3, Z15
-	MOVQ       squares_toRows+56(AX), CX
+	MOVQ       56(R10), CX
 	VMOVNTPD   Z15, (DI)(CX*1)
-	MOVQ       squares_toRows+48(AX), CX
+	MOVQ       48(R10), CX
 	VMOVNTPD   Z14, (DI)(CX*1)
-	MOVQ       squares_toRows+40(AX), CX
+	MOVQ       40(R10), CX
 	VMOVNTPD   Z13, (DI)(CX*1)
-	MOVQ       squares_toRows+32(AX), CX
+	MOVQ       32(R10), CX
 	VMOVNTPD   Z12, (DI)(CX*1)
-	MOVQ       squares_toRows+24(AX), CX
+	MOVQ       24(R10), CX
 	VMOVNTPD   Z11, (DI)(CX*1)
-	MOVQ       squares_toRows+16(AX), CX
+	MOVQ       16(R10), CX
 	VMOVNTPD   Z10, (DI)(CX*1)
-	MOVQ       squares_toRows+8(AX), CX
+	MOVQ       8(R10), CX
 	VMOVNTPD   Z9, (DI)(CX*1)
-	MOVQ       squares_toRows+0(AX), CX
+	MOVQ       (R10), CX
 	VMOVNTPD   Z8, (DI)(CX*1)
 	ADDQ       squares_fromStep+0(AX), SI
 	ADDQ       squares_toStep+0(AX), DI
+	ADDQ       squares_fromRowsStep+0(AX), R9
 	DECQ       BX
 	JNZ        streamed
 	VZEROUPPER
@@ -31981,28 +38303,28 @@ cached:
 	ADDQ       SI, R8
 	MOVQ       squares_toAhead+0(AX), DX
 	ADDQ       DI, DX
-	MOVQ       squares_fromRows+0(AX), CX
+	MOVQ       (R9), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z0
 	PREFETCHT0 (R8)(CX*1)
-	MOVQ       squares_fromRows+8(AX), CX
+	MOVQ       8(R9), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z1
 	PREFETCHT0 (R8)(CX*1)
-	MOVQ       squares_fromRows+16(AX), CX
+	MOVQ       16(R9), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z2
 	PREFETCHT0 (R8)(CX*1)
-	MOVQ       squares_fromRows+24(AX), CX
+	MOVQ       24(R9), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z3
 	PREFETCHT0 (R8)(CX*1)
-	MOVQ       squares_fromRows+32(AX), CX
+	MOVQ       32(R9), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z4
 	PREFETCHT0 (R8)(CX*1)
-	MOVQ       squares_fromRows+40(AX), CX
+	MOVQ       40(R9), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z5
 	PREFETCHT0 (R8)(CX*1)
-	MOVQ       squares_fromRows+48(AX), CX
+	MOVQ       48(R9), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z6
 	PREFETCHT0 (R8)(CX*1)
-	MOVQ       squares_fromRows+56(AX), CX
+	MOVQ       56(R9), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z7
 	PREFETCHT0 (R8)(CX*1)
 	VUNPCKLPD  Z1, Z0, Z8
@@ -32029,32 +38351,33 @@ cached:
 	VSHUFF64X2 $0xdd, Z6, Z2, Z14
 	VSHUFF64X2 $0x88, Z7, Z3, Z11
 	VSHUFF64X2 $0xdd, Z7, Z3, Z15
-	MOVQ       squares_toRows+56(AX), CX
+	MOVQ       56(R10), CX
 	VMOVUPD    Z15, K2, (DI)(CX*1)
 	PREFETCHT0 (DX)(CX*1)
-	MOVQ       squares_toRows+48(AX), CX
+	MOVQ       48(R10), CX
 	VMOVUPD    Z14, K2, (DI)(CX*1)
 	PREFETCHT0 (DX)(CX*1)
-	MOVQ       squares_toRows+40(AX), CX
+	MOVQ       40(R10), CX
 	VMOVUPD    Z13, K2, (DI)(CX*1)
 	PREFETCHT0 (DX)(CX*1)
-	MOVQ       squares_toRows+32(AX), CX
+	MOVQ       32(R10), CX
 	VMOVUPD    Z12, K2, (DI)(CX*1)
 	PREFETCHT0 (DX)(CX*1)
-	MOVQ       squares_toRows+24(AX), CX
+	MOVQ       24(R10), CX
 	VMOVUPD    Z11, K2, (DI)(CX*1)
 	PREFETCHT0 (DX)(CX*1)
-	MOVQ       squares_toRows+16(AX), CX
+	MOVQ       16(R10), CX
 	VMOVUPD    Z10, K2, (DI)(CX*1)
 	PREFETCHT0 (DX)(CX*1)
-	MOVQ       squares_toRows+8(AX), CX
+	MOVQ       8(R10), CX
 	VMOVUPD    Z9, K2, (DI)(CX*1)
 	PREFETCHT0 (DX)(CX*1)
-	MOVQ       squares_toRows+0(AX), CX
+	MOVQ       (R10), CX
 	VMOVUPD    Z8, K2, (DI)(CX*1)
 	PREFETCHT0 (DX)(CX*1)
 	ADDQ       squares_fromStep+0(AX), SI
 	ADDQ       squares_toStep+0(AX), DI
+	ADDQ       squares_fromRowsStep+0(AX), R9
 	DECQ       BX
 	JNZ        cached
 	VZEROUPPER
@@ -32075,6 +38398,8 @@ TEXT ·transposeComplexAVX512Edge(SB), NOSPLIT, $0-8
 	MOVQ  squares_from+0(AX), SI
 	MOVQ  squares_to+0(AX), DI
 	MOVQ  squares_count+0(AX), BX
+	MOVQ  squares_fromRows+0(AX), R9
+	MOVQ  squares_toRows+0(AX), R10
 	CMPB  squares_streams+0(AX), $0x00
 	JE    cached
 
@@ -32083,16 +38408,16 @@ streamed:
 	ADDQ       SI, R8
 	MOVQ       squares_toAhead+0(AX), DX
 	ADDQ       DI, DX
-	MOVQ       squares_fromRows+0(AX), CX
+	MOVQ       (R9), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z0
 	PREFETCHT0 (R8)(CX*1)
-	MOVQ       squares_fromRows+8(AX), CX
+	MOVQ       8(R9), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z1
 	PREFETCHT0 (R8)(CX*1)
-	MOVQ       squares_fromRows+16(AX), CX
+	MOVQ       16(R9), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z2
 	PREFETCHT0 (R8)(CX*1)
-	MOVQ       squares_fromRows+24(AX), CX
+	MOVQ       24(R9), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z3
 	PREFETCHT0 (R8)(CX*1)
 	VSHUFF64X2 $0x88, Z1, Z0, Z4
@@ -32103,16 +38428,17 @@ streamed:
 	VSHUFF64X2 $0xdd, Z6, Z4, Z2
 	VSHUFF64X2 $0x88, Z7, Z5, Z1
 	VSHUFF64X2 $0xdd, Z7, Z5, Z3
-	MOVQ       squares_toRows+24(AX), CX
+	MOVQ       24(R10), CX
 	VMOVNTPD   Z3, (DI)(CX*1)
-	MOVQ       squares_toRows+16(AX), CX
+	MOVQ       16(R10), CX
 	VMOVNTPD   Z2, (DI)(CX*1)
-	MOVQ       squares_toRows+8(AX), CX
+	MOVQ       8(R10), CX
 	VMOVNTPD   Z1, (DI)(CX*1)
-	MOVQ       squares_toRows+0(AX), CX
+	MOVQ       (R10), CX
 	VMOVNTPD   Z0, (DI)(CX*1)
 	ADDQ       squares_fromStep+0(AX), SI
 	ADDQ       squares_toStep+0(AX), DI
+	ADDQ       squares_fromRowsStep+0(AX), R9
 	DECQ       BX
 	JNZ        streamed
 	VZEROUPPER
@@ -32123,16 +38449,16 @@ cached:
 	ADDQ       SI, R8
 	MOVQ       squares_toAhead+0(AX), DX
 	ADDQ       DI, DX
-	MOVQ       squares_fromRows+0(AX), CX
+	MOVQ       (R9), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z0
 	PREFETCHT0 (R8)(CX*1)
-	MOVQ       squares_fromRows+8(AX), CX
+	MOVQ       8(R9), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z1
 	PREFETCHT0 (R8)(CX*1)
-	MOVQ       squares_fromRows+16(AX), CX
+	MOVQ       16(R9), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z2
 	PREFETCHT0 (R8)(CX*1)
-	MOVQ       squares_fromRows+24(AX), CX
+	MOVQ       24(R9), CX
 	VMOVUPD.Z  (SI)(CX*1), K1, Z3
 	PREFETCHT0 (R8)(CX*1)
 	VSHUFF64X2 $0x88, Z1, Z0, Z4
@@ -32143,20 +38469,21 @@ cached:
 	VSHUFF64X2 $0xdd, Z6, Z4, Z2
 	VSHUFF64X2 $0x88, Z7, Z5, Z1
 	VSHUFF64X2 $0xdd, Z7, Z5, Z3
-	MOVQ       squares_toRows+24(AX), CX
+	MOVQ       24(R10), CX
 	VMOVUPD    Z3, K2, (DI)(CX*1)
 	PREFETCHT0 (DX)(CX*1)
-	MOVQ       squares_toRows+16(AX), CX
+	MOVQ       16(R10), CX
 	VMOVUPD    Z2, K2, (DI)(CX*1)
 	PREFETCHT0 (DX)(CX*1)
-	MOVQ       squares_toRows+8(AX), CX
+	MOVQ       8(R10), CX
 	VMOVUPD    Z1, K2, (DI)(CX*1)
 	PREFETCHT0 (DX)(CX*1)
-	MOVQ       squares_toRows+0(AX), CX
+	MOVQ       (R10), CX
 	VMOVUPD    Z0, K2, (DI)(CX*1)
 	PREFETCHT0 (DX)(CX*1)
 	ADDQ       squares_fromStep+0(AX), SI
 	ADDQ       squares_toStep+0(AX), DI
+	ADDQ       squares_fromRowsStep+0(AX), R9
 	DECQ       BX
 	JNZ        cached
 	VZEROUPPER
@@ -32173,11 +38500,15 @@ TEXT ·copyRunsAVX512(SB), NOSPLIT, $0-8
 	MOVQ   runs_vectors+0(AX), R9
 	DECQ   R9
 	IMUL3Q $0x40, R9, R9
-	MOVQ   runs_from+0(AX), SI
-	MOVQ   runs_to+0(AX), DI
-	MOVQ   runs_rows+0(AX), R8
+	MOVQ   runs_fromRows+0(AX), R13
+	MOVQ   runs_toRows+0(AX), R14
+	XORQ   R8, R8
 
 row:
+	MOVQ runs_from+0(AX), SI
+	MOVQ runs_to+0(AX), DI
+	ADDQ (R13)(R8*8), SI
+	ADDQ (R14)(R8*8), DI
 	XORL BX, BX
 	JMP  vectorTest
 
@@ -32191,10 +38522,9 @@ vectorTest:
 	JLT       vector
 	VMOVUPD.Z (SI)(BX*1), K1, Z0
 	VMOVUPD   Z0, K1, (DI)(BX*1)
-	ADDQ      runs_fromStep+0(AX), SI
-	ADDQ      runs_toStep+0(AX), DI
-	DECQ      R8
-	JNZ       row
+	INCQ      R8
+	CMPQ      R8, runs_rows+0(AX)
+	JNE       row
 	VZEROUPPER
 	RET
 
@@ -32204,11 +38534,15 @@ TEXT ·streamRunsAVX512(SB), NOSPLIT, $0-8
 	MOVQ args+0(FP), AX
 	MOVQ runs_bytes+0(AX), R9
 	MOVQ runs_toAhead+0(AX), R12
-	MOVQ runs_from+0(AX), SI
-	MOVQ runs_to+0(AX), DI
-	MOVQ runs_rows+0(AX), R8
+	MOVQ runs_fromRows+0(AX), R13
+	MOVQ runs_toRows+0(AX), R14
+	XORQ R8, R8
 
 row:
+	MOVQ       runs_from+0(AX), SI
+	MOVQ       runs_to+0(AX), DI
+	ADDQ       (R13)(R8*8), SI
+	ADDQ       (R14)(R8*8), DI
 	XORL       BX, BX
 	MOVQ       DI, R10
 	NEGQ       R10
@@ -32256,10 +38590,9 @@ tailTest:
 	JLT  tail
 
 tailDone:
-	ADDQ runs_fromStep+0(AX), SI
-	ADDQ runs_toStep+0(AX), DI
-	DECQ R8
-	JNZ  row
+	INCQ R8
+	CMPQ R8, runs_rows+0(AX)
+	JNE  row
 	VZEROUPPER
 	RET
 

@@ -1,14 +1,17 @@
 package kernel
 
 import (
-	"unsafe"
-
 	"vqtc/core/ints"
 	"vqtc/core/tensor"
 )
 
 // layout is the tables that cut a block of one shape into tiles.
 type layout struct {
+	// laidOut is the plan and the range of k that the tables are for, if the block's shape is the same.
+	laidOut laidOut
+	// bound says that the sides and the stack are those of the current job.
+	bound bool
+
 	kernels                    *family
 	rows, stripRows, rowStrips int // rows count values
 	// group is the number of strips of columns that are packed and used together.
@@ -23,11 +26,18 @@ type layout struct {
 	sumRows, outRows [maxRows]int
 	chainRows        [maxLanes]int
 	columns          [maxStrips]column
-	storeSteps       []Step
+	// positionBytes is how far apart the positions of the batch are in a thread's own stack.
+	positionBytes int
+	repetition
 	aheadPlan
 
-	axes  [MaxLoops + 1]tensor.Axis
-	steps [MaxLoops]Step
+	axes [MaxLoops + 1]tensor.Axis
+}
+
+type laidOut struct {
+	job   *job
+	plans int
+	k     tensor.Span
 }
 
 // column is one strip of columns.
@@ -35,6 +45,7 @@ type column struct {
 	first, width         int // in values
 	vectors, lanes, edge int
 	offsets              [3]int // by the kind of place
+	run                  int    // of strips from this one on that are alike and evenly spaced
 }
 
 // flatten returns one tensor's axes along some loops, in the given storage.
@@ -43,6 +54,28 @@ func flatten(into tensor.Axes, loops []Loop, of int) tensor.Axes {
 		into = into.With(loop.Extent, loop.Stride[of])
 	}
 	return into
+}
+
+// prepare readies the nest for the current block.
+func (w *worker) prepare() {
+	wanted := laidOut{w.job, w.plans, w.k}
+	if w.bound && w.laidOut == wanted {
+		return
+	}
+	w.tile.conjugate(w.operands[Left].Conjugate, w.operands[Right].Conjugate)
+	w.tile.prefetchNothing()
+	w.left.bind(w, Left)
+	w.right.bind(w, Right)
+	// Sums that go straight to the output are on the stack for one position of the batch at a time.
+	position := w.block.loops[len(byRole(w.block.loops, Batch)):]
+	count := volume(position) * w.dtype.Lanes()
+	if w.positionBytes = 0; w.target == nil || !w.direct {
+		w.positionBytes, count = 8*count, volume(w.block.loops)*w.dtype.Lanes()
+	}
+	if w.takeStack(w.stackMemory, count); w.laidOut != wanted {
+		w.layOut()
+	}
+	w.laidOut, w.bound = wanted, true
 }
 
 // layOut fills the tables for the current block.
@@ -59,23 +92,17 @@ func (w *worker) layOut() {
 	}
 	w.rowStrips = ints.CeilDiv(w.rows, w.kernels.rows)
 	w.stripRows = ints.RoundUp(ints.CeilDiv(w.rows, w.rowStrips), w.operands[Left].DType.Lanes())
-	w.takeStack(rowElements * values)
 
 	strips := w.cutColumns(columnLoops, values)
 	outRows := flatten(w.axes[:0], rowLoops, Out)
 	outRows.Fill(0, w.outRows[:rowElements])
-	for _, axis := range outRows {
+	for _, axis := range flatten(outRows, byRole(w.block.loops, Batch), Out) {
 		w.aligned = w.aligned && axis.Stride%lineBytes == 0
 	}
 	if w.stack == w.sums {
 		copy(w.sumRows[:], w.outRows[:rowElements])
 	} else {
 		tensor.Axes{{Extent: rowElements, Stride: 8 * values}}.Fill(0, w.sumRows[:rowElements])
-	}
-	w.storeSteps = w.steps[:len(rowLoops)+len(columnLoops)]
-	for i, stride := len(w.storeSteps)-1, w.dtype.Bytes(); i >= 0; i-- {
-		loop := w.block.loops[len(w.block.loops)-len(w.storeSteps)+i]
-		w.storeSteps[i], stride = Step{loop.Extent, loop.Stride[Out], stride}, stride*loop.Extent
 	}
 
 	w.right.cutColumns(w, Right, columnLoops, strips)
@@ -86,7 +113,7 @@ func (w *worker) layOut() {
 		w.left.cutRows(w, rowLoops, w.scattered(rowLoops) && len(strips) > 2)
 	}
 	// Equal groups, since a small last one would cost a whole pass over the rows.
-	most := min(w.right.capacity(), max(cacheBytes/2/w.right.stripBytes, 1))
+	most := min(w.right.capacity(), max(caches.second/2/w.right.stripBytes, 1))
 	if w.lanewise {
 		most = min(most, w.left.capacity())
 	}
@@ -100,26 +127,9 @@ func (w *worker) layOut() {
 		w.stepDepth, w.group = rowsAtOnce, 4
 		tensor.Axes{{Extent: w.rows, Stride: 8 * values}}.Fill(0, w.chainRows[:w.rows])
 	}
-	w.planAhead()
-}
-
-// takeStack picks the partial sums for blocks of that many values.
-func (w *worker) takeStack(count int) {
-	if w.stack = w.sums; w.sums != nil && w.k.First == w.product.K.First {
-		return
-	}
-	w.stack = &w.own
-	w.own = Sums{Stack: w.ownEntries[:0], Tree: tensor.Tree(tensor.Leaves(w.product.K.End)), Start: w.k.First / tensor.Leaf}
-	if w.sums != nil {
-		w.own.Tree = w.sums.Tree
-	}
-	height := w.ownHeight()
-	if w.byLeaves {
-		height = maxHeight
-	}
-	for memory := w.stackMemory; len(memory) >= 8*count && len(w.own.Stack) < height; {
-		w.own.Stack = append(w.own.Stack, values(unsafe.Pointer(&memory[0]), 0, count))
-		memory = memory[min(ints.RoundUp(8*count, lineBytes), len(memory)):]
+	w.compact, w.rolling = false, false
+	if w.planRepetition(strips); !w.brief {
+		w.planAhead()
 	}
 }
 
@@ -133,7 +143,7 @@ func (w *worker) cutColumns(loops []Loop, values int) []column {
 	}
 	parts := tensor.EvenSplit(vectors, ints.CeilDiv(vectors, widest))
 	out := flatten(w.axes[:0], loops, Out).With(w.dtype.Lanes(), 8)
-	w.aligned = w.target != nil && w.target.Streams
+	w.aligned = w.target != nil && w.target.Streams && w.product.Summation == tensor.Pairwise
 	strips := w.columns[:0]
 	for start := 0; start < values; start += runValues {
 		for part := range parts.Parts {

@@ -15,6 +15,7 @@ type side struct {
 	view
 	shape
 	buffer     []byte
+	tabled     int // the depth for which the tables that do not vary are filled
 	packs      bool
 	pitch      int // bytes from one k to the next in a packed strip
 	stripBytes int
@@ -34,7 +35,6 @@ type view struct {
 	operand  *Operand
 	firstK   int      // of the product
 	depth    *offsets // the tile's
-	tabled   int      // the depth for which the tables that do not vary are filled
 
 	leaf   tensor.Span
 	origin unsafe.Pointer // of the leaf in the operand
@@ -55,11 +55,17 @@ type strip struct {
 // packedRows are the offsets of a packed strip's values.
 var packedRows = [maxLanes]int{0, 8, 16, 24, 32, 40, 48, 56}
 
-func (s *side) start(w *worker, of int, loops []Loop, lanes, width int) {
+// bind points the side at one of the current job's operands.
+func (s *side) bind(w *worker, of int) {
 	s.view = view{mover: &w.mover, recorder: w.recorder, operand: &w.operands[of], firstK: w.product.K.First, depth: &w.tile.leftDepth}
 	if of == Right {
 		s.depth = &w.tile.rightDepth
 	}
+	s.tables[0].leaf, s.tables[1].leaf = tensor.Span{}, tensor.Span{}
+}
+
+func (s *side) start(w *worker, of int, loops []Loop, lanes, width int) {
+	s.tabled = 0
 	// A real value that multiplies a complex one lane by lane is read twice.
 	s.free, s.strips = flatten(s.axes[:0], loops, of).With(lanes, 8*(s.operand.DType.Lanes()-1)), s.storage[:0]
 	// The extra line keeps the strips from falling into the same sets of the cache.
@@ -140,11 +146,17 @@ func (s *side) load(first, end int) {
 	if s.held.origin != s.origin || s.held.k != s.leaf.First || s.held.first != first {
 		s.held.origin, s.held.k, s.held.first, s.held.end = s.origin, s.leaf.First, first, first
 	}
-	_ = s.buffer[(end-first)*s.stripBytes-1]
-	i := s.held.end
-	s.recorder.StartPacking(max(end-i, 0) * s.stripBytes)
-	defer s.recorder.StopPacking()
-	for s.held.end = max(i, end); i < end; {
+	if s.held.end < end {
+		_ = s.buffer[(end-first)*s.stripBytes-1]
+		s.recorder.StartPacking((end - s.held.end) * s.stripBytes)
+		s.pack(s.held.end, end)
+		s.recorder.StopPacking()
+		s.held.end = end
+	}
+}
+
+func (s *side) pack(i, end int) {
+	for i < end {
 		this, count := &s.strips[i], 1
 		if !this.contiguous {
 			s.packScattered(s.packed(i), this)
@@ -193,10 +205,7 @@ func (s *side) packScattered(to unsafe.Pointer, this *strip) {
 		s.transposeOutside(to, positions, steps)
 	default:
 		for k, offset := range s.source.last(s.leaf.Len()) {
-			row, from := values(to, k*s.pitch, len(positions)), unsafe.Add(s.origin, offset)
-			for i, position := range positions {
-				row[i] = *(*float64)(unsafe.Add(from, position))
-			}
+			gather[float64](unsafe.Add(to, k*s.pitch), unsafe.Add(s.origin, offset), positions)
 		}
 	}
 }
@@ -211,6 +220,14 @@ func (s *side) rows(index, row int) (base unsafe.Pointer, rows *int) {
 		return s.packed(index), &packedRows[0]
 	}
 	return s.origin, &s.positions[row]
+}
+
+// apart is the bytes from one strip to the next.
+func (s *side) apart(index int) int {
+	if s.packs {
+		return s.stripBytes
+	}
+	return s.strips[index+1].offset - s.strips[index].offset
 }
 
 // columns locates a strip of columns.

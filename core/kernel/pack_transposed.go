@@ -12,10 +12,11 @@ import (
 func (s *side) overSquares(to unsafe.Pointer, positions []int, visit func(to unsafe.Pointer)) {
 	set, q, parts := s.mover.Set, &s.mover.squares, s.operand.DType.Lanes()
 	q.fromAhead, q.toAhead, q.streams = 4*q.fromStep, 0, false
+	q.fromRows, q.toRows, q.fromRowsStep = &s.mover.fromRows[0], &s.mover.toRows[0], 0
 	for first := 0; first < len(positions); first += set.lanes {
 		q.toLanes, q.fromLanes = min(set.lanes, len(positions)-first), 0
 		for i := range set.lanes / parts {
-			q.fromRows[i] = positions[first+i*parts*ints.Bit(i*parts < q.toLanes)]
+			s.mover.fromRows[i] = positions[first+i*parts*ints.Bit(i*parts < q.toLanes)]
 		}
 		visit(unsafe.Add(to, 8*first))
 	}
@@ -27,7 +28,9 @@ func (s *side) turn(to unsafe.Pointer, k, count, rows, distance int) {
 	set, q, parts := s.mover.Set, &s.mover.squares, s.operand.DType.Lanes()
 	if q.fromLanes != rows*parts {
 		q.fromLanes = rows * parts
-		spread(&q.toRows, rows, distance*s.pitch)
+		for i := range s.mover.toRows {
+			s.mover.toRows[i] = i * distance * s.pitch * ints.Bit(i < rows)
+		}
 	}
 	q.from, q.to, q.count = unsafe.Add(s.origin, s.source.last(s.leaf.Len())[k]), unsafe.Add(to, k*s.pitch), count
 	set.transpose[parts-1][set.edge(min(q.fromLanes, q.toLanes))](q)

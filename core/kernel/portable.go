@@ -10,26 +10,38 @@ const portableSide = 4
 
 var portable = Set{
 	name: "portable", lanes: portableSide, prefetches: 1,
-	outer:              portableFamily(1, outerPortable),
-	flat:               portableFamily(1, outerPortable),
-	column:             portableFamily(1, outerPortable),
-	lanewise:           portableFamily(1, lanewisePortable),
-	compensatedReal:    portableFamily(1, compensatedRealPortable),
-	compensatedComplex: portableFamily(2, compensatedComplexPortable),
-	copyStrips:         [][2]func(*strips){{copyStripsPortable, copyStripsPortable}},
-	transpose:          [2][2]func(*squares){{transposePortable(1), transposePortable(1)}, {transposePortable(2), transposePortable(2)}},
-	streamRuns:         copyRunsPortable,
-	copyRuns:           copyRunsPortable,
-	add:                addPortable,
+	outer:               portableFamily(1, outerPortable),
+	flat:                portableFamily(1, outerPortable),
+	column:              portableFamily(1, outerPortable),
+	lanewise:            portableFamily(1, lanewisePortable),
+	compensatedReal:     portableFamily(1, compensatedPortable(1, (*tile).broadcast)),
+	compensatedComplex:  portableFamily(2, compensatedPortable(2, (*tile).broadcast)),
+	compensatedLanewise: portableFamily(1, func(t *tile) { compensatedLanewisePortable[t.rows-1](t) }),
+	copyStrips:          [][2]func(*strips){{copyStripsPortable, copyStripsPortable}},
+	transpose:           [2][2]func(*squares){{transposePortable(1), transposePortable(1)}, {transposePortable(2), transposePortable(2)}},
+	streamRuns:          copyRunsPortable,
+	copyRuns:            copyRunsPortable,
+	add:                 addPortable,
 }
 
-func portableFamily(rowStep int, kernel func(*tile)) family {
+func portableFamily(rowStep int, multiply func(*tile)) family {
+	kernel := func(t *tile) {
+		for multiply(t); t.again > 0; t.again-- {
+			s := &t.stride
+			t.left, t.right, t.out = unsafe.Add(t.left, s.left), unsafe.Add(t.right, s.right), unsafe.Add(t.out, s.out)
+			t.leftRows, t.outRows, t.sumRows = later(t.leftRows, s.leftRows), later(t.outRows, s.outRows), later(t.sumRows, s.sumRows)
+			t.sumOffset += s.sumOffset
+			multiply(t)
+		}
+	}
 	f := family{rows: portableSide, rowStep: rowStep, vectors: 1}
 	for range portableSide / rowStep {
 		f.kernels = append(f.kernels, [2]func(*tile){kernel, kernel})
 	}
 	return f
 }
+
+func later(table *int, bytes int) *int { return (*int)(unsafe.Add(unsafe.Pointer(table), bytes)) }
 
 func values(base unsafe.Pointer, offset, count int) []float64 {
 	return unsafe.Slice((*float64)(unsafe.Add(base, offset)), count)
@@ -76,10 +88,9 @@ func lanewisePortable(t *tile) {
 	chains := t.start()
 	rightDepth := t.rightDepth.last(t.depth)
 	for k, offset := range t.leftDepth.last(t.depth) {
-		left := values(t.left, *t.leftRows+offset, t.lanes)
 		for j, b := range values(t.right, rightDepth[k], t.lanes) {
 			for i := range t.rows {
-				chains[i][j] = math.FMA(left[j-j%t.rows+i], b, chains[i][j])
+				chains[i][j] = math.FMA(t.own(i, j, offset), b, chains[i][j])
 			}
 		}
 	}
@@ -105,34 +116,55 @@ func (t *tile) finish(chains *[portableSide][portableSide]float64) {
 			}
 		}
 		copy(values(t.out, offset, t.lanes), row)
-		t.poison.watch(row)
+		if t.watches {
+			t.poison.watch(row)
+		}
 	}
 }
 
-func compensatedRealPortable(t *tile) {
-	for left, right := range t.overDepth {
-		for i := range t.rows {
-			sums, corrections := t.sumRow(0, i), t.sumRow(1, i)
-			for j, b := range right {
-				twoSum(&sums[j], &corrections[j], float64(left[i]*b))
-			}
-		}
-	}
-	t.watchSums(t.rows)
+// broadcast is the left value of a row, which all lanes share, at the offset of a k.
+func (t *tile) broadcast(row, _, offset int) float64 {
+	return values(t.left, unsafe.Slice(t.leftRows, t.rows)[row]+offset, 1)[0]
 }
 
-func compensatedComplexPortable(t *tile) {
-	for left, right := range t.overDepth {
-		for i := range t.rows / 2 {
-			sums, corrections := t.sumRow(0, i), t.sumRow(1, i)
-			for j, b := range right {
-				own := float64(left[2*i] * (b * t.ownSigns[j]))
-				cross := float64(left[2*i+1] * (right[j^1] * t.crossSigns[j]))
-				twoSum(&sums[j], &corrections[j], own+cross)
+// own is a lane's own left value in a lanewise tile, whose rows are the parts of an element.
+func (t *tile) own(row, lane, offset int) float64 {
+	return values(t.left, *t.leftRows+offset, t.lanes)[lane-lane%t.rows+row]
+}
+
+var compensatedLanewisePortable = [2]func(*tile){compensatedPortable(1, (*tile).own), compensatedPortable(2, (*tile).own)}
+
+// compensatedPortable takes that many left values for each row of the output.
+func compensatedPortable(parts int, left func(t *tile, row, lane, offset int) float64) func(*tile) {
+	return func(t *tile) {
+		rightDepth := t.rightDepth.last(t.depth)
+		for i := range t.rows / parts {
+			var state [2][portableSide]float64
+			for term := range t.terms {
+				copy(state[term][:], t.sumRow(term, i))
+			}
+			sums, corrections := state[0][:t.lanes], state[1][:t.lanes]
+			for k, offset := range t.leftDepth.last(t.depth) {
+				right := values(t.right, rightDepth[k], t.lanes)
+				for j, b := range right {
+					term := float64(left(t, parts*i, j, offset) * b)
+					if parts == 2 {
+						term = float64(term*t.ownSigns[j]) + float64(left(t, 2*i+1, j, offset)*(right[j^1]*t.crossSigns[j]))
+					}
+					twoSum(&sums[j], &corrections[j], term)
+				}
+			}
+			if t.finishes {
+				Finish(sums, corrections)
+				copy(values(t.out, *later(t.outRows, 8*i), t.lanes), sums)
+				continue
+			}
+			copy(t.sumRow(0, i), sums)
+			if copy(t.sumRow(1, i), corrections); t.watches {
+				t.poison.watch(sums)
 			}
 		}
 	}
-	t.watchSums(t.rows / 2)
 }
 
 // twoSum adds a term to the sum, and the rounding error of that to the correction.
@@ -141,12 +173,6 @@ func twoSum(sum, correction *float64, term float64) {
 	virtual := total - *sum
 	*correction += (*sum - (total - virtual)) + (term - virtual)
 	*sum = total
-}
-
-func (t *tile) watchSums(rows int) {
-	for i := range rows {
-		t.poison.watch(t.sumRow(0, i))
-	}
 }
 
 func (l *lanes) watch(values []float64) {
@@ -165,8 +191,8 @@ func copyStripsPortable(s *strips) {
 
 func copyRunsPortable(r *runs) {
 	count := (r.vectors-1)*portableSide + r.lanes
-	for row := range r.rows {
-		copy(values(r.to, row*r.toStep, count), values(r.from, row*r.fromStep, count))
+	for row, from := range unsafe.Slice(r.fromRows, r.rows) {
+		copy(values(r.to, *later(r.toRows, 8*row), count), values(r.from, from, count))
 	}
 }
 
@@ -174,9 +200,9 @@ func transposePortable(parts int) func(*squares) {
 	return func(s *squares) {
 		for square := range s.count {
 			for j := range s.fromLanes / parts {
-				to := values(s.to, square*s.toStep+s.toRows[j], s.toLanes)
+				to := values(s.to, square*s.toStep+*later(s.toRows, 8*j), s.toLanes)
 				for i := range to {
-					to[i] = *(*float64)(unsafe.Add(s.from, square*s.fromStep+s.fromRows[i/parts]+8*(j*parts+i%parts)))
+					to[i] = *(*float64)(unsafe.Add(s.from, square*s.fromStep+*later(s.fromRows, square*s.fromRowsStep+i/parts*8)+8*(j*parts+i%parts)))
 				}
 			}
 		}

@@ -1,6 +1,8 @@
 package kernel
 
 import (
+	"unsafe"
+
 	"vqtc/core/ints"
 	"vqtc/core/tensor"
 )
@@ -31,8 +33,8 @@ type stream struct {
 // shape is how a side's strips are covered by items.
 type shape struct {
 	// span is the stretch of memory that a whole leaf covers, or zero if that is mostly gaps.
-	span            int
-	perStrip, apart int
+	span                 int
+	perStrip, itemsApart int
 	// rotation has the values of an item, which take turns from one k to the next.
 	rotation [maxLanes]int
 	tables   [2]struct {
@@ -64,14 +66,13 @@ func (s *side) measure(depth int) {
 	if len(s.free) == 0 || ints.Abs(step) <= s.operand.DType.Bytes() || ints.Abs(s.free.Offset(min(maxLanes/2, width)-1)) < lineBytes {
 		together = maxLanes
 	}
-	s.perStrip, s.apart = ints.CeilDiv(width, together), s.free.Offset(together)
+	s.perStrip, s.itemsApart = ints.CeilDiv(width, together), s.free.Offset(together)
 	for i := range s.rotation {
 		s.rotation[i] = s.free.Offset(i%min(together, width)) * ints.Bit(!s.strips[0].contiguous)
 	}
 	if last := s.strips[len(s.strips)-1]; last.contiguous && (int(uintptr(s.operand.Data))|step|last.offset)%lineBytes != 0 && width > 1 {
 		s.perStrip++ // the strip reaches into one more line
 	}
-	s.tables[0].leaf, s.tables[1].leaf = tensor.Span{}, tensor.Span{}
 }
 
 // follow starts a stream over some of a side's strips in a unit.
@@ -94,7 +95,7 @@ func (s *side) follow(into *stream, offset int, leaf tensor.Span, strips []strip
 	}
 	count := len(strips) * s.perStrip
 	*into = stream{
-		table: &t.offsets, origin: uintptr(o.Data) + uintptr(offset), strips: strips, perStrip: s.perStrip, apart: s.apart,
+		table: &t.offsets, origin: uintptr(o.Data) + uintptr(offset), strips: strips, perStrip: s.perStrip, apart: s.itemsApart,
 		left: count, count: count, tiles: tiles, credit: tiles - 1,
 	}
 }
@@ -120,6 +121,11 @@ func (s *stream) take() uintptr {
 	return at
 }
 
+func (t *tile) prefetchNothing() {
+	here := uintptr(unsafe.Pointer(t))
+	t.aheadDepth, t.ahead = &standstill[tensor.Leaf], [2]uintptr{here, here}
+}
+
 // nextItems gives the next tile what it is to prefetch.
 func (w *worker) nextItems() {
 	t, first, second := &w.tile, &w.streams[Left], &w.streams[Right]
@@ -129,7 +135,7 @@ func (w *worker) nextItems() {
 		first = second
 	}
 	if !first.due() {
-		t.aheadDepth, t.ahead = &standstill[tensor.Leaf], [2]uintptr{uintptr(t.right), uintptr(t.right)}
+		t.prefetchNothing()
 		return
 	}
 	t.aheadDepth, t.ahead[0] = &first.table[tensor.Leaf], first.take()
@@ -166,7 +172,7 @@ func (w *worker) planAhead() {
 	if w.readsOneArray() {
 		bytes = w.right.span
 	}
-	w.compact = w.kernels != &w.set.flat && min(w.left.span, w.right.span) > 0 && bytes <= cacheBytes*3/4
+	w.compact = w.kernels != &w.set.flat && min(w.left.span, w.right.span) > 0 && bytes <= caches.second*3/4
 	// Steps shorter than a line spread the traffic evenly over the tiles.
 	if w.sweepStep = lineBytes; w.compact {
 		items := max(w.set.prefetches*w.tilesOf(len(w.right.strips))-1, 1)
@@ -175,7 +181,7 @@ func (w *worker) planAhead() {
 	for k := tensor.Leaf - depth; k < tensor.Leaf; k++ {
 		w.stretch[k] = (k - tensor.Leaf) * w.sweepStep
 	}
-	w.rolling = !w.compact && !w.lanewise && w.rows*depth*8*w.left.perStrip > cacheBytes/4
+	w.rolling = !w.compact && !w.lanewise && w.rows*depth*8*w.left.perStrip > caches.second/4
 	if w.stepDepth < tensor.Leaf {
 		w.compact, w.rolling = false, false
 	} else if !w.compact && !w.rolling && (w.rows < w.right.free.Len() || w.kernels == &w.set.flat) {

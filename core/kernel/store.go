@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"slices"
 	"unsafe"
 
 	"vqtc/core/ints"
@@ -36,17 +37,20 @@ func (m *Mover) Store(t *Target, offset int, sums unsafe.Pointer, dtype tensor.D
 	if steps = m.simplify(steps); steps == nil {
 		return
 	}
-	outer, inner := steps[len(steps)-2], steps[len(steps)-1]
-	overPlanes(to, sums, steps, func(to, from unsafe.Pointer) {
-		for row := range outer.Extent {
-			to, from := unsafe.Add(to, row*outer.To), unsafe.Add(from, row*outer.From)
-			if t.DType == tensor.Float64 {
-				storeReal(to, from, inner, real(t.Alpha), real(t.Beta))
-			} else {
-				t.storeComplex(to, from, inner, dtype)
-			}
+	t.storeScaled(to, sums, dtype, steps)
+}
+
+func (t *Target) storeScaled(to, from unsafe.Pointer, dtype tensor.DType, steps []Step) {
+	switch outer := steps[0]; {
+	case len(steps) > 1:
+		for i := range outer.Extent {
+			t.storeScaled(unsafe.Add(to, i*outer.To), unsafe.Add(from, i*outer.From), dtype, steps[1:])
 		}
-	})
+	case t.DType == tensor.Float64:
+		storeReal(to, from, outer, real(t.Alpha), real(t.Beta))
+	default:
+		t.storeComplex(to, from, outer, dtype)
+	}
 }
 
 // storeReal may multiply by an alpha of 1, which changes no bit of a number.
@@ -84,60 +88,58 @@ func times(factor, value complex128) complex128 {
 	return complex(float64(x*u)-float64(y*v), float64(x*v)+float64(y*u))
 }
 
+// denseSteps lead from sums that are dense over the block, at some spacing, to the output.
+func (s *share) denseSteps(steps []Step, spacing int) []Step {
+	steps = steps[:len(s.block.loops)]
+	for i, loop := range slices.Backward(s.block.loops) {
+		steps[i], spacing = Step{loop.Extent, loop.Stride[Out], spacing}, spacing*loop.Extent
+	}
+	return steps
+}
+
 // store enters the block's finished sums, and their mirror image, into the target.
-func (w *worker) store(batchOffset int) {
-	sums := w.stack.Stack[0]
+func (w *worker) store(s *share) {
+	sums, steps := s.stack.Stack[0], s.denseSteps(w.copySteps[:0], s.dtype.Bytes())
 	w.recorder.StartPacking(8 * len(sums))
 	defer w.recorder.StopPacking()
-	if w.product.Summation == tensor.Compensated {
-		Finish(sums, w.stack.Stack[1])
+	rows := byRole(s.block.loops, Row)
+	if s.symmetric && s.block.side == 0 {
+		w.mover.Mirror(sums, volume(rows), s.dtype, s.product.Symmetry)
 	}
-	rows := byRole(w.block.loops, Row)
-	if w.symmetric && w.block.side == 0 {
-		w.mover.Mirror(sums, volume(rows), w.dtype, w.product.Symmetry)
-	}
-	w.mover.Store(w.target, w.block.offsets[Out]+batchOffset, address(sums), w.dtype, w.storeSteps)
-	if w.block.side > 0 {
-		exchange := func() {
-			for i, steps := 0, w.storeSteps; i < len(rows); i++ {
-				steps[i].To, steps[i+len(rows)].To = steps[i+len(rows)].To, steps[i].To
-			}
+	w.mover.Store(s.target, s.block.offsets[Out], address(sums), s.dtype, steps)
+	if s.block.side > 0 {
+		for i := len(steps) - len(rows); i < len(steps); i++ {
+			steps[i].To, steps[i-len(rows)].To = steps[i-len(rows)].To, steps[i].To
 		}
-		mirror := *w.target
-		mirror.Conjugate = mirror.Conjugate != (w.product.Symmetry == Hermitian)
-		exchange()
-		w.mover.Store(&mirror, w.block.mirror+batchOffset, address(sums), w.dtype, w.storeSteps)
-		exchange()
+		mirror := *s.target
+		mirror.Conjugate = mirror.Conjugate != (s.product.Symmetry == Hermitian)
+		w.mover.Store(&mirror, s.block.mirror, address(sums), s.dtype, steps)
 	}
 }
 
 // Store enters the left operand of a product without k, as it is, into a target.
 func (t *Team) Store(p *Product, target *Target) error {
 	t.product, t.target, t.copying = p, target, true
+	t.signature.count, t.threads = 0, min(len(t.workers), Shape{Batch: 1, Rows: volume(p.Loops), Columns: 1}.Threads())
 	defer func() { t.copying = false }()
-	if t.count = min(len(t.workers), Shape{Batch: 1, Rows: volume(p.Loops), Columns: 1}.Threads()); t.count > 1 {
-		return t.crew.run(t.count)
-	}
-	t.workers[0].copyShare(0)
-	return nil
+	return t.run(t.threads)
 }
 
 // copyShare stores one thread's slab of the loop with the longest steps in the target.
-func (w *worker) copyShare(index int) {
-	defer drainStreams()
-	operand, steps := &w.product.Operands[Left], w.steps[:0]
+func (w *worker) copyShare(j *job, index int) {
+	operand, steps := &j.product.Operands[Left], w.copySteps[:0]
 	from, offset, cut := unsafe.Add(operand.Data, operand.K.Offset(operand.Origin)), 0, -1
-	for i, loop := range w.product.Loops {
-		if steps = append(steps, Step{loop.Extent, loop.Stride[Out], loop.Stride[Left]}); loop.Extent >= w.count && (cut < 0 || ints.Abs(steps[i].To) > ints.Abs(steps[cut].To)) {
+	for i, loop := range j.product.Loops {
+		if steps = append(steps, Step{loop.Extent, loop.Stride[Out], loop.Stride[Left]}); loop.Extent >= j.threads && (cut < 0 || ints.Abs(steps[i].To) > ints.Abs(steps[cut].To)) {
 			cut = i
 		}
 	}
 	if cut >= 0 {
-		slabs := tensor.EvenSplit(steps[cut].Extent, w.count)
+		slabs := tensor.EvenSplit(steps[cut].Extent, j.threads)
 		from, offset = unsafe.Add(from, slabs.Start(index)*steps[cut].From), slabs.Start(index)*steps[cut].To
 		steps[cut].Extent = slabs.Count(index)
 	}
 	if cut >= 0 || index == 0 {
-		w.mover.Store(w.target, offset, from, operand.DType, steps)
+		w.mover.Store(j.target, offset, from, operand.DType, steps)
 	}
 }

@@ -3,6 +3,7 @@ package kernel
 import (
 	"unsafe"
 
+	"vqtc/core/ints"
 	"vqtc/core/tensor"
 )
 
@@ -24,23 +25,23 @@ const (
 // from, if not from zero, and where they go.
 func (w *worker) aim(leaf tensor.Span, outOffset int) (from, to place) {
 	t, entries := &w.tile, w.stack.Stack
-	t.depth, t.paired, t.streams = leaf.Len(), w.paired(), false
+	t.depth, t.paired, t.streams, t.watches = leaf.Len(), w.paired(), false, w.watches
+	t.finishes, t.terms = w.target != nil && leaf.End == w.k.End, 2*ints.Bit(w.target == nil || leaf.First > 0)
 	if w.product.Summation == tensor.Pairwise {
 		index := leaf.First / tensor.Leaf
 		into, top := w.stack.push(tensor.Span{First: index, End: index + 1})
 		t.terms, entries = top-into, entries[into:min(max(top, into+1), len(entries))]
 	}
+	offset := w.position * w.positionBytes
+	if w.stack == w.sums {
+		offset = outOffset
+	}
 	for i, entry := range entries {
-		if t.sums[i] = address(entry); w.stack == w.sums {
-			t.sums[i] = unsafe.Add(t.sums[i], outOffset)
-		}
+		t.sums[i] = unsafe.Add(address(entry), offset)
 	}
 
 	sums, chains := place{t.sums[0], inSums}, place{unsafe.Pointer(&w.right.buffer[0]), inChains}
-	if w.product.Summation == tensor.Compensated {
-		return from, sums
-	}
-	if leaf.First%tensor.Leaf != 0 {
+	if leaf.First%tensor.Leaf != 0 && w.product.Summation == tensor.Pairwise {
 		if from = chains; leaf.First == w.k.First {
 			from = sums
 		}
@@ -57,19 +58,23 @@ func (w *worker) aim(leaf tensor.Span, outOffset int) (from, to place) {
 	return from, place{out, inOutput}
 }
 
-// multiplyStrip multiplies one strip of rows by a group of strips of columns.
-func (w *worker) multiplyStrip(index, first, end int, from, to place) {
+// multiplyStrips multiplies strips of rows, from an index on, by a group of strips of columns. It
+// returns how many it took.
+func (w *worker) multiplyStrips(index, first, end int, from, to place) (strips int) {
 	t, f := &w.tile, w.kernels
 	row := index * w.stripRows
-	t.rows = min(w.stripRows, w.rows-row)
-	if !w.lanewise {
-		w.left.load(0, index+1)
-		t.left, t.leftRows = w.left.rows(index, row)
+	if t.rows, strips = min(w.stripRows, w.rows-row), 1; w.along == Row {
+		strips = max(min(w.atOnce, (w.rows-row)/w.stripRows), 1)
 	}
-	element := row / w.operands[Left].DType.Lanes()
+	left, leftRows := t.left, &packedRows[0]
+	if !w.lanewise {
+		w.left.load(0, index+strips)
+		left, leftRows = w.left.rows(index, row)
+	}
+	element := row >> (w.operands[Left].DType.Lanes() - 1)
 	rows := [...]*int{inSums: &w.sumRows[element], inOutput: &w.outRows[element], inChains: &w.chainRows[0]}
-	t.seed, t.seedRows, t.sumRows, t.outRows = nil, rows[from.kind], rows[inSums], rows[to.kind]
-	kernels := f.kernels[(t.rows/f.rowStep-1)*f.vectors:]
+	t.seed, t.seedRows = nil, rows[from.kind]
+	kernels := f.kernels[(t.rows>>(f.rowStep-1)-1)*f.vectors:]
 
 	for i := first; i < end; i++ {
 		c := &w.columns[i]
@@ -81,20 +86,25 @@ func (w *worker) multiplyStrip(index, first, end int, from, to place) {
 		}
 		skip := 8 * w.set.lanes * below
 		if w.lanewise {
-			t.left, t.leftRows = w.leftColumns().columns(i), &packedRows[0]
+			left = w.leftColumns().columns(i)
 		}
+		t.left, t.leftRows, t.sumRows, t.outRows = left, leftRows, rows[inSums], rows[to.kind]
 		if from.base != nil {
 			t.seed = unsafe.Add(from.base, c.offsets[from.kind]+skip)
 		}
 		t.right, t.lanes = unsafe.Add(w.right.columns(i), skip), c.lanes
 		t.sumOffset, t.out = c.offsets[inSums]+skip, unsafe.Add(to.base, c.offsets[to.kind]+skip)
-		if t.outAhead = uintptr(t.out); to.kind == inOutput && t.depth < tensor.Leaf {
-			t.outAhead += uintptr(w.outputAhead(element, i, first, end))
+		if t.outAhead, t.fetches = 0, !t.streams; w.brief {
+			i += w.repeat(i, end, strips, to.kind) - 1
+			t.fetches = t.fetches && t.again > 0 && to.kind == inOutput
+			t.outAhead = 2 * t.stride.out
+		} else if w.nextItems(); to.kind == inOutput && t.depth < tensor.Leaf {
+			t.outAhead = w.outputAhead(element, i, first, end)
 		}
-		w.summed += t.rows * c.width * t.depth
-		w.nextItems()
+		w.summed += (t.again + 1) * t.rows * c.width * t.depth
 		kernels[c.vectors-below-1][c.edge](t)
 	}
+	return strips
 }
 
 // leftColumns is the side that has the left values of a lanewise product. One array is packed once.

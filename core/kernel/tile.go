@@ -54,9 +54,10 @@ func (l *lanes) clean() bool {
 // that order, and writes row i to out+outRows[i]. In the lanewise family, each column has its own
 // left values, which are contiguous like the right ones.
 //
-// A compensated kernel updates the sum in sums[0] and the correction in sums[1].
+// A compensated kernel goes on from the sum in sums[0] and the correction in sums[1], or from zero if
+// there are no terms. It puts them back or, if it finishes, writes their total as a pairwise one does.
 //
-// Both leave a NaN in poison if a sum is not finite.
+// Either then does the same again for that many more tiles, each a stride past the last.
 type tile struct {
 	// The combination of an even row e and an odd row o, with each pair of o's lanes swapped, is
 	// e*ownSigns + o*crossSigns. The signs carry the conjugations.
@@ -70,8 +71,14 @@ type tile struct {
 	rows                       int
 	lanes                      int // in the last vector
 	paired                     bool
-	// streams writes out past the caches, in whole and aligned vectors, and leaves poison alone.
-	streams bool
+	// streams writes out past the caches, in whole and aligned vectors.
+	streams  bool
+	finishes bool
+	// watches leaves a NaN in poison if a sum is not finite. It goes with neither of those two.
+	watches bool
+
+	again  int
+	stride stride
 
 	// If seed is not nil, the chains of row i go on from the values at seed+seedRows[i].
 	seed     unsafe.Pointer
@@ -83,12 +90,16 @@ type tile struct {
 	// At each k the kernel prefetches from both addresses, plus an offset from a table given by its end.
 	ahead      [2]uintptr
 	aheadDepth *int
-	// outAhead is where out will be for a tile that is soon to come, or for this one.
-	outAhead uintptr
+	// If it fetches, it also prefetches the rows of out, that many bytes further on.
+	fetches  bool
+	outAhead int
 
 	sums                  [maxHeight]unsafe.Pointer
 	leftDepth, rightDepth offsets
 }
+
+// stride is the bytes that are added to a tile's fields of the same names.
+type stride struct{ left, right, out, sumOffset, leftRows, outRows, sumRows int }
 
 // conjugate sets the signs for a product of complex operands, at most one of them conjugated.
 func (t *tile) conjugate(left, right bool) {
@@ -110,11 +121,13 @@ type strips struct {
 	fromStep, toStep, pitch int
 }
 
-// runs is the argument of the kernel that copies rows of contiguous values.
+// runs is the argument of the kernels that copy rows of contiguous values, row i from
+// from+fromRows[i] to to+toRows[i].
 type runs struct {
-	from, to               unsafe.Pointer
-	rows, fromStep, toStep int
-	vectors, lanes         int // lanes of the last vector
+	from, to         unsafe.Pointer
+	fromRows, toRows *int
+	rows             int
+	vectors, lanes   int // lanes of the last vector
 	// The kernel that streams takes a row's bytes instead, and where to prefetch partial lines.
 	bytes, toAhead int
 }
@@ -123,12 +136,14 @@ type runs struct {
 // Element j of the row at from+fromRows[i] becomes element i of the row at to+toRows[j]. At an edge,
 // fewer lanes are read or written, and the entries for the missing rows repeat the first.
 type squares struct {
-	from, to                unsafe.Pointer
-	fromRows, toRows        [maxLanes]int
-	count, fromStep, toStep int
-	fromLanes, toLanes      int
-	fromAhead, toAhead      int // where the rows to prefetch lie, from those in use
-	streams                 bool
+	from, to         unsafe.Pointer
+	fromRows, toRows *int
+	count            int
+	// The steps are the bytes from one square's from, to and fromRows to the next one's.
+	fromStep, toStep, fromRowsStep int
+	fromLanes, toLanes             int
+	fromAhead, toAhead             int // where the rows to prefetch lie, from those in use
+	streams                        bool
 }
 
 // addition is the argument of the kernel that adds a run of values into another.
@@ -151,7 +166,8 @@ type Set struct {
 	lanes      int
 	prefetches int // lines at each k
 
-	outer, lanewise, compensatedReal, compensatedComplex family
+	outer, lanewise                                          family
+	compensatedReal, compensatedComplex, compensatedLanewise family
 	// These do what outer does, faster for the shapes of a product with a vector.
 	flat, column family
 

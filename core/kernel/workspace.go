@@ -16,11 +16,14 @@ const (
 	stripValues = 24
 	// A block has at most this many values of the left operand a side, and strips of the right.
 	maxRows   = 42 * stripValues
-	maxStrips = 384
+	maxStrips = 224
 	// termsPerThread is the least work, in multiply-adds, that repays handing it to another thread.
 	termsPerThread = 1 << 18
 	// All threads' workspaces together stay within teamBytes if they can, by their stacks.
 	teamBytes, leastStackBytes, mostStackBytes = 30 << 20, 1 << 20, 12 << 20
+	leastPieceBytes, mostPieceBytes            = 16 << 10, 1 << 20
+	// A thread's workspace for fewer multiply-adds than longTerms has at most shortBytes.
+	longTerms, shortBytes = 1 << 28, 15 << 18
 )
 
 // Shape is the size of the products that a workspace is for.
@@ -43,18 +46,28 @@ func (s Shape) Threads() int {
 type Workspace struct {
 	// Rows and Columns are the most values of each operand, and Depth the most k, packed at once.
 	Rows, Columns, Depth int
-	StackBytes           int
+	// StackBytes is for partial sums, and PieceBytes for the products that go in pieces.
+	StackBytes, PieceBytes int
 }
 
 // Workspace sizes the memory of each of that many threads. A lean one packs more often.
 func (s Shape) Workspace(threads int, lean bool) Workspace {
 	w := Workspace{Rows: maxRows, Columns: 20 * stripValues, Depth: min(s.Depth, tensor.Leaf)}
-	if threads > 4 {
+	// Memory that is mapped for one call costs page faults, which only a long product repays.
+	budget := teamBytes / threads
+	if float64(s.Batch)*float64(s.Rows)*float64(s.Columns)*float64(s.Depth) < float64(threads*longTerms) {
+		budget = min(budget, shortBytes)
+	}
+	if budget < 2*shortBytes {
 		w.Rows /= 3
 	}
-	allowance := max(min(teamBytes/threads-w.Bytes(), mostStackBytes), leastStackBytes) / lineBytes * lineBytes
+	if s.Whole || s.Depth > tensor.Leaf && (s.Batch > 1 || min(s.Rows, s.Columns) <= stripValues) {
+		values := float64(s.Batch) * (float64(s.Depth)*float64(s.Rows+s.Columns) + float64(s.Rows)*float64(s.Columns))
+		w.PieceBytes = ints.RoundUp(int(min(max(64*values, leastPieceBytes), mostPieceBytes)), 4*lineBytes)
+	}
+	allowance := max(min(budget-w.Bytes(), mostStackBytes), leastStackBytes) / lineBytes * lineBytes
 	if lean {
-		w.Rows, w.Columns, allowance = 2*stripValues, 2*stripValues, 0
+		w.Rows, w.Columns, w.PieceBytes, allowance = 2*stripValues, 2*stripValues, 0, 0
 	}
 	rows, columns := s.Rows, s.Columns
 	if s.Whole { // either operand may become the left one, and the batch may become the columns
@@ -66,7 +79,7 @@ func (s Shape) Workspace(threads int, lean bool) Workspace {
 	height := max(bits.Len(uint(tensor.Leaves(s.Depth))), 2)
 	sumBytes := ints.RoundUp(8*min(s.Batch*s.Rows*s.Columns, allowance), lineBytes)
 	switch {
-	case s.Whole:
+	case s.Whole || w.PieceBytes > 0:
 		w.StackBytes = max(min(2*height*sumBytes, allowance), height*8*stripValues*stripValues)
 	case threads > 1 && s.Batch == 1 && s.Depth > tensor.Leaf && height*sumBytes <= allowance:
 		w.StackBytes = min(2*height*sumBytes, allowance) // lets the threads divide k
@@ -81,5 +94,11 @@ func (w Workspace) packedBytes(values int) int {
 
 // Bytes is the size of one thread's workspace.
 func (w Workspace) Bytes() int {
-	return w.packedBytes(w.Rows) + w.packedBytes(w.Columns) + w.StackBytes
+	return w.packedBytes(w.Rows) + w.packedBytes(w.Columns) + w.StackBytes + w.PieceBytes
+}
+
+func (w Workspace) divide(buffer []byte) (left, right, stack, pieces []byte) {
+	left, buffer = buffer[:w.packedBytes(w.Rows)], buffer[w.packedBytes(w.Rows):]
+	right, buffer = buffer[:w.packedBytes(w.Columns)], buffer[w.packedBytes(w.Columns):]
+	return left, right, buffer[:w.StackBytes], buffer[w.StackBytes:]
 }

@@ -75,6 +75,23 @@ func (x isa) zero(register Register) { VXORPD(register, register, register) }
 // swapPairs exchanges the real and imaginary parts.
 func (x isa) swapPairs(from, to Register) { VPERMILPD(U8(0x55&(1<<x.lanes-1)), from, to) }
 
+// spreadPart puts the real (0) or the imaginary (1) part of each pair in both of its lanes.
+func (x isa) spreadPart(part int, from, to Register) { VPERMILPD(U8(part*(1<<x.lanes-1)), from, to) }
+
+// addIfFinite adds the lanes of a term that are finite.
+func (x isa) addIfFinite(term, sum, scratch Register) {
+	const ordered = 7
+	VSUBPD(term, term, scratch)
+	if x.freeMasks {
+		VCMPPD(U8(ordered), scratch, scratch, K3)
+		VADDPD(term, sum, K3, sum)
+		return
+	}
+	VCMPPD(U8(ordered), scratch, scratch, scratch)
+	VANDPD(term, scratch, scratch)
+	VADDPD(scratch, sum, sum)
+}
+
 // shape is one kernel's tile. If masked, its last vector may be partly outside the data.
 type shape struct {
 	isa

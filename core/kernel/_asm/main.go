@@ -57,7 +57,8 @@ func (x isa) family(field string, rows, rowStep, vectors int, write func(shape))
 	fmt.Fprintf(&tables, "%s: family{rows: %d, rowStep: %d, vectors: %d, kernels: [][2]func(*tile){\n", field, rows, rowStep, vectors)
 	for r := rowStep; r <= rows; r += rowStep {
 		for v := 1; v <= vectors; v++ {
-			shape{isa: x, rows: r, vectors: v}.variants(fmt.Sprintf("%s%s%dx%d", field, x.name, r, v*x.lanes), "tile", write)
+			shape{isa: x, rows: r, vectors: v}.variants(fmt.Sprintf("%s%s%dx%d", field, x.name, r, v*x.lanes), "tile",
+				func(s shape) { s.overTiles(func() { write(s) }) })
 		}
 	}
 	fmt.Fprintln(&tables, "}},")
@@ -73,8 +74,9 @@ func (x isa) write() {
 	column.scalar, column.unroll, column.prefetches = true, 2, 1
 	column.family("column", x.rows, 1, 1, outer)
 	x.family("lanewise", 2, 1, x.vectors, lanewise)
-	x.family("compensatedReal", 4, 1, x.compensatedVectors, func(s shape) { compensated(s, 1) })
-	x.family("compensatedComplex", 8, 2, x.compensatedVectors, func(s shape) { compensated(s, 2) })
+	x.family("compensatedReal", 4, 1, x.compensatedVectors, func(s shape) { compensated(s, 1, false) })
+	x.family("compensatedComplex", 8, 2, x.compensatedVectors, func(s shape) { compensated(s, 2, false) })
+	x.family("compensatedLanewise", 2, 1, 2, func(s shape) { compensated(s, s.rows, true) })
 	fmt.Fprintln(&tables, "copyStrips: [][2]func(*strips){")
 	for v := 1; v <= x.vectors; v++ {
 		shape{isa: x, vectors: v}.variants(fmt.Sprintf("copyStrips%sx%d", x.name, v*x.lanes), "strips", copyStrips)

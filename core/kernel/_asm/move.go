@@ -75,17 +75,20 @@ func add(x isa) {
 
 // overRuns goes through the rows of the argument, with the addresses of each in SI and DI.
 func overRuns(copyRow func(from, to, offset Register)) {
-	from, to, rowsLeft, offset := RSI, RDI, R8, RBX
+	from, to, row, offset, fromRows, toRows := RSI, RDI, R8, RBX, R13, R14
+	MOVQ(field("runs_fromRows"), fromRows)
+	MOVQ(field("runs_toRows"), toRows)
+	XORQ(row, row)
+	Label("row")
 	MOVQ(field("runs_from"), from)
 	MOVQ(field("runs_to"), to)
-	MOVQ(field("runs_rows"), rowsLeft)
-	Label("row")
+	ADDQ(Mem{Base: fromRows, Index: row, Scale: 8}, from)
+	ADDQ(Mem{Base: toRows, Index: row, Scale: 8}, to)
 	XORL(EBX, EBX)
 	copyRow(from, to, offset)
-	ADDQ(field("runs_fromStep"), from)
-	ADDQ(field("runs_toStep"), to)
-	DECQ(rowsLeft)
-	JNZ(LabelRef("row"))
+	INCQ(row)
+	CMPQ(row, field("runs_rows"))
+	JNE(LabelRef("row"))
 }
 
 // upTo repeats the body, advancing the offset by a step, while that is below the end.
@@ -154,7 +157,7 @@ func streamRuns(x isa) {
 // transpose turns squares of as many elements a side as a vector holds.
 func transpose(loads shape, parts int) {
 	from, to, coming, later, left, side := RSI, RDI, R8, RDX, RBX, loads.lanes/parts
-	stores := loads
+	fromRows, toRows, stores := R9, R10, loads
 	stores.maskIndex = 1
 	if loads.masked {
 		loads.setMask(field("squares_fromLanes"))
@@ -163,6 +166,8 @@ func transpose(loads shape, parts int) {
 	MOVQ(field("squares_from"), from)
 	MOVQ(field("squares_to"), to)
 	MOVQ(field("squares_count"), left)
+	MOVQ(field("squares_fromRows"), fromRows)
+	MOVQ(field("squares_toRows"), toRows)
 	loop := func(label string, store func(Register, Mem)) {
 		var rows, turned []Register
 		Label(label)
@@ -172,7 +177,7 @@ func transpose(loads shape, parts int) {
 		ADDQ(to, later)
 		for i := range side {
 			rows, turned = append(rows, loads.vector(i)), append(turned, loads.vector(side+i))
-			MOVQ(field("squares_fromRows").Offset(8*i), RCX)
+			MOVQ(Mem{Base: fromRows, Disp: 8 * i}, RCX)
 			loads.load(Mem{Base: from, Index: RCX, Scale: 1}, 0, rows[i])
 			PREFETCHT0(Mem{Base: coming, Index: RCX, Scale: 1})
 		}
@@ -187,11 +192,12 @@ func transpose(loads shape, parts int) {
 		}
 		// Backwards, so that rows past the edge can be sent to the first, which then overwrites them.
 		for i := side - 1; i >= 0; i-- {
-			MOVQ(field("squares_toRows").Offset(8*i), RCX)
+			MOVQ(Mem{Base: toRows, Disp: 8 * i}, RCX)
 			store(rows[i], Mem{Base: to, Index: RCX, Scale: 1})
 		}
 		ADDQ(field("squares_fromStep"), from)
 		ADDQ(field("squares_toStep"), to)
+		ADDQ(field("squares_fromRowsStep"), fromRows)
 		DECQ(left)
 		JNZ(LabelRef(label))
 	}

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"slices"
+
 	. "github.com/mmcloughlin/avo/build"
 	"github.com/mmcloughlin/avo/ir"
 	. "github.com/mmcloughlin/avo/operand"
@@ -164,25 +166,42 @@ func lanewise(s shape) {
 				VFMADD231PD(rightRow[vector], values, s.sum(0, vector))
 				continue
 			}
-			for row, selector := range [2]int{0, 1<<s.lanes - 1} {
-				VPERMILPD(U8(selector), values, part)
+			for row := range 2 {
+				s.spreadPart(row, values, part)
 				VFMADD231PD(rightRow[vector], part, s.sum(row, vector))
 			}
 		}
 	})
 }
 
-func pairwise(s shape, multiply func(left func(int) Mem, rightRow []Register)) {
-	sum, spare := s.sum, s.spare
+// overTiles emits the code of one tile, which ends at the label "next", and repeats it.
+func (s shape) overTiles(emit func()) {
 	if s.masked {
 		s.setMask(field("tile_lanes"))
 	}
+	Label("tile")
+	emit()
+	Label("next")
+	CMPQ(field("tile_again"), U8(0))
+	JE(LabelRef("done"))
+	DECQ(field("tile_again"))
+	for _, name := range []string{"left", "right", "out", "sumOffset", "leftRows", "outRows", "sumRows"} {
+		MOVQ(field("tile_stride+stride_"+name), RCX)
+		ADDQ(RCX, field("tile_"+name))
+	}
+	JMP(LabelRef("tile"))
+	Label("done")
+}
+
+func pairwise(s shape, multiply func(left func(int) Mem, rightRow []Register)) {
+	sum, spare := s.sum, s.spare
 	s.eitherHeight("fetch", func(label string, rowStep int) {
-		CMPB(field("tile_streams"), U8(0))
-		JNE(LabelRef(label + "Streams"))
-		MOVQ(field("tile_outAhead"), RDX)
+		CMPB(field("tile_fetches"), U8(0))
+		JE(LabelRef(label + "Out"))
+		MOVQ(field("tile_out"), RDX)
+		ADDQ(field("tile_outAhead"), RDX)
 		overRows(field("tile_outRows"), s.rows/rowStep, s.prefetchRow)
-		Label(label + "Streams")
+		Label(label + "Out")
 		overTerms(label, func(term Mem) { overSumRows(term, s.rows/rowStep, s.prefetchRow) })
 	})
 	var rightRow []Register
@@ -228,22 +247,37 @@ func pairwise(s shape, multiply func(left func(int) Mem, rightRow []Register)) {
 				VMOVNTPD(sum(row*rowStep, vector), at.Offset(vector*s.bytes()))
 			}
 		})
-		finish()
+		JMP(LabelRef("next"))
 		Label(label + "Cached")
-		s.zero(zero)
-		s.zero(poison)
 		overOutRows(s.rows/rowStep, func(row int, at Mem) {
 			for vector := range s.vectors {
 				s.store(sum(row*rowStep, vector), at, vector)
-				watch(sum(row*rowStep, vector), zero, poison)
 			}
 		})
-		report(poison, field("tile_poison"))
+		var sums []Register
+		for row := 0; row < s.rows; row += rowStep {
+			for vector := range s.vectors {
+				sums = append(sums, sum(row, vector))
+			}
+		}
+		s.watchAll(sums, zero, poison)
 	})
 }
 
+// watchAll reports the sums that are not finite, if the tile asks for that.
+func (s shape) watchAll(sums []Register, zero, poison Register) {
+	CMPB(field("tile_watches"), U8(0))
+	JE(LabelRef("next"))
+	s.zero(zero)
+	s.zero(poison)
+	for _, sum := range sums {
+		watch(sum, zero, poison)
+	}
+	report(poison, field("tile_poison"))
+}
+
 // compensated takes parts values of the left operand, 1 or 2, for each row of the output.
-func compensated(s shape, parts int) {
+func compensated(s shape, parts int, lanewise bool) {
 	rows, next := s.rows/parts, 0
 	take := func(count int) (taken []Register) {
 		for ; len(taken) < count; next++ {
@@ -268,10 +302,13 @@ func compensated(s shape, parts int) {
 		}
 	}
 
-	if s.masked {
-		s.setMask(field("tile_lanes"))
+	for _, register := range slices.Concat(state[:]...) {
+		s.zero(register)
 	}
+	CMPQ(field("tile_terms"), U8(0))
+	JE(LabelRef("started"))
 	overState(s.load)
+	Label("started")
 	VBROADCASTSD(field("tile_one"), one)
 	s.overDepth(1, rightRow, func(left func(int) Mem) {
 		for vector := 0; parts == 2 && vector < s.vectors; vector++ {
@@ -280,10 +317,17 @@ func compensated(s shape, parts int) {
 			VMULPD(field("tile_ownSigns"), rightRow[vector], rightRow[vector])
 		}
 		for row := range rows {
-			for part := range parts {
+			for part := 0; !lanewise && part < parts; part++ {
 				VBROADCASTSD(left(row*parts+part), values[part])
 			}
 			for vector := range s.vectors {
+				if lanewise {
+					s.load(left(0), vector, values[0])
+				}
+				if lanewise && parts == 2 {
+					s.spreadPart(1, values[0], values[1])
+					s.spreadPart(0, values[0], values[0])
+				}
 				sum, correction := state[0][row*s.vectors+vector], state[1][row*s.vectors+vector]
 				VMULPD(rightRow[vector], values[0], product)
 				if parts == 2 {
@@ -307,13 +351,19 @@ func compensated(s shape, parts int) {
 			}
 		}
 	})
+	CMPB(field("tile_finishes"), U8(0))
+	JE(LabelRef("unfinished"))
+	overOutRows(rows, func(row int, at Mem) {
+		for vector := range s.vectors {
+			sum := state[0][row*s.vectors+vector]
+			s.addIfFinite(state[1][row*s.vectors+vector], sum, rest)
+			s.store(sum, at, vector)
+		}
+	})
+	JMP(LabelRef("next"))
+	Label("unfinished")
 	overState(func(at Mem, vector int, register Register) { s.store(register, at, vector) })
-	s.zero(virtual)
-	s.zero(rest)
-	for _, sum := range state[0] {
-		watch(sum, virtual, rest)
-	}
-	report(rest, field("tile_poison"))
+	s.watchAll(state[0], virtual, rest)
 }
 
 func low(vector Register) Register { return Vector.Lookup(vector.(Physical).PhysicalIndex(), S128) }

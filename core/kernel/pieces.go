@@ -1,0 +1,336 @@
+package kernel
+
+import (
+	"math"
+	"math/bits"
+	"slices"
+	"unsafe"
+
+	"vqtc/core/ints"
+	"vqtc/core/tensor"
+)
+
+// The loop nest sees one leaf of one position of the batch at a time. Where that is too little, a job
+// goes in pieces: a piece is a block over one subtree of k, and is a product of its own.
+//
+// An operand whose cache lines run along the batch or along an outer summed label is first copied
+// out for the whole piece. And where the output has too few values to fill a vector, the piece's
+// leaves become a batch.
+
+// piecing is a job's plan for its pieces.
+type piecing struct {
+	pieceLeaves  int // the most, or zero if the job has no pieces
+	acrossLeaves bool
+}
+
+// pieces is a thread's state for a job that has them.
+type pieces struct {
+	whole share
+	// jobs keeps the plans of the last few shapes of piece.
+	jobs        [3]job
+	oldest      int
+	piece       Product
+	pieceTarget Target
+	pieceLoops  [MaxLoops + 1]Loop
+	pieceK      [2][1]tensor.Axis
+	copySteps   [MaxSteps / 2]Step
+}
+
+func (p *pieces) forget() {
+	if p.whole.job == nil {
+		return
+	}
+	p.whole.forget()
+	p.whole.job, p.piece, p.pieceTarget = nil, Product{}, Target{}
+	for i := range p.jobs {
+		p.jobs[i].forget()
+	}
+}
+
+// arrangeWhole arranges the job, and decides whether it goes in pieces.
+func (j *job) arrangeWhole() {
+	p, leaves := j.product, tensor.Leaves(j.product.K.Len())
+	j.piecing = piecing{}
+	possible := j.workspace.PieceBytes > 0 && p.K.First%tensor.Leaf == 0 && p.Operands[Left].Depth == nil && p.Operands[Right].Depth == nil &&
+		(p.Summation == tensor.Pairwise || j.sums == nil && leaves == 1) && len(p.Loops) < MaxLoops
+	var cycles float64
+	if j.sums == nil {
+		cycles = j.choose(j.set, p, j.target, j.workspace.PieceBytes*ints.Bit(possible))
+	} else {
+		// Partial sums have their own order, which a piece is free of.
+		j.arrange(j.set, p, nil, choice{})
+		j.direct = true
+		cycles = j.cycles(j.set, p.K.Len(), 0)
+		if possible && (len(j.byRole(Batch)) > 0 || !p.Operands[Left].even() || !p.Operands[Right].even()) && p.Symmetry == General {
+			if free := j.choose(j.set, p, &Target{DType: j.dtype, Alpha: 1}, j.workspace.PieceBytes); 1.3*free < cycles {
+				cycles, j.pieceLeaves = free, 1
+			} else {
+				j.arrange(j.set, p, nil, choice{})
+			}
+			j.direct = true
+		}
+	}
+	if j.stages != [2]bool{} {
+		j.pieceLeaves = 1
+	}
+	if possible && leaves >= maxLanes/2 && j.cyclesAcrossLeaves(p) < cycles {
+		general := *p
+		general.Symmetry = General
+		j.arrange(j.set, &general, nil, choice{})
+		j.piecing, j.stages = piecing{1, true}, [2]bool{!p.Operands[Left].even(), !p.Operands[Right].even()}
+	}
+	for side, staged := range j.stages {
+		if staged {
+			j.pieceLeaves = max(j.pieceLeaves, min(j.operands[side].leavesForLines(), mostLeavesAcross))
+		}
+	}
+	// A piece must have room for a few elements of each operand.
+	for j.pieceLeaves > 1 && lineBytes*min(j.pieceLeaves*tensor.Leaf, p.K.Len()) > j.stagedBytes() {
+		j.pieceLeaves /= 2
+	}
+}
+
+// mostLeavesAcross is how many leaves' sums always fit the room for a piece's.
+const mostLeavesAcross = leastPieceBytes / 4 / (8 * maxLanes)
+
+// leavesForLines is how many leaves it takes to use the whole of the operand's cache lines.
+func (o *Operand) leavesForLines() int {
+	depth, inner := 1, 1
+	for _, axis := range slices.Backward(o.K) {
+		if stride := ints.Abs(axis.Stride); stride > 0 && stride < lineBytes {
+			depth = inner * min(axis.Extent, 2*lineBytes/stride)
+		}
+		inner *= axis.Extent
+	}
+	return 1 << bits.Len(uint(tensor.Leaves(depth)-1))
+}
+
+// A quarter of the memory for pieces has the stack and a piece's sums. The rest has its operands.
+func (j *job) pieceStackBytes() int { return j.workspace.PieceBytes / 4 / lineBytes * lineBytes }
+
+// stagedBytes is the room for the operands of a piece, of which half of the cache is best.
+func (j *job) stagedBytes() int { return j.workspace.PieceBytes/2 - 2*lineBytes }
+
+// whole reports whether each piece is a block over all of k, and can go straight to the target.
+func (j *job) whole() bool {
+	return j.sums == nil && !j.acrossLeaves && !j.byLeaves && j.pieceLeaves*tensor.Leaf >= j.product.K.Len()
+}
+
+func (j *job) pieceLimits() limits {
+	most := limits{rows: math.MaxInt, strips: math.MaxInt, bytes: j.stagedBytes(), batched: true}
+	for side, staged := range j.stages {
+		most.weights[side] = ints.Bit(staged) * min(j.pieceLeaves*tensor.Leaf, j.product.K.Len()) * j.operands[side].DType.Bytes()
+	}
+	if !j.whole() {
+		// The stack has half the room that the operands have, and its entries are whole lines.
+		most.weights[Out] = 4 * (j.ownHeight() + 1) * j.dtype.Bytes()
+	}
+	return most
+}
+
+// deepenPieces gives the pieces as many leaves as there is room for.
+func (j *job) deepenPieces() {
+	if j.pieceLeaves == 0 {
+		return
+	}
+	elements := j.elements(true)
+	for j.pieceLeaves < tensor.Leaves(j.product.K.Len()) {
+		staged := 0
+		for side, o := range j.operands {
+			staged += ints.Bit(j.stages[side]) * elements[side] * min(2*j.pieceLeaves*tensor.Leaf, j.product.K.Len()) * o.DType.Bytes()
+		}
+		if staged > j.stagedBytes() || j.acrossLeaves && 2*j.pieceLeaves*elements[Out]*j.dtype.Bytes() > j.pieceStackBytes() {
+			return
+		}
+		j.pieceLeaves *= 2
+	}
+}
+
+// sumPieces sums the current block of the whole job, and reports whether it finished.
+func (w *worker) sumPieces() bool {
+	s := &w.whole
+	if s.whole() {
+		w.cutPiece(s.k)
+		w.pieceTarget = *s.target
+		w.pieceTarget.Data = unsafe.Add(s.target.Data, s.block.offsets[Out])
+		return w.multiplyPiece()
+	}
+	room := s.pieceStackBytes()
+	s.takeStack(w.pieceMemory[:room], volume(s.block.loops)*s.dtype.Lanes())
+	sums := unsafe.Pointer(&w.pieceMemory[room])
+	for leaf, end := s.k.First/tensor.Leaf, tensor.Leaves(s.k.End); leaf < end; {
+		leaves := tensor.Span{First: leaf, End: s.stack.Tree.NextNode(leaf, min(leaf+s.pieceLeaves, end))}
+		w.cutPiece(tensor.Span{First: leaf * tensor.Leaf, End: min(leaves.End*tensor.Leaf, s.k.End)})
+		spacing := s.dtype.Bytes() * max(1, leaves.Len()*ints.Bit(s.acrossLeaves))
+		for i, stride := len(w.piece.Loops)-1, spacing; i >= 0; i-- {
+			w.piece.Loops[i].Stride[Out], stride = stride, stride*w.piece.Loops[i].Extent
+		}
+		w.pieceTarget = Target{Data: sums, DType: s.dtype, Alpha: 1}
+		if s.acrossLeaves && !w.multiplyLeaves(leaves.Len()) || !s.acrossLeaves && !w.multiplyPiece() {
+			return false
+		}
+		w.pushPiece(leaves, sums, spacing)
+		leaf = leaves.End
+	}
+	if s.target != nil && !s.byLeaves {
+		w.store(s)
+	}
+	return true
+}
+
+// cutPiece makes the product of the current block over a range of k, and stages its operands.
+func (w *worker) cutPiece(k tensor.Span) {
+	s, p := &w.whole, &w.piece
+	*p = Product{Operands: s.operands, Loops: append(w.pieceLoops[:0], s.block.loops...), K: tensor.Span{End: k.Len()}, Summation: s.product.Summation}
+	memory := w.pieceMemory[2*s.pieceStackBytes():]
+	for side := range p.Operands {
+		o := &p.Operands[side]
+		o.Data, o.Origin = unsafe.Add(o.Data, s.block.offsets[side]), o.Origin+k.First-s.product.K.First
+		if s.stages[side] {
+			memory = memory[ints.RoundUp(w.stage(side, memory), lineBytes):]
+		} else if o.even() {
+			o.Data, o.Origin = unsafe.Add(o.Data, o.K.Offset(o.Origin)), 0
+		}
+	}
+	for i := range p.Loops { // a lanewise arrangement has changed the roles
+		if l := &p.Loops[i]; s.lanewise {
+			l.Role = Role(ints.Bit(l.Role == Batch) * (ints.Bit(l.Stride[Right] == 0) + 2*ints.Bit(l.Stride[Right] != 0)))
+		}
+	}
+}
+
+// stage copies an operand of the piece, with its batch outside k and its rows or columns inside,
+// and returns the bytes that it took. Across leaves, k is innermost.
+func (w *worker) stage(side int, memory []byte) (bytes int) {
+	p, steps := &w.piece, w.copySteps[:0]
+	o, pitch := &p.Operands[side], 0
+	bytes = o.DType.Bytes()
+	for i := len(p.Loops) - 1; i >= -1; i-- {
+		if pitch == 0 && (i < 0 || p.Loops[i].Role == Batch || w.whole.acrossLeaves) {
+			pitch, bytes = bytes, bytes*p.K.Len()
+		}
+		if i >= 0 && p.Loops[i].Stride[side] != 0 {
+			l := &p.Loops[i]
+			steps, l.Stride[side], bytes = append(steps, Step{l.Extent, bytes, l.Stride[side]}), bytes, bytes*l.Extent
+		}
+	}
+	to := unsafe.Pointer(&memory[:bytes][0])
+	w.recorder.StartPacking(bytes)
+	w.mover.copyRange(to, o.Data, o.DType, steps, o.K, tensor.Span{First: o.Origin, End: o.Origin + p.K.Len()}, pitch)
+	w.recorder.StopPacking()
+	o.Data, o.Origin, o.K = to, 0, tensor.Axes(w.pieceK[side][:0]).With(p.K.Len(), pitch)
+	return bytes
+}
+
+// copyRange copies a range of some flattened axes, and all of some other steps, as a few boxes. In
+// the destination the indices of the range are a pitch apart.
+func (m *Mover) copyRange(to, from unsafe.Pointer, dtype tensor.DType, steps []Step, axes tensor.Axes, r tensor.Span, pitch int) {
+	for first := r.First; first < r.End; {
+		box, count := steps, 1
+		for _, axis := range slices.Backward(axes) {
+			extent := min(axis.Extent-first/count%axis.Extent, (r.End-first)/count)
+			if box, count = append(box, Step{max(extent, 1), count * pitch, axis.Stride}), count*max(extent, 1); extent < axis.Extent {
+				break
+			}
+		}
+		if len(axes) == 0 {
+			count = r.Len()
+			box = append(box, Step{count, pitch, 0})
+		}
+		m.Copy(unsafe.Add(to, (first-r.First)*pitch), unsafe.Add(from, axes.Offset(first)), dtype, box)
+		first += count
+	}
+}
+
+// multiplyPiece enters the piece into its target, on this thread alone.
+func (w *worker) multiplyPiece() (finished bool) {
+	space := w.whole.workspace
+	space.PieceBytes = 0
+	w.signature.describe(w.whole.set, &space, 1, &w.piece, &w.pieceTarget, nil)
+	i := 0
+	for ; i < len(w.jobs) && !w.jobs[i].signature.matches(&w.signature); i++ {
+	}
+	if i == len(w.jobs) {
+		i, w.oldest = w.oldest, (w.oldest+1)%len(w.jobs)
+	}
+	j := &w.jobs[i]
+	j.set, j.workspace = w.whole.set, space
+	j.take(&w.signature, 1, &w.piece, &w.pieceTarget, nil)
+	return w.work(j, 0)
+}
+
+// multiplyLeaves sums the piece's leaves side by side, and then adds them along their tree.
+func (w *worker) multiplyLeaves(leaves int) (finished bool) {
+	p, sums, lanes := &w.piece, w.pieceTarget.Data, w.whole.dtype.Lanes()
+	count, depth := volume(p.Loops), p.K.Len()
+	batch := Loop{Role: Batch, Extent: depth / tensor.Leaf, Stride: [3]int{Out: 8 * lanes}}
+	var steps [2]int
+	for side := range p.Operands {
+		steps[side], _ = p.Operands[side].step()
+		batch.Stride[side] = tensor.Leaf * steps[side]
+	}
+	for _, part := range [...]struct{ leaves, depth int }{{batch.Extent, tensor.Leaf}, {1, depth % tensor.Leaf}} {
+		if part.leaves*part.depth == 0 {
+			continue
+		}
+		batch.Extent, p.K.End = part.leaves, part.depth
+		p.Loops = append(w.pieceLoops[:len(w.whole.block.loops)], batch)
+		for side := range p.Operands {
+			p.Operands[side].K = tensor.Axes(w.pieceK[side][:0]).With(part.depth, steps[side])
+		}
+		if !w.multiplyPiece() {
+			return false
+		}
+		if part.depth == tensor.Leaf && depth%tensor.Leaf > 0 {
+			for of, data := range [...]*unsafe.Pointer{&p.Operands[Left].Data, &p.Operands[Right].Data, &w.pieceTarget.Data} {
+				*data = unsafe.Add(*data, part.leaves*batch.Stride[of])
+			}
+		}
+	}
+	for element := range count {
+		nodes := values(sums, 8*element*leaves*lanes, leaves*lanes)
+		for apart := lanes; apart < len(nodes); apart *= 2 {
+			for i := 0; i+apart < len(nodes); i += 2 * apart {
+				for lane := range lanes {
+					nodes[i+lane] += nodes[i+apart+lane]
+				}
+			}
+		}
+	}
+	return true
+}
+
+// pushPiece puts the sums of a subtree, whose elements are evenly spaced, on the whole job's stack.
+func (w *worker) pushPiece(leaves tensor.Span, from unsafe.Pointer, spacing int) {
+	s, offset := &w.whole, 0
+	steps := s.denseSteps(w.copySteps[:0], spacing)
+	if s.stack == s.sums {
+		offset = s.block.offsets[Out]
+	}
+	for i, stride := len(steps)-1, s.dtype.Bytes(); i >= 0 && s.stack != s.sums; i-- {
+		steps[i].To, stride = stride, stride*steps[i].Extent
+	}
+	into, top := s.stack.push(leaves)
+	for entry := max(top-1, into); entry >= into; entry-- {
+		target := Target{Data: address(s.stack.Stack[entry]), DType: s.dtype, Alpha: 1, Beta: complex(float64(ints.Bit(top > into)), 0)}
+		w.mover.Store(&target, offset, from, s.dtype, steps)
+		from = unsafe.Add(target.Data, offset)
+		for i := range steps {
+			steps[i].From = steps[i].To
+		}
+	}
+	if s.watches {
+		w.tile.poison.watchSteps(from, s.dtype, steps)
+	}
+}
+
+// watchSteps poisons the lanes if a value of a tensor is not finite.
+func (l *lanes) watchSteps(from unsafe.Pointer, dtype tensor.DType, steps []Step) {
+	if len(steps) == 0 {
+		l.watch(values(from, 0, dtype.Lanes()))
+		return
+	}
+	for i := range steps[0].Extent {
+		l.watchSteps(unsafe.Add(from, i*steps[0].From), dtype, steps[1:])
+	}
+}
