@@ -99,7 +99,7 @@ func readOptions(from *C.vqtc_context_options) core.Options {
 	}
 	options.MemoryLimit = int(given.memory_limit)
 	options.Threads = int(given.threads)
-	options.Kernel = textAt(given.kernel)
+	options.Kernel, options.Device, options.DeviceMemoryLimit = textAt(given.kernel), textAt(given.device), int(given.device_memory_limit)
 	if given.refusal != nil {
 		options.Invalid = readError(given.refusal)
 	}
@@ -152,14 +152,22 @@ func (c *context) describe() (C.vqtc_context_info, error) {
 	info := c.Info()
 	described := C.vqtc_context_info{
 		rank: C.int64_t(info.Rank), ranks: C.int64_t(info.Ranks), threads: C.int64_t(info.Threads),
-		memory_limit: C.int64_t(info.MemoryLimit), held_bytes: C.int64_t(info.HeldBytes),
+		memory_limit: C.int64_t(info.MemoryLimit), held_bytes: C.int64_t(info.HeldBytes), device_memory_limit: C.int64_t(info.DeviceMemoryLimit),
 	}
 	putText(described.kernel[:], info.Kernel)
+	putText(described.device[:], info.Device)
 	putText(described.affinity[:], fault.Ranges(info.Affinity))
 	if c.library != nil {
 		putText(described.mpi[:], c.library.Version)
 	}
 	return described, nil
+}
+
+//export goContextFollow
+func goContextFollow(h handle, stream C.uintptr_t) C.vqtc_status {
+	return guard(func() error {
+		return useContext(h, func(c *context) error { return c.Follow(uintptr(stream)) })
+	})
 }
 
 //export goParseBytes

@@ -44,7 +44,7 @@ func readError(from *C.vqtc_error) error {
 		Code: fault.Code(from.status), Rank: int(from.rank), Row: max(int(from.row), fault.None),
 		RequiredBytes: int(from.required_bytes), Cap: int(from.cap),
 	}
-	if why.Code < fault.Argument || why.Code > fault.Transport {
+	if why.Code < fault.Argument || why.Code > fault.Device {
 		return fault.New(fault.Argument, "why.status is %d, which is not a VQTC_ERROR code", from.status)
 	}
 	place := why.Cause() // as vqtc_last_error() puts it before the text

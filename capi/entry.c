@@ -15,6 +15,8 @@ ENTRY(vqtc_context_create_serial(const vqtc_context_options *options, vqtc_conte
       goContextCreateSerial(IN(options), HANDLE_OUT(context)))
 ENTRY(vqtc_context_describe(vqtc_context *context, vqtc_context_info *info),
       goContextDescribe(HANDLE(context), info))
+ENTRY(vqtc_context_follow(vqtc_context *context, void *stream),
+      goContextFollow(HANDLE(context), HANDLE(stream)))
 ENTRY(vqtc_context_close(vqtc_context *context, vqtc_shutdown *outcome),
       goContextClose(HANDLE(context), outcome))
 ENTRY(vqtc_context_abandon(vqtc_context *context, const char *reason, vqtc_shutdown *outcome),

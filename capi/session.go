@@ -122,6 +122,7 @@ func reportOf(r core.Report) C.vqtc_report {
 	report := C.vqtc_report{
 		census_bytes: C.int64_t(r.CensusBytes), peak_bytes: C.int64_t(r.PeakBytes),
 		sent_bytes: C.int64_t(r.SentBytes), received_bytes: C.int64_t(r.ReceivedBytes), threads: C.int64_t(r.Threads),
+		device_bytes: C.int64_t(r.DeviceBytes),
 	}
 	putText(report.route[:], r.Route)
 	putText(report.census[:], r.Census)

@@ -12,6 +12,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"vqtc/core/budget"
+	"vqtc/core/device"
 	"vqtc/core/fault"
 	"vqtc/core/group"
 	"vqtc/core/kernel"
@@ -32,6 +33,11 @@ type Options struct {
 	// Timeout makes a longer wait for another rank fatal.
 	Timeout time.Duration
 	Kernel  string
+	// Device is "cpu", "cuda" or "cuda:N", and OpenDevice opens the latter two. DeviceMemoryLimit caps
+	// each operation's device and pinned memory; by default only what is free does.
+	Device            string
+	DeviceMemoryLimit int
+	OpenDevice        device.Opener
 	// Invalid is a fault that the caller found in this rank's options. It fails every rank.
 	Invalid error
 
@@ -52,6 +58,7 @@ type Context struct {
 	// stranded is memory that the transport may still touch after a fatal error.
 	stranded *budget.Bundle
 	neighbourhood
+	accelerator
 	contractions *lru.LRU[string, *admission]
 	stages       *lru.LRU[*plan.Problem, *admission]
 	plans        *lru.LRU[string, *Plan]
@@ -104,7 +111,7 @@ func (c *Context) readOptions() (err error) {
 		return err
 	}
 	c.kernels, err = kernel.Named(cmp.Or(o.Kernel, o.Getenv("VQTC_KERNEL")))
-	return err
+	return cmp.Or(err, c.chooseDevice(o))
 }
 
 func checkThreads(threads int) error {
@@ -144,7 +151,8 @@ func DefaultThreads(getenv func(string) string) (int, error) {
 // Info describes a context.
 type Info struct {
 	Rank, Ranks, Threads, MemoryLimit, HeldBytes int
-	Kernel                                       string
+	Kernel, Device                               string
+	DeviceMemoryLimit                            int
 	Affinity                                     []int
 }
 
@@ -156,6 +164,7 @@ func (c *Context) Info() Info {
 	return Info{
 		Rank: c.group.Rank(), Ranks: c.group.Size(), Threads: c.options.Threads, MemoryLimit: c.options.MemoryLimit,
 		HeldBytes: c.ledger.Held(), Kernel: c.kernels.Name(), Affinity: c.options.Machine.Affinity(),
+		Device: c.device.Name(), DeviceMemoryLimit: c.options.DeviceMemoryLimit,
 	}
 }
 
@@ -171,6 +180,7 @@ func (c *Context) Close() group.Outcome {
 	c.closed = true
 	outcome := c.group.Close()
 	c.journal.Close()
+	c.device.Close()
 	if !c.group.InFlight() {
 		c.stranded.Release()
 	}

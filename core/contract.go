@@ -38,6 +38,9 @@ func (c *Context) Contract(s *Session, provider Provider) (*Result, error) {
 	schedule, limit := c.chosen(a, choices, n)
 	setup := engine.Setup{Threads: c.options.Threads, Provider: provider}
 	err = reserve(&setup, &c.ledger, schedule.Part(c.group.Rank()), n.held, limit, &s.report)
+	if err == nil {
+		err = c.reserveDevice(&setup, 0, &s.report)
+	}
 	if err = c.execute(setup, err, &s.report); err != nil {
 		return nil, err
 	}
@@ -64,6 +67,9 @@ func (c *Context) vote(s *Session, provider Provider, n needs) (a *admission, ba
 	})
 	ballot.Manifest = rows.Problem.Manifest.Int(digestField, a.digest)
 	if ballot.Choices, err = c.choices(a, n); err != nil {
+		return nil, ballot, err
+	}
+	if err = c.device.Admit(0); err != nil {
 		return nil, ballot, err
 	}
 	return a, ballot, s.bind()

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"sort"
 
 	"vqtc/core/budget"
@@ -15,12 +16,14 @@ const digestField = "the planner's list of schedules"
 type Report struct {
 	CensusBytes, PeakBytes   int
 	SentBytes, ReceivedBytes int
-	Threads                  int
+	// DeviceBytes is the census of device and pinned memory, which has a cap of its own.
+	DeviceBytes int
+	Threads     int
 	// Route and Census are what Describe gives. Only a session's report has them filled in.
 	Route, Census string
 
-	schedule *plan.Schedule
-	census   budget.Census
+	schedule             *plan.Schedule
+	census, deviceCensus budget.Census
 }
 
 // Describe gives the route, and the census with a line for each item.
@@ -28,7 +31,7 @@ func (r *Report) Describe() (route, census string) {
 	if r.schedule == nil {
 		return "", ""
 	}
-	return r.schedule.String(), r.census.String()
+	return r.schedule.String(), r.census.String() + r.deviceCensus.String()
 }
 
 // fitThreads gives the census for as many of the threads as a limit has room for, and at least one.
@@ -75,7 +78,7 @@ func (c *Context) run(setup engine.Setup, report *Report) (err error) {
 	c.recorder.Held(setup.Census.Total(), setup.Memory.Peak())
 	run := engine.New(setup)
 	defer run.Close()
-	err = c.group.Run(run)
+	err = cmp.Or(c.group.Run(run), c.device.Finish())
 	c.recorder.Moved(run.SentBytes, run.ReceivedBytes)
 	report.SentBytes, report.ReceivedBytes = report.SentBytes+run.SentBytes, report.ReceivedBytes+run.ReceivedBytes
 	return err

@@ -24,6 +24,7 @@ type card struct {
 	Node, Cgroup uint64
 	CPUs         [16]uint64 // a bitmap
 	Wish         record.Wish
+	Device       bool
 }
 
 func (c *card) sharesCPUs(other *card) bool {
@@ -42,7 +43,7 @@ var alone = neighbourhood{onNode: []int{0}, inCgroup: []int{0}, available: node.
 // wants recorded.
 func (c *Context) meetNeighbours() error {
 	machine := c.options.Machine
-	cpus, mine := machine.Affinity(), card{Node: machine.ID(), Wish: c.journal.Own}
+	cpus, mine := machine.Affinity(), card{Node: machine.ID(), Wish: c.journal.Own, Device: c.choice != nil}
 	cards, sharing := []card{mine}, 0
 	if c.neighbourhood = alone; c.group.Size() > 1 {
 		mine.Cgroup = machine.CgroupID()
@@ -63,7 +64,7 @@ func (c *Context) meetNeighbours() error {
 	}
 	c.journal.Follow(c.recorder, record.Seat{Rank: c.group.Rank(), Ranks: c.group.Size(), Node: mine.Node}, cards[0].Wish)
 	c.group.Journal = c.journal
-	return nil
+	return c.openDevice(cards)
 }
 
 // addNeighbours returns the number of ranks that may run on this one's CPUs.

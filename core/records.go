@@ -13,9 +13,11 @@ type (
 func (c *Context) begin(operation string, poll func() error) {
 	c.recorder.Begin(operation)
 	c.group.Watch(poll)
+	c.device.Follow(c.producer)
 }
 
 func (c *Context) end() {
+	c.device.Trim()
 	c.group.Watch(nil)
 	c.recorder.End()
 }

@@ -46,7 +46,8 @@ enum {
     /* After these three, the context can only be closed. */
     VQTC_ERROR_ABANDONED = 14, /* another rank has left the context */
     VQTC_ERROR_TIMEOUT = 15,
-    VQTC_ERROR_TRANSPORT = 16
+    VQTC_ERROR_TRANSPORT = 16,
+    VQTC_ERROR_DEVICE = 17 /* the GPU or its driver failed */
 };
 
 #define VQTC_TEXT_BYTES 1024
@@ -79,7 +80,15 @@ typedef struct vqtc_context_options {
     const char *kernel;
     /* On a rank that could not prepare its options: creation fails on every rank with this. */
     const vqtc_error *refusal;
+    /* "cpu" (the default), "cuda" to spread a node's ranks over its GPUs, or one as in "cuda:1".
+     * The data of a vqtc_array may then be a pointer into that GPU's memory. */
+    const char *device;
+    /* Bytes of GPU and pinned memory per rank. Default: the rank's share of what is free. */
+    int64_t device_memory_limit;
 } vqtc_context_options;
+
+/* The device_memory_limit with which any operation runs, beside its new results on the GPU. */
+#define VQTC_LEAST_DEVICE_BYTES (2 << 20)
 
 /* Reads a size as people type it: "2GiB", "2 gb", "512M", "4e9". */
 vqtc_status vqtc_parse_bytes(const char *text, int64_t *bytes);
@@ -104,9 +113,15 @@ typedef struct vqtc_context_info {
     char kernel[16];
     char affinity[256]; /* the CPUs that this rank may use, as in "0-3,8" */
     char mpi[256];      /* the MPI library's version line; empty when serial */
+    char device[256];   /* "cpu", or the GPU and its kernels */
+    int64_t device_memory_limit;
 } vqtc_context_info;
 
 vqtc_status vqtc_context_describe(vqtc_context *context, vqtc_context_info *info);
+
+/* Makes each later call wait for what a CUDA stream has queued by then. NULL, the default, is the
+ * legacy default stream, which waits for all blocking ones. A call ends after its GPU work does. */
+vqtc_status vqtc_context_follow(vqtc_context *context, void *stream);
 
 /* How a close went. Rank 0 coordinates and sees every rank; the others see their own exchange. */
 typedef struct vqtc_shutdown {
@@ -300,6 +315,7 @@ typedef struct vqtc_report {
     int64_t threads;
     char route[256];
     char census[VQTC_TEXT_BYTES]; /* one "item: bytes" line per buffer */
+    int64_t device_bytes;         /* GPU and pinned memory, which census_bytes leaves out */
 } vqtc_report;
 
 vqtc_status vqtc_session_report(vqtc_session *session, vqtc_report *report);

@@ -1,8 +1,10 @@
 package engine
 
 import (
+	"cmp"
 	"unsafe"
 
+	"vqtc/core/device"
 	"vqtc/core/kernel"
 	"vqtc/core/plan"
 	"vqtc/core/tensor"
@@ -99,15 +101,16 @@ func messageFrame(payload []float64) frame {
 
 // copier moves what a region has of a tensor from one frame to another.
 type copier struct {
-	mover    kernel.Mover
-	problem  *plan.Problem
-	of       int
-	region   *plan.Region
-	frames   [2]frame // to, from
-	target   *kernel.Target
-	labels   []int
-	packings []int // the stride of each of the labels in a packed frame
-	steps    []kernel.Step
+	mover       kernel.Mover
+	accelerator *device.Device
+	problem     *plan.Problem
+	of          int
+	region      *plan.Region
+	frames      [2]frame // to, from
+	target      *kernel.Target
+	labels      []int
+	packings    []int // the stride of each of the labels in a packed frame
+	steps       []kernel.Step
 }
 
 // copy stores the elements as a target says, if one is given.
@@ -144,11 +147,8 @@ func (c *copier) copyBox() {
 func (c *copier) descend(depth int, offsets [2]int, steps []kernel.Step) {
 	if depth == len(c.labels) {
 		from, dtype := unsafe.Add(c.frames[1].data, offsets[1]), c.problem.Tensors[c.of].DType
-		if c.target != nil {
-			c.mover.Store(c.target, offsets[0], from, dtype, steps)
-		} else {
-			c.mover.Copy(unsafe.Add(c.frames[0].data, offsets[0]), from, dtype, steps)
-		}
+		plain := kernel.Target{Data: c.frames[0].data, DType: dtype, Alpha: 1}
+		c.accelerator.Move(&c.mover, cmp.Or(c.target, &plain), offsets[0], from, dtype, steps)
 		return
 	}
 	label, packing := c.labels[depth], c.packings[depth]

@@ -11,6 +11,7 @@ import (
 	"unsafe"
 
 	"vqtc/core/budget"
+	"vqtc/core/device"
 	"vqtc/core/fault"
 	"vqtc/core/group"
 	"vqtc/core/kernel"
@@ -39,8 +40,9 @@ type Setup struct {
 	Codec   wire.Codec
 	Link    Link
 	Kernels *kernel.Set
-	// Recorder may be nil.
-	Recorder *record.Recorder
+	// Recorder may be nil, and Accelerator is on the CPU.
+	Recorder    *record.Recorder
+	Accelerator *device.Device
 
 	// Streamed operands come from the provider, and their result is the census's.
 	Provider Provider
@@ -56,6 +58,7 @@ type Run struct {
 	SentBytes, ReceivedBytes int
 
 	team   *kernel.Team
+	device Device
 	copier copier
 	// stored are the frames of the rank's own parts, and buffered that of some buffer.
 	stored   [3]frame
@@ -89,6 +92,7 @@ func New(setup Setup) *Run {
 	}
 	r.team = kernel.NewTeam(r.Kernels, workspace, buffers, r.pause)
 	r.team.Recorder = r.Recorder
+	r.startDevice()
 	r.region, r.piece = p.NewRegion(), p.NewRegion()
 	labels := len(p.Labels)
 	r.copier.problem, r.copier.mover.Set = p.Problem, r.Kernels

@@ -303,9 +303,9 @@ func (r *Run) contract() error {
 	}
 	r.useStrides(plan.Out, f)
 	if r.target = target; r.Part.Copies {
-		return r.team.Store(&r.product, &r.target)
+		return r.device.Store(&r.product, &r.target)
 	}
-	return r.team.Contract(&r.product, &r.target)
+	return r.device.Contract(&r.product, &r.target)
 }
 
 func (r *Run) addToStack(rows tensor.Span) (err error) {
@@ -325,7 +325,7 @@ func (r *Run) addToStack(rows tensor.Span) (err error) {
 			r.tail = kernel.Sums{Stack: stack[len(stack)-1:], Tree: p.Tree, Start: rows.First / tensor.Leaf}
 			sums = &r.tail
 		}
-		finite, err = r.team.Accumulate(&r.product, sums)
+		finite, err = r.device.Accumulate(&r.product, sums)
 	}
 	if err == nil && !finite && p.Streamed {
 		err = r.findNonFinite(rows)

@@ -27,6 +27,7 @@ const (
 	Abandoned    Code = 14
 	Timeout      Code = 15
 	Transport    Code = 16
+	Device       Code = 17
 )
 
 // Fatal reports whether a context can only be closed after such an error.

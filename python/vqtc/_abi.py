@@ -45,6 +45,8 @@ class ContextOptions(Structure):
         (c_int64, "threads"),
         (c_char_p, "kernel"),
         (POINTER(Error), "refusal"),
+        (c_char_p, "device"),
+        (c_int64, "device_memory_limit"),
     )
 
 
@@ -53,7 +55,8 @@ class ContextInfo(Structure):
         _SIZE,
         (c_int64, "rank ranks threads memory_limit held_bytes"),
         (c_char * 16, "kernel"),
-        (c_char * 256, "affinity mpi"),
+        (c_char * 256, "affinity mpi device"),
+        (c_int64, "device_memory_limit"),
     )
 
 
@@ -138,6 +141,7 @@ class Report(Structure):
         (c_int64, "census_bytes peak_bytes sent_bytes received_bytes threads"),
         (c_char * 256, "route"),
         (_Text, "census"),
+        (c_int64, "device_bytes"),
     )
 
 
@@ -214,6 +218,7 @@ PARAMETERS: dict[str, tuple[Any, ...]] = {
     "vqtc_context_cached": (c_int32, _new_handle),
     "vqtc_context_create_serial": (POINTER(ContextOptions), _new_handle),
     "vqtc_context_describe": (_handle, POINTER(ContextInfo)),
+    "vqtc_context_follow": (_handle, c_void_p),
     "vqtc_context_close": (_handle, POINTER(Shutdown)),
     "vqtc_context_abandon": (_handle, c_char_p, POINTER(Shutdown)),
     "vqtc_descriptor_block": (POINTER(Descriptor), _uint64s, _uint64s, c_uint64, POINTER(ValueRef)),

@@ -81,9 +81,9 @@ def size(name: str, value: Any, least: int = 0) -> int:
     return integer(name, value, least)
 
 
-def memory_limit(value: Any) -> int:
+def memory_limit(value: Any, name: str = "memory_limit") -> int:
     """A positive size, or 0 for None, which selects the default in C."""
-    return 0 if value is None else size("memory_limit", value, least=1)
+    return 0 if value is None else size(name, value, least=1)
 
 
 def seconds(name: str, value: Any) -> float:

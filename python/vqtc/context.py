@@ -36,6 +36,8 @@ class ContextInfo:
     kernel: str
     affinity: str
     mpi: str
+    device: str
+    device_memory_limit: int
 
 
 @dataclass(frozen=True)
@@ -71,18 +73,19 @@ class Context:
         timeout: float | None = None,
         device: str = "cpu",
         *,
+        device_memory_limit: _arguments.Size | None = None,
         kernel: str | None = None,
     ) -> None:
         self._handle = c_void_p()
         self._outcome: Shutdown | None = None
         if comm is None:
-            options = _options(memory_limit, threads, timeout, device, kernel)
+            options = _options(memory_limit, threads, timeout, device, device_memory_limit, kernel)
             check(library.vqtc_context_create_serial(options, self._handle))
             return
         handle = _mpi.to_integer(comm)
         cause = None
         try:
-            options = _options(memory_limit, threads, timeout, device, kernel)
+            options = _options(memory_limit, threads, timeout, device, device_memory_limit, kernel)
         except Exception as exception:
             cause = exception
             options = _abi.ContextOptions(
@@ -224,14 +227,14 @@ class Context:
 
 
 def _options(
-    memory_limit: Any, threads: Any, timeout: Any, device: Any, kernel: Any
+    memory_limit: Any, threads: Any, timeout: Any, device: Any, device_limit: Any, kernel: Any
 ) -> _abi.ContextOptions:
-    if device != "cpu":
-        raise errors.UnsupportedError(f'device {device!r} is not available: vqtc runs on "cpu"')
     return _abi.ContextOptions(
         sizeof(_abi.ContextOptions),
         _arguments.memory_limit(memory_limit),
         0 if timeout is None else _arguments.seconds("timeout", timeout),
         _arguments.optional_count("threads", threads),
         None if kernel is None else _arguments.text("kernel", kernel),
+        device=_arguments.text("device", str(device)),  # str takes a torch.device too
+        device_memory_limit=_arguments.memory_limit(device_limit, "device_memory_limit"),
     )

@@ -93,6 +93,12 @@ class InternalError(Error):
     status = 13
 
 
+class DeviceError(Error):
+    """The GPU or its driver failed."""
+
+    status = 17
+
+
 class FatalError(Error):
     """After such an error the context can only be closed."""
 

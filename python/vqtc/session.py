@@ -31,6 +31,7 @@ class Report:
     threads: int
     route: str
     census: str
+    device_bytes: int
 
 
 @dataclass(frozen=True)

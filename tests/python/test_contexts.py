@@ -15,7 +15,7 @@ BAD_OPTIONS = [
     ({"threads": 0}, vqtc.ArgumentError, "threads"),
     ({"timeout": "soon"}, vqtc.ArgumentError, "timeout"),
     ({"timeout": float("nan")}, vqtc.ArgumentError, "timeout"),
-    ({"device": "cuda"}, vqtc.UnsupportedError, "cpu"),
+    ({"device": "tpu"}, vqtc.UnsupportedError, "cpu"),
     ({"kernel": "fast"}, vqtc.ArgumentError, "portable"),
 ]
 
