@@ -23,6 +23,7 @@ def output_of(*command):
         ("communicators", 3),
         ("cycles", 2),
         ("process", 2),
+        ("records", 2),
         ("process disturbed-before-loading", 1),
         *(("tensors", ranks) for ranks in (1, 2, 5)),
     ],
