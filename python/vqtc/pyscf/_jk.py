@@ -1,7 +1,7 @@
 """The Coulomb and exchange matrices of real densities.
 
-    J = sum over P of B[P] * trace(B[P] @ D)
-    K = sum over P of B[P] @ D @ B[P] = (B @ L) @ (B @ R).T,  where D = L @ R.T
+J = sum over P of B[P] * trace(B[P] @ D)
+K = sum over P of B[P] @ D @ B[P] = (B @ L) @ (B @ R).T,  where D = L @ R.T
 """
 
 from __future__ import annotations
@@ -54,7 +54,11 @@ def factorize(density: Array, orbitals: Array | None) -> list[Term]:
 def tagged_orbitals(dm: Any, count: int) -> list[Array | None]:
     """For each of `count` densities, its occupied orbitals times the roots of their occupations."""
     orbitals, occupations = (np.asarray(getattr(dm, tag, None)) for tag in ("mo_coeff", "mo_occ"))
-    if orbitals.dtype != float or orbitals.ndim < 2 or orbitals.shape[-1:] != occupations.shape[-1:]:
+    if (
+        orbitals.dtype != float
+        or orbitals.ndim < 2
+        or orbitals.shape[-1:] != occupations.shape[-1:]
+    ):
         return [None] * count
     orbitals = orbitals.reshape(-1, *orbitals.shape[-2:])
     occupations = occupations.reshape(-1, occupations.shape[-1])

@@ -24,6 +24,9 @@ if TYPE_CHECKING:
 _TASK = "DF-MP2"
 _CACHED_WORDS = 1 << 16
 _BATCH_WORDS = 1 << 22
+# Large, because PySCF's threads spin on vqtc's cores for a while after each batch of integrals.
+_INTEGRAL_WORDS = 1 << 23
+_FUNCTIONS_AT_A_TIME = 16
 
 
 class Orbitals(NamedTuple):
@@ -107,25 +110,34 @@ def _from_integrals(team: Team, integrals: Integrals, spins: list[Orbitals]) -> 
         fixed=kept + unfitted + count * integrals.most_fitted,
         each=each,
         least=int(np.diff(offsets).max()),
-        most=max(32, _BATCH_WORDS // each),
+        most=_INTEGRAL_WORDS // panels.size,
     )
     fit = team.tensor(integrals.fit_matrix(dfmp2.THRESH_LINDEP), split=0)
     dealt = [_Dealt(team, spin, fit.shape[0]) for spin in spins]
     own = items_of(offsets, integrals.own_shells)
     transformed = [np.empty((*spin.gaps.shape, length(own))) for spin in spins]
     for shells in shell_batches(offsets, integrals.own_shells, step):
-        functions = items_of(offsets - own.start, shells)
-        stack = np.empty((panels.size, length(functions)))
-        panels.fill(stack, integrals.compute(integrals.orbital_shells, shells))
-        for spin, whole in zip(spins, transformed, strict=True):
-            half = panels.transform(team, stack, spin.occupied)
-            team.local("miQ,ma->iaQ", half, spin.virtual, out=whole[:, :, functions])
-            del half
-        del stack
+        targets = [whole[:, :, items_of(offsets - own.start, shells)] for whole in transformed]
+        _transform(
+            team, panels, integrals.compute(integrals.orbital_shells, shells), spins, targets
+        )
     for target, whole in zip(dealt, transformed, strict=True):
         part, placement = target.part(slice(0, len(whole)))
         team.einsum("iaQ,PQ->iaP", team.tensor(whole, split=2), fit, out=part, **placement)
     return dealt
+
+
+def _transform(
+    team: Team, panels: Panels, packed: Array, spins: list[Orbitals], targets: list[Array]
+) -> None:
+    """Local. From (mn|Q) to (ia|Q), in steps that stay in the cache."""
+    for few in batches(packed.shape[1], _FUNCTIONS_AT_A_TIME):
+        stack = panels.stacked(packed[:, few])
+        for spin, target in zip(spins, targets, strict=True):
+            half = panels.transform(team, stack, spin.occupied)
+            team.local("miQ,ma->iaQ", half, spin.virtual, out=target[:, :, few])
+            del half
+        del stack
 
 
 def _pairs_batch(team: Team, virtual: int, fitted: int, to_come: int = 0) -> int:

@@ -36,11 +36,17 @@ class Panels:
             self.size += places.size
         lower = np.tril_indices(functions)
         self._below, self._above = self._places[lower], self._places.T[lower]
+        self._pairs = np.empty(self.size, np.intp)
+        self._pairs[self._below] = self._pairs[self._above] = np.arange(len(self._below))
 
     def fill(self, stack: Array, packed: Array, pairs: slice = slice(None)) -> None:
         """`packed[pair, P]` has those pairs of PySCF's lower triangle."""
         stack[self._below[pairs]] = packed
         stack[self._above[pairs]] = packed
+
+    def stacked(self, packed: Array) -> Array:
+        """A new stack of all the pairs. Like PySCF's integrals, it has P outermost in memory."""
+        return packed.T.take(self._pairs, axis=1, mode="clip").T  # "clip" skips the bounds check.
 
     def packed(self, stack: Array) -> Array:
         return stack[self._below]
@@ -56,7 +62,9 @@ class Panels:
 
     def transform(self, team: Team, stack: Array, orbitals: Array) -> Array:
         """Local. Gives the einsum "mnP,ni->miP" of the whole matrices."""
-        half = np.empty((*orbitals.shape, stack.shape[1]))
+        half = np.empty(
+            (*orbitals.shape, stack.shape[1]), order="F" if np.isfortran(stack) else "C"
+        )
         for rows, panel in self._panels(stack):
             team.local("mnP,ni->miP", panel, orbitals[: rows.stop], out=half[rows])
             if before := rows.start:

@@ -86,20 +86,25 @@ class _InStep(scf.hf.SCF if TYPE_CHECKING else object):  # type: ignore[misc]
     _team: Team
     _solving = False
 
-    get_init_guess = _roots_while_solving("get_init_guess", compared=False)
     eig = _roots_while_solving("eig", compared=False)
     get_grad = _roots_while_solving("get_grad", compared=False)
     energy_tot = _roots_while_solving("energy_tot", compared=True)
 
     def scf(self, dm0: Any = None, **keywords: Any) -> Any:
         team = self._team
-        with team.together(), lib.temporary_env(self, _solving=True):
+        # The ranks may all have named the same checkpoint file.
+        chkfile = {"chkfile": None} if team.rank else {}
+        with team.together(), lib.temporary_env(self, _solving=True, **chkfile):
             start = team.from_root("the SCF", dm0)
-            if team.rank:
-                keywords["dump_chk"] = False  # The ranks may all have named the same file.
-                if dm0 is not None:
-                    require_close("the initial density", dm0, start)
+            if team.rank and dm0 is not None:
+                require_close("the initial density", dm0, start)
             return super().scf(start, **keywords)
+
+    def get_init_guess(self, *arguments: Any, **keywords: Any) -> Any:
+        if self._solving and self._team.rank:
+            return self._team.from_root("the initial guess", None)
+        guess = super().get_init_guess(*arguments, **keywords)
+        return self._team.from_root("the initial guess", guess) if self._solving else guess
 
     def get_veff(self, *arguments: Any, **keywords: Any) -> Any:
         return self._roots_result("get_veff", super().get_veff, *arguments, **keywords)

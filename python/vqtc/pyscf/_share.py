@@ -86,7 +86,9 @@ class Share:
 
         PySCF takes `size` from a process's free memory, so the ranks exchange pieces of their own.
         """
-        pieces = (row for rows in batches(self.fitted, _ROWS_AT_A_TIME) for row in self._piece(rows))
+        pieces = (
+            row for rows in batches(self.fitted, _ROWS_AT_A_TIME) for row in self._piece(rows)
+        )
         for start in range(0, self.fitted, size):
             block = np.empty((min(size, self.fitted - start), self.pairs))
             for row in block:

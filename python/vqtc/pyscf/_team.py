@@ -79,6 +79,12 @@ class Team:
     def _collective(self, call: Callable[..., T], *arguments: Any, **keywords: Any) -> T:
         try:
             return call(*arguments, **keywords)
+        except DisagreementError as error:
+            stray = DisagreementError(
+                f"rank {error.rank} is at another step of the calculation than rank 0. {_ADVICE}"
+            )
+            stray.rank = error.rank
+            raise _seen_by_all(stray) from error
         except Error as error:
             _seen_by_all(error)
             raise
