@@ -1,4 +1,4 @@
-"""Molecules of more than 250 basis functions: one with few electrons for its size, one with many."""
+"""Over 250 basis functions each, with few occupied orbitals in one and many in the other."""
 
 import itertools
 import math

@@ -34,7 +34,9 @@ if LOGS is None:
         wanted = [item.nodeid for item in request.session.items if "comm" in item.fixturenames]
         (logs / "wanted").write_text("\n".join(wanted))
         command = [sys.executable, "-m", "pytest", "-qs", "-p", "no:cacheprovider"]
-        command += ["-p", "no:faulthandler", "--tb=short", Path(__file__).parent]
+        command += ["-p", "no:faulthandler", "--tb=short"]
+        # Only the files in use: some are slow to import, and every rank would.
+        command += sorted({request.config.rootpath / name.split("::")[0] for name in wanted})
         env = {"VQTC_TEST_RANK_LOGS": str(logs), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
         job = mpiexec(RANKS, *command, env=python_env | env, timeout=500, check=False)
         outcomes = {name: {} for name in wanted}

@@ -86,6 +86,7 @@ def test_methods_that_pyscf_builds_on_the_tensor(comm):
         lambda mf: mf.CCSD().run(max_cycle=2).e_corr,
         lambda mf: mf.CASCI(2, 2).kernel()[0],
         lambda mf: mp.MP2(mf).run().e_corr,
+        lambda mf: mf.undo_df().MP2().run().e_corr,
         lambda mf: mf.to_uhf().MP2().run().e_corr,
     )
     mf = distributed(comm, solved())
@@ -180,7 +181,7 @@ def test_ranks_with_different_jobs_are_told_so(comm):
         "auxiliary basis": scf.RHF(molecule()).density_fit(pick("weigend", "cc-pvdz-ri")),
         "density": scf.RHF(molecule(charge=pick(0, 2))),
         "get_veff": dft.RKS(molecule(), pick("lda", "pbe")).density_fit("weigend"),
-        "another step": scf.RHF(molecule()).set(max_cycle=pick(1, 2)),
+        "rank 0 is at the end": scf.RHF(molecule()).set(max_cycle=pick(1, 2)),
     }
     for difference, mf in jobs.items():
         with pytest.raises(vqtc.DisagreementError, match=difference):

@@ -1,46 +1,78 @@
 """The examples and the manual's samples run as they are written."""
 
-import os
+import functools
 import re
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[2]
-DF_MP2 = (sys.executable, ROOT / "examples" / "df_mp2.py")
+EXAMPLES = ROOT / "examples"
+PAGES = [
+    "README.md",
+    "docs/pyscf.md",
+    "docs/python.md",
+    "docs/python-rows.md",
+    "docs/python-tensors.md",
+]
 
 
-def assert_matches_pyscf(output):
-    ours, theirs = (float(re.search(rf"{who} +(\S+) Eh", output)[1]) for who in ("vqtc", "PySCF"))
-    assert theirs == pytest.approx(-0.204, abs=1e-3)  # Water in cc-pVDZ.
-    assert abs(ours - theirs) < 1e-10
+@pytest.fixture
+def run(mpiexec, python_env):
+    """Runs a script on that many ranks, and gives what it printed."""
+
+    def launch(ranks, *arguments):
+        command = sys.executable, "-m", "mpi4py", *arguments
+        env = python_env | {"OMP_NUM_THREADS": "1"}
+        return mpiexec(ranks, *command, env=env, timeout=120).stdout
+
+    return launch
 
 
-def run(command, env):
-    done = subprocess.run(
-        command, env=os.environ | env, capture_output=True, text=True, timeout=120
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+def figure(label, output):
+    return float(re.search(rf"{label} (\S+)", output)[1])
 
 
-def test_df_mp2_serial(python_env):
-    assert_matches_pyscf(run([*DF_MP2, "--serial"], python_env))
+def geometry(example, name):
+    """Read as text, since importing an example would start MPI in this process."""
+    return re.search(rf'{name} = "+([^"]+)"', (EXAMPLES / example).read_text())[1]
 
 
-def test_df_mp2_on_three_ranks(mpiexec, python_env):
-    job = mpiexec(3, *DF_MP2, env=python_env | {"OMP_NUM_THREADS": "1"}, timeout=120)
-    assert_matches_pyscf(job.stdout)
+@functools.cache
+def benzene_from_pyscf():
+    from pyscf import gto, scf
+
+    molecule = gto.M(atom=geometry("df_mp2.py", "BENZENE"), basis="cc-pvdz", verbose=0)
+    mf = scf.RHF(molecule).density_fit().run(conv_tol=1e-10)
+    return mf.e_tot, mf.MP2().run().e_tot
 
 
-@pytest.mark.parametrize(
-    "page", ["README.md", "docs/python.md", "docs/python-tensors.md", "docs/python-rows.md"]
-)
-def test_the_samples_in_the_manual(mpiexec, python_env, tmp_path, page):
+@pytest.mark.parametrize(("ranks", "limit"), [(1, "1GiB"), (2, "1GiB"), (3, "20MiB")])
+def test_df_mp2_of_benzene_matches_pyscf(run, ranks, limit):
+    output = run(ranks, EXAMPLES / "df_mp2.py", "--memory-limit", limit)
+    energies = figure("RHF", output), figure("MP2", output)
+    assert energies == pytest.approx(benzene_from_pyscf(), abs=1e-9)
+
+
+def test_ccd_matches_pyscf(run):
+    from pyscf import gto, scf
+    from pyscf.cc.ccd import CCD
+
+    molecule = gto.M(atom=geometry("ccd.py", "WATER"), basis="6-31g", verbose=0)
+    reference = CCD(scf.RHF(molecule).run(conv_tol=1e-12)).run(conv_tol=1e-11, conv_tol_normt=1e-9)
+    energy = figure("energy", run(3, EXAMPLES / "ccd.py"))
+    assert energy == pytest.approx(reference.e_corr, abs=1e-9)
+
+
+def test_plane_waves_come_out_orthonormal(run):
+    assert figure("error", run(3, EXAMPLES / "plane_waves.py")) < 1e-13
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_the_samples_in_the_manual(run, tmp_path, page):
     samples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S)
     assert samples
     script = tmp_path / "samples.py"
     script.write_text("\n".join(samples))
-    mpiexec(2, sys.executable, "-m", "mpi4py", script, env=python_env)
+    run(2, script)

@@ -50,7 +50,7 @@ def _as_on_root(team: Team, task: str, molecule: Any) -> Any:
 
 
 class Integrals:
-    """Making one is collective. Each rank then has a run of whole auxiliary shells, `own_shells`."""
+    """Making one is collective. Each rank has a run of whole auxiliary shells, `own_shells`."""
 
     def __init__(self, team: Team, molecule: Any, auxiliary: Any) -> None:
         self._team = team
@@ -78,8 +78,8 @@ class Integrals:
     def compute(self, orbital_shells: slice, auxiliary_shells: slice) -> Array:
         """Local. Gives [pair, Q] for the packed pairs (m, n <= m) with m in those shells."""
         count = self.orbital_shells.stop
-        ranges = (orbital_shells.start, orbital_shells.stop, 0, count)
-        ranges += (count + auxiliary_shells.start, count + auxiliary_shells.stop)
+        auxiliary = count + auxiliary_shells.start, count + auxiliary_shells.stop
+        ranges = (orbital_shells.start, orbital_shells.stop, 0, count, *auxiliary)
         return moleintor.getints3c(  # type: ignore[no-any-return]
             self._name, *self._both, ranges, aosym="s2ij", cintopt=self._optimizer
         )

@@ -76,7 +76,7 @@ def pair_energies(fitting: DistributedDF, spins: list[Orbitals]) -> tuple[float,
 
 
 def _dealt_words(team: Team, orbitals: Orbitals, fitted: int) -> int:
-    occupied, virtual = orbitals.gaps.shape
+    occupied, virtual = len(orbitals.occupied_energies), len(orbitals.virtual_energies)
     return math.ceil(occupied / team.ranks) * virtual * fitted
 
 

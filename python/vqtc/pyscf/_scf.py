@@ -122,6 +122,10 @@ class _InStep(scf.hf.SCF if TYPE_CHECKING else object):  # type: ignore[misc]
     def density_fit(self, *arguments: Any, **keywords: Any) -> Any:
         return _distributed(super().density_fit(*arguments, **keywords), self._team)
 
+    def undo_df(self) -> Any:
+        mf = super().undo_df()
+        return lib.view(mf, lib.drop_class(type(mf), _InStep))
+
     def DFMP2(self, *arguments: Any, **keywords: Any) -> Any:
         return distribute_mp2(super().DFMP2(*arguments, **keywords), self._team)
 

@@ -70,6 +70,7 @@ class Team:
             return
         try:
             yield
+            self.from_root("the end of the call", None)
             self.tensor(np.empty(0), split=0)  # A rank that has failed meets the others here.
         except Exception as exception:
             if hasattr(exception, _SEEN_BY_ALL):
@@ -79,12 +80,6 @@ class Team:
     def _collective(self, call: Callable[..., T], *arguments: Any, **keywords: Any) -> T:
         try:
             return call(*arguments, **keywords)
-        except DisagreementError as error:
-            stray = DisagreementError(
-                f"rank {error.rank} is at another step of the calculation than rank 0. {_ADVICE}"
-            )
-            stray.rank = error.rank
-            raise _seen_by_all(stray) from error
         except Error as error:
             _seen_by_all(error)
             raise
