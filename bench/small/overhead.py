@@ -25,7 +25,7 @@ CUBES = {
 
 
 class Prepared:
-    """A plan of the C host, on operands that are split along their first axis if ranks share them."""
+    """A plan of the C host. Each rank has a slab of the operands along their first axis."""
 
     def __init__(self, context, subscripts, left, right, out):
         self._context, self._job, self.out = context, ctypes.c_void_p(), out

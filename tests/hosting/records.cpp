@@ -16,11 +16,11 @@ void a_record_accounts_for_the_call() {
     vqtc_record record = {sizeof record};
     REFUSED(vqtc_context_record(context, &record), VQTC_ERROR_STATE, "run an operation");
     const Operands operands = random_operands(256 * ranks, 7, 5);
-    const Outcome outcome =
-        contract(context, operands.operation(VQTC_PAIRWISE, VQTC_OWNERS_BLOCK), {[&](vqtc_rows &rows) {
-                     usleep(rank == 1 ? 200000 : 0);
-                     operands.point(rows);
-                 }});
+    const Outcome outcome = contract(context, operands.operation(VQTC_PAIRWISE, VQTC_OWNERS_BLOCK),
+                                     {[&](vqtc_rows &rows) {
+                                         usleep(rank == 1 ? 200000 : 0);
+                                         operands.point(rows);
+                                     }});
     record = record_of(context);
     CHECK(std::string(record.operation) == "contract" && !record.failed);
     CHECK(record.flops == 8 * 256 * 7 * 5 && record.total_flops == ranks * record.flops);
@@ -48,7 +48,8 @@ void progress_comes_to_the_ranks_that_ask() {
     const auto note = [](void *user, const vqtc_progress *progress) {
         Seen &seen = *static_cast<Seen *>(user);
         CHECK(std::string(progress->operation) == "contract" && std::fegetround() == FE_UPWARD);
-        REFUSED(vqtc_context_set_progress(seen.context, nullptr, nullptr), VQTC_ERROR_STATE, "in use");
+        REFUSED(vqtc_context_set_progress(seen.context, nullptr, nullptr), VQTC_ERROR_STATE,
+                "in use");
         seen.reports.push_back(*progress);
     };
     if (rank == 1) OK(vqtc_context_set_progress(context, note, &seen));
