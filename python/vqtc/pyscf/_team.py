@@ -7,7 +7,7 @@ import pickle
 import weakref
 from contextlib import contextmanager
 from ctypes import c_void_p
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,7 +30,8 @@ T = TypeVar("T")
 # PySCF's threads add up their results as they finish, so ranks differ by rounding.
 _TOLERANCE = 1e-10
 _WORD = 8
-_LEAST_WORKSPACE, _MOST_WORKSPACE = 2 << 20, 64 << 20
+# Enough for the leanest schedule of each einsum here, which grows a little with the ranks.
+_WORKSPACE, _WORKSPACE_PER_RANK = 2 << 20, 4 << 10
 _SEEN_BY_ALL = "_seen_by_every_rank"
 _ADVICE = (
     "Every rank must make the same calls on the same input; "
@@ -59,6 +60,9 @@ class Team:
 
     def __deepcopy__(self, memo: object) -> Team:
         return self
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("an object from vqtc.pyscf belongs to its ranks; save it with dump_chk")
 
     # ---- Failing together ----
 
@@ -144,7 +148,8 @@ class Team:
         if self._limit == math.inf:
             return most
         limit, held = int(self._limit), self.from_root(task, sum(self._held.values()))
-        required = _WORD * (held + fixed + least * each) + _LEAST_WORKSPACE
+        workspace = _WORKSPACE + _WORKSPACE_PER_RANK * self.ranks
+        required = _WORD * (held + fixed + least * each) + workspace
         if required > limit:
             error = AdmissionError(
                 f"{task} needs at least {required} bytes on each rank, but memory_limit is "
@@ -154,8 +159,7 @@ class Team:
             raise _seen_by_all(error)
         spare = limit - required
         count = min(most, least + spare // 2 // max(1, _WORD * each))
-        spare -= _WORD * each * (count - least)
-        self._workspace = min(_LEAST_WORKSPACE + spare, _MOST_WORKSPACE)
+        self._workspace = workspace + spare - _WORD * each * (count - least)
         return count
 
     def hold(self, owner: object, words: int) -> None:
