@@ -22,8 +22,6 @@ type PatchShape struct {
 	Lanewise bool
 	// Scattered patches take their terms from Scatter.
 	Scattered bool
-	// Exact starts chains at -0, so that a product with 1 keeps the sign of a zero.
-	Exact bool
 }
 
 // elementBytes is the size of an operand's element, as the kernels read it.
@@ -61,9 +59,7 @@ func (s *PatchShape) parts() (bytes [patchParts]int) {
 	}
 	if s.Scattered {
 		bytes[partChains], bytes[partGathered] = 2*s.sumBytes(), 2*s.sumBytes()
-	}
-	if s.Scattered || s.Exact {
-		bytes[partZeros] = packedPitch(s.Columns*s.elementBytes(Right)) + lineBytes
+		bytes[partZeros] = packedPitch(s.Columns * s.elementBytes(Right))
 	}
 	return bytes
 }
@@ -121,13 +117,8 @@ func (p *Patcher) Start(set *Set, shape PatchShape, memory []byte) {
 			p.parts[part], offset = unsafe.Pointer(&memory[offset : offset+bytes][0]), offset+bytes
 		}
 	}
-	zeros := values(p.parts[partZeros], 0, shape.parts()[partZeros]/8)
-	for i := range zeros {
-		zeros[i] = math.Copysign(0, float64(ints.Bit(i < maxLanes))-0.5) // a line of +0, then a row of -0
-	}
+	clear(values(p.parts[partZeros], 0, shape.parts()[partZeros]/8))
 }
-
-func (p *Patcher) negativeZeros() unsafe.Pointer { return unsafe.Add(p.parts[partZeros], lineBytes) }
 
 // Begin starts a patch.
 func (p *Patcher) Begin(rows, columns int) {
@@ -213,7 +204,7 @@ func (p *Patcher) Finish(to unsafe.Pointer, rowStride int) (written bool) {
 func (p *Patcher) closeLeaf(level int, out Matrix) {
 	t := &p.tile
 	if p.shape.Summation == tensor.Compensated {
-		if t.sums[0], t.sums[1] = p.entry(0), p.entry(1); !p.shape.Scattered {
+		if t.terms, t.sums[0], t.sums[1] = 1, p.entry(0), p.entry(1); !p.shape.Scattered {
 			p.sweep(p.sizes, p.pitches[Right], p.gatherSegments(), nil, Matrix{Data: p.entry(0)})
 		}
 		return
@@ -230,15 +221,13 @@ func (p *Patcher) closeLeaf(level int, out Matrix) {
 		out = Matrix{Data: p.entry(into), Free: p.pitches[Right]}
 	}
 	p.leaves[into], p.height = p.leaf, into+1
-	switch {
-	case p.shape.Scattered: // adding 0 * -0 leaves the chains as they are
-		zeros := p.single(&segment{[2]Matrix{{Data: p.parts[partZeros]}, {Data: p.negativeZeros()}}, 1})
-		p.sweep(p.sizes, p.pitches[Right], zeros, &Matrix{Data: p.parts[partChains], Free: p.pitches[Right]}, out)
-	case p.shape.Exact:
-		p.sweep(p.sizes, p.pitches[Right], p.gatherSegments(), &Matrix{Data: p.negativeZeros()}, out)
-	default:
+	if !p.shape.Scattered {
 		p.sweep(p.sizes, p.pitches[Right], p.gatherSegments(), nil, out)
+		return
 	}
+	// The chains are complete, and a last term of zero takes them through the kernels' ending.
+	zeros := Matrix{Data: p.parts[partZeros]}
+	p.sweep(p.sizes, p.pitches[Right], p.single(&segment{[2]Matrix{zeros, zeros}, 1}), &Matrix{Data: p.parts[partChains], Free: p.pitches[Right]}, out)
 }
 
 // gatherSegments makes one deep product of the leaf's runs, which need only agree in the left
@@ -286,7 +275,7 @@ func (p *Patcher) Scatter(left, right Matrix, depth int, rows, columns []int) {
 	}
 	exchange(false)
 	gathered := Matrix{Data: p.parts[partGathered], Free: pitch}
-	t.terms, t.paired, t.sums[0], t.sums[1] = 0, false, gathered.Data, unsafe.Add(gathered.Data, layerStep)
+	t.terms, t.paired, t.sums[0], t.sums[1] = ints.Bit(p.shape.Summation == tensor.Compensated), false, gathered.Data, unsafe.Add(gathered.Data, layerStep)
 	p.sweep([2]int{len(rows), len(columns)}, pitch, p.single(&segment{[2]Matrix{left, right}, depth}), &gathered, gathered)
 	exchange(true)
 }

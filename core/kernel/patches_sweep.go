@@ -50,6 +50,7 @@ func (s *sweeper) start(set *Set, shape *PatchShape) {
 	}
 	t := &s.tile
 	t.conjugate(shape.Conjugate[Left], shape.Conjugate[Right])
+	t.fetches = true
 	t.leftRows, t.sumRows, t.outRows, t.seedRows = &s.leftRows[0], &s.sumRows[0], &s.outRows[0], &s.seedRows[0]
 }
 
@@ -114,8 +115,9 @@ func (s *sweeper) sweep(sizes [2]int, pitch int, operands [2]Matrix, seed *Matri
 	for i := range maxLanes {
 		s.leftRows[i], s.sumRows[i], s.outRows[i] = i>>(parts-1)*operands[Left].Free+i&(parts-1)*8, i*pitch, i*out.Free
 	}
-	if t.seed = nil; seed != nil {
-		spread(&s.seedRows, maxLanes, seed.Free)
+	t.seed = nil
+	for i := 0; i < maxLanes && seed != nil; i++ {
+		s.seedRows[i] = i * seed.Free
 	}
 	rowStrips := ints.CeilDiv(rows, f.rows)
 	vectors, lastLanes := s.set.split(columns)
@@ -140,7 +142,6 @@ func (s *sweeper) sweep(sizes [2]int, pitch int, operands [2]Matrix, seed *Matri
 			}
 			t.right, t.sumOffset = unsafe.Add(operands[Right].Data, offset), row>>pairs*pitch+offset
 			t.out = unsafe.Add(out.Data, row>>pairs*out.Free+offset)
-			t.outAhead = uintptr(t.out)
 			for side := range s.expected {
 				if e := &s.expected[side]; e.bytes > 0 {
 					e.start, e.bytes = e.start+uintptr(advance), e.bytes-advance
