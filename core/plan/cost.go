@@ -226,7 +226,7 @@ func (s *Schedule) addSums(l *load, blockBytes, merges float64) {
 	} else if s.Summation == tensor.Compensated {
 		height = 2
 	}
-	l.buffers += float64(float64(height)*tileBytes) + float64(float64(2*s.Window)*min(tileBytes, float64(8*s.Fragment)))
+	l.buffers += float64(float64(height)*tileBytes) + float64(float64(2*s.Window)*min(tileBytes, float64(8*s.Fragment), moved))
 }
 
 // providing is the time that the providers take, given that some of them may wait for others.

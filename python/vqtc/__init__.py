@@ -6,6 +6,7 @@ Importing this package loads neither MPI nor the library; the library is loaded 
 from . import tensor_mpi
 from ._einsum import einsum
 from ._paths import get_cmake_dir, get_include, get_library_dir
+from ._progress import Progress
 from .census import Census
 from .context import Context, ContextInfo, Shutdown
 from .contraction import contract
@@ -33,6 +34,7 @@ from .errors import (
 from .identity import Descriptor, Domain, Identity, Token, ValueRef
 from .operation import Operation
 from .plan import Plan
+from .records import Record, last_record
 from .registry import Epochs, Registry
 from .result import Result
 from .session import Contribution, Packet, Report, Session
@@ -65,7 +67,9 @@ __all__ = [
     "Operation",
     "Packet",
     "Plan",
+    "Progress",
     "ProviderError",
+    "Record",
     "Registry",
     "Report",
     "Result",
@@ -84,5 +88,6 @@ __all__ = [
     "get_cmake_dir",
     "get_include",
     "get_library_dir",
+    "last_record",
     "tensor_mpi",
 ]

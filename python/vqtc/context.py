@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from . import _abi, _arguments, _einsum, _layout, _mpi, errors
+from . import _abi, _arguments, _einsum, _layout, _mpi, _progress, errors
 from ._blueprint import blueprint_for
 from ._call import Collective, outcome, refusal
 from ._library import check, describe, encode, last_error, library, record
 from .plan import Plan
+from .records import Record, record_of
 from .tensor import Operand, Tensor, agree_on_tensor
 
 if TYPE_CHECKING:
@@ -75,17 +76,21 @@ class Context:
         *,
         device_memory_limit: _arguments.Size | None = None,
         kernel: str | None = None,
+        progress: _progress.Option = None,
     ) -> None:
         self._handle = c_void_p()
         self._outcome: Shutdown | None = None
         if comm is None:
             options = _options(memory_limit, threads, timeout, device, device_memory_limit, kernel)
+            self._watcher = _progress.Watcher(progress)
             check(library.vqtc_context_create_serial(options, self._handle))
+            self._watcher.stand(self._handle)
             return
         handle = _mpi.to_integer(comm)
         cause = None
         try:
             options = _options(memory_limit, threads, timeout, device, device_memory_limit, kernel)
+            self._watcher = _progress.Watcher(progress)
         except Exception as exception:
             cause = exception
             options = _abi.ContextOptions(
@@ -93,6 +98,11 @@ class Context:
             )
         if library.vqtc_context_create(handle, options, self._handle):
             raise outcome(last_error(), cause)
+        self._watcher.stand(self._handle)
+
+    def record(self) -> Record:
+        """Local. What this rank did in the latest operation, and where its time went."""
+        return record_of(self._handle)
 
     def info(self) -> ContextInfo:
         info = _abi.ContextInfo(sizeof(_abi.ContextInfo))
