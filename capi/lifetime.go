@@ -87,7 +87,7 @@ func openOnMPI(integer int32, options core.Options) (c *context, comm mpi.Comm, 
 		c.transport.Free()
 		return nil, comm, err
 	}
-	c.rank = c.transport.Rank()
+	c.rank, c.transport.Crowded = c.transport.Rank(), c.Crowded()
 	c.register()
 	onMPI.locked(func() { onMPI.live = append(onMPI.live, c) })
 	return c, comm, nil

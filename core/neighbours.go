@@ -15,6 +15,7 @@ import (
 // neighbourhood is the ranks that share this one's memory, this one included.
 type neighbourhood struct {
 	onNode, inCgroup []int
+	crowded          bool
 	// available is the latest reading, which a need far below it does not repeat.
 	available node.Memory
 }
@@ -62,6 +63,7 @@ func (c *Context) meetNeighbours() error {
 	if c.options.Threads == 0 {
 		c.options.Threads = min(max(len(cpus)/max(sharing, 1), 1), kernel.MaxThreads)
 	}
+	c.crowded = sharing > len(cpus)
 	c.journal.Follow(c.recorder, record.Seat{Rank: c.group.Rank(), Ranks: c.group.Size(), Node: mine.Node}, cards[0].Wish)
 	c.group.Journal = c.journal
 	return c.openDevice(cards)
@@ -79,6 +81,9 @@ func (n *neighbourhood) addNeighbours(mine *card, cards []card) (sharing int) {
 	}
 	return sharing
 }
+
+// Crowded reports whether more ranks may run on this one's CPUs than there are CPUs.
+func (c *Context) Crowded() bool { return c.crowded }
 
 // AvailableBytes is this rank's share of the memory that its node and cgroup have available now.
 func (c *Context) AvailableBytes() (int, error) {

@@ -2,8 +2,6 @@ package mpi
 
 /*
 #include "host.h"
-#include <sched.h>
-#include <time.h>
 
 static int post_send(host_handle comm, char *data, int bytes, int peer, int tag, int matched, char *request) {
 	return (matched ? host.Issend : host.Isend)(data, bytes, host.byte, peer, tag, comm, request);
@@ -47,8 +45,6 @@ static struct finished test_any(int count, char *requests, unsigned char *kinds)
 	}
 	return f;
 }
-
-static void nap(long nanoseconds) { nanosleep(&(struct timespec){0, nanoseconds}, NULL); }
 */
 import "C"
 
@@ -72,6 +68,8 @@ const (
 type Transport struct {
 	// OnIdle, if set, is called at each Idle.
 	OnIdle func()
+	// Crowded says that this rank has no core to itself.
+	Crowded bool
 
 	library    *Library
 	comm       C.host_handle
@@ -182,28 +180,6 @@ func (t *Transport) collectTruncated() {
 		if bytes.Equal(t.handle(index), null) {
 			t.truncated = append(t.truncated, t.remove(index))
 		}
-	}
-}
-
-// Spinning is fastest with a core per rank, but ruinous without: there the awaited rank needs this
-// core. MPI moves a large message only while it is polled, so naps are rare and come late.
-const (
-	spinPolls   = 16
-	napAfter    = 100 * time.Millisecond
-	pollsPerNap = 128
-	longestNap  = time.Millisecond
-)
-
-// Idle spins, then yields the core, and after a long wait naps between bursts of polls.
-func (t *Transport) Idle(polls int, waited time.Duration) {
-	if t.OnIdle != nil {
-		t.OnIdle()
-	}
-	switch {
-	case waited >= napAfter && polls%pollsPerNap == 0:
-		C.nap(C.long(min(waited/1000, longestNap)))
-	case polls > spinPolls:
-		C.sched_yield()
 	}
 }
 
