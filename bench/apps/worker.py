@@ -24,7 +24,7 @@ def time_jobs(make_scf, basis, repeats):
     def keep(name, result):
         energies[name] = [float(value) for value in (result() if callable(result) else result)]
 
-    seconds = best_times({"tensor": build}, 1, keep)
+    seconds = best_times({"tensor": build}, min(repeats, 2), keep)
     seconds |= best_times({"SCF": lambda: [mf.kernel()]}, 1, keep)
     density = mf.make_rdm1()
     bare = np.array(density)

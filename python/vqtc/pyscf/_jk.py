@@ -90,7 +90,7 @@ def exchange(share: Share, factorized: list[list[Term]]) -> tuple[Array, Array]:
         fixed=0,
         each=(1 + two_sided) * functions * share.most_fitted,
         least=1,
-        most=max(32, functions // 8),
+        most=share.panels.most_orbitals,
     )
     matrices = np.zeros((len(factorized), functions, functions))
     traces = np.zeros((len(factorized), length(share.own)))

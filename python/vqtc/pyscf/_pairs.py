@@ -80,12 +80,18 @@ def _dealt_words(team: Team, orbitals: Orbitals, fitted: int) -> int:
     return math.ceil(occupied / team.ranks) * virtual * fitted
 
 
+def _room(team: Team, spins: list[Orbitals], fitted: int) -> tuple[int, int]:
+    """The words that the orbitals will take, and the least that summing needs, them included."""
+    kept = sum(_dealt_words(team, spin, fitted) for spin in spins)
+    virtual = max(len(spin.virtual_energies) for spin in spins)
+    return kept, kept + _pair_words(virtual) + virtual * fitted
+
+
 def _from_share(share: Share, spins: list[Orbitals]) -> list[_Dealt]:
-    team, functions = share.team, share.panels.functions
-    kept = sum(_dealt_words(team, spin, share.fitted) for spin in spins)
-    _pairs_batch(team, max(spin.gaps.shape[1] for spin in spins), share.fitted, kept)
-    most = max(32, functions // 8)
-    width = team.batch(_TASK, fixed=kept, each=functions * share.most_fitted, least=1, most=most)
+    team = share.team
+    kept, later = _room(team, spins, share.fitted)
+    each, most = share.panels.functions * share.most_fitted, share.panels.most_orbitals
+    width = team.batch(_TASK, fixed=kept, each=each, least=1, most=most, later=later)
     dealt = [_Dealt(team, spin, share.fitted) for spin in spins]
     for spin, target in zip(spins, dealt, strict=True):
         for occupied in batches(len(spin.gaps), width):
@@ -101,16 +107,15 @@ def _from_integrals(team: Team, integrals: Integrals, spins: list[Orbitals]) -> 
     """Transforms first and fits afterwards, so that no tensor over atomic orbitals is held."""
     panels, offsets = Panels(integrals.functions), integrals.auxiliary_offsets
     count = integrals.auxiliary_functions
-    kept = sum(_dealt_words(team, spin, count) for spin in spins)
-    _pairs_batch(team, max(spin.gaps.shape[1] for spin in spins), count, kept)
+    kept, later = _room(team, spins, count)
     unfitted = sum(spin.gaps.size for spin in spins) * integrals.most_functions
-    each = 2 * panels.size + max(spin.occupied.size for spin in spins)
     step = team.batch(
         _TASK,
         fixed=kept + unfitted + count * integrals.most_fitted,
-        each=each,
+        each=2 * panels.size + max(spin.occupied.size for spin in spins),
         least=int(np.diff(offsets).max()),
         most=_INTEGRAL_WORDS // panels.size,
+        later=later,
     )
     fit = team.tensor(integrals.fit_matrix(dfmp2.THRESH_LINDEP), split=0)
     dealt = [_Dealt(team, spin, fit.shape[0]) for spin in spins]
@@ -118,9 +123,9 @@ def _from_integrals(team: Team, integrals: Integrals, spins: list[Orbitals]) -> 
     transformed = [np.empty((*spin.gaps.shape, length(own))) for spin in spins]
     for shells in shell_batches(offsets, integrals.own_shells, step):
         targets = [whole[:, :, items_of(offsets - own.start, shells)] for whole in transformed]
-        _transform(
-            team, panels, integrals.compute(integrals.orbital_shells, shells), spins, targets
-        )
+        packed = integrals.compute(integrals.orbital_shells, shells)
+        _transform(team, panels, packed, spins, targets)
+        del packed
     for target, whole in zip(dealt, transformed, strict=True):
         part, placement = target.part(slice(0, len(whole)))
         team.einsum("iaQ,PQ->iaP", team.tensor(whole, split=2), fit, out=part, **placement)
@@ -140,11 +145,9 @@ def _transform(
         del stack
 
 
-def _pairs_batch(team: Team, virtual: int, fitted: int, to_come: int = 0) -> int:
-    """How many orbitals j to show at a time. Called early too, to refuse before any work."""
-    fixed = to_come + 2 * max(_CACHED_WORDS, virtual**2)
-    most = max(2 * team.ranks, _BATCH_WORDS // (virtual * fitted))
-    return team.batch(_TASK, fixed=fixed, each=virtual * fitted, least=1, most=most)
+def _pair_words(virtual: int) -> int:
+    """The integrals and the amplitudes of the pairs that are summed at a time."""
+    return 2 * max(_CACHED_WORDS, virtual**2)
 
 
 def _sum_over_pairs(left: _Dealt, right: _Dealt) -> tuple[float, float]:
@@ -152,7 +155,9 @@ def _sum_over_pairs(left: _Dealt, right: _Dealt) -> tuple[float, float]:
     team, same = left.team, left is right
     virtuals = left.gaps.shape[1], right.gaps.shape[1]
     group = max(1, _CACHED_WORDS // math.prod(virtuals))
-    step = _pairs_batch(team, max(virtuals), left.own.shape[2])
+    each = virtuals[1] * right.own.shape[2]
+    most = max(2 * team.ranks, _BATCH_WORDS // each)
+    step = team.batch(_TASK, fixed=_pair_words(max(virtuals)), each=each, least=1, most=most)
     buffers = np.empty((2, min(group, len(right.gaps)), *virtuals))
     sums = np.zeros((len(left.own), len(right.gaps), 2))
     for shown in batches(len(right.gaps), step):

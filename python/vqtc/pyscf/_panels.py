@@ -27,6 +27,8 @@ class Panels:
         self.functions = functions
         # Taller panels repeat more of the diagonal; shorter ones make more passes over a product.
         self._rows = batches(functions, math.ceil(3.3 * math.sqrt(functions)))
+        # Transforming this many orbitals at once runs at full speed, in a quarter more memory.
+        self.most_orbitals = max(32, functions // 8)
         self.size = 0
         self._places = np.empty((functions, functions), np.intp)
         for rows in self._rows:

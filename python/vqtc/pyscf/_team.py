@@ -34,13 +34,14 @@ _WORD = 8
 _WORKSPACE, _WORKSPACE_PER_RANK = 2 << 20, 4 << 10
 _SEEN_BY_ALL = "_seen_by_every_rank"
 _ADVICE = (
-    "Every rank must make the same calls on the same input; "
+    "Every rank must make the same calls on the same input, for which PySCF's response solvers "
+    "may need OMP_NUM_THREADS=1; "
     "to run a different job on each, pass comm=MPI.COMM_SELF"
 )
 
 
 class Team:
-    """All that `local` does not do is collective, and belongs in a `together` block."""
+    """Methods other than `local` and `hold` are collective, and belong in a `together` block."""
 
     def __init__(self, comm: Any, memory_limit: _arguments.Size | None) -> None:
         comm = _mpi.world() if comm is None else comm
@@ -139,17 +140,21 @@ class Team:
 
     # ---- Memory ----
 
-    def batch(self, task: str, *, fixed: int, each: int, least: int, most: int) -> int:
+    def batch(
+        self, task: str, *, fixed: int, each: int, least: int, most: int, later: int = 0
+    ) -> int:
         """How many items of `each` words to take at a time, beside `fixed` words.
 
-        Sizes are those of the rank that needs most. Later einsums get a workspace from the rest.
+        Sizes are those of the rank that needs most. The einsums that follow get what is left.
+        A task whose next step needs `later` words is refused now if those will not fit.
         """
         most = max(least, most)
         if self._limit == math.inf:
             return most
         limit, held = int(self._limit), self.from_root(task, sum(self._held.values()))
         workspace = _WORKSPACE + _WORKSPACE_PER_RANK * self.ranks
-        required = _WORD * (held + fixed + least * each) + workspace
+        now = _WORD * (held + fixed + least * each) + workspace
+        required = max(now, _WORD * (held + later) + workspace)
         if required > limit:
             error = AdmissionError(
                 f"{task} needs at least {required} bytes on each rank, but memory_limit is "
@@ -157,7 +162,7 @@ class Team:
             )
             error.rank, error.required_bytes, error.cap = 0, required, limit
             raise _seen_by_all(error)
-        spare = limit - required
+        spare = limit - now
         count = min(most, least + spare // 2 // max(1, _WORD * each))
         self._workspace = workspace + spare - _WORD * each * (count - least)
         return count
