@@ -90,7 +90,8 @@ class DistributedDF(df.DF):  # type: ignore[misc]
         """Rank 0's factors, since each rank's own would differ by a rotation."""
         terms = []
         if self.team.rank == 0:
-            terms = list(map(_jk.factorize, parts, _jk.tagged_orbitals(dm, len(parts))))
+            guesses = zip(parts, _jk.tagged_orbitals(dm, len(parts)), strict=True)
+            terms = [_jk.factorize(self.team, *guess) for guess in guesses]
         return self.team.from_root("get_k", terms)
 
     def integrals(self) -> Integrals:

@@ -11,12 +11,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .._einsum import einsum
 from ._slices import batches, length
 
 if TYPE_CHECKING:
     from ._share import Share
-    from ._team import Array
+    from ._team import Array, Team
 
 _EPSILON = float(np.finfo(float).eps)
 
@@ -29,13 +28,13 @@ class Term(NamedTuple):
     sign: int = 1
 
 
-def factorize(density: Array, orbitals: Array | None) -> list[Term]:
-    """Thin terms that add up to the density. `orbitals @ orbitals.T` is a guess at it."""
+def factorize(team: Team, density: Array, orbitals: Array | None) -> list[Term]:
+    """Local. Thin terms that add up to the density. `orbitals @ orbitals.T` is a guess at it."""
     noise = _EPSILON * math.sqrt(len(density))
     rounding = 4 * noise * abs(density).max()
     if orbitals is not None:
         # A density that is changed in place keeps the orbitals that PySCF tagged it with.
-        product = einsum("mi,ni->mn", orbitals, orbitals, threads=1)
+        product = team.local("mi,ni->mn", orbitals, orbitals, out=np.empty(density.shape))
         if abs(product - density).max() <= rounding:
             return [Term(orbitals, orbitals)]
     if abs(density - density.T).max() > rounding:

@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 
 from .. import _arguments, _mpi
 from .._call import decline
-from .._einsum import einsum
 from .._library import check, library
 from ..context import Context
 from ..errors import AdmissionError, DisagreementError, Error
@@ -46,18 +45,23 @@ class Team:
     def __init__(self, comm: Any, memory_limit: _arguments.Size | None) -> None:
         comm = _mpi.world() if comm is None else comm
         if comm is None:
-            self._context = Context()
-            weakref.finalize(self, self._context.close)
+            self._context = self._serial_context(None)
         else:
             self._context = comm if isinstance(comm, Context) else _CachedContext(comm)
         info = self._context.info()
-        self.rank, self.ranks, self._threads = info.rank, info.ranks, info.threads
+        self.rank, self.ranks = info.rank, info.ranks
         self._held: weakref.WeakKeyDictionary[object, int] = weakref.WeakKeyDictionary()
         self._workspace: int | None = None
         with self.together():
+            self._alone = self._context if self.ranks == 1 else self._serial_context(info.threads)
             limits = (_arguments.memory_limit(memory_limit), info.memory_limit)
             own = min(limit or math.inf for limit in limits)
             self._limit = float(self.gathered(np.array([own], float), split=0).min())
+
+    def _serial_context(self, threads: int | None) -> Context:
+        context = Context(threads=threads)
+        weakref.finalize(self, context.close)
+        return context
 
     def __deepcopy__(self, memo: object) -> Team:
         return self
@@ -127,8 +131,7 @@ class Team:
         return out
 
     def local(self, subscripts: str, *operands: Array, out: Array, beta: int = 0) -> Array:
-        threads, limit = self._threads, self._workspace
-        einsum(subscripts, *operands, out=out, beta=beta, threads=threads, memory_limit=limit)
+        self._alone.einsum(subscripts, *operands, out=out, beta=beta, memory_limit=self._workspace)
         return out
 
     def gathered(self, part: Array | None, **placement: Any) -> Array:
