@@ -25,7 +25,12 @@ var (
 	crowded = manners{napAfter: 100 * time.Microsecond, pollsPerNap: 16}
 )
 
-const longestNap = time.Millisecond
+const (
+	longestNap = time.Millisecond
+	// Where ranks outnumber cores, Open MPI gives the core away at each fruitless poll. A rank that
+	// did that at every pause of its kernel would lose its caches as often.
+	crowdedPollInterval = 2 * time.Millisecond
+)
 
 // Idle passes the time between two fruitless polls.
 func (t *Transport) Idle(polls int, waited time.Duration) {
@@ -34,7 +39,7 @@ func (t *Transport) Idle(polls int, waited time.Duration) {
 	}
 	m := &roomy
 	if t.Crowded {
-		m = &crowded
+		m, t.nextPoll = &crowded, 0
 	}
 	switch {
 	case waited >= m.napAfter && polls%m.pollsPerNap == 0:

@@ -75,6 +75,8 @@ type Transport struct {
 	comm       C.host_handle
 	rank, size int
 	start      time.Time
+	// nextPoll is the time before which a crowded rank that has work does not poll.
+	nextPoll time.Duration
 
 	// The requests in flight, in three parallel arrays. handles is the array of MPI_Request.
 	pending []group.Request
@@ -155,11 +157,14 @@ func (t *Transport) Poll() (done group.Completion, ok bool, err error) {
 	if t.library.retired.Load() {
 		return done, false, errFinalised
 	}
-	if len(t.pending) == 0 {
+	if len(t.pending) == 0 || t.nextPoll != 0 && t.Now() < t.nextPoll {
 		return done, false, nil
 	}
 	finished := C.test_any(C.int(len(t.pending)), address(t.handles), &t.kinds[0])
 	if finished.truncated == 0 && (finished.code != 0 || finished.index < 0) {
+		if t.Crowded {
+			t.nextPoll = t.Now() + crowdedPollInterval
+		}
 		return done, false, failure(finished.code, "waiting for a message")
 	}
 	done = group.Completion{Request: t.remove(int(finished.index)), Bytes: int(finished.bytes)}
@@ -189,6 +194,7 @@ func (t *Transport) post(request group.Request, kind C.uchar, doing string, begi
 		return errFinalised
 	}
 	index := len(t.pending)
+	t.nextPoll = 0
 	t.pending = append(t.pending, request)
 	t.kinds = append(t.kinds, kind)
 	t.handles = append(t.handles, make([]byte, C.host.request_bytes)...)
