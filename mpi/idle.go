@@ -29,7 +29,7 @@ const (
 	longestNap = time.Millisecond
 	// Where ranks outnumber cores, Open MPI gives the core away at each fruitless poll. A rank that
 	// did that at every pause of its kernel would lose its caches as often.
-	crowdedPollInterval = 2 * time.Millisecond
+	crowdedPollInterval = time.Millisecond
 )
 
 // Idle passes the time between two fruitless polls.

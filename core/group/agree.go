@@ -24,13 +24,31 @@ type Ballot struct {
 	load    record.Load
 }
 
-func (b *Ballot) write(n note) note {
-	return n.failure(b.failure).ranks(b.late).number(int(b.Choices)).load(&b.load).bytes(b.Manifest)
+// repeated stands in for the length of a manifest that is the last one on its link. It keeps the vote
+// of a repeated call within a few cache lines.
+const repeated = -1
+
+// write takes the link's last manifest, and keeps it up to date. So does read.
+func (b *Ballot) write(n note, last *wire.Manifest) note {
+	n = n.failure(b.failure).ranks(b.late).number(int(b.Choices)).load(&b.load)
+	if len(b.Manifest) > 0 {
+		if bytes.Equal(b.Manifest, *last) {
+			return n.number(repeated)
+		}
+		*last = append((*last)[:0], b.Manifest...)
+	}
+	return n.bytes(b.Manifest)
 }
 
-func (b *Ballot) read(body *fields) {
+func (b *Ballot) read(body *fields, last *wire.Manifest) {
 	b.failure, b.late, b.Choices, b.load = body.failure(), body.ranks(), uint64(body.number()), body.load()
-	b.Manifest = append(b.Manifest[:0], body.bytes()...)
+	length := body.number()
+	if length > 0 {
+		*last = append((*last)[:0], body.take(length)...)
+	}
+	if b.Manifest = nil; length != 0 {
+		b.Manifest = *last
+	}
 }
 
 // Admit is the agreement that opens a collective call. It returns the choices that suit every
@@ -61,7 +79,7 @@ func (g *Group) agree(phase string, ballot Ballot) (uint64, error) {
 		ballot = g.submit(phase, &ballot)
 	}
 	ballot.Manifest = nil
-	verdict := ballot.write(g.compose(kindVerdict))
+	verdict := ballot.write(g.compose(kindVerdict), nil)
 	g.round++
 	g.tell(verdict, g.children...)
 	g.flushNotes()
@@ -143,7 +161,7 @@ func decide(failure *fault.Error, late []int) *fault.Error {
 // submit sends the subtree's vote to the parent and returns the verdict.
 func (g *Group) submit(phase string, ballot *Ballot) Ballot {
 	parent := g.parent
-	g.tell(ballot.write(g.compose(kindVote)), parent)
+	g.tell(ballot.write(g.compose(kindVote), &parent.manifest), parent)
 	// Ranks nearer the root give up first, so that their verdict reaches the ones below in time.
 	steps := levelOf(g.size-1) + levelOf(g.rank)
 	g.untilNone(wait{
@@ -161,7 +179,7 @@ func (g *Group) submit(phase string, ballot *Ballot) Ballot {
 	}
 	// Should the parent come back, it learns from a second vote that it was the late one.
 	lastWord := Ballot{failure: g.failure(), late: []int{parent.rank}}
-	g.tell(lastWord.write(g.compose(kindVote)), parent)
+	g.tell(lastWord.write(g.compose(kindVote), nil), parent)
 	return Ballot{failure: decide(lastWord.failure, lastWord.late)}
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"vqtc/core/budget"
 	"vqtc/core/fault"
+	"vqtc/core/wire"
 )
 
 // link is the exchange of notes with one peer, and what they have said so far.
@@ -18,6 +19,8 @@ type link struct {
 
 	ballot      Ballot // a child's vote or the parent's verdict
 	ballotRound int
+	// manifest is the last that went from the child to the parent.
+	manifest wire.Manifest
 	// departure is set once the peer has begun to close.
 	departure *fault.Error
 	// silent is set once the peer has sent its last note.
@@ -136,7 +139,7 @@ func (g *Group) read(l *link, message []byte) {
 	case k == kindAlarm:
 		g.readAlarm(round, &body)
 	case round >= l.ballotRound:
-		l.ballot.read(&body)
+		l.ballot.read(&body, &l.manifest)
 		l.ballotRound = round
 	}
 }

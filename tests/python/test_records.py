@@ -103,7 +103,10 @@ def test_an_exception_in_a_progress_function_cancels_all_ranks(comm):
         if comm.rank == 1 and not progress.ended:
             raise KeyError("enough")
 
-    error = agreed_error(comm, lambda: slow_contraction(comm, stop), vqtc.ProviderError)
+    # The kind depends on whether the poll or the provider is called next.
+    with pytest.raises((vqtc.CancelledError, vqtc.ProviderError)) as caught:
+        slow_contraction(comm, stop)
+    error = caught.value
     assert error.rank == 1
     assert isinstance(error.__cause__, KeyError) == (comm.rank == 1)
     assert vqtc.last_record().failed
