@@ -17,6 +17,8 @@ type arrangement struct {
 	operands [2]Operand
 	family   *family
 	choice
+	// narrow says that the tiles are one element wide.
+	narrow bool
 	// stages says which operands are copied out a piece at a time.
 	stages [2]bool
 	// direct says that tiles are written to the output rather than copied there from the stack.
@@ -34,6 +36,8 @@ type choice struct {
 	swapped bool
 	// lanewise says that the columns are labels of both operands and that there are no rows.
 	lanewise bool
+	// dots says that every label is a row, whichever operands have it, and that there are no columns.
+	dots bool
 	// orderedBy is the tensor whose strides order the columns.
 	orderedBy int
 }
@@ -99,11 +103,13 @@ func (a *arrangement) arrange(set *Set, p *Product, target *Target, c choice) {
 		a.addTwins()
 	}
 
-	switch {
+	switch a.narrow = p.Summation == tensor.Pairwise && !c.lanewise && len(a.byRole(Column)) == 0; {
 	case c.lanewise && p.Summation == tensor.Pairwise:
 		a.family = &set.lanewise
 	case c.lanewise:
 		a.family = &set.compensatedLanewise
+	case a.narrow:
+		a.family = a.narrowFamily(set)
 	case p.Summation == tensor.Pairwise:
 		a.family = &set.outer
 	case a.paired():
@@ -121,6 +127,13 @@ func (a *arrangement) arrange(set *Set, p *Product, target *Target, c choice) {
 		c.orderedBy == Out && (len(columns) == 0 || run(columns, Out, a.dtype.Bytes()) > 1)
 }
 
+func (a *arrangement) narrowFamily(set *Set) *family {
+	left, right := &a.operands[Left], &a.operands[Right]
+	same := a.dots && left.Data == right.Data && left.alike(right) &&
+		!slices.ContainsFunc(a.loops, func(l Loop) bool { return l.Stride[Left] != l.Stride[Right] })
+	return &set.narrow[ints.Bit(a.dots)+ints.Bit(same)][left.DType.Lanes()+a.dtype.Lanes()-2]
+}
+
 func (a *arrangement) paired() bool { return a.operands[Left].DType == tensor.Complex128 }
 
 func (c choice) operands(p *Product) [2]Operand {
@@ -134,6 +147,8 @@ func (c choice) apply(loop Loop) Loop {
 	}
 	if c.lanewise {
 		loop.Role = [...]Role{Column, Batch, Batch}[loop.Role]
+	} else if c.dots {
+		loop.Role = Row
 	}
 	return loop
 }
@@ -204,7 +219,7 @@ const fewRows = 32
 func (a *arrangement) inPlace(side int, columns []Loop, rows int) bool {
 	o := &a.operands[side]
 	elements := run(columns, side, o.DType.Bytes())
-	return o.DType == a.dtype && rows <= fewRows && (elements == volume(columns) || elements*o.DType.Lanes() >= 2*maxLanes)
+	return o.DType == a.dtype && (rows <= fewRows || len(columns) == 0) && (elements == volume(columns) || elements*o.DType.Lanes() >= 2*maxLanes)
 }
 
 // stripRun is the number of values into runs of which the columns are cut before they are cut into

@@ -22,7 +22,8 @@ type blocking struct {
 // limits bound one block.
 type limits struct {
 	rows, strips int // rows count values
-	// Each element of a tensor, but for its summed labels, has a weight. The batch may not count.
+	// Each element of a tensor, but for its summed labels, has a weight. The operands together have
+	// that many bytes, and so has the output. The batch may not count.
 	bytes   int
 	weights [3]int
 	batched bool
@@ -36,21 +37,21 @@ func (b *blocking) cut(most limits, threads int) {
 	}
 	for b.count = 1; ; b.count = b.blocks() {
 		rows, _ := b.shape()
-		elements := b.elements(most.batched)
 		var roles [Column + 1]bool
+		excess := func() int { return math.MaxInt / b.blocks() }
 		switch {
 		case rows > most.rows:
 			roles[Row] = true
 		case b.strips() > most.strips:
 			roles[Column] = true
-		case elements[Left]*most.weights[Left]+elements[Right]*most.weights[Right]+elements[Out]*most.weights[Out] > most.bytes:
-			roles = [...]bool{most.batched, most.weights[Left]+most.weights[Out] > 0, most.weights[Right]+most.weights[Out] > 0 || b.lanewise}
+		case b.bytes(&most) > most.bytes:
+			roles, excess = [...]bool{true, true, true}, func() int { return b.bytes(&most) }
 		case b.uneven(threads):
 			roles = [...]bool{true, true, true}
 		default:
 			return
 		}
-		if !b.cutCheapest(roles) {
+		if !b.cutCheapest(roles, excess) {
 			return
 		}
 	}
@@ -80,6 +81,11 @@ func (b *blocking) shape() (rows, columns int) {
 	return sides[Row], sides[Column]
 }
 
+func (b *blocking) bytes(most *limits) int {
+	elements := b.elements(most.batched)
+	return max(elements[Left]*most.weights[Left]+elements[Right]*most.weights[Right], elements[Out]*most.weights[Out])
+}
+
 // elements counts those of each tensor in a block, for one k.
 func (b *blocking) elements(batched bool) [3]int {
 	counts := [3]int{1, 1, 1}
@@ -104,9 +110,10 @@ func (b *blocking) strips() int {
 	return values / inner * ints.CeilDiv(inner, b.stripWidth)
 }
 
-func (b *blocking) cutCheapest(roles [Column + 1]bool) bool {
+// cutCheapest cuts one loop of the given roles, for the least traffic by the fall of some figure.
+func (b *blocking) cutCheapest(roles [Column + 1]bool, excess func() int) bool {
 	before, best, least := b.size, b.size, math.Inf(1)
-	traffic := b.traffic()
+	traffic, was := b.traffic(), excess()
 	for i, loop := range b.loops {
 		if !roles[loop.Role] || before[i] == 1 {
 			continue
@@ -119,8 +126,10 @@ func (b *blocking) cutCheapest(roles [Column + 1]bool) bool {
 			b.size[i-pairs] = b.size[i]
 		}
 		// Outer loops win ties, which keeps a block in one piece of memory.
-		if cost := (b.traffic() - traffic) / math.Log(float64(b.blocks())/float64(b.count)); cost < least {
-			best, least = b.size, cost
+		if now := excess(); now < was {
+			if cost := (b.traffic() - traffic) / math.Log(float64(was)/float64(now)); cost < least {
+				best, least = b.size, cost
+			}
 		}
 		b.size = before
 	}
@@ -163,6 +172,8 @@ func (b *blocking) traffic() float64 {
 	elements := [...]float64{Left: sides[Row] * k, Right: sides[Column] * k, Out: sides[Row] * sides[Column]}
 	if b.lanewise {
 		elements[Left] = elements[Right]
+	} else if b.dots {
+		elements[Right] = elements[Left]
 	}
 	total := 0.0
 	for of, count := range elements {

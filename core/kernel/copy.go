@@ -89,6 +89,14 @@ func (b *band) extend(s Step, most int) bool {
 	return true
 }
 
+type entry int
+
+const (
+	cached entry = iota
+	streamed
+	scaled // by the factors in the mover's runs
+)
+
 // route is how a copy moves its units, which are elements or runs that both tensors have contiguous.
 // A plane is the positions of two bands: one that follows the destination and one that follows the
 // source.
@@ -98,6 +106,10 @@ type route struct {
 	// dense says that the writing band is contiguous in the destination, and turns that the reading
 	// band is so in the source, and that both are long enough for squares.
 	dense, turns bool
+	// entry is how values enter the destination.
+	entry entry
+	// ahead leads from a plane to the next.
+	ahead Step
 }
 
 // Copy copies the bits of a tensor between any strides. The two must not overlap, unless they are one.
@@ -105,7 +117,12 @@ func (m *Mover) Copy(to, from unsafe.Pointer, dtype tensor.DType, steps []Step) 
 	if steps = m.simplify(steps); steps == nil || to == from && !slices.ContainsFunc(steps, func(s Step) bool { return s.To != s.From }) {
 		return
 	}
-	r := route{Mover: m, unit: dtype.Bytes(), parts: dtype.Lanes()}
+	m.move(to, from, dtype, steps, entry(ints.Bit(m.Streams)))
+}
+
+// move takes simplified steps. To be scaled, the last must be contiguous in the destination.
+func (m *Mover) move(to, from unsafe.Pointer, dtype tensor.DType, steps []Step, e entry) {
+	r := route{Mover: m, unit: dtype.Bytes(), parts: dtype.Lanes(), entry: e}
 	misalignment := int(uintptr(to))
 	if inner := steps[len(steps)-1]; inner.To == r.unit && inner.From == r.unit && inner.Extent*r.parts >= shortestRun-1 {
 		r.unit, steps = inner.Extent*r.unit, steps[:len(steps)-1]
@@ -118,7 +135,15 @@ func (m *Mover) Copy(to, from unsafe.Pointer, dtype tensor.DType, steps []Step) 
 		misalignment |= offset
 	}
 	misalignment |= m.writing.count*r.unit | m.writing.period*r.unit | m.reading.shift.To
-	m.squares.streams = m.Streams && misalignment%lineBytes == 0
+	m.squares.streams = e == streamed && misalignment%lineBytes == 0
+	switch {
+	case m.reading.count > m.reading.period:
+		r.ahead = m.reading.shift
+	case m.writing.count > m.writing.period:
+		r.ahead = m.writing.shift
+	case len(steps) > 0:
+		r.ahead = steps[len(steps)-1]
+	}
 	r.overPlanes(to, from, steps)
 }
 

@@ -25,22 +25,21 @@ var stagedRows = func() (rows [maxLanes]int) {
 
 // copyPlane copies the first positions of the writing band into some rows of the reading band.
 func (r *route) copyPlane(to, from unsafe.Pointer, width int, rows []int) {
-	bytes := width * r.unit
-	if !r.Streams || !r.dense || r.turns && r.squares.streams || bytes < shortestStream || bytes > stagedBytes {
-		r.copyRows(to, from, width, rows, r.reading.from[:])
+	bytes, e := width*r.unit, r.entry
+	r.runs.toAhead = r.ahead.To
+	if e == cached || !r.dense || bytes > stagedBytes || e == streamed && (r.turns && r.squares.streams || bytes < shortestStream) {
+		r.copyRows(to, from, width, rows, r.reading.from[:], e)
 		return
 	}
 	staged := unsafe.Pointer(&r.staged)
 	for first := 0; first < len(rows); first += maxLanes {
 		count := min(maxLanes, len(rows)-first)
-		r.Streams = false
-		r.copyRows(staged, from, width, stagedRows[:count], r.reading.from[first:])
-		r.Streams = true
-		r.copyRuns(to, staged, rows[first:first+count], stagedRows[:], bytes)
+		r.copyRows(staged, from, width, stagedRows[:count], r.reading.from[first:], cached)
+		r.copyRuns(to, staged, rows[first:first+count], stagedRows[:], bytes, e)
 	}
 }
 
-func (r *route) copyRows(to, from unsafe.Pointer, width int, toRows, fromRows []int) {
+func (r *route) copyRows(to, from unsafe.Pointer, width int, toRows, fromRows []int, e entry) {
 	w := &r.writing
 	if r.turns {
 		r.turn(to, unsafe.Add(from, fromRows[0]), w.from[:width], toRows)
@@ -49,23 +48,23 @@ func (r *route) copyRows(to, from unsafe.Pointer, width int, toRows, fromRows []
 	for i, offset := range toRows {
 		switch to, from := unsafe.Add(to, offset), unsafe.Add(from, fromRows[i]); {
 		case r.unit > 8*r.parts:
-			r.copyRuns(to, from, w.to[:width], w.from[:], r.unit)
+			r.copyRuns(to, from, w.to[:width], w.from[:], r.unit, e)
 		case r.parts == 1:
-			move[float64](to, from, w, width, r.dense)
+			moveElements[float64](to, from, w, width, r.dense)
 		default:
-			move[complex128](to, from, w, width, r.dense)
+			moveElements[complex128](to, from, w, width, r.dense)
 		}
 	}
 }
 
 // copyRuns copies runs that are contiguous in both tensors.
-func (m *Mover) copyRuns(to, from unsafe.Pointer, toRows, fromRows []int, bytes int) {
-	const rowsAhead = 4
+func (m *Mover) copyRuns(to, from unsafe.Pointer, toRows, fromRows []int, bytes int, e entry) {
 	r := &m.runs
 	r.to, r.from, r.toRows, r.fromRows, r.rows, r.bytes = to, from, &toRows[0], &fromRows[0], len(toRows), bytes
 	switch r.vectors, r.lanes = m.Set.split(bytes / 8); {
-	case m.Streams && bytes >= shortestStream:
-		r.toAhead = toRows[min(rowsAhead, len(toRows)-1)] - toRows[0]
+	case e == scaled:
+		m.Set.scaleRuns(r)
+	case e == streamed && bytes >= shortestStream:
 		m.Set.streamRuns(r)
 	case bytes < longRunBytes:
 		m.Set.copyRuns(r)
@@ -76,8 +75,8 @@ func (m *Mover) copyRuns(to, from unsafe.Pointer, toRows, fromRows []int, bytes 
 	}
 }
 
-// move copies the first elements of a band one by one.
-func move[T float64 | complex128](to, from unsafe.Pointer, b *band, width int, dense bool) {
+// moveElements copies the first elements of a band one by one.
+func moveElements[T float64 | complex128](to, from unsafe.Pointer, b *band, width int, dense bool) {
 	if dense {
 		gather[T](to, from, b.from[:width])
 		return
@@ -105,7 +104,7 @@ func (r *route) turn(to, from unsafe.Pointer, fromRows, toRows []int) {
 	q, side := &r.squares, r.Set.lanes/r.parts
 	q.fromStep, q.toStep, q.fromRowsStep, q.fromAhead = 0, side*r.unit, 8*side, 2*lineBytes
 	if r.reading.count <= 2*side { // rows this short are over before a prefetch along them helps
-		q.fromAhead = fromRows[min(4*side, len(fromRows)-1)]
+		q.fromAhead = r.ahead.From
 	}
 	whole := len(fromRows) / side * side
 	if whole < len(fromRows) {

@@ -12,17 +12,21 @@ import (
 // Sets lists the kernel sets that this processor can run, the fastest first.
 var Sets = append(assemblySets(), &portable)
 
-// Named returns the kernel set of that name, or the fastest for "".
+// Named returns the kernel set of that name, or for "" the fastest that gives its known answers.
 func Named(name string) (*Set, error) {
 	var names []string
 	for _, set := range Sets {
-		if wanted := strings.TrimSpace(name); wanted == "" || strings.EqualFold(wanted, set.name) {
+		wanted := strings.TrimSpace(name)
+		switch names = append(names, set.name); {
+		case wanted != "" && !strings.EqualFold(wanted, set.name):
+		case set.check() == "":
 			return set, nil
+		case wanted != "" || set == &portable:
+			return nil, fault.New(fault.Unsupported, "kernel %q computes wrong values on this processor (%s)", set.name, set.flaw)
 		}
-		names = append(names, set.name)
 	}
 	code := fault.Argument
-	if slices.Contains([]string{"avx2", "avx512"}, strings.ToLower(strings.TrimSpace(name))) {
+	if slices.Contains([]string{"avx2", "avx512", "neon"}, strings.ToLower(strings.TrimSpace(name))) {
 		code = fault.Unsupported
 	}
 	return nil, fault.New(code, "no kernel %q on this processor, which has %s", name, strings.Join(names, ", "))

@@ -18,10 +18,11 @@ func (a *arrangement) choose(set *Set, p *Product, target *Target, pieceBytes in
 		loops[l.Role] += ints.Bit(l.Extent > 1)
 	}
 	least = math.Inf(1)
-	for bits := range 8 {
-		c := choice{swapped: bits&1 != 0, orderedBy: [2]int{Out, Right}[bits>>1&1], lanewise: bits&4 != 0}
+	for bits := range 10 {
+		c := choice{swapped: bits&1 != 0, orderedBy: [2]int{Out, Right}[bits>>1&1], lanewise: bits&4 != 0, dots: bits&8 != 0}
 		// A complex operand beside a real one must be the right one, whose pairs stay together.
-		if p.Operands[bits&1].DType < p.Operands[1-bits&1].DType || c.lanewise && (loops[Batch] == 0 || p.Symmetry != General) {
+		if p.Operands[bits&1].DType < p.Operands[1-bits&1].DType ||
+			(c.lanewise || c.dots) && (loops[Batch] == 0 || p.Symmetry != General) || c.dots && p.Summation != tensor.Pairwise {
 			continue
 		}
 		a.arrange(set, p, target, c)
@@ -36,7 +37,8 @@ func (a *arrangement) choose(set *Set, p *Product, target *Target, pieceBytes in
 
 // Swapped reports whether a product's operands are better exchanged, on any processor.
 func Swapped(p *Product) bool {
-	nominal := Set{lanes: maxLanes, outer: family{rows: maxLanes, vectors: 3}}
+	column := family{rows: maxLanes, vectors: 1}
+	nominal := Set{lanes: maxLanes, outer: family{rows: maxLanes, vectors: 3}, narrow: &narrowFamilies{{column, column, column}}}
 	pairwise := *p
 	pairwise.Summation, pairwise.Loops = tensor.Pairwise, slices.DeleteFunc(slices.Clone(p.Loops), func(l Loop) bool { return l.Role == Batch })
 	var a arrangement
@@ -47,9 +49,9 @@ func Swapped(p *Product) bool {
 // Cycles to move one value, by how it is reached.
 const (
 	copyCycles      = 0.3
-	transposeCycles = 0.5
+	transposeCycles = 0.7
 	gatherCycles    = 1.2
-	stageCycles     = 0.6
+	stageCycles     = 0.9
 	// lineCycles is for a value whose cache line is fetched for it alone.
 	lineCycles = 5
 )
@@ -75,36 +77,45 @@ func (a *arrangement) cycles(set *Set, depth, pieceBytes int) float64 {
 	tileRows, tileVectors := float64(rows)/float64(rowStrips), float64(vectors)/float64(strips)
 	// A step of k waits for the multipliers, for the loads, or for the step before it.
 	step := max(tileRows*tileVectors/2, (tileRows+tileVectors+2)/2, 4)
-	tiles, brief := float64(columns/runValues*strips*rowStrips), step*k <= briefCycles
+	if a.narrow {
+		step = 4
+	}
+	tiles, brief := float64(columns/runValues*strips*rowStrips), step*k <= briefCycles || a.narrow
 	total := tiles * (float64(step*k) + float64(tensor.Leaves(depth))*(tileCycles+tileRows*tileVectors+float64(callCycles*ints.Bit(!brief))))
 
-	packs := false
+	arithmetic, packs, reached := total, false, [2][]Loop{rowLoops, columnLoops}
+	if a.lanewise || a.dots {
+		reached[ints.Bit(a.dots)] = reached[ints.Bit(a.lanewise)]
+	}
+	wastes := [2]float64{a.waste(Left, reached[Left], depth), a.waste(Right, reached[Right], depth)}
 	for side := range a.operands {
-		loops, values, others := columnLoops, columns, rows
+		values, others := columns, rows
 		each := a.packCycles(side, columnLoops, rows)
 		if side == Left && !a.lanewise {
-			loops, values, others, each = rowLoops, rows, columns, copyCycles*float64(ints.Bit(a.scattered(rowLoops) && columns > 2*stripValues))
+			values, others, each = rows, columns, copyCycles*float64(ints.Bit(a.scattered(rowLoops) && columns > 2*stripValues))
+		} else if a.dots {
+			values, others = rows, columns
 		}
 		o := &a.operands[side]
-		each = (each + lineCycles*a.waste(side, loops, depth)) * float64(1+others/maxRows)
-		// Staging is done again for each block, whose sides are short if it must span the batch.
-		staged := stageCycles*(1+float64(others)/48) + copyCycles*float64(ints.Bit(others > fewRows)) + pieceCycles/(batch*k*float64(values))
-		if side == Left && a.lanewise && o.DType != a.dtype {
+		each = (each + lineCycles*wastes[side]) * float64(1+others/maxRows)
+		// Staging is done again for each block, whose sides are short if both operands need room.
+		staged := stageCycles*(1+float64(others*ints.Bit(wastes[1-side] > 0))/64) + copyCycles*float64(ints.Bit(others > fewRows)) + pieceCycles/(batch*k*float64(values))
+		if side == Left && a.lanewise && o.DType != a.dtype || !a.contiguous(side) {
 			staged += gatherCycles
 		}
-		if a.stages[side] = pieceBytes > 0 && staged < each && o.leavesForLines()*tensor.Leaf*o.DType.Bytes() < pieceBytes/4; a.stages[side] {
-			each = staged
-		}
-		packs = packs || each > 0 && !a.stages[side]
-		// An operand that is the same for the innermost loop of the batch stays packed.
-		reused := 1
+		// An operand that is the same for the innermost loops of the batch stays packed.
+		count := k * float64(values)
 		for _, l := range slices.Backward(a.byRole(Batch)) {
-			if l.Stride[side] != 0 && !a.stages[side] {
+			if l.Stride[side] != 0 {
 				break
 			}
-			reused *= max(1, l.Extent*ints.Bit(l.Stride[side] == 0))
+			count /= float64(l.Extent)
 		}
-		total += each * k * float64(values) / float64(reused)
+		// Pieces are smaller than blocks and overlap less, which only a large saving makes up for.
+		if a.stages[side] = count*(each-staged) > arithmetic/4 && o.leavesForLines()*tensor.Leaf*o.DType.Bytes() < pieceBytes/4; a.stages[side] {
+			each = staged
+		}
+		packs, total = packs || each > 0 && !a.stages[side], total+each*count
 	}
 	if packs || !brief {
 		total += positionCycles
@@ -113,13 +124,20 @@ func (a *arrangement) cycles(set *Set, depth, pieceBytes int) float64 {
 	switch values := float64(run(columnLoops, Out, element) * a.dtype.Lanes()); {
 	case a.direct:
 		// Stores that fill a small part of a line leave the rest to tiles that may come much later.
-		total += sums * 2 / (values + 1)
+		total += sums * 2 / (values + 1) * float64(ints.Bit(len(columnLoops) > 0 || run(rowLoops, Out, element) == 1))
 	case values >= shortestRun:
 		total += sums * (copyCycles + 2/values)
 	default:
 		total += sums * transposeCycles
 	}
 	return total * batch
+}
+
+// contiguous reports whether an operand is so along any label.
+func (a *arrangement) contiguous(side int) bool {
+	o := &a.operands[side]
+	return slices.ContainsFunc(a.loops, func(l Loop) bool { return l.Stride[side] == o.DType.Bytes() }) ||
+		slices.ContainsFunc(o.K, func(axis tensor.Axis) bool { return axis.Stride == o.DType.Bytes() })
 }
 
 // waste is the share of an operand's cache lines that a leaf of some loops leaves for other leaves
@@ -171,10 +189,10 @@ func (a *arrangement) packCycles(side int, columns []Loop, rows int) float64 {
 
 // cyclesAcrossLeaves estimates a product's time with its leaves as the lanes.
 func (a *arrangement) cyclesAcrossLeaves(p *Product) float64 {
-	sums := volume(p.Loops) * a.dtype.Lanes()
-	if sums > maxLanes {
+	sums := volume(p.Loops)
+	if sums*a.dtype.Lanes() > maxLanes {
 		return math.Inf(1)
 	}
-	each := 2*transposeCycles + stageCycles*float64(ints.Bit(!p.Operands[Left].even())+ints.Bit(!p.Operands[Right].even()))
+	each := float64(1+a.dtype.Lanes())/2 + stageCycles*float64(ints.Bit(!p.Operands[Left].even())+ints.Bit(!p.Operands[Right].even()))
 	return float64(sums*p.K.Len())*each + pieceCycles
 }

@@ -117,10 +117,10 @@ func (j *job) limits() limits {
 		return j.pieceLimits()
 	}
 	most, depth := limits{rows: j.workspace.Rows, strips: maxStrips, bytes: math.MaxInt}, j.product.K.Len()
-	if j.sums != nil {
-		return most
+	if j.narrow { // it packs nothing
+		most.rows = maxRows
 	}
-	if height := j.ownHeight(); height > 0 {
+	if height := j.ownHeight(); height > 0 && j.sums == nil {
 		most.bytes = j.workspace.StackBytes/height - lineBytes
 		// Sums that go straight to the output need room for one position of the batch only.
 		most.weights[Out], most.batched = j.dtype.Bytes(), !j.direct
@@ -128,9 +128,14 @@ func (j *job) limits() limits {
 		if depth <= 64 || min(volume(j.byRole(Row)), volume(j.byRole(Column))) <= 128 && depth <= 2*tensor.Leaf {
 			most.bytes = min(most.bytes, caches.second/2)
 		}
+		// Positions of the batch wait for each other only to make the runs of that copy long.
+		batch := j.byRole(Batch)
+		if !slices.ContainsFunc(batch, func(l Loop) bool { return ints.Abs(l.Stride[Out]) < 4*lineBytes }) {
+			most.bytes = min(most.bytes, max(volume(j.loops[len(batch):])*j.dtype.Bytes(), caches.first))
+		}
 	}
 	// Where only the left operand is large, a few of its rows at a time make long streams.
-	if step, steps := j.operands[Left].step(); step == j.operands[Left].DType.Bytes() && steps > 2*tensor.Leaf &&
+	if step, steps := j.operands[Left].step(); step == j.operands[Left].DType.Bytes() && steps > 2*tensor.Leaf && !j.symmetric &&
 		volume(j.byRole(Column))*j.dtype.Lanes() <= maxLanes && j.inPlace(Right, j.byRole(Column), 0) {
 		most.rows = 4 * j.family.rows
 	}

@@ -19,9 +19,9 @@ import (
 func TestMain(m *testing.M) {
 	_ = flag.Set("rapid.seed", "1") // the command line can still choose another
 	_ = flag.Set("rapid.nofailfile", "true")
-	_ = flag.Set("rapid.checks", "20")
+	_ = flag.Set("rapid.checks", "25")
 	if flag.Parse(); testing.Short() {
-		_ = flag.Set("rapid.checks", "5")
+		_ = flag.Set("rapid.checks", "8")
 	}
 	m.Run()
 }
@@ -55,14 +55,20 @@ func drawExample(t *rapid.T, random *rand.Rand, set *Set, whole bool) *example {
 		}
 		return labels
 	}
-	depth := []int{9, 70, 600, 5000}[random.IntN(4)]
-	e.summed = some("klm", 1, depth)
-	side := int(math.Sqrt(2e6 / float64(e.size(e.summed)+30)))
+	terms := [...]float64{6e5, 1e5}[ints.Bit(testing.Short())]
+	e.summed = some("klm", 1, []int{9, 70, 600, 5000}[random.IntN(4)])
+	side := int(math.Sqrt(terms / float64(e.size(e.summed)+30)))
 	e.groups[Batch] = some("bc", 2, min(side, 60))
 	side = 1 + int(float64(side)/math.Sqrt(float64(e.size(e.groups[Batch]))))
 	e.groups[Row], e.groups[Column] = some("def", 1, side), some("ghi", 1, side)
-	if e.groups[Batch] != "" && random.IntN(3) == 0 {
-		e.groups[Row], e.groups[Column] = "", ""
+	switch random.IntN(8) {
+	case 0, 1:
+		if e.groups[Batch] != "" {
+			e.groups[Row], e.groups[Column] = "", ""
+		}
+	case 2: // a long sum with too few values to fill a vector
+		e.summed, e.groups = "kl", [3]string{"b"[:random.IntN(2)], "d"[:random.IntN(2)], ""}
+		e.extents['k'], e.extents['l'], e.extents['b'], e.extents['d'] = 20+random.IntN(int(terms/2000)), 40+random.IntN(300), 2, 2+random.IntN(2)
 	}
 	symmetric := random.IntN(4) == 0 && e.groups[Row] != ""
 	parts := [2]int{1 + random.IntN(2), 1 + random.IntN(2)}
@@ -158,11 +164,11 @@ func (e *example) check(t *rapid.T, old []float64, enter func(sum, old complex12
 }
 
 func overSets(t *testing.T, property func(t *rapid.T, random *rand.Rand, set *Set)) {
-	for _, set := range Sets {
+	for i, set := range Sets {
 		t.Run(set.name, rapid.MakeCheck(func(t *rapid.T) {
 			// Rapid favours small numbers, which as seeds would repeat.
-			for draw := range uint64(4) {
-				property(t, rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), draw)), set)
+			for draw := range 4 {
+				property(t, rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), uint64(4*i+draw))), set)
 			}
 		}))
 	}
@@ -177,9 +183,27 @@ func TestContractGivesTheDefinedBits(t *testing.T) {
 		target := Target{Data: unsafe.Pointer(&out.values[out.start]), DType: out.dtype(), Alpha: 1, Streams: random.IntN(2) == 0}
 		enter := func(sum, _ complex128) complex128 { return sum }
 		if random.IntN(4) == 0 {
-			target.Alpha, target.Beta = 0.3, 1.7
+			beta := 1.7 * float64(random.IntN(2))
+			target.Alpha, target.Beta = 0.3, complex(beta, 0)
 			enter = func(sum, old complex128) complex128 {
+				if beta == 0 {
+					return complex(0.3*real(sum), 0.3*imag(sum))
+				}
 				return complex(float64(0.3*real(sum))+float64(1.7*real(old)), float64(0.3*imag(sum))+float64(1.7*imag(old)))
+			}
+		}
+		if err := e.team.Contract(&e.product, &target); err != nil {
+			t.Fatalf("%v in %s", err, e.describe)
+		}
+		e.check(t, old, enter)
+
+		if random.IntN(3) > 0 {
+			return
+		}
+		// The team keeps its plan, but nothing of the operands' values.
+		for _, a := range e.arrays[:Out] {
+			for i := range a.values {
+				a.values[i] *= 1.1
 			}
 		}
 		if err := e.team.Contract(&e.product, &target); err != nil {

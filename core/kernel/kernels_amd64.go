@@ -4,6 +4,76 @@
 
 package kernel
 
+var narrowAssembly = narrowFamilies{
+	{
+		{rows: 8, rowStep: 1, vectors: 1, kernels: [][2]func(*tile){
+			{columnRealAVX1x2, columnRealAVX1x2},
+			{columnRealAVX2x2, columnRealAVX2x2},
+			{columnRealAVX3x2, columnRealAVX3x2},
+			{columnRealAVX4x2, columnRealAVX4x2},
+			{columnRealAVX5x2, columnRealAVX5x2},
+			{columnRealAVX6x2, columnRealAVX6x2},
+			{columnRealAVX7x2, columnRealAVX7x2},
+			{columnRealAVX8x2, columnRealAVX8x2},
+		}},
+		{rows: 8, rowStep: 1, vectors: 1, kernels: [][2]func(*tile){
+			{columnMixedAVX1x2, columnMixedAVX1x2},
+			{columnMixedAVX2x2, columnMixedAVX2x2},
+			{columnMixedAVX3x2, columnMixedAVX3x2},
+			{columnMixedAVX4x2, columnMixedAVX4x2},
+			{columnMixedAVX5x2, columnMixedAVX5x2},
+			{columnMixedAVX6x2, columnMixedAVX6x2},
+			{columnMixedAVX7x2, columnMixedAVX7x2},
+			{columnMixedAVX8x2, columnMixedAVX8x2},
+		}},
+		{rows: 8, rowStep: 2, vectors: 1, kernels: [][2]func(*tile){
+			{columnComplexAVX2x2, columnComplexAVX2x2},
+			{columnComplexAVX4x2, columnComplexAVX4x2},
+			{columnComplexAVX6x2, columnComplexAVX6x2},
+			{columnComplexAVX8x2, columnComplexAVX8x2},
+		}},
+	},
+	{
+		{rows: 4, rowStep: 1, vectors: 1, kernels: [][2]func(*tile){
+			{dotsRealAVX1x2, dotsRealAVX1x2},
+			{dotsRealAVX2x2, dotsRealAVX2x2},
+			{dotsRealAVX3x2, dotsRealAVX3x2},
+			{dotsRealAVX4x2, dotsRealAVX4x2},
+		}},
+		{rows: 4, rowStep: 1, vectors: 1, kernels: [][2]func(*tile){
+			{dotsMixedAVX1x2, dotsMixedAVX1x2},
+			{dotsMixedAVX2x2, dotsMixedAVX2x2},
+			{dotsMixedAVX3x2, dotsMixedAVX3x2},
+			{dotsMixedAVX4x2, dotsMixedAVX4x2},
+		}},
+		{rows: 8, rowStep: 2, vectors: 1, kernels: [][2]func(*tile){
+			{dotsComplexAVX2x2, dotsComplexAVX2x2},
+			{dotsComplexAVX4x2, dotsComplexAVX4x2},
+			{dotsComplexAVX6x2, dotsComplexAVX6x2},
+			{dotsComplexAVX8x2, dotsComplexAVX8x2},
+		}},
+	},
+	{
+		{rows: 8, rowStep: 1, vectors: 1, kernels: [][2]func(*tile){
+			{normsRealAVX1x2, normsRealAVX1x2},
+			{normsRealAVX2x2, normsRealAVX2x2},
+			{normsRealAVX3x2, normsRealAVX3x2},
+			{normsRealAVX4x2, normsRealAVX4x2},
+			{normsRealAVX5x2, normsRealAVX5x2},
+			{normsRealAVX6x2, normsRealAVX6x2},
+			{normsRealAVX7x2, normsRealAVX7x2},
+			{normsRealAVX8x2, normsRealAVX8x2},
+		}},
+		{rows: 0, rowStep: 1, vectors: 1, kernels: [][2]func(*tile){}},
+		{rows: 8, rowStep: 2, vectors: 1, kernels: [][2]func(*tile){
+			{normsComplexAVX2x2, normsComplexAVX2x2},
+			{normsComplexAVX4x2, normsComplexAVX4x2},
+			{normsComplexAVX6x2, normsComplexAVX6x2},
+			{normsComplexAVX8x2, normsComplexAVX8x2},
+		}},
+	},
+}
+
 var avx2 = Set{
 	name: "avx2", lanes: 4, prefetches: 1,
 	outer: family{rows: 6, rowStep: 1, vectors: 2, kernels: [][2]func(*tile){
@@ -30,14 +100,7 @@ var avx2 = Set{
 		{flatAVX22x12, flatAVX22x12Edge},
 		{flatAVX22x16, flatAVX22x16Edge},
 	}},
-	column: family{rows: 6, rowStep: 1, vectors: 1, kernels: [][2]func(*tile){
-		{columnAVX21x4Edge, columnAVX21x4Edge},
-		{columnAVX22x4Edge, columnAVX22x4Edge},
-		{columnAVX23x4Edge, columnAVX23x4Edge},
-		{columnAVX24x4Edge, columnAVX24x4Edge},
-		{columnAVX25x4Edge, columnAVX25x4Edge},
-		{columnAVX26x4Edge, columnAVX26x4Edge},
-	}},
+	narrow: &narrowAssembly,
 	lanewise: family{rows: 2, rowStep: 1, vectors: 2, kernels: [][2]func(*tile){
 		{lanewiseAVX21x4, lanewiseAVX21x4Edge},
 		{lanewiseAVX21x8, lanewiseAVX21x8Edge},
@@ -72,6 +135,7 @@ var avx2 = Set{
 	},
 	copyRuns:   copyRunsAVX2,
 	streamRuns: streamRunsAVX2,
+	scaleRuns:  scaleRunsAVX2,
 	add:        addAVX2,
 }
 
@@ -121,16 +185,7 @@ var avx512 = Set{
 		{flatAVX5122x56Edge, flatAVX5122x56Edge},
 		{flatAVX5122x64Edge, flatAVX5122x64Edge},
 	}},
-	column: family{rows: 8, rowStep: 1, vectors: 1, kernels: [][2]func(*tile){
-		{columnAVX5121x8Edge, columnAVX5121x8Edge},
-		{columnAVX5122x8Edge, columnAVX5122x8Edge},
-		{columnAVX5123x8Edge, columnAVX5123x8Edge},
-		{columnAVX5124x8Edge, columnAVX5124x8Edge},
-		{columnAVX5125x8Edge, columnAVX5125x8Edge},
-		{columnAVX5126x8Edge, columnAVX5126x8Edge},
-		{columnAVX5127x8Edge, columnAVX5127x8Edge},
-		{columnAVX5128x8Edge, columnAVX5128x8Edge},
-	}},
+	narrow: &narrowAssembly,
 	lanewise: family{rows: 2, rowStep: 1, vectors: 3, kernels: [][2]func(*tile){
 		{lanewiseAVX5121x8Edge, lanewiseAVX5121x8Edge},
 		{lanewiseAVX5121x16Edge, lanewiseAVX5121x16Edge},
@@ -176,8 +231,141 @@ var avx512 = Set{
 	},
 	copyRuns:   copyRunsAVX512,
 	streamRuns: streamRunsAVX512,
+	scaleRuns:  scaleRunsAVX512,
 	add:        addAVX512,
 }
+
+//go:noescape
+func columnRealAVX1x2(args *tile)
+
+//go:noescape
+func columnRealAVX2x2(args *tile)
+
+//go:noescape
+func columnRealAVX3x2(args *tile)
+
+//go:noescape
+func columnRealAVX4x2(args *tile)
+
+//go:noescape
+func columnRealAVX5x2(args *tile)
+
+//go:noescape
+func columnRealAVX6x2(args *tile)
+
+//go:noescape
+func columnRealAVX7x2(args *tile)
+
+//go:noescape
+func columnRealAVX8x2(args *tile)
+
+//go:noescape
+func columnMixedAVX1x2(args *tile)
+
+//go:noescape
+func columnMixedAVX2x2(args *tile)
+
+//go:noescape
+func columnMixedAVX3x2(args *tile)
+
+//go:noescape
+func columnMixedAVX4x2(args *tile)
+
+//go:noescape
+func columnMixedAVX5x2(args *tile)
+
+//go:noescape
+func columnMixedAVX6x2(args *tile)
+
+//go:noescape
+func columnMixedAVX7x2(args *tile)
+
+//go:noescape
+func columnMixedAVX8x2(args *tile)
+
+//go:noescape
+func columnComplexAVX2x2(args *tile)
+
+//go:noescape
+func columnComplexAVX4x2(args *tile)
+
+//go:noescape
+func columnComplexAVX6x2(args *tile)
+
+//go:noescape
+func columnComplexAVX8x2(args *tile)
+
+//go:noescape
+func dotsRealAVX1x2(args *tile)
+
+//go:noescape
+func dotsRealAVX2x2(args *tile)
+
+//go:noescape
+func dotsRealAVX3x2(args *tile)
+
+//go:noescape
+func dotsRealAVX4x2(args *tile)
+
+//go:noescape
+func dotsMixedAVX1x2(args *tile)
+
+//go:noescape
+func dotsMixedAVX2x2(args *tile)
+
+//go:noescape
+func dotsMixedAVX3x2(args *tile)
+
+//go:noescape
+func dotsMixedAVX4x2(args *tile)
+
+//go:noescape
+func dotsComplexAVX2x2(args *tile)
+
+//go:noescape
+func dotsComplexAVX4x2(args *tile)
+
+//go:noescape
+func dotsComplexAVX6x2(args *tile)
+
+//go:noescape
+func dotsComplexAVX8x2(args *tile)
+
+//go:noescape
+func normsRealAVX1x2(args *tile)
+
+//go:noescape
+func normsRealAVX2x2(args *tile)
+
+//go:noescape
+func normsRealAVX3x2(args *tile)
+
+//go:noescape
+func normsRealAVX4x2(args *tile)
+
+//go:noescape
+func normsRealAVX5x2(args *tile)
+
+//go:noescape
+func normsRealAVX6x2(args *tile)
+
+//go:noescape
+func normsRealAVX7x2(args *tile)
+
+//go:noescape
+func normsRealAVX8x2(args *tile)
+
+//go:noescape
+func normsComplexAVX2x2(args *tile)
+
+//go:noescape
+func normsComplexAVX4x2(args *tile)
+
+//go:noescape
+func normsComplexAVX6x2(args *tile)
+
+//go:noescape
+func normsComplexAVX8x2(args *tile)
 
 //go:noescape
 func outerAVX21x4Edge(args *tile)
@@ -298,24 +486,6 @@ func flatAVX22x16Edge(args *tile)
 
 //go:noescape
 func flatAVX22x16(args *tile)
-
-//go:noescape
-func columnAVX21x4Edge(args *tile)
-
-//go:noescape
-func columnAVX22x4Edge(args *tile)
-
-//go:noescape
-func columnAVX23x4Edge(args *tile)
-
-//go:noescape
-func columnAVX24x4Edge(args *tile)
-
-//go:noescape
-func columnAVX25x4Edge(args *tile)
-
-//go:noescape
-func columnAVX26x4Edge(args *tile)
 
 //go:noescape
 func lanewiseAVX21x4Edge(args *tile)
@@ -444,6 +614,9 @@ func copyRunsAVX2(args *runs)
 func streamRunsAVX2(args *runs)
 
 //go:noescape
+func scaleRunsAVX2(args *runs)
+
+//go:noescape
 func addAVX2(args *addition)
 
 //go:noescape
@@ -567,30 +740,6 @@ func flatAVX5122x56Edge(args *tile)
 func flatAVX5122x64Edge(args *tile)
 
 //go:noescape
-func columnAVX5121x8Edge(args *tile)
-
-//go:noescape
-func columnAVX5122x8Edge(args *tile)
-
-//go:noescape
-func columnAVX5123x8Edge(args *tile)
-
-//go:noescape
-func columnAVX5124x8Edge(args *tile)
-
-//go:noescape
-func columnAVX5125x8Edge(args *tile)
-
-//go:noescape
-func columnAVX5126x8Edge(args *tile)
-
-//go:noescape
-func columnAVX5127x8Edge(args *tile)
-
-//go:noescape
-func columnAVX5128x8Edge(args *tile)
-
-//go:noescape
 func lanewiseAVX5121x8Edge(args *tile)
 
 //go:noescape
@@ -688,6 +837,9 @@ func copyRunsAVX512(args *runs)
 
 //go:noescape
 func streamRunsAVX512(args *runs)
+
+//go:noescape
+func scaleRunsAVX512(args *runs)
 
 //go:noescape
 func addAVX512(args *addition)

@@ -63,7 +63,6 @@ func (w *worker) prepare() {
 		return
 	}
 	w.tile.conjugate(w.operands[Left].Conjugate, w.operands[Right].Conjugate)
-	w.tile.prefetchNothing()
 	w.left.bind(w, Left)
 	w.right.bind(w, Right)
 	// Sums that go straight to the output are on the stack for one position of the batch at a time.
@@ -75,7 +74,11 @@ func (w *worker) prepare() {
 	if w.takeStack(w.stackMemory, count); w.laidOut != wanted {
 		w.layOut()
 	}
-	w.laidOut, w.bound = wanted, true
+	if w.laidOut, w.bound = wanted, true; w.narrow {
+		w.tile.ahead = w.narrowAhead
+	} else {
+		w.tile.prefetchNothing()
+	}
 }
 
 // layOut fills the tables for the current block.
@@ -83,11 +86,7 @@ func (w *worker) layOut() {
 	rowLoops, columnLoops := byRole(w.block.loops, Row), byRole(w.block.loops, Column)
 	rowElements, values := volume(rowLoops), volume(columnLoops)*w.dtype.Lanes()
 	w.rows = rowElements * w.operands[Left].DType.Lanes()
-	switch w.kernels = w.family; {
-	case w.family != &w.set.outer:
-	case values == 1:
-		w.kernels = &w.set.column
-	case w.rows <= 2 && w.inPlace(Right, columnLoops, w.rows):
+	if w.kernels = w.family; w.family == &w.set.outer && w.rows <= 2 && w.inPlace(Right, columnLoops, w.rows) {
 		w.kernels = &w.set.flat
 	}
 	w.rowStrips = ints.CeilDiv(w.rows, w.kernels.rows)
@@ -105,7 +104,9 @@ func (w *worker) layOut() {
 		tensor.Axes{{Extent: rowElements, Stride: 8 * values}}.Fill(0, w.sumRows[:rowElements])
 	}
 
-	w.right.cutColumns(w, Right, columnLoops, strips)
+	if w.right.cutColumns(w, Right, columnLoops, strips); w.dots {
+		flatten(w.axes[:0], rowLoops, Right).Fill(0, w.right.positions[:rowElements])
+	}
 	if w.lanewise {
 		w.left.cutColumns(w, Left, columnLoops, strips)
 		w.alike = w.left.alike(&w.right)
@@ -131,6 +132,7 @@ func (w *worker) layOut() {
 	if w.planRepetition(strips); !w.brief {
 		w.planAhead()
 	}
+	w.planNarrow()
 }
 
 // cutColumns cuts each run of columns into strips of nearly equal numbers of vectors.
@@ -138,7 +140,7 @@ func (w *worker) cutColumns(loops []Loop, values int) []column {
 	runValues, set := w.stripRun(w.rows, loops), w.set
 	vectors := ints.CeilDiv(runValues, set.lanes)
 	widest := w.kernels.vectors
-	if w.rowStrips == 1 && vectors > widest && w.kernels != &set.flat { // a strip's one tile must prefetch all of the next
+	if w.rowStrips == 1 && vectors > widest && w.kernels != &set.flat && 4*w.k.Len() > briefCycles { // a strip's one tile must prefetch all of the next
 		widest = min(widest, 2)
 	}
 	parts := tensor.EvenSplit(vectors, ints.CeilDiv(vectors, widest))

@@ -100,8 +100,7 @@ func (s *side) cutRows(w *worker, loops []Loop, packs bool) {
 }
 
 func (s *side) alike(other *side) bool {
-	a, b := s.operand, other.operand
-	return a.DType == b.DType && a.Origin == b.Origin && a.Depth == nil && b.Depth == nil && slices.Equal(a.K, b.K) && slices.Equal(s.free, other.free)
+	return s.operand.alike(other.operand) && slices.Equal(s.free, other.free)
 }
 
 // capacity is the most strips that can be loaded at once.

@@ -108,7 +108,7 @@ func (s *sweeper) sweep(sizes [2]int, pitch int, operands [2]Matrix, seed *Matri
 	t, f, lanes, parts := &s.tile, s.family, s.set.lanes, s.lanes[Left]
 	rows, columns := sizes[Left]*parts, sizes[Right]*s.lanes[Right]
 	if f == &s.set.outer && columns == 1 {
-		f = &s.set.column
+		f = &s.set.narrow[0][0]
 	}
 	// The sums and out have a row for each pair of chains, unless those are left unfinished.
 	pairs := ints.Bit(parts == 2 && (t.paired || f.rowStep == 2))

@@ -34,6 +34,13 @@ type pieces struct {
 	pieceLoops  [MaxLoops + 1]Loop
 	pieceK      [2][1]tensor.Axis
 	copySteps   [MaxSteps / 2]Step
+	// staged is what the memory has of each operand, so that one which does not change is copied once.
+	staged [2]staged
+}
+
+type staged struct {
+	to, from uintptr
+	k        tensor.Span
 }
 
 func (p *pieces) forget() {
@@ -123,7 +130,7 @@ func (j *job) pieceLimits() limits {
 	}
 	if !j.whole() {
 		// The stack has half the room that the operands have, and its entries are whole lines.
-		most.weights[Out] = 4 * (j.ownHeight() + 1) * j.dtype.Bytes()
+		most.weights[Out] = 3 * (j.ownHeight() + 1) * j.dtype.Bytes()
 	}
 	return most
 }
@@ -192,21 +199,28 @@ func (w *worker) cutPiece(k tensor.Span) {
 			o.Data, o.Origin = unsafe.Add(o.Data, o.K.Offset(o.Origin)), 0
 		}
 	}
-	for i := range p.Loops { // a lanewise arrangement has changed the roles
-		if l := &p.Loops[i]; s.lanewise {
-			l.Role = Role(ints.Bit(l.Role == Batch) * (ints.Bit(l.Stride[Right] == 0) + 2*ints.Bit(l.Stride[Right] != 0)))
-		}
+	for i := range p.Loops { // the arrangement may have changed the roles
+		p.Loops[i].findRole()
+	}
+}
+
+// findRole goes by the strides.
+func (l *Loop) findRole() {
+	if l.Role = Batch; l.Stride[Right] == 0 {
+		l.Role = Row
+	} else if l.Stride[Left] == 0 {
+		l.Role = Column
 	}
 }
 
 // stage copies an operand of the piece, with its batch outside k and its rows or columns inside,
-// and returns the bytes that it took. Across leaves, k is innermost.
+// and returns the bytes that it took. For dots, k is innermost.
 func (w *worker) stage(side int, memory []byte) (bytes int) {
 	p, steps := &w.piece, w.copySteps[:0]
 	o, pitch := &p.Operands[side], 0
 	bytes = o.DType.Bytes()
 	for i := len(p.Loops) - 1; i >= -1; i-- {
-		if pitch == 0 && (i < 0 || p.Loops[i].Role == Batch || w.whole.acrossLeaves) {
+		if pitch == 0 && (i < 0 || p.Loops[i].Role == Batch || w.whole.acrossLeaves || w.whole.dots) {
 			pitch, bytes = bytes, bytes*p.K.Len()
 		}
 		if i >= 0 && p.Loops[i].Stride[side] != 0 {
@@ -214,10 +228,13 @@ func (w *worker) stage(side int, memory []byte) (bytes int) {
 			steps, l.Stride[side], bytes = append(steps, Step{l.Extent, bytes, l.Stride[side]}), bytes, bytes*l.Extent
 		}
 	}
-	to := unsafe.Pointer(&memory[:bytes][0])
-	w.recorder.StartPacking(bytes)
-	w.mover.copyRange(to, o.Data, o.DType, steps, o.K, tensor.Span{First: o.Origin, End: o.Origin + p.K.Len()}, pitch)
-	w.recorder.StopPacking()
+	to, k := unsafe.Pointer(&memory[:bytes][0]), tensor.Span{First: o.Origin, End: o.Origin + p.K.Len()}
+	if wanted := (staged{uintptr(to), uintptr(o.Data), k}); w.staged[side] != wanted {
+		w.staged[side] = wanted
+		w.recorder.StartPacking(bytes)
+		w.mover.copyRange(to, o.Data, o.DType, steps, o.K, k, pitch)
+		w.recorder.StopPacking()
+	}
 	o.Data, o.Origin, o.K = to, 0, tensor.Axes(w.pieceK[side][:0]).With(p.K.Len(), pitch)
 	return bytes
 }
@@ -269,6 +286,7 @@ func (w *worker) multiplyLeaves(leaves int) (finished bool) {
 		steps[side], _ = p.Operands[side].step()
 		batch.Stride[side] = tensor.Leaf * steps[side]
 	}
+	batch.findRole()
 	for _, part := range [...]struct{ leaves, depth int }{{batch.Extent, tensor.Leaf}, {1, depth % tensor.Leaf}} {
 		if part.leaves*part.depth == 0 {
 			continue

@@ -3,6 +3,8 @@ package kernel
 import (
 	"math"
 	"unsafe"
+
+	"vqtc/core/ints"
 )
 
 // The portable kernels are the assembly's twins, on tiles of one vector of four lanes.
@@ -10,17 +12,22 @@ const portableSide = 4
 
 var portable = Set{
 	name: "portable", lanes: portableSide, prefetches: 1,
-	outer:               portableFamily(1, outerPortable),
-	flat:                portableFamily(1, outerPortable),
-	column:              portableFamily(1, outerPortable),
-	lanewise:            portableFamily(1, lanewisePortable),
+	outer: portableFamily(1, outerPortable),
+	flat:  portableFamily(1, outerPortable),
+	narrow: &narrowFamilies{
+		{portableFamily(1, outerPortable), portableFamily(1, outerPortable), portableFamily(2, outerPortable)},
+		{portableFamily(1, dotsPortable), portableFamily(1, dotsPortable), portableFamily(2, dotsPortable)},
+		{portableFamily(1, dotsPortable), {}, portableFamily(2, dotsPortable)},
+	},
+	lanewise:            portableFamily(1, lanewisePortable).upTo(2),
 	compensatedReal:     portableFamily(1, compensatedPortable(1, (*tile).broadcast)),
 	compensatedComplex:  portableFamily(2, compensatedPortable(2, (*tile).broadcast)),
-	compensatedLanewise: portableFamily(1, func(t *tile) { compensatedLanewisePortable[t.rows-1](t) }),
+	compensatedLanewise: portableFamily(1, func(t *tile) { compensatedLanewisePortable[t.rows-1](t) }).upTo(2),
 	copyStrips:          [][2]func(*strips){{copyStripsPortable, copyStripsPortable}},
 	transpose:           [2][2]func(*squares){{transposePortable(1), transposePortable(1)}, {transposePortable(2), transposePortable(2)}},
 	streamRuns:          copyRunsPortable,
 	copyRuns:            copyRunsPortable,
+	scaleRuns:           scaleRunsPortable,
 	add:                 addPortable,
 }
 
@@ -30,7 +37,8 @@ func portableFamily(rowStep int, multiply func(*tile)) family {
 			s := &t.stride
 			t.left, t.right, t.out = unsafe.Add(t.left, s.left), unsafe.Add(t.right, s.right), unsafe.Add(t.out, s.out)
 			t.leftRows, t.outRows, t.sumRows = later(t.leftRows, s.leftRows), later(t.outRows, s.outRows), later(t.sumRows, s.sumRows)
-			t.sumOffset += s.sumOffset
+			t.rightRows, t.sumOffset = later(t.rightRows, s.rightRows), t.sumOffset+s.sumOffset
+			t.seed = unsafe.Add(t.seed, s.seed)
 			multiply(t)
 		}
 	}
@@ -38,6 +46,11 @@ func portableFamily(rowStep int, multiply func(*tile)) family {
 	for range portableSide / rowStep {
 		f.kernels = append(f.kernels, [2]func(*tile){kernel, kernel})
 	}
+	return f
+}
+
+func (f family) upTo(rows int) family {
+	f.rows, f.kernels = rows, f.kernels[:rows/f.rowStep]
 	return f
 }
 
@@ -78,6 +91,19 @@ func outerPortable(t *tile) {
 		for j, b := range right {
 			for i := range chains {
 				chains[i][j] = math.FMA(left[i], b, chains[i][j])
+			}
+		}
+	}
+	t.finish(&chains)
+}
+
+func dotsPortable(t *tile) {
+	chains := t.start()
+	rightDepth := t.rightDepth.last(t.depth)
+	for k, offset := range t.leftDepth.last(t.depth) {
+		for i := range t.rows {
+			for j, b := range values(t.right, *later(t.rightRows, i>>ints.Bit(t.paired)*8)+rightDepth[k], t.lanes) {
+				chains[i][j] = math.FMA(t.broadcast(i, j, offset), b, chains[i][j])
 			}
 		}
 	}
@@ -193,6 +219,13 @@ func copyRunsPortable(r *runs) {
 	count := (r.vectors-1)*portableSide + r.lanes
 	for row, from := range unsafe.Slice(r.fromRows, r.rows) {
 		copy(values(r.to, *later(r.toRows, 8*row), count), values(r.from, from, count))
+	}
+}
+
+func scaleRunsPortable(r *runs) {
+	row := Step{(r.vectors-1)*portableSide + r.lanes, 8, 8}
+	for i, from := range unsafe.Slice(r.fromRows, r.rows) {
+		storeReal(unsafe.Add(r.to, *later(r.toRows, 8*i)), unsafe.Add(r.from, from), row, r.alpha, r.beta)
 	}
 }
 

@@ -140,7 +140,7 @@ func (w *worker) nextItems() {
 	}
 	t.aheadDepth, t.ahead[0] = &first.table[tensor.Leaf], first.take()
 	switch t.ahead[1] = t.ahead[0]; {
-	case w.set.prefetches == 1 || w.kernels == &w.set.flat || w.kernels == &w.set.column:
+	case w.set.prefetches == 1 || w.kernels == &w.set.flat:
 	case second.due() && second.table == first.table:
 		t.ahead[1] = second.take()
 	case first.due():
@@ -159,6 +159,24 @@ type aheadPlan struct {
 	stretch    offsets
 	sweepStep  int
 	tilesAhead int
+	// narrowAhead leads from a narrow tile's rows of each operand to some that are soon to come.
+	narrowAhead [2]uintptr
+}
+
+// planNarrow looks ahead along the first loop of the nest that is long enough for memory to answer in.
+func (w *worker) planNarrow() {
+	for side := 0; w.narrow && side < len(w.narrowAhead); side++ {
+		k, ahead := w.operands[side].K, w.operands[side].K.Offset(tensor.Leaf)
+		if w.k.Len() <= tensor.Leaf && w.sums == nil {
+			ahead = 0
+			wanted := ints.CeilDiv(2*stepsAhead, k.Len())
+			for i := len(w.block.loops) - 1; i >= 0 && wanted > 1; i-- {
+				loop := &w.block.loops[i]
+				ahead, wanted = wanted*loop.Stride[side], ints.CeilDiv(wanted, loop.Extent)
+			}
+		}
+		w.narrowAhead[side] = uintptr(ahead)
+	}
 }
 
 func (w *worker) planAhead() {
@@ -203,9 +221,10 @@ func (w *worker) tilesOf(strips int) int {
 
 // outputAhead is the distance in the output from a tile to one that comes a leaf's time later.
 func (w *worker) outputAhead(element, column, first, end int) int {
-	later, rows := column+w.tilesAhead, w.stripRows/w.operands[Left].DType.Lanes()
+	pairs := w.operands[Left].DType.Lanes() - 1
+	later, rows := column+w.tilesAhead, w.stripRows>>pairs
 	distance := -w.columns[column].offsets[inOutput] - w.outRows[element]
-	for ; later >= end && element+rows < w.rows/w.operands[Left].DType.Lanes(); later -= end - first {
+	for ; later >= end && element+rows < w.rows>>pairs; later -= end - first {
 		element += rows
 	}
 	return distance + w.columns[min(later, end-1)].offsets[inOutput] + w.outRows[element]

@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"slices"
 	"unsafe"
 
 	"vqtc/core/tensor"
@@ -113,6 +114,11 @@ func (o *Operand) step() (bytes, run int) {
 	}
 	inner := o.K[len(o.K)-1]
 	return inner.Stride, inner.Extent
+}
+
+// alike reports whether two operands have the same offsets by k.
+func (o *Operand) alike(other *Operand) bool {
+	return o.DType == other.DType && o.Origin == other.Origin && o.Depth == nil && other.Depth == nil && slices.Equal(o.K, other.K)
 }
 
 // even reports whether the step holds for every k.

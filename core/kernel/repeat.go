@@ -23,37 +23,42 @@ type repetition struct {
 // stays within the first-level cache.
 func (w *worker) planRepetition(strips []column) {
 	depth, tiles := w.k.Len(), len(strips)*w.rowStrips
-	w.along, w.brief = Column, w.k.First%tensor.Leaf == 0 && depth*max(w.stripRows*strips[0].vectors/2, 4) <= briefCycles
-	runs := len(strips)
+	// A tile of twice the length also counts where the operands are too small to need prefetching.
+	cycles := depth * max(w.stripRows*strips[0].vectors/2, 4) >> ints.Bit(min(w.rows, w.right.free.Len()) >= 8*depth)
+	w.along, w.brief = Column, w.narrow || cycles <= briefCycles
+	repeats := w.brief && w.k.First%tensor.Leaf == 0 // chains that go on have no stride
+	runs, spacing := len(strips), [4]int{}
 	for i := len(strips) - 1; i >= 0; i-- {
 		c := &strips[i]
-		if c.run = 1; w.brief && !w.symmetric && i+1 < len(strips) && c.width == strips[i+1].width &&
-			(strips[i+1].run == 1 || w.columnStride(i) == w.columnStride(i+1)) {
-			c.run, runs = strips[i+1].run+1, runs-1
+		if c.run = 1; repeats && !w.symmetric && i+1 < len(strips) && c.width == strips[i+1].width {
+			last := spacing
+			if spacing = w.spacing(i); strips[i+1].run == 1 || spacing == last {
+				c.run, runs = strips[i+1].run+1, runs-1
+			}
 		}
 	}
 	most := len(strips) / runs
-	if !w.brief || most >= 4 {
+	if !repeats || most >= 4 {
 		return
 	}
 	rows, columns := w.rows, w.right.free.Len()
 	if full := w.rows / w.stripRows; full > most && !w.symmetric {
 		w.along, most, w.atOnce = Row, full, max(caches.first/2/(8*w.stripRows*(depth+columns)), 4)
 	}
-	if batch := byRole(w.block.loops, Batch); len(batch) > 0 && batch[len(batch)-1].Extent > most && !w.left.packs && !w.right.packs {
+	if batch := byRole(w.block.loops, Batch); depth <= tensor.Leaf && len(batch) > 0 && batch[len(batch)-1].Extent > most && !w.left.packs && !w.right.packs {
 		w.along, w.atOnce = Batch, max(caches.first/2/(8*(depth*(rows+columns)+rows*columns)), 4)
 	}
 	w.atOnce <<= 6 * ints.Bit(tiles == 1 || w.along == Row && len(strips) == 1)
 }
 
-// columnStride leads from a strip of columns to the next.
-func (w *worker) columnStride(i int) stride {
-	this, next := &w.columns[i], &w.columns[i+1]
-	s := stride{right: w.right.apart(i), sumOffset: next.offsets[inSums] - this.offsets[inSums], out: next.offsets[inOutput] - this.offsets[inOutput]}
+// spacing leads from a strip of columns to the next in the operands, the output and the sums.
+func (w *worker) spacing(i int) (bytes [4]int) {
+	this, next := &w.columns[i].offsets, &w.columns[i+1].offsets
 	if w.lanewise {
-		s.left = w.left.apart(i)
+		bytes[Left] = w.left.apart(i)
 	}
-	return s
+	bytes[Right], bytes[Out], bytes[Out+1] = w.right.apart(i), next[inOutput]-this[inOutput], next[inSums]-this[inSums]
+	return bytes
 }
 
 // repeat has the tile's kernel go on from a strip of columns, where the group ends at another, or
@@ -64,11 +69,12 @@ func (w *worker) repeat(column, end, rowStrips int, to placeKind) (columns int) 
 	case Column:
 		columns = min(w.columns[column].run, end-column)
 		if t.again = columns - 1; t.again > 0 {
-			t.stride = w.columnStride(column)
+			bytes := w.spacing(column)
+			t.stride = stride{left: bytes[Left], right: bytes[Right], out: bytes[Out], sumOffset: bytes[Out+1]}
 		}
 	case Row:
-		table := 8 * w.stripRows / w.operands[Left].DType.Lanes()
-		if t.again, t.stride = rowStrips-1, (stride{leftRows: 8 * w.stripRows, outRows: table, sumRows: table}); w.left.packs {
+		table := 8 * w.stripRows >> (w.operands[Left].DType.Lanes() - 1)
+		if t.again, t.stride = rowStrips-1, (stride{leftRows: 8 * w.stripRows, rightRows: table, outRows: table, sumRows: table}); w.left.packs {
 			t.stride.left, t.stride.leftRows = w.left.stripBytes, 0
 		}
 	case Batch:

@@ -22,7 +22,11 @@ type Target struct {
 
 // Plain reports whether sums of that type enter the output as they are.
 func (t *Target) Plain(sums tensor.DType) bool {
-	return t.Alpha == 1 && t.Beta == 0 && t.DType == sums && (!t.Conjugate || sums == tensor.Float64)
+	return t.Alpha == 1 && t.Beta == 0 && t.keeps(sums)
+}
+
+func (t *Target) keeps(sums tensor.DType) bool {
+	return t.DType == sums && (!t.Conjugate || sums == tensor.Float64)
 }
 
 // Store enters sums into the part of the target that starts at a byte offset.
@@ -37,7 +41,12 @@ func (m *Mover) Store(t *Target, offset int, sums unsafe.Pointer, dtype tensor.D
 	if steps = m.simplify(steps); steps == nil {
 		return
 	}
-	t.storeScaled(to, sums, dtype, steps)
+	if imag(t.Alpha) != 0 || imag(t.Beta) != 0 || !t.keeps(dtype) || steps[len(steps)-1].To != dtype.Bytes() {
+		t.storeScaled(to, sums, dtype, steps)
+		return
+	}
+	m.runs.alpha, m.runs.beta, m.runs.reads = real(t.Alpha), real(t.Beta), t.Beta != 0
+	m.move(to, sums, dtype, steps, scaled)
 }
 
 func (t *Target) storeScaled(to, from unsafe.Pointer, dtype tensor.DType, steps []Step) {

@@ -89,6 +89,7 @@ func (w *worker) multiplyStrips(index, first, end int, from, to place) (strips i
 			left = w.leftColumns().columns(i)
 		}
 		t.left, t.leftRows, t.sumRows, t.outRows = left, leftRows, rows[inSums], rows[to.kind]
+		t.rightRows = &w.right.positions[element]
 		if from.base != nil {
 			t.seed = unsafe.Add(from.base, c.offsets[from.kind]+skip)
 		}
@@ -96,7 +97,7 @@ func (w *worker) multiplyStrips(index, first, end int, from, to place) (strips i
 		t.sumOffset, t.out = c.offsets[inSums]+skip, unsafe.Add(to.base, c.offsets[to.kind]+skip)
 		if t.outAhead, t.fetches = 0, !t.streams; w.brief {
 			i += w.repeat(i, end, strips, to.kind) - 1
-			t.fetches = t.fetches && t.again > 0 && to.kind == inOutput
+			t.fetches = t.fetches && t.again > 0 && to.kind == inOutput && !w.narrow
 			t.outAhead = 2 * t.stride.out
 		} else if w.nextItems(); to.kind == inOutput && t.depth < tensor.Leaf {
 			t.outAhead = w.outputAhead(element, i, first, end)

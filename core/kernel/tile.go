@@ -4,12 +4,13 @@ package kernel
 
 import (
 	"math"
+	"sync"
 	"unsafe"
 
 	"vqtc/core/tensor"
 )
 
-//go:generate go run -C _asm . -pkg kernel -out ../kernels_amd64.s -tables ../kernels_amd64.go
+//go:generate go run -C _asm . -pkg kernel -out ../kernels_amd64.s
 
 const (
 	maxLanes  = 8  // in a vector
@@ -52,7 +53,8 @@ func (l *lanes) clean() bool {
 // A pairwise kernel forms one chain of fused multiply-adds from zero for each element. If paired,
 // it combines rows 2i and 2i+1 into complex row i. Then it adds sums[terms-1], ..., sums[0], in
 // that order, and writes row i to out+outRows[i]. In the lanewise family, each column has its own
-// left values, which are contiguous like the right ones.
+// left values, which are contiguous like the right ones. In the families of dots, each element of the
+// left operand has its own right one, rightRows[i] further on.
 //
 // A compensated kernel goes on from the sum in sums[0] and the correction in sums[1], or from zero if
 // there are no terms. It puts them back or, if it finishes, writes their total as a pairwise one does.
@@ -65,12 +67,12 @@ type tile struct {
 	poison               lanes
 	one                  float64
 
-	left, right, out           unsafe.Pointer
-	leftRows, sumRows, outRows *int
-	depth                      int // at least 1
-	rows                       int
-	lanes                      int // in the last vector
-	paired                     bool
+	left, right, out                      unsafe.Pointer
+	leftRows, rightRows, sumRows, outRows *int
+	depth                                 int // at least 1
+	rows                                  int
+	lanes                                 int // in the last vector
+	paired                                bool
 	// streams writes out past the caches, in whole and aligned vectors.
 	streams  bool
 	finishes bool
@@ -88,6 +90,7 @@ type tile struct {
 	terms, sumOffset int
 
 	// At each k the kernel prefetches from both addresses, plus an offset from a table given by its end.
+	// A narrow one instead prefetches its own rows of each operand, that many bytes further on.
 	ahead      [2]uintptr
 	aheadDepth *int
 	// If it fetches, it also prefetches the rows of out, that many bytes further on.
@@ -99,7 +102,7 @@ type tile struct {
 }
 
 // stride is the bytes that are added to a tile's fields of the same names.
-type stride struct{ left, right, out, sumOffset, leftRows, outRows, sumRows int }
+type stride struct{ left, right, out, seed, ahead, sumOffset, leftRows, rightRows, outRows, sumRows int }
 
 // conjugate sets the signs for a product of complex operands, at most one of them conjugated.
 func (t *tile) conjugate(left, right bool) {
@@ -128,8 +131,12 @@ type runs struct {
 	fromRows, toRows *int
 	rows             int
 	vectors, lanes   int // lanes of the last vector
-	// The kernel that streams takes a row's bytes instead, and where to prefetch partial lines.
-	bytes, toAhead int
+	bytes            int // of a row, which the kernel that streams takes instead
+	// The kernel that scales writes alpha*value and, if it reads, adds beta*old to that, unfused. It
+	// prefetches toAhead bytes further on.
+	toAhead     int
+	alpha, beta float64
+	reads       bool
 }
 
 // squares is the argument of the kernels that transpose count squares, each as wide as a vector.
@@ -160,6 +167,10 @@ type family struct {
 	kernels [][2]func(*tile)
 }
 
+// narrowFamilies have tiles that are one element wide: a column, dots, and the dots of one array with
+// itself. Each is for real, mixed and complex operands.
+type narrowFamilies [3][3]family
+
 // Set is the kernels of one instruction set. The second of a pair allows a partial last vector.
 type Set struct {
 	name       string
@@ -168,16 +179,21 @@ type Set struct {
 
 	outer, lanewise                                          family
 	compensatedReal, compensatedComplex, compensatedLanewise family
-	// These do what outer does, faster for the shapes of a product with a vector.
-	flat, column family
+	// flat does what outer does, faster where the left operand is a vector.
+	flat   family
+	narrow *narrowFamilies
 
-	copyStrips           [][2]func(*strips)   // by vectors in a run
-	transpose            [2][2]func(*squares) // real, then complex
-	copyRuns, streamRuns func(*runs)
-	add                  func(*addition)
+	copyStrips                      [][2]func(*strips)   // by vectors in a run
+	transpose                       [2][2]func(*squares) // real, then complex
+	copyRuns, streamRuns, scaleRuns func(*runs)
+	add                             func(*addition)
+
+	// checked guards flaw, which names the first kernel that failed its known answer.
+	checked sync.Once
+	flaw    string
 }
 
-// Name is "portable", "avx2" or "avx512".
+// Name is "portable", "avx2", "avx512" or "neon".
 func (s *Set) Name() string { return s.name }
 
 // split counts the vectors that hold some values, and the lanes used in the last one.

@@ -77,7 +77,9 @@ func (w *worker) work(j *job, thread int) bool {
 	if s.job, s.k = j, j.product.K; j.byLeaves {
 		s.k = j.leavesOf(thread)
 	}
-	w.bound = false
+	if w.bound = false; s == &w.whole {
+		w.staged = [2]staged{}
+	}
 	for {
 		end := j.claim
 		if !j.byLeaves {
@@ -95,7 +97,9 @@ func (w *worker) work(j *job, thread int) bool {
 }
 
 func (w *worker) sumBlock(s *share, number int) bool {
-	if s.locate(number, &s.block) {
+	if reshaped := s.locate(number, &s.block); reshaped && s == &w.whole {
+		w.staged = [2]staged{}
+	} else if reshaped {
 		w.laidOut.job = nil
 	}
 	switch {

@@ -16,7 +16,7 @@ const (
 	stripValues = 24
 	// A block has at most this many values of the left operand a side, and strips of the right.
 	maxRows   = 42 * stripValues
-	maxStrips = 224
+	maxStrips = maxRows / 4
 	// termsPerThread is the least work, in multiply-adds, that repays handing it to another thread.
 	termsPerThread = 1 << 18
 	// All threads' workspaces together stay within teamBytes if they can, by their stacks.

@@ -2,6 +2,7 @@ package main
 
 import (
 	. "github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/ir"
 	. "github.com/mmcloughlin/avo/operand"
 	. "github.com/mmcloughlin/avo/reg"
 )
@@ -16,9 +17,11 @@ type isa struct {
 	prefetches         int
 	// freeMasks says that a masked load or store costs no more than a plain one.
 	freeMasks bool
+	// arm says that the code is for arm64.go to translate.
+	arm bool
 	// prefetchesRow has a kernel prefetch as many lines at each k as it reads, from one address.
 	prefetchesRow bool
-	// scalar says that the right operand has one column.
+	// scalar says that only the first lane is used.
 	scalar    bool
 	maskIndex int // 1 for a function's second mask
 }
@@ -26,6 +29,10 @@ type isa struct {
 var (
 	avx2   = isa{id: "avx2", name: "AVX2", lanes: 4, registers: 16, rows: 6, vectors: 2, compensatedVectors: 1, unroll: 4, prefetches: 1}
 	avx512 = isa{id: "avx512", name: "AVX512", lanes: 8, registers: 32, rows: 8, vectors: 3, compensatedVectors: 2, unroll: 2, prefetches: 2, freeMasks: true}
+	// neon takes two registers for a vector, which gives it the tiles of AVX2.
+	neon = isa{id: "neon", name: "NEON", lanes: 4, registers: 16, rows: 6, vectors: 2, compensatedVectors: 1, unroll: 2, prefetches: 1, arm: true}
+	// narrow has one element to a vector. Each processor has it once.
+	narrow = isa{lanes: 2, registers: 16, rows: 8, vectors: 1}
 )
 
 // args points to the function's argument struct throughout.
@@ -37,7 +44,7 @@ func field(name string) Mem { return Mem{Symbol: Symbol{Name: name}, Base: args}
 func (x isa) bytes() int { return 8 * x.lanes }
 
 func (x isa) vector(index int) Register {
-	return Vector.Lookup(Index(index), map[int]Spec{4: S256, 8: S512}[x.lanes])
+	return Vector.Lookup(Index(index), map[int]Spec{2: S128, 4: S256, 8: S512}[x.lanes])
 }
 
 // mask is the register that selects the lanes of a partial vector.
@@ -58,6 +65,10 @@ var laneMasks = func() Mem {
 
 // setMask selects the first lanes of a vector, their number being in memory. It uses CX and DX.
 func (x isa) setMask(lanes Mem) {
+	if x.arm {
+		Instruction(&ir.Instruction{Opcode: countLanes, Operands: []Op{lanes, x.mask()}})
+		return
+	}
 	MOVQ(lanes, RCX)
 	if x.freeMasks {
 		MOVQ(I32(-1), RDX)
@@ -71,6 +82,22 @@ func (x isa) setMask(lanes Mem) {
 }
 
 func (x isa) zero(register Register) { VXORPD(register, register, register) }
+
+// multiplyRow adds the product of the value at an address and each of some vectors to a sum.
+func (x isa) multiplyRow(left Mem, value Register, row []Register, sum func(vector int) Register) {
+	if x.arm {
+		VMOVSD(left, narrow.vector(int(value.(Physical).PhysicalIndex())))
+	} else {
+		VBROADCASTSD(left, value)
+	}
+	for vector, right := range row {
+		if x.arm {
+			Instruction(&ir.Instruction{Opcode: multiplyByLane, Operands: []Op{right, value, sum(vector)}})
+		} else {
+			VFMADD231PD(right, value, sum(vector))
+		}
+	}
+}
 
 // swapPairs exchanges the real and imaginary parts.
 func (x isa) swapPairs(from, to Register) { VPERMILPD(U8(0x55&(1<<x.lanes-1)), from, to) }
@@ -105,6 +132,8 @@ func (s shape) partial(vector int) bool { return s.masked && vector == s.vectors
 func (s shape) load(row Mem, vector int, to Register) {
 	from := row.Offset(vector * s.bytes())
 	switch {
+	case s.scalar:
+		VMOVSD(from, to)
 	case !s.partial(vector):
 		VMOVUPD(from, to)
 	case s.freeMasks:
@@ -117,6 +146,8 @@ func (s shape) load(row Mem, vector int, to Register) {
 func (s shape) store(from Register, row Mem, vector int) {
 	to := row.Offset(vector * s.bytes())
 	switch {
+	case s.scalar:
+		VMOVSD(from, to)
 	case !s.partial(vector):
 		VMOVUPD(from, to)
 	case s.freeMasks:

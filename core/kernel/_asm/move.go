@@ -107,10 +107,7 @@ func indexed(base, offset Register) Mem { return Mem{Base: base, Index: offset, 
 // copyRuns copies rows of contiguous values.
 func copyRuns(x isa) {
 	value, edge, last := x.vector(0), shape{x, 1, 1, true}, R9
-	x.setMask(field("runs_lanes"))
-	MOVQ(field("runs_vectors"), last)
-	DECQ(last)
-	IMUL3Q(U8(x.bytes()), last, last)
+	x.findLastVector(last)
 	overRuns(func(from, to, offset Register) {
 		upTo("vector", offset, last, x.bytes(), func() {
 			VMOVUPD(indexed(from, offset), value)
@@ -121,28 +118,56 @@ func copyRuns(x isa) {
 	})
 }
 
-// streamRuns copies rows of at least a line past the caches, except for the lines at their ends
-// that they fill only in part.
-func streamRuns(x isa) {
-	value, bytes, end, word, later := x.vector(0), R9, R10, R11, R12
-	MOVQ(field("runs_bytes"), bytes)
+// scaleRuns enters rows of contiguous values as alpha*value + beta*old.
+func scaleRuns(x isa) {
+	value, old, alpha, beta, last, later := x.vector(0), x.vector(1), x.vector(2), x.vector(3), R9, R12
+	VBROADCASTSD(field("runs_alpha"), alpha)
+	VBROADCASTSD(field("runs_beta"), beta)
 	MOVQ(field("runs_toAhead"), later)
+	x.findLastVector(last)
 	overRuns(func(from, to, offset Register) {
-		words := func(label string, end Register, edge Mem) {
-			CMPQ(offset, end)
-			JGE(LabelRef(label + "Done"))
-			LEAQ(edge, RCX)
+		step := func(label string, s shape) {
+			LEAQ(indexed(to, offset), RCX)
 			PREFETCHT0(indexed(RCX, later))
+			s.load(indexed(from, offset), 0, value)
+			VMULPD(alpha, value, value)
+			CMPB(field("runs_reads"), U8(0))
+			JE(LabelRef(label))
+			s.load(indexed(to, offset), 0, old)
+			VMULPD(beta, old, old)
+			VADDPD(old, value, value)
+			Label(label)
+			s.store(value, indexed(to, offset), 0)
+		}
+		upTo("vector", offset, last, x.bytes(), func() { step("whole", shape{x, 1, 1, false}) })
+		step("edge", shape{x, 1, 1, true})
+	})
+}
+
+// findLastVector sets the mask for the last vector of a run, and a register to its offset.
+func (x isa) findLastVector(last Register) {
+	x.setMask(field("runs_lanes"))
+	MOVQ(field("runs_vectors"), last)
+	DECQ(last)
+	IMUL3Q(U8(x.bytes()), last, last)
+}
+
+// streamRuns copies rows of at least a line past the caches. So it does the lines at their ends that
+// they fill only in part, since fetching those would hold up all the stores behind them.
+func streamRuns(x isa) {
+	value, bytes, end, word := x.vector(0), R9, R10, R11
+	MOVQ(field("runs_bytes"), bytes)
+	overRuns(func(from, to, offset Register) {
+		words := func(label string, end Register) {
 			upTo(label, offset, end, 8, func() {
 				MOVQ(indexed(from, offset), word)
-				MOVQ(word, indexed(to, offset))
+				MOVNTIQ(word, indexed(to, offset))
 			})
-			Label(label + "Done")
 		}
 		MOVQ(to, end)
 		NEGQ(end)
 		ANDQ(U8(63), end)
-		words("head", end, Mem{Base: to})
+		words("head", end)
 		LEAQ(Mem{Base: bytes, Disp: -63}, end)
 		upTo("line", offset, end, 64, func() {
 			for part := 0; part < 64; part += x.bytes() {
@@ -150,7 +175,7 @@ func streamRuns(x isa) {
 				VMOVNTPD(value, indexed(to, offset).Offset(part))
 			}
 		})
-		words("tail", bytes, indexed(to, offset))
+		words("tail", bytes)
 	})
 }
 

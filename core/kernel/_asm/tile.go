@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"slices"
 
 	. "github.com/mmcloughlin/avo/build"
@@ -20,15 +21,81 @@ var (
 	ahead      = []Register{RSI, RDI}
 )
 
+// locateRows points registers at every so many rows of one operand.
+func locateRows(side string, rows []Register, every int) {
+	MOVQ(field("tile_"+side+"Rows"), RCX)
+	MOVQ(field("tile_"+side), RDX)
+	for row, base := range rows {
+		MOVQ(Mem{Base: RCX, Disp: 8 * row * every}, base)
+		ADDQ(RDX, base)
+	}
+}
+
+// narrowKind says where the rows of a narrow tile find their right elements.
+type narrowKind int
+
+const (
+	sharedRight narrowKind = iota
+	ownRight
+	sameRight // each is the left element again
+)
+
+// dots runs the chains of a tile that is one element wide, whose rows come in groups of that many
+// parts. The steps take turns to prefetch the rows.
+func (s shape) dots(parts int, kind narrowKind) {
+	elements, value, element := s.rows/parts, s.spare(0), s.spare(1)
+	lefts, rights := leftRows[:elements], []Register{right}
+	locateRows("left", lefts, parts)
+	switch kind {
+	case sharedRight:
+		MOVQ(field("tile_right"), right)
+	case ownRight:
+		rights = leftRows[4:][:elements]
+		locateRows("right", rights, 1)
+	case sameRight:
+		rights = nil
+	}
+	unroll, rightOffset := s.isa.rows/parts, RBP
+	overSteps(unroll, func(i int) {
+		MOVQ(field("tile_leftDepth").Idx(k, 8).Offset(8*i), offset)
+		MOVQ(field("tile_rightDepth").Idx(k, 8).Offset(8*i), rightOffset)
+		for side, rows := range [][]Register{lefts, rights} {
+			if i%unroll < len(rows) {
+				MOVQ(field("tile_ahead").Offset(8*side), RSI)
+				ADDQ(rows[i%unroll], RSI)
+				PREFETCHT1(indexed(RSI, []Register{offset, rightOffset}[side]))
+			}
+		}
+		for row, base := range lefts {
+			if row < len(rights) {
+				s.load(indexed(rights[row], rightOffset), 0, element)
+			} else if kind == sameRight {
+				s.load(indexed(base, offset), 0, element)
+			}
+			for part := range parts {
+				left, sum := Op(indexed(base, offset).Offset(8*part)), s.sum(row*parts+part, 0)
+				if s.scalar && kind == sameRight {
+					left = element
+				}
+				switch {
+				case s.scalar:
+					VFMADD231SD(left, element, sum)
+					continue
+				case kind == sameRight:
+					s.spreadPart(part, element, value)
+				default:
+					VMOVDDUP(left, value)
+				}
+				VFMADD231PD(element, value, sum)
+			}
+		}
+	})
+}
+
 // overDepth runs the body for each k, with one row of the right operand in registers. The body
 // gets the address of each left value.
 func (s shape) overDepth(unroll int, rightRow []Register, body func(left func(row int) Mem)) {
-	MOVQ(field("tile_leftRows"), RCX)
-	MOVQ(field("tile_left"), RDX)
-	for row, base := range leftRows[:s.rows] {
-		MOVQ(Mem{Base: RCX, Disp: 8 * row}, base)
-		ADDQ(RDX, base)
-	}
+	locateRows("left", leftRows[:s.rows], 1)
 	MOVQ(field("tile_right"), right)
 	MOVQ(field("tile_aheadDepth"), aheadDepth)
 	for i, pointer := range ahead[:s.prefetches] {
@@ -44,38 +111,38 @@ func (s shape) overDepth(unroll int, rightRow []Register, body func(left func(ro
 		}
 		MOVQ(field("tile_rightDepth").Idx(k, 8).Offset(8*i), offset)
 		for vector, register := range rightRow {
-			if row := (Mem{Base: right, Index: offset, Scale: 1}); s.scalar {
-				VMOVSD(row, low(register))
-			} else {
-				s.load(row, vector, register)
-			}
+			s.load(Mem{Base: right, Index: offset, Scale: 1}, vector, register)
 		}
 		MOVQ(field("tile_leftDepth").Idx(k, 8).Offset(8*i), offset)
 		body(func(row int) Mem { return Mem{Base: leftRows[row], Index: offset, Scale: 1} })
 	}
 
+	overSteps(unroll, step)
+}
+
+// overSteps repeats a step for each k. Step i finds its offsets at that index past k.
+func overSteps(unroll int, step func(i int)) {
 	// k counts up to zero: the depth tables end, rather than start, at a fixed place.
 	MOVQ(field("tile_depth"), k)
 	NEGQ(k)
-	if unroll > 1 {
-		Label("single")
-		TESTQ(U32(unroll-1), k)
-		JZ(LabelRef("aligned"))
-		step(leaf)
-		INCQ(k)
-		JMP(LabelRef("single"))
-		Label("aligned")
-		TESTQ(k, k)
-		JZ(LabelRef("summed"))
+	if unroll > 1 { // the first round may be short
+		MOVQ(k, offset)
+		ANDQ(I8(-unroll), k)
+		SUBQ(k, offset)
+		JZ(LabelRef("loop"))
+		for i := 1; i < unroll; i++ {
+			DECQ(offset)
+			JZ(LabelRef(fmt.Sprint("step", i)))
+		}
 	}
 	Instruction(&ir.Instruction{Opcode: "PCALIGN", Operands: []Op{U8(32)}})
 	Label("loop")
 	for i := range unroll {
+		Label(fmt.Sprint("step", i))
 		step(leaf + i)
 	}
 	ADDQ(U8(unroll), k)
 	JNZ(LabelRef("loop"))
-	Label("summed")
 }
 
 const leaf = 256
@@ -131,7 +198,9 @@ func (s shape) prefetchRow(_ int, at Mem) {
 	for line := 0; line < s.vectors*s.bytes(); line += 64 {
 		PREFETCHT0(at.Offset(line))
 	}
-	PREFETCHT0(at.Offset(s.vectors*s.bytes() - 8))
+	if !s.scalar {
+		PREFETCHT0(at.Offset(s.vectors*s.bytes() - 8))
+	}
 }
 
 func (s shape) sum(row, vector int) Register { return s.vector(row*s.vectors + vector) }
@@ -140,17 +209,10 @@ func (s shape) spare(i int) Register { return s.vector(s.isa.rows*s.isa.vectors 
 
 // outer multiplies each left value by the whole row of right values.
 func outer(s shape) {
-	pairwise(s, func(left func(int) Mem, rightRow []Register) {
+	s.overRightRows(func(left func(int) Mem, rightRow []Register) {
 		value := s.spare(s.isa.vectors)
 		for row := range s.rows {
-			if s.scalar {
-				VFMADD231SD(left(row), low(rightRow[0]), low(s.sum(row, 0)))
-				continue
-			}
-			VBROADCASTSD(left(row), value)
-			for vector := range s.vectors {
-				VFMADD231PD(rightRow[vector], value, s.sum(row, vector))
-			}
+			s.multiplyRow(left(row), value, rightRow, func(vector int) Register { return s.sum(row, vector) })
 		}
 	})
 }
@@ -158,7 +220,7 @@ func outer(s shape) {
 // lanewise multiplies a row of left values by the row of right values, lane by lane. With two rows,
 // the first takes the real part of each left pair and the second its imaginary part.
 func lanewise(s shape) {
-	pairwise(s, func(left func(int) Mem, rightRow []Register) {
+	s.overRightRows(func(left func(int) Mem, rightRow []Register) {
 		values, part := s.spare(s.isa.vectors), s.vector(2*s.isa.vectors)
 		for vector := range s.vectors {
 			s.load(left(0), vector, values)
@@ -185,15 +247,33 @@ func (s shape) overTiles(emit func()) {
 	CMPQ(field("tile_again"), U8(0))
 	JE(LabelRef("done"))
 	DECQ(field("tile_again"))
-	for _, name := range []string{"left", "right", "out", "sumOffset", "leftRows", "outRows", "sumRows"} {
+	names := []string{"left", "right", "out", "seed", "sumOffset", "leftRows", "outRows", "sumRows"}
+	if s.lanes == narrow.lanes {
+		names = append(names, "rightRows")
+	}
+	for _, name := range names {
 		MOVQ(field("tile_stride+stride_"+name), RCX)
 		ADDQ(RCX, field("tile_"+name))
+	}
+	MOVQ(field("tile_stride+stride_ahead"), RCX)
+	for i := range s.prefetches {
+		ADDQ(RCX, field("tile_ahead").Offset(8*i))
 	}
 	JMP(LabelRef("tile"))
 	Label("done")
 }
 
-func pairwise(s shape, multiply func(left func(int) Mem, rightRow []Register)) {
+// overRightRows makes a pairwise kernel from what it does with one row of the right operand.
+func (s shape) overRightRows(multiply func(left func(int) Mem, rightRow []Register)) {
+	var rightRow []Register
+	for vector := range s.vectors {
+		rightRow = append(rightRow, s.spare(vector))
+	}
+	pairwise(s, func() { s.overDepth(s.unroll, rightRow, func(left func(int) Mem) { multiply(left, rightRow) }) })
+}
+
+// pairwise surrounds the loop over k with the start and the end of the chains.
+func pairwise(s shape, loop func()) {
 	sum, spare := s.sum, s.spare
 	s.eitherHeight("fetch", func(label string, rowStep int) {
 		CMPB(field("tile_fetches"), U8(0))
@@ -204,9 +284,7 @@ func pairwise(s shape, multiply func(left func(int) Mem, rightRow []Register)) {
 		Label(label + "Out")
 		overTerms(label, func(term Mem) { overSumRows(term, s.rows/rowStep, s.prefetchRow) })
 	})
-	var rightRow []Register
 	for vector := range s.vectors {
-		rightRow = append(rightRow, spare(vector))
 		for row := range s.rows {
 			s.zero(sum(row, vector))
 		}
@@ -220,7 +298,7 @@ func pairwise(s shape, multiply func(left func(int) Mem, rightRow []Register)) {
 		}
 	})
 	Label("seeded")
-	s.overDepth(s.unroll, rightRow, func(left func(int) Mem) { multiply(left, rightRow) })
+	loop()
 
 	s.eitherHeight("finish", func(label string, rowStep int) {
 		scratch, zero, poison := spare(0), spare(1), spare(2)
@@ -365,5 +443,3 @@ func compensated(s shape, parts int, lanewise bool) {
 	overState(func(at Mem, vector int, register Register) { s.store(register, at, vector) })
 	s.watchAll(state[0], virtual, rest)
 }
-
-func low(vector Register) Register { return Vector.Lookup(vector.(Physical).PhysicalIndex(), S128) }
