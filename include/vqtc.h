@@ -444,6 +444,7 @@ typedef struct vqtc_operand_options {
     int64_t stream;
     /* Non-zero: each index of the stream may be asked for once only, in ascending order. */
     int64_t single_pass;
+    int64_t max_slab; /* the most indices in one request; default: the plan's choice */
 } vqtc_operand_options;
 
 /* What is computed. It must be the same on every rank. */
@@ -462,6 +463,7 @@ typedef struct vqtc_einsum_options {
     /* Non-zero: the output, which is VQTC_SPLIT, goes to vqtc_run_options.consume in slabs of that
      * axis. Unless the split has sizes or a block, the plan chooses which part gets each slab. */
     int64_t streamed_output;
+    int64_t max_slab; /* of a streamed output, as for an operand */
 } vqtc_einsum_options;
 
 /* A request for a slab of a streamed operand, or a finished slab of a streamed output. */

@@ -41,20 +41,26 @@ func (p *Problem) Candidates() []Schedule {
 		g := Grid{Problem: p, Work: tensor.Spread{Ranks: p.Ranks}, Groups: p.Ranks, GroupStride: 1}.completed()
 		return []Schedule{{Grid: g, Tile: g.blockTile(), Panel: 1, Window: 1, Ahead: 1, Fragment: max(2*tensor.Volume(p.wholeTile()), 1), Lean: true}}
 	}
-	general, leanest := p.frontier(false)
+	var candidates []Schedule
+	for _, s := range p.priced() {
+		candidates = append(candidates, s.Schedule)
+	}
+	return candidates
+}
+
+// priced is Candidates with their estimates. It is nil if no schedule suits the problem's feeds.
+func (p *Problem) priced() []priced {
+	all, leanest := p.frontier(false)
+	if leanest.Grid == nil {
+		return nil
+	}
 	if p.Symmetry != kernel.General {
 		triangular, _ := p.frontier(true)
-		general = append(general, triangular...)
+		all = append(all, triangular...)
 	}
-	slices.SortStableFunc(general, func(a, b priced) int { return cmp.Compare(a.seconds, b.seconds) })
-	var candidates []Schedule
-	for _, s := range general {
-		// Every admitted cap fits the leanest, so nothing slower is ever chosen.
-		if s.seconds < leanest.seconds {
-			candidates = append(candidates, s.Schedule)
-		}
-	}
-	return append(candidates, leanest.Schedule)
+	slices.SortStableFunc(all, func(a, b priced) int { return cmp.Compare(a.seconds, b.seconds) })
+	// Every admitted cap fits the leanest, so nothing slower is ever chosen.
+	return append(slices.DeleteFunc(all, func(s priced) bool { return s.seconds >= leanest.seconds }), leanest)
 }
 
 // frontier lists the schedules that are each leaner than all faster ones, and finds the leanest.
@@ -86,7 +92,7 @@ func (p *Problem) frontier(triangular bool) (frontier []priced, leanest priced) 
 	// A few bytes are not worth leaving most ranks idle.
 	least := slices.MinFunc(lean, func(a, b priced) int { return cmp.Compare(a.bytes, b.bytes) }).bytes
 	slack := least / 8
-	if !p.Streamed {
+	if !p.Streamed && p.feeds == nil {
 		slack = max(least, 1<<20)
 	}
 	return frontier, slices.MinFunc(slices.DeleteFunc(lean, func(s priced) bool { return s.bytes > least+slack }), bySeconds)
@@ -131,7 +137,7 @@ func (p *Problem) allowance() int {
 		}
 		bytes += elements * p.Tensors[side].DType.Bytes()
 	}
-	if bytes > modestOperandBytes || p.Streamed {
+	if bytes > modestOperandBytes || p.Streamed || p.feeds != nil {
 		return math.MaxInt
 	}
 	return frugalBytes
@@ -156,6 +162,8 @@ func (g *Grid) schedules() (all []Schedule) {
 	tile := g.blockTile()
 	if g.Streamed {
 		return g.streamSchedules(tile)
+	} else if g.feeds != nil {
+		return g.slabSchedules()
 	}
 	lean := Schedule{Grid: g, Tile: tile, Panel: tensor.Leaf, Window: 1, Ahead: 1, Fragment: leanFragment / 8, Lean: true}
 	if still := !g.moves(Left) && !g.moves(Right); still && g.Groups == 1 {
@@ -197,8 +205,12 @@ func (g *Grid) sized(tile []int, panelBytes, window, fragmentBytes int) Schedule
 	} else if !g.Streamed && (g.moves(Left) || g.moves(Right)) {
 		s.Ahead *= min(g.Groups, 4)
 	}
+	least := tensor.Leaf
+	if g.fedAlongSum && g.Groups == 1 && g.Carries() {
+		least = 1 // a leaf of wide rows may be more than there is room for
+	}
 	if rows < g.K || g.Streamed {
-		s.Panel = 1 << (bits.Len(uint(max(rows, tensor.Leaf))) - 1)
+		s.Panel = 1 << (bits.Len(uint(max(rows, least))) - 1)
 	}
 	return s
 }
@@ -220,7 +232,7 @@ func (s *Schedule) halved(panelBytes int) (best Schedule, ok bool) {
 	var tried [kernel.Column + 1]bool
 	for label, extent := range s.Tile {
 		role := s.Labels[label].Role
-		if extent == 1 || tried[role] || s.Triangular && role == kernel.Column {
+		if extent == 1 || tried[role] || s.Triangular && role == kernel.Column || label == s.FeedLabel(Left) || label == s.FeedLabel(Right) {
 			continue
 		}
 		tile := slices.Clone(s.Tile)
@@ -235,6 +247,7 @@ func (s *Schedule) halved(panelBytes int) (best Schedule, ok bool) {
 		}
 		tried[role] = true
 		smaller := s.sized(tile, panelBytes, s.Window, 8*s.Fragment)
+		smaller.slab = s.slab
 		if seconds, _ := smaller.estimate(); !ok || seconds < least {
 			best, least, ok = smaller, seconds, true
 		}

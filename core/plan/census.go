@@ -17,6 +17,7 @@ const (
 	ItemCorrection
 	ItemStack
 	ItemBatch
+	ItemSlabs
 	ItemOutbox
 	ItemInbox
 	ItemLeftPanel
@@ -31,7 +32,8 @@ const (
 const (
 	RunBytes    = 48 << 10
 	ThreadBytes = 128 << 10
-	RecordBytes = 128 // a ticket, a move or a piece
+	feedBytes   = 16 << 10 // a window and its maker
+	RecordBytes = 128      // a ticket, a move or a piece
 )
 
 // leanBatch is how many rows a lean schedule takes from the provider at once, to cut them up.
@@ -47,6 +49,8 @@ func (p *Problem) MessageBytes(values int) int {
 type Sizes struct {
 	// BatchRows is the most rows that the provider is asked for.
 	BatchRows int
+	// SlabBytes is the room for a slab of every feed.
+	SlabBytes int
 	// A slot holds all messages of one task. Receivers and Sources bound their number.
 	OutboxSlots, OutboxBytes, Receivers int
 	InboxSlots, InboxBytes, Sources     int
@@ -86,6 +90,9 @@ func (p *Part) Sizes() Sizes {
 			z.Height = 0 // the kernel writes to the output itself
 		}
 	}
+	if p.feeds != nil {
+		p.sizeSlabs(&z, task, works)
+	}
 	if p.Relays && works {
 		z.SendSlots, z.ReceiveSlots = p.Window, p.Window
 	}
@@ -116,7 +123,7 @@ func (p *Part) mostRows(side int) int {
 	rows := min(p.Panel, p.Rows(p.Own[side]))
 	for _, cut := range p.Tensors[side].Sides {
 		if cut.Along >= p.Free { // the holding repeats with each round of blocks or of the label
-			inner, period, share := p.inner(cut.Along), cut.Extent, p.Own[side].Labels[cut.Along].Count()
+			inner, period, share := p.Inner(cut.Along), cut.Extent, p.Own[side].Labels[cut.Along].Count()
 			if cut.Dealt() && cut.Along == p.Free {
 				period, share = cut.Cycle()*cut.Parts, cut.Cycle()
 			}
@@ -272,7 +279,7 @@ func (p *Part) Census(z *Sizes, threads, heldBytes int) budget.Census {
 
 	c := make(budget.Census, items)
 	c[ItemHeld] = budget.Item{Name: "held by the caller", Storage: budget.Declared, Count: 1, Bytes: heldBytes}
-	c[ItemControl] = budget.Item{Name: "control", Storage: budget.Declared, Count: 1, Bytes: RunBytes + threads*ThreadBytes + records*RecordBytes}
+	c[ItemControl] = budget.Item{Name: "control", Storage: budget.Declared, Count: 1, Bytes: RunBytes + len(p.feeds)*feedBytes + threads*ThreadBytes + records*RecordBytes}
 	if p.Streamed {
 		element, owner := p.DType().Bytes(), ints.Bit(p.Tensors[Out].Holds(p.Me))
 		left, right := p.Labels[0].Extent, p.Labels[1].Extent
@@ -281,6 +288,7 @@ func (p *Part) Census(z *Sizes, threads, heldBytes int) budget.Census {
 		c[ItemCorrection] = working("result's correction", owner*ints.Bit(p.Executor == Owner), left*right*element)
 		c[ItemBatch] = working("provider's rows", 1, budget.Aligned(z.BatchRows*left*element)+z.BatchRows*right*element)
 	}
+	c[ItemSlabs] = working("slabs", 1, z.SlabBytes)
 	c[ItemStack] = working("partial sums", z.Height-ints.Bit(p.SumsInPlace()), 8*z.TileValues)
 	c[ItemOutbox] = working("outgoing inputs", z.OutboxSlots, z.OutboxBytes)
 	c[ItemInbox] = working("incoming inputs", z.InboxSlots, z.InboxBytes)

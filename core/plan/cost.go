@@ -60,6 +60,7 @@ func (s *Schedule) estimate() (seconds float64, bytes int) {
 		s.addInputs(&l, side, share-s.diagonalShare(side))
 	}
 	s.addSums(&l, 8*block*share, merges)
+	providing := s.providing(l.rows) + s.addSlabs(&l)
 
 	// With one slot nothing overlaps, and with two every hiccup stalls the peer.
 	moving := max(l.sent, l.received)/linkBytesPerSecond + float64(l.messages*secondsPerMessage)
@@ -75,7 +76,7 @@ func (s *Schedule) estimate() (seconds float64, bytes int) {
 		arithmetic, l.copied = arithmetic*(1+stages/l.tiles), l.copied*(1+stages/l.tiles)
 	}
 	tasks := l.tiles * (l.rows/l.panel + 1) * secondsPerTask
-	seconds = float64(arithmetic) + s.providing(l.rows) + float64(waiting) + float64(tasks) + l.copied/copyBytesPerSecond + max(l.buffers-frugalBytes, l.buffers/8)/touchBytesPerSecond
+	seconds = float64(arithmetic) + providing + float64(waiting) + float64(tasks) + l.copied/copyBytesPerSecond + max(l.buffers-frugalBytes, l.buffers/8)/touchBytesPerSecond
 	return seconds, int(min(l.buffers, 1<<62))
 }
 
@@ -133,7 +134,7 @@ func (s *Schedule) addInputs(l *load, side int, share float64) {
 func (s *Schedule) lineWaste(t *Tensor, panel float64) float64 {
 	const lineElements, missPenalty = 8, 2
 	if last := t.Labels[max(len(t.Labels)-1, 0):]; len(last) == 1 && last[0] >= s.Free && last[0] < len(s.Labels)-1 {
-		return 1 + missPenalty*lineElements/max(panel/float64(s.inner(last[0])), 1)
+		return 1 + missPenalty*lineElements/max(panel/float64(s.Inner(last[0])), 1)
 	}
 	return 1
 }
@@ -194,7 +195,7 @@ func (s *Schedule) sources(t *Tensor, panel float64) float64 {
 // partsMet is about how many parts of a side a panel meets or, on a free label, that many indices.
 func (s *Schedule) partsMet(side *tensor.Side, panel, indices float64) float64 {
 	if side.Along >= s.Free {
-		indices = panel / float64(max(s.inner(side.Along), 1))
+		indices = panel / float64(max(s.Inner(side.Along), 1))
 	}
 	piece := side.Cycle()
 	if piece == 0 {

@@ -1,75 +1,77 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
-	"strings"
+	"strconv"
 
 	"vqtc/core/fault"
 	"vqtc/core/ints"
-	"vqtc/core/kernel"
 	"vqtc/core/tensor"
 	"vqtc/core/wire"
 )
 
 // Options say how an einsum is computed.
 type Options struct {
+	// Conjugate is short for that field of the first two Operands.
 	Conjugate   [2]bool
 	Compensated bool
-	// Order lists the shared summed labels, outermost first. By default they go as in the operand
-	// with more elements.
+	// Order lists summed labels, outermost first: all that operands share, and any others. By default
+	// they go as in the operand with more elements.
 	Order string
+	// Path is the order in which operands are contracted, in opt_einsum's form: "[(1, 2), (0, 1)]".
+	Path string
+	// Operands is nil or has an entry for each.
+	Operands []OperandOptions
+	// StreamedOutput hands the output over in slabs of its split axis, of at most MaxSlab indices if
+	// that is not zero.
+	StreamedOutput bool
+	MaxSlab        int
 }
 
-// Einsum is a checked einsum, as the problems that are run in turn: one for each operand that has
-// summed labels of its own, and the main one.
+// OperandOptions are what a plan must know of an operand beside its layout.
+type OperandOptions struct {
+	Conjugate bool
+	// Stream, if positive, says that the operand is provided in slabs of its split axis. Operands with
+	// one number are one stream.
+	Stream int
+	// SinglePass allows one request for each index, in ascending order.
+	SinglePass bool
+	// MaxSlab, if not zero, is the most indices in one request.
+	MaxSlab int
+}
+
+// Operand gives the options of one operand.
+func (o *Options) Operand(index int) (operand OperandOptions) {
+	if index < len(o.Operands) {
+		operand = o.Operands[index]
+	}
+	operand.Conjugate = operand.Conjugate || index < len(o.Conjugate) && o.Conjugate[index]
+	return operand
+}
+
+// Einsum is a checked einsum.
 type Einsum struct {
 	Operands []tensor.Layout
 	Output   tensor.Layout
-	Stages   []Stage
+	Options  Options
 	Manifest wire.Manifest
+	*Chain
+	// Single is the only stage, if the einsum is one step from memory to memory.
+	Single *Stage
+
+	builder
+	terms []term
 }
 
-// Stage is one problem of an einsum.
-type Stage struct {
-	*Problem
-	// Inputs give the array behind each of the problem's operands.
-	Inputs [2]Input
-	// Result is the layout of the stage's output. That of an earlier stage replaces its Operand.
-	Result  tensor.Layout
-	Operand Input
-}
-
-// Input is an operand of the einsum by its number, or a constant.
-type Input int
-
-// The constants, which are real and have no axes.
-const (
-	One  Input = -1
-	Zero Input = -2
-)
-
-// term is an array and the label of each of its axes.
-type term struct {
-	labels    []rune
-	layout    tensor.Layout
-	conjugate bool
-	input     Input
-}
-
-func constant(value Input) term {
-	return term{layout: tensor.Layout{DType: tensor.Float64, Placement: tensor.Placement{Kind: tensor.Verified}}, input: value}
-}
-
-// NewEinsum checks an einsum on one or two operands.
-func NewEinsum(text string, operands []tensor.Layout, output tensor.Placement, ranks int, o Options) (*Einsum, error) {
-	if err := checkRanks(ranks); err != nil {
+// NewEinsum checks an einsum.
+func NewEinsum(text string, operands []tensor.Layout, output tensor.Placement, ranks int, o Options) (e *Einsum, err error) {
+	if err := cmp.Or(checkRanks(ranks), CheckOperandCount(len(operands))); err != nil {
 		return nil, err
 	}
-	if len(operands) < 1 || len(operands) > 2 {
-		return nil, fault.New(fault.Unsupported, "einsum takes one or two operands, not %d; contract them in pairs", len(operands))
-	}
-	e, shapes := &Einsum{}, make([][]int, len(operands))
+	o.Operands = slices.Clone(o.Operands)
+	e, shapes := &Einsum{Options: o}, make([][]int, len(operands))
 	for i, layout := range operands {
 		layout, err := layout.Resolved(OperandName(i), ranks)
 		if err != nil {
@@ -77,45 +79,44 @@ func NewEinsum(text string, operands []tensor.Layout, output tensor.Placement, r
 		}
 		e.Operands, shapes[i] = append(e.Operands, layout), layout.Shape
 	}
-	s, err := parseSubscripts(text, shapes)
-	if err != nil {
+	if e.Chain, err = NewChain(text, shapes, o); err != nil {
 		return nil, err
+	} else if e.Oversized != nil {
+		return nil, e.Oversized
 	}
-	order, err := s.summedOrder(e.Operands, o.Order)
-	if err != nil {
-		return nil, err
-	}
-	if err := tensor.CheckShape("the sum", tensor.Float64, s.shape(order)); err != nil {
-		return nil, err
-	}
-	terms := make([]term, len(operands))
+	e.builder = builder{subscripts: e.Chain.subscripts, ranks: ranks, summation: tensor.Summation(ints.Bit(!o.Compensated))}
 	for i, layout := range e.Operands {
-		terms[i] = term{s.operands[i], layout, o.Conjugate[i] && layout.DType == tensor.Complex128, Input(i)}
+		e.terms = append(e.terms, term{e.Terms[i].Labels, layout, o.Operand(i).Conjugate && layout.DType == tensor.Complex128, Input(i)})
 	}
-	if e.Output, err = s.outputLayout(terms, output, ranks); err != nil {
+	if e.Output, err = e.builder.outputLayout(e.terms, output, ranks); err != nil {
 		return nil, err
 	}
-	b := builder{subscripts: s, ranks: ranks, summation: tensor.Summation(ints.Bit(!o.Compensated))}
-	e.Manifest = b.manifest(terms, e.Output, order)
-
-	for i := range terms[:len(terms)/2*2] {
-		t := &terms[i]
-		own := func(l rune) bool { return !slices.Contains(s.output, l) && !slices.Contains(order, l) }
-		if summed := distinct(t.labels, own); len(summed) > 0 {
-			reduced := t.without(own, ranks)
-			e.Stages, *t = append(e.Stages, b.stage([]term{{t.labels, t.layout, false, t.input}}, reduced, summed)), reduced
-		}
+	if err := e.checkStreams(); err != nil {
+		return nil, err
 	}
-	e.Stages = append(e.Stages, b.stage(terms, term{labels: s.output, layout: e.Output}, order))
+	if e.Manifest = e.manifest(); len(e.Steps) == 1 && !e.Provided() && !o.StreamedOutput {
+		e.Single = new(e.stage(e.terms, e.outputTerm(), e.Steps[0].Summed))
+	}
 	return e, nil
 }
 
+func (e *Einsum) outputTerm() term {
+	return term{labels: e.builder.output, layout: e.Output, input: Input(len(e.Terms) - 1)}
+}
+
+var operandNames = func() (names [MaxOperands]string) {
+	for i := range names {
+		names[i] = "operand " + strconv.Itoa(i)
+	}
+	return names
+}()
+
 // OperandName is how errors call an operand.
-func OperandName(index int) string { return [...]string{"operand 0", "operand 1"}[index] }
+func OperandName(index int) string { return operandNames[index] }
 
 // outputLayout resolves the output's placement, whose slabs follow an operand's where they can.
 func (s *subscripts) outputLayout(terms []term, placement tensor.Placement, ranks int) (tensor.Layout, error) {
-	layout := tensor.Layout{DType: min(terms[0].layout.DType, terms[len(terms)-1].layout.DType), Shape: s.shape(s.output)}
+	layout := tensor.Layout{DType: productType(terms), Shape: s.shape(s.output)}
 	for i := range placement.Used() {
 		split := &placement.Splits[i]
 		if split.Label != 0 {
@@ -139,52 +140,32 @@ func (s *subscripts) outputLayout(terms []term, placement tensor.Placement, rank
 	return layout.Resolved("the output", ranks)
 }
 
-// without is what remains of a term once some labels are summed. It keeps the splits on the other
-// labels; what has none left is replicated if it is small and else split along its longest axis.
-func (t *term) without(summed func(rune) bool, ranks int) term {
-	const mostReplicated = 1 << 16
-	r := term{labels: distinct(t.labels, func(l rune) bool { return !summed(l) }), conjugate: t.conjugate, input: t.input}
-	r.layout = tensor.Layout{DType: t.layout.DType, Placement: tensor.Placement{Kind: tensor.Root, Root: t.layout.Placement.Root}}
-	for _, label := range r.labels {
-		r.layout.Shape = append(r.layout.Shape, t.layout.Shape[slices.Index(t.labels, label)])
-	}
-	placement := &r.layout.Placement
-	for _, split := range t.layout.Placement.Used() {
-		split.Axis = slices.Index(r.labels, t.labels[split.Axis])
-		if kept := placement.Used(); split.Axis >= 0 && (len(kept) == 0 || kept[0].Axis != split.Axis) {
-			placement.Splits[len(kept)], placement.Kind = split, placement.Kind+1
-		}
-	}
-	switch {
-	case placement.Kind != tensor.Root || t.layout.Placement.Kind == tensor.Root:
-	case t.layout.Placement.Everywhere() || tensor.Volume(r.layout.Shape) <= mostReplicated:
-		placement.Kind = tensor.Verified
-	default:
-		placement.Kind = tensor.SplitAxis
-		placement.Splits[0] = tensor.AxisSplit{Axis: slices.Index(r.layout.Shape, slices.Max(r.layout.Shape)), Parts: ranks}
-	}
-	return r
-}
-
-type builder struct {
-	*subscripts
-	ranks     int
-	summation tensor.Summation
+func productType(terms []term) tensor.DType {
+	return slices.MinFunc(terms, func(a, b term) int { return cmp.Compare(a.layout.DType, b.layout.DType) }).layout.DType
 }
 
 // ReplicaHint follows the name of whatever differs between the copies of a replicated array.
 const ReplicaHint = " (a plain array must be the same on every rank; give each rank's own part with split=, or one rank's array with root=)"
 
-func (b *builder) manifest(terms []term, output tensor.Layout, order []rune) wire.Manifest {
-	var written []string
-	for _, t := range terms {
-		written = append(written, termText(t.labels))
-	}
-	m := wire.Manifest{}.Text("call", "einsum").Text("subscripts", strings.Join(written, ",")+"->"+termText(b.output))
-	for i, t := range terms {
+func (e *Einsum) manifest() wire.Manifest {
+	m := wire.Manifest{}.Text("call", "einsum").Text("subscripts", termsText(e.terms, e.builder.output))
+	for i, t := range e.terms {
 		m = LayoutManifest(m, OperandName(i), t.layout).Int("conj of "+OperandName(i), ints.Bit(t.conjugate))
+		if o := e.Options.Operand(i); o.Stream > 0 {
+			m = m.Text("stream of "+OperandName(i), fmt.Sprintf("number %d, single pass %t, max_slab %d", o.Stream, o.SinglePass, o.MaxSlab))
+		}
 	}
-	return LayoutManifest(m, "the output", output).Text("summation", b.summation.String()).Text("order", string(order)).Int("ranks", b.ranks)
+	if m = LayoutManifest(m, "the output", e.Output); e.Options.StreamedOutput {
+		m = m.Text("stream of the output", fmt.Sprintf("max_slab %d", e.Options.MaxSlab))
+	}
+	if len(e.terms) > 2 {
+		m = m.Text("path", e.Path)
+	}
+	var order []rune
+	for _, step := range e.Steps {
+		order = append(order, step.Summed...)
+	}
+	return m.Text("summation", e.summation.String()).Text("order", string(order)).Int("ranks", e.ranks)
 }
 
 // LayoutManifest appends a resolved layout to a manifest.
@@ -204,122 +185,4 @@ func LayoutManifest(m wire.Manifest, name string, l tensor.Layout) wire.Manifest
 		placement += fmt.Sprintf(" (axis %d, parts %d, block %d, source %d, slabs %s)", s.Axis, s.Parts, s.Block, s.Source, sizesText(s.Sizes))
 	}
 	return m.Text("placement of "+name, placement).Text("dtype of "+name, l.DType.String()).Text(shape, fmt.Sprint(l.Shape))
-}
-
-// stage makes the problem that sums some labels of one or two terms into another.
-func (b *builder) stage(terms []term, out term, summed []rune) Stage {
-	copies := len(terms) == 1 && len(summed) == 0
-	if slices.ContainsFunc(terms, func(t term) bool { return tensor.Volume(t.layout.Shape) == 0 }) {
-		terms, summed, copies = []term{constant(Zero)}, nil, true
-	}
-	pair := [2]term{terms[0], constant(One)}
-	copy(pair[:], terms)
-	p := b.problem(pair, out, summed, copies)
-	if !copies && kernel.Swapped(p.nominalProduct(pair)) {
-		pair[0], pair[1] = pair[1], pair[0]
-		p = b.problem(pair, out, summed, copies)
-	}
-	return Stage{Problem: p, Inputs: [2]Input{pair[0].input, pair[1].input}, Result: out.layout, Operand: out.input}
-}
-
-func (b *builder) problem(pair [2]term, out term, summed []rune, copies bool) *Problem {
-	p := &Problem{Ranks: b.ranks, Summation: b.summation, Copies: copies, identity: &tensor.Identity{}}
-	// The extents are this stage's own: an earlier one keeps an axis that will later broadcast.
-	extent := func(label rune) int {
-		if axis := slices.Index(out.labels, label); axis >= 0 {
-			return out.layout.Shape[axis]
-		}
-		return b.extents[label]
-	}
-	has := func(t term, label rune) bool {
-		axis := slices.Index(t.labels, label)
-		return axis >= 0 && t.layout.Shape[axis] == extent(label)
-	}
-	var names []rune
-	for role := kernel.Batch; role <= kernel.Column; role++ {
-		// Labels go as in an operand that has them, whose last axis is likely to be contiguous.
-		for _, name := range distinct(slices.Concat(pair[role/2].labels, out.labels), func(l rune) bool {
-			return slices.Contains(out.labels, l) && role == kernel.Role(ints.Bit(!has(pair[Right], l))+2*ints.Bit(has(pair[Right], l) && !has(pair[Left], l)))
-		}) {
-			names, p.Labels = append(names, name), append(p.Labels, Label{name, extent(name), role})
-		}
-	}
-	p.Free = len(names)
-	for _, name := range summed {
-		names, p.Labels = append(names, name), append(p.Labels, Label{Name: name, Extent: extent(name)})
-	}
-
-	for of, t := range [...]term{pair[Left], pair[Right], out} {
-		x := Tensor{DType: t.layout.DType, Conjugate: t.conjugate && of != Out, Spread: t.layout.Spread(b.ranks)}
-		for _, name := range t.labels {
-			label := Broadcast
-			if has(t, name) {
-				label = slices.Index(names, name)
-			}
-			x.Labels = append(x.Labels, label)
-		}
-		x.nameSidesByLabel()
-		p.Tensors[of] = x
-	}
-	p.complete()
-	p.findSymmetry(pair)
-	// The kernels conjugate one of two complex operands. Otherwise it is done to the result.
-	left, right := &p.Tensors[Left], &p.Tensors[Right]
-	if left.Conjugate == right.Conjugate || left.DType != right.DType {
-		p.Tensors[Out].Conjugate, left.Conjugate, right.Conjugate = left.Conjugate || right.Conjugate, false, false
-	}
-	return p
-}
-
-// nameSidesByLabel also drops a side along an axis that broadcasts, which lies in one part.
-func (t *Tensor) nameSidesByLabel() {
-	sides := t.Sides
-	t.Sides = nil
-	for _, side := range sides {
-		if axis := side.Along; t.Labels[axis] == Broadcast {
-			t.Base += side.Offset(side.Owner(0))
-		} else {
-			side.Along, t.Axes[len(t.Sides)] = t.Labels[axis], axis
-			t.Sides = append(t.Sides, side)
-		}
-	}
-}
-
-// findSymmetry notes whether exchanging the row and column labels would exchange the operands.
-func (p *Problem) findSymmetry(pair [2]term) {
-	left, right := &p.Tensors[Left], &p.Tensors[Right]
-	rows, columns := 0, 0
-	for _, label := range p.Labels[:p.Free] {
-		rows, columns = rows+ints.Bit(label.Role == kernel.Row), columns+ints.Bit(label.Role == kernel.Column)
-	}
-	mirrored := rows > 0 && rows == columns && left.DType == right.DType && slices.Equal(pair[0].layout.Shape, pair[1].layout.Shape) &&
-		slices.EqualFunc(left.Labels, right.Labels, func(mine, theirs int) bool {
-			return mine != Broadcast && (mine >= p.Free && mine == theirs || mine < p.Free && p.Twin(mine) == theirs)
-		})
-	sameSides := func(a, b tensor.Side) bool { return a.Same(&b.Split) && a.Stride == b.Stride && a.Source == b.Source }
-	if mirrored && left.Everywhere == right.Everywhere && left.Base == right.Base && left.Axes == right.Axes && slices.EqualFunc(left.Sides, right.Sides, sameSides) {
-		p.Symmetry = kernel.Symmetric + kernel.Symmetry(ints.Bit(left.Conjugate != right.Conjugate))
-	}
-}
-
-// nominalProduct is the whole problem on row-major arrays, since ranks may differ in their strides.
-func (p *Problem) nominalProduct(pair [2]term) *kernel.Product {
-	product := &kernel.Product{K: tensor.Span{End: p.K}}
-	strides := make([][3]int, len(p.Labels))
-	for side, t := range pair {
-		array := tensor.Array{DType: t.layout.DType, Shape: t.layout.Shape}
-		for axis, label := range p.Tensors[side].Labels {
-			if label != Broadcast {
-				strides[label][side] += array.Stride(axis)
-			}
-		}
-		product.Operands[side].DType = t.layout.DType
-		for label := p.Free; label < len(p.Labels); label++ {
-			product.Operands[side].K = product.Operands[side].K.With(p.Labels[label].Extent, strides[label][side])
-		}
-	}
-	for label, l := range p.Labels[:p.Free] {
-		product.Loops = append(product.Loops, kernel.Loop{Role: l.Role, Extent: l.Extent, Stride: strides[label]})
-	}
-	return product
 }

@@ -14,7 +14,9 @@ import (
 func (p *Problem) grids(triangular bool) (grids []*Grid) {
 	add := func(g Grid, ok bool) {
 		if g.Triangular = triangular; ok && (!triangular || g.mirrors()) {
-			grids = append(grids, g.completed())
+			if grid := g.completed(); grid.feedable() {
+				grids = append(grids, grid)
+			}
 		}
 	}
 	if left, right := &p.Tensors[Left], &p.Tensors[Right]; left.Everywhere && right.Everywhere && p.Tensors[Out].Everywhere && p.Ranks > 1 {
@@ -52,7 +54,7 @@ func (p *Problem) grids(triangular bool) (grids []*Grid) {
 		for side := range p.Operands() {
 			// The groups' homes follow an operand that is in slabs of the outermost summed label.
 			if cuts := p.Tensors[side].Sides; len(cuts) == 1 && cuts[0].Along == p.Free && !cuts[0].Dealt() && (members > 1 || p.Streamed) {
-				g.homes, g.homeStep, g.homeRows, g.Work.Base = cuts[0].Split, members, p.inner(p.Free), 0
+				g.homes, g.homeStep, g.homeRows, g.Work.Base = cuts[0].Split, members, p.Inner(p.Free), 0
 				add(g, ok)
 				break
 			}
@@ -80,7 +82,7 @@ func (p *Problem) following(t *Tensor) (Grid, bool) {
 		case side.Along < p.Free && split == nil:
 			g.Work.Sides = append(g.Work.Sides, side)
 		case side.Along == p.Free && !side.Dealt() && g.Groups == 1 && p.Summation == tensor.Pairwise:
-			g.Groups, g.GroupStride, g.homes, g.homeStep, g.homeRows = side.Parts, side.Stride, side.Split, 1, p.inner(p.Free)
+			g.Groups, g.GroupStride, g.homes, g.homeStep, g.homeRows = side.Parts, side.Stride, side.Split, 1, p.Inner(p.Free)
 		default:
 			return g, false
 		}
@@ -214,7 +216,7 @@ func (g *Grid) holdsOwnBlocks(of int) bool {
 		case slices.ContainsFunc(g.Work.Sides, same):
 			matched++
 		case side.Along == g.Free && side.Parts == g.Groups && side.Stride == g.GroupStride && !g.InTurn &&
-			g.homeStep == 1 && g.homeRows == g.inner(g.Free) && g.homes.Same(&side.Split):
+			g.homeStep == 1 && g.homeRows == g.Inner(g.Free) && g.homes.Same(&side.Split):
 			homes = true
 		default:
 			return false

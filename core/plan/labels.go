@@ -20,13 +20,13 @@ func ReadLabels(text string, operands []tensor.Layout, order string, output *ten
 	for i := range operands {
 		shapes[i] = operands[i].Shape
 	}
-	s, err := parseSubscripts(text, shapes)
+	s, err := NewChain(text, shapes, Options{Order: order})
 	if err != nil {
 		return l, err
 	}
 	l.Operands, l.Output = s.operands, s.output
-	if l.Order, err = s.summedOrder(operands, order); err != nil || output == nil {
-		return l, err
+	if l.Order = s.Steps[len(s.Steps)-1].Summed; output == nil {
+		return l, nil
 	}
 	terms := make([]term, len(operands))
 	for i := range terms {

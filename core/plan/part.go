@@ -76,8 +76,10 @@ func (p *Part) nextTile(tile int) int {
 			return p.tiles
 		}
 		inner := 1
-		for label := culprit; label < p.Free; label++ {
-			inner *= p.tilesAlong(label)
+		for label := range p.Free {
+			if label == culprit || p.nests(label, culprit) {
+				inner *= p.tilesAlong(label)
+			}
 		}
 		tile += inner - tile%inner
 	}
@@ -206,6 +208,9 @@ func (p *Part) supplies(side int) bool {
 	stays := p.Tensors[side].Everywhere || p.aligned[side] && (p.Groups == 1 || p.Relays) && !p.Streamed
 	return !stays && p.Occupied(p.Own[side], side)
 }
+
+// SuppliesSlabs reports whether this rank may have to send some of a fed operand.
+func (p *Part) SuppliesSlabs(side int) bool { return p.Tensors[side].Feed != nil && p.supplies(side) }
 
 // Supplies lists the tasks for which this rank holds inputs, in the order of their turns.
 type Supplies struct {

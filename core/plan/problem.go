@@ -39,6 +39,8 @@ type Tensor struct {
 	// Spread names its sides by label, and Axes gives the axis of each.
 	tensor.Spread
 	Axes [2]int
+	// Feed is nil for a tensor that is in memory.
+	Feed *Feed
 	has  uint64
 }
 
@@ -65,6 +67,12 @@ type Problem struct {
 	Streamed bool
 	Executor Executor
 	Shift    int
+
+	// feeds has each feed once, a maker's before that of what it makes.
+	feeds       []fed
+	fedAlongSum bool
+	// outer is the free label whose tiles change most slowly. The others follow in their order.
+	outer int
 
 	Manifest    wire.Manifest
 	identity    *tensor.Identity
@@ -120,13 +128,18 @@ func checkRanks(ranks int) error {
 	return nil
 }
 
-// inner is the number of values of k for each index of a summed label.
-func (p *Problem) inner(label int) int {
+// Inner is the number of values of k for each index of a summed label.
+func (p *Problem) Inner(label int) int {
 	count := 1
 	for _, inner := range p.Labels[label+1:] {
 		count *= inner.Extent
 	}
 	return count
+}
+
+// nests reports whether the tiles along one free label change faster than those along another.
+func (p *Problem) nests(inner, outer int) bool {
+	return inner != p.outer && (outer == p.outer || inner > outer)
 }
 
 // Twin is the column label that pairs with a row label under symmetry, or the other way round.

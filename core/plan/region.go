@@ -92,7 +92,7 @@ func (p *Problem) boxes(r *Region, label int, k tensor.Span, visit func()) {
 		visit()
 		return
 	}
-	inner, whole := p.inner(label), r.Labels[label]
+	inner, whole := p.Inner(label), r.Labels[label]
 	for k.Len() > 0 {
 		// Either part of one index, or whole indices.
 		index, count := k.First/inner, 1
@@ -127,7 +127,7 @@ func (h holdings) visit(side, rank int, yield func(rank int) bool) bool {
 	s := &t.Sides[side]
 	span := h.region.Labels[s.Along].Span
 	if s.Along == h.Free {
-		inner := h.inner(h.Free)
+		inner := h.Inner(h.Free)
 		span = tensor.Span{First: h.region.K.First / inner, End: ints.CeilDiv(h.region.K.End, inner)}
 	}
 	for part := range s.Holders(span) {

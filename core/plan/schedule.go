@@ -54,6 +54,8 @@ type Schedule struct {
 	Fragment int
 	// Lean asks for the smallest workspaces.
 	Lean bool
+	// slab is the most indices in a slab of each operand that is fed along a summed label.
+	slab [2]int
 }
 
 // Task is a panel of one tile, and the group that multiplies it.
@@ -168,7 +170,9 @@ func (s *Schedule) TaskAt(tile, k int) Task {
 }
 
 // Whole reports whether each tile is a single task that the kernel sums from start to end.
-func (s *Schedule) Whole() bool { return !s.Streamed && s.Groups == 1 && s.Panel >= s.K }
+func (s *Schedule) Whole() bool {
+	return !s.Streamed && !s.fedAlongSum && s.Groups == 1 && s.Panel >= s.K
+}
 
 // tilesAlong is the number of tiles along a label in the largest block.
 func (s *Schedule) tilesAlong(label int) int {
@@ -197,8 +201,10 @@ const (
 
 // Positions gives the range of a label that a tile covers, in its member's own numbering.
 func (s *Schedule) Positions(label, member, tile int) tensor.Span {
-	for inner := label + 1; inner < s.Free; inner++ {
-		tile /= s.tilesAlong(inner)
+	for inner := range s.Free {
+		if tile > 0 && s.nests(inner, label) {
+			tile /= s.tilesAlong(inner)
+		}
 	}
 	count, first := s.Labels[label].Extent, tile%s.tilesAlong(label)*s.Tile[label]
 	if split, part := s.Cut(label, member); split != nil {
@@ -253,7 +259,7 @@ func (s *Schedule) firstOffDiagonal(r *Region) int {
 func (s *Schedule) Key() (key []byte) {
 	sizes := append([]int{
 		s.Groups, s.GroupStride, s.homeStep, s.homeRows, ints.Bit(s.InTurn), ints.Bit(s.Relays), ints.Bit(s.Triangular), s.Work.Base, ints.Bit(s.Work.Everywhere),
-		s.Panel, s.Window, s.Ahead, s.Fragment,
+		s.Panel, s.Window, s.Ahead, s.Fragment, s.slab[Left], s.slab[Right],
 	}, s.Tile...)
 	for _, side := range s.Work.Sides {
 		sizes = append(sizes, side.Along, side.Parts, side.Stride, side.Cycle(), side.Largest())
@@ -307,12 +313,31 @@ func (s *Schedule) String() string {
 	if s.Streamed || !s.Whole() && s.Panel < s.K {
 		route += fmt.Sprintf("; panels of %d rows, window %d", s.Panel, s.Window)
 	}
-	return route + s.advice()
+	return route + s.slabsText() + s.advice()
+}
+
+func (s *Schedule) slabsText() (text string) {
+	for _, f := range s.feeds {
+		what, label := fmt.Sprint("operand ", f.Input), s.FeedLabel(f.side)
+		if label == Broadcast {
+			continue
+		} else if f.Maker != nil {
+			what = f.Maker.name
+		}
+		text += fmt.Sprintf("; %s in slabs of %d of %s", what, s.Capacity(f.side), termText([]rune{s.Labels[label].Name}))
+		if reads := s.reads(f.side); reads > 1 {
+			text += fmt.Sprintf(", %.0f times over", reads)
+		}
+	}
+	return text
 }
 
 // advice points out an order of summation under which an operand could stay where it is.
 func (s *Schedule) advice() string {
 	for side := range s.Operands() {
+		if label := s.FeedLabel(side); label >= s.Free && !s.outermost(label) {
+			return fmt.Sprintf("; an order= that starts with %s would read the stream less often", termText([]rune{s.Labels[label].Name}))
+		}
 		for _, split := range s.Tensors[side].Sides {
 			if split.Along > s.Free && len(s.Tensors[side].Sides) == 1 && !split.Dealt() && split.Parts > 1 && s.Summation == tensor.Pairwise {
 				order := []rune{s.Labels[split.Along].Name}

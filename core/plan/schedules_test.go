@@ -261,7 +261,7 @@ func runSeed(seed int) (about string, err error) {
 	if err != nil {
 		return subscripts, err
 	}
-	stage := einsum.Stages[0]
+	stage := einsum.Single
 	all := slices.DeleteFunc(stage.AllSchedules(), func(s plan.Schedule) bool { return s.Triangular && !same })
 	if relaying := slices.DeleteFunc(slices.Clone(all), func(s plan.Schedule) bool { return !s.Relays }); len(relaying) > 0 && random.IntN(2) == 0 {
 		all = relaying // they are few, and have the most to get wrong

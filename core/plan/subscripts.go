@@ -16,11 +16,12 @@ const firstDot = 0xE000
 type subscripts struct {
 	operands [][]rune
 	output   []rune
-	extents  map[rune]int
+	// extents has each label's, and givenBy the operand that it is from.
+	extents, givenBy map[rune]int
 }
 
 // maxSubscriptBytes is far above what the most axes need.
-const maxSubscriptBytes = 1024
+const maxSubscriptBytes = 4096
 
 // parseSubscripts reads NumPy's notation.
 func parseSubscripts(text string, shapes [][]int) (*subscripts, error) {
@@ -32,7 +33,7 @@ func parseSubscripts(text string, shapes [][]int) (*subscripts, error) {
 	if len(terms) != len(shapes) {
 		return nil, fault.New(fault.Argument, "the subscripts %q are for %d operands, but there are %d", text, len(terms), len(shapes))
 	}
-	s, dots := &subscripts{extents: map[rune]int{}}, 0
+	s, dots := &subscripts{extents: map[rune]int{}, givenBy: map[rune]int{}}, 0
 	for i, term := range terms {
 		letters := len(strings.Replace(term, "...", "", 1))
 		labels, err := parseTerm(text, term, len(shapes[i])-letters)
@@ -87,10 +88,10 @@ func (s *subscripts) add(labels []rune, shape []int) error {
 		if first := slices.Index(labels, label); shape[first] != shape[axis] {
 			return fault.New(fault.Argument, "operand %d has the extents %d and %d along its diagonal %s", len(s.operands), shape[first], shape[axis], labelText(label))
 		} else if known && extent != shape[axis] && extent != 1 && shape[axis] != 1 {
-			return fault.New(fault.Argument, "%s has extent %d in operand 0 but %d in operand 1", labelText(label), extent, shape[axis])
+			return fault.New(fault.Argument, "%s has extent %d in operand %d but %d in operand %d", labelText(label), extent, s.givenBy[label], shape[axis], len(s.operands))
 		}
 		if !known || extent == 1 {
-			s.extents[label] = shape[axis]
+			s.extents[label], s.givenBy[label] = shape[axis], len(s.operands)
 		}
 	}
 	s.operands = append(s.operands, labels)
@@ -103,25 +104,6 @@ func (s *subscripts) shape(labels []rune) []int {
 		shape[axis] = s.extents[label]
 	}
 	return shape
-}
-
-// summedOrder lists the labels that are summed last, outermost first.
-func (s *subscripts) summedOrder(layouts []tensor.Layout, explicit string) ([]rune, error) {
-	larger, last := 0, len(layouts)-1
-	if tensor.Volume(layouts[last].Shape) > tensor.Volume(layouts[0].Shape) {
-		larger = last
-	}
-	order := distinct(s.operands[larger], func(l rune) bool {
-		return !slices.Contains(s.output, l) && slices.Contains(s.operands[last-larger], l)
-	})
-	given := []rune(strings.Join(strings.Fields(explicit), ""))
-	if len(given) == 0 {
-		return order, nil
-	}
-	if !slices.Equal(slices.Sorted(slices.Values(given)), slices.Sorted(slices.Values(order))) {
-		return nil, fault.New(fault.Argument, "order %.100q must list each of the shared summed labels %q once", explicit, string(order))
-	}
-	return given, nil
 }
 
 // distinct lists the labels that pass a test, each at its first appearance.

@@ -42,6 +42,11 @@ func (p *Part) Traffic() (w Traffic) {
 	if p.Triangular {
 		w.Flops /= 2 * share
 	}
+	for _, f := range p.feeds {
+		if f.Maker != nil {
+			w.Flops += f.Making.Part(p.Me).Traffic().Flops * p.reads(f.side)
+		}
+	}
 
 	for side := range p.Operands() {
 		if t := &p.Tensors[side]; !t.Everywhere {

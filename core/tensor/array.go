@@ -97,6 +97,19 @@ func (a *Array) Stride(axis int) int {
 	return a.Strides[axis] * a.DType.Bytes()
 }
 
+// Slice is a view of the indices of an axis that lie within a span. With none, it is the zero Array.
+func (a Array) Slice(axis int, span Span) Array {
+	if span.End = min(span.End, a.Shape[axis]); span.Len() <= 0 {
+		return Array{}
+	}
+	view := Array{Data: unsafe.Add(a.Data, span.First*a.Stride(axis)), DType: a.DType, Shape: slices.Clone(a.Shape), Strides: a.Strides}
+	for i := 0; a.Strides == nil && i < len(a.Shape); i++ {
+		view.Strides = append(view.Strides, Volume(a.Shape[i+1:]))
+	}
+	view.Shape[axis] = span.Len()
+	return view
+}
+
 // Overlaps reports whether two arrays may share memory. It tells apart arrays that lie one after the
 // other, and those that take turns at some stride, as two blocks of a matrix's columns do.
 func (a *Array) Overlaps(other *Array) bool {

@@ -33,6 +33,16 @@ type AxisSplit struct {
 	Sizes []int
 }
 
+// Of divides an axis of that extent. The split must be resolved.
+func (s *AxisSplit) Of(extent int) Split {
+	if s.Block > 0 {
+		return CyclicSplit(extent, s.Parts, s.Block)
+	} else if s.Sizes != nil {
+		return SlabSplit(s.Sizes)
+	}
+	return EvenSplit(extent, s.Parts)
+}
+
 // Placement says where a tensor lies. Ranks past the last part hold nothing.
 type Placement struct {
 	Kind   PlacementKind
@@ -133,16 +143,20 @@ func (l Layout) Local(rank, ranks int) (shape []int, holds bool, err error) {
 	return shape, holds, nil
 }
 
+// LocalBytes is the size of a rank's part of a resolved layout.
+func (l *Layout) LocalBytes(rank, ranks int) int {
+	spread := l.Spread(ranks)
+	if shape, holds := spread.Local(l.Shape, rank); holds {
+		return Volume(shape) * l.DType.Bytes()
+	}
+	return 0
+}
+
 // Spread is a resolved layout's placement, with each side of the grid named by its axis.
 func (l *Layout) Spread(ranks int) Spread {
 	s := Spread{Everywhere: l.Placement.Everywhere(), Base: l.Placement.Root, Ranks: ranks}
 	for _, split := range l.Placement.Used() {
-		side := Side{Along: split.Axis, Stride: 1, Source: split.Source, Split: EvenSplit(l.Shape[split.Axis], split.Parts)}
-		if split.Block > 0 {
-			side.Split = CyclicSplit(side.Extent, split.Parts, split.Block)
-		} else if split.Sizes != nil {
-			side.Split = SlabSplit(split.Sizes)
-		}
+		side := Side{Along: split.Axis, Stride: 1, Source: split.Source, Split: split.Of(l.Shape[split.Axis])}
 		if len(s.Sides) > 0 {
 			s.Sides[0].Stride = split.Parts
 		}

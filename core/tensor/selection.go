@@ -1,6 +1,10 @@
 package tensor
 
-import "math/bits"
+import (
+	"math/bits"
+
+	"vqtc/core/ints"
+)
 
 // Selection is the indices of a span that belong to given parts of some splits.
 type Selection struct {
@@ -56,6 +60,9 @@ func (s *Selection) next(within Span) Span {
 	return Span{within.End, within.End}
 }
 
+// RunFrom is the first run of consecutive indices at or after one. It is empty if there is none.
+func (s *Selection) RunFrom(index int) Span { return s.next(Span{min(max(index, s.First), s.End), s.End}) }
+
 // Lowest is the first index. It is End if there is none.
 func (s *Selection) Lowest() int { return s.next(s.Span).First }
 
@@ -64,11 +71,7 @@ func (s *Selection) period() int {
 	period := 1
 	for _, filter := range s.dealt[:s.filters] {
 		round := filter.split.cycle * filter.split.Parts
-		divisor := period
-		for rest := round; rest != 0; {
-			divisor, rest = rest, divisor%rest
-		}
-		high, multiple := bits.Mul64(uint64(period/divisor), uint64(round))
+		high, multiple := bits.Mul64(uint64(period/ints.GCD(period, round)), uint64(round))
 		if period = int(multiple); high != 0 || multiple > uint64(s.Len()) {
 			return 0
 		}

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
 	"slices"
@@ -52,6 +53,19 @@ func (m Manifest) words(prefix, name string, words ...uint64) Manifest {
 
 func (m Manifest) token(prefix, name string, t tensor.Token) Manifest {
 	return appendWords(m.begin(prefix, name, formToken, 32), t.NamespaceHigh, t.NamespaceLow, t.Serial, t.Revision)
+}
+
+// Shortened leaves room for a few more fields, by putting a digest in place of those that do not fit.
+func (m Manifest) Shortened() Manifest {
+	const room = MaxManifestBytes - 256
+	if len(m) <= room {
+		return m
+	}
+	rest := m
+	for _, after, _ := rest.next(); len(m)-len(after) <= room; _, after, _ = rest.next() {
+		rest = after
+	}
+	return slices.Clip(m[:len(m)-len(rest)]).Text("the digest of the later operands and the options", fmt.Sprintf("%x", sha256.Sum256(rest)))
 }
 
 // axisNames holds "left axis 0" and its like.

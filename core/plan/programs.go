@@ -1,0 +1,232 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"vqtc/core/budget"
+	"vqtc/core/ints"
+	"vqtc/core/tensor"
+)
+
+// Program is how all ranks run an einsum: a script, and a schedule for each of its stages.
+type Program struct {
+	*Script
+	Schedules []*Schedule
+
+	seconds float64
+	bytes   int
+}
+
+// secondsPerStage is an agreement and the start of a run.
+const secondsPerStage = 30e-6
+
+// Programs lists those worth running, the fastest first by the cost model. The last is the leanest,
+// whose census is the least that is admitted.
+func (e *Einsum) Programs() (programs []Program) {
+	if e.Single != nil {
+		script := &Script{Stages: []Stage{*e.Single}, Rounds: []Round{{tensor.Span{End: 1}, tensor.Span{End: 1}}}}
+		for _, s := range e.Single.Candidates() {
+			programs = append(programs, Program{Script: script, Schedules: []*Schedule{&s}})
+		}
+		return programs
+	}
+	var all []Program
+	for _, script := range e.allScripts() {
+		all = append(all, script.programs()...)
+	}
+	slices.SortStableFunc(all, func(a, b Program) int { return cmp.Compare(a.seconds, b.seconds) })
+	general := slices.DeleteFunc(slices.Clone(all), func(p Program) bool { return p.Mirrored() != nil })
+	// A few bytes are not worth a much longer run.
+	least := slices.MinFunc(general, func(a, b Program) int { return cmp.Compare(a.bytes, b.bytes) }).bytes
+	leanest := general[slices.IndexFunc(general, func(p Program) bool { return p.bytes <= least+least/4 })]
+	last, count := [2]int{math.MaxInt, math.MaxInt}, [2]int{}
+	for _, p := range all {
+		kind := ints.Bit(p.Mirrored() != nil)
+		if p.seconds < leanest.seconds && p.bytes < min(last[0], last[kind])/4*3 && count[kind] < MaxCandidates/2 {
+			programs, last[kind] = append(programs, p), p.bytes
+			count[kind]++
+		}
+	}
+	return append(programs, leanest)
+}
+
+// fewestPasses is nil unless the output is streamed.
+func (e *Einsum) fewestPasses() *Passes {
+	if !e.Options.StreamedOutput {
+		return nil
+	}
+	return e.passes(e.builder.output[e.Output.Placement.Splits[0].Axis], cmp.Or(e.Options.MaxSlab, math.MaxInt))
+}
+
+// scripts lists the different ones that there are for some passes, or says why there is none.
+func (e *Einsum) scripts(passes *Passes) (scripts []*Script, err error) {
+	var keys []string
+	for _, making := range [...]making{none, alongSums, alongFreeLabels}[:1+2*min(len(e.Steps)-1, 1)] {
+		var script *Script
+		if script, err = e.script(passes, making); err == nil && !slices.Contains(keys, script.key()) {
+			scripts, keys = append(scripts, script), append(keys, script.key())
+		}
+	}
+	if scripts != nil {
+		return scripts, nil
+	}
+	return nil, err
+}
+
+// allScripts adds ever narrower passes, for as long as they leave much less to be held.
+func (e *Einsum) allScripts() []*Script {
+	first := e.fewestPasses()
+	all, _ := e.scripts(first) // NewEinsum has seen that there is one
+	held := func(scripts []*Script) (least int) {
+		least = math.MaxInt
+		for _, s := range scripts {
+			least = min(least, s.heldBytes())
+		}
+		return least
+	}
+	whole := held(all)
+	if first == nil && whole > smallBytes {
+		// Only the label along which the least remains is tried.
+		least := whole / 4 * 3
+		for _, label := range e.builder.output {
+			thinnest, _ := e.scripts(e.passes(label, 1))
+			if bytes := held(thinnest); bytes < least {
+				first, least = e.passes(label, math.MaxInt), bytes/8*7
+			}
+		}
+	}
+	for passes := first; passes != nil && passes.width > 1 && whole > smallBytes; {
+		passes = e.passes(passes.label, ints.CeilDiv(passes.split.Largest(), passes.count()*(2+ints.Bit(passes.count() > 2))))
+		narrower, _ := e.scripts(passes)
+		if bytes := held(narrower); bytes < whole/8*7 {
+			all, whole = append(all, narrower...), bytes
+		}
+	}
+	return all
+}
+
+// heldBytes is about the least that a rank holds beside the engine's buffers.
+func (s *Script) heldBytes() (bytes int) {
+	for _, stage := range s.Stages {
+		slabs := 0
+		for _, f := range stage.feeds {
+			slabs += f.indexBytes
+		}
+		bytes = max(bytes, slabs)
+	}
+	return bytes + s.slotBytes()
+}
+
+// slotBytes is the most that a rank has in the slots.
+func (s *Script) slotBytes() (total int) {
+	sizes := make([]int, s.Slots)
+	for _, stage := range s.Stages {
+		if stage.Slot != Direct {
+			sizes[stage.Slot] = max(sizes[stage.Slot], tensor.Volume(largestPart(&stage.Result, stage.Ranks))*stage.DType().Bytes())
+		}
+	}
+	for _, bytes := range sizes {
+		total += budget.Aligned(bytes)
+	}
+	return total
+}
+
+// programs lists the script's, from its fastest schedules to its leanest, with and without triangles.
+func (s *Script) programs() (programs []Program) {
+	lists, mirrors := make([][]priced, len(s.Stages)), false
+	for i, stage := range s.Stages {
+		samples := stage.sampleRanks()
+		if lists[i] = stage.priced(); lists[i] == nil {
+			return nil
+		}
+		for j := range lists[i] {
+			lists[i][j].bytes, mirrors = lists[i][j].mostBytes(samples, 1), mirrors || lists[i][j].needsOneArray()
+		}
+	}
+	slots := s.slotBytes()
+	for triangles := range 1 + ints.Bit(mirrors) {
+		for room, most := math.MaxInt, 0; ; room = most / 4 * 3 {
+			p := Program{Script: s, seconds: float64(slots) / touchBytesPerSecond}
+			most = 0
+			for i, list := range lists {
+				fits := slices.IndexFunc(list, func(c priced) bool { return c.bytes <= room && (triangles == 1 || !c.needsOneArray()) })
+				chosen := &list[(fits+len(list))%len(list)]
+				p.Schedules, most = append(p.Schedules, &chosen.Schedule), max(most, chosen.bytes)
+				p.seconds += float64(float64(s.Runs(i)) * (chosen.seconds + secondsPerStage))
+			}
+			p.bytes = slots + most
+			if programs = append(programs, p); most > room {
+				break
+			}
+		}
+	}
+	return programs
+}
+
+func (s *Schedule) needsOneArray() bool { return s.Triangular && s.Tensors[Left].Feed == nil }
+
+// Mirrored lists the pairs of operands that must be one array, since only a triangle of their product is made.
+func (p *Program) Mirrored() (pairs [][2]Input) {
+	for i, s := range p.Schedules {
+		if s.needsOneArray() {
+			pairs = append(pairs, p.Stages[i].Inputs)
+		}
+	}
+	return pairs
+}
+
+// Kept lists what a rank holds throughout the stages: one item for each slot.
+func (p *Program) Kept(rank int) (census budget.Census) {
+	for _, bytes := range p.SlotBytes(rank) {
+		census = append(census, budget.Item{Name: "intermediate", Count: 1, Bytes: bytes})
+	}
+	return census
+}
+
+// Bytes is the total of the rank's census on that many threads, without what the caller holds.
+func (p *Program) Bytes(rank, threads int) (most int) {
+	for _, s := range p.Schedules {
+		most = max(most, s.Bytes(rank, threads))
+	}
+	return most + p.Kept(rank).Total()
+}
+
+// Traffic counts a rank's bytes and arithmetic.
+func (p *Program) Traffic(rank int) (total Traffic) {
+	for i, s := range p.Schedules {
+		one, runs := s.Part(rank).Traffic(), float64(p.Runs(i))
+		total = Traffic{total.Sent + one.Sent*runs, total.Received + one.Received*runs, total.Flops + one.Flops*runs}
+	}
+	return total
+}
+
+// Key tells the program from the einsum's others.
+func (p *Program) Key() []byte {
+	key := []byte(p.key())
+	for _, s := range p.Schedules {
+		key = append(key, s.Key()...)
+	}
+	return key
+}
+
+// String describes the stages that run once, and those of the first pass.
+func (p *Program) String() string {
+	var parts []string
+	for round, r := range p.Rounds[:min(len(p.Rounds), 2)] {
+		for i := r.Stages.First; i < r.Stages.End; i++ {
+			text := p.Schedules[i].String()
+			if len(p.Stages) > 1 {
+				text = p.Stages[i].name + ": " + text
+			}
+			if round > 0 && i == r.Stages.First {
+				text = fmt.Sprintf("%d passes over %d of %s: %s", p.Passes.count(), p.Passes.width, termText([]rune{p.Passes.label}), text)
+			}
+			parts = append(parts, text)
+		}
+	}
+	return strings.Join(parts, "; then ")
+}
