@@ -9,22 +9,41 @@ import (
 	"unsafe"
 
 	"vqtc/core"
+	"vqtc/core/fault"
 )
 
-// readEinsum takes NULL options as the defaults.
+// readEinsum takes NULL options as the defaults. It refuses those that only a plan can have.
 func readEinsum(subscripts *C.char, from *C.vqtc_einsum_options) (string, core.EinsumOptions, error) {
+	text, options, err := readPlanned(subscripts, from, 0)
+	if err == nil && (options.Operands != nil || options.StreamedOutput) {
+		err = fault.New(fault.Argument, "options.operands and options.streamed_output are for vqtc_plan_create only")
+	}
+	return text, options, err
+}
+
+// readPlanned is readEinsum for a plan with that many operands.
+func readPlanned(subscripts *C.char, from *C.vqtc_einsum_options, count int) (text string, o core.EinsumOptions, err error) {
 	var given C.vqtc_einsum_options
-	err := checkPointer("subscripts", subscripts)
-	if err == nil && from != nil {
+	if err = checkPointer("subscripts", subscripts); err == nil && from != nil {
 		err = readSized("options", from, &given)
 	}
-	if err != nil {
-		return "", core.EinsumOptions{}, err
+	var operands []C.vqtc_operand_options
+	if err == nil && given.operands != nil {
+		operands, err = array("options.operands", given.operands, count)
+		o.Operands = []core.OperandOptions{}
 	}
-	return C.GoString(subscripts), core.EinsumOptions{
-		Conjugate:   [2]bool{given.conjugate[0] != 0, given.conjugate[1] != 0},
-		Compensated: given.compensated != 0, Order: C.GoString(given.order),
-	}, nil
+	if err != nil {
+		return "", o, err
+	}
+	for _, operand := range operands {
+		o.Operands = append(o.Operands, core.OperandOptions{
+			Conjugate: operand.conjugate != 0, Stream: int(operand.stream), SinglePass: operand.single_pass != 0, MaxSlab: int(operand.max_slab),
+		})
+	}
+	o.Conjugate, o.Compensated = [2]bool{given.conjugate[0] != 0, given.conjugate[1] != 0}, given.compensated != 0
+	o.Order, o.Path = C.GoString(given.order), C.GoString(given.path)
+	o.StreamedOutput, o.MaxSlab, o.CopiedSlabs = given.streamed_output != 0, int(given.max_slab), given.copied_slabs != 0
+	return C.GoString(subscripts), o, nil
 }
 
 func readFactor(name string, from *C.double) (factor *complex128, err error) {
@@ -50,10 +69,12 @@ func readRun(call *C.guest_call, from *C.vqtc_run_options) (core.RunOptions, err
 	store(&call.provider.poll, given.poll)
 	alpha, badAlpha := readFactor("run.alpha", given.alpha)
 	beta, badBeta := readFactor("run.beta", given.beta)
-	return core.RunOptions{
+	run := core.RunOptions{
 		Alpha: alpha, Beta: beta, MemoryLimit: int(given.memory_limit), Threads: int(given.threads),
 		HeldBytes: int(given.held_bytes), NewOutput: given.new_output != 0, Poll: pollOf(call),
-	}, cmp.Or(badAlpha, badBeta)
+	}
+	readStreams(call, &run)
+	return run, cmp.Or(badAlpha, badBeta)
 }
 
 // roughProducts takes the layouts of an einsum's operands and output. It is exact for a matrix

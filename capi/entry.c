@@ -95,6 +95,10 @@ ENTRY(vqtc_plan_create(const char *subscripts, const vqtc_layout *operands, int6
                    HANDLE_OUT(plan)))
 ENTRY(vqtc_plan_destroy(vqtc_plan *plan), goPlanDestroy(HANDLE(plan)))
 ENTRY(vqtc_plan_output(vqtc_plan *plan, vqtc_layout *layout), goPlanOutput(HANDLE(plan), layout))
+ENTRY(vqtc_plan_path(vqtc_plan *plan, char path[VQTC_TEXT_BYTES]), goPlanPath(HANDLE(plan), path))
+ENTRY(vqtc_plan_required_bytes(vqtc_plan *plan, int64_t rank, const vqtc_array *operands,
+                               const vqtc_array *out, const vqtc_run_options *run, int64_t *bytes),
+      goPlanRequiredBytes(&call, HANDLE(plan), rank, IN(operands), IN(out), IN(run), bytes))
 ENTRY(vqtc_layout_local(const vqtc_layout *layout, int64_t rank, int64_t ranks,
                         int64_t shape[VQTC_MAX_AXES], int64_t *holds),
       goLayoutLocal(IN(layout), rank, ranks, shape, holds))

@@ -77,6 +77,15 @@ void guest_provide(guest_call *call) {
     use_default_floats(call);
 }
 
+void guest_slab(guest_call *call) {
+    call->message[0] = '\0';
+    call->slab.message = call->message;
+    call->slab.shape = call->slab_shape;
+    use_host_floats(call);
+    (call->slab.stream ? call->run.provide : call->run.consume)(call->run.user, &call->slab);
+    use_default_floats(call);
+}
+
 int32_t guest_poll(guest_call *call) {
     int32_t cancel = 0;
     use_host_floats(call);

@@ -12,6 +12,8 @@ typedef struct guest_call {
     vqtc_run_options run;
     vqtc_provider provider;
     vqtc_rows rows;
+    vqtc_slab slab;
+    int64_t slab_shape[VQTC_MAX_AXES];
     char message[VQTC_TEXT_BYTES];
 } guest_call;
 
@@ -21,6 +23,7 @@ void guest_leave(guest_call *call);
 
 /* The host's callbacks, under the host's floating-point settings. */
 void guest_provide(guest_call *call);
+void guest_slab(guest_call *call);
 int32_t guest_poll(guest_call *call);
 void guest_report_progress(uintptr_t callback, uintptr_t user, vqtc_progress progress,
                            const char *operation);

@@ -5,11 +5,12 @@ import "C"
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"unsafe"
 
 	"vqtc/core"
-	"vqtc/core/fault"
+	"vqtc/core/plan"
 )
 
 // einsumPlan is immutable, so that threads may share it.
@@ -17,23 +18,28 @@ type einsumPlan struct {
 	*core.Plan
 	ranks    int
 	operands []core.Layout
+	options  core.EinsumOptions
 	products float64
 	output   C.vqtc_layout
 	loans
 }
 
-var (
-	plans        = newTable[*einsumPlan]("plan")
-	operandNames = [...]string{"operands[0]", "operands[1]"}
-)
+var plans = newTable[*einsumPlan]("plan")
+
+var operandNames = func() (names [C.VQTC_MAX_OPERANDS]string) {
+	for i := range names {
+		names[i] = fmt.Sprintf("operands[%d]", i)
+	}
+	return names
+}()
 
 func onPlan(h handle, body func(*einsumPlan) error) C.vqtc_status {
 	return guard(func() error { return plans.share(h, body) })
 }
 
 func readOperands(first *C.vqtc_layout, count, ranks int) ([]core.Layout, error) {
-	if count < 1 || count > len(operandNames) {
-		return nil, fault.New(fault.Argument, "an einsum takes one or two operands, not %d", count)
+	if err := plan.CheckOperandCount(count); err != nil {
+		return nil, err
 	}
 	given, err := array("operands", first, count)
 	layouts := make([]core.Layout, count)
@@ -49,14 +55,14 @@ func goPlanCreate(text *C.char, layouts *C.vqtc_layout, count C.int64_t, where *
 ) C.vqtc_status {
 	return guard(func() error {
 		return create("plan", out, func() (handle, error) {
-			subscripts, options, err := readEinsum(text, givenOptions)
 			operands, badOperands := readOperands(layouts, int(count), int(ranks))
+			subscripts, options, err := readPlanned(text, givenOptions, len(operands))
 			placement, badPlacement := readPlacement("output", where, int(ranks))
 			if err := cmp.Or(err, badOperands, badPlacement); err != nil {
 				return 0, err
 			}
-			p := &einsumPlan{ranks: int(ranks), operands: operands}
-			if p.Plan, err = core.NewPlan(subscripts, operands, placement, p.ranks, options); err != nil {
+			p := &einsumPlan{ranks: int(ranks), operands: operands, options: options}
+			if p.Plan, err = core.CachedPlan(subscripts, operands, placement, p.ranks, options); err != nil {
 				return 0, err
 			}
 			p.products = roughProducts(operands...) * roughProducts(p.Output())
@@ -75,6 +81,16 @@ func goPlanDestroy(h handle) C.vqtc_status {
 func goPlanOutput(h handle, out *C.vqtc_layout) C.vqtc_status {
 	return onPlan(h, func(p *einsumPlan) error {
 		return answer("layout", out, func() (C.vqtc_layout, error) { return p.output, nil })
+	})
+}
+
+//export goPlanPath
+func goPlanPath(h handle, out *C.char) C.vqtc_status {
+	return onPlan(h, func(p *einsumPlan) error {
+		return answer("path", (*[C.VQTC_TEXT_BYTES]C.char)(unsafe.Pointer(out)), func() (text [C.VQTC_TEXT_BYTES]C.char, _ error) {
+			putText(text[:], p.Path())
+			return text, nil
+		})
 	})
 }
 
@@ -132,22 +148,48 @@ func (p *einsumPlan) readPart(name string, layout core.Layout, rank int, parts *
 	return readArray(name, &unsafe.Slice(parts, index+1)[index])
 }
 
+func (p *einsumPlan) readParts(rank int, givenOperands, givenOut *C.vqtc_array) (operands []core.Array, out core.Array, err error) {
+	if !p.options.StreamedOutput {
+		out, err = p.readPart("out", p.Output(), rank, givenOut, 0)
+	}
+	operands = make([]core.Array, len(p.operands))
+	for i := 0; i < len(operands) && err == nil; i++ {
+		if p.options.Operand(i).Stream == 0 {
+			operands[i], err = p.readPart(operandNames[i], p.operands[i], rank, givenOperands, i)
+		}
+	}
+	return operands, out, err
+}
+
+//export goPlanRequiredBytes
+func goPlanRequiredBytes(call *C.guest_call, h handle, rank C.int64_t, givenOperands, givenOut *C.vqtc_array,
+	givenRun *C.vqtc_run_options, bytes *C.int64_t,
+) C.vqtc_status {
+	return onPlan(h, func(p *einsumPlan) error {
+		return answer("bytes", bytes, func() (C.int64_t, error) {
+			run, badRun := readRun(call, givenRun)
+			operands, out, err := p.readParts(int(rank), givenOperands, givenOut)
+			if err := cmp.Or(badRun, err); err != nil {
+				return 0, err
+			}
+			required, err := p.RequiredBytes(int(rank), operands, out, run)
+			return C.int64_t(required), err
+		})
+	})
+}
+
 //export goPlanRun
-func goPlanRun(call *C.guest_call, h, plan handle, givenOperands, givenOut *C.vqtc_array,
+func goPlanRun(call *C.guest_call, h, planned handle, givenOperands, givenOut *C.vqtc_array,
 	givenRun *C.vqtc_run_options, reportOut *C.vqtc_report,
 ) C.vqtc_status {
 	return collectively(h, func(c *context) error {
-		found, err := plans.find(plan)
+		found, err := plans.find(planned)
 		if err != nil {
 			return c.Decline(err)
 		}
 		p := found.value
 		run, badRun := readRun(call, givenRun)
-		out, err := p.readPart("out", p.Output(), c.rank, givenOut, 0)
-		operands := make([]core.Array, len(p.operands))
-		for i := 0; i < len(operands) && err == nil; i++ {
-			operands[i], err = p.readPart(operandNames[i], p.operands[i], c.rank, givenOperands, i)
-		}
+		operands, out, err := p.readParts(c.rank, givenOperands, givenOut)
 		if reportOut != nil && err == nil {
 			_, err = sizedBytes("report", reportOut)
 		}

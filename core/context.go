@@ -61,7 +61,6 @@ type Context struct {
 	accelerator
 	contractions *lru.LRU[string, *admission]
 	stages       *lru.LRU[*plan.Problem, *admission]
-	plans        *lru.LRU[string, *Plan]
 }
 
 // NewContext is collective over the transport; with nil it is serial. If it fails with an error

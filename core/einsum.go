@@ -30,6 +30,8 @@ type RunOptions struct {
 	// undefined. If on some rank it was not, it is written only after a commit point, past which errors are fatal.
 	NewOutput bool
 	Poll      func() error
+	// Provide makes a slab of a streamed operand, and Consume takes a final one of a streamed output.
+	Provide, Consume func(*Slab) error
 }
 
 func checkResources(memoryLimit, threads, heldBytes int) error {
@@ -39,18 +41,16 @@ func checkResources(memoryLimit, threads, heldBytes int) error {
 	return cmp.Or(checkThreads(threads), checkHeldBytes(heldBytes))
 }
 
-// Einsum is Run on a plan from the context's cache.
+// Einsum is Run on the plan for those tensors.
 func (c *Context) Einsum(subscripts string, operands []*Tensor, out *Tensor, e EinsumOptions, o RunOptions) (Report, error) {
 	if out == nil || slices.Contains(operands, nil) {
 		return Report{}, c.Decline(fault.New(fault.Argument, "an operand or out is missing"))
 	}
-	key, layouts, arrays := fmt.Appendf(nil, "%q %v %v", subscripts, e, out.Layout.Placement), []Layout{}, []Array{}
-	for _, t := range operands {
-		key, layouts, arrays = fmt.Append(key, t.Layout), append(layouts, t.Layout), append(arrays, t.Local)
+	layouts, arrays := make([]Layout, len(operands)), make([]Array, len(operands))
+	for i, t := range operands {
+		layouts[i], arrays[i] = t.Layout, t.Local
 	}
-	p, err := cached(&c.plans, string(key), func() (*Plan, error) {
-		return NewPlan(subscripts, layouts, out.Layout.Placement.Explicit(out.Layout.Shape, c.group.Size()), c.group.Size(), e)
-	})
+	p, err := CachedPlan(subscripts, layouts, out.Layout.Placement.Explicit(out.Layout.Shape, c.group.Size()), c.group.Size(), e)
 	if err == nil && !slices.Equal(p.Output().Shape, out.Layout.Shape) {
 		err = fault.New(fault.Argument, "out has the shape %v, but the result has %v", out.Layout.Shape, p.Output().Shape)
 	}
@@ -60,19 +60,24 @@ func (c *Context) Einsum(subscripts string, operands []*Tensor, out *Tensor, e E
 	return c.Run(p, arrays, out.Local, o)
 }
 
-// call is one run of a plan on one rank.
-type call struct {
-	*Context
+// arguments are those of one run of a plan on one rank.
+type arguments struct {
 	plan     *Plan
+	rank     int
 	options  RunOptions
-	operands [2]Array
+	operands []Array
 	out      Array
 	target   kernel.Target
-	// staged says that out overlaps an operand, so that the result must be made elsewhere first.
+	// staged says that the result must be made elsewhere first, in kept: out overlaps an operand, or
+	// a provider may yet fail.
 	staged bool
-	// kept is what the call holds throughout its stages.
 	kept   budget.Census
-	memory *budget.Bundle
+}
+
+// call is a run under way.
+type call struct {
+	*Context
+	arguments
 	needs
 	report Report
 }
@@ -83,59 +88,95 @@ func (c *Context) Run(p *Plan, operands []Array, out Array, o RunOptions) (Repor
 	if err := c.usable(); err != nil {
 		return Report{}, err
 	}
-	k := call{Context: c, plan: p, options: o, out: out}
+	k := call{Context: c, arguments: arguments{plan: p, rank: c.group.Rank(), options: o, out: out}}
 	c.begin(p.name(), o.Poll)
 	defer c.end()
-	defer func() { k.memory.Release() }() // the transport only ever sees the stages' own memory
-
-	manifest, err := k.prepare(operands)
+	a, ballot, err := k.vote(operands)
 	if err != nil {
 		return Report{}, c.Decline(err)
 	}
-	for stage := range p.einsum.Stages {
-		if err := k.runStage(stage, manifest); err != nil {
-			return Report{}, err
-		}
-		manifest = nil
+	choices, err := k.admit(ballot)
+	if err == nil && p.einsum.Single != nil {
+		err = k.runSingle(a, choices)
+	} else if err == nil {
+		err = k.runProgram(a, choices)
+	}
+	if err != nil {
+		return Report{}, err
 	}
 	return k.report, nil
 }
 
-// prepare checks the arguments and the least memory, and then reads the replicated arrays.
-func (k *call) prepare(operands []Array) (manifest wire.Manifest, err error) {
+// RequiredBytes is the smallest limit with which Run takes these arguments on a rank. An array that
+// is yet to be made may have no data.
+func (p *Plan) RequiredBytes(rank int, operands []Array, out Array, o RunOptions) (int, error) {
+	if err := cmp.Or(p.einsum.CheckRank(rank), checkHeldBytes(o.HeldBytes)); err != nil {
+		return 0, err
+	}
+	k := arguments{plan: p, rank: rank, options: o, operands: operands, out: out}
+	k.readScalars()
+	if out.Data != nil {
+		if err := out.Check("out"); err != nil {
+			return 0, err
+		}
+	}
+	return p.leanest().Bytes(rank, 1) + k.stage(), nil
+}
+
+func (k *arguments) readScalars() {
+	k.target = kernel.Target{DType: k.plan.einsum.Output.DType, Alpha: *cmp.Or(k.options.Alpha, new(complex128(1))), Beta: *cmp.Or(k.options.Beta, new(complex128))}
+	if imag(k.target.Alpha) != 0 || imag(k.target.Beta) != 0 || k.out.DType == tensor.Complex128 && (k.out.Shape != nil || k.out.Data != nil) {
+		k.target.DType = tensor.Complex128
+	}
+}
+
+// stage decides whether the result is staged, and returns what the call holds beside its program.
+func (k *arguments) stage() (held int) {
+	e, bytes := k.plan.einsum, 0
+	if k.out.Data != nil || k.options.NewOutput {
+		bytes = k.plan.outputBytes(k.rank)
+	}
+	overlaps := func(operand Array) bool { return operand.Data != nil && k.out.Overlaps(&operand) }
+	if k.staged = k.out.Data != nil && (e.Provided() && !k.options.NewOutput || slices.ContainsFunc(k.operands, overlaps)); k.staged {
+		k.kept = budget.Census{stagedItem(bytes)}
+	}
+	return k.kept.Total() + bytes/e.Output.DType.Bytes()*k.target.DType.Bytes()*ints.Bit(k.options.NewOutput) + k.options.HeldBytes
+}
+
+func stagedItem(bytes int) budget.Item {
+	return budget.Item{Name: "result, before it is copied to out", Count: 1, Bytes: bytes}
+}
+
+// vote checks the arguments and the memory, and then reads the replicated arrays.
+func (k *call) vote(operands []Array) (a *admission, ballot group.Ballot, err error) {
 	defer fault.Recover(&err)
 	if err := k.check(operands); err != nil {
-		return nil, err
+		return nil, ballot, err
 	}
-	o, rank := &k.options, k.group.Rank()
-	k.kept = k.plan.intermediates(rank)
-	outBytes := tensor.Volume(k.out.Shape) * k.out.DType.Bytes() * ints.Bit(k.out.Data != nil)
-	if k.staged {
-		k.kept = append(k.kept, budget.Item{Name: "result, as out overlaps an operand", Count: 1, Bytes: outBytes})
+	k.limit, k.held, a = k.within(cmp.Or(k.options.MemoryLimit, math.MaxInt)), k.stage(), k.admission()
+	for range ints.Bit(k.staged) + ints.Bit(k.options.NewOutput && k.out.Data != nil) {
+		k.fresh = plus(k.fresh, a.outputs)
 	}
-	k.limit, k.held = k.within(cmp.Or(o.MemoryLimit, math.MaxInt)), k.kept.Total()+outBytes*ints.Bit(o.NewOutput)+o.HeldBytes
-	least := 0
-	for stage := range k.plan.einsum.Stages {
-		a := k.admission(stage)
-		if least = max(least, a.options[len(a.options)-1].bytes); stage < len(k.kept) || o.NewOutput && outBytes > 0 {
-			k.fresh = plus(k.fresh, a.outputs)
-		}
+	if ballot.Choices, err = k.choices(a, k.needs); err != nil {
+		return nil, ballot, err
 	}
-	if err := checkCap(least+k.held, k.limit); err != nil || k.group.Size() == 1 {
-		return nil, err
+	if ballot.Choices = ballot.Choices&^k.unmirrored() | k.outputBits(); k.group.Size() == 1 {
+		return a, ballot, nil
 	}
 
-	manifest = append(make(wire.Manifest, 0, 2*len(k.plan.einsum.Manifest)), k.plan.einsum.Manifest...).
-		Text("alpha and beta", fmt.Sprint(k.target.Alpha, k.target.Beta))
-	for i, layout := range k.plan.einsum.Operands {
+	e := k.plan.einsum
+	manifest := append(make(wire.Manifest, 0, 2*len(e.Manifest)), e.Manifest...).Text("alpha and beta", fmt.Sprint(k.target.Alpha, k.target.Beta))
+	sums := checksummer{mover: kernel.Mover{Set: k.kernels}, poll: k.options.Poll}
+	for i, layout := range e.Operands {
 		if layout.Placement.Kind == tensor.Replicated {
-			manifest = checksumManifest(manifest, plan.OperandName(i), &k.operands[i], k.kernels)
+			manifest = sums.append(manifest, plan.OperandName(i), &k.operands[i])
 		}
 	}
-	if k.plan.einsum.Output.Placement.Kind == tensor.Replicated && k.target.Beta != 0 {
-		manifest = checksumManifest(manifest, "out", &k.out, k.kernels)
+	if e.Output.Placement.Kind == tensor.Replicated && k.target.Beta != 0 {
+		manifest = sums.append(manifest, "out", &k.out)
 	}
-	return manifest, nil
+	ballot.Manifest = manifest.Shortened().Int(digestField, a.digest)
+	return a, ballot, sums.err
 }
 
 func (k *call) check(operands []Array) error {
@@ -152,25 +193,42 @@ func (k *call) check(operands []Array) error {
 	if err := checkResources(o.MemoryLimit, o.Threads, o.HeldBytes); err != nil {
 		return err
 	}
-	k.target = kernel.Target{Alpha: *cmp.Or(o.Alpha, new(complex128(1))), Beta: *cmp.Or(o.Beta, new(complex128))}
+	k.readScalars()
 	output := p.einsum.Output
-	if imag(k.target.Alpha) != 0 || imag(k.target.Beta) != 0 || k.out.DType == tensor.Complex128 {
-		output.DType = tensor.Complex128
-	}
-	if err := k.checkPart("out", &k.out, &output); err != nil {
-		return err
-	}
-	if !k.out.Distinct() {
-		return fault.New(fault.Argument, "the strides %v of out make its elements overlap or interleave", k.out.Strides)
-	}
-	for i := range operands {
-		k.operands[i] = operands[i]
-		if err := k.checkPart(plan.OperandName(i), &k.operands[i], &p.einsum.Operands[i]); err != nil {
+	if output.DType = k.target.DType; p.einsum.Options.StreamedOutput {
+		if err := k.checkConsumer(); err != nil {
 			return err
 		}
-		k.staged = k.staged || k.out.Data != nil && k.operands[i].Data != nil && k.out.Overlaps(&k.operands[i])
+	} else if err := k.checkPart("out", &k.out, &output); err != nil {
+		return err
+	} else if !k.out.Distinct() {
+		return fault.New(fault.Argument, "the strides %v of out make its elements overlap or interleave", k.out.Strides)
 	}
-	k.target.DType = output.DType
+	k.operands = slices.Clone(operands)
+	for i := range operands {
+		layout := &p.einsum.Operands[i]
+		if p.einsum.Options.Operand(i).Stream == 0 {
+			if err := k.checkPart(plan.OperandName(i), &k.operands[i], layout); err != nil {
+				return err
+			}
+		} else if k.operands[i] = (Array{}); o.Provide == nil && layout.LocalBytes(k.rank, p.ranks) > 0 {
+			return fault.New(fault.Argument, "it has a part of operand %d, which is a stream, but no provider", i)
+		}
+	}
+	return nil
+}
+
+func (k *call) checkConsumer() error {
+	output := &k.plan.einsum.Output
+	spread := output.Spread(k.plan.ranks)
+	switch {
+	case k.options.Consume == nil && spread.Holds(k.rank):
+		return fault.New(fault.Argument, "the output is streamed, but it has no consumer")
+	case k.out.Data != nil || k.target.Beta != 0:
+		return fault.New(fault.Argument, "a streamed output takes neither out nor beta")
+	case k.target.DType != output.DType:
+		return fault.New(fault.Argument, "the streamed output is real, so alpha must be too")
+	}
 	return nil
 }
 
@@ -195,18 +253,20 @@ func (k *call) checkPart(name string, array *Array, layout *Layout) error {
 	return nil
 }
 
-func (k *call) admission(stage int) *admission {
+func (k *call) admission() *admission {
 	if k.group.Size() == 1 {
-		return k.plan.alone()[stage]
+		return k.plan.alone()
 	}
-	a, _ := cached(&k.stages, k.plan.einsum.Stages[stage].Problem, func() (*admission, error) {
-		return k.newAdmission(k.group.Rank(), k.plan.candidates()[stage]), nil
+	a, _ := cached(&k.stages, k.plan.leanest().Stages[0].Problem, func() (*admission, error) {
+		return k.programAdmission(k.rank, k.plan), nil
 	})
 	return a
 }
 
 // streamedBytes is the size from which an output is written past the caches.
 const streamedBytes = 32 << 20
+
+func streamed(out *Array) bool { return tensor.Volume(out.Shape)*out.DType.Bytes() >= streamedBytes }
 
 // The bits of a vote above the candidates'. Each survives if it holds of every rank's part of out, so
 // a rank without one sets them all.
@@ -226,39 +286,40 @@ func (k *call) outputBits() (bits uint64) {
 	return bits | outputIsComplex>>k.out.DType
 }
 
-// runStage admits and runs one stage. The first one's manifest stands for the whole call.
-func (k *call) runStage(index int, manifest wire.Manifest) error {
-	stage, a := &k.plan.einsum.Stages[index], k.admission(index)
-	last := index == len(k.plan.einsum.Stages)-1
-	choices, err := k.choices(a, k.needs)
-	same := len(k.plan.einsum.Stages) == 1 && k.operands[0].Same(&k.operands[1])
-	for i := range a.options {
-		choices &^= uint64(ints.Bit(a.options[i].schedule.Triangular && !same)) << i
-	}
-	choices |= k.outputBits()
-	if choices, err = k.group.Admit("admission", group.Ballot{Manifest: manifest.Int(digestField, a.digest), Choices: choices}, err); err != nil {
-		return err
-	}
-	if choices&(outputIsReal|outputIsComplex) == 0 {
+// admit returns the choices that suit all ranks.
+func (k *call) admit(ballot group.Ballot) (uint64, error) {
+	choices, err := k.group.Admit("admission", ballot, nil)
+	if err == nil && choices&(outputIsReal|outputIsComplex) == 0 {
 		if k.outputBits()&outputIsComplex == 0 {
 			err = fault.New(fault.Disagreement, "dtype of out is float64 here but complex128 on another rank; every rank must pass the same")
 		}
 		_, err = k.group.Admit("admission", group.Ballot{}, err) // so that all name the same rank
-		return err
 	}
+	return choices, err
+}
 
+// runSingle runs an einsum that is one stage from memory to memory.
+func (k *call) runSingle(a *admission, choices uint64) error {
+	stage := k.plan.einsum.Single
 	schedule, limit := k.chosen(a, choices, k.needs)
-	setup := engine.Setup{Threads: k.options.Threads, Target: kernel.Target{DType: stage.DType(), Alpha: 1}}
-	if index == 0 {
-		k.memory, err = k.ledger.Reserve(k.kept)
+	setup := engine.Setup{Threads: k.options.Threads, Arrays: [3]Array{plan.Out: k.out}, Target: k.target}
+	setup.Target.Streams = streamed(&k.out)
+	for side, input := range stage.Inputs {
+		if input >= 0 {
+			setup.Arrays[side] = k.operands[input]
+		} else {
+			setup.Arrays[side] = constants[input]
+		}
+	}
+	kept, err := k.ledger.Reserve(k.kept)
+	defer kept.Release() // the transport only ever sees the stage's own memory
+	if err == nil && k.staged {
+		setup.Arrays[plan.Out], setup.Target = arrayIn(kept.Buffer(0, 0), &stage.Result, k.rank, k.plan.ranks), kernel.Target{DType: stage.DType(), Alpha: 1}
 	}
 	if err == nil {
-		err = reserve(&setup, &k.ledger, schedule.Part(k.group.Rank()), k.held, limit, &k.report)
+		err = reserve(&setup, &k.ledger, schedule.Part(k.rank), k.held, limit, &k.report)
 	}
-	if err == nil {
-		k.bindArrays(&setup, index, last)
-	}
-	if last && choices&outputIsNew == 0 {
+	if choices&outputIsNew == 0 {
 		// Past the commit point out changes, so no rank may still be about to fail for want of memory.
 		if _, err = k.group.Admit("the commit", group.Ballot{}, err); err != nil {
 			setup.Memory.Release()
@@ -269,40 +330,16 @@ func (k *call) runStage(index int, manifest wire.Manifest) error {
 	if err = k.execute(setup, err, &k.report); err != nil {
 		return err
 	}
-	setup.Memory.Release()
-	if !last {
-		k.operands[stage.Operand] = setup.Arrays[plan.Out]
-	} else if k.staged {
-		k.target.Data = k.out.Data
-		mover := kernel.Mover{Set: k.kernels}
-		mover.Store(&k.target, 0, setup.Arrays[plan.Out].Data, stage.DType(), copySteps(&k.out, &setup.Arrays[plan.Out]))
+	if setup.Memory.Release(); k.staged {
+		k.store(k.out, setup.Arrays[plan.Out], k.target)
 	}
 	return nil
 }
 
-var constants = map[plan.Input]*float64{plan.One: new(1.0), plan.Zero: new(0.0)}
+var constants = map[plan.Input]Array{plan.One: {Data: unsafe.Pointer(new(1.0))}, plan.Zero: {Data: unsafe.Pointer(new(0.0))}}
 
-func (k *call) bindArrays(setup *engine.Setup, index int, last bool) {
-	stage := &k.plan.einsum.Stages[index]
-	for side, input := range stage.Inputs {
-		if setup.Arrays[side].Data = unsafe.Pointer(constants[input]); input >= 0 {
-			setup.Arrays[side] = k.operands[input]
-		}
-	}
-	if last && !k.staged {
-		setup.Arrays[plan.Out], setup.Target = k.out, k.target
-		setup.Target.Streams = tensor.Volume(k.out.Shape)*k.out.DType.Bytes() >= streamedBytes
-		return
-	}
-	spread := stage.Result.Spread(k.plan.ranks)
-	shape, _ := spread.Local(stage.Result.Shape, k.group.Rank())
-	setup.Arrays[plan.Out] = Array{Data: unsafe.Pointer(unsafe.SliceData(k.memory.Buffer(index, 0))), DType: stage.DType(), Shape: shape}
-}
-
-func copySteps(to, from *Array) []kernel.Step {
-	steps := make([]kernel.Step, len(from.Shape))
-	for axis, extent := range from.Shape {
-		steps[axis] = kernel.Step{Extent: extent, To: to.Stride(axis), From: from.Stride(axis)}
-	}
-	return steps
+// store enters one array into another of its shape.
+func (c *Context) store(to, from Array, target kernel.Target) {
+	target.Data = to.Data
+	c.device.Move(&kernel.Mover{Set: c.kernels}, &target, 0, from.Data, from.DType, engine.CopySteps(&to, &from))
 }

@@ -2,6 +2,7 @@ package core
 
 import (
 	"cmp"
+	"fmt"
 	"sort"
 
 	"vqtc/core/budget"
@@ -22,7 +23,7 @@ type Report struct {
 	// Route and Census are what Describe gives. Only a session's report has them filled in.
 	Route, Census string
 
-	schedule             *plan.Schedule
+	schedule             fmt.Stringer
 	census, deviceCensus budget.Census
 }
 

@@ -2,77 +2,76 @@ package core
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"sort"
 	"strconv"
-	"strings"
 	"sync"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"vqtc/core/budget"
 	"vqtc/core/fault"
+	"vqtc/core/ints"
 	"vqtc/core/plan"
 	"vqtc/core/tensor"
 )
 
 // The types that describe tensors.
 type (
-	Array         = tensor.Array
-	Layout        = tensor.Layout
-	Placement     = tensor.Placement
-	EinsumOptions = plan.Options
+	Array          = tensor.Array
+	Layout         = tensor.Layout
+	Placement      = tensor.Placement
+	EinsumOptions  = plan.Options
+	OperandOptions = plan.OperandOptions
 )
 
 // Plan is an einsum on given layouts. It needs no context or data, and threads may share it.
 type Plan struct {
 	einsum     *plan.Einsum
 	subscripts string
-	options    EinsumOptions
 	ranks      int
-	// candidates has each stage's schedules.
-	candidates func() [][]plan.Schedule
-	// alone is what a serial context knows of the stages, kept here since such contexts are brief.
-	alone func() []*admission
+	programs   func() []plan.Program
+	// alone is what a serial context knows of the programs, kept here since such contexts are brief.
+	alone func() *admission
 }
 
-// NewPlan checks an einsum of one or two operands on that many ranks.
+// NewPlan checks an einsum on that many ranks.
 func NewPlan(subscripts string, operands []Layout, output Placement, ranks int, options EinsumOptions) (*Plan, error) {
 	einsum, err := plan.NewEinsum(subscripts, operands, output, ranks, options)
 	if err != nil {
 		return nil, err
 	}
-	p := &Plan{einsum: einsum, subscripts: subscripts, options: options, ranks: ranks}
-	p.candidates = sync.OnceValue(func() (all [][]plan.Schedule) {
-		for _, stage := range einsum.Stages {
-			all = append(all, stage.Candidates())
-		}
-		return all
-	})
-	p.alone = sync.OnceValue(func() (all []*admission) {
-		for _, candidates := range p.candidates() {
-			all = append(all, alone.newAdmission(0, candidates))
-		}
-		return all
-	})
+	p := &Plan{einsum: einsum, subscripts: subscripts, ranks: ranks, programs: sync.OnceValue(einsum.Programs)}
+	p.alone = sync.OnceValue(func() *admission { return alone.programAdmission(0, p) })
 	return p, nil
+}
+
+var recentPlans, _ = lru.New[string, *Plan](cacheSize) // fails only for size 0
+
+// CachedPlan is NewPlan, but for one that the process has made lately.
+func CachedPlan(subscripts string, operands []Layout, output Placement, ranks int, options EinsumOptions) (p *Plan, err error) {
+	key := fmt.Sprintf("%q %q %q %v %v %v %v", subscripts, options.Order, options.Path, options, operands, output, ranks)
+	if p, known := recentPlans.Get(key); known {
+		return p, nil
+	}
+	if p, err = NewPlan(subscripts, operands, output, ranks, options); err == nil {
+		recentPlans.Add(key, p)
+	}
+	return p, err
 }
 
 // Output is the layout of the result.
 func (p *Plan) Output() Layout { return p.einsum.Output }
 
-func localBytes(l *Layout, rank, ranks int) int {
-	spread := l.Spread(ranks)
-	if shape, holds := spread.Local(l.Shape, rank); holds {
-		return tensor.Volume(shape) * l.DType.Bytes()
-	}
-	return 0
-}
+// Path lists the pairs that are contracted, in the form of the option.
+func (p *Plan) Path() string { return p.einsum.Path }
 
-// intermediates lists the results of the earlier stages on a rank.
-func (p *Plan) intermediates(rank int) (census budget.Census) {
-	for _, stage := range p.einsum.Stages[:len(p.einsum.Stages)-1] {
-		census = append(census, budget.Item{Name: "operand summed on its own", Count: 1, Bytes: localBytes(&stage.Result, rank, p.ranks)})
-	}
-	return census
+func (p *Plan) leanest() *plan.Program { return &p.programs()[len(p.programs())-1] }
+
+// outputBytes is the size of a rank's part of the result, unless that is streamed.
+func (p *Plan) outputBytes(rank int) int {
+	return p.einsum.Output.LocalBytes(rank, p.ranks) * ints.Bit(!p.einsum.Options.StreamedOutput)
 }
 
 // Question asks a plan what one rank needs and does.
@@ -97,20 +96,19 @@ type Census struct {
 	Route, Census string
 }
 
-// beside lists what a rank holds throughout the stages.
+// beside lists what a rank holds beside a program.
 func (p *Plan) beside(q Question, rank int) budget.Census {
-	census := append(p.intermediates(rank), budget.Item{Name: "held by the caller", Storage: budget.Declared, Count: 1, Bytes: q.HeldBytes})
+	census := budget.Census{{Name: "held by the caller", Storage: budget.Declared, Count: 1, Bytes: q.HeldBytes}}
 	if q.NewOutput {
-		census = append(census, budget.Item{Name: "result", Storage: budget.Declared, Count: 1, Bytes: localBytes(&p.einsum.Output, rank, p.ranks)})
+		census = append(census, budget.Item{Name: "result", Storage: budget.Declared, Count: 1, Bytes: p.outputBytes(rank)})
+	} else if p.einsum.Provided() {
+		census = append(census, stagedItem(p.outputBytes(rank)))
 	}
 	return census
 }
 
-func (p *Plan) required(q Question, rank int) (bytes int) {
-	for _, candidates := range p.candidates() {
-		bytes = max(bytes, candidates[len(candidates)-1].Bytes(rank, 1))
-	}
-	return bytes + p.beside(q, rank).Total()
+func (p *Plan) required(q Question, rank int) int {
+	return p.leanest().Bytes(rank, 1) + p.beside(q, rank).Total()
 }
 
 // neediest is the rank that needs the most, and how much.
@@ -123,19 +121,19 @@ func (p *Plan) neediest(q Question) (neediest, most int) {
 	return neediest, most
 }
 
-// fastest is the first of a stage's candidates that fits a limit on every rank.
-func (p *Plan) fastest(q Question, candidates []plan.Schedule, limit int) *plan.Schedule {
-	for i := range candidates[:len(candidates)-1] {
-		s := &candidates[i]
-		fits := q.SameArray || !s.Triangular
+// fastest is the first program that fits a limit on every rank.
+func (p *Plan) fastest(q Question, limit int) *plan.Program {
+	for i := range len(p.programs()) - 1 {
+		program := &p.programs()[i]
+		fits := q.SameArray || program.Mirrored() == nil
 		for rank := 0; rank < p.ranks && fits && limit < math.MaxInt; rank++ {
-			fits = s.Bytes(rank, 1)+p.beside(q, rank).Total() <= limit
+			fits = program.Bytes(rank, 1)+p.beside(q, rank).Total() <= limit
 		}
 		if fits {
-			return s
+			return program
 		}
 	}
-	return &candidates[len(candidates)-1]
+	return p.leanest()
 }
 
 func (q *Question) check(p *Plan) error {
@@ -158,30 +156,27 @@ func (p *Plan) Census(q Question) (Census, error) {
 			c.Rank = neediest
 		}
 	}
-	beside := p.beside(q, c.Rank)
+	program, beside := p.leanest(), p.beside(q, c.Rank)
+	if c.Fits {
+		program = p.fastest(q, limit)
+	}
 	c.RequiredBytes = p.required(q, c.Rank)
-	c.PreferredBytes = c.RequiredBytes
-	var routes []string
-	var sent, received float64
-	for _, candidates := range p.candidates() {
-		c.PreferredBytes = max(c.PreferredBytes, p.fastest(q, candidates, math.MaxInt).Bytes(c.Rank, q.Threads)+beside.Total())
-		schedule := &candidates[len(candidates)-1]
-		if c.Fits {
-			schedule = p.fastest(q, candidates, limit)
-		}
+	c.PreferredBytes = max(c.RequiredBytes, p.fastest(q, math.MaxInt).Bytes(c.Rank, q.Threads)+beside.Total())
+	beside = append(program.Kept(c.Rank), beside...)
+	for _, schedule := range program.Schedules {
 		part := schedule.Part(c.Rank)
-		sizes, traffic := part.Sizes(), part.Traffic()
-		if census, _ := fitThreads(part, &sizes, q.Threads, 0, limit-beside.Total()); census.Total()+beside.Total() > c.CensusBytes {
+		if census, _ := fitThreads(part, new(part.Sizes()), q.Threads, 0, limit-beside.Total()); census.Total()+beside.Total() > c.CensusBytes {
 			c.CensusBytes, c.Census = census.Total()+beside.Total(), beside.String()+census.String()
 		}
-		routes, sent, received, c.Flops = append(routes, schedule.String()), sent+traffic.Sent, received+traffic.Received, c.Flops+traffic.Flops
 	}
 	for i := range p.einsum.Operands {
-		if i == 0 || !q.SameArray {
-			c.OperandBytes += localBytes(&p.einsum.Operands[i], c.Rank, p.ranks)
+		if (i != 1 || !q.SameArray) && p.einsum.Options.Operand(i).Stream == 0 {
+			c.OperandBytes += p.einsum.Operands[i].LocalBytes(c.Rank, p.ranks)
 		}
 	}
-	c.Route, c.SentBytes, c.ReceivedBytes = strings.Join(routes, "; then "), int(min(sent, 1<<62)), int(min(received, 1<<62))
+	traffic := program.Traffic(c.Rank)
+	c.Route, c.Flops = program.String(), traffic.Flops
+	c.SentBytes, c.ReceivedBytes = int(min(traffic.Sent, 1<<62)), int(min(traffic.Received, 1<<62))
 	return c, nil
 }
 
@@ -248,5 +243,5 @@ func (p *Plan) spreadOver(ranks int) (*Plan, error) {
 		layout.Placement = even(layout.Placement)
 		operands = append(operands, layout)
 	}
-	return NewPlan(p.subscripts, operands, even(p.einsum.Output.Placement), ranks, p.options)
+	return NewPlan(p.subscripts, operands, even(p.einsum.Output.Placement), ranks, p.einsum.Options)
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"unsafe"
 
+	"vqtc/core/engine"
 	"vqtc/core/fault"
 	"vqtc/core/group"
 	"vqtc/core/ints"
@@ -138,18 +139,43 @@ func assemble(layout Layout, spread tensor.Spread, parts []description) (Layout,
 
 // checksumManifest adds the checksum of a replicated array's values, which its strides do not affect.
 func checksumManifest(m wire.Manifest, name string, array *Array, set *kernel.Set) wire.Manifest {
-	s := checksummer{mover: kernel.Mover{Set: set}, dtype: array.DType}
-	if array.Data != nil && tensor.Volume(array.Shape) > 0 {
-		s.add(array.Data, copySteps(&Array{DType: array.DType, Shape: array.Shape}, array))
+	return (&checksummer{mover: kernel.Mover{Set: set}}).append(m, name, array)
+}
+
+type checksummer struct {
+	mover kernel.Mover
+	// poll, if not nil, is called after about every pollBytes. Its error ends the work.
+	poll func() error
+	err  error
+
+	dtype    tensor.DType
+	crc      uint32
+	unpolled int
+	buffer   []byte
+}
+
+// pollBytes take some milliseconds.
+const pollBytes = 32 << 20
+
+func (s *checksummer) append(m wire.Manifest, name string, array *Array) wire.Manifest {
+	if s.dtype, s.crc = array.DType, 0; array.Data != nil && tensor.Volume(array.Shape) > 0 {
+		s.add(array.Data, engine.CopySteps(&Array{DType: array.DType, Shape: array.Shape}, array))
 	}
 	return m.Text("the checksum of "+name+plan.ReplicaHint, fmt.Sprintf("%08x", s.crc))
 }
 
-type checksummer struct {
-	mover  kernel.Mover
-	dtype  tensor.DType
-	crc    uint32
-	buffer []byte
+func (s *checksummer) update(bytes []byte) {
+	for chunk := range slices.Chunk(bytes, pollBytes) {
+		if s.err != nil {
+			return
+		}
+		s.crc = crc32.Update(s.crc, crc32.IEEETable, chunk)
+		if s.unpolled += len(chunk); s.unpolled >= pollBytes && s.poll != nil {
+			if s.unpolled, s.err = 0, s.poll(); s.err != nil {
+				s.err = fault.From(s.err, fault.Cancelled)
+			}
+		}
+	}
 }
 
 // add takes in a tensor in row-major order, through a small buffer unless it lies that way.
@@ -161,15 +187,15 @@ func (s *checksummer) add(from unsafe.Pointer, steps []kernel.Step) {
 	}
 	switch {
 	case !slices.ContainsFunc(steps, func(step kernel.Step) bool { return step.Extent > 1 && step.To != step.From }):
-		s.crc = crc32.Update(s.crc, crc32.IEEETable, unsafe.Slice((*byte)(from), bytes))
+		s.update(unsafe.Slice((*byte)(from), bytes))
 	case bytes <= bufferBytes:
 		s.buffer = slices.Grow(s.buffer[:0], bytes)[:bytes]
 		s.mover.Copy(unsafe.Pointer(&s.buffer[0]), from, s.dtype, steps)
-		s.crc = crc32.Update(s.crc, crc32.IEEETable, s.buffer)
+		s.update(s.buffer)
 	default:
 		outer := slices.IndexFunc(steps, func(step kernel.Step) bool { return step.Extent > 1 })
 		whole := steps[outer]
-		for first, slab := 0, max(bufferBytes/whole.To, 1); first < whole.Extent; first += slab {
+		for first, slab := 0, max(bufferBytes/whole.To, 1); first < whole.Extent && s.err == nil; first += slab {
 			steps[outer].Extent = min(slab, whole.Extent-first)
 			s.add(unsafe.Add(from, first*whole.From), steps)
 		}

@@ -463,7 +463,8 @@ typedef struct vqtc_einsum_options {
     /* Non-zero: the output, which is VQTC_SPLIT, goes to vqtc_run_options.consume in slabs of that
      * axis. Unless the split has sizes or a block, the plan chooses which part gets each slab. */
     int64_t streamed_output;
-    int64_t max_slab; /* of a streamed output, as for an operand */
+    int64_t max_slab;     /* of a streamed output, as for an operand */
+    int64_t copied_slabs; /* non-zero: count a copy that consume makes of each slab */
 } vqtc_einsum_options;
 
 /* A request for a slab of a streamed operand, or a finished slab of a streamed output. */
@@ -474,7 +475,7 @@ typedef struct vqtc_slab {
     const int64_t *shape;
     /* In a request, a row-major buffer of vqtc's and its strides. Fill it, or set both to your own
      * memory, which must stay unchanged until the next request for that stream or the end of the
-     * run. A finished slab is row-major, and may be read until the callback returns. */
+     * run. A finished slab may be read until the callback returns. */
     void *data;
     int64_t strides[VQTC_MAX_AXES];
     int64_t done;  /* set it to non-zero on success; otherwise the run fails on every rank */

@@ -57,17 +57,6 @@ func (f *frame) corner(r *plan.Region, labels tensor.Span) (offset int) {
 	return offset
 }
 
-// frameArray makes the frame that of this rank's part of a tensor.
-func (r *Run) frameArray(f *frame, of int, array *tensor.Array) {
-	f.data, f.offset, f.axes = array.Data, 0, f.axes[:0]
-	for axis, label := range r.Part.Tensors[of].Labels {
-		if label != plan.Broadcast && array.Shape != nil {
-			split, part := r.Part.AxisCut(of, axis)
-			f.axes = append(f.axes, frameAxis{label, array.Stride(axis), split, part})
-		}
-	}
-}
-
 // frameTile makes the frame that of a dense buffer with a tensor's elements of one member's tile,
 // and returns their size in bytes.
 func (r *Run) frameTile(f *frame, of, member, tile int, data unsafe.Pointer) (bytes int) {

@@ -83,16 +83,20 @@ func (r *Run) ask(count int, offered offer) (tensor.Span, error) {
 	return rows, nil
 }
 
-// explain words a provider's failure. An interrupt usually shows as a failure of the provider that
-// it interrupted.
-func (r *Run) explain(err error, row int) error {
-	if r.Provider.Poll != nil {
-		if cancelled := r.Provider.Poll(); cancelled != nil {
+// Explain words a callback's failure. An interrupt usually shows as a failure of the callback that it
+// interrupted.
+func Explain(err error, poll func() error) *fault.Error {
+	if poll != nil {
+		if cancelled := poll(); cancelled != nil {
 			return fault.From(cancelled, fault.Cancelled)
 		}
 	}
-	failure := fault.From(err, fault.Provider)
-	if failure.Row == fault.None {
+	return fault.From(err, fault.Provider)
+}
+
+func (r *Run) explain(err error, row int) error {
+	failure := Explain(err, r.Provider.Poll)
+	if failure.Row == fault.None && failure.Code != fault.Cancelled {
 		return failure.At(row)
 	}
 	return failure
@@ -126,7 +130,7 @@ func (r *Run) provide() (bool, error) {
 	}
 	rows, err := r.ask(count, offered)
 	if err == nil {
-		r.fillOutbox(rows, r.provided == mine.End)
+		err = r.fillOutbox(rows, r.provided == mine.End)
 	}
 	return true, err
 }

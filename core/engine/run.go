@@ -49,6 +49,8 @@ type Setup struct {
 	// Otherwise these are the rank's parts of the operands and the output, and how sums enter that.
 	Arrays [3]tensor.Array
 	Target kernel.Target
+	// Sources serves operands that are fed.
+	Sources Sources
 }
 
 // Run is the state of one rank's work. It allocates nothing after New.
@@ -60,8 +62,8 @@ type Run struct {
 	team   *kernel.Team
 	device Device
 	copier copier
-	// stored are the frames of the rank's own parts, and buffered that of some buffer.
-	stored   [3]frame
+	factors
+	// buffered is the frame of some buffer.
 	buffered frame
 	// The light stages, which also run while the kernel pauses, share these.
 	region, piece *plan.Region
@@ -104,10 +106,8 @@ func New(setup Setup) *Run {
 		r.Target = kernel.Target{DType: p.DType(), Alpha: 1}
 	}
 	r.Target.Data, r.Target.Conjugate = r.Arrays[plan.Out].Data, p.Tensors[plan.Out].Conjugate
-	for of := range r.stored {
-		r.stored[of].axes = make([]frameAxis, len(p.Tensors[of].Labels))
-		r.frameArray(&r.stored[of], of, &r.Arrays[of])
-	}
+	r.start(p, &r.Arrays)
+	r.startWindows()
 
 	r.sums = kernel.Sums{Tree: p.Tree, Stack: make([][]float64, 0, r.Sizes.Height)}
 	if p.SumsInPlace() {
@@ -138,9 +138,12 @@ func (r *Run) Advance() (progressed bool, err error) {
 		return progressed, err
 	}
 	if r.Part.Streamed {
-		if progressed, err = r.provide(); progressed || err != nil {
-			return progressed, err
-		}
+		progressed, err = r.provide()
+	} else {
+		progressed, err = r.supplySlabs()
+	}
+	if progressed || err != nil {
+		return progressed, err
 	}
 	return r.multiply()
 }

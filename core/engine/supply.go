@@ -19,6 +19,9 @@ type supply struct {
 	// For each operand, the members that need different elements, and those that share them.
 	distinct, sharing [2][]int
 
+	// sendsSlabs keeps supplies out of the kernel's pauses.
+	sendsSlabs bool
+
 	provided int // streamed rows so far
 	request  Rows
 	// withheld keeps the provider from being asked, while a host drives the steps.
@@ -32,7 +35,7 @@ func (r *Run) startSupply() {
 	if r.Sizes.OutboxSlots == 0 && !r.Part.Streamed {
 		return
 	}
-	r.supplies = r.Part.Supplies()
+	r.supplies, r.sendsSlabs = r.Part.Supplies(), r.Part.SuppliesSlabs(plan.Left) || r.Part.SuppliesSlabs(plan.Right)
 	r.supplying, r.hasSupply = r.supplies.Next()
 	r.outboxes.slots = make([]outbox, r.Sizes.OutboxSlots)
 	for i := range r.outboxes.slots {
@@ -52,16 +55,16 @@ func (r *Run) retireSupplies() (progressed bool) {
 }
 
 func (r *Run) supplyResident() bool {
-	if r.Part.Streamed || !r.hasSupply || r.outboxes.full() {
+	if r.Part.Streamed || r.sendsSlabs || !r.hasSupply || r.outboxes.full() {
 		return false
 	}
-	r.fillOutbox(r.supplying.Span, true)
+	_ = r.fillOutbox(r.supplying.Span, true) // only a feed can fail
 	return true
 }
 
 // fillOutbox copies some values of k of the stored operands into the messages for the current task.
 // With the last of them it sends the messages off.
-func (r *Run) fillOutbox(rows tensor.Span, last bool) {
+func (r *Run) fillOutbox(rows tensor.Span, last bool) error {
 	p, task := r.Part, r.supplying
 	box, index := r.outboxes.vacant()
 	slot := r.Memory.Buffer(plan.ItemOutbox, index)
@@ -72,10 +75,13 @@ func (r *Run) fillOutbox(rows tensor.Span, last bool) {
 			for _, sharer := range r.sharing[side] {
 				member, receiver := slice+sharer, p.Rank(task.Group, slice+sharer)
 				// A stream's rows are gone by the time that this rank multiplies them.
-				if receiver == p.Me && !p.Streamed || !r.locatePiece(side, member, task, p.Me) {
+				if receiver == p.Me && !p.Forwards(side) || !r.locatePiece(side, member, task, p.Me) {
 					continue
 				}
 				if m.bytes == nil {
+					if err := r.loadPiece(side, member, task); err != nil {
+						return err
+					}
 					m = r.carve(&slot, r.pieceValues(side))
 					r.pack(m, side, rows)
 					if last && (receiver != p.Me || len(r.sharing[side]) > 1) {
@@ -94,6 +100,7 @@ func (r *Run) fillOutbox(rows tensor.Span, last bool) {
 		}
 		r.supplying, r.hasSupply = r.supplies.Next()
 	}
+	return nil
 }
 
 // locatePiece sets r.piece to what a rank holds of a member's task, and reports whether it is any.

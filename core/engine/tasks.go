@@ -14,8 +14,7 @@ import (
 type tasks struct {
 	hasTask bool
 	task    plan.Task
-	// tile is the current task's region, and diagonal where that lies.
-	tile     *plan.Region
+	// diagonal is where the task's tile lies.
 	diagonal plan.Diagonal
 
 	// offering is the next task that may need an inbox.
@@ -25,9 +24,9 @@ type tasks struct {
 	// gathered counts the rows of a direct task that wait in the batch buffers to make up a leaf.
 	gathered int
 
-	product kernel.Product
-	target  kernel.Target
-	pieces  [2]pieces
+	chains kernel.Sums
+	target kernel.Target
+	pieces [2]pieces
 }
 
 // inbox receives the messages of one task: the left operand's, then the right one's.
@@ -46,20 +45,14 @@ func (b *inbox) of(side int) []group.Ticket {
 
 func (r *Run) startTasks() {
 	p := r.Part
-	r.tile = p.NewRegion()
 	r.task, r.hasTask = p.FirstTask()
 	r.offering, r.hasOffer = r.task, r.hasTask && r.Sizes.InboxSlots > 0
 	r.inboxes.slots = make([]inbox, r.Sizes.InboxSlots)
 	for i := range r.inboxes.slots {
 		r.inboxes.slots[i].tickets = make([]group.Ticket, 0, r.Sizes.Sources)
 	}
-	r.product = kernel.Product{Loops: make([]kernel.Loop, p.Free), Summation: p.Summation}
-	for label := range p.Free {
-		r.product.Loops[label].Role = p.Labels[label].Role
-	}
 	for side := range r.pieces {
 		r.pieces[side].list = make([]piece, 0, r.Sizes.Sources/2)
-		r.product.Operands[side] = kernel.Operand{DType: p.Tensors[side].DType, Conjugate: p.Tensors[side].Conjugate, K: make(tensor.Axes, 0, len(p.Labels)-p.Free+1)}
 	}
 }
 
@@ -84,7 +77,7 @@ func (r *Run) offerInboxes() (progressed bool) {
 				p.Holders(side, r.region, r.piece, func(source int) bool {
 					if source != p.Me {
 						r.expect(box, source, r.carve(&slot, r.pieceValues(side)).bytes)
-					} else if p.Streamed {
+					} else if p.Forwards(side) {
 						r.expect(box, source, nil)
 					}
 					return true
@@ -161,6 +154,8 @@ func (r *Run) stackReady() bool {
 // multiplyInbox checks a task's messages, multiplies and sends the receipts.
 func (r *Run) multiplyInbox(box *inbox) error {
 	p := r.Part
+	// The rank's own part of a fed operand is read in its slabs, or copied from them to the panel.
+	var inSlabs, assembled [2]bool
 	for side := range p.Needs(r.diagonal) {
 		tickets := box.of(side)
 		for i := range tickets {
@@ -171,19 +166,25 @@ func (r *Run) multiplyInbox(box *inbox) error {
 				}
 			}
 		}
-		switch {
-		case len(tickets) == 0 && p.InPlace(r.tile, side):
-			r.useStored(side)
-		case p.Streamed || len(tickets) == 1 && !r.locatePiece(side, p.Member, r.task, p.Me):
+		if len(tickets) == 0 && p.InPlace(r.tile, side) {
+			if inSlabs[side] = r.windows[side] != nil; !inSlabs[side] {
+				r.useStored(side)
+			}
+			continue
+		}
+		own := !p.Forwards(side) && r.locateOwn(side)
+		if assembled[side] = own && r.windows[side] != nil; p.Streamed || len(tickets) == 1 && !own {
 			r.useMessages(side, tickets)
-		default:
-			r.usePanel(side, tickets)
+		} else {
+			r.usePanel(side, tickets, own && !assembled[side])
 		}
 	}
-	if r.diagonal == plan.OnDiagonal {
-		r.useLeftTwice()
+	if assembled != [2]bool{} {
+		if err := r.assemble(assembled, r.task.Span); err != nil {
+			return err
+		}
 	}
-	if err := r.accumulate(r.task.Span); err != nil {
+	if err := r.multiplySlabs(inSlabs); err != nil {
 		return err
 	}
 	for i := range box.tickets {
@@ -193,36 +194,6 @@ func (r *Run) multiplyInbox(box *inbox) error {
 		r.inboxes.giveBack()
 	}
 	return nil
-}
-
-// use points an operand of the product at the current tile in a frame.
-func (r *Run) use(side int, f *frame, offset int) *kernel.Operand {
-	operand := &r.product.Operands[side]
-	operand.Data = unsafe.Add(f.data, offset+f.offset+f.corner(r.tile, tensor.Span{End: r.Part.Free}))
-	operand.K, operand.Origin, operand.Depth = operand.K[:0], 0, nil
-	r.useStrides(side, f)
-	return operand
-}
-
-func (r *Run) useStrides(of int, f *frame) {
-	for label := range r.product.Loops {
-		r.product.Loops[label].Stride[of] = f.stride(label)
-	}
-}
-
-// useStored reads an operand where the caller has it.
-func (r *Run) useStored(side int) {
-	p, f, own := r.Part, &r.stored[side], r.Part.Own[side]
-	k, origin := r.product.Operands[side].K[:0], p.RowsBefore(own, r.tile.K.First)
-	for label := p.Free; label < len(p.Labels); label++ {
-		k = k.With(own.Labels[label].Count(), f.stride(label))
-	}
-	offset := f.corner(own, tensor.Span{First: p.Free, End: len(p.Labels)})
-	if len(k) == 1 { // a stream's first rows are gone, and Go allows no pointer to where they were
-		offset, origin = offset+k.Offset(origin), 0
-	}
-	operand := r.use(side, f, offset)
-	operand.K, operand.Origin = k, origin
 }
 
 func (r *Run) useLeftTwice() {
@@ -254,18 +225,23 @@ func (r *Run) useMessages(side int, tickets []group.Ticket) {
 	}
 }
 
-// usePanel puts an operand together from its messages and this rank's own part.
-func (r *Run) usePanel(side int, tickets []group.Ticket) {
-	p := r.Part
-	panel := unsafe.Pointer(&r.Memory.Buffer(plan.ItemLeftPanel+side, 0)[0])
+// locateOwn sets r.piece to what this rank holds of the current task, and reports whether it is any.
+func (r *Run) locateOwn(side int) bool {
+	r.piece.Set(r.tile)
+	r.piece.Keep(&r.Part.Tensors[side], r.Part.Me)
+	return r.Part.Occupied(r.piece, side)
+}
+
+// usePanel puts an operand together from its messages and, if asked, this rank's own part.
+func (r *Run) usePanel(side int, tickets []group.Ticket, own bool) {
+	p, panel := r.Part, r.panel(side)
 	r.framePanel(&r.buffered, side, r.task, panel)
 	for _, t := range tickets {
 		from := messageFrame(floats(t.Data[r.Codec.HeaderBytes():]))
 		r.locatePiece(side, p.Member, r.task, t.Peer)
 		r.copier.copy(&r.buffered, &from, side, r.piece, nil)
 	}
-	r.piece.Set(r.tile)
-	if r.piece.Keep(&p.Tensors[side], p.Me); p.Occupied(r.piece, side) {
+	if own && r.locateOwn(side) {
 		r.copier.copy(&r.buffered, &r.stored[side], side, r.piece, nil)
 	}
 	r.useDense(side, panel)
@@ -274,11 +250,9 @@ func (r *Run) usePanel(side int, tickets []group.Ticket) {
 // accumulate adds the current operands, which hold those values of k, to the current tile.
 func (r *Run) accumulate(rows tensor.Span) (err error) {
 	p, product := r.Part, &r.product
-	product.K, product.Symmetry = rows, kernel.General
-	for label := range product.Loops {
-		product.Loops[label].Extent = r.tile.Labels[label].Count()
-	}
-	if r.diagonal == plan.OnDiagonal {
+	r.span(rows)
+	if product.Symmetry = kernel.General; r.diagonal == plan.OnDiagonal {
+		r.useLeftTwice()
 		product.Symmetry = p.Symmetry
 	}
 	if p.Whole() {
@@ -286,7 +260,7 @@ func (r *Run) accumulate(rows tensor.Span) (err error) {
 	} else {
 		err = r.addToStack(rows)
 	}
-	if r.tailed = r.tailed || r.task.Tail; err == nil && !r.task.Tail {
+	if r.tailed = r.tailed || r.task.Tail && rows.End == r.task.End; err == nil && !r.task.Tail {
 		r.cover(rows.End)
 	}
 	return err
@@ -320,12 +294,7 @@ func (r *Run) addToStack(rows tensor.Span) (err error) {
 	}
 	finite := false // an empty output shows nothing of the rows
 	if r.Sizes.TileValues > 0 {
-		sums := &r.sums
-		if r.task.Tail {
-			r.tail = kernel.Sums{Stack: stack[len(stack)-1:], Tree: p.Tree, Start: rows.First / tensor.Leaf}
-			sums = &r.tail
-		}
-		finite, err = r.device.Accumulate(&r.product, sums)
+		finite, err = r.addRows(rows)
 	}
 	if err == nil && !finite && p.Streamed {
 		err = r.findNonFinite(rows)
@@ -334,6 +303,24 @@ func (r *Run) addToStack(rows tensor.Span) (err error) {
 		err = r.check(kernel.Finish(stack[0], stack[1]), rows)
 	}
 	return err
+}
+
+// addRows puts whole leaves on the stack. The chains of a part of one have an entry to themselves.
+func (r *Run) addRows(rows tensor.Span) (finite bool, err error) {
+	p, stack, leaf := r.Part, r.sums.Stack, rows.First/tensor.Leaf
+	ends := rows.End%tensor.Leaf == 0 || rows.End == p.K
+	if r.task.Tail {
+		r.tail = kernel.Sums{Stack: stack[len(stack)-1:], Tree: p.Tree, Start: leaf}
+		return r.device.Accumulate(&r.product, &r.tail)
+	} else if p.Summation == tensor.Compensated || leaf == r.sums.Start || ends && rows.First%tensor.Leaf == 0 {
+		return r.device.Accumulate(&r.product, &r.sums)
+	}
+	top := p.Tree.Height(r.sums.Start, leaf)
+	r.chains = kernel.Sums{Stack: stack[top : top+1], Tree: p.Tree, Start: leaf}
+	if finite, err = r.device.Accumulate(&r.product, &r.chains); err == nil && ends {
+		r.copier.mover.Merge(&r.sums, tensor.Span{First: leaf, End: leaf + 1}, 0, stack[top][:p.Width(r.tile, plan.Out)*p.DType().Lanes()])
+	}
+	return finite, err
 }
 
 // cover extends the stack, and finishes the tile once that reaches the end of k.

@@ -28,6 +28,8 @@ type Options struct {
 	// that is not zero.
 	StreamedOutput bool
 	MaxSlab        int
+	// CopiedSlabs counts the copy that the consumer makes of each slab.
+	CopiedSlabs bool
 }
 
 // OperandOptions are what a plan must know of an operand beside its layout.
@@ -100,6 +102,9 @@ func NewEinsum(text string, operands []tensor.Layout, output tensor.Placement, r
 	return e, nil
 }
 
+// CheckRank refuses a rank that the einsum does not have.
+func (e *Einsum) CheckRank(rank int) error { return (&Problem{Ranks: e.ranks}).CheckRank(rank) }
+
 func (e *Einsum) outputTerm() term {
 	return term{labels: e.builder.output, layout: e.Output, input: Input(len(e.Terms) - 1)}
 }
@@ -156,7 +161,7 @@ func (e *Einsum) manifest() wire.Manifest {
 		}
 	}
 	if m = LayoutManifest(m, "the output", e.Output); e.Options.StreamedOutput {
-		m = m.Text("stream of the output", fmt.Sprintf("max_slab %d", e.Options.MaxSlab))
+		m = m.Text("stream of the output", fmt.Sprintf("max_slab %d, copied %t", e.Options.MaxSlab, e.Options.CopiedSlabs))
 	}
 	if len(e.terms) > 2 {
 		m = m.Text("path", e.Path)

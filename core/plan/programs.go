@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"vqtc/core/budget"
 	"vqtc/core/ints"
 	"vqtc/core/tensor"
 )
@@ -65,7 +64,7 @@ func (e *Einsum) fewestPasses() *Passes {
 // scripts lists the different ones that there are for some passes, or says why there is none.
 func (e *Einsum) scripts(passes *Passes) (scripts []*Script, err error) {
 	var keys []string
-	for _, making := range [...]making{none, alongSums, alongFreeLabels}[:1+2*min(len(e.Steps)-1, 1)] {
+	for _, making := range []making{none, alongSums, alongFreeLabels}[:1+2*min(len(e.Steps)-1, 1)] {
 		var script *Script
 		if script, err = e.script(passes, making); err == nil && !slices.Contains(keys, script.key()) {
 			scripts, keys = append(scripts, script), append(keys, script.key())
@@ -121,20 +120,6 @@ func (s *Script) heldBytes() (bytes int) {
 	return bytes + s.slotBytes()
 }
 
-// slotBytes is the most that a rank has in the slots.
-func (s *Script) slotBytes() (total int) {
-	sizes := make([]int, s.Slots)
-	for _, stage := range s.Stages {
-		if stage.Slot != Direct {
-			sizes[stage.Slot] = max(sizes[stage.Slot], tensor.Volume(largestPart(&stage.Result, stage.Ranks))*stage.DType().Bytes())
-		}
-	}
-	for _, bytes := range sizes {
-		total += budget.Aligned(bytes)
-	}
-	return total
-}
-
 // programs lists the script's, from its fastest schedules to its leanest, with and without triangles.
 func (s *Script) programs() (programs []Program) {
 	lists, mirrors := make([][]priced, len(s.Stages)), false
@@ -177,14 +162,6 @@ func (p *Program) Mirrored() (pairs [][2]Input) {
 		}
 	}
 	return pairs
-}
-
-// Kept lists what a rank holds throughout the stages: one item for each slot.
-func (p *Program) Kept(rank int) (census budget.Census) {
-	for _, bytes := range p.SlotBytes(rank) {
-		census = append(census, budget.Item{Name: "intermediate", Count: 1, Bytes: bytes})
-	}
-	return census
 }
 
 // Bytes is the total of the rank's census on that many threads, without what the caller holds.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"vqtc/core/budget"
 	"vqtc/core/ints"
 	"vqtc/core/tensor"
 )
@@ -18,20 +19,41 @@ type Script struct {
 	Passes *Passes
 	// Arrays is the number of arrays that the stages name, and Slots that of their buffers.
 	Arrays, Slots int
+	// copied counts the consumer's copy of a slab.
+	copied bool
 }
 
 // Round is some stages that run in turn, once for each of some passes.
 type Round struct{ Stages, Passes tensor.Span }
 
-// SlotBytes is the size of each slot on a rank.
-func (s *Script) SlotBytes(rank int) []int {
-	sizes := make([]int, s.Slots)
+// slots has an item for each, given the size of a stage's result.
+func (s *Script) slots(bytes func(*Stage) int) budget.Census {
+	census := slices.Repeat(budget.Census{{Name: "intermediate", Count: 1}}, s.Slots)
+	copied := budget.Item{Name: "consumer's slab", Storage: budget.Declared, Count: 1}
 	for i := range s.Stages {
 		if stage := &s.Stages[i]; stage.Slot != Direct {
-			sizes[stage.Slot] = max(sizes[stage.Slot], stage.Result.LocalBytes(rank, stage.Ranks))
+			census[stage.Slot].Bytes = max(census[stage.Slot].Bytes, bytes(stage))
+			if stage.Output == s.Stages[len(s.Stages)-1].Output {
+				census[stage.Slot].Name, copied.Bytes = "slab of the result", max(copied.Bytes, bytes(stage))
+			}
 		}
 	}
-	return sizes
+	if s.copied {
+		census = append(census, copied)
+	}
+	return census
+}
+
+// Kept lists what a rank holds throughout the stages, starting with the slots.
+func (s *Script) Kept(rank int) budget.Census {
+	return s.slots(func(stage *Stage) int { return stage.Result.LocalBytes(rank, stage.Ranks) })
+}
+
+// slotBytes is the most that a rank keeps.
+func (s *Script) slotBytes() int {
+	return s.slots(func(stage *Stage) int {
+		return tensor.Volume(largestPart(&stage.Result, stage.Ranks)) * stage.DType().Bytes()
+	}).Total()
 }
 
 // Runs is how often a stage runs.
@@ -68,7 +90,7 @@ type writer struct {
 // script lays the chain out, in the given passes if they are not nil. It fails if that would not suit
 // a single-pass stream.
 func (e *Einsum) script(passes *Passes, making making) (*Script, error) {
-	w := writer{Einsum: e, Script: &Script{Passes: passes}, making: making, arrays: slices.Clone(e.terms)}
+	w := writer{Einsum: e, Script: &Script{Passes: passes, copied: e.Options.StreamedOutput && e.Options.CopiedSlabs}, making: making, arrays: slices.Clone(e.terms)}
 	w.arrays = append(w.arrays, make([]term, len(e.Steps))...)
 	var once []Stage
 	repeated := make([]bool, len(w.arrays))

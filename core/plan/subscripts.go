@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"vqtc/core/fault"
-	"vqtc/core/tensor"
 )
 
 // firstDot names the last axis that "..." stands for; the ones before it follow in Unicode's

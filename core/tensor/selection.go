@@ -61,7 +61,9 @@ func (s *Selection) next(within Span) Span {
 }
 
 // RunFrom is the first run of consecutive indices at or after one. It is empty if there is none.
-func (s *Selection) RunFrom(index int) Span { return s.next(Span{min(max(index, s.First), s.End), s.End}) }
+func (s *Selection) RunFrom(index int) Span {
+	return s.next(Span{min(max(index, s.First), s.End), s.End})
+}
 
 // Lowest is the first index. It is End if there is none.
 func (s *Selection) Lowest() int { return s.next(s.Span).First }

@@ -5,6 +5,7 @@ Importing this package loads neither MPI nor the library; the library is loaded 
 
 from . import tensor_mpi
 from ._einsum import einsum
+from ._pairs import tensordot, transpose
 from ._paths import get_cmake_dir, get_include, get_library_dir
 from ._progress import Progress
 from .census import Census
@@ -38,6 +39,7 @@ from .records import Record, last_record
 from .registry import Epochs, Registry
 from .result import Result
 from .session import Contribution, Packet, Report, Session
+from .streams import Sink, Stream
 from .tensor import Conjugate, Tensor, conj
 
 __all__ = [
@@ -75,7 +77,9 @@ __all__ = [
     "Result",
     "Session",
     "Shutdown",
+    "Sink",
     "StateError",
+    "Stream",
     "Tensor",
     "TimeoutError",
     "Token",
@@ -90,4 +94,6 @@ __all__ = [
     "get_library_dir",
     "last_record",
     "tensor_mpi",
+    "tensordot",
+    "transpose",
 ]

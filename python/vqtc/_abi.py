@@ -179,9 +179,29 @@ class Layout(Structure):
     _fields_ = _fields((c_int64, "dtype axes"), (Shape, "shape"), (Placement, "placement"))
 
 
+class OperandOptions(Structure):
+    _fields_ = _fields((c_int64, "conjugate stream single_pass max_slab"))
+
+
 class EinsumOptions(Structure):
     _fields_ = _fields(
-        _SIZE, (c_int64 * 2, "conjugate"), (c_int64, "compensated"), (c_char_p, "order")
+        _SIZE,
+        (c_int64 * 2, "conjugate"),
+        (c_int64, "compensated"),
+        (c_char_p, "order path"),
+        (POINTER(OperandOptions), "operands"),
+        (c_int64, "streamed_output max_slab copied_slabs"),
+    )
+
+
+class Slab(Structure):
+    _fields_ = _fields(
+        (c_int64, "stream first count dtype axes"),
+        (_int64s, "shape"),
+        (c_void_p, "data"),
+        (Shape, "strides"),
+        (c_int64, "done"),
+        (c_void_p, "message"),
     )
 
 
@@ -192,6 +212,7 @@ class RunOptions(Structure):
         (c_int64, "memory_limit threads held_bytes new_output"),
         (Callback, "poll"),
         (py_object, "user"),
+        (Callback, "provide consume"),
     )
 
 
@@ -268,6 +289,8 @@ PARAMETERS: dict[str, tuple[Any, ...]] = {
     ),
     "vqtc_plan_destroy": (_handle,),
     "vqtc_plan_output": (_handle, POINTER(Layout)),
+    "vqtc_plan_path": (_handle, c_char_p),
+    "vqtc_plan_required_bytes": (_handle, c_int64, _arrays, _arrays, POINTER(RunOptions), _int64s),
     "vqtc_layout_local": (POINTER(Layout), c_int64, c_int64, _int64s, _int64s),
     "vqtc_plan_census": (_handle, POINTER(Census)),
     "vqtc_plan_fewest_ranks": (_handle, POINTER(Census), _int64s),

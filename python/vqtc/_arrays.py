@@ -64,21 +64,26 @@ class Part:
         self.readable = form.readable and array.flags.aligned
         self.copy_bytes = form.copy_bytes if is_copy or not self.readable else 0
 
+    def foretell(self) -> bytes:
+        """Gives the vqtc_array, with no data if it is yet to be converted."""
+        return self.form.at(self.array.ctypes.data if self.readable else 0)
+
     def lend(self) -> bytes:
         """Gives the vqtc_array, having made the copy if one is needed."""
         if not self.readable:
-            copy = Part(_converted(self.array, self.form.dtype))
+            copy = Part(np.empty_like(self.array, self.form.dtype))
+            convert_into(copy.array, self.array)
             self.array, self.form, self.readable = copy.array, copy.form, True
         return self.form.at(self.array.ctypes.data)
 
 
-def _converted(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+def convert_into(copy: NDArray[Any], array: NDArray[Any]) -> None:
     """The host's floating-point settings could flush subnormals or misround large integers."""
     hosts = create_string_buffer(_FENV_BYTES)
     _libm.fegetenv(hosts)
     try:
         _libm.fesetenv(_FE_DFL_ENV)
-        return array.astype(dtype)
+        copy[...] = array
     finally:
         _libm.fesetenv(hosts)
 

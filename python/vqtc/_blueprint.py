@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import math
-from ctypes import c_int64, sizeof
+from ast import literal_eval
+from ctypes import c_int64, create_string_buffer, sizeof
 from dataclasses import fields
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from itertools import zip_longest
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _abi, _arguments
 from ._layout import REPLICATED, Layout, Placement, Seat
 from ._library import Handle, check, library, record
 from .census import Census
+
+if TYPE_CHECKING:
+    from .streams import SinkMark, StreamMark
 
 CACHED_PLANS = 64
 _SUMMATIONS = ("pairwise", "compensated")
@@ -27,6 +32,20 @@ class Request(NamedTuple):
     summation: str
     order: str | None
     seat: Seat
+    path: str | None = None
+    streams: tuple[StreamMark | None, ...] = ()
+    """Empty, or a mark for each operand."""
+    sink: SinkMark | None = None
+
+
+def path_text(path: Any) -> str | None:
+    """Writes a path of opt_einsum's, or of np.einsum_path's, as the library reads it."""
+    if path is None or isinstance(path, str):
+        return path
+    steps = _arguments.sequence("path", path)
+    if steps and isinstance(steps[0], str) and steps[0] == "einsum_path":
+        steps = steps[1:]
+    return str([_arguments.integers("a step of the path", step) for step in steps])
 
 
 class Question(NamedTuple):
@@ -54,17 +73,21 @@ class Blueprint:
         self.request = request
         self.handle = _PlanHandle()
         subscripts = _arguments.text("subscripts", request.subscripts)
+        output, count = request.output, len(request.operands)
+        marks = zip_longest(request.conjugate, request.streams)
         options = _abi.EinsumOptions(
             sizeof(_abi.EinsumOptions),
-            request.conjugate,
+            (0, 0),
             _arguments.choice("summation", request.summation, _SUMMATIONS),
             None if request.order is None else _arguments.text("order", request.order),
+            None if request.path is None else _arguments.text("path", request.path),
+            (_abi.OperandOptions * count)(*((conj, *(mark or ())) for conj, mark in marks)),
+            request.sink is not None,
+            *(request.sink or ()),
         )
-        output, count = request.output, len(request.operands)
         if output.counts_from_the_end():
-            output = output.on_axes(
-                len(Blueprint(request._replace(output=REPLICATED)).output.shape)
-            )
+            plain = request._replace(output=REPLICATED, streams=(), sink=None)
+            output = output.on_axes(len(Blueprint(plain).output.shape))
         operands = (_abi.Layout * count)(*(layout.native() for layout in request.operands))
         check(
             library.vqtc_plan_create(
@@ -84,9 +107,15 @@ class Blueprint:
         self.local_elements = 0 if self.local_shape is None else math.prod(self.local_shape)
 
     @cached_property
-    def least_bytes(self) -> int:
-        """What this rank needs beside the result and any converted operands."""
-        return self.census(Question(self.request.seat.rank)).required_bytes
+    def path(self) -> tuple[tuple[int, ...], ...]:
+        text = create_string_buffer(_abi.TEXT_BYTES)
+        check(library.vqtc_plan_path(self.handle, text))
+        return tuple(literal_eval(text.value.decode()))
+
+    def required_bytes(self, operands: bytes, out: bytes, options: _abi.RunOptions) -> int:
+        required, rank = c_int64(), self.request.seat.rank
+        check(library.vqtc_plan_required_bytes(self.handle, rank, operands, out, options, required))
+        return required.value
 
     def census(self, question: Question) -> Census:
         native = question.native()
@@ -105,7 +134,11 @@ class Blueprint:
         lines = [f"{request.subscripts}, {request.summation}, ranks: {request.seat.ranks}"]
         for i, layout in enumerate(request.operands):
             lines.append(f"  operand {i}: {'conjugated ' * request.conjugate[i]}{layout}")
-        return "\n".join([*lines, f"  result: {self.output}"])
+            if request.streams and (mark := request.streams[i]):
+                lines[-1] += ", streamed in one pass" if mark.single_pass else ", streamed"
+        if len(request.operands) > 2:
+            lines.append(f"  path: {list(self.path)}")
+        return "\n".join([*lines, f"  result: {self.output}" + ", streamed" * bool(request.sink)])
 
 
 _cached = lru_cache(maxsize=CACHED_PLANS)(Blueprint)

@@ -2,33 +2,50 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from ctypes import c_double, c_void_p, sizeof
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _abi, _arguments
+from . import _abi, _arguments, _progress, _serial
 from ._arguments import DTYPES
 from ._arrays import COMPLEX, NO_PART, Part, allocate, as_operand, as_out
-from ._blueprint import Blueprint, Request, blueprint_for
+from ._blueprint import Blueprint, Request, blueprint_for, path_text
 from ._call import POLL, Call
-from ._layout import REPLICATED, Layout, Placement, Seat
-from ._library import check, library
-from .errors import AdmissionError, ArgumentError, UnsupportedError
+from ._layout import REPLICATED, Layout, Placement, Seat, int64s
+from ._library import library
+from .errors import AdmissionError, ArgumentError
+from .streams import Ends, Sink, Stream, StreamMark
 from .tensor import Conjugate, Operand, Tensor
 
 if TYPE_CHECKING:
     from .context import Context
 
-Out = Tensor | NDArray[Any] | None
+Out = Tensor | Sink | NDArray[Any] | None
+Path = Sequence[Sequence[int] | str] | str | None
 Summation = Literal["pairwise", "compensated"]
-Parts = list[Part | None]
-"""This rank's part of each operand. One array that is passed twice is one Part."""
+
+
+class Parts(NamedTuple):
+    """This rank's part of each operand, and the streams among them, by number."""
+
+    arrays: list[Part | None]
+    """One array that is passed twice is one Part."""
+    streams: list[Stream]
+
+    def copy_bytes(self) -> int:
+        """What converting the operands takes."""
+        return sum(part.copy_bytes for part in set(self.arrays) if part is not None)
+
 
 _ALONE = Seat(0, 1)
 _OPTIONS_BYTES = sizeof(_abi.RunOptions)
 _Complex = c_double * 2
+_ONE = int64s([1])
+_TRIFLE_BYTES = 16 * 1024
+"""What NumPy may allocate for a call before the library has admitted it."""
 
 
 def einsum(
@@ -39,25 +56,22 @@ def einsum(
     beta: complex = 0,
     summation: Summation = "pairwise",
     order: str | None = None,
+    path: Path = None,
     threads: int | None = None,
     memory_limit: _arguments.Size | None = None,
+    progress: _progress.Option = None,
 ) -> Any:
     """Gives `alpha * einsum(subscripts, *operands) + beta * out`, in this process alone.
 
-    The subscripts are NumPy's, for one or two operands of any strides. The result is float64 or
-    complex128, and other inputs are converted. `order` lists the summed labels that both operands
-    have, outermost first. `memory_limit` counts the workspace, any conversions and a new result.
+    The subscripts are NumPy's, for operands of any strides. The result is float64 or complex128,
+    and other inputs are converted. `order` lists the shared summed labels, outermost first, and
+    `path` the pairs to contract, as opt_einsum does. `memory_limit` counts the workspace,
+    intermediates, any conversions and a new result.
     """
-    request, parts = read(_ALONE, subscripts, operands, out, None, summation, order)
-    blueprint, context = blueprint_for(request), c_void_p()
-    limit = _arguments.memory_limit(memory_limit)
-    try:
-        # A context of its own makes the call safe on any thread, and in a signal handler.
-        check(library.vqtc_context_create_serial(None, context))
+    request, parts = read(_ALONE, subscripts, operands, out, None, summation, order, path)
+    blueprint, limit = blueprint_for(request), _arguments.memory_limit(memory_limit)
+    with _serial.borrowed() as context, _progress.shown(context, progress):
         result = _run(context, Call(), blueprint, parts, out, alpha, beta, threads, limit, None)
-    finally:
-        if context:
-            library.vqtc_context_close(context, None)
     return _as_numpy_would(result) if out is None else out
 
 
@@ -69,57 +83,67 @@ def read(
     placement: Placement | None,
     summation: str,
     order: str | None,
+    path: Path = None,
 ) -> tuple[Request, Parts]:
     """Looks at the arguments without copying an array."""
     if not isinstance(subscripts, str):
         raise ArgumentError(f'subscripts must be text like "ij,jk->ik", not {subscripts!r:.100}')
-    if not 1 <= len(operands) <= 2:
-        raise UnsupportedError(
-            f"einsum takes one or two operands, not {len(operands)}; contract them in pairs"
-        )
     layouts: list[Layout] = []
     conjugate: list[bool] = []
-    parts: Parts = []
-    previous = None
+    marks: list[StreamMark | None] = []
+    parts, seen = Parts([], []), dict[int, Part]()
     for value in operands:
+        name, part, mark = f"operand {len(layouts)}", None, None
         if marked := type(value) is Conjugate:
             value = value.operand
-        if type(value) is Tensor:
-            _check_seat(f"operand {len(parts)}", value, seat)
-            layout, value = value._layout, value._local
-            part = None if value is None else parts[0] if value is previous else Part(value)
+        if type(value) is Stream:
+            _check_seat(name, value, seat)
+            if value not in parts.streams:
+                parts.streams.append(value)
+            layout, mark = value._layout, value._mark(parts.streams.index(value) + 1)
+        elif type(value) is Tensor:
+            _check_seat(name, value, seat)
+            layout = value._layout
+            if (local := value._local) is not None:
+                part = seen[id(local)] = seen.get(id(local)) or Part(local)
         else:
-            part = parts[0] if parts and value is previous else None
-            if part is None:
-                plain = type(value) is np.ndarray
-                part = Part(value) if plain else as_operand(f"operand {len(parts)}", value)
+            part = seen[id(value)] = seen.get(id(value)) or as_operand(name, value)
             layout = part.form.layout
-        previous = value
         layouts.append(layout)
         conjugate.append(marked and layout.dtype == COMPLEX)
-        parts.append(part)
-    if placement is None:
+        marks.append(mark)
+        parts.arrays.append(part)
+    sink = None
+    if type(out) is Sink:
+        if placement not in (None, out._placement):
+            raise ArgumentError("a Sink has its own placement, so pass split= and the like to it")
+        placement, sink = out._placement, out._mark
+    elif placement is None:
         placement = out._layout.placement if type(out) is Tensor else REPLICATED
+    streams = tuple(marks) if parts.streams else ()
     request = Request(
-        subscripts, tuple(layouts), tuple(conjugate), placement, summation, order, seat
+        subscripts,
+        tuple(layouts),
+        tuple(conjugate),
+        placement,
+        summation,
+        order,
+        seat,
+        path_text(path),
+        streams,
+        sink,
     )
     return request, parts
 
 
-def _check_seat(name: str, tensor: Tensor, seat: Seat) -> None:
-    made = tensor._context._seat
+def _check_seat(name: str, tensor: Tensor | Stream, seat: Seat) -> None:
+    made = tensor._seat if isinstance(tensor, Stream) else tensor._context._seat
     if made != seat:
         raise ArgumentError(
-            f"{name} is a Tensor made on rank {made.rank} of {made.ranks}, but this is rank "
-            f"{seat.rank} of {seat.ranks}; use the einsum of a Context on its communicator"
+            f"{name} is a {type(tensor).__name__} made on rank {made.rank} of {made.ranks}, but "
+            f"this is rank {seat.rank} of {seat.ranks}; use the einsum of a Context on its "
+            'communicator, or in opt_einsum backend="vqtc.collective"'
         )
-
-
-def copy_bytes(parts: Parts) -> int:
-    """What converting the operands takes."""
-    first, last = parts[0], parts[-1]
-    size = 0 if first is None else first.copy_bytes
-    return size if last is None or last is first else size + last.copy_bytes
 
 
 def run_on(
@@ -138,7 +162,7 @@ def run_on(
     own, ceiling = _arguments.memory_limit(memory_limit), context._memory_limit
     limit = min(own, ceiling) or own or ceiling
     result = _run(context._handle, call, blueprint, parts, out, alpha, beta, threads, limit, report)
-    if type(out) is Tensor:
+    if type(out) in (Tensor, Sink):
         return out
     layout = blueprint.output
     if layout.placement.splits:
@@ -186,7 +210,7 @@ def _run(
     report: _abi.Report | None,
 ) -> NDArray[Any] | None:
     """Gives this rank's part of the result, if it has one."""
-    held, shape = copy_bytes(parts), blueprint.local_shape
+    held, shape = parts.copy_bytes(), blueprint.local_shape
     options = _abi.RunOptions(
         _OPTIONS_BYTES,
         _scalar("alpha", alpha, 1),
@@ -199,31 +223,40 @@ def _run(
         call,
     )
     target, fresh = None, 0
-    if out is not None:
+    sink = out if type(out) is Sink else None
+    if parts.streams or sink:
+        Ends(parts.streams, sink, blueprint.output).attach(call, options)
+    if out is not None and sink is None:
         target = _given_out(out, blueprint)
         # A rank with no part could not know that the Tensor it returns is complex.
         if target is not None and type(out) is not Tensor and blueprint.output.placement.splits:
             dtype = DTYPES[_result_dtype(blueprint.output, alpha, beta)]
             if target.array.dtype.kind == "c" != dtype.kind:
                 raise ArgumentError("a complex out for a real, split result must be a Tensor")
-    elif beta != 0 and blueprint.local_elements:
+    elif out is None and beta != 0 and blueprint.local_elements:
         raise ArgumentError("beta scales what is in out, so it needs out=")
-    else:
+    elif sink is None:
         dtype = DTYPES[_result_dtype(blueprint.output, alpha, beta)]
         fresh = blueprint.local_elements * dtype.itemsize
 
+    def required() -> int:
+        operands = b"".join(NO_PART if part is None else part.foretell() for part in parts.arrays)
+        if target is not None:
+            return blueprint.required_bytes(operands, target.lend(), options)
+        unmade = bytes(_abi.Array(None, _result_dtype(blueprint.output, alpha, beta), 1, _ONE))
+        return blueprint.required_bytes(operands, unmade, options)
+
     # The library would refuse too, but only once NumPy had made the arrays.
-    required = blueprint.least_bytes + held + fresh
-    if limit and required > limit and (held or out is None):
-        problem = f"needs at least {required} bytes but its cap is {limit}; raise the cap"
-        raise _refusal(problem, required, limit)
+    if limit and held + fresh > _TRIFLE_BYTES and (least := required()) > limit:
+        problem = f"needs at least {least} bytes but its cap is {limit}; raise the cap"
+        raise _refusal(problem, least, limit)
     try:
-        lent = [NO_PART if part is None else part.lend() for part in parts]
+        lent = [NO_PART if part is None else part.lend() for part in parts.arrays]
         if out is None and shape is not None:
             target = Part(allocate(shape, dtype, fresh))
     except MemoryError as failure:
         problem = f"NumPy cannot allocate {held + fresh} bytes for the result and any conversions"
-        raise _refusal(problem, required, 0) from failure
+        raise _refusal(problem, required(), 0) from failure
 
     written = None if target is None else target.lend()
     call.invoke(

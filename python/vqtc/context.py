@@ -14,14 +14,16 @@ from ._call import Collective, outcome, refusal
 from ._library import check, describe, encode, last_error, library, record
 from .plan import Plan
 from .records import Record, record_of
+from .streams import Stream
 from .tensor import Operand, Tensor, agree_on_tensor
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
     from types import TracebackType
 
-    from numpy.typing import ArrayLike
+    from numpy.typing import ArrayLike, DTypeLike
 
-    from ._einsum import Out, Summation
+    from ._einsum import Out, Path, Summation
     from ._layout import Axes, PerAxis, Sizes
 
 
@@ -139,6 +141,30 @@ class Context:
             placement = _layout.placement(root, split, grid, block, source)
             return agree_on_tensor(self, call, local, placement)
 
+    def stream(
+        self,
+        shape: Sequence[int],
+        dtype: DTypeLike = "float64",
+        split: int = 0,
+        provider: Any = None,
+        *,
+        single_pass: bool = False,
+        max_slab: int | None = None,
+        grid: PerAxis = None,
+        block: PerAxis = None,
+        source: PerAxis = None,
+        sizes: Sizes = None,
+    ) -> Stream:
+        """Local. Makes an operand whose slabs along the axis `split` are made when they are needed.
+
+        `provider` is a function of a range that gives that slab, or an array or a data set of the
+        whole shape. Each rank is asked for its own part of the axis only, as a result's placement
+        would divide it, and for at most `max_slab` indices at once. With `single_pass` it is asked
+        for each index once, in ascending order.
+        """
+        placement = _layout.placement(None, split, grid, block, source, sizes)
+        return Stream(self._seat, shape, dtype, placement, provider, single_pass, max_slab)
+
     def einsum(
         self,
         subscripts: str,
@@ -154,19 +180,21 @@ class Context:
         sizes: Sizes = None,
         summation: Summation = "pairwise",
         order: str | None = None,
+        path: Path = None,
         threads: int | None = None,
         memory_limit: _arguments.Size | None = None,
+        progress: _progress.Option = None,
     ) -> Any:
         """Collective. Gives `alpha * einsum(subscripts, *operands) + beta * out`.
 
-        An operand is a Tensor, or an array that is the same on every rank. The result is an array
-        on every rank; with `root`, an array there and None elsewhere; with `split`, which may name
-        labels, a Tensor. `out` is a Tensor, or an array for this rank's part of the result.
+        An operand is a Tensor, a Stream, or an array that is the same on every rank. The result is
+        an array on every rank; with `root`, an array there and None elsewhere; with `split`, which
+        may name labels, a Tensor. `out` is a Tensor, a Sink, or an array for this rank's part.
         """
-        with Collective(self._handle) as call:
+        with Collective(self._handle) as call, _progress.shown(self._handle, progress):
             placement = _layout.placement(root, split, grid, block, source, sizes)
             request, parts = _einsum.read(
-                self._seat, subscripts, operands, out, placement, summation, order
+                self._seat, subscripts, operands, out, placement, summation, order, path
             )
             blueprint = blueprint_for(request)
             return _einsum.run_on(
@@ -186,11 +214,12 @@ class Context:
         sizes: Sizes = None,
         summation: Summation = "pairwise",
         order: str | None = None,
+        path: Path = None,
     ) -> Plan:
         """Local. Plans `einsum` for arrays like these, which are neither read nor kept."""
         placement = _layout.placement(root, split, grid, block, source, sizes)
         request, parts = _einsum.read(
-            self._seat, subscripts, operands, out, placement, summation, order
+            self._seat, subscripts, operands, out, placement, summation, order, path
         )
         return Plan(self, blueprint_for(request), operands, parts, new_output=out is None)
 

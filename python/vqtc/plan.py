@@ -34,8 +34,8 @@ class Plan:
         info = context.info()
         # By the operands and not their parts, so that a rank which has none gives the same answer.
         first, *others = (x.operand if isinstance(x, Conjugate) else x for x in operands)
-        same_array = any(other is first for other in others)
-        held = _einsum.copy_bytes(parts)
+        same_array = any(other is first for other in others[:1])
+        held = parts.copy_bytes()
         self._question = Question(
             info.rank, info.memory_limit, info.threads, held, new_output, same_array
         )
@@ -59,6 +59,11 @@ class Plan:
     def local_shape(self) -> tuple[int, ...] | None:
         """The shape of this rank's part of the result, if it has one."""
         return self._blueprint.local_shape
+
+    @property
+    def path(self) -> list[tuple[int, ...]]:
+        """The pairs that are contracted, in opt_einsum's form."""
+        return list(self._blueprint.path)
 
     def census(
         self,
@@ -100,6 +105,7 @@ class Plan:
                 planned.output,
                 planned.summation,
                 planned.order,
+                planned.path,
             )
             blueprint = self._blueprint if request == planned else self._variant(request)
             result = _einsum.run_on(
@@ -120,6 +126,8 @@ class Plan:
             if request.conjugate[i] != planned.conjugate[i]:
                 how = "with" if planned.conjugate[i] else "without"
                 raise ArgumentError(f"operand {i} was planned {how} vqtc.conj, so pass it that way")
+        if (request.streams, request.sink) != (planned.streams, planned.sink):
+            raise ArgumentError("the plan is for other streams, or another kind of out, than these")
         return blueprint_for(request)
 
     def __str__(self) -> str:

@@ -20,8 +20,9 @@ if TYPE_CHECKING:
 
     from ._call import Call
     from .context import Context
+    from .streams import Stream
 
-Operand = Union["Tensor", "Conjugate", ArrayLike]
+Operand = Union["Tensor", "Stream", "Conjugate", ArrayLike]
 
 
 class Tensor:
@@ -89,7 +90,7 @@ class Conjugate:
 
 
 def conj(operand: Operand) -> Operand:
-    """Marks an array or a Tensor as conjugated. It copies nothing."""
+    """Marks an array, a Tensor or a Stream as conjugated. It copies nothing."""
     return operand.operand if isinstance(operand, Conjugate) else Conjugate(operand)
 
 

@@ -1,0 +1,238 @@
+package core
+
+import (
+	"hash/fnv"
+	"math/bits"
+	"slices"
+	"unsafe"
+
+	"vqtc/core/budget"
+	"vqtc/core/engine"
+	"vqtc/core/fault"
+	"vqtc/core/group"
+	"vqtc/core/ints"
+	"vqtc/core/kernel"
+	"vqtc/core/node"
+	"vqtc/core/plan"
+	"vqtc/core/record"
+	"vqtc/core/tensor"
+)
+
+// Slab is a request for a part of a streamed operand, or a finished part of a streamed output.
+type Slab struct {
+	// Stream is the operand's number in its options, or zero for the output.
+	Stream int
+	// Span is the indices along the split axis. The other axes are whole.
+	tensor.Span
+	// Array starts, in a request, as a row-major buffer. The provider fills that, or sets Data and
+	// Strides to memory of its own, which is borrowed until the next request for that stream.
+	Array
+}
+
+// programAdmission is newAdmission for an einsum. Each option has its program's first schedule.
+func (c *neighbourhood) programAdmission(me int, p *Plan) *admission {
+	a, digest := &admission{}, fnv.New64a()
+	for _, program := range p.programs() {
+		o := option{schedule: *program.Schedules[0], bytes: program.Bytes(me, 1), together: c.sum(func(rank int) int { return program.Bytes(rank, 1) })}
+		a.options = append(a.options, o)
+		a.most = node.Memory{Node: max(a.most.Node, o.together.Node), Cgroup: max(a.most.Cgroup, o.together.Cgroup)}
+		_, _ = digest.Write(program.Key())
+	}
+	a.digest, a.outputs = int(digest.Sum64()), c.sum(p.outputBytes)
+	return a
+}
+
+// performance is one rank's run of a program. All its memory is reserved before the first stage.
+type performance struct {
+	*call
+	*plan.Program
+	setups      []engine.Setup
+	slots, work *budget.Bundle
+	// arrays has the whole of each operand, and each result for as long as it is needed.
+	arrays []Array
+	// result is out, or what is copied there at the end, and update how sums enter it.
+	result Array
+	update kernel.Target
+	// pass is negative in the first round.
+	pass int
+	// uncommitted says that the commit point is still to come, and committed that it has passed.
+	uncommitted, committed bool
+	// failure is this rank's own, of which the next agreement tells the others.
+	failure error
+}
+
+// runProgram runs the fastest of the agreed programs.
+func (k *call) runProgram(a *admission, choices uint64) error {
+	p := &performance{call: k, Program: &k.plan.programs()[bits.TrailingZeros64(choices)], result: k.out, update: k.target, pass: -1}
+	p.uncommitted = choices&outputIsNew == 0 && !k.plan.einsum.Provided()
+	_, limit := k.chosen(a, choices, k.needs)
+	defer func() { p.slots.Release() }() // the transport only ever sees the stages' own memory
+	p.failure = p.reserve(limit)
+	for round, r := range p.Rounds {
+		for pass := r.Passes.First; pass < r.Passes.End; pass++ {
+			if round > 0 {
+				p.pass = pass
+			}
+			for stage := r.Stages.First; stage < r.Stages.End; stage++ {
+				if err := p.runStage(stage, stage == r.Stages.End-1 && (round > 0 || p.Passes == nil)); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	p.work.Release()
+	if k.plan.einsum.Options.StreamedOutput {
+		_, err := k.group.Conclude(p.failure)
+		return err
+	}
+	if k.staged {
+		k.store(k.out, p.result, k.target)
+	}
+	return nil
+}
+
+func (p *performance) reserve(limit int) (err error) {
+	defer fault.Recover(&err)
+	rank := p.group.Rank()
+	slots, largest, flops := p.Kept(rank), 0, 0.0
+	held := p.held + slots.Total()
+	p.setups, p.arrays = make([]engine.Setup, len(p.Stages)), slices.Concat(p.operands, make([]Array, p.Arrays-len(p.operands)))
+	for i, schedule := range p.Schedules {
+		s := &p.setups[i]
+		s.Part, s.Sources, s.Provider.Poll = schedule.Part(rank), p, p.options.Poll
+		s.Sizes = s.Part.Sizes()
+		if s.Census, s.Threads = fitThreads(s.Part, &s.Sizes, p.options.Threads, held, limit); s.Census.Total() > p.setups[largest].Census.Total() {
+			largest = i
+		}
+		flops += s.Part.Traffic().Flops * float64(p.Runs(i))
+		p.report.Threads = max(p.report.Threads, s.Census[plan.ItemWorkspace].Count, 1)
+	}
+	p.recorder.Expect(flops)
+	most := slices.Clone(p.setups[largest].Census)
+	most[plan.ItemHeld].Bytes = p.held
+	p.report.schedule, p.report.census = p.Program, slices.Concat(slots, most)
+
+	if p.slots, err = p.ledger.Reserve(append(slots, p.kept...)); err != nil {
+		return err
+	}
+	total := p.report.census.Total()
+	if p.work, err = p.ledger.Reserve(budget.Census{{Storage: budget.Declared, Count: 1, Bytes: held}, {Count: 1, Bytes: total - held}}); err != nil {
+		return err
+	}
+	if p.report.CensusBytes, p.report.PeakBytes = total, p.work.Peak(); p.staged {
+		output := &p.plan.einsum.Output
+		p.result, p.update = arrayIn(p.slots.Buffer(p.Slots, 0), output, rank, p.plan.ranks), kernel.Target{DType: output.DType, Alpha: 1}
+	}
+	return nil
+}
+
+// runStage leaves the memory to the caller unless it fails. The stage may be a pass's or the program's last.
+func (p *performance) runStage(index int, last bool) error {
+	if last && p.uncommitted {
+		// Past the commit point out changes, so no rank may still be about to fail for want of memory.
+		if _, err := p.group.Admit("the commit", group.Ballot{}, p.failure); err != nil {
+			p.work.Release()
+			return err
+		}
+		p.uncommitted, p.committed = false, true
+	}
+	if p.committed {
+		p.group.Commit()
+	}
+	stage, setup := &p.Stages[index], engine.Setup{Memory: p.work}
+	if p.failure == nil {
+		setup = p.bind(index, last)
+	}
+	if err := p.execute(setup, p.failure, &p.report); err != nil {
+		return err
+	}
+	if p.arrays[stage.Output] = setup.Arrays[plan.Out]; last && stage.Slot != plan.Direct {
+		p.failure = p.deliver(stage)
+	}
+	return nil
+}
+
+func (p *performance) bind(index int, last bool) engine.Setup {
+	stage, setup := &p.Stages[index], p.setups[index]
+	p.work.Recast(setup.Census)
+	setup.Memory, setup.Target = p.work, kernel.Target{DType: stage.DType(), Alpha: 1}
+	for side, input := range stage.Inputs {
+		setup.Arrays[side] = p.Array(input)
+	}
+	if stage.Slot == plan.Direct {
+		setup.Arrays[plan.Out], setup.Target = p.view(stage.Output, p.result, -1), p.update
+	} else if setup.Arrays[plan.Out] = arrayIn(p.slots.Buffer(stage.Slot, 0), &stage.Result, p.group.Rank(), p.plan.ranks); last && p.plan.einsum.Options.StreamedOutput {
+		setup.Target = p.update
+	}
+	setup.Target.Streams = streamed(&setup.Arrays[plan.Out])
+	return setup
+}
+
+func (p *performance) view(input plan.Input, array Array, spared int) Array {
+	if p.pass < 0 {
+		return array
+	}
+	return p.Passes.View(input, array, p.pass, p.group.Rank(), spared)
+}
+
+// Array implements engine.Sources.
+func (p *performance) Array(input plan.Input) Array {
+	if input < 0 {
+		return constants[input]
+	}
+	return p.view(input, p.arrays[input], -1)
+}
+
+// Provide implements engine.Sources.
+func (p *performance) Provide(feed *plan.Feed, indices tensor.Span, slab *Array) error {
+	if p.pass >= 0 {
+		indices = p.Passes.Indices(feed.Input, feed.Axis, indices, p.pass, p.group.Rank())
+	}
+	request := Slab{Stream: p.plan.einsum.Options.Operand(int(feed.Input)).Stream, Span: indices, Array: *slab}
+	if err := p.options.Provide(&request); err != nil {
+		return err
+	}
+	slab.Data, slab.Strides = request.Data, request.Strides
+	if err := slab.Check("the slab"); err != nil {
+		return fault.New(fault.Provider, "%s", fault.From(err, fault.Provider).Text)
+	}
+	*slab = p.view(feed.Input, *slab, feed.Axis)
+	return nil
+}
+
+// deliver hands a pass's result to the host, or enters it into the output.
+func (p *performance) deliver(last *plan.Stage) (err error) {
+	defer fault.Recover(&err)
+	p.Passes.Pieces(last, p.arrays[last.Output], p.pass, p.group.Rank(), func(axis int, indices tensor.Span, piece Array) bool {
+		if !p.plan.einsum.Options.StreamedOutput {
+			p.store(p.result.Slice(axis, indices), piece, p.update)
+			return true
+		}
+		was := p.recorder.Enter(record.Provider)
+		err = p.options.Consume(&Slab{Span: indices, Array: piece})
+		p.recorder.Enter(was)
+		return err == nil
+	})
+	if err != nil {
+		return engine.Explain(err, p.options.Poll)
+	}
+	return nil
+}
+
+// arrayIn is a rank's part of a layout, row-major in a buffer.
+func arrayIn(buffer []byte, l *Layout, rank, ranks int) Array {
+	spread := l.Spread(ranks)
+	if shape, holds := spread.Local(l.Shape, rank); holds && tensor.Volume(shape) > 0 {
+		return Array{Data: unsafe.Pointer(&buffer[0]), DType: l.DType, Shape: shape}
+	}
+	return Array{}
+}
+
+// unmirrored has a bit for each program that takes two operands for one array, which here they are not.
+func (k *call) unmirrored() (choices uint64) {
+	differ := func(pair [2]plan.Input) bool { return !k.operands[pair[0]].Same(&k.operands[pair[1]]) }
+	for i, program := range k.plan.programs() {
+		choices |= uint64(ints.Bit(slices.ContainsFunc(program.Mirrored(), differ))) << i
+	}
+	return choices
+}

@@ -1,0 +1,60 @@
+"""NumPy's `tensordot` and `transpose`, which opt_einsum asks of a back end beside `einsum`."""
+
+from __future__ import annotations
+
+from string import ascii_letters
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from ._einsum import einsum
+from .errors import ArgumentError, LimitError
+from .tensor import Conjugate, Operand, Tensor
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+
+def shape_of(operand: Any) -> tuple[int, ...]:
+    operand = operand.operand if isinstance(operand, Conjugate) else operand
+    return tuple(operand.shape if hasattr(operand, "shape") else np.shape(operand))
+
+
+def tensordot_subscripts(a: Operand, b: Operand, axes: Any) -> str:
+    shapes = shape_of(a), shape_of(b)
+    try:
+        pairs = (range(-axes, 0), range(axes)) if np.isscalar(axes) else axes
+        first, second = (normalize_axis_tuple(p, len(s)) for p, s in zip(pairs, shapes, strict=True))
+    except (TypeError, ValueError) as failure:
+        raise ArgumentError(f"axes={axes!r:.100} does not suit the operands: {failure}") from None
+    if [shapes[0][axis] for axis in first] != [shapes[1][axis] for axis in second]:
+        raise ArgumentError(f"axes={axes!r} pairs unlike extents of {shapes[0]} and {shapes[1]}")
+    if len(shapes[0]) + len(shapes[1]) - len(first) > len(ascii_letters):
+        raise LimitError(f"the operands have over {len(ascii_letters)} different axes")
+    letters = iter(ascii_letters)
+    left = [next(letters) for _ in shapes[0]]
+    shared = dict(zip(second, (left[axis] for axis in first), strict=True))
+    right = [shared.get(axis) or next(letters) for axis in range(len(shapes[1]))]
+    free = [label for label in left + right if label not in shared.values()]
+    return f"{''.join(left)},{''.join(right)}->{''.join(free)}"
+
+
+def tensordot(a: Operand, b: Operand, axes: Any = 2) -> Any:
+    """`np.tensordot`, as an `einsum` in this process alone."""
+    return einsum(tensordot_subscripts(a, b, axes), a, b)
+
+
+def transpose(a: Any, axes: Sequence[int] | None = None) -> Any:
+    """`np.transpose`, of an array or a Tensor. It is local, and copies nothing."""
+    if not isinstance(a, Tensor):
+        return np.transpose(a, axes)
+    order = normalize_axis_tuple(range(a.ndim)[::-1] if axes is None else axes, a.ndim)
+    if len(order) != a.ndim:
+        raise ArgumentError(f"axes must name each of {a.ndim} axes, but is {axes!r}")
+    placement = a._layout.placement
+    splits = tuple(split._replace(axis=order.index(split.axis)) for split in placement.splits)
+    layout = a._layout._replace(
+        shape=tuple(a.shape[axis] for axis in order), placement=placement._replace(splits=splits)
+    )
+    return Tensor(a._context, layout, None if a.local is None else a.local.transpose(order))
