@@ -64,7 +64,7 @@ func (c *Context) Einsum(subscripts string, operands []*Tensor, out *Tensor, e E
 type arguments struct {
 	plan     *Plan
 	rank     int
-	options  RunOptions
+	given    RunOptions
 	operands []Array
 	out      Array
 	target   kernel.Target
@@ -88,7 +88,7 @@ func (c *Context) Run(p *Plan, operands []Array, out Array, o RunOptions) (Repor
 	if err := c.usable(); err != nil {
 		return Report{}, err
 	}
-	k := call{Context: c, arguments: arguments{plan: p, rank: c.group.Rank(), options: o, out: out}}
+	k := call{Context: c, arguments: arguments{plan: p, rank: c.group.Rank(), given: o, out: out}}
 	c.begin(p.name(), o.Poll)
 	defer c.end()
 	a, ballot, err := k.vote(operands)
@@ -113,7 +113,7 @@ func (p *Plan) RequiredBytes(rank int, operands []Array, out Array, o RunOptions
 	if err := cmp.Or(p.einsum.CheckRank(rank), checkHeldBytes(o.HeldBytes)); err != nil {
 		return 0, err
 	}
-	k := arguments{plan: p, rank: rank, options: o, operands: operands, out: out}
+	k := arguments{plan: p, rank: rank, given: o, operands: operands, out: out}
 	k.readScalars()
 	if out.Data != nil {
 		if err := out.Check("out"); err != nil {
@@ -124,7 +124,7 @@ func (p *Plan) RequiredBytes(rank int, operands []Array, out Array, o RunOptions
 }
 
 func (k *arguments) readScalars() {
-	k.target = kernel.Target{DType: k.plan.einsum.Output.DType, Alpha: *cmp.Or(k.options.Alpha, new(complex128(1))), Beta: *cmp.Or(k.options.Beta, new(complex128))}
+	k.target = kernel.Target{DType: k.plan.einsum.Output.DType, Alpha: *cmp.Or(k.given.Alpha, new(complex128(1))), Beta: *cmp.Or(k.given.Beta, new(complex128))}
 	if imag(k.target.Alpha) != 0 || imag(k.target.Beta) != 0 || k.out.DType == tensor.Complex128 && (k.out.Shape != nil || k.out.Data != nil) {
 		k.target.DType = tensor.Complex128
 	}
@@ -133,14 +133,14 @@ func (k *arguments) readScalars() {
 // stage decides whether the result is staged, and returns what the call holds beside its program.
 func (k *arguments) stage() (held int) {
 	e, bytes := k.plan.einsum, 0
-	if k.out.Data != nil || k.options.NewOutput {
+	if k.out.Data != nil || k.given.NewOutput {
 		bytes = k.plan.outputBytes(k.rank)
 	}
 	overlaps := func(operand Array) bool { return operand.Data != nil && k.out.Overlaps(&operand) }
-	if k.staged = k.out.Data != nil && (e.Provided() && !k.options.NewOutput || slices.ContainsFunc(k.operands, overlaps)); k.staged {
+	if k.staged = k.out.Data != nil && (e.Provided() && !k.given.NewOutput || slices.ContainsFunc(k.operands, overlaps)); k.staged {
 		k.kept = budget.Census{stagedItem(bytes)}
 	}
-	return k.kept.Total() + bytes/e.Output.DType.Bytes()*k.target.DType.Bytes()*ints.Bit(k.options.NewOutput) + k.options.HeldBytes
+	return k.kept.Total() + bytes/e.Output.DType.Bytes()*k.target.DType.Bytes()*ints.Bit(k.given.NewOutput) + k.given.HeldBytes
 }
 
 func stagedItem(bytes int) budget.Item {
@@ -153,8 +153,8 @@ func (k *call) vote(operands []Array) (a *admission, ballot group.Ballot, err er
 	if err := k.check(operands); err != nil {
 		return nil, ballot, err
 	}
-	k.limit, k.held, a = k.within(cmp.Or(k.options.MemoryLimit, math.MaxInt)), k.stage(), k.admission()
-	for range ints.Bit(k.staged) + ints.Bit(k.options.NewOutput && k.out.Data != nil) {
+	k.limit, k.held, a = k.within(cmp.Or(k.given.MemoryLimit, math.MaxInt)), k.stage(), k.admission()
+	for range ints.Bit(k.staged) + ints.Bit(k.given.NewOutput && k.out.Data != nil) {
 		k.fresh = plus(k.fresh, a.outputs)
 	}
 	if ballot.Choices, err = k.choices(a, k.needs); err != nil {
@@ -166,7 +166,7 @@ func (k *call) vote(operands []Array) (a *admission, ballot group.Ballot, err er
 
 	e := k.plan.einsum
 	manifest := append(make(wire.Manifest, 0, 2*len(e.Manifest)), e.Manifest...).Text("alpha and beta", fmt.Sprint(k.target.Alpha, k.target.Beta))
-	sums := checksummer{mover: kernel.Mover{Set: k.kernels}, poll: k.options.Poll}
+	sums := checksummer{mover: kernel.Mover{Set: k.kernels}, poll: k.given.Poll}
 	for i, layout := range e.Operands {
 		if layout.Placement.Kind == tensor.Replicated {
 			manifest = sums.append(manifest, plan.OperandName(i), &k.operands[i])
@@ -180,7 +180,7 @@ func (k *call) vote(operands []Array) (a *admission, ballot group.Ballot, err er
 }
 
 func (k *call) check(operands []Array) error {
-	o, p := &k.options, k.plan
+	o, p := &k.given, k.plan
 	o.Threads = cmp.Or(o.Threads, k.Threads())
 	switch {
 	case p == nil:
@@ -222,7 +222,7 @@ func (k *call) checkConsumer() error {
 	output := &k.plan.einsum.Output
 	spread := output.Spread(k.plan.ranks)
 	switch {
-	case k.options.Consume == nil && spread.Holds(k.rank):
+	case k.given.Consume == nil && spread.Holds(k.rank):
 		return fault.New(fault.Argument, "the output is streamed, but it has no consumer")
 	case k.out.Data != nil || k.target.Beta != 0:
 		return fault.New(fault.Argument, "a streamed output takes neither out nor beta")
@@ -277,7 +277,7 @@ const (
 )
 
 func (k *call) outputBits() (bits uint64) {
-	if k.options.NewOutput {
+	if k.given.NewOutput {
 		bits = outputIsNew
 	}
 	if k.out.Data == nil {
@@ -302,7 +302,7 @@ func (k *call) admit(ballot group.Ballot) (uint64, error) {
 func (k *call) runSingle(a *admission, choices uint64) error {
 	stage := k.plan.einsum.Single
 	schedule, limit := k.chosen(a, choices, k.needs)
-	setup := engine.Setup{Threads: k.options.Threads, Arrays: [3]Array{plan.Out: k.out}, Target: k.target}
+	setup := engine.Setup{Threads: k.given.Threads, Arrays: [3]Array{plan.Out: k.out}, Target: k.target}
 	setup.Target.Streams = streamed(&k.out)
 	for side, input := range stage.Inputs {
 		if input >= 0 {

@@ -99,9 +99,9 @@ func (p *performance) reserve(limit int) (err error) {
 	p.setups, p.arrays = make([]engine.Setup, len(p.Stages)), slices.Concat(p.operands, make([]Array, p.Arrays-len(p.operands)))
 	for i, schedule := range p.Schedules {
 		s := &p.setups[i]
-		s.Part, s.Sources, s.Provider.Poll = schedule.Part(rank), p, p.options.Poll
+		s.Part, s.Sources, s.Provider.Poll = schedule.Part(rank), p, p.given.Poll
 		s.Sizes = s.Part.Sizes()
-		if s.Census, s.Threads = fitThreads(s.Part, &s.Sizes, p.options.Threads, held, limit); s.Census.Total() > p.setups[largest].Census.Total() {
+		if s.Census, s.Threads = fitThreads(s.Part, &s.Sizes, p.given.Threads, held, limit); s.Census.Total() > p.setups[largest].Census.Total() {
 			largest = i
 		}
 		flops += s.Part.Traffic().Flops * float64(p.Runs(i))
@@ -189,7 +189,7 @@ func (p *performance) Provide(feed *plan.Feed, indices tensor.Span, slab *Array)
 		indices = p.Passes.Indices(feed.Input, feed.Axis, indices, p.pass, p.group.Rank())
 	}
 	request := Slab{Stream: p.plan.einsum.Options.Operand(int(feed.Input)).Stream, Span: indices, Array: *slab}
-	if err := p.options.Provide(&request); err != nil {
+	if err := p.given.Provide(&request); err != nil {
 		return err
 	}
 	slab.Data, slab.Strides = request.Data, request.Strides
@@ -209,12 +209,12 @@ func (p *performance) deliver(last *plan.Stage) (err error) {
 			return true
 		}
 		was := p.recorder.Enter(record.Provider)
-		err = p.options.Consume(&Slab{Span: indices, Array: piece})
+		err = p.given.Consume(&Slab{Span: indices, Array: piece})
 		p.recorder.Enter(was)
 		return err == nil
 	})
 	if err != nil {
-		return engine.Explain(err, p.options.Poll)
+		return engine.Explain(err, p.given.Poll)
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"vqtc/core/internal/oracle"
 	"vqtc/core/ints"
 	"vqtc/core/tensor"
 )
@@ -126,15 +127,4 @@ func pairwiseOracle(depth int, term terms) complex128 {
 	return nodes[0]
 }
 
-func compensatedOracle(depth int, term terms) complex128 {
-	var sum, correction complex128
-	for k := range depth {
-		x, y, u, v := term(k)
-		product := complex(float64(x*u)-float64(y*v), float64(x*v)+float64(y*u))
-		total := sum + product
-		fromProduct := total - sum
-		correction += (sum - (total - fromProduct)) + (product - fromProduct)
-		sum = total
-	}
-	return sum + correction
-}
+func compensatedOracle(depth int, term terms) complex128 { return oracle.Compensated(depth, term) }

@@ -76,8 +76,8 @@ func (w *writer) checkOrderOfReading(stage *Stage, f fed) error {
 	label, other := stage.FeedLabel(f.side), stage.FeedLabel(1-f.side)
 	switch {
 	case label == Broadcast:
-	case other != Broadcast && other != label && stage.Tensors[1-f.side].Feed.Once:
-		return singlePassRefusal(f.Input, "it is multiplied by another whose slabs are along a different label")
+	case other != Broadcast && other != label && (stage.Tensors[1-f.side].Feed.Once || label >= stage.Free && other < stage.Free):
+		return singlePassRefusal(f.Input, "it is multiplied by a stream whose slabs are along a different label")
 	case label >= stage.Free && !stage.outermost(label):
 		return singlePassRefusal(f.Input, fmt.Sprintf("its slabs are along %s, which is not the outermost of its sum; order=%q would work",
 			labelText(stage.Labels[label].Name), w.orderForStreams()))

@@ -36,6 +36,8 @@ type call struct {
 	// einsum, if set, is run in place of op. Of the hooks above, only poll applies to it.
 	einsum     *einsum
 	prepareRun func(h *host, m *memory, options *core.RunOptions) error
+	// onSlab runs after each callback of an einsum's streams, which are counted from 1.
+	onSlab func(h *host, call int) error
 
 	endings []ending
 }
@@ -48,6 +50,7 @@ type ending struct {
 	lanes    []float64 // nil without a result
 	value    tensor.ValueRef
 	memory   *memory // of an einsum
+	streams  streams
 	report   core.Report
 	cap      int
 	held     int
@@ -174,6 +177,8 @@ func (c *call) checkRank(rank int) error {
 		return fmt.Errorf("its ledger still holds %d bytes", e.held)
 	case e.report.PeakBytes != e.report.CensusBytes || e.cap != core.NoCap && e.report.PeakBytes > e.cap:
 		return fmt.Errorf("it held %d bytes, with a census of %d and a cap of %d", e.report.PeakBytes, e.report.CensusBytes, e.cap)
+	case e.streams.broken != nil:
+		return e.streams.broken
 	case c.einsum != nil && e.err == nil:
 		return cmp.Or(c.einsum.checkMemory(e), c.einsum.checkCensus(rank, e.report))
 	case c.einsum != nil:
@@ -215,5 +220,5 @@ func (c *call) agreed(cutOff func(rank int) bool) (failure *fault.Error, err err
 			return nil, fmt.Errorf("no agreement: rank %d got %q but rank %d got %q", first, fmt.Sprint(failure), rank, fmt.Sprint(e.err))
 		}
 	}
-	return failure, nil
+	return failure, c.checkDeliveries(first >= 0 && failure == nil)
 }

@@ -3,6 +3,7 @@ package sim_test
 import (
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strings"
 	"unsafe"
@@ -125,7 +126,7 @@ func (e *einsum) newMemory(rank int) *memory {
 	for side, o := range e.operands {
 		if e.sameArray && side == 1 {
 			parts = append(parts, parts[0])
-			break
+			continue
 		}
 		parts = append(parts, d.layOut(o.layout, rank, end))
 		end = parts[side].end
@@ -134,7 +135,10 @@ func (e *einsum) newMemory(rank int) *memory {
 	if e.overlaps {
 		start = d.IntN(end)
 	}
-	m := &memory{operands: parts, out: d.layOut(e.out.layout, rank, start)}
+	m := &memory{operands: parts}
+	if !e.options.StreamedOutput {
+		m.out = d.layOut(e.out.layout, rank, start)
+	}
 	m.arena = slices.Repeat([]float64{1e200}, max(end, m.out.end)+1)
 	for i, place := range m.out.places {
 		if m.out.set(m.arena, i, e.out.valueAt(place)); e.beta == 0 {
@@ -148,19 +152,27 @@ func (e *einsum) newMemory(rank int) *memory {
 	}
 
 	m.before, m.after = m.arena, slices.Clone(m.arena)
-	var at position
 	for i, place := range m.out.places {
-		for axis, extent := range slices.Backward(e.out.layout.Shape) {
-			at[e.out.labels[axis]], place = place%extent, place/extent
-		}
 		old := complex(m.arena[m.out.lanes[i]], 0)
 		if e.out.layout.DType == tensor.Complex128 {
 			old = complex(real(old), m.arena[m.out.lanes[i]+1])
 		}
-		m.out.set(m.after, i, e.update(e.sums.value(&at), old))
+		m.out.set(m.after, i, e.resultAt(place, old))
 	}
 	return m
 }
+
+// resultAt is what an element of the output must become, by its row-major place.
+func (e *einsum) resultAt(place int, old complex128) complex128 {
+	var at position
+	for axis, extent := range slices.Backward(e.out.layout.Shape) {
+		at[e.out.labels[axis]], place = place%extent, place/extent
+	}
+	return e.update(e.sums.value(&at), old)
+}
+
+// commits reports whether the call writes to the caller's out while it can still fail.
+func (e *einsum) commits() bool { return !e.newOutput && !e.provided() && !e.options.StreamedOutput }
 
 func (p *part) in(arena []float64) core.Array {
 	array := p.array
@@ -182,6 +194,8 @@ func (h *host) runEinsum(c *call, end *ending) error {
 		options.Poll = func() error { return c.poll(h) }
 	}
 	end.memory, end.cap = e.memoryOf(h.id), core.NoCap
+	end.streams = streams{einsum: e, rank: h.id}
+	end.streams.attach(h, c, &options)
 	if c.prepareRun != nil {
 		if err := c.prepareRun(h, end.memory, &options); err != nil {
 			return h.context.Decline(err)
@@ -239,19 +253,22 @@ func (e *einsum) checkCensus(rank int, report core.Report) error {
 // estimatesTraffic reports whether the route computes one triangle or has groups that take turns.
 // The census counts the traffic of all other routes exactly.
 func (e *einsum) estimatesTraffic(route string) bool {
-	planned, err := plan.NewEinsum(e.subscripts(), e.layouts(), e.out.layout.Placement, e.ranks, e.options)
-	return err == nil && slices.ContainsFunc(planned.Stages, func(stage plan.Stage) bool {
-		return slices.ContainsFunc(stage.Candidates(), func(s plan.Schedule) bool {
-			return (s.InTurn || s.Triangular) && strings.Contains(route, s.String())
-		})
+	planned, err := plan.NewEinsum(e.subscripts(), e.layouts(), e.placement, e.ranks, e.options)
+	return err == nil && slices.ContainsFunc(planned.Programs(), func(p plan.Program) bool {
+		return p.String() == route && slices.ContainsFunc(p.Schedules, func(s *plan.Schedule) bool { return s.InTurn || s.Triangular })
 	})
 }
+
+var madeInSlabs = regexp.MustCompile(`->\w* in slabs`)
 
 func (e *einsum) tally(seen map[string]int, route string) {
 	for what, applies := range map[string]bool{
 		"any": true, "one triangle": strings.Contains(route, "triangle"), "overlapping": e.overlaps,
 		"in stages": strings.Contains(e.census(0, 0).Route, "then"), "on a grid": e.out.layout.Placement.Kind == tensor.Grid,
-		"partials up the tree": strings.Contains(route, "partials"),
+		"partials up the tree": strings.Contains(route, "partials"), "a chain": len(e.operands) > 2, "a stream": e.provided(),
+		"in passes": strings.Contains(route, "passes") && !e.options.StreamedOutput, "a streamed output": e.options.StreamedOutput,
+		"a single pass":            slices.ContainsFunc(e.options.Operands, func(o core.OperandOptions) bool { return o.SinglePass }),
+		"an intermediate in slabs": madeInSlabs.MatchString(route),
 	} {
 		if applies {
 			seen["einsum: "+what]++

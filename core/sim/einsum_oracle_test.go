@@ -3,7 +3,9 @@ package sim_test
 import (
 	"iter"
 	"math/cmplx"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"vqtc/core/tensor"
@@ -17,6 +19,9 @@ type term struct {
 	labels string
 	shape  []int
 	value  func(at *position) complex128
+	// spans has the labels along which it does not broadcast, and size is what ranks it in a product.
+	spans string
+	size  int
 }
 
 // offset is the row-major place of an element. An axis of extent 1 broadcasts.
@@ -76,40 +81,58 @@ func (e *einsum) sum(left, right term, over, kept string) term {
 		table = append(table, dot(lefts, rights))
 	}
 	shape := e.shapeOf(kept)
-	return term{kept, shape, func(at *position) complex128 { return table[offset(kept, shape, at)] }}
+	spans := distinct(kept, func(label rune) bool { return strings.ContainsRune(left.spans+right.spans, label) })
+	return term{kept, shape, func(at *position) complex128 { return table[offset(kept, shape, at)] }, spans, elements(e.shapeOf(spans))}
 }
 
-// product is the einsum before alpha and beta, straight from docs/arithmetic.md.
+var pairForm = regexp.MustCompile(`(\d+), (\d+)`)
+
+// product is the einsum before alpha and beta, straight from docs/arithmetic.md. Of the plan it takes
+// only the path.
 func (e *einsum) product() term {
-	one := term{value: func(*position) complex128 { return 1 }}
-	summed := func(label rune) bool { return !strings.ContainsRune(e.out.labels, label) }
 	var terms []term
-	for side, operand := range e.operands {
-		t := term{operand.labels, operand.layout.Shape, func(at *position) complex128 {
-			if value := operand.element(at); !e.options.Conjugate[side] || operand.layout.DType == tensor.Float64 {
+	var earliest []int // the first operand in each
+	for i, operand := range e.operands {
+		t := term{labels: operand.labels, size: elements(operand.layout.Shape), value: func(at *position) complex128 {
+			if value := operand.element(at); !e.options.Operand(i).Conjugate || operand.layout.DType == tensor.Float64 {
 				return value
 			}
 			return cmplx.Conj(operand.element(at))
 		}}
-		private := func(label rune) bool {
-			return summed(label) && (len(e.operands) == 1 || !strings.ContainsRune(e.operands[1-side].labels, label))
+		t.spans = distinct(t.labels, func(label rune) bool { return operand.layout.Shape[strings.IndexRune(t.labels, label)] != 1 })
+		terms, earliest = append(terms, t), append(earliest, i)
+	}
+	one := term{value: func(*position) complex128 { return 1 }}
+	for i, t := range terms {
+		if over, kept := e.divide(t.labels, slices.Delete(slices.Clone(terms), i, i+1)); over != "" {
+			terms[i] = e.sum(t, one, over, kept)
+			terms[i].size = t.size
 		}
-		if over := distinct(t.labels, private); over != "" {
-			t = e.sum(t, one, over, distinct(t.labels, func(label rune) bool { return !private(label) }))
+	}
+	for _, pair := range pairForm.FindAllStringSubmatch(e.plan.Path(), -1) {
+		i, _ := strconv.Atoi(pair[1])
+		j, _ := strconv.Atoi(pair[2])
+		larger, other, first := terms[i], terms[j], min(earliest[i], earliest[j])
+		if other.size > larger.size || other.size == larger.size && earliest[j] == first {
+			larger, other = other, larger
 		}
-		terms = append(terms, t)
+		terms, earliest = slices.Delete(slices.Delete(terms, j, j+1), i, i+1), slices.Delete(slices.Delete(earliest, j, j+1), i, i+1)
+		over, kept := e.divide(larger.labels+other.labels, terms)
+		terms, earliest = append(terms, e.sum(larger, other, over, kept)), append(earliest, first)
 	}
-	if len(terms) == 1 {
-		return terms[0]
+	return terms[0]
+}
+
+// divide gives those of some labels that nothing else needs, in the order of their sum, and the rest.
+func (e *einsum) divide(labels string, others []term) (over, kept string) {
+	needed := e.out.labels
+	for _, t := range others {
+		needed += t.labels
 	}
-	larger, order := 0, e.options.Order
-	if elements(e.operands[1].layout.Shape) > elements(e.operands[0].layout.Shape) {
-		larger = 1
-	}
-	if order == "" {
-		order = distinct(terms[larger].labels, summed)
-	}
-	return e.sum(terms[0], terms[1], order, e.out.labels)
+	kept = distinct(labels, func(label rune) bool { return strings.ContainsRune(needed, label) })
+	return distinct(e.options.Order+labels, func(label rune) bool {
+		return strings.ContainsRune(labels, label) && !strings.ContainsRune(kept, label)
+	}), kept
 }
 
 // update is alpha*sum + beta*old, with nothing fused.

@@ -22,6 +22,9 @@ type einsum struct {
 	heldBytes                      int
 
 	plan *core.Plan
+	// placement is the output's as it was asked for. ownedOutput says that it fixes who gets each slab.
+	placement   core.Placement
+	ownedOutput bool
 	// limits has each rank's memory limit, or zero.
 	limits   []int
 	sums     term
@@ -95,6 +98,9 @@ func (d dice) drawExtents(e *einsum, labels string, bits int) {
 }
 
 func (d dice) einsum(ranks int) *einsum {
+	if d.oneIn(4) {
+		return d.chain(ranks)
+	}
 	e := &einsum{ranks: ranks, alpha: 1, seed: d.Uint64(), heldBytes: d.IntN(1000)}
 	batch, summed, free := d.some("b", 20), d.some("k", 90)+d.some("l", 30), [2]string{}
 	free[0], free[1] = d.some("i", 85)+d.some("a", 25), d.some("j", 85)+d.some("c", 25)
@@ -141,10 +147,58 @@ func (d dice) einsum(ranks int) *einsum {
 			return strings.ContainsRune(e.operands[1].labels, label) && !strings.ContainsRune(e.out.labels, label)
 		}))
 	}
+	return d.finish(e)
+}
+
+func (d dice) finish(e *einsum) *einsum {
+	e.options.Operands = make([]core.OperandOptions, len(e.operands))
+	for i := 2; i < len(e.operands); i++ {
+		e.options.Operands[i].Conjugate = d.oneIn(2)
+	}
+	if d.oneIn(3) {
+		d.drawStreams(e)
+	}
 	d.planAndLimit(e)
 	d.drawScalars(e)
 	e.sums = e.product()
 	return e
+}
+
+// chain draws three to five operands. A path of its own is often a poor one, with large intermediates.
+func (d dice) chain(ranks int) *einsum {
+	e := &einsum{ranks: ranks, alpha: 1, seed: d.Uint64(), heldBytes: d.IntN(1000), sameArray: d.oneIn(6)}
+	pool, used, large := d.shuffled("abijk")[:d.from(2, 5)], "", d.oneIn(4)
+	if d.drawExtents(e, pool, d.from(5, 11)); large {
+		for _, label := range pool {
+			e.extents[label] = d.from(3, 4) * []int{2: 50, 3: 9, 4: 4, 5: 2}[len(pool)]
+		}
+	}
+	for i := range d.from(3, 5) {
+		o := operand{labels: d.shuffled(d.some(pool, 55)), values: noise(d.Uint64())}
+		o.layout = core.Layout{DType: tensor.DType(d.IntN(2)), Shape: e.shapeOf(o.labels)}
+		if len(o.labels) > 0 && d.oneIn(12) && strings.Contains(used, o.labels[:1]) {
+			o.layout.Shape[0] = 1 // broadcasts
+		}
+		if o.layout.Placement = d.placement(o.layout.Shape, ranks); large && d.oneIn(2) {
+			o.layout.Placement = core.Placement{}
+		}
+		if e.sameArray && i == 1 {
+			o = e.operands[0]
+			if twin := d.some(o.labels, 50); twin != "" && !large && e.extents[twin[0]] < 20 {
+				o.labels, e.extents['z'] = strings.Replace(o.labels, twin[:1], "z", 1), e.extents[twin[0]]
+			}
+		}
+		e.operands, used = append(e.operands, o), used+o.labels
+	}
+	e.out = operand{labels: d.shuffled(d.some(used, 25)), values: noise(d.Uint64())}
+	for left := len(e.operands); left > 1 && (large || e.seed%2 == 0); left-- {
+		places := d.Perm(left)
+		e.options.Path += fmt.Sprintf("(%d, %d),", places[0], places[1])
+	}
+	if e.options.Compensated, e.options.Conjugate = d.oneIn(5), [2]bool{d.oneIn(2), d.oneIn(2)}; d.oneIn(4) {
+		e.options.Order = d.shuffled(distinct(used, func(label rune) bool { return !strings.ContainsRune(e.out.labels, label) }))
+	}
+	return d.finish(e)
 }
 
 func (d dice) useOneArrayTwice(e *einsum, free, summed string) {
@@ -202,17 +256,23 @@ func (e *einsum) layouts() (layouts []core.Layout) {
 
 func (e *einsum) makePlan(output core.Placement) (err error) {
 	if e.plan, err = core.NewPlan(e.subscripts(), e.layouts(), output, e.ranks, e.options); err == nil {
-		e.out.layout, e.memories = e.plan.Output(), make([]*memory, e.ranks)
+		e.placement, e.out.layout, e.memories = output, e.plan.Output(), make([]*memory, e.ranks)
 	}
 	return err
 }
 
 func (d dice) planAndLimit(e *einsum) {
-	if err := e.makePlan(d.placement(e.shapeOf(e.out.labels), e.ranks)); err != nil {
+	shape := e.shapeOf(e.out.labels)
+	output := d.placement(shape, e.ranks)
+	if e.options.StreamedOutput {
+		split := d.split(shape, d.IntN(len(shape)), e.ranks)
+		output, e.ownedOutput = core.Placement{Kind: tensor.SplitAxis, Splits: [2]tensor.AxisSplit{split}}, split.Sizes != nil || split.Block > 0
+	}
+	if err := e.planStreams(output); err != nil {
 		panic(fmt.Sprint(err, "\n", e))
 	}
 	e.newOutput, e.limits = d.oneIn(3), make([]int, e.ranks)
-	if e.overlaps = !e.newOutput && d.oneIn(6); e.overlaps || d.oneIn(3) {
+	if e.overlaps = !e.newOutput && !e.options.StreamedOutput && d.oneIn(6); e.overlaps || d.oneIn(3) {
 		return
 	}
 	// Either each rank has exactly the least that it needs, or all have one limit above that.
@@ -247,7 +307,7 @@ func (d dice) drawScalars(e *einsum) {
 		e.alpha = scalar()
 	}
 	// The copies of a replicated output that overlaps an operand would not start out equal.
-	if !e.newOutput && d.oneIn(3) && (!e.overlaps || !e.out.layout.Placement.Everywhere()) {
+	if !e.newOutput && !e.options.StreamedOutput && d.oneIn(3) && (!e.overlaps || !e.out.layout.Placement.Everywhere()) {
 		e.beta = []complex128{1, scalar()}[d.IntN(2)]
 	}
 }

@@ -3,6 +3,7 @@ package sim_test
 import (
 	"math"
 
+	scalar "vqtc/core/internal/oracle"
 	"vqtc/core/tensor"
 )
 
@@ -55,16 +56,9 @@ func oracle(op operation, values matrices) []float64 {
 }
 
 func compensatedDot(left, right []complex128) complex128 {
-	var sum, correction complex128 // complex addition works lane by lane
-	for k := range left {
-		x, y, u, v := real(left[k]), imag(left[k]), real(right[k]), imag(right[k])
-		term := complex(float64(x*u)-float64(y*v), float64(x*v)+float64(y*u))
-		next := sum + term
-		fromTerm := next - sum
-		correction += (sum - (next - fromTerm)) + (term - fromTerm)
-		sum = next
-	}
-	return sum + correction
+	return scalar.Compensated(len(left), func(k int) (x, y, u, v float64) {
+		return real(left[k]), imag(left[k]), real(right[k]), imag(right[k])
+	})
 }
 
 func pairwiseDot(left, right []complex128) complex128 {

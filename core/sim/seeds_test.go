@@ -71,7 +71,8 @@ func checkReach(t *testing.T, seen map[string]int) {
 		"route: one wire v# packet per row", "route: rows to the output's owner", "route: rows to the owners of # output blocks (a/# x b/#)",
 		"route: partials up the tree from # ranks", "route: partials up the tree from # groups of # output blocks (a/#)",
 		"a deep agreement tree", "einsum: one triangle", "einsum: in stages", "einsum: on a grid", "einsum: overlapping",
-		"einsum: partials up the tree",
+		"einsum: partials up the tree", "einsum: a chain", "einsum: in passes", "einsum: a stream", "einsum: a single pass", "einsum: a streamed output",
+		"einsum: an intermediate in slabs",
 	}
 	for _, trouble := range troubles {
 		wanted = append(wanted, "struck: "+trouble.name)
@@ -156,7 +157,7 @@ func (t *trial) runAndJudge() error {
 		case err != nil:
 			return fmt.Errorf("call %d: %w", i, err)
 		case failure == nil, failure.Code.Fatal() && t.mayBreak:
-		case failure.Code == fault.Transport && slices.Contains(t.mayFail, fault.Message) && c.einsum != nil && !c.einsum.newOutput:
+		case failure.Code == fault.Transport && slices.Contains(t.mayFail, fault.Message) && c.einsum != nil && c.einsum.commits():
 			t.mayBreak = true // past the commit point
 			failed++
 		case !slices.Contains(t.mayFail, failure.Code) || failed > 0:

@@ -126,6 +126,9 @@ func (t *trial) failAt(code fault.Code, act func(c *call, rows *core.Rows, index
 var errHost = errors.New("the host's own error")
 
 func (t *trial) failingProvider() {
+	if t.failingSlab() {
+		return
+	}
 	t.failAt(fault.Provider, func(*call, *core.Rows, int) error { return errHost })
 }
 
@@ -190,6 +193,7 @@ func (t *trial) cancellation() {
 		}
 		return nil
 	}
+	c.onSlab = func(h *host, _ int) error { return c.onRows(h, nil) }
 	c.poll = func(h *host) error {
 		if h == culprit {
 			if patience--; patience < 0 {

@@ -6,8 +6,8 @@ from string import ascii_letters
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 
+from . import _arguments
 from ._einsum import einsum
 from .errors import ArgumentError, LimitError
 from .tensor import Conjugate, Operand, Tensor
@@ -21,13 +21,22 @@ def shape_of(operand: Any) -> tuple[int, ...]:
     return tuple(operand.shape if hasattr(operand, "shape") else np.shape(operand))
 
 
+def _axes_of(axes: Any, count: int) -> list[int]:
+    listed = (axes,) if np.isscalar(axes) else _arguments.sequence("axes", axes)
+    numbers = [_arguments.integer("an axis", axis, least=-count) for axis in listed]
+    if max(numbers, default=-1) >= count or len({n % count for n in numbers}) < len(numbers):
+        raise ArgumentError(f"{axes!r:.100} must name different axes among {count}")
+    return [number % count for number in numbers]
+
+
 def tensordot_subscripts(a: Operand, b: Operand, axes: Any) -> str:
     shapes = shape_of(a), shape_of(b)
-    try:
-        pairs = (range(-axes, 0), range(axes)) if np.isscalar(axes) else axes
-        first, second = (normalize_axis_tuple(p, len(s)) for p, s in zip(pairs, shapes, strict=True))
-    except (TypeError, ValueError) as failure:
-        raise ArgumentError(f"axes={axes!r:.100} does not suit the operands: {failure}") from None
+    if np.isscalar(axes):
+        count = _arguments.integer("axes", axes)
+        axes = range(-count, 0), range(count)
+    if len(axes) != 2:
+        raise ArgumentError(f"axes must be a number or a pair of lists, not {axes!r:.100}")
+    first, second = _axes_of(axes[0], len(shapes[0])), _axes_of(axes[1], len(shapes[1]))
     if [shapes[0][axis] for axis in first] != [shapes[1][axis] for axis in second]:
         raise ArgumentError(f"axes={axes!r} pairs unlike extents of {shapes[0]} and {shapes[1]}")
     if len(shapes[0]) + len(shapes[1]) - len(first) > len(ascii_letters):
@@ -49,7 +58,7 @@ def transpose(a: Any, axes: Sequence[int] | None = None) -> Any:
     """`np.transpose`, of an array or a Tensor. It is local, and copies nothing."""
     if not isinstance(a, Tensor):
         return np.transpose(a, axes)
-    order = normalize_axis_tuple(range(a.ndim)[::-1] if axes is None else axes, a.ndim)
+    order = _axes_of(range(a.ndim)[::-1] if axes is None else axes, a.ndim)
     if len(order) != a.ndim:
         raise ArgumentError(f"axes must name each of {a.ndim} axes, but is {axes!r}")
     placement = a._layout.placement

@@ -311,8 +311,6 @@ def test_wrong_arguments_say_what_is_wrong_and_leave_out_alone(arguments, keywor
 
 
 def test_what_is_not_supported():
-    with pytest.raises(vqtc.UnsupportedError, match="in pairs"):
-        vqtc.einsum("ij,jk,kl", A, B, B.T)
     for dtype in (np.longdouble, object, "datetime64[s]"):
         with pytest.raises(vqtc.UnsupportedError, match="astype"):
             vqtc.einsum("i", np.zeros(3, dtype))
