@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"slices"
 
@@ -79,6 +80,8 @@ type connector struct {
 type hostKey struct {
 	stream int
 	label  rune
+	// cut lists the axes of which a pass sees only a part.
+	cut string
 }
 
 // streamLabel is the label of the slabs of one of a stage's inputs, which is a stream.
@@ -162,7 +165,10 @@ func (c *connector) connect(stage *Stage, label rune, topSide int) {
 // hostFeed is shared by all that read one stream along one label.
 func (c *connector) hostFeed(input Input) *Feed {
 	o := c.Options.Operand(int(input))
-	key := hostKey{o.Stream, c.streamLabel(input)}
+	key := hostKey{stream: o.Stream, label: c.streamLabel(input)}
+	if c.Passes != nil && c.Passes.count() > 1 {
+		key.cut = fmt.Sprint(c.Passes.axes(&c.terms[input]))
+	}
 	if c.hosts[key] != nil {
 		return c.hosts[key]
 	}
