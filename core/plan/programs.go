@@ -39,9 +39,7 @@ func (e *Einsum) Programs() (programs []Program) {
 	}
 	slices.SortStableFunc(all, func(a, b Program) int { return cmp.Compare(a.seconds, b.seconds) })
 	general := slices.DeleteFunc(slices.Clone(all), func(p Program) bool { return p.Mirrored() != nil })
-	// A few bytes are not worth a much longer run.
-	least := slices.MinFunc(general, func(a, b Program) int { return cmp.Compare(a.bytes, b.bytes) }).bytes
-	leanest := general[slices.IndexFunc(general, func(p Program) bool { return p.bytes <= least+least/4 })]
+	leanest := leanestOf(general)
 	last, count := [2]int{math.MaxInt, math.MaxInt}, [2]int{}
 	for _, p := range all {
 		kind := ints.Bit(p.Mirrored() != nil)
@@ -51,6 +49,15 @@ func (e *Einsum) Programs() (programs []Program) {
 		}
 	}
 	return append(programs, leanest)
+}
+
+// leanestOf gives up to twice the least memory where that saves much time: four times the speed is
+// worth twice the bytes.
+func leanestOf(programs []Program) Program {
+	least := slices.MinFunc(programs, func(a, b Program) int { return cmp.Compare(a.bytes, b.bytes) }).bytes
+	burden := func(p Program) float64 { return float64(p.bytes) * float64(p.bytes) * p.seconds }
+	return slices.MinFunc(slices.DeleteFunc(programs, func(p Program) bool { return p.bytes/2 > least }),
+		func(a, b Program) int { return cmp.Compare(burden(a), burden(b)) })
 }
 
 // fewestPasses is nil unless the output is streamed.
@@ -65,9 +72,17 @@ func (e *Einsum) fewestPasses() *Passes {
 func (e *Einsum) scripts(passes *Passes) (scripts []*Script, err error) {
 	var keys []string
 	for _, making := range []making{none, alongSums, alongFreeLabels}[:1+2*min(len(e.Steps)-1, 1)] {
-		var script *Script
-		if script, err = e.script(passes, making); err == nil && !slices.Contains(keys, script.key()) {
-			scripts, keys = append(scripts, script), append(keys, script.key())
+		for _, hoists := range [...]bool{true, false} {
+			script, refusal := e.script(passes, making, hoists)
+			if refusal == nil && !slices.Contains(keys, script.key()) {
+				scripts, keys = append(scripts, script), append(keys, script.key())
+			} else if hoists {
+				err = refusal
+			}
+			// An intermediate that lacks the passes' label may be too large to keep for them.
+			if passes == nil || making == none || script.Rounds[0].Stages.Len() == 0 {
+				break
+			}
 		}
 	}
 	if scripts != nil {

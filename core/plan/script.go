@@ -65,7 +65,7 @@ func (s *Script) Runs(stage int) int {
 func (s *Script) key() string {
 	key := ""
 	if s.Passes != nil {
-		key = fmt.Sprint(s.Passes.label, s.Passes.width)
+		key = fmt.Sprint(s.Passes.label, s.Passes.width, s.Rounds[0])
 	}
 	for _, stage := range s.Stages {
 		key += fmt.Sprint(";", stage.Output)
@@ -88,8 +88,8 @@ type writer struct {
 }
 
 // script lays the chain out, in the given passes if they are not nil. It fails if that would not suit
-// a single-pass stream.
-func (e *Einsum) script(passes *Passes, making making) (*Script, error) {
+// a single-pass stream. Unless it hoists them, each pass repeats the steps that lack its label too.
+func (e *Einsum) script(passes *Passes, making making, hoists bool) (*Script, error) {
 	w := writer{Einsum: e, Script: &Script{Passes: passes, copied: e.Options.StreamedOutput && e.Options.CopiedSlabs}, making: making, arrays: slices.Clone(e.terms)}
 	w.arrays = append(w.arrays, make([]term, len(e.Steps))...)
 	var once []Stage
@@ -102,7 +102,7 @@ func (e *Einsum) script(passes *Passes, making making) (*Script, error) {
 	var again []int
 	for step, s := range e.Steps {
 		result := len(e.terms) + step
-		if repeated[result] = slices.ContainsFunc(s.Inputs, func(input int) bool { return repeated[input] }); repeated[result] {
+		if repeated[result] = !hoists || slices.ContainsFunc(s.Inputs, func(input int) bool { return repeated[input] }); repeated[result] {
 			again = append(again, step)
 		} else {
 			once = append(once, w.stageOf(step, w.arrays, e.outputTerm()))

@@ -74,14 +74,15 @@ class Blueprint:
         self.handle = _PlanHandle()
         subscripts = _arguments.text("subscripts", request.subscripts)
         output, count = request.output, len(request.operands)
-        marks = zip_longest(request.conjugate, request.streams)
+        pairs = zip_longest(request.conjugate, request.streams)
+        marks = [_abi.OperandOptions(conjugate, *(mark or ())) for conjugate, mark in pairs]
         options = _abi.EinsumOptions(
             sizeof(_abi.EinsumOptions),
             (0, 0),
             _arguments.choice("summation", request.summation, _SUMMATIONS),
             None if request.order is None else _arguments.text("order", request.order),
             None if request.path is None else _arguments.text("path", request.path),
-            (_abi.OperandOptions * count)(*((conj, *(mark or ())) for conj, mark in marks)),
+            (_abi.OperandOptions * count)(*marks),
             request.sink is not None,
             *(request.sink or ()),
         )

@@ -116,12 +116,12 @@ class Sink:
 
     `consumer` is a function of a range and that slab, or an array or data set of the result's shape
     to which slabs are assigned. `split` names the axis by number or label. Each slab goes to one of
-    the first `grid` ranks: to its owner under `sizes` or `block`, and otherwise as the plan chooses.
+    the first `grid` ranks: to its owner under `sizes` or `block`, or else as the plan chooses.
     """
 
     def __init__(
         self,
-        consumer: Callable[[range, NDArray[Any]], object] | Any,
+        consumer: Any,
         split: Axes = 0,
         *,
         max_slab: int | None = None,
