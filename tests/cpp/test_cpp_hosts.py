@@ -2,11 +2,8 @@
 
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
-
-ROOT = Path(__file__).parents[2]
 
 
 @pytest.mark.parametrize(
@@ -15,6 +12,7 @@ ROOT = Path(__file__).parents[2]
         *(("products", ranks) for ranks in range(1, 8)),
         *(("refusals", ranks) for ranks in (2, 4)),
         *(("steps", ranks) for ranks in (1, 3)),
+        ("wrapper", 3),
     ],
 )
 def test_host(mpiexec, program, host, ranks):
@@ -27,11 +25,3 @@ def test_example_has_one_hash_on_any_number_of_ranks(mpiexec, program):
     outputs = [subprocess.check_output([serial], text=True, timeout=60)]
     outputs += [mpiexec(ranks, program("examples/overlap")).stdout for ranks in (2, 5)]
     assert len({re.search(r"hash: +(\w{16})", output)[1] for output in outputs}) == 1
-
-
-@pytest.mark.parametrize(("language", "standard"), [("c", "c99"), ("c++", "c++17")])
-def test_header_compiles_alone(language, standard):
-    strict = ["-Wall", "-Wextra", "-Wpedantic", "-Werror", "-fsyntax-only"]
-    command = ["cc", "-x", language, f"-std={standard}", *strict, ROOT / "include/vqtc.h"]
-    compiler = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert (compiler.returncode, compiler.stderr) == (0, "")

@@ -17,6 +17,7 @@ program bindings
     call conjugates_on_a_root()
     call block_cyclic_grid()
     call eight_axes()
+    call three_operands()
     call refusals()
     call abandonment()
     call MPI_Finalize()
@@ -62,7 +63,9 @@ contains
         error = vqtc_last_error()
         call check(error%rank == 1 .and. error%message == trim(message), "every rank blames rank 1")
 
-        call vqtc_context_create(other, memory_limit="100", threads=2)
+        call vqtc_context_create(other, device="abacus", stat=stat, errmsg=message)
+        call check_failure(VQTC_ERROR_UNSUPPORTED, "abacus")
+        call vqtc_context_create(other, memory_limit="100", threads=2, device="cpu  ")
         call check(other%rank == 0 .and. other%ranks == 1 .and. other%threads == 2, "a serial context")
         a = 1
         call vqtc_tensor_create(t, other, a)
@@ -159,8 +162,8 @@ contains
         end if
         call vqtc_einsum(context, "Gm,Gn->mn", [vqtc_conj(t(1)), t(1)], t(2), alpha=(0, 1))
         if (context%rank == 1) call check(all(s == (0, 1)*matmul(conjg(transpose(z)), z)), "a conjugate")
-        call vqtc_einsum(context, "Gm,Gn->mn", [t(1), t(1)], s, vqtc_root(0))
-        if (context%rank == 0) call check(all(s == matmul(transpose(z), z)), "a plain output on a root")
+        call vqtc_einsum(context, "Gm,Gn->mn", [t(1), t(1)], s)
+        call check(all(s == matmul(transpose(z), z)), "a plain complex output")
         call vqtc_tensor_destroy(t)
     end subroutine
 
@@ -193,9 +196,26 @@ contains
         call vqtc_tensor_destroy(t)
     end subroutine
 
+    subroutine three_operands()
+        complex(dp), target :: u(5, 3)
+        real(dp), target :: f(5, 5)
+        complex(dp) :: g(3, 3)
+        type(vqtc_tensor) :: t(2)
+
+        u = cmplx(numbers(5, 3, 2), numbers(5, 3, 6), dp)
+        f = numbers(5, 5, 4)
+        call vqtc_tensor_create(t(1), context, f)
+        call vqtc_tensor_create(t(2), context, u)
+        call vqtc_einsum(context, "mn,nj,mi->ij", [t, vqtc_conj(t(2))], g, path="[(0, 2), (0, 1)]")
+        call check(all(g == matmul(conjg(transpose(u)), matmul(f, u))), "three operands")
+        call vqtc_einsum(context, "mn,nj,mi->ij", [t, t(2)], g, path="[(0, 7)]", stat=stat, errmsg=message)
+        call check_failure(VQTC_ERROR_ARGUMENT, "path")
+        call vqtc_tensor_destroy(t)
+    end subroutine
+
     ! Each mistake is made on one rank, and reported on all.
     subroutine refusals()
-        real(dp), target :: a(2, 2)
+        real(dp), target :: a(2, 2), wide(2, 3)
         type(vqtc_tensor) :: t, never_made
 
         a = context%rank
@@ -215,7 +235,12 @@ contains
         call vqtc_einsum(context, "ij->ji", [t], vqtc_conj(t), stat=stat, errmsg=message)
         call check_failure(VQTC_ERROR_ARGUMENT, "out cannot be a conjugate")
         call vqtc_einsum(context, "ij->ji", [never_made], t, stat=stat, errmsg=message)
-        call check(stat /= VQTC_OK .and. all(a == 1), "a tensor that was never made")
+        call check_failure(VQTC_ERROR_ARGUMENT, "an operand has not been created")
+        call vqtc_einsum(context, merge("ij->jk", "ij->ji", context%rank == 1), [t], t, stat=stat, errmsg=message)
+        call check_failure(VQTC_ERROR_ARGUMENT, "rank 1: ")
+        call vqtc_einsum(context, "ij->ji", [t], wide, stat=stat, errmsg=message)
+        call check_failure(VQTC_ERROR_ARGUMENT, "shape")
+        call check(all(a == 1), "a refusal writes nothing")
         call vqtc_tensor_destroy(t)
     end subroutine
 

@@ -22,7 +22,8 @@ type, bind(c) :: c_context_options
     integer(i64) :: struct_size = 0, memory_limit = 0
     real(c_double) :: timeout = 0
     integer(i64) :: threads = 0
-    type(c_ptr) :: kernel = c_null_ptr, refusal = c_null_ptr
+    type(c_ptr) :: kernel = c_null_ptr, refusal = c_null_ptr, device = c_null_ptr
+    integer(i64) :: device_memory_limit = 0
 end type
 
 type, bind(c) :: c_context_info
@@ -30,9 +31,9 @@ type, bind(c) :: c_context_info
 end type
 
 type, bind(c) :: c_array
-    type(c_ptr) :: data
-    integer(i64) :: dtype, axes
-    type(c_ptr) :: shape, strides
+    type(c_ptr) :: data = c_null_ptr
+    integer(i64) :: dtype = 0, axes = 0
+    type(c_ptr) :: shape = c_null_ptr, strides = c_null_ptr
 end type
 
 type, bind(c) :: c_layout
@@ -40,9 +41,13 @@ type, bind(c) :: c_layout
     type(vqtc_placement) :: placement
 end type
 
+type, bind(c) :: c_operand_options
+    integer(i64) :: conjugate = 0, stream = 0, single_pass = 0, max_slab = 0
+end type
+
 type, bind(c) :: c_einsum_options
     integer(i64) :: struct_size = 0, conjugate(2) = 0, compensated = 0
-    type(c_ptr) :: order = c_null_ptr
+    type(c_ptr) :: order = c_null_ptr, path = c_null_ptr, operands = c_null_ptr
 end type
 
 type, bind(c) :: c_run_options
@@ -75,6 +80,11 @@ interface
         type(c_ptr), value :: context
         type(c_context_info), intent(inout) :: info
     end function
+    integer(c_int32_t) function c_follow(context, stream) bind(c, name="vqtc_context_follow")
+        import
+        type(c_ptr), value :: context
+        integer(c_intptr_t), value :: stream
+    end function
     integer(c_int32_t) function c_close(context, outcome) bind(c, name="vqtc_context_close")
         import
         type(c_ptr), value :: context, outcome
@@ -96,21 +106,34 @@ interface
         type(vqtc_placement), intent(in), optional :: placement
         type(c_ptr), intent(out) :: tensor
     end function
-    integer(c_int32_t) function c_tensor_layout(tensor, layout, local) bind(c, name="vqtc_tensor_describe")
+    integer(c_int32_t) function c_tensor_describe(tensor, layout, local) bind(c, name="vqtc_tensor_describe")
         import
-        type(c_ptr), value :: tensor, local
+        type(c_ptr), value :: tensor
         type(c_layout), intent(out) :: layout
+        type(c_array), intent(out), optional :: local
     end function
     integer(c_int32_t) function c_tensor_destroy(tensor) bind(c, name="vqtc_tensor_destroy")
         import
         type(c_ptr), value :: tensor
     end function
-    integer(c_int32_t) function c_einsum(context, subscripts, left, right, out, options, run) &
-        bind(c, name="vqtc_einsum")
+    integer(c_int32_t) function c_plan(subscripts, operands, count, output, ranks, options, plan) &
+        bind(c, name="vqtc_plan_create")
         import
-        type(c_ptr), value :: context, left, right, out
         character(kind=c_char), intent(in) :: subscripts(*)
+        type(c_layout), intent(in) :: operands(*)
+        integer(i64), value :: count, ranks
+        type(vqtc_placement), intent(in) :: output
         type(c_einsum_options), intent(in) :: options
+        type(c_ptr), intent(out) :: plan
+    end function
+    integer(c_int32_t) function c_plan_run(context, plan, operands, out, run, report) bind(c, name="vqtc_plan_run")
+        import
+        type(c_ptr), value :: context, plan, report
+        type(c_array), intent(in) :: operands(*), out
         type(c_run_options), intent(in) :: run
+    end function
+    integer(c_int32_t) function c_plan_destroy(plan) bind(c, name="vqtc_plan_destroy")
+        import
+        type(c_ptr), value :: plan
     end function
 end interface

@@ -8,7 +8,8 @@ module vqtc
     implicit none
     private
 
-    public :: vqtc_context_create, vqtc_context_close, vqtc_context_abandon, vqtc_last_error
+    public :: vqtc_context_create, vqtc_context_close, vqtc_context_abandon, vqtc_context_follow
+    public :: vqtc_last_error
     public :: vqtc_root, vqtc_split, vqtc_grid
     public :: vqtc_tensor_create, vqtc_tensor_shape, vqtc_tensor_destroy, vqtc_conj, vqtc_einsum
 
@@ -17,11 +18,11 @@ module vqtc
         VQTC_ERROR_DISAGREEMENT = 6, VQTC_ERROR_PROVIDER = 7, VQTC_ERROR_NONFINITE = 8, &
         VQTC_ERROR_CANCELLED = 9, VQTC_ERROR_MESSAGE = 10, VQTC_ERROR_CONFLICT = 11, &
         VQTC_ERROR_FORKED = 12, VQTC_ERROR_INTERNAL = 13, VQTC_ERROR_ABANDONED = 14, &
-        VQTC_ERROR_TIMEOUT = 15, VQTC_ERROR_TRANSPORT = 16
+        VQTC_ERROR_TIMEOUT = 15, VQTC_ERROR_TRANSPORT = 16, VQTC_ERROR_DEVICE = 17
 
     integer, parameter :: i64 = c_int64_t, TEXT_BYTES = 1024, MAX_AXES = 32
     integer, parameter :: COMPLEX128 = 0, FLOAT64 = 1
-    integer, parameter :: REPLICATED = 0, VERIFIED = 1, ON_ROOT = 2, ON_SPLIT = 3, ON_GRID = 4
+    integer, parameter :: ON_ROOT = 2, ON_SPLIT = 3, ON_GRID = 4
 
     type, public :: vqtc_context
         type(c_ptr) :: handle = c_null_ptr
@@ -47,6 +48,9 @@ module vqtc
         module procedure tensor_held_elsewhere
     end interface
 
+    ! Collective: (context, subscripts, operands, out, alpha, beta, order, path, compensated, stat, errmsg).
+    ! out = alpha * einsum(subscripts, operands) + beta * out, where the labels follow the axes as
+    ! Fortran declares them. out is a tensor, or an array that gets the whole result on every rank.
     interface vqtc_einsum
         module procedure einsum_to_tensor, einsum_to_real, einsum_to_complex
     end interface
@@ -55,7 +59,7 @@ module vqtc
 
 contains
 
-    ! ---- Errors ----
+    ! ---- Errors and text ----
 
     ! The calling thread's latest failure.
     type(vqtc_error) function vqtc_last_error() result(error)
@@ -95,29 +99,45 @@ contains
         refuse = c_decline(context%handle, error)
     end function
 
+    ! Points to a C string that lasts as long as `kept`, or to none if the text is absent.
+    subroutine pass_text(text, kept, address)
+        character(*), intent(in), optional :: text
+        character(:, c_char), allocatable, target, intent(out) :: kept
+        type(c_ptr), intent(out) :: address
+
+        address = c_null_ptr
+        if (.not. present(text)) return
+        kept = trim(text)//c_null_char
+        address = c_loc(kept)
+    end subroutine
+
     ! ---- Contexts ----
 
     ! Collective over comm, which under mpi_f08 is comm%MPI_VAL. Without it, the context is serial.
-    ! memory_limit is a size such as "2GiB".
-    subroutine vqtc_context_create(context, comm, memory_limit, threads, timeout, stat, errmsg)
+    ! The limits are sizes such as "2GiB".
+    subroutine vqtc_context_create(context, comm, memory_limit, threads, timeout, device, device_memory_limit, &
+                                   stat, errmsg)
         type(vqtc_context), intent(out) :: context
         integer(c_int32_t), intent(in), optional :: comm
-        character(*), intent(in), optional :: memory_limit
+        character(*), intent(in), optional :: memory_limit, device, device_memory_limit
         integer, intent(in), optional :: threads
         real(c_double), intent(in), optional :: timeout
         integer, intent(out), optional :: stat
         character(*), intent(inout), optional :: errmsg
         type(c_context_options) :: options
         type(c_context_info) :: info
+        character(:, c_char), allocatable, target :: c_device
         integer(c_int32_t) :: status
 
         options%struct_size = c_sizeof(options)
         if (present(threads)) options%threads = threads
         if (present(timeout)) options%timeout = timeout
-        if (present(memory_limit)) then
-            status = c_parse_bytes(trim(memory_limit)//c_null_char, options%memory_limit)
-            if (status /= VQTC_OK) options%refusal = c_last_error()
-        end if
+        call pass_text(device, c_device, options%device)
+        status = VQTC_OK
+        if (present(memory_limit)) status = c_parse_bytes(trim(memory_limit)//c_null_char, options%memory_limit)
+        if (present(device_memory_limit) .and. status == VQTC_OK) &
+            status = c_parse_bytes(trim(device_memory_limit)//c_null_char, options%device_memory_limit)
+        if (status /= VQTC_OK) options%refusal = c_last_error()
         if (present(comm)) then
             status = c_create(comm, options, context%handle)
         else
@@ -148,6 +168,16 @@ contains
 
         call report(c_abandon(context%handle, trim(reason)//c_null_char, c_null_ptr), stat, errmsg)
         context = vqtc_context()
+    end subroutine
+
+    ! Makes each later call wait for what a CUDA stream has queued by then.
+    subroutine vqtc_context_follow(context, stream, stat, errmsg)
+        type(vqtc_context), intent(in) :: context
+        integer(c_intptr_t), intent(in) :: stream
+        integer, intent(out), optional :: stat
+        character(*), intent(inout), optional :: errmsg
+
+        call report(c_follow(context%handle, stream), stat, errmsg)
     end subroutine
 
     ! ---- Placements ----
@@ -221,7 +251,7 @@ contains
         integer(i64), allocatable :: extents(:)
         type(c_layout) :: layout
 
-        call report(c_tensor_layout(tensor%handle, layout, c_null_ptr))
+        call report(c_tensor_describe(tensor%handle, layout))
         extents = layout%shape(:layout%axes)
     end function
 
@@ -239,128 +269,5 @@ contains
         vqtc_conj = vqtc_tensor(tensor%handle, .not. tensor%conjugated)
     end function
 
-    ! ---- Einsum ----
-
-    ! Collective. out = alpha * einsum(subscripts, operands) + beta * out, where the labels follow
-    ! the axes as Fortran declares them. alpha and beta may be integer, real or complex.
-    subroutine einsum_to_tensor(context, subscripts, operands, out, alpha, beta, order, compensated, stat, errmsg)
-        type(vqtc_context), intent(in) :: context
-        character(*), intent(in) :: subscripts
-        type(vqtc_tensor), intent(in) :: operands(:), out
-        class(*), intent(in), optional :: alpha, beta
-        character(*), intent(in), optional :: order
-        logical, intent(in), optional :: compensated
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
-        type(c_einsum_options) :: options
-        type(c_run_options) :: run
-        complex(c_double), target :: factors(2)
-        character(:, c_char), allocatable, target :: labels
-        type(c_ptr) :: handles(2)
-        logical :: numbers
-
-        numbers = .true.
-        factors = [1, 0]
-        if (present(alpha)) call convert(alpha, factors(1), numbers)
-        if (present(beta)) call convert(beta, factors(2), numbers)
-        run = c_run_options(c_sizeof(run), c_loc(factors(1)), c_loc(factors(2)))
-        options%struct_size = c_sizeof(options)
-        if (present(compensated)) options%compensated = merge(1, 0, compensated)
-        if (present(order)) then
-            labels = trim(order)//c_null_char
-            options%order = c_loc(labels)
-        end if
-
-        if (.not. numbers) then
-            call report(refuse(context, "alpha and beta must be integer, real or complex"), stat, errmsg)
-        else if (out%conjugated) then
-            call report(refuse(context, "out cannot be a conjugate; conjugate the operands instead"), stat, errmsg)
-        else
-            handles = c_null_ptr
-            handles(:size(operands)) = operands%handle
-            options%conjugate(:size(operands)) = merge(1, 0, operands%conjugated)
-            call report(c_einsum(context%handle, trim(subscripts)//c_null_char, handles(1), handles(2), out%handle, &
-                                 options, run), stat, errmsg)
-        end if
-    end subroutine
-
-    ! Here out is this rank's part of the output, which by default is replicated.
-    subroutine einsum_to_real(context, subscripts, operands, out, placement, alpha, beta, order, compensated, &
-                              stat, errmsg)
-        type(vqtc_context), intent(in) :: context
-        character(*), intent(in) :: subscripts
-        type(vqtc_tensor), intent(in) :: operands(:)
-        real(c_double), contiguous, target, intent(inout) :: out(..)
-        type(vqtc_placement), intent(in), optional :: placement
-        class(*), intent(in), optional :: alpha, beta
-        character(*), intent(in), optional :: order
-        logical, intent(in), optional :: compensated
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
-        type(vqtc_tensor) :: tensor
-
-        call report(wrap_output(tensor, context, c_loc(out), 8, shape(out, i64), placement, beta), stat, errmsg)
-        if (.not. c_associated(tensor%handle)) return
-        call einsum_to_tensor(context, subscripts, operands, tensor, alpha, beta, order, compensated, stat, errmsg)
-        call vqtc_tensor_destroy(tensor)
-    end subroutine
-
-    subroutine einsum_to_complex(context, subscripts, operands, out, placement, alpha, beta, order, compensated, &
-                                 stat, errmsg)
-        type(vqtc_context), intent(in) :: context
-        character(*), intent(in) :: subscripts
-        type(vqtc_tensor), intent(in) :: operands(:)
-        complex(c_double), contiguous, target, intent(inout) :: out(..)
-        type(vqtc_placement), intent(in), optional :: placement
-        class(*), intent(in), optional :: alpha, beta
-        character(*), intent(in), optional :: order
-        logical, intent(in), optional :: compensated
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
-        type(vqtc_tensor) :: tensor
-
-        call report(wrap_output(tensor, context, c_loc(out), 16, shape(out, i64), placement, beta), stat, errmsg)
-        if (.not. c_associated(tensor%handle)) return
-        call einsum_to_tensor(context, subscripts, operands, tensor, alpha, beta, order, compensated, stat, errmsg)
-        call vqtc_tensor_destroy(tensor)
-    end subroutine
-
-    integer(c_int32_t) function wrap_output(tensor, context, first, element_bytes, extents, placement, beta)
-        type(vqtc_tensor), intent(out) :: tensor
-        type(vqtc_context), intent(in) :: context
-        type(c_ptr), intent(in) :: first
-        integer, intent(in) :: element_bytes
-        integer(i64), intent(in) :: extents(:)
-        type(vqtc_placement), intent(in), optional :: placement
-        class(*), intent(in), optional :: beta
-        type(vqtc_placement) :: given
-        complex(c_double) :: factor
-        logical :: known
-        integer :: axis
-
-        if (present(placement)) given = placement
-        factor = 0
-        known = .true.
-        if (present(beta)) call convert(beta, factor, known)
-        ! Copies that will not be read need not be equal, or even defined.
-        if (given%kind == REPLICATED .and. abs(factor) <= 0) given%kind = VERIFIED
-        wrap_output = wrap(tensor, context, first, element_bytes, extents, &
-                           [(element_bytes*product(extents(:axis - 1)), axis=1, size(extents))], given)
-    end function
-
-    subroutine convert(number, factor, known)
-        class(*), intent(in) :: number
-        complex(c_double), intent(inout) :: factor
-        logical, intent(inout) :: known
-
-        select type (number)
-        type is (integer(c_int32_t)); factor = cmplx(number, kind=c_double)
-        type is (integer(c_int64_t)); factor = cmplx(number, kind=c_double)
-        type is (real(c_float)); factor = number
-        type is (real(c_double)); factor = number
-        type is (complex(c_float)); factor = number
-        type is (complex(c_double)); factor = number
-        class default; known = .false.
-        end select
-    end subroutine
+    include "einsum.inc"
 end module
