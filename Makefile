@@ -1,6 +1,7 @@
 # make example   build and run examples/overlap.cpp
 # make test      every test, on one MPI
 # make lib       build/libvqtc.so.0
+# make dist      the sdist and a manylinux wheel, in dist/; `make test-install` tries them out
 # make lint      the linters; `make format` applies their fixes
 # make generate  the kernels' assembly
 # make abi       add what is new in the C interface to tests/install/abi.txt
@@ -40,7 +41,8 @@ export PYTHONPATH := $(CURDIR)/python
 
 .DEFAULT_GOAL := lib
 .DELETE_ON_ERROR:
-.PHONY: lib venv mpi abi generate example test test-go test-race test-hosts hosts faults soak fuzz bench
+.PHONY: lib venv mpi dist abi generate example hosts bench
+.PHONY: test test-go test-race test-hosts test-install faults soak fuzz
 .PHONY: lint lint-go lint-python lint-generated format clean distclean
 
 # ---- The library and the tools ----
@@ -66,6 +68,14 @@ mpi:
 
 $(GOLANGCI):
 	$(WITH_GO) scripts/install-golangci-lint $(GOLANGCI_VERSION) $(abspath $(@D)/..)
+
+# Zig's C compiler links against glibc 2.17 on any system, and auditwheel checks that it did.
+dist: export PATH := $(CURDIR)/.venv/bin:$(PATH)
+dist: .venv/installed-dist
+	rm -rf dist
+	CC="python-zig cc -target $(shell uname -m)-linux-gnu.2.17" $(WITH_GO) python -m build
+	auditwheel repair --plat manylinux2014_$(shell uname -m) --wheel-dir dist dist/*-linux_*.whl
+	rm dist/*-linux_*.whl
 
 abi: lib $(VENV)
 	.venv/bin/python scripts/abi.py --update tests/install/abi.txt
@@ -130,6 +140,9 @@ test-race:
 
 test-hosts: hosts $(VENV)
 	$(PYTEST) $(ARGS)
+
+test-install: dist $(VENV)
+	$(PYTEST) tests/install/slow_install.py $(ARGS)
 
 faults: $(BIN)/tests/faults/stage $(VENV)
 	VQTC_FAULTS=all $(PYTEST) tests/faults $(ARGS)
