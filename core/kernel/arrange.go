@@ -239,14 +239,14 @@ func (a *arrangement) stripRun(rows int, columns []Loop) int {
 
 // scattered reports whether a strip of the left operand, read in place, would strain the cache:
 // its lines lie in many pages, map to few of the cache's sets, or are mostly unused.
-func (a *arrangement) scattered(rows []Loop) bool {
+func (a *arrangement) scattered(rows []Loop, depth int) bool {
 	const compactBytes = 512 << 10
 	o := &a.operands[Left]
 	step, steps := o.step()
 	if o.Depth != nil { // its rows are dense
 		return volume(rows)*o.DType.Bytes()*tensor.Leaf > compactBytes
 	}
-	if step = ints.Abs(step); step <= o.DType.Bytes() && steps >= maxLanes || len(o.K) == 0 {
+	if step = ints.Abs(step); step <= o.DType.Bytes() && steps >= maxLanes || depth <= maxLanes {
 		return false
 	}
 	return !o.even() || step*min(steps, tensor.Leaf) > compactBytes || step >= 512 && step%256 == 0 || run(rows, Left, o.DType.Bytes()) == 1

@@ -11,7 +11,9 @@ import (
 type blocking struct {
 	*arrangement
 	depth, stripWidth int
-	symmetric         bool
+	// leastRun is the elements for which the columns are contiguous in whatever may be used in place.
+	leastRun  int
+	symmetric bool
 	// ranges keeps each block a range of rows by a range of columns, as a shared triangle needs.
 	ranges bool
 	// size is a block's extent along each loop.
@@ -99,15 +101,16 @@ func (b *blocking) elements(batched bool) [3]int {
 	return counts
 }
 
-// strips bounds the strips of a block's columns, whichever way they come to be cut.
+// strips bounds the strips of a block's columns.
 func (b *blocking) strips() int {
-	columns := b.byRole(Column)
-	if len(columns) == 0 {
-		return 1
-	}
 	_, values := b.shape()
-	inner := b.size[len(b.loops)-1] * b.dtype.Lanes()
-	return values / inner * ints.CeilDiv(inner, b.stripWidth)
+	run := b.dtype.Lanes()
+	for i := len(b.loops) - 1; i >= 0 && b.loops[i].Role == Column && run*b.loops[i].Extent/b.dtype.Lanes() <= b.leastRun; i-- {
+		if run *= b.size[i]; b.size[i] < b.loops[i].Extent {
+			break
+		}
+	}
+	return values / run * ints.CeilDiv(run, b.stripWidth)
 }
 
 // cutCheapest cuts one loop of the given roles, for the least traffic by the fall of some figure.

@@ -149,7 +149,10 @@ func (m *Mover) move(to, from unsafe.Pointer, dtype tensor.DType, steps []Step, 
 
 // takeBands fills the bands, the shorter one first, and returns the steps that are left.
 func (r *route) takeBands(steps []Step) []Step {
-	w, d, most := &r.writing, &r.reading, max(min(bandLength, stagedBytes/r.unit), maxLanes)
+	w, d, most := &r.writing, &r.reading, bandLength
+	if r.entry != cached || r.unit == 8*r.parts {
+		most = max(min(bandLength, stagedBytes/r.unit), maxLanes)
+	}
 	w.count, w.period, w.shift, d.count, d.period, d.shift = 1, 1, Step{}, 1, 1, Step{}
 	take := func(b *band, i, most int) bool {
 		if i < 0 || !b.extend(steps[i], most) {

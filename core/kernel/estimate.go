@@ -8,129 +8,210 @@ import (
 	"vqtc/core/tensor"
 )
 
-// choose arranges a whole product in the way that the estimate finds fastest, and returns its cycles.
-// Operands can be staged if there is memory for pieces.
-func (a *arrangement) choose(set *Set, p *Product, target *Target, pieceBytes int) (least float64) {
-	var best choice
-	var stages [2]bool
-	var loops [Column + 1]int
-	for _, l := range p.Loops {
-		loops[l.Role] += ints.Bit(l.Extent > 1)
-	}
-	least = math.Inf(1)
-	for bits := range 10 {
-		c := choice{swapped: bits&1 != 0, orderedBy: [2]int{Out, Right}[bits>>1&1], lanewise: bits&4 != 0, dots: bits&8 != 0}
-		// A complex operand beside a real one must be the right one, whose pairs stay together.
-		if p.Operands[bits&1].DType < p.Operands[1-bits&1].DType ||
-			(c.lanewise || c.dots) && (loops[Batch] == 0 || p.Symmetry != General) || c.dots && p.Summation != tensor.Pairwise {
-			continue
-		}
-		a.arrange(set, p, target, c)
-		if cycles := a.cycles(set, p.K.Len(), pieceBytes*ints.Bit(p.Symmetry == General)); cycles < least {
-			best, stages, least = c, a.stages, cycles
-		}
-	}
-	a.arrange(set, p, target, best)
-	a.stages = stages
-	return least
-}
-
-// Swapped reports whether a product's operands are better exchanged, on any processor.
-func Swapped(p *Product) bool {
-	column := family{rows: maxLanes, vectors: 1}
-	nominal := Set{lanes: maxLanes, outer: family{rows: maxLanes, vectors: 3}, narrow: &narrowFamilies{{column, column, column}}}
-	pairwise := *p
-	pairwise.Summation, pairwise.Loops = tensor.Pairwise, slices.DeleteFunc(slices.Clone(p.Loops), func(l Loop) bool { return l.Role == Batch })
-	var a arrangement
-	a.choose(&nominal, &pairwise, &Target{}, 0)
-	return a.swapped
-}
-
-// Cycles to move one value, by how it is reached.
+// The estimate's constants were fitted to the times of every arrangement of 1600 random products.
+// They are the same on every processor.
 const (
-	copyCycles      = 0.3
-	transposeCycles = 0.7
-	gatherCycles    = 1.2
-	stageCycles     = 0.9
-	// lineCycles is for a value whose cache line is fetched for it alone.
-	lineCycles = 5
+	// Cycles to move one value, by how it is reached.
+	copyCycles, stageCycles, gatherCycles = 0.33, 0.85, 1.1
+	againCycles                           = 0.7 // for another piece
+	// Cycles for a cache line that is fetched again within a leaf, or written in part.
+	nearLineCycles, partialLineCycles = 0.7, 2.4
+	// Cycles to start and finish something.
+	runCycles, tileCycles, gatherStripCycles, callCycles = 1.5, 5, 25, 80.0
+	positionCycles, packedPositionCycles, pieceCycles    = 150, 350, 2000
+	// A piece this wide takes twice the time for each value, for its poor tiles and short runs.
+	narrowPieceValues = 32
+	// Tensors up to these sizes are taken to be in the first-level and in the second-level cache.
+	smallBytes, largeBytes = 32 << 10, 1 << 20
 )
 
-// Cycles to start and finish something.
-const (
-	tileCycles     = 25
-	callCycles     = 50 // of a kernel
-	positionCycles = 150
-	pieceCycles    = 2000
-)
+// lineCycles is for a line that another leaf or position fetches again, by the tensor's size.
+var lineCycles = [...]float64{2.5, 8.5, 10.5}
 
 // cycles estimates the product's time on one thread, leaving out what no arrangement changes. It
 // notes the operands that are better staged.
 func (a *arrangement) cycles(set *Set, depth, pieceBytes int) float64 {
-	rowLoops, columnLoops := a.byRole(Row), a.byRole(Column)
-	k, batch := float64(depth), float64(volume(a.byRole(Batch)))
-	rows, columns := volume(rowLoops)*a.operands[Left].DType.Lanes(), volume(columnLoops)*a.dtype.Lanes()
-	runValues := a.stripRun(rows, columnLoops)
+	tiles, brief := a.arithmetic(set, depth)
+	reads := [2]reading{a.read(Left, depth), a.read(Right, depth)}
+	batch := float64(volume(a.byRole(Batch)))
+	rest := batch * (positionCycles*float64(ints.Bit(!brief)) + float64(volume(a.byRole(Row))*volume(a.byRole(Column))*a.dtype.Lanes())*a.storeCycles())
 
+	least := math.Inf(1)
+	for bits := 0; bits < 4 && (bits == 0 || pieceBytes > 0); bits++ {
+		stages := [2]bool{bits&1 != 0, bits&2 != 0}
+		widths := a.pieceWidths(stages, &reads, depth, pieceBytes)
+		total, packs := rest+batch*tiles, false
+		for side, r := range reads {
+			// An operand is read again for each piece of the other.
+			visits := math.Ceil(reads[1-side].width / widths[1-side])
+			if stages[side] {
+				total += pieceCycles + batch*tiles*narrowPieceValues*(1/widths[side]-1/r.width) + visits*r.staged
+			} else {
+				total, packs = total+r.unstaged*visits+(visits-1)*r.values*againCycles, packs || r.packs
+			}
+		}
+		if total += batch * packedPositionCycles * float64(ints.Bit(packs)); total < least {
+			least, a.stages = total, stages
+		}
+	}
+	return least
+}
+
+// reading is what it takes to bring one operand to the tiles.
+type reading struct {
+	width, values    float64 // across the tiles, and in all
+	unstaged, staged float64 // cycles
+	packs            bool
+}
+
+func (a *arrangement) read(side, depth int) (r reading) {
+	o, role := &a.operands[side], [...]Role{Row, Column}[side]
+	if a.lanewise || a.dots { // both operands go along the same loops
+		role = [...]Role{Row, Column}[ints.Bit(a.lanewise)]
+	}
+	loops, rows, columns := a.byRole(role), volume(a.byRole(Row))*a.operands[Left].DType.Lanes(), volume(a.byRole(Column))*a.dtype.Lanes()
+	r.width, r.values = float64([...]int{Row: rows, Column: columns}[role]), float64(a.valuesOf(side, depth))
+	// An operand that is the same for the innermost loops of the batch stays packed.
+	count, moves := r.width*float64(depth), false
+	for _, l := range slices.Backward(a.byRole(Batch)) {
+		if moves = moves || l.Stride[side] != 0; moves {
+			count *= float64(l.Extent)
+		}
+	}
+	if r.packs = !a.inPlace(side, loops, rows); role == Row {
+		r.packs = a.scattered(loops, depth) && columns > 2*stripValues
+	}
+	packing := 0.0
+	if r.packs {
+		packing = a.packCycles(side, loops, depth)
+	}
+	r.unstaged = count * (packing + a.waste(side, loops, depth))
+	r.staged = r.values * (stageCycles + copyCycles*float64(ints.Bit(!a.contiguous(side))))
+	if role == Column && (o.DType != a.dtype || rows > fewRows) {
+		r.staged += count * [...]float64{copyCycles, gatherCycles}[ints.Bit(o.DType != a.dtype)]
+	}
+	return r
+}
+
+// pieceWidths estimates how wide each operand can be in a piece.
+func (a *arrangement) pieceWidths(stages [2]bool, reads *[2]reading, depth, pieceBytes int) (widths [2]float64) {
+	leaves, positions := 1, 1
+	for side, staged := range stages {
+		if widths[side] = reads[side].width; staged {
+			leaves, positions = max(leaves, a.operands[side].leavesForLines()), max(positions, perLine(a.byRole(Batch), side, maxLanes))
+		}
+	}
+	room, narrower := float64(pieceBytes)/float64(16*positions*min(depth, leaves*tensor.Leaf)), ints.Bit(widths[Right] < widths[Left])
+	if stages[narrower] {
+		widths[narrower] = min(widths[narrower], room/float64(1+ints.Bit(stages[1-narrower])))
+		room -= widths[narrower]
+	}
+	if stages[1-narrower] {
+		widths[1-narrower] = min(widths[1-narrower], room)
+	}
+	return widths
+}
+
+// inLine counts the indices of a label that one cache line has.
+func inLine(extent, stride int) int {
+	if stride = ints.Abs(stride); stride == 0 || stride >= lineBytes {
+		return 1
+	}
+	return min(extent, ints.CeilDiv(lineBytes, stride))
+}
+
+// perLine counts the positions of some loops that one cache line of a tensor has, up to a limit.
+func perLine(loops []Loop, of, most int) int {
+	count := 1
+	for _, l := range loops {
+		count *= inLine(l.Extent, l.Stride[of])
+	}
+	return min(count, most)
+}
+
+// waste is the time that one value of an operand takes for its share of cache lines that are
+// fetched again: by other leaves or positions of the batch, or later in the same leaf.
+func (a *arrangement) waste(side int, loops []Loop, depth int) float64 {
+	o, bytes := &a.operands[side], 8*a.valuesOf(side, depth)
+	if o.Depth != nil {
+		return 0
+	}
+	line := lineBytes / o.DType.Bytes()
+	atOnce, inLeaf, inAll := perLine(loops[max(len(loops)-1, 0):], side, line), perLine(loops, side, line), perLine(a.loops, side, line)
+	left := min(depth, tensor.Leaf)
+	for i, axis := range slices.Backward(o.K) {
+		if i == len(o.K)-1 {
+			atOnce *= inLine(axis.Extent, axis.Stride)
+		}
+		inLeaf, inAll = inLeaf*inLine(min(left, axis.Extent), axis.Stride), inAll*inLine(axis.Extent, axis.Stride)
+		left = ints.CeilDiv(left, axis.Extent)
+	}
+	share := func(used int) float64 { return 1 / float64(min(used, line)*o.DType.Lanes()) }
+	later := lineCycles[ints.Bit(bytes > smallBytes)+ints.Bit(bytes > largeBytes)]
+	return nearLineCycles*(share(atOnce)-share(inLeaf)) + later*(share(inLeaf)-share(inAll))
+}
+
+// valuesOf counts the values of an operand.
+func (a *arrangement) valuesOf(side, depth int) int {
+	count := depth * a.operands[side].DType.Lanes()
+	for _, l := range a.loops {
+		count *= max(1, l.Extent*ints.Bit(l.Stride[side] != 0))
+	}
+	return count
+}
+
+// arithmetic is the time of the tiles for one position of the batch. It reports whether they are brief.
+func (a *arrangement) arithmetic(set *Set, depth int) (cycles float64, brief bool) {
+	columnLoops := a.byRole(Column)
+	rows, columns := volume(a.byRole(Row))*a.operands[Left].DType.Lanes(), volume(columnLoops)*a.dtype.Lanes()
+	runValues := a.stripRun(rows, columnLoops)
 	vectors := ints.CeilDiv(runValues, set.lanes)
 	strips, rowStrips := ints.CeilDiv(vectors, a.family.vectors), ints.CeilDiv(rows, a.family.rows)
 	tileRows, tileVectors := float64(rows)/float64(rowStrips), float64(vectors)/float64(strips)
 	// A step of k waits for the multipliers, for the loads, or for the step before it.
 	step := max(tileRows*tileVectors/2, (tileRows+tileVectors+2)/2, 4)
-	if a.narrow {
-		step = 4
+	brief = a.narrow || step*float64(depth) <= briefCycles
+	switch { // these read their operands from further off than the first-level cache
+	case a.dots:
+		step = 6
+	case a.narrow:
+		step = 3.5
+	case a.lanewise:
+		step = 4.5 * tileVectors
 	}
-	tiles, brief := float64(columns/runValues*strips*rowStrips), step*k <= briefCycles || a.narrow
-	total := tiles * (float64(step*k) + float64(tensor.Leaves(depth))*(tileCycles+tileRows*tileVectors+float64(callCycles*ints.Bit(!brief))))
+	ends := tileCycles + tileRows*tileVectors + callCycles*float64(ints.Bit(!brief))
+	return float64(columns/runValues*strips*rowStrips) * (step*float64(depth) + float64(tensor.Leaves(depth))*ends), brief
+}
 
-	arithmetic, packs, reached := total, false, [2][]Loop{rowLoops, columnLoops}
-	if a.lanewise || a.dots {
-		reached[ints.Bit(a.dots)] = reached[ints.Bit(a.lanewise)]
+// packCycles is the time to pack one value of an operand along some loops.
+func (a *arrangement) packCycles(side int, loops []Loop, depth int) float64 {
+	o, k := &a.operands[side], float64(min(depth, tensor.Leaf))
+	values := float64(run(loops, side, o.DType.Bytes()) * o.DType.Lanes())
+	switch step, steps := o.step(); {
+	case o.DType != a.dtype && a.lanewise:
+	case values >= shortestRun:
+		return copyCycles + (runCycles+callCycles/2/k)/values
+	case step == o.DType.Bytes() && steps >= shortestRun:
+		return copyCycles + callCycles/float64(steps) + tileCycles/k
 	}
-	wastes := [2]float64{a.waste(Left, reached[Left], depth), a.waste(Right, reached[Right], depth)}
-	for side := range a.operands {
-		values, others := columns, rows
-		each := a.packCycles(side, columnLoops, rows)
-		if side == Left && !a.lanewise {
-			values, others, each = rows, columns, copyCycles*float64(ints.Bit(a.scattered(rowLoops) && columns > 2*stripValues))
-		} else if a.dots {
-			values, others = rows, columns
-		}
-		o := &a.operands[side]
-		each = (each + lineCycles*wastes[side]) * float64(1+others/maxRows)
-		// Staging is done again for each block, whose sides are short if both operands need room.
-		staged := stageCycles*(1+float64(others*ints.Bit(wastes[1-side] > 0))/64) + copyCycles*float64(ints.Bit(others > fewRows)) + pieceCycles/(batch*k*float64(values))
-		if side == Left && a.lanewise && o.DType != a.dtype || !a.contiguous(side) {
-			staged += gatherCycles
-		}
-		// An operand that is the same for the innermost loops of the batch stays packed.
-		count := k * float64(values)
-		for _, l := range slices.Backward(a.byRole(Batch)) {
-			if l.Stride[side] != 0 {
-				break
-			}
-			count /= float64(l.Extent)
-		}
-		// Pieces are smaller than blocks and overlap less, which only a large saving makes up for.
-		if a.stages[side] = count*(each-staged) > arithmetic/4 && o.leavesForLines()*tensor.Leaf*o.DType.Bytes() < pieceBytes/4; a.stages[side] {
-			each = staged
-		}
-		packs, total = packs || each > 0 && !a.stages[side], total+each*count
+	return gatherCycles + gatherStripCycles/k
+}
+
+// storeCycles is the time to bring one sum to the output.
+func (a *arrangement) storeCycles() float64 {
+	loops, element := a.byRole(Column), a.dtype.Bytes()
+	if a.narrow {
+		loops = a.byRole(Row)
 	}
-	if packs || !brief {
-		total += positionCycles
-	}
-	sums, element := float64(volume(rowLoops)*columns), a.dtype.Bytes()
-	switch values := float64(run(columnLoops, Out, element) * a.dtype.Lanes()); {
+	values, large := float64(run(loops, Out, element)*a.dtype.Lanes()), float64(ints.Bit(volume(a.loops)*element > largeBytes))
+	switch {
 	case a.direct:
 		// Stores that fill a small part of a line leave the rest to tiles that may come much later.
-		total += sums * 2 / (values + 1) * float64(ints.Bit(len(columnLoops) > 0 || run(rowLoops, Out, element) == 1))
+		return partialLineCycles * (1 + large) / (values + 1)
 	case values >= shortestRun:
-		total += sums * (copyCycles + 2/values)
-	default:
-		total += sums * transposeCycles
+		return copyCycles*(1+large) + 4*runCycles/values
 	}
-	return total * batch
+	return stageCycles + 2*copyCycles*large
 }
 
 // contiguous reports whether an operand is so along any label.
@@ -138,53 +219,6 @@ func (a *arrangement) contiguous(side int) bool {
 	o := &a.operands[side]
 	return slices.ContainsFunc(a.loops, func(l Loop) bool { return l.Stride[side] == o.DType.Bytes() }) ||
 		slices.ContainsFunc(o.K, func(axis tensor.Axis) bool { return axis.Stride == o.DType.Bytes() })
-}
-
-// waste is the share of an operand's cache lines that a leaf of some loops leaves for other leaves
-// or positions of the batch.
-func (a *arrangement) waste(side int, loops []Loop, depth int) float64 {
-	o, used, all := &a.operands[side], 1, 1
-	if o.Depth != nil {
-		return 0
-	}
-	within := func(extent, stride int) int {
-		if stride = ints.Abs(stride); stride == 0 || stride >= lineBytes {
-			return 1
-		}
-		return min(extent, ints.CeilDiv(lineBytes, stride))
-	}
-	bytes := o.DType.Bytes() * depth
-	for _, l := range a.loops {
-		all, bytes = all*within(l.Extent, l.Stride[side]), bytes*max(1, l.Extent*ints.Bit(l.Stride[side] != 0))
-	}
-	for _, l := range loops {
-		used *= within(l.Extent, l.Stride[side])
-	}
-	left := min(depth, tensor.Leaf)
-	for _, axis := range slices.Backward(o.K) {
-		used, all = used*within(min(left, axis.Extent), axis.Stride), all*within(axis.Extent, axis.Stride)
-		left = ints.CeilDiv(left, axis.Extent)
-	}
-	if line := lineBytes / o.DType.Bytes(); bytes > caches.first {
-		return (1/float64(min(used, line)) - 1/float64(min(all, line))) / float64(o.DType.Lanes())
-	}
-	return 0
-}
-
-func (a *arrangement) packCycles(side int, columns []Loop, rows int) float64 {
-	o := &a.operands[side]
-	values := run(columns, side, o.DType.Bytes()) * o.DType.Lanes()
-	switch step, steps := o.step(); {
-	case o.DType != a.dtype && (side == Right || a.lanewise):
-		return gatherCycles
-	case a.inPlace(side, columns, rows):
-		return 0
-	case values >= shortestRun:
-		return copyCycles * float64(values+maxLanes) / float64(values)
-	case step == o.DType.Bytes() && steps >= shortestRun:
-		return transposeCycles * float64(steps+maxLanes) / float64(steps)
-	}
-	return gatherCycles
 }
 
 // cyclesAcrossLeaves estimates a product's time with its leaves as the lanes.

@@ -95,6 +95,7 @@ func (j *job) plan(threads int) {
 		arrangement: &j.arrangement, depth: p.K.Len(), stripWidth: min(j.family.vectors, 2) * j.set.lanes,
 		symmetric: p.Symmetry != General && !j.acrossLeaves,
 	}
+	j.leastRun = j.stripRun(0, j.byRole(Column)) / j.dtype.Lanes()
 	j.ranges = j.symmetric && j.sums != nil
 	lanes, most := j.dtype.Lanes(), j.limits()
 	shape := Shape{Batch: volume(j.byRole(Batch)), Rows: volume(j.byRole(Row)) * lanes, Columns: volume(j.byRole(Column)) * lanes, Depth: p.K.Len()}
@@ -137,7 +138,7 @@ func (j *job) limits() limits {
 	// Where only the left operand is large, a few of its rows at a time make long streams.
 	if step, steps := j.operands[Left].step(); step == j.operands[Left].DType.Bytes() && steps > 2*tensor.Leaf && !j.symmetric &&
 		volume(j.byRole(Column))*j.dtype.Lanes() <= maxLanes && j.inPlace(Right, j.byRole(Column), 0) {
-		most.rows = 4 * j.family.rows
+		most.rows = 3 * j.family.rows
 	}
 	return most
 }

@@ -85,10 +85,10 @@ loop:
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R8, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        DX, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVSD      (DX)(BP*1), X9
 	VFMADD231SD (R8)(CX*1), X9, X0
 
@@ -308,10 +308,10 @@ loop:
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R8, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        DX, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVSD      (DX)(BP*1), X9
 	VFMADD231SD (R8)(CX*1), X9, X0
 	VFMADD231SD (R9)(CX*1), X9, X1
@@ -321,7 +321,7 @@ step1:
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R9, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
 	VFMADD231SD (R8)(CX*1), X9, X0
 	VFMADD231SD (R9)(CX*1), X9, X1
@@ -574,10 +574,10 @@ loop:
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R8, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        DX, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVSD      (DX)(BP*1), X9
 	VFMADD231SD (R8)(CX*1), X9, X0
 	VFMADD231SD (R9)(CX*1), X9, X1
@@ -588,7 +588,7 @@ step1:
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R9, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
 	VFMADD231SD (R8)(CX*1), X9, X0
 	VFMADD231SD (R9)(CX*1), X9, X1
@@ -599,7 +599,7 @@ step2:
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R10, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
 	VFMADD231SD (R8)(CX*1), X9, X0
 	VFMADD231SD (R9)(CX*1), X9, X1
@@ -857,10 +857,10 @@ loop:
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R8, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        DX, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVSD      (DX)(BP*1), X9
 	VFMADD231SD (R8)(CX*1), X9, X0
 	VFMADD231SD (R9)(CX*1), X9, X1
@@ -872,7 +872,7 @@ step1:
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R9, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
 	VFMADD231SD (R8)(CX*1), X9, X0
 	VFMADD231SD (R9)(CX*1), X9, X1
@@ -884,7 +884,7 @@ step2:
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R10, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
 	VFMADD231SD (R8)(CX*1), X9, X0
 	VFMADD231SD (R9)(CX*1), X9, X1
@@ -896,7 +896,7 @@ step3:
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R11, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
 	VFMADD231SD (R8)(CX*1), X9, X0
 	VFMADD231SD (R9)(CX*1), X9, X1
@@ -1190,10 +1190,10 @@ loop:
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R8, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        DX, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVSD      (DX)(BP*1), X9
 	VFMADD231SD (R8)(CX*1), X9, X0
 	VFMADD231SD (R9)(CX*1), X9, X1
@@ -1206,7 +1206,7 @@ step1:
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R9, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
 	VFMADD231SD (R8)(CX*1), X9, X0
 	VFMADD231SD (R9)(CX*1), X9, X1
@@ -1219,7 +1219,7 @@ step2:
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R10, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
 	VFMADD231SD (R8)(CX*1), X9, X0
 	VFMADD231SD (R9)(CX*1), X9, X1
@@ -1232,7 +1232,7 @@ step3:
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R11, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
 	VFMADD231SD (R8)(CX*1), X9, X0
 	VFMADD231SD (R9)(CX*1), X9, X1
@@ -1245,7 +1245,7 @@ step4:
 	MOVQ        tile_rightDepth+2080(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R12, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
 	VFMADD231SD (R8)(CX*1), X9, X0
 	VFMADD231SD (R9)(CX*1), X9, X1
@@ -1533,10 +1533,10 @@ loop:
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R8, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        DX, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVSD      (DX)(BP*1), X9
 	VFMADD231SD (R8)(CX*1), X9, X0
 	VFMADD231SD (R9)(CX*1), X9, X1
@@ -1550,7 +1550,7 @@ step1:
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R9, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
 	VFMADD231SD (R8)(CX*1), X9, X0
 	VFMADD231SD (R9)(CX*1), X9, X1
@@ -1564,7 +1564,7 @@ step2:
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R10, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
 	VFMADD231SD (R8)(CX*1), X9, X0
 	VFMADD231SD (R9)(CX*1), X9, X1
@@ -1578,7 +1578,7 @@ step3:
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R11, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
 	VFMADD231SD (R8)(CX*1), X9, X0
 	VFMADD231SD (R9)(CX*1), X9, X1
@@ -1592,7 +1592,7 @@ step4:
 	MOVQ        tile_rightDepth+2080(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R12, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
 	VFMADD231SD (R8)(CX*1), X9, X0
 	VFMADD231SD (R9)(CX*1), X9, X1
@@ -1606,7 +1606,7 @@ step5:
 	MOVQ        tile_rightDepth+2088(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R13, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
 	VFMADD231SD (R8)(CX*1), X9, X0
 	VFMADD231SD (R9)(CX*1), X9, X1
@@ -1933,10 +1933,10 @@ loop:
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R8, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        DX, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVSD      (DX)(BP*1), X9
 	VFMADD231SD (R8)(CX*1), X9, X0
 	VFMADD231SD (R9)(CX*1), X9, X1
@@ -1951,7 +1951,7 @@ step1:
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R9, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
 	VFMADD231SD (R8)(CX*1), X9, X0
 	VFMADD231SD (R9)(CX*1), X9, X1
@@ -1966,7 +1966,7 @@ step2:
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R10, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
 	VFMADD231SD (R8)(CX*1), X9, X0
 	VFMADD231SD (R9)(CX*1), X9, X1
@@ -1981,7 +1981,7 @@ step3:
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R11, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
 	VFMADD231SD (R8)(CX*1), X9, X0
 	VFMADD231SD (R9)(CX*1), X9, X1
@@ -1996,7 +1996,7 @@ step4:
 	MOVQ        tile_rightDepth+2080(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R12, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
 	VFMADD231SD (R8)(CX*1), X9, X0
 	VFMADD231SD (R9)(CX*1), X9, X1
@@ -2011,7 +2011,7 @@ step5:
 	MOVQ        tile_rightDepth+2088(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R13, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
 	VFMADD231SD (R8)(CX*1), X9, X0
 	VFMADD231SD (R9)(CX*1), X9, X1
@@ -2026,7 +2026,7 @@ step6:
 	MOVQ        tile_rightDepth+2096(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R14, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
 	VFMADD231SD (R8)(CX*1), X9, X0
 	VFMADD231SD (R9)(CX*1), X9, X1
@@ -2336,10 +2336,10 @@ loop:
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R8, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        DX, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVSD      (DX)(BP*1), X9
 	VFMADD231SD (R8)(CX*1), X9, X0
 	VFMADD231SD (R9)(CX*1), X9, X1
@@ -2355,7 +2355,7 @@ step1:
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R9, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
 	VFMADD231SD (R8)(CX*1), X9, X0
 	VFMADD231SD (R9)(CX*1), X9, X1
@@ -2371,7 +2371,7 @@ step2:
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R10, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
 	VFMADD231SD (R8)(CX*1), X9, X0
 	VFMADD231SD (R9)(CX*1), X9, X1
@@ -2387,7 +2387,7 @@ step3:
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R11, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
 	VFMADD231SD (R8)(CX*1), X9, X0
 	VFMADD231SD (R9)(CX*1), X9, X1
@@ -2403,7 +2403,7 @@ step4:
 	MOVQ        tile_rightDepth+2080(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R12, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
 	VFMADD231SD (R8)(CX*1), X9, X0
 	VFMADD231SD (R9)(CX*1), X9, X1
@@ -2419,7 +2419,7 @@ step5:
 	MOVQ        tile_rightDepth+2088(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R13, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
 	VFMADD231SD (R8)(CX*1), X9, X0
 	VFMADD231SD (R9)(CX*1), X9, X1
@@ -2435,7 +2435,7 @@ step6:
 	MOVQ        tile_rightDepth+2096(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R14, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
 	VFMADD231SD (R8)(CX*1), X9, X0
 	VFMADD231SD (R9)(CX*1), X9, X1
@@ -2451,7 +2451,7 @@ step7:
 	MOVQ        tile_rightDepth+2104(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R15, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
 	VFMADD231SD (R8)(CX*1), X9, X0
 	VFMADD231SD (R9)(CX*1), X9, X1
@@ -2733,10 +2733,10 @@ loop:
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R8, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        DX, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -2970,10 +2970,10 @@ loop:
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R8, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        DX, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -2985,7 +2985,7 @@ step1:
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R9, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -3258,10 +3258,10 @@ loop:
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R8, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        DX, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -3275,7 +3275,7 @@ step1:
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R9, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -3289,7 +3289,7 @@ step2:
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R10, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -3577,10 +3577,10 @@ loop:
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R8, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        DX, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -3596,7 +3596,7 @@ step1:
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R9, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -3612,7 +3612,7 @@ step2:
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R10, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -3628,7 +3628,7 @@ step3:
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R11, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -3952,10 +3952,10 @@ loop:
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R8, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        DX, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -3973,7 +3973,7 @@ step1:
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R9, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -3991,7 +3991,7 @@ step2:
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R10, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -4009,7 +4009,7 @@ step3:
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R11, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -4027,7 +4027,7 @@ step4:
 	MOVQ        tile_rightDepth+2080(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R12, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -4353,10 +4353,10 @@ loop:
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R8, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        DX, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -4376,7 +4376,7 @@ step1:
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R9, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -4396,7 +4396,7 @@ step2:
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R10, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -4416,7 +4416,7 @@ step3:
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R11, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -4436,7 +4436,7 @@ step4:
 	MOVQ        tile_rightDepth+2080(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R12, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -4456,7 +4456,7 @@ step5:
 	MOVQ        tile_rightDepth+2088(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R13, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -4815,10 +4815,10 @@ loop:
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R8, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        DX, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -4840,7 +4840,7 @@ step1:
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R9, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -4862,7 +4862,7 @@ step2:
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R10, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -4884,7 +4884,7 @@ step3:
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R11, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -4906,7 +4906,7 @@ step4:
 	MOVQ        tile_rightDepth+2080(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R12, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -4928,7 +4928,7 @@ step5:
 	MOVQ        tile_rightDepth+2088(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R13, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -4950,7 +4950,7 @@ step6:
 	MOVQ        tile_rightDepth+2096(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R14, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -5298,10 +5298,10 @@ loop:
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R8, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        DX, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -5325,7 +5325,7 @@ step1:
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R9, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -5349,7 +5349,7 @@ step2:
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R10, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -5373,7 +5373,7 @@ step3:
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R11, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -5397,7 +5397,7 @@ step4:
 	MOVQ        tile_rightDepth+2080(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R12, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -5421,7 +5421,7 @@ step5:
 	MOVQ        tile_rightDepth+2088(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R13, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -5445,7 +5445,7 @@ step6:
 	MOVQ        tile_rightDepth+2096(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R14, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -5469,7 +5469,7 @@ step7:
 	MOVQ        tile_rightDepth+2104(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R15, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -5791,10 +5791,10 @@ loop:
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R8, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        DX, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -6076,10 +6076,10 @@ loop:
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R8, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        DX, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -6095,7 +6095,7 @@ step1:
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R9, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -6433,10 +6433,10 @@ loop:
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R8, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        DX, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -6456,7 +6456,7 @@ step1:
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R9, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -6476,7 +6476,7 @@ step2:
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R10, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -6862,10 +6862,10 @@ loop:
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R8, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        DX, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -6889,7 +6889,7 @@ step1:
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R9, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -6913,7 +6913,7 @@ step2:
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R10, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -6937,7 +6937,7 @@ step3:
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R11, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -7220,10 +7220,10 @@ loop:
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R8, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        R12, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVSD      (R12)(BP*1), X5
 	VFMADD231SD (R8)(CX*1), X5, X0
 
@@ -7416,10 +7416,10 @@ loop:
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R8, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        R12, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVSD      (R12)(BP*1), X5
 	VFMADD231SD (R8)(CX*1), X5, X0
 	VMOVSD      (R13)(BP*1), X5
@@ -7430,10 +7430,10 @@ step1:
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R9, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        R13, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVSD      (R12)(BP*1), X5
 	VFMADD231SD (R8)(CX*1), X5, X0
 	VMOVSD      (R13)(BP*1), X5
@@ -7660,10 +7660,10 @@ loop:
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R8, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        R12, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVSD      (R12)(BP*1), X5
 	VFMADD231SD (R8)(CX*1), X5, X0
 	VMOVSD      (R13)(BP*1), X5
@@ -7676,10 +7676,10 @@ step1:
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R9, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        R13, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVSD      (R12)(BP*1), X5
 	VFMADD231SD (R8)(CX*1), X5, X0
 	VMOVSD      (R13)(BP*1), X5
@@ -7692,10 +7692,10 @@ step2:
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R10, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        R14, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVSD      (R12)(BP*1), X5
 	VFMADD231SD (R8)(CX*1), X5, X0
 	VMOVSD      (R13)(BP*1), X5
@@ -7926,10 +7926,10 @@ loop:
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R8, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        R12, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVSD      (R12)(BP*1), X5
 	VFMADD231SD (R8)(CX*1), X5, X0
 	VMOVSD      (R13)(BP*1), X5
@@ -7944,10 +7944,10 @@ step1:
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R9, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        R13, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVSD      (R12)(BP*1), X5
 	VFMADD231SD (R8)(CX*1), X5, X0
 	VMOVSD      (R13)(BP*1), X5
@@ -7962,10 +7962,10 @@ step2:
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R10, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        R14, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVSD      (R12)(BP*1), X5
 	VFMADD231SD (R8)(CX*1), X5, X0
 	VMOVSD      (R13)(BP*1), X5
@@ -7980,10 +7980,10 @@ step3:
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R11, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        R15, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVSD      (R12)(BP*1), X5
 	VFMADD231SD (R8)(CX*1), X5, X0
 	VMOVSD      (R13)(BP*1), X5
@@ -8205,10 +8205,10 @@ loop:
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R8, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        R12, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (R12)(BP*1), X5
 	VMOVDDUP    (R8)(CX*1), X4
 	VFMADD231PD X5, X4, X0
@@ -8411,10 +8411,10 @@ loop:
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R8, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        R12, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (R12)(BP*1), X5
 	VMOVDDUP    (R8)(CX*1), X4
 	VFMADD231PD X5, X4, X0
@@ -8427,10 +8427,10 @@ step1:
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R9, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        R13, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (R12)(BP*1), X5
 	VMOVDDUP    (R8)(CX*1), X4
 	VFMADD231PD X5, X4, X0
@@ -8669,10 +8669,10 @@ loop:
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R8, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        R12, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (R12)(BP*1), X5
 	VMOVDDUP    (R8)(CX*1), X4
 	VFMADD231PD X5, X4, X0
@@ -8688,10 +8688,10 @@ step1:
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R9, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        R13, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (R12)(BP*1), X5
 	VMOVDDUP    (R8)(CX*1), X4
 	VFMADD231PD X5, X4, X0
@@ -8707,10 +8707,10 @@ step2:
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R10, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        R14, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (R12)(BP*1), X5
 	VMOVDDUP    (R8)(CX*1), X4
 	VFMADD231PD X5, X4, X0
@@ -8959,10 +8959,10 @@ loop:
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R8, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        R12, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (R12)(BP*1), X5
 	VMOVDDUP    (R8)(CX*1), X4
 	VFMADD231PD X5, X4, X0
@@ -8981,10 +8981,10 @@ step1:
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R9, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        R13, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (R12)(BP*1), X5
 	VMOVDDUP    (R8)(CX*1), X4
 	VFMADD231PD X5, X4, X0
@@ -9003,10 +9003,10 @@ step2:
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R10, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        R14, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (R12)(BP*1), X5
 	VMOVDDUP    (R8)(CX*1), X4
 	VFMADD231PD X5, X4, X0
@@ -9025,10 +9025,10 @@ step3:
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R11, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        R15, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (R12)(BP*1), X5
 	VMOVDDUP    (R8)(CX*1), X4
 	VFMADD231PD X5, X4, X0
@@ -9294,10 +9294,10 @@ loop:
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R8, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        R12, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (R12)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -9584,10 +9584,10 @@ loop:
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R8, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        R12, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (R12)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -9604,10 +9604,10 @@ step1:
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R9, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        R13, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (R12)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -9955,10 +9955,10 @@ loop:
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R8, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        R12, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (R12)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -9980,10 +9980,10 @@ step1:
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R9, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        R13, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (R12)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -10005,10 +10005,10 @@ step2:
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R10, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        R14, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (R12)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -10407,10 +10407,10 @@ loop:
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R8, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        R12, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (R12)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -10437,10 +10437,10 @@ step1:
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R9, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        R13, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (R12)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -10467,10 +10467,10 @@ step2:
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R10, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        R14, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (R12)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -10497,10 +10497,10 @@ step3:
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R11, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	MOVQ        tile_ahead+8(AX), SI
 	ADDQ        R15, SI
-	PREFETCHT1  (SI)(BP*1)
+	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (R12)(BP*1), X9
 	VMOVDDUP    (R8)(CX*1), X8
 	VFMADD231PD X9, X8, X0
@@ -10790,7 +10790,7 @@ loop:
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R8, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
 	VFMADD231SD X9, X9, X0
 
@@ -11009,7 +11009,7 @@ loop:
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R8, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
 	VFMADD231SD X9, X9, X0
 	VMOVSD      (R9)(CX*1), X9
@@ -11020,7 +11020,7 @@ step1:
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R9, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
 	VFMADD231SD X9, X9, X0
 	VMOVSD      (R9)(CX*1), X9
@@ -11279,7 +11279,7 @@ loop:
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R8, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
 	VFMADD231SD X9, X9, X0
 	VMOVSD      (R9)(CX*1), X9
@@ -11292,7 +11292,7 @@ step1:
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R9, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
 	VFMADD231SD X9, X9, X0
 	VMOVSD      (R9)(CX*1), X9
@@ -11305,7 +11305,7 @@ step2:
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R10, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
 	VFMADD231SD X9, X9, X0
 	VMOVSD      (R9)(CX*1), X9
@@ -11574,7 +11574,7 @@ loop:
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R8, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
 	VFMADD231SD X9, X9, X0
 	VMOVSD      (R9)(CX*1), X9
@@ -11589,7 +11589,7 @@ step1:
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R9, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
 	VFMADD231SD X9, X9, X0
 	VMOVSD      (R9)(CX*1), X9
@@ -11604,7 +11604,7 @@ step2:
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R10, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
 	VFMADD231SD X9, X9, X0
 	VMOVSD      (R9)(CX*1), X9
@@ -11619,7 +11619,7 @@ step3:
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R11, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
 	VFMADD231SD X9, X9, X0
 	VMOVSD      (R9)(CX*1), X9
@@ -11927,7 +11927,7 @@ loop:
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R8, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
 	VFMADD231SD X9, X9, X0
 	VMOVSD      (R9)(CX*1), X9
@@ -11944,7 +11944,7 @@ step1:
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R9, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
 	VFMADD231SD X9, X9, X0
 	VMOVSD      (R9)(CX*1), X9
@@ -11961,7 +11961,7 @@ step2:
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R10, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
 	VFMADD231SD X9, X9, X0
 	VMOVSD      (R9)(CX*1), X9
@@ -11978,7 +11978,7 @@ step3:
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R11, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
 	VFMADD231SD X9, X9, X0
 	VMOVSD      (R9)(CX*1), X9
@@ -11995,7 +11995,7 @@ step4:
 	MOVQ        tile_rightDepth+2080(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R12, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
 	VFMADD231SD X9, X9, X0
 	VMOVSD      (R9)(CX*1), X9
@@ -12298,7 +12298,7 @@ loop:
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R8, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
 	VFMADD231SD X9, X9, X0
 	VMOVSD      (R9)(CX*1), X9
@@ -12317,7 +12317,7 @@ step1:
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R9, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
 	VFMADD231SD X9, X9, X0
 	VMOVSD      (R9)(CX*1), X9
@@ -12336,7 +12336,7 @@ step2:
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R10, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
 	VFMADD231SD X9, X9, X0
 	VMOVSD      (R9)(CX*1), X9
@@ -12355,7 +12355,7 @@ step3:
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R11, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
 	VFMADD231SD X9, X9, X0
 	VMOVSD      (R9)(CX*1), X9
@@ -12374,7 +12374,7 @@ step4:
 	MOVQ        tile_rightDepth+2080(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R12, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
 	VFMADD231SD X9, X9, X0
 	VMOVSD      (R9)(CX*1), X9
@@ -12393,7 +12393,7 @@ step5:
 	MOVQ        tile_rightDepth+2088(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R13, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
 	VFMADD231SD X9, X9, X0
 	VMOVSD      (R9)(CX*1), X9
@@ -12734,7 +12734,7 @@ loop:
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R8, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
 	VFMADD231SD X9, X9, X0
 	VMOVSD      (R9)(CX*1), X9
@@ -12755,7 +12755,7 @@ step1:
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R9, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
 	VFMADD231SD X9, X9, X0
 	VMOVSD      (R9)(CX*1), X9
@@ -12776,7 +12776,7 @@ step2:
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R10, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
 	VFMADD231SD X9, X9, X0
 	VMOVSD      (R9)(CX*1), X9
@@ -12797,7 +12797,7 @@ step3:
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R11, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
 	VFMADD231SD X9, X9, X0
 	VMOVSD      (R9)(CX*1), X9
@@ -12818,7 +12818,7 @@ step4:
 	MOVQ        tile_rightDepth+2080(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R12, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
 	VFMADD231SD X9, X9, X0
 	VMOVSD      (R9)(CX*1), X9
@@ -12839,7 +12839,7 @@ step5:
 	MOVQ        tile_rightDepth+2088(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R13, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
 	VFMADD231SD X9, X9, X0
 	VMOVSD      (R9)(CX*1), X9
@@ -12860,7 +12860,7 @@ step6:
 	MOVQ        tile_rightDepth+2096(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R14, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
 	VFMADD231SD X9, X9, X0
 	VMOVSD      (R9)(CX*1), X9
@@ -13181,7 +13181,7 @@ loop:
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R8, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
 	VFMADD231SD X9, X9, X0
 	VMOVSD      (R9)(CX*1), X9
@@ -13204,7 +13204,7 @@ step1:
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R9, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
 	VFMADD231SD X9, X9, X0
 	VMOVSD      (R9)(CX*1), X9
@@ -13227,7 +13227,7 @@ step2:
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R10, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
 	VFMADD231SD X9, X9, X0
 	VMOVSD      (R9)(CX*1), X9
@@ -13250,7 +13250,7 @@ step3:
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R11, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
 	VFMADD231SD X9, X9, X0
 	VMOVSD      (R9)(CX*1), X9
@@ -13273,7 +13273,7 @@ step4:
 	MOVQ        tile_rightDepth+2080(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R12, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
 	VFMADD231SD X9, X9, X0
 	VMOVSD      (R9)(CX*1), X9
@@ -13296,7 +13296,7 @@ step5:
 	MOVQ        tile_rightDepth+2088(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R13, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
 	VFMADD231SD X9, X9, X0
 	VMOVSD      (R9)(CX*1), X9
@@ -13319,7 +13319,7 @@ step6:
 	MOVQ        tile_rightDepth+2096(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R14, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
 	VFMADD231SD X9, X9, X0
 	VMOVSD      (R9)(CX*1), X9
@@ -13342,7 +13342,7 @@ step7:
 	MOVQ        tile_rightDepth+2104(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R15, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
 	VFMADD231SD X9, X9, X0
 	VMOVSD      (R9)(CX*1), X9
@@ -13662,7 +13662,7 @@ loop:
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R8, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (R8)(CX*1), X9
 	VPERMILPD   $0x00, X9, X8
 	VFMADD231PD X9, X8, X0
@@ -13943,7 +13943,7 @@ loop:
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R8, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (R8)(CX*1), X9
 	VPERMILPD   $0x00, X9, X8
 	VFMADD231PD X9, X8, X0
@@ -13960,7 +13960,7 @@ step1:
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R9, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (R8)(CX*1), X9
 	VPERMILPD   $0x00, X9, X8
 	VFMADD231PD X9, X8, X0
@@ -14300,7 +14300,7 @@ loop:
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R8, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (R8)(CX*1), X9
 	VPERMILPD   $0x00, X9, X8
 	VFMADD231PD X9, X8, X0
@@ -14322,7 +14322,7 @@ step1:
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R9, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (R8)(CX*1), X9
 	VPERMILPD   $0x00, X9, X8
 	VFMADD231PD X9, X8, X0
@@ -14344,7 +14344,7 @@ step2:
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R10, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (R8)(CX*1), X9
 	VPERMILPD   $0x00, X9, X8
 	VFMADD231PD X9, X8, X0
@@ -14733,7 +14733,7 @@ loop:
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R8, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (R8)(CX*1), X9
 	VPERMILPD   $0x00, X9, X8
 	VFMADD231PD X9, X8, X0
@@ -14760,7 +14760,7 @@ step1:
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R9, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (R8)(CX*1), X9
 	VPERMILPD   $0x00, X9, X8
 	VFMADD231PD X9, X8, X0
@@ -14787,7 +14787,7 @@ step2:
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R10, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (R8)(CX*1), X9
 	VPERMILPD   $0x00, X9, X8
 	VFMADD231PD X9, X8, X0
@@ -14814,7 +14814,7 @@ step3:
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), BP
 	MOVQ        tile_ahead+0(AX), SI
 	ADDQ        R11, SI
-	PREFETCHT1  (SI)(CX*1)
+	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (R8)(CX*1), X9
 	VPERMILPD   $0x00, X9, X8
 	VFMADD231PD X9, X8, X0

@@ -1,6 +1,8 @@
 package kernel
 
 import (
+	"slices"
+
 	"vqtc/core/ints"
 	"vqtc/core/tensor"
 )
@@ -56,6 +58,20 @@ func flatten(into tensor.Axes, loops []Loop, of int) tensor.Axes {
 	return into
 }
 
+// tabulate lists all the offsets along some axes.
+func tabulate(axes tensor.Axes, table []int) {
+	table[0] = 0
+	count := 1
+	for _, axis := range slices.Backward(axes) {
+		for copies, known := 1, table[:count]; copies < axis.Extent; copies++ {
+			for i, next := 0, table[copies*count:][:count]; i < count; i++ {
+				next[i] = known[i] + copies*axis.Stride
+			}
+		}
+		count *= axis.Extent
+	}
+}
+
 // prepare readies the nest for the current block.
 func (w *worker) prepare() {
 	wanted := laidOut{w.job, w.plans, w.k}
@@ -94,7 +110,7 @@ func (w *worker) layOut() {
 
 	strips := w.cutColumns(columnLoops, values)
 	outRows := flatten(w.axes[:0], rowLoops, Out)
-	outRows.Fill(0, w.outRows[:rowElements])
+	tabulate(outRows, w.outRows[:])
 	for _, axis := range flatten(outRows, byRole(w.block.loops, Batch), Out) {
 		w.aligned = w.aligned && axis.Stride%lineBytes == 0
 	}
@@ -105,13 +121,13 @@ func (w *worker) layOut() {
 	}
 
 	if w.right.cutColumns(w, Right, columnLoops, strips); w.dots {
-		flatten(w.axes[:0], rowLoops, Right).Fill(0, w.right.positions[:rowElements])
+		tabulate(flatten(w.axes[:0], rowLoops, Right), w.right.positions[:])
 	}
 	if w.lanewise {
 		w.left.cutColumns(w, Left, columnLoops, strips)
 		w.alike = w.left.alike(&w.right)
 	} else {
-		w.left.cutRows(w, rowLoops, w.scattered(rowLoops) && len(strips) > 2)
+		w.left.cutRows(w, rowLoops, w.scattered(rowLoops, w.k.Len()) && len(strips) > 2)
 	}
 	// Equal groups, since a small last one would cost a whole pass over the rows.
 	most := min(w.right.capacity(), max(caches.second/2/w.right.stripBytes, 1))

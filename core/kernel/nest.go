@@ -48,7 +48,7 @@ func (w *worker) sumLeaves(at, following [3]int) bool {
 		next := w.unitAt(at, k)
 		if k == w.k.End {
 			next = w.unitAt(following, w.k.First)
-			if following == at && w.compact { // a later product most likely continues this one
+			if following == at && (w.compact || w.narrow) { // a later product most likely continues this one
 				next.leaf = tensor.Span{First: w.k.End, End: w.k.End + tensor.Leaf}
 			}
 		}
@@ -57,6 +57,8 @@ func (w *worker) sumLeaves(at, following [3]int) bool {
 		w.right.seek(at[Right], this.leaf)
 		if !w.brief {
 			w.beforeLeaf(this, next)
+		} else if w.narrow && w.k.Len() > tensor.Leaf {
+			w.followNarrow(this, next)
 		}
 		for first := 0; first < len(w.right.strips); first += w.group {
 			end := min(first+w.group, len(w.right.strips))

@@ -22,8 +22,8 @@ type side struct {
 	free       tensor.Axes // the block's values, two to a complex element
 	strips     []strip
 
-	source    offsets // the operand's by k, while the tile has the packed ones
-	positions [maxRows]int
+	source    offsets      // the operand's by k, while the tile has the packed ones
+	positions [maxRows]int // of all values, or of one strip if there are more
 	axes      [MaxLoops + 1]tensor.Axis
 	storage   [maxStrips]strip
 }
@@ -86,7 +86,9 @@ func (s *side) cutColumns(w *worker, of int, loops []Loop, columns []column) {
 	for _, c := range columns {
 		s.add(c.first, c.width)
 	}
-	s.packs = !w.inPlace(of, loops, w.rows)
+	if s.packs = !w.inPlace(of, loops, w.rows); s.packs && s.free.Len() <= len(s.positions) {
+		tabulate(s.free, s.positions[:])
+	}
 }
 
 func (s *side) cutRows(w *worker, loops []Loop, packs bool) {
@@ -94,9 +96,8 @@ func (s *side) cutRows(w *worker, loops []Loop, packs bool) {
 	for row := 0; row < w.rows; row += w.stripRows {
 		s.add(row, min(w.stripRows, w.rows-row))
 	}
-	if s.packs = packs; !packs {
-		s.free.Fill(0, s.positions[:w.rows])
-	}
+	s.packs = packs
+	tabulate(s.free, s.positions[:])
 }
 
 func (s *side) alike(other *side) bool {
@@ -190,7 +191,11 @@ func (s *side) copyStrips(to unsafe.Pointer, offset, width, count, step int) {
 // packScattered packs a strip whose values are not all contiguous.
 func (s *side) packScattered(to unsafe.Pointer, this *strip) {
 	positions, inner := s.positions[:this.width], s.free[len(s.free)-1]
-	s.free.Fill(this.first, positions)
+	if last := &s.strips[len(s.strips)-1]; last.first+last.width <= len(s.positions) {
+		positions = s.positions[this.first:][:this.width]
+	} else {
+		s.free.Fill(this.first, positions)
+	}
 	switch step, steps := s.operand.step(); {
 	case inner.Stride == 8 && inner.Extent >= shortestRun:
 		for i := 0; i < len(positions); {

@@ -60,20 +60,6 @@ func values(base unsafe.Pointer, offset, count int) []float64 {
 	return unsafe.Slice((*float64)(unsafe.Add(base, offset)), count)
 }
 
-// overDepth yields the tile's column of left values and its row of right values for each k.
-func (t *tile) overDepth(yield func(left *[portableSide]float64, right []float64) bool) {
-	var left [portableSide]float64
-	rightDepth := t.rightDepth.last(t.depth)
-	for k, offset := range t.leftDepth.last(t.depth) {
-		for i, row := range unsafe.Slice(t.leftRows, t.rows) {
-			left[i] = *(*float64)(unsafe.Add(t.left, row+offset))
-		}
-		if !yield(&left, values(t.right, rightDepth[k], t.lanes)) {
-			return
-		}
-	}
-}
-
 func (t *tile) sumRow(sum, row int) []float64 {
 	return values(t.sums[sum], t.sumOffset+unsafe.Slice(t.sumRows, row+1)[row], t.lanes)
 }
@@ -86,11 +72,13 @@ func (t *tile) start() (chains [portableSide][portableSide]float64) {
 }
 
 func outerPortable(t *tile) {
-	chains := t.start()
-	for left, right := range t.overDepth {
-		for j, b := range right {
-			for i := range chains {
-				chains[i][j] = math.FMA(left[i], b, chains[i][j])
+	chains, rightDepth := t.start(), t.rightDepth.last(t.depth)
+	for k, offset := range t.leftDepth.last(t.depth) {
+		right := values(t.right, rightDepth[k], t.lanes)
+		for i := range t.rows {
+			a := t.broadcast(i, 0, offset)
+			for j, b := range right {
+				chains[i][j] = math.FMA(a, b, chains[i][j])
 			}
 		}
 	}
@@ -98,8 +86,7 @@ func outerPortable(t *tile) {
 }
 
 func dotsPortable(t *tile) {
-	chains := t.start()
-	rightDepth := t.rightDepth.last(t.depth)
+	chains, rightDepth := t.start(), t.rightDepth.last(t.depth)
 	for k, offset := range t.leftDepth.last(t.depth) {
 		for i := range t.rows {
 			for j, b := range values(t.right, *later(t.rightRows, i>>ints.Bit(t.paired)*8)+rightDepth[k], t.lanes) {
@@ -111,8 +98,7 @@ func dotsPortable(t *tile) {
 }
 
 func lanewisePortable(t *tile) {
-	chains := t.start()
-	rightDepth := t.rightDepth.last(t.depth)
+	chains, rightDepth := t.start(), t.rightDepth.last(t.depth)
 	for k, offset := range t.leftDepth.last(t.depth) {
 		for j, b := range values(t.right, rightDepth[k], t.lanes) {
 			for i := range t.rows {

@@ -166,16 +166,21 @@ type aheadPlan struct {
 // planNarrow looks ahead along the first loop of the nest that is long enough for memory to answer in.
 func (w *worker) planNarrow() {
 	for side := 0; w.narrow && side < len(w.narrowAhead); side++ {
-		k, ahead := w.operands[side].K, w.operands[side].K.Offset(tensor.Leaf)
-		if w.k.Len() <= tensor.Leaf && w.sums == nil {
-			ahead = 0
-			wanted := ints.CeilDiv(2*stepsAhead, k.Len())
-			for i := len(w.block.loops) - 1; i >= 0 && wanted > 1; i-- {
-				loop := &w.block.loops[i]
-				ahead, wanted = wanted*loop.Stride[side], ints.CeilDiv(wanted, loop.Extent)
-			}
+		ahead, wanted := 0, ints.CeilDiv(2*stepsAhead, w.k.Len())
+		for i := len(w.block.loops) - 1; i >= 0 && wanted > 1; i-- {
+			loop := &w.block.loops[i]
+			ahead, wanted = wanted*loop.Stride[side], ints.CeilDiv(wanted, loop.Extent)
 		}
 		w.narrowAhead[side] = uintptr(ahead)
+	}
+}
+
+// followNarrow has the narrow tiles of a sum with several leaves prefetch the next unit instead.
+func (w *worker) followNarrow(this, next unit) {
+	for side := range w.tile.ahead {
+		o := &w.operands[side]
+		at := func(u *unit) int { return u.at[side] + o.K.Offset(o.Origin+u.leaf.First-w.product.K.First) }
+		w.tile.ahead[side] = uintptr(at(&next) - at(&this))
 	}
 }
 

@@ -63,7 +63,7 @@ func (s shape) dots(parts int, kind narrowKind) {
 			if i%unroll < len(rows) {
 				MOVQ(field("tile_ahead").Offset(8*side), RSI)
 				ADDQ(rows[i%unroll], RSI)
-				PREFETCHT1(indexed(RSI, []Register{offset, rightOffset}[side]))
+				PREFETCHT0(indexed(RSI, []Register{offset, rightOffset}[side]))
 			}
 		}
 		for row, base := range lefts {
