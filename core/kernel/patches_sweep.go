@@ -39,6 +39,8 @@ var aheadSteps = func() (tables [4]offsets) {
 func (s *sweeper) start(set *Set, shape *PatchShape) {
 	s.set, s.lanewise, s.lanes = set, shape.Lanewise, [2]int{shape.DTypes[Left].Lanes(), shape.DTypes[Right].Lanes()}
 	switch {
+	case shape.Lanewise && shape.Summation == tensor.Compensated:
+		s.family = &set.compensatedLanewise
 	case shape.Lanewise:
 		s.family = &set.lanewise
 	case shape.Summation == tensor.Pairwise:

@@ -1,43 +1,45 @@
 package plan
 
-import "vqtc/core/tensor"
+import (
+	"strings"
 
-// Labels is what an einsum's subscripts say, for planners of other kinds of tensor.
-type Labels struct {
-	// Operands and Output have a label for each axis.
-	Operands [][]rune
-	Output   []rune
-	// Order is the summed labels that all operands have, outermost first.
-	Order []rune
-	// Layout is the result's, were it dense.
-	Layout tensor.Layout
-}
+	"vqtc/core/tensor"
+	"vqtc/core/wire"
+)
 
-// ReadLabels applies the rules of NewEinsum to one or two resolved layouts. Without a placement
-// for the output it leaves Layout unset, and any shapes will do.
-func ReadLabels(text string, operands []tensor.Layout, order string, output *tensor.Placement, ranks int) (l Labels, err error) {
-	shapes := make([][]int, len(operands))
+// ReadChain applies the rules of NewEinsum for planners of other kinds of tensor. The layout is the
+// result's. Without a placement it has only a dtype and a shape, and is not held to the dense limits.
+func ReadChain(text string, operands []tensor.Layout, o Options, output *tensor.Placement, ranks int) (*Chain, tensor.Layout, error) {
+	shapes, terms := make([][]int, len(operands)), make([]term, len(operands))
 	for i := range operands {
 		shapes[i] = operands[i].Shape
 	}
-	s, err := NewChain(text, shapes, Options{Order: order})
+	c, err := NewChain(text, shapes, o)
 	if err != nil {
-		return l, err
+		return nil, tensor.Layout{}, err
 	}
-	l.Operands, l.Output = s.operands, s.output
-	if l.Order = s.Steps[len(s.Steps)-1].Summed; output == nil {
-		return l, nil
-	}
-	terms := make([]term, len(operands))
 	for i := range terms {
-		terms[i] = term{labels: s.operands[i], layout: operands[i]}
+		terms[i] = term{labels: c.Terms[i].Labels, layout: operands[i]}
 	}
-	l.Layout, err = s.outputLayout(terms, *output, ranks)
-	return l, err
+	if output == nil {
+		return c, tensor.Layout{DType: productType(terms), Shape: c.shape(c.output)}, nil
+	}
+	layout, err := c.outputLayout(terms, *output, ranks)
+	return c, layout, err
+}
+
+// Describe appends all that fixes the chain's steps to a manifest.
+func (c *Chain) Describe(m wire.Manifest) wire.Manifest {
+	var written []string
+	for _, labels := range c.operands {
+		written = append(written, termText(labels))
+	}
+	var order []rune
+	for _, step := range c.Steps {
+		order = append(order, step.Summed...)
+	}
+	return m.Text("subscripts", strings.Join(written, ",")+"->"+termText(c.output)).Text("path", c.Path).Text("order", string(order))
 }
 
 // LabelText is how errors call a label.
 func LabelText(label rune) string { return labelText(label) }
-
-// TermText writes labels back as subscripts.
-func TermText(labels []rune) string { return termText(labels) }

@@ -1,0 +1,73 @@
+package sparse
+
+import "math/bits"
+
+// sortBy is a stable radix sort on keys that are not negative, so that planning takes linear time.
+func sortBy[T any](items []T, key func(*T) int) {
+	type entry struct{ key, place int }
+	var all int
+	sorted, entries := true, make([]entry, len(items))
+	for i := range items {
+		entries[i] = entry{key(&items[i]), i}
+		all, sorted = all|entries[i].key, sorted && entries[max(i-1, 0)].key <= entries[i].key
+	}
+	if sorted {
+		return
+	}
+	width, widest := bits.Len(uint(all)), min(max(bits.Len(uint(len(items))), 4), 11)
+	passes := (width + widest - 1) / widest
+	digit := (width + passes - 1) / passes
+	spare, counts, mask := make([]entry, len(items)), make([]int, 1<<digit), 1<<digit-1
+	for shift := 0; shift < width; shift += digit {
+		clear(counts)
+		for _, e := range entries {
+			counts[e.key>>shift&mask]++
+		}
+		for i, start := 0, 0; i < len(counts); i++ {
+			counts[i], start = start, start+counts[i]
+		}
+		for _, e := range entries {
+			place := &counts[e.key>>shift&mask]
+			spare[*place] = e
+			*place++
+		}
+		entries, spare = spare, entries
+	}
+	unsorted := append([]T(nil), items...)
+	for i, e := range entries {
+		items[i] = unsorted[e.place]
+	}
+}
+
+// runsOf yields the stretches of items that have one key.
+func runsOf[T any](items []T, key func(*T) int) func(yield func(int, []T) bool) {
+	return func(yield func(int, []T) bool) {
+		for first, end := 0, 0; first < len(items); first = end {
+			this := key(&items[first])
+			for end++; end < len(items) && key(&items[end]) == this; {
+				end++
+			}
+			if !yield(this, items[first:end]) {
+				return
+			}
+		}
+	}
+}
+
+// grouped sorts items and finds those of each key.
+func grouped[T any](items []T, key func(*T) int) map[int][]T {
+	sortBy(items, key)
+	groups := map[int][]T{}
+	for this, run := range runsOf(items, key) {
+		groups[this] = run
+	}
+	return groups
+}
+
+// interleave is the place of a point on the Z curve, along which near points stay near at every scale.
+func interleave(x, y int) (place int) {
+	for bit := 0; x|y != 0; bit, x, y = bit+2, x>>1, y>>1 {
+		place |= (x&1<<1 | y&1) << bit
+	}
+	return place
+}

@@ -1,0 +1,84 @@
+package sparse
+
+import (
+	"cmp"
+	"slices"
+
+	"vqtc/core/fault"
+)
+
+// span is the addresses that a block reaches.
+type span struct{ low, high, block int }
+
+// spans lists the blocks that have elements, by their lowest address.
+func (t *Tensor) spans() []span {
+	t.footprint.Do(func() {
+		var spans []span
+		for block, data := range t.data {
+			if bytes := t.blockBytes(block); data != nil && bytes > 0 {
+				s := span{int(uintptr(data)), int(uintptr(data)) + bytes, block}
+				if t.strides != nil {
+					var tiles, shape tileArray
+					s.high = s.low + t.DType.Bytes()
+					for axis, extent := range t.blockShape(t.tilesOf(t.keys[block], &tiles), &shape) {
+						reach := (extent - 1) * t.strides[block*len(t.Domains)+axis]
+						s.low, s.high = s.low+min(reach, 0), s.high+max(reach, 0)
+					}
+				}
+				spans = append(spans, s)
+			}
+		}
+		slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a.low, b.low) })
+		t.footprint.spans = spans
+	})
+	return t.footprint.spans
+}
+
+// Overlaps reports whether a block of one tensor may share memory with one of the other.
+func (t *Tensor) Overlaps(other *Tensor) bool {
+	for a, b := t.spans(), other.spans(); len(a) > 0 && len(b) > 0; {
+		switch {
+		case a[0].high <= b[0].low:
+			a = a[1:]
+		case b[0].high <= a[0].low:
+			b = b[1:]
+		default:
+			return true
+		}
+	}
+	return false
+}
+
+// CheckWritable refuses a tensor that cannot be an output.
+func (t *Tensor) CheckWritable() error {
+	t.writable.Do(func() { t.writable.err = t.findClash() })
+	return t.writable.err
+}
+
+func (t *Tensor) findClash() error {
+	spans := t.spans()
+	for block := 0; block < len(t.keys) && len(t.missing) > 0; block++ {
+		if t.missing[block] {
+			return fault.New(fault.Argument, "block %s of out is unavailable", t.keyText(t.Block(block).Key))
+		}
+	}
+	if t.strides == nil || t.dense {
+		return nil
+	}
+	blocks := make([]Block, len(spans))
+	for i, s := range spans {
+		blocks[i] = t.Block(s.block)
+	}
+	for i := range blocks {
+		this := &blocks[i]
+		if !this.Array.Distinct() {
+			return fault.New(fault.Argument, "the strides %v of block %s of out make its elements overlap", this.Array.Strides, t.keyText(this.Key))
+		}
+		for j := i + 1; j < len(spans) && spans[j].low < spans[i].high; j++ {
+			if this.Array.Overlaps(&blocks[j].Array) {
+				return fault.New(fault.Argument, "blocks %s and %s of out share memory; give each its own", t.keyText(this.Key), t.keyText(blocks[j].Key))
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,216 @@
+package sparse
+
+import (
+	"slices"
+
+	"vqtc/core/fault"
+	"vqtc/core/ints"
+	"vqtc/core/kernel"
+)
+
+// entry is what finding the result's blocks needs to know of a piece.
+type entry struct {
+	// strip numbers its batch and free cells, and meeting its batch and summed cells. Pieces of the
+	// two operands multiply if they have one meeting.
+	strip, meeting int
+	width, depth   float32
+	holder         int
+}
+
+func byStrip(e *entry) int   { return e.strip }
+func byMeeting(e *entry) int { return e.meeting }
+
+// shaper finds the blocks of a result, and an owner for each.
+//
+// One operand is the anchor. A unit of work is one of its strips times the other operand, or times
+// one of several groups of that one's strips. A unit stays where most of its strip lies, unless that
+// rank has more than its share of the flops.
+type shaper struct {
+	*grid
+	*Network
+	anchor, groups int
+	// free counts each operand's cells along its own labels.
+	free [2]int
+}
+
+// shape is collective. It gives the output term, whose domains are set, this rank's blocks. On a
+// single rank it also returns their flops.
+func (n *Network) shape(p *problem, census *operands) (flops float64, err error) {
+	cuts := make([][]int, len(p.labels))
+	for l, this := range p.labels {
+		if axis := slices.Index(p.terms[out].names, this.name); axis >= 0 {
+			cuts[l] = joined(p.terms[out].Domains[axis].starts, nil)
+		} else {
+			cuts[l] = joined(p.inherited(l).starts, nil)
+		}
+	}
+	s := shaper{grid: newGrid(p, cuts), Network: n, groups: 1}
+	s.free = [2]int{s.cells[kernel.Row], s.cells[kernel.Column]}
+	s.chooseAnchor(census)
+	var entries [2][]entry
+	for _, side := range p.sides() {
+		if entries[side], err = s.entriesOf(side); err != nil {
+			return 0, err
+		}
+	}
+	units, others := entries[s.anchor], entries[1-s.anchor]
+	if n.Ranks > 1 {
+		if units, others, err = s.distribute(units, others); err != nil {
+			return 0, err
+		}
+	}
+	return s.join(units, others)
+}
+
+func (s *shaper) chooseAnchor(census *operands) {
+	if s.anchor = right; s.alone() {
+		return
+	}
+	moving := func(side int) int { return census.bytes[side] * ints.Bit(!s.terms[side].everywhere) }
+	s.anchor = ints.Bit(moving(right) > 2*moving(left) && s.Ranks > 1)
+	if s.cells[kernel.Batch]*s.free[s.anchor] < 4*s.Ranks && s.free[1-s.anchor] > s.free[s.anchor] {
+		s.anchor = 1 - s.anchor
+	}
+	// Where every rank would need most of the other operand, a grid of ranks lets each need a part.
+	meetings := s.cells[kernel.Batch] * s.cells[summed]
+	if census.blocks[s.anchor]/meetings >= 4*s.Ranks && 2*moving(1-s.anchor) >= moving(s.anchor) && max(meetings, s.cells[kernel.Batch]*s.free[s.anchor]) < 1<<40 {
+		for (s.groups+1)*(s.groups+1) <= s.Ranks && 4*s.Ranks <= s.free[1-s.anchor] {
+			s.groups++
+		}
+	}
+}
+
+// entriesOf lists an operand's pieces. Of one that is everywhere, each rank lists a share.
+func (s *shaper) entriesOf(side int) ([]entry, error) {
+	f, depth := &s.frames[side], s.cells[summed]
+	entries := make([]entry, 0, f.shape.Len())
+	keys := float64(s.cells[kernel.Batch]) * float64(s.free[side]) * float64(depth)
+	err := f.cut(s.Network, func(p piece) {
+		if !f.shape.everywhere || min(int(float64(p.key)/keys*float64(s.Ranks)), s.Ranks-1) == s.Rank {
+			strip := p.key / depth
+			entries = append(entries, entry{strip, strip/s.free[side]*depth + p.key%depth, p.width, p.depth, s.Rank})
+		}
+	})
+	return entries, err
+}
+
+// join finds the blocks to which some units contribute, as Gustavson's product does.
+func (s *shaper) join(units, others []entry) (flops float64, err error) {
+	result, other := s.terms[out].Tensor, 1-s.anchor
+	var parts []int // what each of the other operand's strips adds to a block's key
+	sortBy(others, byStrip)
+	for strip, run := range runsOf(others, byStrip) {
+		for i := range run {
+			run[i].strip = len(parts)
+		}
+		parts = append(parts, s.keyPart(strip%s.free[other], kernel.Row+kernel.Role(other)))
+	}
+	met, seen := grouped(others, byMeeting), make([]int, len(parts))
+	if s.alone() {
+		parts, seen = []int{0}, []int{0}
+	}
+
+	var found []int
+	sortBy(units, byStrip)
+	for unit, run := range runsOf(units, byStrip) {
+		found = found[:0]
+		for _, a := range run {
+			partners := met[a.meeting]
+			if s.alone() {
+				partners = []entry{{width: 1, depth: a.depth}}
+			}
+			var terms float32
+			for _, b := range partners {
+				if terms += b.width * min(a.depth, b.depth); seen[b.strip] != unit+1 {
+					seen[b.strip], found = unit+1, append(found, b.strip)
+				}
+			}
+			flops += float64(terms) * float64(a.width)
+		}
+		if err := s.room(float64(len(result.keys)+len(found)) * tableBytes); err != nil {
+			return 0, err
+		}
+		const denseEnough = 16
+		if len(found)*denseEnough < len(seen) {
+			slices.Sort(found)
+		} else {
+			found = found[:0]
+			for strip, by := range seen {
+				if by == unit+1 {
+					found = append(found, strip)
+				}
+			}
+		}
+		strip := unit / s.groups
+		base := s.keyPart(strip/s.free[s.anchor], kernel.Batch) + s.keyPart(strip%s.free[s.anchor], kernel.Row+kernel.Role(s.anchor))
+		for _, strip := range found {
+			result.keys = append(result.keys, base+parts[strip])
+		}
+	}
+	return flops * s.flopsPerTerm(), nil
+}
+
+func (p *problem) flopsPerTerm() float64 {
+	if p.copies() {
+		return 0
+	}
+	flops := 2
+	for _, side := range p.sides() {
+		flops *= p.terms[side].DType.Lanes()
+	}
+	return float64(flops)
+}
+
+// keyPart is what the cells of one role, given as one number, add to the key of an output block.
+func (s *shaper) keyPart(cells int, role kernel.Role) (part int) {
+	f, step := &s.frames[out], 1
+	for axis := len(f.axes) - 1; axis >= 0; axis-- { // a role's labels are in the order of the axes
+		a := &f.axes[axis]
+		if count := len(s.cuts[a.label]) - 1; s.labels[a.label].role == role {
+			part, cells = part+step*a.tileAt(cells%count), cells/count
+		}
+		step *= a.Tiles()
+	}
+	return part
+}
+
+// covers is collective. It refuses an output that lacks an element of a result's blocks.
+func (n *Network) covers(result, output term) error {
+	p, err := newProblem([]term{result}, result.names, nil, 0)
+	if err != nil {
+		return err
+	}
+	p.terms[out] = output
+	cuts := make([][]int, len(p.labels))
+	for l := range cuts {
+		cuts[l] = joined(result.Domains[l].starts, output.Domains[l].starts)
+	}
+	g, m := newGrid(p, cuts), n.newMail()
+	for _, of := range [...]int{out, right} {
+		if err := g.frames[of].cut(n, func(p piece) { m.post(n.registrar(p.key), 2*p.key+ints.Bit(of == right)) }); err != nil {
+			return err
+		}
+	}
+	words, err := n.route(m)
+	sortBy(words, func(word *int) int { return *word })
+	var c locator
+	tables, needed, given := make(scratch, 0, g.tableRoom()), view{tracks: make([]track, len(cuts))}, view{tracks: make([]track, len(cuts))}
+	for i, word := range words {
+		if word%2 == 0 {
+			continue
+		}
+		c.locate(&g.frames[right], &needed, word/2, nil, 0)
+		c.locate(&g.frames[out], &given, word/2, nil, 0)
+		whole := i > 0 && words[i-1] == word-1
+		for l := 0; l < len(cuts) && whole; l++ {
+			tables = tables[:0]
+			given.tracks[l].meet(&needed.tracks[l], &tables)
+			whole = given.tracks[l].count == needed.tracks[l].count
+		}
+		if !whole {
+			return fault.New(fault.Argument, "the result reaches block %s of out, which out lacks or has fewer coordinates of; add it, or pass masked=True to compute only what out has",
+				output.keyText(c.tiles[:len(cuts)]))
+		}
+	}
+	return err
+}

@@ -1,0 +1,204 @@
+package sparse
+
+import (
+	"math"
+	"unsafe"
+
+	"vqtc/core/ints"
+	"vqtc/core/kernel"
+	"vqtc/core/tensor"
+)
+
+// one is the left operand of a term that stands alone.
+var one = 1.0
+
+// sumPatches goes through the loops from one on, and sums a patch into the view at each position.
+func (w *worker) sumPatches(loop int, into *view, to unsafe.Pointer, rowStride int) {
+	if loop < len(w.loops) {
+		l := w.loops[loop]
+		for i := range w.box[l].count {
+			w.at[l] = w.box[l].at(i)
+			offset, _ := into.tracks[l].find(w.at[l])
+			w.sumPatches(loop+1, into, unsafe.Add(to, offset), rowStride)
+		}
+		return
+	}
+	rows, columns := volumeOf(w.box, w.rows), volumeOf(w.box, w.columns)
+	w.patcher.Begin(rows, columns)
+	w.walk(w.this.terms, 0, 0)
+	if len(w.next.terms) > 0 {
+		w.expect(&w.next.terms[0])
+	}
+	if !w.patcher.Finish(to, rowStride) {
+		for row := range rows {
+			clear(unsafe.Slice((*byte)(unsafe.Add(to, row*rowStride)), columns*w.dtype.Bytes()))
+		}
+	}
+}
+
+func (w *worker) expect(f *factors) {
+	for side := range f.views {
+		w.patcher.Expect(side, f.views[side].data, f.bytes[side])
+	}
+}
+
+// ks is the part of the sum that belongs to the current cell.
+func (w *worker) ks() (first, end int) {
+	if w.span == 0 {
+		return 0, math.MaxInt / 2
+	}
+	return w.box[0].first * w.span, (w.box[0].first + 1) * w.span
+}
+
+// walk goes through some terms in the order of the dense k. They share their cells along the summed
+// labels before one, whose current coordinates add up to k. Along an outer label, terms take turns.
+func (w *worker) walk(terms []factors, level, k int) {
+	if level >= len(w.sums)-1 {
+		for i := 0; i < len(terms) && !w.stopped.Load(); i++ {
+			mark := len(w.tables)
+			w.add(&terms[i], k)
+			w.tables = w.tables[:mark]
+		}
+		return
+	}
+	l := w.sums[level]
+	cuts, weight := w.cuts[l], w.labels[l].weight
+	first, end := w.ks()
+	for len(terms) > 0 {
+		cell, count := intervalOf(cuts, terms[0].views[right].tracks[l].first), 1
+		for count < len(terms) && terms[count].views[right].tracks[l].first < cuts[cell+1] {
+			count++
+		}
+		for at := max(cuts[cell], (first-k)/weight); ; at++ {
+			if at = w.seek(terms[:count], l, at); at >= cuts[cell+1] || k+at*weight >= end {
+				break
+			}
+			w.at[l] = at
+			w.walk(terms[:count], level+1, k+at*weight)
+		}
+		terms = terms[count:]
+	}
+}
+
+// seek skips coordinates of a label that none of the terms has.
+func (w *worker) seek(terms []factors, l, from int) int {
+	if !w.irregular {
+		return from
+	}
+	least := math.MaxInt
+	for i := range terms {
+		next := from
+		for side := w.firstSide; side <= right; side++ {
+			t := &terms[i].views[side].tracks[l]
+			if below := t.below(next); below < t.count {
+				next = t.at(below)
+			} else {
+				next = math.MaxInt / 2
+			}
+		}
+		least = min(least, next)
+	}
+	return least
+}
+
+func (w *worker) flattenTerm(f *factors, box []track) {
+	for side := w.firstSide; side <= right; side++ {
+		f.free[side], f.even[side] = w.flatten(&f.views[side], box, w.own(side))
+	}
+	// A real value that multiplies a complex one lane by lane must be there twice.
+	f.even[left] = f.even[left] && (!w.lanewise || w.patch.DTypes[left] == w.dtype)
+}
+
+// add gives the patcher a term's coordinates along the innermost summed label, a leaf at a time.
+func (w *worker) add(f *factors, k int) {
+	var offsets [2]int
+	for side := w.firstSide; side <= right; side++ {
+		for _, labels := range [...][]int{w.loops, w.sums[:max(len(w.sums)-1, 0)]} {
+			for _, l := range labels {
+				offset, found := f.views[side].tracks[l].find(w.at[l])
+				if offsets[side] += offset; !found {
+					return
+				}
+			}
+		}
+	}
+	run, inner, weight := track{count: 1}, -1, 1
+	if len(w.sums) > 0 {
+		inner = w.sums[len(w.sums)-1]
+		if run, weight = f.views[right].tracks[inner], w.labels[inner].weight; w.irregular {
+			run.meet(&f.views[w.firstSide].tracks[inner], &w.tables)
+		}
+	}
+	if first, end := w.ks(); w.span > 0 {
+		run.clip(first-k, end-k)
+	}
+	box := w.box
+	if w.scattered {
+		if box = w.part; !w.narrow(box, w.box, f) {
+			return
+		}
+		w.flattenTerm(f, box)
+		w.place(left)
+		w.place(right)
+	}
+	w.expect(f)
+	for run.count > 0 {
+		leaf := (k + run.first*weight) / tensor.Leaf
+		end, part := ints.CeilDiv((leaf+1)*tensor.Leaf-k, weight), run
+		if part.clip(run.first, end); inner >= 0 {
+			box[inner] = part
+		}
+		w.patcher.Leaf(leaf)
+		a, b := kernel.Matrix{Data: unsafe.Pointer(&one)}, w.matrix(f, right, offsets[right], box, inner)
+		if w.firstSide == left {
+			a = w.matrix(f, left, offsets[left], box, inner)
+		}
+		rows, columns := volumeOf(box, w.rows), volumeOf(box, w.columns)
+		if w.scattered {
+			w.patcher.Scatter(a, b, part.count, w.places[left][:rows], w.places[right][:columns])
+		} else {
+			w.patcher.Add(a, b, part.count)
+		}
+		if w.count(rows * columns * part.count); part.count == run.count {
+			break
+		}
+		run.clip(end, math.MaxInt/2)
+	}
+}
+
+// matrix is an operand's values for the box's run of k: in place if their strides are even, and
+// otherwise gathered into the patcher's room.
+func (w *worker) matrix(f *factors, side, offset int, box []track, inner int) kernel.Matrix {
+	v, depth := &f.views[side], line{}
+	mark := len(w.tables)
+	if inner >= 0 {
+		depth = v.tracks[inner].project(&box[inner], &w.tables)
+	}
+	if w.tables = w.tables[:mark]; f.even[side] && depth.table == nil {
+		return kernel.Matrix{Data: unsafe.Add(v.data, offset+f.free[side].origin+depth.origin), Free: f.free[side].step, Depth: depth.step}
+	}
+	room, to, dtype := w.patcher.Room(side), &w.spare[1], w.patch.DTypes[side]
+	if to.layOut(room.Data, box, w.packed[side], room.Free); inner >= 0 {
+		to.tracks[inner].stride = room.Depth
+	}
+	from := view{unsafe.Add(v.data, offset), v.tracks}
+	for lane := 0; lane < room.Free; lane += dtype.Bytes() {
+		to.data = unsafe.Add(room.Data, lane)
+		w.move(to, &from, box, w.packed[side], dtype)
+	}
+	return room
+}
+
+// place lists the rows or the columns of the patch that the current term reaches.
+func (w *worker) place(side int) {
+	places := append(w.places[side][:0], 0)
+	for _, l := range w.own(side) {
+		whole, part, outer := w.box[l], &w.part[l], len(places)
+		whole.stride = 1
+		within := whole.project(part, &w.tables)
+		places = places[:outer*part.count]
+		for i := len(places) - 1; i >= 0; i-- {
+			places[i] = places[i/part.count]*whole.count + within.origin + within.at(i%part.count)
+		}
+	}
+}

@@ -1,0 +1,268 @@
+package sparse
+
+import (
+	"slices"
+	"unsafe"
+
+	"vqtc/core/budget"
+	"vqtc/core/ints"
+	"vqtc/core/kernel"
+	"vqtc/core/tensor"
+)
+
+// factors is one term of a cell's sum, in memory.
+type factors struct {
+	views [2]view
+	// free is where each view has the rows or the columns of the patch, if they are evenly spaced.
+	free [2]line
+	even [2]bool
+	// bytes is the size of each view if it has few gaps, and otherwise zero.
+	bytes [2]int
+}
+
+// located is a cell in memory.
+type located struct {
+	out   view
+	terms []factors
+}
+
+// worker is one thread's state.
+type worker struct {
+	*Run
+	locator
+	mover
+	patcher  kernel.Patcher
+	onCaller bool
+	unpaused int // multiply-adds since the last pause
+
+	// The next cell is located early, so that its first pieces can be prefetched.
+	this, next *located
+	pairs      []pair
+	// box is the part of the cell that the terms reach, and part the part that one term does.
+	box, part []track
+	// at has the current coordinate of each label that is looped over.
+	at []int
+	// free lists the loops, the rows and the columns, and packed each side's labels in a run of k.
+	free   []int
+	packed [2][]int
+
+	// buffers are for the box, the whole cell, and the cell as out has it.
+	buffers [3][]byte
+	spare   [2]view
+	places  [2][]int // of a term's rows and columns in a scattered patch
+}
+
+// bufferBytes is the size of a worker's buffers. Only selected and dependent axes need the last two.
+func (s *stage) bufferBytes() (bytes [3]int) {
+	bytes[0] = budget.Aligned(s.mostElements * s.dtype.Bytes())
+	for _, t := range s.terms {
+		if t.Tensor != nil && slices.ContainsFunc(t.Domains, func(d *Domain) bool { return d.Kind != Tiled }) {
+			bytes[1], bytes[2] = bytes[0], budget.Aligned(s.mostElements*tensor.Complex128.Bytes())
+		}
+	}
+	return bytes
+}
+
+func (s *stage) workspaceBytes() int {
+	buffers := s.bufferBytes()
+	return s.patch.Bytes() + buffers[0] + buffers[1] + buffers[2]
+}
+
+// workerBytes is what a worker keeps on the Go heap.
+func (s *stage) workerBytes() int {
+	const fixedViews, wordBytes = 6, 8
+	view := len(s.labels) * int(unsafe.Sizeof(track{}))
+	term := 2*(int(unsafe.Sizeof(factors{}))+2*view) + int(unsafe.Sizeof(pair{}))
+	words := tablesPerLabel*s.tableRoom() + (s.patch.Rows+s.patch.Columns)*ints.Bit(s.scattered)
+	return int(unsafe.Sizeof(worker{})) + fixedViews*view + s.mostTerms*term + words*wordBytes
+}
+
+func (r *Run) newWorker(memory []byte) *worker {
+	w := &worker{Run: r, box: r.newView().tracks, part: r.newView().tracks, spare: [2]view{r.newView(), r.newView()}}
+	w.mover, w.pairs, w.at = r.newMover(&w.patcher.Mover), make([]pair, 0, r.mostTerms), make([]int, len(r.labels))
+	for i, bytes := range r.bufferBytes() {
+		w.buffers[i], memory = memory[:bytes], memory[bytes:]
+	}
+	w.patcher.Start(r.Kernels, r.patch, memory)
+	w.this, w.next = w.newLocated(), w.newLocated()
+	w.free = slices.Concat(r.loops, r.rows, r.columns)
+	for side := range w.packed {
+		w.packed[side] = slices.Concat(r.sums[max(len(r.sums)-1, 0):], w.own(side))
+	}
+	if r.scattered {
+		w.places = [2][]int{make([]int, r.patch.Rows), make([]int, r.patch.Columns)}
+	}
+	return w
+}
+
+func (w *worker) newLocated() *located {
+	c, labels := &located{w.newView(), make([]factors, w.mostTerms)}, len(w.labels)
+	tracks := make([]track, 2*labels*len(c.terms))
+	for i := range 2 * len(c.terms) {
+		c.terms[i/2].views[i%2].tracks = tracks[i*labels:][:labels]
+	}
+	return c
+}
+
+// own lists the labels along which an operand has the patch's rows or columns.
+func (w *worker) own(side int) []int {
+	if side == left && !w.lanewise {
+		return w.rows
+	}
+	return w.columns
+}
+
+// work claims cells of the current batch until there are none. Claims start long, so that a thread
+// keeps to its own strips and its own pages of the result, and get shorter towards the end.
+func (w *worker) work(onCaller bool) {
+	for w.onCaller = onCaller; !w.stopped.Load(); {
+		first := int(w.claimed.Load())
+		end := min(first+max((w.batchEnd-first)/(3*len(w.workers)-2), 1), w.batchEnd)
+		if first == end {
+			return
+		}
+		if !w.claimed.CompareAndSwap(int64(first), int64(end)) {
+			continue
+		}
+		w.find(w.next, &w.stage.cells[first])
+		for i := first; i < end && !w.stopped.Load(); i++ {
+			if w.this, w.next = w.next, w.this; i+1 < end {
+				w.find(w.next, &w.stage.cells[i+1])
+			} else {
+				w.next.terms = w.next.terms[:0]
+			}
+			w.compute()
+		}
+	}
+}
+
+func (w *worker) find(into *located, c *cell) {
+	w.locate(&w.frames[out], &into.out, c.key, w.tensors[out], int(c.block))
+	pairs := w.termsOf(c, w.pairs)
+	into.terms = into.terms[:len(pairs)]
+	for i, places := range pairs {
+		for side := w.firstSide; side <= right; side++ {
+			f, v, p := &w.frames[side], &into.terms[i].views[side], &w.sources[side].pieces[places[side]]
+			span := f.shape.DType.Bytes()
+			if int(p.holder) == w.rank {
+				w.locate(f, v, p.key, w.tensors[side], int(p.block))
+			} else {
+				w.locate(f, v, p.key, nil, 0)
+				f.pack(v, w.fetched(side, places[side]))
+			}
+			for _, l := range f.labels {
+				span += (v.tracks[l].count - 1) * v.tracks[l].stride
+			}
+			into.terms[i].bytes[side] = span * ints.Bit(span >= p.bytes && span <= 2*p.bytes)
+		}
+	}
+}
+
+// narrow sets a box to the part of another that a term reaches, and reports whether there is any.
+func (w *worker) narrow(box, whole []track, f *factors) bool {
+	for _, l := range w.free {
+		box[l] = whole[l]
+		box[l].ordinals = nil
+		for side := w.firstSide; side <= right && f != nil && w.irregular; side++ {
+			if role := w.labels[l].role; role == kernel.Batch || role == kernel.Row+kernel.Role(side) {
+				box[l].meet(&f.views[side].tracks[l], &w.tables)
+			}
+		}
+		if box[l].count == 0 {
+			return false
+		}
+	}
+	return true
+}
+
+// compute sums the current cell and enters it into the output.
+func (w *worker) compute() {
+	c := w.this
+	w.tables = w.tables[:0]
+	// Unless the terms are scattered, all of them reach the same elements.
+	if len(c.terms) == 0 || w.scattered || !w.narrow(w.box, c.out.tracks, &c.terms[0]) {
+		if w.narrow(w.box, c.out.tracks, nil); !w.scattered {
+			c.terms = c.terms[:0]
+		}
+	}
+	elements := volumeOf(w.box, w.free)
+	whole, sums := elements == volumeOf(c.out.tracks, w.free), &w.spare[0]
+	defer w.count(elements * maxLanes)
+	if len(c.terms) == 0 {
+		clear(w.buffers[0][:elements*w.dtype.Bytes()])
+		sums.layOut(addressOf(w.buffers[0]), w.box, w.free, w.dtype.Bytes())
+		w.enter(sums, true)
+		return
+	}
+	if w.onlyCopies {
+		w.enter(&c.terms[0].views[right], whole)
+		return
+	}
+	for i := 0; i < len(c.terms) && !w.scattered; i++ {
+		w.flattenTerm(&c.terms[i], w.box)
+	}
+	if whole && w.plain {
+		rows, evenRows := w.flatten(&c.out, w.box, w.rows)
+		columns, evenColumns := w.flatten(&c.out, w.box, w.columns)
+		if evenRows && evenColumns && (columns.step == w.dtype.Bytes() || volumeOf(w.box, w.columns) == 1) {
+			w.sumPatches(0, &c.out, unsafe.Add(c.out.data, rows.origin+columns.origin), rows.step)
+			return
+		}
+	}
+	sums.layOut(addressOf(w.buffers[0]), w.box, w.free, w.dtype.Bytes())
+	w.sumPatches(0, sums, sums.data, volumeOf(w.box, w.columns)*w.dtype.Bytes())
+	w.enter(sums, whole)
+}
+
+// maxLanes is about how many multiply-adds take as long as moving one element.
+const maxLanes = 8
+
+// enter stores the box's sums, and zeros for the rest of the cell, as the target says.
+func (w *worker) enter(sums *view, whole bool) {
+	cell, buffered := &w.this.out, &w.spare[1]
+	if whole {
+		if to, from := w.align(cell, sums, w.box, w.free); len(w.listed) == 0 {
+			w.store(to, from)
+			return
+		}
+	}
+	clear(w.buffers[1][:volumeOf(cell.tracks, w.free)*w.dtype.Bytes()])
+	buffered.layOut(addressOf(w.buffers[1]), cell.tracks, w.free, w.dtype.Bytes())
+	w.move(buffered, sums, w.box, w.free, w.dtype)
+	w.tables = w.tables[:0]
+	w.narrow(w.box, cell.tracks, nil)
+	if to, from := w.align(cell, buffered, w.box, w.free); len(w.listed) == 0 {
+		w.store(to, from)
+		return
+	}
+	// Out has its coordinates in another order.
+	sorted := &w.spare[0]
+	sorted.layOut(addressOf(w.buffers[2]), w.box, w.free, w.target.DType.Bytes())
+	if w.target.Beta != 0 {
+		w.move(sorted, cell, w.box, w.free, w.target.DType)
+	}
+	w.store(w.align(sorted, buffered, w.box, w.free))
+	w.move(cell, sorted, w.box, w.free, w.target.DType)
+}
+
+func (w *worker) store(to, from unsafe.Pointer) {
+	target := w.target
+	target.Data = to
+	w.Store(&target, 0, from, w.dtype, w.steps)
+}
+
+func addressOf(buffer []byte) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(buffer)) }
+
+// termsPerPause is the work between two pauses of the calling thread: some tens of microseconds.
+const termsPerPause = 1 << 21
+
+// count lets the calling thread attend to messages now and then.
+func (w *worker) count(terms int) {
+	const termsPerCall = 1 << 10
+	if w.unpaused += terms + termsPerCall; w.unpaused >= termsPerPause {
+		if w.onCaller {
+			w.pause(w.unpaused * len(w.workers))
+		}
+		w.unpaused = 0
+	}
+}
