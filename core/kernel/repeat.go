@@ -26,7 +26,7 @@ func (w *worker) planRepetition(strips []column) {
 	// A tile of twice the length also counts where the operands are too small to need prefetching.
 	cycles := depth * max(w.stripRows*strips[0].vectors/2, 4) >> ints.Bit(min(w.rows, w.right.free.Len()) >= 8*depth)
 	w.along, w.brief = Column, w.narrow || cycles <= briefCycles
-	repeats := w.brief && w.k.First%tensor.Leaf == 0 // chains that go on have no stride
+	repeats := w.brief && w.k.First%tensor.Leaf == 0 && (w.stepDepth == tensor.Leaf || depth <= w.stepDepth) // chains that go on have no stride
 	runs, spacing := len(strips), [4]int{}
 	for i := len(strips) - 1; i >= 0; i-- {
 		c := &strips[i]
