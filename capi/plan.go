@@ -104,21 +104,23 @@ func readQuestion(from, into *C.vqtc_census) (core.Question, error) {
 
 //export goPlanCensus
 func goPlanCensus(h handle, given *C.vqtc_census) C.vqtc_status {
-	return onPlan(h, func(p *einsumPlan) error {
-		return answerSized("census", given, func() (reply C.vqtc_census, _ error) {
-			question, err := readQuestion(given, &reply)
-			if err != nil {
-				return reply, err
-			}
-			c, err := p.Census(question)
-			reply.rank, reply.fits, reply.flops = C.int64_t(c.Rank), flag(c.Fits), C.double(c.Flops)
-			reply.required_bytes, reply.preferred_bytes = C.int64_t(c.RequiredBytes), C.int64_t(c.PreferredBytes)
-			reply.census_bytes, reply.operand_bytes = C.int64_t(c.CensusBytes), C.int64_t(c.OperandBytes)
-			reply.sent_bytes, reply.received_bytes = C.int64_t(c.SentBytes), C.int64_t(c.ReceivedBytes)
-			putText(reply.route[:], c.Route)
-			putText(reply.census[:], c.Census)
+	return onPlan(h, func(p *einsumPlan) error { return answerCensus(given, p.Census) })
+}
+
+func answerCensus(given *C.vqtc_census, ask func(core.Question) (core.Census, error)) error {
+	return answerSized("census", given, func() (reply C.vqtc_census, _ error) {
+		question, err := readQuestion(given, &reply)
+		if err != nil {
 			return reply, err
-		})
+		}
+		c, err := ask(question)
+		reply.rank, reply.fits, reply.flops = C.int64_t(c.Rank), flag(c.Fits), C.double(c.Flops)
+		reply.required_bytes, reply.preferred_bytes = C.int64_t(c.RequiredBytes), C.int64_t(c.PreferredBytes)
+		reply.census_bytes, reply.operand_bytes = C.int64_t(c.CensusBytes), C.int64_t(c.OperandBytes)
+		reply.sent_bytes, reply.received_bytes = C.int64_t(c.SentBytes), C.int64_t(c.ReceivedBytes)
+		putText(reply.route[:], c.Route)
+		putText(reply.census[:], c.Census)
+		return reply, err
 	})
 }
 

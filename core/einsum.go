@@ -233,9 +233,9 @@ func (k *call) checkConsumer() error {
 }
 
 // checkPart holds an array to this rank's part of a layout, and clears it if that has no elements.
-func (k *call) checkPart(name string, array *Array, layout *Layout) error {
-	spread := layout.Spread(k.plan.ranks)
-	shape, holds := spread.Local(layout.Shape, k.group.Rank())
+func (c *Context) checkPart(name string, array *Array, layout *Layout) error {
+	spread := layout.Spread(c.group.Size())
+	shape, holds := spread.Local(layout.Shape, c.group.Rank())
 	if !holds || tensor.Volume(shape) == 0 && array.Shape == nil {
 		*array = Array{}
 		return nil

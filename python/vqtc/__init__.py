@@ -8,6 +8,9 @@ from ._einsum import einsum
 from ._pairs import tensordot, transpose
 from ._paths import get_cmake_dir, get_include, get_library_dir
 from ._progress import Progress
+from .axes import Dependent, Selected
+from .blocks import Blocks
+from .blocks_plan import BlocksPlan
 from .census import Census
 from .context import Context, ContextInfo, Shutdown
 from .contraction import contract
@@ -46,6 +49,8 @@ __all__ = [
     "AbandonedError",
     "AdmissionError",
     "ArgumentError",
+    "Blocks",
+    "BlocksPlan",
     "CancelledError",
     "Census",
     "ConflictError",
@@ -53,6 +58,7 @@ __all__ = [
     "Context",
     "ContextInfo",
     "Contribution",
+    "Dependent",
     "Descriptor",
     "DeviceError",
     "DisagreementError",
@@ -75,6 +81,7 @@ __all__ = [
     "Registry",
     "Report",
     "Result",
+    "Selected",
     "Session",
     "Shutdown",
     "Sink",

@@ -62,6 +62,29 @@ class Question(NamedTuple):
         return _abi.Census(sizeof(_abi.Census), *self)
 
 
+def native_options(request: Request) -> _abi.EinsumOptions:
+    pairs = zip_longest(request.conjugate, request.streams)
+    marks = [_abi.OperandOptions(conjugate, *(mark or ())) for conjugate, mark in pairs]
+    return _abi.EinsumOptions(
+        sizeof(_abi.EinsumOptions),
+        (0, 0),
+        _arguments.choice("summation", request.summation, _SUMMATIONS),
+        None if request.order is None else _arguments.text("order", request.order),
+        None if request.path is None else _arguments.text("path", request.path),
+        (_abi.OperandOptions * len(marks))(*marks),
+        request.sink is not None,
+        *(request.sink or ()),
+    )
+
+
+def census_of(ask: Any, plan: Handle, question: Question) -> Census:
+    native = question.native()
+    check(ask(plan, native))
+    answer = record(native)
+    answer["fits"] = bool(native.fits)
+    return Census(**{field.name: answer[field.name] for field in fields(Census)})
+
+
 class _PlanHandle(Handle):
     destructor = "vqtc_plan_destroy"
 
@@ -74,18 +97,7 @@ class Blueprint:
         self.handle = _PlanHandle()
         subscripts = _arguments.text("subscripts", request.subscripts)
         output, count = request.output, len(request.operands)
-        pairs = zip_longest(request.conjugate, request.streams)
-        marks = [_abi.OperandOptions(conjugate, *(mark or ())) for conjugate, mark in pairs]
-        options = _abi.EinsumOptions(
-            sizeof(_abi.EinsumOptions),
-            (0, 0),
-            _arguments.choice("summation", request.summation, _SUMMATIONS),
-            None if request.order is None else _arguments.text("order", request.order),
-            None if request.path is None else _arguments.text("path", request.path),
-            (_abi.OperandOptions * count)(*marks),
-            request.sink is not None,
-            *(request.sink or ()),
-        )
+        options = native_options(request)
         if output.counts_from_the_end():
             plain = request._replace(output=REPLICATED, streams=(), sink=None)
             output = output.on_axes(len(Blueprint(plain).output.shape))
@@ -119,11 +131,7 @@ class Blueprint:
         return required.value
 
     def census(self, question: Question) -> Census:
-        native = question.native()
-        check(library.vqtc_plan_census(self.handle, native))
-        answer = record(native)
-        answer["fits"] = bool(native.fits)
-        return Census(**{field.name: answer[field.name] for field in fields(Census)})
+        return census_of(library.vqtc_plan_census, self.handle, question)
 
     def fewest_ranks(self, question: Question) -> int:
         ranks = c_int64()

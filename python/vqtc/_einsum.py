@@ -16,6 +16,7 @@ from ._blueprint import Blueprint, Request, blueprint_for, path_text
 from ._call import POLL, Call
 from ._layout import REPLICATED, Layout, Placement, Seat, int64s
 from ._library import library
+from .blocks import Blocks, find_blocks
 from .errors import AdmissionError, ArgumentError
 from .streams import Ends, Sink, Stream, StreamMark
 from .tensor import Conjugate, Operand, Tensor
@@ -23,7 +24,7 @@ from .tensor import Conjugate, Operand, Tensor
 if TYPE_CHECKING:
     from .context import Context
 
-Out = Tensor | Sink | NDArray[Any] | None
+Out = Tensor | Blocks | Sink | NDArray[Any] | None
 Path = Sequence[Sequence[int] | str] | str | None
 Summation = Literal["pairwise", "compensated"]
 
@@ -57,6 +58,8 @@ def einsum(
     summation: Summation = "pairwise",
     order: str | None = None,
     path: Path = None,
+    dense: bool = False,
+    masked: bool = False,
     threads: int | None = None,
     memory_limit: _arguments.Size | None = None,
     progress: _progress.Option = None,
@@ -66,8 +69,15 @@ def einsum(
     The subscripts are NumPy's, for operands of any strides. The result is float64 or complex128,
     and other inputs are converted. `order` lists the shared summed labels, outermost first, and
     `path` the pairs to contract, as opt_einsum does. `memory_limit` counts the workspace,
-    intermediates, any conversions and a new result.
+    intermediates, any conversions and a new result. `dense` and `masked` are for Blocks.
     """
+    if blocks := find_blocks(operands, out, masked):
+        from .blocks_plan import Choices, Einsum, Scaling  # It builds on this module.
+
+        choices = Choices(subscripts, summation, order, path, None, dense, masked)
+        with _serial.borrowed() as context, _progress.shown(context, progress):
+            on_blocks = Einsum(blocks._context, _ALONE, choices, operands, out)
+            return on_blocks.run(context, Call(), Scaling(alpha, beta, threads, memory_limit))
     request, parts = read(_ALONE, subscripts, operands, out, None, summation, order, path)
     blueprint, limit = blueprint_for(request), _arguments.memory_limit(memory_limit)
     with _serial.borrowed() as context, _progress.shown(context, progress):

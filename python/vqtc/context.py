@@ -12,19 +12,22 @@ from . import _abi, _arguments, _einsum, _layout, _mpi, _progress, errors
 from ._blueprint import blueprint_for
 from ._call import Collective, outcome, refusal
 from ._library import check, describe, encode, last_error, library, record
+from .blocks import Blocks, agree_on_blocks, find_blocks
+from .blocks_plan import BlocksPlan, Choices, Einsum, Scaling
 from .plan import Plan
 from .records import Record, record_of
 from .streams import Stream
 from .tensor import Operand, Tensor, agree_on_tensor
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Mapping, Sequence
     from types import TracebackType
 
     from numpy.typing import ArrayLike, DTypeLike
 
     from ._einsum import Out, Path, Summation
     from ._layout import Axes, PerAxis, Sizes
+    from .axes import Tiling
 
 
 @dataclass(frozen=True)
@@ -165,6 +168,22 @@ class Context:
         placement = _layout.placement(None, split, grid, block, source, sizes)
         return Stream(self._seat, shape, dtype, placement, provider, single_pass, max_slab)
 
+    def blocks(
+        self,
+        tilings: Sequence[Tiling],
+        blocks: Mapping[Any, ArrayLike | None] | None,
+        *,
+        dtype: DTypeLike | None = None,
+    ) -> Blocks:
+        """Collective. Makes a block-sparse or ragged tensor of the ranks' blocks, without copies.
+
+        `tilings` has, for each axis, the sizes of its tiles, a `Selected` or a `Dependent`.
+        `blocks` has this rank's arrays by their tiles. A block that no rank has is zero, and one
+        that is None is unavailable: an einsum that needs it fails.
+        """
+        with Collective(self._handle) as call:
+            return agree_on_blocks(self, call, tilings, blocks, dtype)
+
     def einsum(
         self,
         subscripts: str,
@@ -181,6 +200,8 @@ class Context:
         summation: Summation = "pairwise",
         order: str | None = None,
         path: Path = None,
+        dense: bool = False,
+        masked: bool = False,
         threads: int | None = None,
         memory_limit: _arguments.Size | None = None,
         progress: _progress.Option = None,
@@ -190,9 +211,18 @@ class Context:
         An operand is a Tensor, a Stream, or an array that is the same on every rank. The result is
         an array on every rank; with `root`, an array there and None elsewhere; with `split`, which
         may name labels, a Tensor. `out` is a Tensor, a Sink, or an array for this rank's part.
+
+        With Blocks among the operands the result is Blocks, unless it is a scalar, has a placement
+        or is to be `dense`. Blocks as `out` must have all that the result reaches, unless `masked`
+        asks for nothing else.
         """
         with Collective(self._handle) as call, _progress.shown(self._handle, progress):
             placement = _layout.placement(root, split, grid, block, source, sizes)
+            if find_blocks(operands, out, masked):
+                choices = Choices(subscripts, summation, order, path, placement, dense, masked)
+                scaling = Scaling(alpha, beta, threads, memory_limit)
+                on_blocks = Einsum(self, self._seat, choices, operands, out)
+                return on_blocks.run(self._handle, call, scaling)
             request, parts = _einsum.read(
                 self._seat, subscripts, operands, out, placement, summation, order, path
             )
@@ -215,8 +245,18 @@ class Context:
         summation: Summation = "pairwise",
         order: str | None = None,
         path: Path = None,
-    ) -> Plan:
-        """Local. Plans `einsum` for arrays like these, which are neither read nor kept."""
+        dense: bool = False,
+        masked: bool = False,
+    ) -> Plan | BlocksPlan:
+        """Plans `einsum` for arrays like these, which are neither read nor kept.
+
+        It is local, but collective if any of them is Blocks.
+        """
+        if find_blocks(operands, out, masked):
+            with Collective(self._handle) as call:
+                placement = _layout.placement(root, split, grid, block, source, sizes)
+                choices = Choices(subscripts, summation, order, path, placement, dense, masked)
+                return BlocksPlan(self, choices, operands, out, call)
         placement = _layout.placement(root, split, grid, block, source, sizes)
         request, parts = _einsum.read(
             self._seat, subscripts, operands, out, placement, summation, order, path

@@ -19,10 +19,11 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from ._call import Call
+    from .blocks import Blocks
     from .context import Context
     from .streams import Stream
 
-Operand = Union["Tensor", "Stream", "Conjugate", ArrayLike]
+Operand = Union["Tensor", "Blocks", "Stream", "Conjugate", ArrayLike]
 
 
 class Tensor:
