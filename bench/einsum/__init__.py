@@ -1,5 +1,7 @@
 """Two-operand einsums against NumPy and TBLIS, on threads and on ranks."""
 
+from pathlib import Path
+
 from bench.einsum.summary import conclude
 from bench.options import ONE_THREAD, TWO_RANKS, TWO_THREADS, Variant, add_choices
 
@@ -14,7 +16,9 @@ VARIANTS = {
     "ranks": Variant(TWO_RANKS, "two ranks; the peers add MPI_Reduce where the split is summed"),
     "misaligned": Variant(TWO_RANKS, "other splits against that one, from 10 GFLOP up"),
     "threads": Variant(TWO_THREADS, "one process with two threads"),
-    "single": Variant(ONE_THREAD, "one thread (not by default)", by_default=False),
+    "single": Variant(
+        ONE_THREAD, "one thread, for the others' speed-up (not by default)", by_default=False
+    ),
 }
 
 CONTENDERS = {
@@ -30,3 +34,10 @@ CONTENDERS = {
 
 def add_options(parser):
     add_choices(parser, ["-w", "--who"], CONTENDERS, list(CONTENDERS))
+    parser.add_argument(
+        "--chart",
+        type=Path,
+        default="build/bench/speed.svg",
+        metavar="PATH",
+        help="where to draw the first variant (%(default)s); the README's is docs/speed.svg",
+    )

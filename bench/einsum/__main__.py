@@ -12,7 +12,8 @@ MISALIGNED_FROM_FLOPS = 1e10
 
 def compare_with_peers(case, variant, contenders, floor):
     best, route = contenders.time(case)
-    record(variant=variant, suite=case.suite, case=case.name, floor=floor, seconds=best)
+    about = {"suite": case.suite, "case": case.name, "compute_bound": case.compute_bound}
+    record(variant=variant, floor=floor, seconds=best, **about)
     figures = "".join(f"{seconds / floor:>11.2f}" for seconds in best.values())
     say(f"{case.name:<20}{1e3 * floor:>9.2f}{figures}  {route}".rstrip())
 

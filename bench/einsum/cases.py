@@ -76,6 +76,11 @@ class Case:
         return sum(dtype.itemsize * math.prod(self.shape(term)) for term, dtype in moved)
 
     @property
+    def compute_bound(self):
+        """With ten times the flops to a byte that current processors balance."""
+        return self.flops >= 30 * self.bytes
+
+    @property
     def aligned(self):
         return Splits(self.split, self.split, self.split)
 

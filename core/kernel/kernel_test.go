@@ -66,6 +66,9 @@ func drawExample(t *rapid.T, random *rand.Rand, set *Set, whole bool) *example {
 		if e.groups[Batch] != "" {
 			e.groups[Row], e.groups[Column] = "", ""
 		}
+	case 3: // a few rows against long ones of the other operand
+		e.summed, e.groups = "k", [3]string{"", "d"[:random.IntN(2)], "gh"}
+		e.extents['k'], e.extents['d'], e.extents['g'], e.extents['h'] = 20+random.IntN(int(terms/5000)), 1+random.IntN(3), 20+random.IntN(20), 16+random.IntN(30)
 	case 2: // a long sum with too few values to fill a vector
 		e.summed, e.groups = "kl", [3]string{"b"[:random.IntN(2)], "d"[:random.IntN(2)], ""}
 		e.extents['k'], e.extents['l'], e.extents['b'], e.extents['d'] = 20+random.IntN(int(terms/2000)), 40+random.IntN(300), 2, 2+random.IntN(2)

@@ -139,7 +139,7 @@ func (w *worker) layOut() {
 	// delivers a few of them at a time far faster than a whole leaf's.
 	const rowsAtOnce, longRow = 32, 4096
 	step, _ := w.right.operand.step()
-	if w.stepDepth = tensor.Leaf; w.rowStrips == 1 && !w.right.packs && w.family == &w.set.outer &&
+	if w.stepDepth = tensor.Leaf; w.rowStrips == 1 && !w.right.packs && w.family == &w.set.outer && w.k.Len() > 2*rowsAtOnce &&
 		ints.Abs(step) >= longRow && 8*values >= longRow && 8*w.rows*values <= len(w.right.buffer) {
 		w.stepDepth, w.group = rowsAtOnce, 4
 		tensor.Axes{{Extent: w.rows, Stride: 8 * values}}.Fill(0, w.chainRows[:w.rows])

@@ -1,0 +1,1 @@
+"""How the time of vqtc.einsum follows the threads and the work. It needs no MPI."""
