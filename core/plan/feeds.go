@@ -44,6 +44,9 @@ const (
 	// Where either kind of label would do, these prefer one.
 	alongSums
 	alongFreeLabels
+	// beforeTheLast leaves the last stage whole operands, which it can move as it likes.
+	beforeTheLast
+	makings
 )
 
 // smallBytes is an intermediate that is not worth slicing.
@@ -58,7 +61,11 @@ func (w *writer) feed(stages []Stage) (kept []Stage) {
 	for i := range slices.Backward(stages) {
 		if stage := &stages[i]; open[stage.Output] != nil {
 			c := connector{writer: w, open: open, top: stage, hosts: map[hostKey]*Feed{}}
-			c.connect(stage, c.bestLabel(), -1)
+			var label rune
+			if w.making != none && (w.making != beforeTheLast || stage.Output != w.outputTerm().input) {
+				label = c.bestLabel()
+			}
+			c.connect(stage, label, -1)
 			stage.noteFeeds()
 			kept = append(kept, *stage)
 		}
@@ -104,7 +111,7 @@ func (c *connector) bestLabel() (best rune) {
 	most := 0.0
 	for index, label := range c.top.Labels {
 		summed := index >= c.top.Free
-		if c.making == none || summed && !c.top.outermost(index) || !c.follows(c.top, label.Name) {
+		if summed && !c.top.outermost(index) || !c.follows(c.top, label.Name) {
 			continue
 		}
 		saved := (c.saving(c.top, Left, label.Name) + c.saving(c.top, Right, label.Name)) * (1 - 1/float64(max(label.Extent, 2)))

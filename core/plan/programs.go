@@ -71,7 +71,7 @@ func (e *Einsum) fewestPasses() *Passes {
 // scripts lists the different ones that there are for some passes, or says why there is none.
 func (e *Einsum) scripts(passes *Passes) (scripts []*Script, err error) {
 	var keys []string
-	for _, making := range []making{none, alongSums, alongFreeLabels}[:1+2*min(len(e.Steps)-1, 1)] {
+	for making := range min(making(2*len(e.Steps)-1), makings) {
 		for _, hoists := range [...]bool{true, false} {
 			script, refusal := e.script(passes, making, hoists)
 			if refusal == nil && !slices.Contains(keys, script.key()) {

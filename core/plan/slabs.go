@@ -15,7 +15,7 @@ import (
 const (
 	leanSlabBytes = 64 << 10
 	// cachedSlabBytes is the most that stays in the cache between being made and being multiplied.
-	cachedSlabBytes        = 4 << 20
+	cachedSlabBytes        = 16 << 20
 	providedBytesPerSecond = 4e9
 	secondsPerSlab         = 15e-6
 )
@@ -203,6 +203,7 @@ func (s *Schedule) reads(side int) float64 {
 
 // addSlabs adds what slabs cost the engine, and returns the time that they take to provide and make.
 func (s *Schedule) addSlabs(l *load) (seconds float64) {
+	spilled := min(float64(s.slabBytes())/cachedSlabBytes, 2) // a slab that is made goes to memory, and back
 	for _, f := range s.feeds {
 		label, reads, indices := s.FeedLabel(f.side), s.reads(f.side), 1
 		if label != Broadcast {
@@ -215,8 +216,8 @@ func (s *Schedule) addSlabs(l *load) (seconds float64) {
 		if seconds += float64(slabs * secondsPerSlab); f.Maker == nil {
 			seconds += bytes / providedBytesPerSecond
 		} else {
-			seconds += float64(2*reads*f.Making.terms()) / termsPerSecond
-			l.copied += float64(bytes * float64(1+2*ints.Bit(s.slabBytes() > cachedSlabBytes)))
+			seconds += float64(reads*f.Making.terms()) / termsPerSecond
+			l.copied += float64(f.Making.inputBytes(f.Maker.Tensors[Out].Labels[f.Axis], reads, slabs)) + float64(bytes*spilled)
 		}
 		if f.Feed == s.Tensors[f.side].Feed && label >= s.Free { // the sums come and go with each slab
 			l.copied += float64(2 * slabs * float64(s.width(Out)*s.DType().Bytes()))
@@ -234,6 +235,19 @@ func (s *Schedule) addSlabs(l *load) (seconds float64) {
 // terms is the real multiply-adds of a whole tile.
 func (s *Schedule) terms() float64 {
 	return float64(s.width(Out)*s.DType().Lanes()) * float64(s.K*s.Tensors[Left].DType.Lanes())
+}
+
+// inputBytes is what a maker reads from memory, if it makes its result that often, in that many slabs
+// of a label.
+func (s *Schedule) inputBytes(label int, reads, slabs float64) (bytes float64) {
+	for side, t := range s.Tensors[:Out] {
+		times := slabs
+		if t.Has(label) {
+			times = reads * float64(ints.Bit(t.Feed == nil || t.Feed.Maker == nil))
+		}
+		bytes += float64(times * float64(s.width(side)*t.DType.Bytes()) * float64(s.K))
+	}
+	return bytes
 }
 
 // sizeSlabs makes room for the slabs, for leaves that they cut, and for the makers' products.
