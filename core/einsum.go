@@ -160,7 +160,7 @@ func (k *call) vote(operands []Array) (a *admission, ballot group.Ballot, err er
 	if ballot.Choices, err = k.choices(a, k.needs); err != nil {
 		return nil, ballot, err
 	}
-	if ballot.Choices = ballot.Choices&^k.unmirrored() | k.outputBits(); k.group.Size() == 1 {
+	if ballot.Choices = ballot.Choices&^k.unsuited() | k.outputBits(); k.group.Size() == 1 {
 		return a, ballot, nil
 	}
 

@@ -123,9 +123,13 @@ func (p *Plan) neediest(q Question) (neediest, most int) {
 
 // fastest is the first program that fits a limit on every rank.
 func (p *Plan) fastest(q Question, limit int) *plan.Program {
+	var crowded uint64
+	for rank := 0; rank < p.ranks && limit < math.MaxInt; rank++ {
+		crowded |= plan.Crowded(p.programs(), rank, q.Threads, limit-p.beside(q, rank).Total())
+	}
 	for i := range len(p.programs()) - 1 {
 		program := &p.programs()[i]
-		fits := q.SameArray || program.Mirrored() == nil
+		fits := (q.SameArray || program.Mirrored() == nil) && crowded>>i&1 == 0
 		for rank := 0; rank < p.ranks && fits && limit < math.MaxInt; rank++ {
 			fits = program.Bytes(rank, 1)+p.beside(q, rank).Total() <= limit
 		}

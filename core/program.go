@@ -2,6 +2,7 @@ package core
 
 import (
 	"hash/fnv"
+	"math"
 	"math/bits"
 	"slices"
 	"unsafe"
@@ -228,8 +229,12 @@ func arrayIn(buffer []byte, l *Layout, rank, ranks int) Array {
 	return Array{}
 }
 
-// unmirrored has a bit for each program that takes two operands for one array, which here they are not.
-func (k *call) unmirrored() (choices uint64) {
+// unsuited has a bit for each program that would crowd this rank's threads out, or that takes two
+// operands for one array, which here they are not.
+func (k *call) unsuited() (choices uint64) {
+	if k.limit < math.MaxInt {
+		choices = plan.Crowded(k.plan.programs(), k.rank, k.given.Threads, k.limit-k.held)
+	}
 	differ := func(pair [2]plan.Input) bool { return !k.operands[pair[0]].Same(&k.operands[pair[1]]) }
 	for i, program := range k.plan.programs() {
 		choices |= uint64(ints.Bit(slices.ContainsFunc(program.Mirrored(), differ))) << i

@@ -28,8 +28,8 @@ const secondsPerStage = 30e-6
 func (e *Einsum) Programs() (programs []Program) {
 	if e.Single != nil {
 		script := &Script{Stages: []Stage{*e.Single}, Rounds: []Round{{tensor.Span{End: 1}, tensor.Span{End: 1}}}}
-		for _, s := range e.Single.Candidates() {
-			programs = append(programs, Program{Script: script, Schedules: []*Schedule{&s}})
+		for _, s := range e.Single.priced() {
+			programs = append(programs, Program{Script: script, Schedules: []*Schedule{&s.Schedule}, seconds: s.seconds})
 		}
 		return programs
 	}
