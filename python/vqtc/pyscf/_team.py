@@ -34,8 +34,7 @@ _WORKSPACE, _WORKSPACE_PER_RANK = 2 << 20, 4 << 10
 _SEEN_BY_ALL = "_seen_by_every_rank"
 _ADVICE = (
     "Every rank must make the same calls on the same input, for which PySCF's response solvers "
-    "may need OMP_NUM_THREADS=1; "
-    "to run a different job on each, pass comm=MPI.COMM_SELF"
+    "may need OMP_NUM_THREADS=1; to run a different job on each, pass comm=MPI.COMM_SELF"
 )
 
 
@@ -82,15 +81,20 @@ class Team:
             self.from_root("the end of the call", None)
             self.tensor(np.empty(0), split=0)  # A rank that has failed meets the others here.
         except Exception as exception:
-            if hasattr(exception, _SEEN_BY_ALL):
+            if getattr(exception, _SEEN_BY_ALL, None) == self._context._handle.value:
                 raise
-            raise _seen_by_all(decline(self._context._handle, exception))  # noqa: B904
+            raise self._seen_by_all(decline(self._context._handle, exception))  # noqa: B904
+
+    def _seen_by_all(self, exception: BaseException) -> BaseException:
+        """Names the context, since a callback may run another calculation on fewer ranks."""
+        setattr(exception, _SEEN_BY_ALL, self._context._handle.value)
+        return exception
 
     def _collective(self, call: Callable[..., T], *arguments: Any, **keywords: Any) -> T:
         try:
             return call(*arguments, **keywords)
         except Error as error:
-            _seen_by_all(error)
+            self._seen_by_all(error)
             raise
 
     # ---- Keeping in step ----
@@ -164,7 +168,7 @@ class Team:
                 f"{limit}; raise it, or use more ranks"
             )
             error.rank, error.required_bytes, error.cap = 0, required, limit
-            raise _seen_by_all(error)
+            raise self._seen_by_all(error)
         spare = limit - now
         count = min(most, least + spare // 2 // max(1, _WORD * each))
         self._workspace = workspace + spare - _WORD * each * (count - least)
@@ -189,11 +193,6 @@ class _CachedContext(Context):
     def __init__(self, comm: Any) -> None:
         self._handle = c_void_p()
         check(library.vqtc_context_cached(_mpi.to_integer(comm), self._handle))
-
-
-def _seen_by_all(exception: BaseException) -> BaseException:
-    setattr(exception, _SEEN_BY_ALL, True)
-    return exception
 
 
 def require_close(what: str, own: Any, roots: Any) -> None:
