@@ -40,6 +40,7 @@ func fitThreads(part *plan.Part, sizes *plan.Sizes, threads, held, limit int) (b
 	if census := part.Census(sizes, threads, held); census.Total() <= limit {
 		return census, threads
 	}
+	sizes.Shape.Modest = true
 	// Counting down, since one more thread can make each one's share smaller.
 	fewer := sort.Search(threads-1, func(fewer int) bool { return part.Census(sizes, threads-fewer, held).Total() <= limit })
 	return part.Census(sizes, threads-fewer, held), threads - fewer

@@ -165,7 +165,7 @@ func (p *Plan) Census(q Question) (Census, error) {
 		program = p.fastest(q, limit)
 	}
 	c.RequiredBytes = p.required(q, c.Rank)
-	c.PreferredBytes = max(c.RequiredBytes, p.fastest(q, math.MaxInt).Bytes(c.Rank, q.Threads)+beside.Total())
+	c.PreferredBytes = max(c.RequiredBytes, p.fastest(q, math.MaxInt).PreferredBytes(c.Rank, q.Threads)+beside.Total())
 	beside = append(program.Kept(c.Rank), beside...)
 	for _, schedule := range program.Schedules {
 		part := schedule.Part(c.Rank)

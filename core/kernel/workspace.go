@@ -32,6 +32,8 @@ type Shape struct {
 	Batch, Rows, Columns, Depth int
 	// Whole says that the products go to Contract, which stacks partial sums in the workspace.
 	Whole bool
+	// Modest keeps a workspace to a few megabytes, which costs a long product a little speed.
+	Modest bool
 }
 
 // Threads is the most threads that such a product keeps busy.
@@ -55,7 +57,7 @@ func (s Shape) Workspace(threads int, lean bool) Workspace {
 	w := Workspace{Rows: maxRows, Columns: 20 * stripValues, Depth: min(s.Depth, tensor.Leaf)}
 	// Memory that is mapped for one call costs page faults, which only a long product repays.
 	budget := teamBytes / threads
-	if float64(s.Batch)*float64(s.Rows)*float64(s.Columns)*float64(s.Depth) < float64(threads*longTerms) {
+	if s.Modest || float64(s.Batch)*float64(s.Rows)*float64(s.Columns)*float64(s.Depth) < float64(threads*longTerms) {
 		budget = min(budget, shortBytes)
 	}
 	if budget < 2*shortBytes {

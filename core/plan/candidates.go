@@ -119,7 +119,7 @@ func (p *Problem) sampleRanks() []int {
 
 func (s *Schedule) mostBytes(ranks []int, threads int) (most int) {
 	for _, rank := range ranks {
-		most = max(most, s.Bytes(rank, threads))
+		most = max(most, s.total(rank, threads, !s.Streamed))
 	}
 	return most
 }

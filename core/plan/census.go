@@ -301,8 +301,11 @@ func (p *Part) Census(z *Sizes, threads, heldBytes int) budget.Census {
 }
 
 // Bytes is the total of the rank's census on that many threads, without what the caller holds.
-func (s *Schedule) Bytes(rank, threads int) int {
+func (s *Schedule) Bytes(rank, threads int) int { return s.total(rank, threads, false) }
+
+func (s *Schedule) total(rank, threads int, modest bool) int {
 	p := s.Part(rank)
 	z := p.Sizes()
+	z.Shape.Modest = modest
 	return p.Census(&z, threads, 0).Total()
 }

@@ -179,10 +179,15 @@ func (p *Program) Mirrored() (pairs [][2]Input) {
 	return pairs
 }
 
-// Bytes is the total of the rank's census on that many threads, without what the caller holds.
-func (p *Program) Bytes(rank, threads int) (most int) {
+// Bytes is the least with which a rank runs on that many threads, without what the caller holds.
+func (p *Program) Bytes(rank, threads int) int { return p.total(rank, threads, true) }
+
+// PreferredBytes also gives the threads the workspaces that they like best.
+func (p *Program) PreferredBytes(rank, threads int) int { return p.total(rank, threads, false) }
+
+func (p *Program) total(rank, threads int, modest bool) (most int) {
 	for _, s := range p.Schedules {
-		most = max(most, s.Bytes(rank, threads))
+		most = max(most, s.total(rank, threads, modest))
 	}
 	return most + p.Kept(rank).Total()
 }
