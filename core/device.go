@@ -79,7 +79,7 @@ func (c *Context) Follow(stream uintptr) error {
 // call has there already.
 func (c *Context) reserveDevice(setup *engine.Setup, held int, report *Report) (err error) {
 	if setup.Accelerator = c.device; c.device != nil {
-		report.deviceCensus, err = c.device.Reserve(setup.Need(), held)
+		report.deviceCensus, err = c.device.Reserve([]device.Need{setup.Need()}, held)
 		report.DeviceBytes = max(report.DeviceBytes, report.deviceCensus.Total())
 	}
 	return err

@@ -2,6 +2,7 @@ package device
 
 import (
 	"math"
+	"slices"
 
 	"vqtc/core/ints"
 	"vqtc/core/kernel"
@@ -22,11 +23,11 @@ const (
 
 // problem is a product's size, and which of its tensors must pass through the link.
 type problem struct {
-	loops       []kernel.Loop
-	depth       int
-	dtypes      [3]tensor.DType
-	staged      [3]bool
-	compensated bool
+	loops          []kernel.Loop
+	depth          int
+	dtypes         [3]tensor.DType
+	staged, scalar [3]bool
+	compensated    bool
 	// copies says that there is no right operand, and mirrored that it is the left one.
 	copies, mirrored bool
 }
@@ -57,7 +58,9 @@ func has(of int, role kernel.Role) bool {
 // bytes is the size of a whole tensor.
 func (p *problem) bytes(of int) float64 {
 	bytes := float64(p.dtypes[of].Bytes())
-	if of != kernel.Out {
+	if p.scalar[of] {
+		return bytes
+	} else if of != kernel.Out {
 		bytes *= float64(p.depth)
 	}
 	for _, loop := range p.loops {
@@ -85,7 +88,6 @@ func (p *problem) halve(role kernel.Role, sizes []int) bool {
 	if best < 0 {
 		return false
 	}
-	const tileSide = 128
 	if sizes[best] = ints.CeilDiv(sizes[best], 2); sizes[best] > 4*tileSide {
 		sizes[best] = ints.RoundUp(sizes[best], tileSide)
 	}
@@ -103,10 +105,10 @@ func (p *problem) extents() []int {
 // ladder lists a role's cuts, from none to the finest. Boxes of k are subtrees.
 func (p *problem) ladder(role kernel.Role) (rungs []rung) {
 	if role == depthRole {
-		for size := tensor.Leaf; size < p.depth; size *= 2 {
-			rungs = append([]rung{{size: size, boxes: ints.CeilDiv(p.depth, size)}}, rungs...)
+		for size := tensor.Leaf; size < 2*max(p.depth, tensor.Leaf) && size <= MaxDepth; size *= 2 {
+			rungs = slices.Insert(rungs, 0, rung{size: min(size, p.depth), boxes: ints.CeilDiv(p.depth, size)})
 		}
-		return append([]rung{{size: p.depth, boxes: 1}}, rungs...)
+		return rungs
 	}
 	for sizes, more := p.extents(), true; more; more = p.halve(role, sizes) {
 		r := rung{len(rungs), 1, 1}
@@ -178,7 +180,7 @@ func (p *problem) choose(room int) cut {
 func (p *problem) boxBytes(c *cut, of int) int {
 	bytes := float64(p.dtypes[of].Bytes())
 	for role, r := range c.rungs {
-		if has(of, kernel.Role(role)) {
+		if has(of, kernel.Role(role)) && !p.scalar[of] {
 			bytes *= float64(r.size)
 		}
 	}

@@ -22,9 +22,9 @@ type Device struct {
 	// Limit caps the device and pinned memory of each call. If zero, only what is free does.
 	Limit int
 
-	side   Span
-	arenas [Pinned + 1]Span
-	census budget.Census
+	side, intermediates Span
+	arenas              [Pinned + 1]Span
+	census              budget.Census
 	// failure is the first of the current run's.
 	failure error
 	pipeline
@@ -40,9 +40,9 @@ func Open(open Opener, choice Choice, limit int) (*Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Device{driver: driver, sharers: sharers, Limit: limit, side: Span{Bytes: sideBytes}}
+	d := &Device{driver: driver, sharers: sharers, Limit: limit}
 	d.pipeline.Device, d.mover.Device = d, d
-	if d.side.Data, err = driver.Allocate(Pinned, sideBytes); err != nil {
+	if err := d.allocate(Pinned, &d.side, sideBytes); err != nil {
 		driver.Close()
 		return nil, err
 	}
@@ -62,24 +62,39 @@ func (d *Device) Close() {
 	if d == nil || d.side.Data == nil {
 		return
 	}
-	d.free(OnDevice)
-	d.free(Pinned)
-	d.driver.Free(Pinned, d.side.Data)
-	d.side = Span{}
+	d.free(OnDevice, &d.intermediates)
+	d.free(OnDevice, &d.arenas[OnDevice])
+	d.free(Pinned, &d.arenas[Pinned])
+	d.free(Pinned, &d.side)
 	d.driver.Close()
 }
 
-func (d *Device) free(kind Memory) {
-	if d.arenas[kind].Data != nil {
-		d.driver.Free(kind, d.arenas[kind].Data)
+func (d *Device) allocate(kind Memory, s *Span, bytes int) error {
+	d.free(kind, s)
+	data, err := d.driver.Allocate(kind, bytes)
+	if err == nil {
+		*s = Span{data, bytes}
 	}
-	d.arenas[kind] = Span{}
+	return err
+}
+
+func (d *Device) free(kind Memory, s *Span) {
+	if s.Data != nil {
+		d.driver.Free(kind, s.Data)
+	}
+	*s = Span{}
 }
 
 // Trim ends a call.
 func (d *Device) Trim() {
-	if d != nil && d.arenas[OnDevice].Bytes > SpareBytes {
-		d.free(OnDevice)
+	if d == nil {
+		return
+	}
+	if d.arenas[OnDevice].Bytes > SpareBytes {
+		d.free(OnDevice, &d.arenas[OnDevice])
+	}
+	if d.Limit > 0 || d.arenas[OnDevice].Bytes+d.intermediates.Bytes > SpareBytes {
+		d.free(OnDevice, &d.intermediates)
 	}
 }
 
@@ -122,35 +137,53 @@ func refusal(required, limit int, why string) error {
 	return err
 }
 
-// Reserve allocates a run's census. held is what the call already has on the device.
-func (d *Device) Reserve(need *Need, held int) (budget.Census, error) {
-	limit := cmp.Or(d.Limit, 1<<60)
-	d.census = need.Census(limit, held)
-	if d.arenas[OnDevice].Bytes+d.arenas[Pinned].Bytes+sideBytes+held <= limit && d.fits(OnDevice) && d.fits(Pinned) {
+// share is this rank's part of the free memory. The host's own libraries need some too.
+func (d *Device) share() (int, error) {
+	available, err := d.driver.Available()
+	return available / d.sharers / 8 * 7, err
+}
+
+// Keep gives room on the device for a call's intermediates, which counts as held from then on. It
+// gives nil if they would take over half of what is left, and are better off in the host's memory.
+func (d *Device) Keep(bytes, held int) unsafe.Pointer {
+	if bytes == 0 || d.Limit > 0 && bytes > (d.Limit-held-LeastBytes)/2 {
+		return nil
+	}
+	if d.intermediates.Bytes < bytes {
+		if d.free(OnDevice, &d.intermediates); d.Limit > 0 {
+			d.free(OnDevice, &d.arenas[OnDevice])
+			d.free(Pinned, &d.arenas[Pinned])
+		}
+		if share, err := d.share(); err != nil || bytes > share/2 || d.allocate(OnDevice, &d.intermediates, bytes) != nil {
+			return nil
+		}
+	}
+	return d.intermediates.Data
+}
+
+// Reserve allocates the census of a call's runs. held is what the call already has on the device.
+func (d *Device) Reserve(needs []Need, held int) (budget.Census, error) {
+	limit, onDevice, pinned := cmp.Or(d.Limit, 1<<60), &d.arenas[OnDevice], &d.arenas[Pinned]
+	d.census = census(needs, limit, held)
+	if onDevice.Bytes+pinned.Bytes+sideBytes+held <= limit && d.fits(OnDevice) && d.fits(Pinned) {
 		return d.census, nil
 	}
-	d.free(OnDevice)
-	if !d.fits(Pinned) || d.bytes(OnDevice)+d.arenas[Pinned].Bytes+sideBytes+held > limit {
-		d.free(Pinned)
+	if d.free(OnDevice, onDevice); d.bytes(OnDevice)+pinned.Bytes+sideBytes+held > limit {
+		d.free(Pinned, pinned)
 	}
-	available, err := d.driver.Available()
-	if err != nil {
+	switch share, err := d.share(); {
+	case err != nil:
 		return nil, err
-	}
-	// The host's own libraries need some too, and the driver rounds allocations up.
-	if share := available / d.sharers / 8 * 7; share < LeastBytes {
+	case share < LeastBytes:
 		return nil, refusal(LeastBytes, share, "only %d are free for it; free some, or put fewer ranks on the device")
-	} else if d.bytes(OnDevice) > share {
-		d.census = need.Census(share+held, held)
+	case share < d.bytes(OnDevice):
+		d.census = census(needs, share+held, held)
 	}
-	for kind := range d.arenas {
-		if kind := Memory(kind); !d.fits(kind) {
-			d.free(kind)
-			data, err := d.driver.Allocate(kind, d.bytes(kind))
-			if err != nil {
+	for _, kind := range [...]Memory{OnDevice, Pinned} {
+		if !d.fits(kind) {
+			if err := d.allocate(kind, &d.arenas[kind], d.bytes(kind)); err != nil {
 				return nil, err
 			}
-			d.arenas[kind] = Span{data, d.bytes(kind)}
 		}
 	}
 	return d.census, nil

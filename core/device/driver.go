@@ -56,6 +56,9 @@ func (s *Span) take(bytes int) Span {
 	return front
 }
 
+// MaxDepth is the most values of k in one Work.
+const MaxDepth = 1 << 32
+
 // Work is one product on memory that the device can reach. Its range of k starts at zero, and its
 // operands have no Depth.
 type Work struct {

@@ -121,6 +121,7 @@ func (p *pipeline) prepare() {
 	}
 	for of, operand := range [...]kernel.Operand{product.Operands[kernel.Left], product.Operands[kernel.Right], {Data: p.target.Data, DType: sums}} {
 		p.views[of] = newView(operand, loops, of)
+		p.problem.scalar[of] = len(p.views[of].order) == 0
 		p.problem.staged[of] = (of != kernel.Right || !p.copies) && !p.Holds(unsafe.Add(operand.Data, operand.K.Offset(operand.Origin)))
 	}
 	p.cut = p.problem.choose(p.census[itemBoxes].Bytes)
@@ -133,7 +134,7 @@ func (p *pipeline) prepare() {
 	}
 	p.stacks, p.up, p.down, p.departures = memory, ring{}, ring{}, p.departures[:0]
 	axes := len(p.sizes)
-	for i := range p.census[itemStaging].Count / 2 {
+	for i := range ringSlots {
 		p.up.slots[i], p.down.slots[i] = pinned.take(p.census[itemStaging].Bytes), pinned.take(p.census[itemStaging].Bytes)
 		p.arrivals[i].slab.box, p.arrivals[i].chunk = newBox(axes), newBox(axes)
 	}

@@ -16,14 +16,17 @@ type Device interface {
 }
 
 // Need describes the run's largest product to the accelerator.
-func (s *Setup) Need() *device.Need {
+func (s *Setup) Need() device.Need {
 	p, z := s.Part, &s.Sizes
-	need := &device.Need{Shape: z.Shape, Summation: p.Summation, Copies: p.Copies, Mirrored: p.Triangular && p.Tiles() == 1 && p.Members == 1}
+	need := device.Need{Shape: z.Shape, Summation: p.Summation, Copies: p.Copies, Mirrored: p.Triangular && p.Tiles() == 1 && p.Members == 1}
 	for side := range need.DTypes {
-		need.DTypes[side] = p.Tensors[side].DType
+		need.DTypes[side], need.Scalar[side] = p.Tensors[side].DType, len(p.Tensors[side].Labels) == 0
 		need.Staged[side] = side < p.Operands() && (!s.Accelerator.Holds(s.Arrays[side].Data) || z.InboxSlots > 0 || z.PanelBytes[side] > 0)
 	}
 	need.Staged[plan.Out] = !s.Accelerator.Holds(s.Arrays[plan.Out].Data) || z.Height > 0
+	if z.SlabBytes > 0 { // the run also makes slabs of other steps, whose operands may be anywhere
+		need.Staged, need.Scalar, need.Copies, need.Mirrored = [3]bool{true, true, true}, [2]bool{}, false, false
+	}
 	return need
 }
 
