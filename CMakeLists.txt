@@ -1,5 +1,5 @@
 # Builds and installs the library, on its own, under add_subdirectory, or into the Python wheel.
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 3.20...4.0)
 
 file(STRINGS include/vqtc.h version REGEX "define VQTC_VERSION ")
 string(REGEX MATCH "[0-9.]+" version "${version}")

@@ -9,8 +9,7 @@
 #include <mpi.h>
 #endif
 
-#include <optional>
-
+#include "vqtc/blocks.hpp"
 #include "vqtc/einsum.hpp"
 #include "vqtc/rows.hpp"
 #include "vqtc/streams.hpp"
@@ -109,25 +108,51 @@ public:
 
     // Collective. local is this rank's part, which is not copied, or std::nullopt if it has none.
     Tensor tensor(const std::optional<Array> &local, const Placement &placement = {}) {
-        shared_->prepare(
-            [&] { detail::require(!local || !local->mistake_, local ? local->mistake_ : ""); });
+        const vqtc_array *part = shared_->prepare([&] { return local ? &local->get() : nullptr; });
         vqtc_tensor *handle;
-        check(
-            vqtc_tensor_create(get(), local ? &local->local_ : nullptr, &placement.get(), &handle));
-        return Tensor(handle, !local || local->writable_);
+        check(vqtc_tensor_create(get(), part, &placement.get(), &handle));
+        return Tensor(handle, !local || local->writable());
+    }
+
+    // Collective. Any block may be on any one rank. Its values are not copied.
+    Blocks blocks(const std::vector<Axis> &axes, const std::vector<Block> &mine) {
+        const auto tables = shared_->prepare([&] { return detail::BlockTables(axes, mine); });
+        const vqtc_block_list list = tables.list();
+        vqtc_blocks *handle;
+        check(vqtc_blocks_create(get(), &list, &handle));
+        return Blocks(handle, tables.writable);
     }
 
     // Collective. out = alpha * einsum(subscripts, operands) + beta * out.
     void einsum(const std::string &subscripts, std::vector<Operand> operands, const Operand &out,
                 const RunOptions &run = {}, const EinsumOptions &options = {}) {
-        shared_->prepare([&] { return prepare(subscripts, std::move(operands), out, options); })(
-            run);
+        const auto arguments = collect(std::move(operands), out, options);
+        if (arguments->has_blocks)
+            einsum_on_blocks(subscripts, *arguments, run);
+        else
+            shared_->prepare([&] { return Einsum(shared_, subscripts, arguments); })(run);
     }
 
-    // The same, to be asked about or run many times.
+    // Collective. The result is new blocks, which are shared out among the ranks.
+    Blocks einsum_to_blocks(const std::string &subscripts, std::vector<Operand> operands,
+                            const RunOptions &run = {}, const EinsumOptions &options = {}) {
+        return einsum_on_blocks(subscripts, *collect(std::move(operands), std::nullopt, options),
+                                run)
+            .value();
+    }
+
+    // An einsum without Blocks, to be asked about or run many times.
     Einsum prepare(const std::string &subscripts, std::vector<Operand> operands, const Operand &out,
                    const EinsumOptions &options = {}) const {
-        return Einsum(shared_, subscripts, std::move(operands), out, options);
+        return {shared_, subscripts,
+                std::make_shared<detail::Arguments>(std::move(operands), out, options)};
+    }
+
+    // Collective. The same with Blocks. Without an out, each run gives new blocks.
+    BlocksEinsum prepare_blocks(const std::string &subscripts, std::vector<Operand> operands,
+                                const std::optional<Operand> &out = std::nullopt,
+                                const EinsumOptions &options = {}) {
+        return {shared_, subscripts, collect(std::move(operands), out, options)};
     }
 
     // Collective. provide(Rows<Element> &) is asked for each of this rank's rows once, in order.
@@ -186,6 +211,23 @@ private:
         const vqtc_context_info opened = info();
         shared_->rank = static_cast<int>(opened.rank);
         shared_->ranks = static_cast<int>(opened.ranks);
+    }
+
+    std::shared_ptr<const detail::Arguments> collect(std::vector<Operand> operands,
+                                                     const std::optional<Operand> &out,
+                                                     const EinsumOptions &options) {
+        return shared_->prepare(
+            [&] { return std::make_shared<detail::Arguments>(std::move(operands), out, options); });
+    }
+
+    std::optional<Blocks> einsum_on_blocks(const std::string &subscripts,
+                                           const detail::Arguments &given,
+                                           const RunOptions &options) {
+        return detail::run_on_blocks(*shared_, options, [&](auto run, auto result) {
+            return vqtc_blocks_einsum(get(), subscripts.c_str(), given.operands.data(),
+                                      given.count(), &given.out, &given.options, run, nullptr,
+                                      result);
+        });
     }
 
     void end() noexcept {

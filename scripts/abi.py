@@ -71,9 +71,8 @@ def facts(include, library, scratch):
     for node in header.ext:
         if isinstance(node.type, c_ast.FuncDecl) and isinstance(node, c_ast.Decl):
             declared[node.name] = type_of(node)
-        elif isinstance(node, c_ast.Typedef) and node.name.startswith("vqtc_"):
-            if not any(isinstance(part, c_ast.Struct) for part in walk(node)):
-                yield f"type {node.name}: {type_of(node)}"
+        elif node.name and node.name.startswith("vqtc_") and not names_a_struct(node):
+            yield f"type {node.name}: {type_of(node)}"
     symbols = output_of("nm", "--dynamic", "--defined-only", "--portability", library)
     exported = {
         name.partition("@")[0]: name
@@ -83,6 +82,10 @@ def facts(include, library, scratch):
     if strays := sorted(exported.keys() ^ declared.keys()):
         sys.exit(f"Exported or declared, but not both: {', '.join(strays)}")
     yield from (f"function {exported[name]}: {declared[name]}" for name in declared)
+
+
+def names_a_struct(typedef):
+    return isinstance(getattr(typedef.type, "type", None), c_ast.Struct)
 
 
 def is_number(definition):

@@ -9,16 +9,23 @@
 
 namespace vqtc {
 
-// An Array, Tensor, Layout, Stream or Sink. A mistake in making one is reported by the call that
-// gets it, so that it fails on all ranks.
+namespace detail {
+class Arguments;
+}
+
+// An Array, Tensor, Layout, Stream, Sink or Blocks. A mistake in making one is reported by the call
+// that gets it, so that it fails on all ranks.
 class Operand {
 public:
     Indices shape() const { return Indices::from(layout_.shape, layout_.axes); }  // of the whole
     Indices local_shape() const { return Indices::from(local_.shape, local_.axes); }
     const vqtc_layout &layout() const noexcept { return layout_; }
+    bool writable() const noexcept { return writable_; }
 
 protected:
     Operand() = default;
+
+    void check_made() const { detail::require(!mistake_, mistake_); }
 
     void describe(int64_t dtype, const Indices &shape) {
         layout_.dtype = dtype;
@@ -37,16 +44,14 @@ protected:
 
     vqtc_layout layout_{};
     vqtc_array local_{};
-    std::shared_ptr<const void> owner_;  // of what those two point to, but for the elements
+    vqtc_blocks *blocks_ = nullptr;
+    std::shared_ptr<const void> owner_;  // of what those three point to, but for the elements
     std::shared_ptr<SlabHandler> provide_, consume_;
-    bool writable_ = false, conjugate_ = false, single_pass_ = false;
+    bool writable_ = false, conjugate_ = false, single_pass_ = false, masked_ = false;
     int64_t max_slab_ = 0;
     const char *mistake_ = nullptr;
 
-    friend class Context;
-    friend class Einsum;
-    friend class Plan;
-    friend class Tensor;
+    friend class detail::Arguments;
     friend Operand conj(Operand operand);
 };
 
@@ -77,17 +82,35 @@ public:
             mistake_ = "a container's size is not the product of the shape given for it";
     }
 
+    template <class Element>
+    Element *data() const {
+        detail::require(dtype_of<Element>() == local_.dtype,
+                        "the array's elements are of the other type");
+        return static_cast<Element *>(local_.data);
+    }
+
+    Indices strides() const {
+        if (local_.strides) return Indices::from(local_.strides, local_.axes);
+        Indices steps = local_shape();
+        uint64_t step = 1;  // vqtc refuses a shape for which this wraps
+        for (auto axis = steps.rbegin(); axis != steps.rend(); ++axis)
+            step *= static_cast<uint64_t>(std::exchange(*axis, static_cast<int64_t>(step)));
+        return steps;
+    }
+
     // The same memory, with the axes in reverse order.
     Array transposed() const {
-        Indices shape = local_shape(), strides = shape;
-        uint64_t dense = 1;  // vqtc refuses a shape for which this wraps
-        for (size_t axis = shape.size(); axis-- > 0; dense *= static_cast<uint64_t>(shape[axis]))
-            strides[axis] = local_.strides ? local_.strides[axis] : static_cast<int64_t>(dense);
-        std::reverse(shape.begin(), shape.end());
-        std::reverse(strides.begin(), strides.end());
+        Indices extents = local_shape(), steps = strides();
+        std::reverse(extents.begin(), extents.end());
+        std::reverse(steps.begin(), steps.end());
         Array array = *this;
-        if (!mistake_) array.arrange(std::move(shape), std::move(strides));
+        array.arrange(std::move(extents), std::move(steps));
         return array;
+    }
+
+    const vqtc_array &get() const {
+        check_made();
+        return local_;
     }
 
 private:
@@ -127,6 +150,7 @@ struct Layout : Operand {
     Layout(int64_t dtype, const Indices &shape, const Placement &placement = {}) {
         describe(dtype, shape);
         place(placement);
+        writable_ = true;
     }
 };
 

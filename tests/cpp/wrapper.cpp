@@ -314,6 +314,64 @@ void streams_and_sinks() {
                    "Sink's type"));
 }
 
+void block_sparse() {
+    vqtc::Context context(MPI_COMM_WORLD);
+    // Rank 0 has rows 0-1 of column 2, rank 1 has row 2 of columns 0-1, and rank 2 has nothing.
+    double values[] = {1.0 + rank, 3};
+    std::vector<vqtc::Block> mine;
+    if (rank == 0) mine.push_back({{0, 1}, Array(values, {2, 1})});
+    if (rank == 1) mine.push_back({{1, 0}, Array(values, {2, 1}).transposed()});
+    const auto tiles = vqtc::Axis::tiled({2, 1});
+    const auto S = context.blocks({tiles, tiles}, mine);
+    CHECK(S.shape() == vqtc::Indices{3, 3} && S.local().size() == mine.size());
+
+    std::vector<double> dense(9, 7);
+    const auto square = context.einsum_to_blocks("ik,kj->ij", {S, S}, {2});
+    context.einsum("ij->ij", {square}, Array(dense, {3, 3}));
+    CHECK(dense == std::vector<double>{4, 6, 0, 12, 18, 0, 0, 0, 22});
+    for (const auto &[key, block] : square.local())
+        CHECK(key[0] == key[1] && *block.data<double>() == (key[0] == 0 ? 4 : 22));
+
+    const auto all = numbers(9);
+    const auto split = context.tensor(Array(&all[3 * rank], {1, 3}), vqtc::split(0));
+    CHECK(failure_of([&] { context.einsum("ij->ij", {split}, S); }).status == VQTC_ERROR_ARGUMENT);
+    const auto add = context.prepare_blocks("ij->ij", {split}, S.masked());
+    CHECK(!add({1, 1, add.census().required_bytes}));
+    if (rank < 2) CHECK(values[1] == 3 + all[rank == 0 ? 5 : 7]);
+
+    if (rank == 1) mine[0].values = Array(static_cast<double *>(nullptr), {1, 2});
+    const auto unavailable = context.blocks({tiles, tiles}, mine);
+    CHECK(contains(failure_of([&] {
+                       context.einsum_to_blocks("ik,kj->ij", {S, unavailable});
+                   }).message,
+                   "unavailable"));
+    if (rank == 1) mine[0].key = {1};
+    CHECK(failure_of([&] {
+              context.blocks({tiles, tiles}, mine);
+          }).is(VQTC_ERROR_ARGUMENT, 1, "key"));
+}
+
+void ragged_and_selected_axes() {
+    vqtc::Context context(MPI_COMM_WORLD);
+    const int lengths[] = {2, 0, 3};
+    const Complex values[] = {{0, 1}, {2, 0}, {0, 3}};
+    const auto parents = vqtc::Axis::tiled({1, 1, 1});
+    const auto dense_with = [&](const vqtc::Axis &axis, int length) {
+        std::vector<Complex> dense(3 * 3);
+        const auto blocks =
+            context.blocks({parents, axis}, {{{rank, 0}, Array(values, {1, length})}});
+        const auto copy = context.prepare_blocks("pa->pa", {conj(blocks)})();
+        context.einsum("pa->pa", {*copy}, Array(dense, {3, 3}));
+        return dense;
+    };
+    const Complex a = -values[0], b = values[1], c = -values[2], o;
+    CHECK(dense_with(vqtc::Axis::ragged(0, {2, 0, 3}), lengths[rank]) ==
+          std::vector{a, b, o, o, o, o, a, b, c});
+    CHECK(dense_with(vqtc::Axis::dependent(0, {{2, 0}, {}, {1, 2, 0}}), lengths[rank]) ==
+          std::vector{b, o, a, o, o, o, c, a, b});
+    CHECK(dense_with(vqtc::Axis::selected({1}, 3), 1) == std::vector{o, a, o, o, a, o, o, a, o});
+}
+
 int main() {
     const Failure early = failure_of([] { vqtc::Context{MPI_COMM_WORLD}; });
     if (early.status != VQTC_ERROR_STATE)
@@ -329,5 +387,7 @@ int main() {
         TEST(prepared_calls_know_their_memory),
         TEST(conjugates_strides_and_three_operands),
         TEST(streams_and_sinks),
+        TEST(block_sparse),
+        TEST(ragged_and_selected_axes),
     });
 }
