@@ -67,9 +67,8 @@ func (s Shape) Workspace(threads int, lean bool) Workspace {
 		values := float64(s.Batch) * (float64(s.Depth)*float64(s.Rows+s.Columns) + float64(s.Rows)*float64(s.Columns))
 		w.PieceBytes = ints.RoundUp(int(min(max(64*values, leastPieceBytes), mostPieceBytes)), 4*lineBytes)
 	}
-	allowance := max(min(budget-w.Bytes(), mostStackBytes), leastStackBytes) / lineBytes * lineBytes
 	if lean {
-		w.Rows, w.Columns, w.PieceBytes, allowance = 2*stripValues, 2*stripValues, 0, 0
+		w.Rows, w.Columns, w.PieceBytes = 2*stripValues, 2*stripValues, 0
 	}
 	rows, columns := s.Rows, s.Columns
 	if s.Whole { // either operand may become the left one, and the batch may become the columns
@@ -78,6 +77,7 @@ func (s Shape) Workspace(threads int, lean bool) Workspace {
 	}
 	w.Rows, w.Columns = min(w.Rows, ints.RoundUp(rows, stripValues)), min(w.Columns, ints.RoundUp(columns, stripValues))
 
+	allowance := max(min(budget-w.Bytes(), mostStackBytes), leastStackBytes) / lineBytes * lineBytes * ints.Bit(!lean)
 	height := max(bits.Len(uint(tensor.Leaves(s.Depth))), 2)
 	sumBytes := ints.RoundUp(8*min(s.Batch*s.Rows*s.Columns, allowance), lineBytes)
 	switch {

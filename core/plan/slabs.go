@@ -110,7 +110,7 @@ func (g *Grid) slabSchedules() (all []Schedule) {
 			largest = max(largest, g.bytesPerIndex(label)*g.ownSplit(side, label).Largest())
 		}
 	}
-	for bytes, last := largest, [2]int{}; ; bytes = max(ints.CeilDiv(bytes, 2), leanSlabBytes) {
+	for bytes, last := largest, [2]int{}; ; bytes = max(bytes/3*2, leanSlabBytes) {
 		s, lean := g.withSlabs(bytes), bytes == leanSlabBytes
 		if capacities := [2]int{s.Capacity(Left), s.Capacity(Right)}; capacities != last || lean || g.moves(Left) || g.moves(Right) {
 			all, last = append(all, s.withSmallerTiles(bytes)...), capacities
@@ -252,6 +252,11 @@ func (s *Schedule) inputBytes(label int, reads, slabs float64) (bytes float64) {
 
 // sizeSlabs makes room for the slabs, for leaves that they cut, and for the makers' products.
 func (p *Part) sizeSlabs(z *Sizes, first Task, works bool) {
+	for side := range p.Operands() {
+		if label := p.FeedLabel(side); label >= p.Free && p.outermost(label) && !p.Forwards(side) {
+			z.Shape.Depth = min(z.Shape.Depth, max(p.slab[side]*p.Inner(label), tensor.Leaf))
+		}
+	}
 	for _, f := range p.feeds {
 		if p.Occupied(p.Own[f.side], f.side) {
 			z.SlabBytes = p.slabBytes()

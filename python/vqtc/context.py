@@ -146,8 +146,8 @@ class Context:
 
     def stream(
         self,
-        shape: Sequence[int],
-        dtype: DTypeLike = "float64",
+        shape: Sequence[int] | None = None,
+        dtype: DTypeLike | None = None,
         split: int = 0,
         provider: Any = None,
         *,
@@ -161,9 +161,9 @@ class Context:
         """Local. Makes an operand whose slabs along the axis `split` are made when they are needed.
 
         `provider` is a function of a range that gives that slab, or an array or a data set of the
-        whole shape. Each rank is asked for its own part of the axis only, as a result's placement
-        would divide it, and for at most `max_slab` indices at once. With `single_pass` it is asked
-        for each index once, in ascending order.
+        whole shape, whose shape and dtype are then the defaults. Each rank is asked for its own
+        part of the axis only, and for at most `max_slab` indices at once. With `single_pass` it is
+        asked for each index once, in ascending order.
         """
         placement = _layout.placement(None, split, grid, block, source, sizes)
         return Stream(self._seat, shape, dtype, placement, provider, single_pass, max_slab)

@@ -45,14 +45,16 @@ class Stream:
     def __init__(
         self,
         seat: Seat,
-        shape: Sequence[int],
-        dtype: DTypeLike,
+        shape: Sequence[int] | None,
+        dtype: DTypeLike | None,
         placement: Placement | None,
         provider: Any,
         single_pass: bool,
         max_slab: int | None,
     ) -> None:
-        shape = _arguments.integers("shape", (shape,) if np.isscalar(shape) else shape)
+        given: Any = getattr(provider, "shape", None) if shape is None else shape
+        shape = _arguments.integers("shape", (given,) if np.isscalar(given) else given)
+        dtype = getattr(provider, "dtype", np.float64) if dtype is None else dtype
         if placement is None or len(placement.splits) != 1:
             raise ArgumentError("a stream needs split= to name one axis, that of its slabs")
         split = placement.on_axes(len(shape)).splits[0]

@@ -190,7 +190,7 @@ def test_memory_maps_and_hdf5_data_sets_are_providers_and_consumers(tmp_path, dt
                 file.create_dataset("out", expected.shape, complex),
             ),
         ]:
-            stream = context.stream(source.shape, source.dtype, axis, source, max_slab=99)
+            stream = context.stream(provider=source, split=axis, max_slab=99)
             sink = vqtc.einsum("Pia,Paj->Pij", stream, B, out=vqtc.Sink(target, axis, max_slab=99))
             assert sink.delivered == [range(expected.shape[axis])]
             assert_same_bits(np.asarray(target), expected)
