@@ -6,8 +6,6 @@ largest, <ab||cd>, and sums and quotients need only the local parts.
     mpiexec -n 2 python -m mpi4py examples/ccd.py
 """
 
-import functools
-
 import numpy as np
 from mpi4py import MPI
 from pyscf import cc, gto, scf
@@ -29,20 +27,17 @@ def from_pyscf():
 
 def update(context, t, oooo, oovv, ovvo, vvvv, denominators):
     """The next amplitudes t[i, j, a, b]."""
-    new = functools.partial(context.einsum, split=-1)
-    add = functools.partial(context.einsum, beta=1)
-
-    virtual = context.einsum("mnaf,mnef->ae", t, oovv, alpha=-0.5)
-    occupied = context.einsum("inef,mnef->mi", t, oovv, alpha=0.5)
-    holes = add("ijef,mnef->mnij", t, oovv, alpha=0.5, out=new("mnij->mnij", oooo))
-    ring = add("jnfb,mnef->mbej", t, oovv, alpha=-0.5, out=new("mbej->mbej", ovvo))
-
-    r = new("ijab->ijab", oovv)
-    add("ijef,abef->ijab", t, vvvv, alpha=0.5, out=r)
-    add("mnab,mnij->ijab", t, holes, alpha=0.5, out=r)
-    add("imae,mbej->ijab", t, ring, alpha=4, out=r)
-    add("ijae,be->ijab", t, virtual, alpha=2, out=r)
-    add("imab,mj->ijab", t, occupied, alpha=-2, out=r)
+    r = context.einsum("ijab->ijab", oovv, split=-1)
+    for factor, *term in (
+        (0.5, "ijef,abef->ijab", t, vvvv),
+        (0.5, "mnab,mnij->ijab", t, oooo),
+        (4, "imae,mbej->ijab", t, ovvo),
+        (0.25, "ijef,mnef,mnab->ijab", t, oovv, t),
+        (-2, "imae,mnef,jnfb->ijab", t, oovv, t),
+        (-1, "ijae,mnef,mnbf->ijab", t, oovv, t),
+        (-1, "imab,mnef,jnef->ijab", t, oovv, t),
+    ):
+        context.einsum(*term, alpha=factor, beta=1, out=r)
     for swap in ("jiab->ijab", "ijba->ijab"):  # Keeps the antisymmetric part, for all the terms.
         context.einsum(swap, r, alpha=-0.5, beta=0.5, out=r)
     r.local[...] /= denominators.local
