@@ -45,13 +45,14 @@ def assert_prints_what_the_page_shows(output, page):
 
 
 @pages("c")
-def test_c(output_of, page):
+def test_c(output_of, page, tmp_path):
     """A page's samples make one file. A driver calls and checks those that its main does not."""
     source = C_PRELUDE + "\n".join(blocks(page, "c"))
     compiler = ("mpicc", "-std=c99", *C_FLAGS)
     if "int main(" not in source:
-        only_compile = ("-Wno-unused-function", "-fsyntax-only", "-xc", "-")
-        subprocess.run([*compiler, *only_compile], input=source, text=True, check=True)
+        (tmp_path / "samples.c").write_text(source)
+        only_compile = ("-Wno-unused-function", "-fsyntax-only")
+        subprocess.run([*compiler, *only_compile, tmp_path / "samples.c"], check=True)
         return
     driver = HERE / "drivers" / page.with_suffix(".c").name
     if driver.exists():
