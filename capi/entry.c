@@ -79,7 +79,11 @@ ENTRY(vqtc_session_publish(vqtc_session *session, vqtc_result **result),
       goSessionPublish(HANDLE(session), HANDLE_OUT(result)))
 ENTRY(vqtc_tensor_create(vqtc_context *context, const vqtc_array *local,
                          const vqtc_placement *placement, vqtc_tensor **tensor),
-      goTensorCreate(HANDLE(context), IN(local), IN(placement), HANDLE_OUT(tensor)))
+      goTensorCreate(&call, HANDLE(context), IN(local), IN(placement), NULL, HANDLE_OUT(tensor)))
+ENTRY(vqtc_tensor_create_polled(vqtc_context *context, const vqtc_array *local,
+                                const vqtc_placement *placement, const vqtc_run_options *run,
+                                vqtc_tensor **tensor),
+      goTensorCreate(&call, HANDLE(context), IN(local), IN(placement), IN(run), HANDLE_OUT(tensor)))
 ENTRY(vqtc_tensor_describe(vqtc_tensor *tensor, vqtc_layout *layout, vqtc_array *local),
       goTensorDescribe(HANDLE(tensor), layout, local))
 ENTRY(vqtc_tensor_destroy(vqtc_tensor *tensor), goTensorDestroy(HANDLE(tensor)))

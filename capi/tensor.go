@@ -20,7 +20,7 @@ type agreedTensor struct {
 var tensors = newTable[*agreedTensor]("tensor")
 
 //export goTensorCreate
-func goTensorCreate(h handle, given *C.vqtc_array, where *C.vqtc_placement, out *handle) C.vqtc_status {
+func goTensorCreate(call *C.guest_call, h handle, given *C.vqtc_array, where *C.vqtc_placement, givenRun *C.vqtc_run_options, out *handle) C.vqtc_status {
 	badOut := clearHandle("tensor", out)
 	return collectively(h, func(c *context) error {
 		var local *core.Array
@@ -30,10 +30,11 @@ func goTensorCreate(h handle, given *C.vqtc_array, where *C.vqtc_placement, out 
 			*local, badLocal = readArray("local", given)
 		}
 		placement, err := readPlacement("placement", where, sizesUnread)
-		if err := cmp.Or(badOut, badLocal, err); err != nil {
+		run, badRun := readRun(call, givenRun)
+		if err := cmp.Or(badOut, badLocal, err, badRun); err != nil {
 			return c.Decline(err)
 		}
-		created, err := c.Tensor(local, placement)
+		created, err := c.PolledTensor(local, placement, run.Poll)
 		if err != nil {
 			return err
 		}

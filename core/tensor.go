@@ -37,9 +37,16 @@ func (d *description) shape() (shape []int) {
 // Tensor is collective. The whole shape and the slabs' sizes follow from the ranks' parts, and local
 // may be nil on a rank that holds nothing. Replicated copies are compared now.
 func (c *Context) Tensor(local *Array, placement Placement) (*Tensor, error) {
+	return c.PolledTensor(local, placement, nil)
+}
+
+// PolledTensor is Tensor with the Poll of a run's options, whose error cancels it.
+func (c *Context) PolledTensor(local *Array, placement Placement, poll func() error) (*Tensor, error) {
 	if err := c.usable(); err != nil {
 		return nil, err
 	}
+	c.group.Watch(poll)
+	defer c.group.Watch(nil)
 	t := &Tensor{Layout: Layout{Shape: make([]int, tensor.MaxArrayAxes), Placement: placement}}
 	for i := range placement.Splits {
 		t.Layout.Placement.Splits[i].Sizes = nil
@@ -70,7 +77,10 @@ func (c *Context) Tensor(local *Array, placement Placement) (*Tensor, error) {
 	}
 	manifest := plan.LayoutManifest(wire.Manifest{}.Text("call", "tensor"), "the array", layout)
 	if layout.Placement.Kind == tensor.Replicated && c.group.Size() > 1 {
-		manifest = checksumManifest(manifest, "the array", local, c.kernels)
+		sums := checksummer{mover: kernel.Mover{Set: c.kernels}, poll: poll}
+		if manifest = sums.append(manifest, "the array", local); sums.err != nil {
+			return nil, c.Decline(sums.err)
+		}
 	}
 	if _, err := c.group.Admit("making a tensor", group.Ballot{Manifest: manifest}, nil); err != nil {
 		return nil, err
@@ -80,6 +90,7 @@ func (c *Context) Tensor(local *Array, placement Placement) (*Tensor, error) {
 		return t, nil
 	}
 
+	c.group.Watch(nil) // every rank is here, and a gather cannot be withdrawn
 	record, _ := binary.Append(nil, binary.BigEndian, mine) // fails only for types of no fixed size
 	records, err := c.group.Gather("making a tensor", record)
 	if err != nil {

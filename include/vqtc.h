@@ -501,6 +501,11 @@ typedef struct vqtc_run_options {
     void (*consume)(void *user, vqtc_slab *slab);
 } vqtc_run_options;
 
+/* vqtc_tensor_create, which the poll callback of run can cancel. Its other fields play no part. */
+vqtc_status vqtc_tensor_create_polled(vqtc_context *context, const vqtc_array *local,
+                                      const vqtc_placement *placement, const vqtc_run_options *run,
+                                      vqtc_tensor **tensor);
+
 /* Collective. subscripts are NumPy's; right is NULL for one operand. out may overlap an operand.
  * Either options may be NULL. Plans are reused from a bounded cache. */
 vqtc_status vqtc_einsum(vqtc_context *context, const char *subscripts, vqtc_tensor *left,

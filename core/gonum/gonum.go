@@ -53,7 +53,7 @@ func transposed(m Matrix, conjugated bool) (core.Array, bool, error) {
 	return array, conjugate != conjugated, err
 }
 
-// Einsum sets out to the einsum of one or two operands, which it may overlap. As in gonum, an empty
+// Einsum sets out to the einsum of some operands, which it may overlap. As in gonum, an empty
 // out takes the size of the result. A scalar result goes into a matrix or vector of one element.
 //
 // It is collective: all ranks pass equal operands, share the work, and get the whole result.
@@ -71,18 +71,15 @@ func Einsum(context *core.Context, subscripts string, out Matrix, operands ...Ma
 }
 
 func planFor(subscripts string, operands []Matrix, ranks int) (plan *core.Plan, arrays []core.Array, err error) {
-	var options core.EinsumOptions
-	if len(operands) > len(options.Conjugate) {
-		return nil, nil, fault.New(fault.Argument, "einsum takes one or two operands, but got %d", len(operands))
-	}
+	options := core.EinsumOptions{Operands: make([]core.OperandOptions, len(operands))}
 	arrays, layouts := make([]core.Array, len(operands)), make([]core.Layout, len(operands))
 	for i, operand := range operands {
-		if arrays[i], options.Conjugate[i], err = View(operand); err != nil {
+		if arrays[i], options.Operands[i].Conjugate, err = View(operand); err != nil {
 			return nil, nil, fault.New(fault.From(err, fault.Argument).Code, "operand %d: %v", i, err)
 		}
 		layouts[i] = core.Layout{DType: arrays[i].DType, Shape: arrays[i].Shape}
 	}
-	plan, err = core.NewPlan(subscripts, layouts, core.Placement{}, ranks, options)
+	plan, err = core.CachedPlan(subscripts, layouts, core.Placement{}, ranks, options)
 	return plan, arrays, err
 }
 

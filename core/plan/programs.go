@@ -91,6 +91,9 @@ func (e *Einsum) scripts(passes *Passes) (scripts []*Script, err error) {
 	return nil, err
 }
 
+// mostShapes bounds the planning of passes over many parts of unlike sizes.
+const mostShapes = 32
+
 // allScripts adds ever narrower passes, for as long as they leave much less to be held.
 func (e *Einsum) allScripts() []*Script {
 	first := e.fewestPasses()
@@ -115,6 +118,9 @@ func (e *Einsum) allScripts() []*Script {
 	}
 	for passes := first; passes != nil && passes.width > 1 && whole > smallBytes; {
 		passes = e.passes(passes.label, ints.CeilDiv(passes.split.Largest(), passes.count()*(2+ints.Bit(passes.count() > 2))))
+		if !e.Options.StreamedOutput && len(passes.alike()) > mostShapes {
+			break
+		}
 		narrower, _ := e.scripts(passes)
 		if bytes := held(narrower); bytes < whole/8*7 {
 			all, whole = append(all, narrower...), bytes

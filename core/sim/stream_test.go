@@ -125,7 +125,7 @@ func (s *streams) provide(slab *core.Slab) {
 }
 
 func (s *streams) consume(slab *core.Slab) {
-	s.checkSlab(slab, s.out.layout, s.options.MaxSlab*s.ranks, s.ownedOutput)
+	s.checkSlab(slab, s.out.layout, s.options.MaxSlab, s.ownedOutput)
 	eachElement(s.out.layout, slab, func(lanes []float64, place int) {
 		want := s.resultAt(place, 0)
 		s.require(slices.EqualFunc(lanes, []float64{real(want), imag(want)}[:len(lanes)], sameBits), slab, "has wrong bits")

@@ -267,6 +267,13 @@ PARAMETERS: dict[str, tuple[Any, ...]] = {
     "vqtc_session_retire": (_handle, c_int64),
     "vqtc_session_publish": (_handle, _new_handle),
     "vqtc_tensor_create": (_handle, _arrays, POINTER(Placement), _new_handle),
+    "vqtc_tensor_create_polled": (
+        _handle,
+        _arrays,
+        POINTER(Placement),
+        POINTER(RunOptions),
+        _new_handle,
+    ),
     "vqtc_tensor_describe": (_handle, POINTER(Layout), POINTER(Array)),
     "vqtc_tensor_destroy": (_handle,),
     "vqtc_einsum": (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ctypes import sizeof
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NoReturn, Union
 
@@ -11,6 +12,7 @@ from numpy.typing import ArrayLike
 from . import _abi
 from ._arguments import DTYPES
 from ._arrays import Part, as_array
+from ._call import POLL
 from ._layout import REPLICATED, Kind, Layout, Placement
 from ._library import Handle, check, library
 from .errors import ArgumentError
@@ -116,7 +118,9 @@ def agree_on_tensor(
         raise ArgumentError("a negative split= needs an array on every rank, even an empty one")
 
     handle, described = _TensorHandle(), _abi.Layout()
-    call.invoke(library.vqtc_tensor_create, context._handle, native, placement.native(), handle)
+    run = _abi.RunOptions(sizeof(_abi.RunOptions), poll=POLL, user=call)
+    create = library.vqtc_tensor_create_polled
+    call.invoke(create, context._handle, native, placement.native(), run, handle)
     check(library.vqtc_tensor_describe(handle, described, None))
     layout = Layout.read(described)
     shape = layout.local_shape(seat)

@@ -12,6 +12,7 @@ import pytest
         *(("products", ranks) for ranks in range(1, 8)),
         *(("refusals", ranks) for ranks in (2, 4)),
         *(("steps", ranks) for ranks in (1, 3)),
+        *(("streams", ranks) for ranks in (1, 3)),
         ("wrapper", 3),
     ],
 )

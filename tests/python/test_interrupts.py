@@ -175,3 +175,13 @@ def test_the_host_still_hears_of_its_own_unraisable_exceptions(monkeypatch):
 def test_system_exit_in_a_provider_exits():
     with pytest.raises(SystemExit, match="3"):
         vqtc.contract(fixture_factory(), lambda p: sys.exit(3))
+
+
+@on_ranks(2)
+def test_ctrl_c_while_a_replicated_array_is_compared(comm):
+    huge = np.broadcast_to(1.0, (1 << 22, 1 << 22))
+    with vqtc.Context(comm) as context:
+        for call in (context.tensor, lambda array: context.einsum("ij->", array)):
+            with stopped_by_ctrl_c():
+                call(huge)
+        assert context.einsum("i,i", [1, 2], [3, 4]) == 11

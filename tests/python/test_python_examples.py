@@ -11,10 +11,12 @@ ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples"
 PAGES = [
     "README.md",
+    "docs/expressions.md",
     "docs/pyscf.md",
     "docs/python.md",
     "docs/python-rows.md",
     "docs/python-tensors.md",
+    "docs/streams.md",
 ]
 
 

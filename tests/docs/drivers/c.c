@@ -13,8 +13,17 @@ static void check_scalapack(void) {
     assert(c[0] == 11 && c[1] == 23 && c[2] == 7 && c[3] == 23 && c[4] == 51 && c[5] == 7);
 }
 
+static void check_stream(void) {
+    static double weights[100000] = {0, 6}, gram[64];
+    vqtc_context *context;
+    assert(vqtc_context_create_serial(NULL, &context) == VQTC_OK);
+    assert(weigh(context, 1, weights, gram) == VQTC_OK);
+    assert(gram[0] == 1.5 && gram[2] == 0.75);
+}
+
 int main(int argc, char **argv) {
     check_scalapack();
+    check_stream();
     ask();
     assert(vqtc_last_error()->status == VQTC_OK);
     return sample_main(argc, argv);
