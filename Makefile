@@ -42,7 +42,7 @@ export PYTHONPATH := $(CURDIR)/python
 .DEFAULT_GOAL := lib
 .DELETE_ON_ERROR:
 .PHONY: lib venv mpi dist abi generate example hosts bench
-.PHONY: test test-go test-race test-hosts test-install faults soak fuzz
+.PHONY: test test-go test-race test-hosts test-packaging test-install faults soak fuzz
 .PHONY: lint lint-go lint-python lint-generated format clean distclean
 
 # ---- The library and the tools ----
@@ -140,6 +140,9 @@ test-race:
 
 test-hosts: hosts $(VENV)
 	$(PYTEST) $(ARGS)
+
+test-packaging: lib $(VENV)
+	$(PYTEST) tests/install $(ARGS)
 
 test-install: dist $(VENV)
 	$(PYTEST) tests/install/slow_install.py $(ARGS)
