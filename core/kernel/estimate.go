@@ -21,8 +21,8 @@ const (
 	positionCycles, packedPositionCycles, pieceCycles    = 150, 350, 2000
 	// A piece this wide takes twice the time for each value, for its poor tiles and short runs.
 	narrowPieceValues = 32
-	// Tensors up to these sizes are taken to be in the first-level and in the second-level cache.
-	smallBytes, largeBytes = 32 << 10, 1 << 20
+	// Tensors up to these sizes are taken to be in the first, second and last cache.
+	smallBytes, largeBytes, hugeBytes = 32 << 10, 1 << 20, 32 << 20
 )
 
 // lineCycles is for a line that another leaf or position fetches again, by the tensor's size.
@@ -87,6 +87,7 @@ func (a *arrangement) read(side, depth int) (r reading) {
 	}
 	r.unstaged = count * (packing + a.waste(side, loops, depth))
 	r.staged = r.values * (stageCycles + copyCycles*float64(ints.Bit(!a.contiguous(side))))
+	r.staged += r.values * againCycles * float64(ints.Bit(8*r.values > hugeBytes)) // no arithmetic hides the wait
 	if role == Column && (o.DType != a.dtype || rows > fewRows) {
 		r.staged += count * [...]float64{copyCycles, gatherCycles}[ints.Bit(o.DType != a.dtype)]
 	}

@@ -118,11 +118,11 @@ func (j *job) limits() limits {
 		return j.pieceLimits()
 	}
 	most, depth := limits{rows: j.workspace.Rows, strips: maxStrips, bytes: math.MaxInt}, j.product.K.Len()
-	if j.narrow { // it packs nothing
+	if j.narrow || !j.scattered(j.byRole(Row), depth) { // they need no packing
 		most.rows = maxRows
 	}
 	if height := j.ownHeight(); height > 0 && j.sums == nil {
-		most.bytes = j.workspace.StackBytes/height - lineBytes
+		most.bytes = j.workspace.stackRoom()/height - lineBytes
 		// Sums that go straight to the output need room for one position of the batch only.
 		most.weights[Out], most.batched = j.dtype.Bytes(), !j.direct
 		// With little arithmetic to a sum, the sums must stay in the cache until they are copied out.
@@ -177,7 +177,7 @@ func (j *job) sharesLeaves() bool {
 		j.sums != nil && run(j.loops, Out, j.dtype.Bytes()) < volume(j.loops) {
 		return false
 	}
-	sumBytes, room := ints.RoundUp(volume(j.loops)*j.dtype.Bytes(), lineBytes), j.workspace.StackBytes
+	sumBytes, room := ints.RoundUp(volume(j.loops)*j.dtype.Bytes(), lineBytes), j.workspace.stackRoom()
 	if j.pieceLeaves > 0 {
 		room = j.pieceStackBytes()
 	}

@@ -319,3 +319,12 @@ func TestMultiplyingAllocatesNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestWorkspacesKeepToTheirBudget(t *testing.T) {
+	for _, threads := range []int{1, 2, 7, 16, 18, 100} {
+		bytes := Shape{Batch: 1, Rows: 1 << 15, Columns: 1 << 15, Depth: 1 << 20, Whole: true}.Workspace(threads, false).Bytes()
+		if threads*bytes > max(30<<20, threads*1664<<10) {
+			t.Errorf("each of %d threads takes %d bytes", threads, bytes)
+		}
+	}
+}

@@ -87,7 +87,7 @@ func (w *worker) prepare() {
 	if w.positionBytes = 0; w.target == nil || !w.direct {
 		w.positionBytes, count = 8*count, volume(w.block.loops)*w.dtype.Lanes()
 	}
-	if w.takeStack(w.stackMemory, count); w.laidOut != wanted {
+	if w.takeStack(w.stackMemory[:w.workspace.stackRoom()], count); w.laidOut != wanted {
 		w.layOut()
 	}
 	if w.laidOut, w.bound = wanted, true; w.narrow {

@@ -96,7 +96,7 @@ func (s *side) cutRows(w *worker, loops []Loop, packs bool) {
 	for row := 0; row < w.rows; row += w.stripRows {
 		s.add(row, min(w.stripRows, w.rows-row))
 	}
-	s.packs = packs
+	s.packs = packs && len(s.strips)*s.stripBytes <= len(s.buffer)
 	tabulate(s.free, s.positions[:])
 }
 

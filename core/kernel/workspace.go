@@ -19,10 +19,11 @@ const (
 	maxStrips = maxRows / 4
 	// termsPerThread is the least work, in multiply-adds, that repays handing it to another thread.
 	termsPerThread = 1 << 18
-	// All threads' workspaces together stay within teamBytes if they can, by their stacks.
-	teamBytes, leastStackBytes, mostStackBytes = 30 << 20, 1 << 20, 12 << 20
-	leastPieceBytes, mostPieceBytes            = 16 << 10, 1 << 20
-	// A thread's workspace for fewer multiply-adds than longTerms has at most shortBytes.
+	// All threads' workspaces together stay within teamBytes, until each is down to leastThreadBytes.
+	teamBytes, leastThreadBytes, mostThreadBytes = 30 << 20, 13 << 17, 15 << 20
+	leastPieceBytes, mostPieceBytes              = 16 << 10, 1 << 20
+	// Memory that is mapped for one call costs page faults, which only a long product repays. A
+	// thread with fewer multiply-adds than longTerms has at most shortBytes.
 	longTerms, shortBytes = 1 << 28, 15 << 18
 )
 
@@ -48,24 +49,22 @@ func (s Shape) Threads() int {
 type Workspace struct {
 	// Rows and Columns are the most values of each operand, and Depth the most k, packed at once.
 	Rows, Columns, Depth int
-	// StackBytes is for partial sums, and PieceBytes for the products that go in pieces.
+	// StackBytes is for partial sums. So is PieceBytes, unless the product goes in pieces.
 	StackBytes, PieceBytes int
 }
 
 // Workspace sizes the memory of each of that many threads. A lean one packs more often.
 func (s Shape) Workspace(threads int, lean bool) Workspace {
-	w := Workspace{Rows: maxRows, Columns: 20 * stripValues, Depth: min(s.Depth, tensor.Leaf)}
-	// Memory that is mapped for one call costs page faults, which only a long product repays.
-	budget := teamBytes / threads
+	budget := min(max(teamBytes/threads, leastThreadBytes), mostThreadBytes)
 	if s.Modest || float64(s.Batch)*float64(s.Rows)*float64(s.Columns)*float64(s.Depth) < float64(threads*longTerms) {
 		budget = min(budget, shortBytes)
 	}
-	if budget < 2*shortBytes {
-		w.Rows /= 3
-	}
+	// Packing takes up to half of the budget.
+	quarter := budget / 4 / (8 * tensor.Leaf) / stripValues * stripValues
+	w := Workspace{Rows: min(quarter, maxRows), Columns: min(quarter, 20*stripValues), Depth: min(s.Depth, tensor.Leaf)}
 	if s.Whole || s.Depth > tensor.Leaf && (s.Batch > 1 || min(s.Rows, s.Columns) <= stripValues) {
 		values := float64(s.Batch) * (float64(s.Depth)*float64(s.Rows+s.Columns) + float64(s.Rows)*float64(s.Columns))
-		w.PieceBytes = ints.RoundUp(int(min(max(64*values, leastPieceBytes), mostPieceBytes)), 4*lineBytes)
+		w.PieceBytes = ints.RoundUp(int(min(max(64*values, leastPieceBytes), mostPieceBytes, float64(budget/4))), 4*lineBytes)
 	}
 	if lean {
 		w.Rows, w.Columns, w.PieceBytes = 2*stripValues, 2*stripValues, 0
@@ -77,7 +76,7 @@ func (s Shape) Workspace(threads int, lean bool) Workspace {
 	}
 	w.Rows, w.Columns = min(w.Rows, ints.RoundUp(rows, stripValues)), min(w.Columns, ints.RoundUp(columns, stripValues))
 
-	allowance := max(min(budget-w.Bytes(), mostStackBytes), leastStackBytes) / lineBytes * lineBytes * ints.Bit(!lean)
+	allowance := (budget - w.Bytes()) / lineBytes * lineBytes * ints.Bit(!lean)
 	height := max(bits.Len(uint(tensor.Leaves(s.Depth))), 2)
 	sumBytes := ints.RoundUp(8*min(s.Batch*s.Rows*s.Columns, allowance), lineBytes)
 	switch {
@@ -99,8 +98,10 @@ func (w Workspace) Bytes() int {
 	return w.packedBytes(w.Rows) + w.packedBytes(w.Columns) + w.StackBytes + w.PieceBytes
 }
 
+func (w Workspace) stackRoom() int { return w.StackBytes + w.PieceBytes }
+
 func (w Workspace) divide(buffer []byte) (left, right, stack, pieces []byte) {
 	left, buffer = buffer[:w.packedBytes(w.Rows)], buffer[w.packedBytes(w.Rows):]
 	right, buffer = buffer[:w.packedBytes(w.Columns)], buffer[w.packedBytes(w.Columns):]
-	return left, right, buffer[:w.StackBytes], buffer[w.StackBytes:]
+	return left, right, buffer, buffer[w.StackBytes:]
 }
