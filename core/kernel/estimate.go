@@ -86,6 +86,9 @@ func (a *arrangement) read(side, depth int) (r reading) {
 		packing = a.packCycles(side, loops, depth)
 	}
 	r.unstaged = count * (packing + a.waste(side, loops, depth))
+	if step, _ := o.step(); role == Row && step != o.DType.Bytes() && 8*r.values > hugeBytes {
+		r.unstaged += count * copyCycles / 3 // a strip of rows is a shorter run of memory than one of columns
+	}
 	r.staged = r.values * (stageCycles + copyCycles*float64(ints.Bit(!a.contiguous(side))))
 	r.staged += r.values * againCycles * float64(ints.Bit(8*r.values > hugeBytes)) // no arithmetic hides the wait
 	if role == Column && (o.DType != a.dtype || rows > fewRows) {

@@ -120,7 +120,7 @@ func drawExample(t *rapid.T, random *rand.Rand, set *Set, whole bool) *example {
 			p.Loops = append(p.Loops, loop)
 		}
 	}
-	shape := Shape{e.size(e.groups[Batch]), e.size(e.groups[Row]) * parts[Left], e.size(e.groups[Column]) * lanes, p.K.End, whole}
+	shape := Shape{Batch: e.size(e.groups[Batch]), Rows: e.size(e.groups[Row]) * parts[Left], Columns: e.size(e.groups[Column]) * lanes, Depth: p.K.End, Whole: whole}
 	e.team = newTeam(set, shape, 1+random.IntN(3), random.IntN(3) == 0, carryOn)
 	e.describe = fmt.Sprintf("%+v", *p)
 	return e
@@ -298,7 +298,7 @@ func square(side, depth int) (*Product, *Target, Shape) {
 	operand := Operand{Data: address(slices.Repeat([]float64{1}, side*depth)), DType: tensor.Float64, K: tensor.Axes{{Extent: depth, Stride: 8 * side}}}
 	loops := []Loop{{Row, side, [3]int{8, 0, 8 * side}}, {Column, side, [3]int{0, 8, 8}}}
 	return &Product{Operands: [2]Operand{operand, operand}, Loops: loops, K: tensor.Span{End: depth}, Summation: tensor.Pairwise},
-		&Target{Data: address(make([]float64, side*side)), DType: tensor.Float64, Alpha: 1}, Shape{1, side, side, depth, true}
+		&Target{Data: address(make([]float64, side*side)), DType: tensor.Float64, Alpha: 1}, Shape{Batch: 1, Rows: side, Columns: side, Depth: depth, Whole: true}
 }
 
 func TestAPauseCanStopALongProduct(t *testing.T) {

@@ -24,7 +24,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -83,10 +83,10 @@ seeded:
 loop:
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R8, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        DX, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVSD      (DX)(BP*1), X9
@@ -211,7 +211,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -237,7 +237,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -306,10 +306,10 @@ seeded:
 loop:
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R8, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        DX, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVSD      (DX)(BP*1), X9
@@ -319,7 +319,7 @@ loop:
 step1:
 	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R9, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
@@ -495,7 +495,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -572,10 +572,10 @@ seeded:
 loop:
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R8, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        DX, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVSD      (DX)(BP*1), X9
@@ -586,7 +586,7 @@ loop:
 step1:
 	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R9, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
@@ -597,7 +597,7 @@ step1:
 step2:
 	MOVQ        tile_leftDepth+2064(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R10, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
@@ -738,7 +738,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -768,7 +768,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -855,10 +855,10 @@ seeded:
 loop:
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R8, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        DX, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVSD      (DX)(BP*1), X9
@@ -870,7 +870,7 @@ loop:
 step1:
 	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R9, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
@@ -882,7 +882,7 @@ step1:
 step2:
 	MOVQ        tile_leftDepth+2064(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R10, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
@@ -894,7 +894,7 @@ step2:
 step3:
 	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R11, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
@@ -1093,7 +1093,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -1188,10 +1188,10 @@ seeded:
 loop:
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R8, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        DX, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVSD      (DX)(BP*1), X9
@@ -1204,7 +1204,7 @@ loop:
 step1:
 	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R9, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
@@ -1217,7 +1217,7 @@ step1:
 step2:
 	MOVQ        tile_leftDepth+2064(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R10, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
@@ -1230,7 +1230,7 @@ step2:
 step3:
 	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R11, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
@@ -1243,7 +1243,7 @@ step3:
 step4:
 	MOVQ        tile_leftDepth+2080(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2080(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R12, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
@@ -1392,7 +1392,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -1426,7 +1426,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -1531,10 +1531,10 @@ seeded:
 loop:
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R8, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        DX, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVSD      (DX)(BP*1), X9
@@ -1548,7 +1548,7 @@ loop:
 step1:
 	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R9, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
@@ -1562,7 +1562,7 @@ step1:
 step2:
 	MOVQ        tile_leftDepth+2064(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R10, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
@@ -1576,7 +1576,7 @@ step2:
 step3:
 	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R11, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
@@ -1590,7 +1590,7 @@ step3:
 step4:
 	MOVQ        tile_leftDepth+2080(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2080(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R12, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
@@ -1604,7 +1604,7 @@ step4:
 step5:
 	MOVQ        tile_leftDepth+2088(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2088(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R13, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
@@ -1818,7 +1818,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -1931,10 +1931,10 @@ seeded:
 loop:
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R8, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        DX, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVSD      (DX)(BP*1), X9
@@ -1949,7 +1949,7 @@ loop:
 step1:
 	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R9, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
@@ -1964,7 +1964,7 @@ step1:
 step2:
 	MOVQ        tile_leftDepth+2064(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R10, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
@@ -1979,7 +1979,7 @@ step2:
 step3:
 	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R11, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
@@ -1994,7 +1994,7 @@ step3:
 step4:
 	MOVQ        tile_leftDepth+2080(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2080(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R12, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
@@ -2009,7 +2009,7 @@ step4:
 step5:
 	MOVQ        tile_leftDepth+2088(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2088(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R13, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
@@ -2024,7 +2024,7 @@ step5:
 step6:
 	MOVQ        tile_leftDepth+2096(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2096(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R14, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
@@ -2173,7 +2173,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -2211,7 +2211,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -2334,10 +2334,10 @@ seeded:
 loop:
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R8, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        DX, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVSD      (DX)(BP*1), X9
@@ -2353,7 +2353,7 @@ loop:
 step1:
 	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R9, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
@@ -2369,7 +2369,7 @@ step1:
 step2:
 	MOVQ        tile_leftDepth+2064(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R10, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
@@ -2385,7 +2385,7 @@ step2:
 step3:
 	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R11, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
@@ -2401,7 +2401,7 @@ step3:
 step4:
 	MOVQ        tile_leftDepth+2080(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2080(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R12, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
@@ -2417,7 +2417,7 @@ step4:
 step5:
 	MOVQ        tile_leftDepth+2088(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2088(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R13, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
@@ -2433,7 +2433,7 @@ step5:
 step6:
 	MOVQ        tile_leftDepth+2096(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2096(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R14, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
@@ -2449,7 +2449,7 @@ step6:
 step7:
 	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2104(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R15, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (DX)(BP*1), X9
@@ -2670,7 +2670,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -2731,10 +2731,10 @@ seeded:
 loop:
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R8, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        DX, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -2867,7 +2867,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -2895,7 +2895,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -2968,10 +2968,10 @@ seeded:
 loop:
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R8, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        DX, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -2983,7 +2983,7 @@ loop:
 step1:
 	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R9, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -3173,7 +3173,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -3256,10 +3256,10 @@ seeded:
 loop:
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R8, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        DX, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -3273,7 +3273,7 @@ loop:
 step1:
 	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R9, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -3287,7 +3287,7 @@ step1:
 step2:
 	MOVQ        tile_leftDepth+2064(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R10, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -3446,7 +3446,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -3480,7 +3480,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -3575,10 +3575,10 @@ seeded:
 loop:
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R8, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        DX, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -3594,7 +3594,7 @@ loop:
 step1:
 	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R9, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -3610,7 +3610,7 @@ step1:
 step2:
 	MOVQ        tile_leftDepth+2064(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R10, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -3626,7 +3626,7 @@ step2:
 step3:
 	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R11, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -3845,7 +3845,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -3950,10 +3950,10 @@ seeded:
 loop:
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R8, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        DX, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -3971,7 +3971,7 @@ loop:
 step1:
 	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R9, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -3989,7 +3989,7 @@ step1:
 step2:
 	MOVQ        tile_leftDepth+2064(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R10, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -4007,7 +4007,7 @@ step2:
 step3:
 	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R11, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -4025,7 +4025,7 @@ step3:
 step4:
 	MOVQ        tile_leftDepth+2080(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2080(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R12, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -4194,7 +4194,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -4234,7 +4234,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -4351,10 +4351,10 @@ seeded:
 loop:
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R8, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        DX, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -4374,7 +4374,7 @@ loop:
 step1:
 	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R9, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -4394,7 +4394,7 @@ step1:
 step2:
 	MOVQ        tile_leftDepth+2064(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R10, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -4414,7 +4414,7 @@ step2:
 step3:
 	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R11, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -4434,7 +4434,7 @@ step3:
 step4:
 	MOVQ        tile_leftDepth+2080(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2080(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R12, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -4454,7 +4454,7 @@ step4:
 step5:
 	MOVQ        tile_leftDepth+2088(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2088(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R13, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -4686,7 +4686,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -4813,10 +4813,10 @@ seeded:
 loop:
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R8, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        DX, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -4838,7 +4838,7 @@ loop:
 step1:
 	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R9, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -4860,7 +4860,7 @@ step1:
 step2:
 	MOVQ        tile_leftDepth+2064(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R10, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -4882,7 +4882,7 @@ step2:
 step3:
 	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R11, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -4904,7 +4904,7 @@ step3:
 step4:
 	MOVQ        tile_leftDepth+2080(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2080(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R12, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -4926,7 +4926,7 @@ step4:
 step5:
 	MOVQ        tile_leftDepth+2088(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2088(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R13, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -4948,7 +4948,7 @@ step5:
 step6:
 	MOVQ        tile_leftDepth+2096(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2096(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R14, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -5111,7 +5111,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -5157,7 +5157,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -5296,10 +5296,10 @@ seeded:
 loop:
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R8, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        DX, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -5323,7 +5323,7 @@ loop:
 step1:
 	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R9, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -5347,7 +5347,7 @@ step1:
 step2:
 	MOVQ        tile_leftDepth+2064(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R10, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -5371,7 +5371,7 @@ step2:
 step3:
 	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R11, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -5395,7 +5395,7 @@ step3:
 step4:
 	MOVQ        tile_leftDepth+2080(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2080(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R12, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -5419,7 +5419,7 @@ step4:
 step5:
 	MOVQ        tile_leftDepth+2088(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2088(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R13, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -5443,7 +5443,7 @@ step5:
 step6:
 	MOVQ        tile_leftDepth+2096(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2096(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R14, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -5467,7 +5467,7 @@ step6:
 step7:
 	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2104(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R15, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -5698,7 +5698,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -5726,7 +5726,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -5789,10 +5789,10 @@ seeded:
 loop:
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R8, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        DX, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -5957,7 +5957,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -5991,7 +5991,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -6074,10 +6074,10 @@ seeded:
 loop:
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R8, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        DX, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -6093,7 +6093,7 @@ loop:
 step1:
 	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R9, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -6288,7 +6288,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -6328,7 +6328,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -6431,10 +6431,10 @@ seeded:
 loop:
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R8, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        DX, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -6454,7 +6454,7 @@ loop:
 step1:
 	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R9, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -6474,7 +6474,7 @@ step1:
 step2:
 	MOVQ        tile_leftDepth+2064(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R10, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -6691,7 +6691,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -6737,7 +6737,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -6860,10 +6860,10 @@ seeded:
 loop:
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R8, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        DX, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -6887,7 +6887,7 @@ loop:
 step1:
 	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R9, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -6911,7 +6911,7 @@ step1:
 step2:
 	MOVQ        tile_leftDepth+2064(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R10, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -6935,7 +6935,7 @@ step2:
 step3:
 	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R11, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (DX)(BP*1), X9
@@ -7164,7 +7164,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -7218,10 +7218,10 @@ seeded:
 loop:
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R8, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        R12, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVSD      (R12)(BP*1), X5
@@ -7322,7 +7322,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -7348,7 +7348,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -7414,10 +7414,10 @@ seeded:
 loop:
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R8, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        R12, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVSD      (R12)(BP*1), X5
@@ -7428,10 +7428,10 @@ loop:
 step1:
 	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R9, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        R13, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVSD      (R12)(BP*1), X5
@@ -7582,7 +7582,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -7658,10 +7658,10 @@ seeded:
 loop:
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R8, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        R12, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVSD      (R12)(BP*1), X5
@@ -7674,10 +7674,10 @@ loop:
 step1:
 	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R9, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        R13, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVSD      (R12)(BP*1), X5
@@ -7690,10 +7690,10 @@ step1:
 step2:
 	MOVQ        tile_leftDepth+2064(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R10, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        R14, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVSD      (R12)(BP*1), X5
@@ -7806,7 +7806,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -7836,7 +7836,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -7924,10 +7924,10 @@ seeded:
 loop:
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R8, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        R12, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVSD      (R12)(BP*1), X5
@@ -7942,10 +7942,10 @@ loop:
 step1:
 	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R9, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        R13, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVSD      (R12)(BP*1), X5
@@ -7960,10 +7960,10 @@ step1:
 step2:
 	MOVQ        tile_leftDepth+2064(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R10, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        R14, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVSD      (R12)(BP*1), X5
@@ -7978,10 +7978,10 @@ step2:
 step3:
 	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R11, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        R15, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVSD      (R12)(BP*1), X5
@@ -8147,7 +8147,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -8203,10 +8203,10 @@ seeded:
 loop:
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R8, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        R12, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (R12)(BP*1), X5
@@ -8311,7 +8311,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -8339,7 +8339,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -8409,10 +8409,10 @@ seeded:
 loop:
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R8, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        R12, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (R12)(BP*1), X5
@@ -8425,10 +8425,10 @@ loop:
 step1:
 	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R9, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        R13, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (R12)(BP*1), X5
@@ -8585,7 +8585,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -8667,10 +8667,10 @@ seeded:
 loop:
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R8, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        R12, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (R12)(BP*1), X5
@@ -8686,10 +8686,10 @@ loop:
 step1:
 	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R9, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        R13, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (R12)(BP*1), X5
@@ -8705,10 +8705,10 @@ step1:
 step2:
 	MOVQ        tile_leftDepth+2064(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R10, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        R14, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (R12)(BP*1), X5
@@ -8827,7 +8827,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -8861,7 +8861,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -8957,10 +8957,10 @@ seeded:
 loop:
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R8, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        R12, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (R12)(BP*1), X5
@@ -8979,10 +8979,10 @@ loop:
 step1:
 	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R9, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        R13, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (R12)(BP*1), X5
@@ -9001,10 +9001,10 @@ step1:
 step2:
 	MOVQ        tile_leftDepth+2064(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R10, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        R14, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (R12)(BP*1), X5
@@ -9023,10 +9023,10 @@ step2:
 step3:
 	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R11, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        R15, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (R12)(BP*1), X5
@@ -9198,7 +9198,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -9226,7 +9226,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -9292,10 +9292,10 @@ seeded:
 loop:
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R8, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        R12, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (R12)(BP*1), X9
@@ -9460,7 +9460,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -9494,7 +9494,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -9582,10 +9582,10 @@ seeded:
 loop:
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R8, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        R12, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (R12)(BP*1), X9
@@ -9602,10 +9602,10 @@ loop:
 step1:
 	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R9, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        R13, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (R12)(BP*1), X9
@@ -9803,7 +9803,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -9843,7 +9843,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -9953,10 +9953,10 @@ seeded:
 loop:
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R8, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        R12, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (R12)(BP*1), X9
@@ -9978,10 +9978,10 @@ loop:
 step1:
 	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R9, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        R13, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (R12)(BP*1), X9
@@ -10003,10 +10003,10 @@ step1:
 step2:
 	MOVQ        tile_leftDepth+2064(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R10, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        R14, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (R12)(BP*1), X9
@@ -10227,7 +10227,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -10273,7 +10273,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -10405,10 +10405,10 @@ seeded:
 loop:
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R8, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        R12, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (R12)(BP*1), X9
@@ -10435,10 +10435,10 @@ loop:
 step1:
 	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R9, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        R13, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (R12)(BP*1), X9
@@ -10465,10 +10465,10 @@ step1:
 step2:
 	MOVQ        tile_leftDepth+2064(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R10, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        R14, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (R12)(BP*1), X9
@@ -10495,10 +10495,10 @@ step2:
 step3:
 	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R11, SI
 	PREFETCHT0  (SI)(CX*1)
-	MOVQ        tile_ahead+8(AX), SI
+	MOVQ        tile_items+items_ahead+8(AX), SI
 	ADDQ        R15, SI
 	PREFETCHT0  (SI)(BP*1)
 	VMOVUPD     (R12)(BP*1), X9
@@ -10730,7 +10730,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -10788,7 +10788,7 @@ seeded:
 loop:
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R8, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
@@ -10913,7 +10913,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -10939,7 +10939,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -11007,7 +11007,7 @@ seeded:
 loop:
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R8, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
@@ -11018,7 +11018,7 @@ loop:
 step1:
 	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R9, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
@@ -11201,7 +11201,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -11277,7 +11277,7 @@ seeded:
 loop:
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R8, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
@@ -11290,7 +11290,7 @@ loop:
 step1:
 	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R9, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
@@ -11303,7 +11303,7 @@ step1:
 step2:
 	MOVQ        tile_leftDepth+2064(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R10, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
@@ -11456,7 +11456,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -11486,7 +11486,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -11572,7 +11572,7 @@ seeded:
 loop:
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R8, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
@@ -11587,7 +11587,7 @@ loop:
 step1:
 	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R9, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
@@ -11602,7 +11602,7 @@ step1:
 step2:
 	MOVQ        tile_leftDepth+2064(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R10, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
@@ -11617,7 +11617,7 @@ step2:
 step3:
 	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R11, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
@@ -11831,7 +11831,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -11925,7 +11925,7 @@ seeded:
 loop:
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R8, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
@@ -11942,7 +11942,7 @@ loop:
 step1:
 	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R9, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
@@ -11959,7 +11959,7 @@ step1:
 step2:
 	MOVQ        tile_leftDepth+2064(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R10, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
@@ -11976,7 +11976,7 @@ step2:
 step3:
 	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R11, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
@@ -11993,7 +11993,7 @@ step3:
 step4:
 	MOVQ        tile_leftDepth+2080(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2080(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R12, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
@@ -12158,7 +12158,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -12192,7 +12192,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -12296,7 +12296,7 @@ seeded:
 loop:
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R8, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
@@ -12315,7 +12315,7 @@ loop:
 step1:
 	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R9, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
@@ -12334,7 +12334,7 @@ step1:
 step2:
 	MOVQ        tile_leftDepth+2064(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R10, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
@@ -12353,7 +12353,7 @@ step2:
 step3:
 	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R11, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
@@ -12372,7 +12372,7 @@ step3:
 step4:
 	MOVQ        tile_leftDepth+2080(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2080(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R12, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
@@ -12391,7 +12391,7 @@ step4:
 step5:
 	MOVQ        tile_leftDepth+2088(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2088(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R13, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
@@ -12620,7 +12620,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -12732,7 +12732,7 @@ seeded:
 loop:
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R8, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
@@ -12753,7 +12753,7 @@ loop:
 step1:
 	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R9, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
@@ -12774,7 +12774,7 @@ step1:
 step2:
 	MOVQ        tile_leftDepth+2064(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R10, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
@@ -12795,7 +12795,7 @@ step2:
 step3:
 	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R11, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
@@ -12816,7 +12816,7 @@ step3:
 step4:
 	MOVQ        tile_leftDepth+2080(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2080(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R12, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
@@ -12837,7 +12837,7 @@ step4:
 step5:
 	MOVQ        tile_leftDepth+2088(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2088(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R13, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
@@ -12858,7 +12858,7 @@ step5:
 step6:
 	MOVQ        tile_leftDepth+2096(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2096(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R14, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
@@ -13019,7 +13019,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -13057,7 +13057,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -13179,7 +13179,7 @@ seeded:
 loop:
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R8, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
@@ -13202,7 +13202,7 @@ loop:
 step1:
 	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R9, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
@@ -13225,7 +13225,7 @@ step1:
 step2:
 	MOVQ        tile_leftDepth+2064(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R10, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
@@ -13248,7 +13248,7 @@ step2:
 step3:
 	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R11, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
@@ -13271,7 +13271,7 @@ step3:
 step4:
 	MOVQ        tile_leftDepth+2080(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2080(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R12, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
@@ -13294,7 +13294,7 @@ step4:
 step5:
 	MOVQ        tile_leftDepth+2088(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2088(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R13, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
@@ -13317,7 +13317,7 @@ step5:
 step6:
 	MOVQ        tile_leftDepth+2096(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2096(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R14, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
@@ -13340,7 +13340,7 @@ step6:
 step7:
 	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2104(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R15, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVSD      (R8)(CX*1), X9
@@ -13570,7 +13570,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -13598,7 +13598,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -13660,7 +13660,7 @@ seeded:
 loop:
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R8, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (R8)(CX*1), X9
@@ -13825,7 +13825,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -13859,7 +13859,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -13941,7 +13941,7 @@ seeded:
 loop:
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R8, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (R8)(CX*1), X9
@@ -13958,7 +13958,7 @@ loop:
 step1:
 	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R9, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (R8)(CX*1), X9
@@ -14156,7 +14156,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -14196,7 +14196,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -14298,7 +14298,7 @@ seeded:
 loop:
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R8, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (R8)(CX*1), X9
@@ -14320,7 +14320,7 @@ loop:
 step1:
 	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R9, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (R8)(CX*1), X9
@@ -14342,7 +14342,7 @@ step1:
 step2:
 	MOVQ        tile_leftDepth+2064(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R10, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (R8)(CX*1), X9
@@ -14563,7 +14563,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -14609,7 +14609,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -14731,7 +14731,7 @@ seeded:
 loop:
 	MOVQ        tile_leftDepth+2048(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2048(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R8, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (R8)(CX*1), X9
@@ -14758,7 +14758,7 @@ loop:
 step1:
 	MOVQ        tile_leftDepth+2056(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2056(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R9, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (R8)(CX*1), X9
@@ -14785,7 +14785,7 @@ step1:
 step2:
 	MOVQ        tile_leftDepth+2064(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2064(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R10, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (R8)(CX*1), X9
@@ -14812,7 +14812,7 @@ step2:
 step3:
 	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), BP
-	MOVQ        tile_ahead+0(AX), SI
+	MOVQ        tile_items+items_ahead+0(AX), SI
 	ADDQ        R11, SI
 	PREFETCHT0  (SI)(CX*1)
 	VMOVUPD     (R8)(CX*1), X9
@@ -15048,7 +15048,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -15084,8 +15084,8 @@ seeded:
 	MOVQ    (CX), R8
 	ADDQ    DX, R8
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -15174,28 +15174,40 @@ finishRowsCached:
 	VMOVUPD     Y14, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -15210,7 +15222,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -15246,8 +15258,8 @@ seeded:
 	MOVQ    (CX), R8
 	ADDQ    DX, R8
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -15336,28 +15348,40 @@ finishRowsCached:
 	VMOVUPD     Y14, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -15376,7 +15400,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -15414,8 +15438,8 @@ seeded:
 	MOVQ    (CX), R8
 	ADDQ    DX, R8
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -15517,28 +15541,40 @@ finishRowsCached:
 	VMOVUPD     Y14, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -15553,7 +15589,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -15591,8 +15627,8 @@ seeded:
 	MOVQ    (CX), R8
 	ADDQ    DX, R8
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -15694,28 +15730,40 @@ finishRowsCached:
 	VMOVUPD     Y14, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -15736,7 +15784,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -15764,7 +15812,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -15812,8 +15860,8 @@ seeded:
 	MOVQ    8(CX), R9
 	ADDQ    DX, R9
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -15962,28 +16010,40 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -16000,7 +16060,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -16028,7 +16088,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -16076,8 +16136,8 @@ seeded:
 	MOVQ    8(CX), R9
 	ADDQ    DX, R9
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -16226,28 +16286,40 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -16268,7 +16340,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -16296,7 +16368,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -16348,8 +16420,8 @@ seeded:
 	MOVQ    8(CX), R9
 	ADDQ    DX, R9
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -16528,28 +16600,40 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -16566,7 +16650,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -16594,7 +16678,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -16646,8 +16730,8 @@ seeded:
 	MOVQ    8(CX), R9
 	ADDQ    DX, R9
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -16826,28 +16910,40 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -16866,7 +16962,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -16924,8 +17020,8 @@ seeded:
 	MOVQ    16(CX), R10
 	ADDQ    DX, R10
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -17046,28 +17142,40 @@ finishRowsCached:
 	VMOVUPD     Y14, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -17082,7 +17190,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -17140,8 +17248,8 @@ seeded:
 	MOVQ    16(CX), R10
 	ADDQ    DX, R10
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -17262,28 +17370,40 @@ finishRowsCached:
 	VMOVUPD     Y14, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -17302,7 +17422,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -17366,8 +17486,8 @@ seeded:
 	MOVQ    16(CX), R10
 	ADDQ    DX, R10
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -17519,28 +17639,40 @@ finishRowsCached:
 	VMOVUPD     Y14, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -17555,7 +17687,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -17619,8 +17751,8 @@ seeded:
 	MOVQ    16(CX), R10
 	ADDQ    DX, R10
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -17772,28 +17904,40 @@ finishRowsCached:
 	VMOVUPD     Y14, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -17814,7 +17958,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -17848,7 +17992,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -17918,8 +18062,8 @@ seeded:
 	MOVQ    24(CX), R11
 	ADDQ    DX, R11
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -18111,28 +18255,40 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -18149,7 +18305,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -18183,7 +18339,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -18253,8 +18409,8 @@ seeded:
 	MOVQ    24(CX), R11
 	ADDQ    DX, R11
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -18446,28 +18602,40 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -18488,7 +18656,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -18522,7 +18690,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -18600,8 +18768,8 @@ seeded:
 	MOVQ    24(CX), R11
 	ADDQ    DX, R11
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -18849,28 +19017,40 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -18887,7 +19067,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -18921,7 +19101,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -18999,8 +19179,8 @@ seeded:
 	MOVQ    24(CX), R11
 	ADDQ    DX, R11
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -19248,28 +19428,40 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -19288,7 +19480,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -19368,8 +19560,8 @@ seeded:
 	MOVQ    32(CX), R12
 	ADDQ    DX, R12
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -19522,28 +19714,40 @@ finishRowsCached:
 	VMOVUPD     Y14, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -19558,7 +19762,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -19638,8 +19842,8 @@ seeded:
 	MOVQ    32(CX), R12
 	ADDQ    DX, R12
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -19792,28 +19996,40 @@ finishRowsCached:
 	VMOVUPD     Y14, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -19832,7 +20048,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -19922,8 +20138,8 @@ seeded:
 	MOVQ    32(CX), R12
 	ADDQ    DX, R12
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -20125,28 +20341,40 @@ finishRowsCached:
 	VMOVUPD     Y14, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -20161,7 +20389,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -20251,8 +20479,8 @@ seeded:
 	MOVQ    32(CX), R12
 	ADDQ    DX, R12
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -20454,28 +20682,40 @@ finishRowsCached:
 	VMOVUPD     Y14, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -20496,7 +20736,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -20536,7 +20776,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -20628,8 +20868,8 @@ seeded:
 	MOVQ    40(CX), R13
 	ADDQ    DX, R13
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -20864,28 +21104,40 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -20902,7 +21154,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -20942,7 +21194,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -21034,8 +21286,8 @@ seeded:
 	MOVQ    40(CX), R13
 	ADDQ    DX, R13
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -21270,28 +21522,40 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -21312,7 +21576,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -21352,7 +21616,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -21456,8 +21720,8 @@ seeded:
 	MOVQ    40(CX), R13
 	ADDQ    DX, R13
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -21774,28 +22038,40 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -21812,7 +22088,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -21852,7 +22128,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -21956,8 +22232,8 @@ seeded:
 	MOVQ    40(CX), R13
 	ADDQ    DX, R13
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -22274,28 +22550,40 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -22314,7 +22602,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -22350,8 +22638,8 @@ seeded:
 	MOVQ    (CX), R8
 	ADDQ    DX, R8
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	PCALIGN $0x20
@@ -22403,28 +22691,40 @@ finishRowsCached:
 	VMOVUPD     Y10, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -22439,7 +22739,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -22475,8 +22775,8 @@ seeded:
 	MOVQ    (CX), R8
 	ADDQ    DX, R8
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	PCALIGN $0x20
@@ -22528,28 +22828,40 @@ finishRowsCached:
 	VMOVUPD     Y10, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -22568,7 +22880,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -22606,8 +22918,8 @@ seeded:
 	MOVQ    (CX), R8
 	ADDQ    DX, R8
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	PCALIGN $0x20
@@ -22666,28 +22978,40 @@ finishRowsCached:
 	VMOVUPD     Y10, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -22702,7 +23026,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -22740,8 +23064,8 @@ seeded:
 	MOVQ    (CX), R8
 	ADDQ    DX, R8
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	PCALIGN $0x20
@@ -22800,28 +23124,40 @@ finishRowsCached:
 	VMOVUPD     Y10, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -22840,7 +23176,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -22882,8 +23218,8 @@ seeded:
 	MOVQ    (CX), R8
 	ADDQ    DX, R8
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	PCALIGN $0x20
@@ -22950,28 +23286,40 @@ finishRowsCached:
 	VMOVUPD     Y10, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -22986,7 +23334,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -23028,8 +23376,8 @@ seeded:
 	MOVQ    (CX), R8
 	ADDQ    DX, R8
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	PCALIGN $0x20
@@ -23096,28 +23444,40 @@ finishRowsCached:
 	VMOVUPD     Y10, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -23136,7 +23496,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -23180,8 +23540,8 @@ seeded:
 	MOVQ    (CX), R8
 	ADDQ    DX, R8
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	PCALIGN $0x20
@@ -23255,28 +23615,40 @@ finishRowsCached:
 	VMOVUPD     Y10, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -23291,7 +23663,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -23335,8 +23707,8 @@ seeded:
 	MOVQ    (CX), R8
 	ADDQ    DX, R8
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	PCALIGN $0x20
@@ -23410,28 +23782,40 @@ finishRowsCached:
 	VMOVUPD     Y10, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -23452,7 +23836,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -23480,7 +23864,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -23528,8 +23912,8 @@ seeded:
 	MOVQ    8(CX), R9
 	ADDQ    DX, R9
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	PCALIGN $0x20
@@ -23635,28 +24019,40 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -23673,7 +24069,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -23701,7 +24097,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -23749,8 +24145,8 @@ seeded:
 	MOVQ    8(CX), R9
 	ADDQ    DX, R9
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	PCALIGN $0x20
@@ -23856,28 +24252,40 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -23898,7 +24306,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -23926,7 +24334,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -23978,8 +24386,8 @@ seeded:
 	MOVQ    8(CX), R9
 	ADDQ    DX, R9
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	PCALIGN $0x20
@@ -24106,28 +24514,40 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -24144,7 +24564,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -24172,7 +24592,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -24224,8 +24644,8 @@ seeded:
 	MOVQ    8(CX), R9
 	ADDQ    DX, R9
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	PCALIGN $0x20
@@ -24352,28 +24772,40 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -24394,7 +24826,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -24424,7 +24856,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -24484,8 +24916,8 @@ seeded:
 	MOVQ    8(CX), R9
 	ADDQ    DX, R9
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	PCALIGN $0x20
@@ -24634,28 +25066,40 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -24672,7 +25116,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -24702,7 +25146,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -24762,8 +25206,8 @@ seeded:
 	MOVQ    8(CX), R9
 	ADDQ    DX, R9
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	PCALIGN $0x20
@@ -24912,28 +25356,40 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -24954,7 +25410,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -24984,7 +25440,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -25048,8 +25504,8 @@ seeded:
 	MOVQ    8(CX), R9
 	ADDQ    DX, R9
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	PCALIGN $0x20
@@ -25219,28 +25675,40 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -25257,7 +25725,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -25287,7 +25755,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -25351,8 +25819,8 @@ seeded:
 	MOVQ    8(CX), R9
 	ADDQ    DX, R9
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	PCALIGN $0x20
@@ -25522,28 +25990,40 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -25562,7 +26042,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -25598,8 +26078,8 @@ seeded:
 	MOVQ    (CX), R8
 	ADDQ    DX, R8
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -25688,28 +26168,40 @@ finishRowsCached:
 	VMOVUPD     Y14, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -25724,7 +26216,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -25760,8 +26252,8 @@ seeded:
 	MOVQ    (CX), R8
 	ADDQ    DX, R8
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -25850,28 +26342,40 @@ finishRowsCached:
 	VMOVUPD     Y14, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -25890,7 +26394,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -25928,8 +26432,8 @@ seeded:
 	MOVQ    (CX), R8
 	ADDQ    DX, R8
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -26035,28 +26539,40 @@ finishRowsCached:
 	VMOVUPD     Y14, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -26071,7 +26587,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -26109,8 +26625,8 @@ seeded:
 	MOVQ    (CX), R8
 	ADDQ    DX, R8
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -26216,28 +26732,40 @@ finishRowsCached:
 	VMOVUPD     Y14, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -26258,7 +26786,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -26286,7 +26814,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -26334,8 +26862,8 @@ seeded:
 	MOVQ    8(CX), R9
 	ADDQ    DX, R9
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -26488,28 +27016,40 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -26526,7 +27066,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -26554,7 +27094,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -26602,8 +27142,8 @@ seeded:
 	MOVQ    8(CX), R9
 	ADDQ    DX, R9
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -26756,28 +27296,40 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -26798,7 +27350,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -26826,7 +27378,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -26878,8 +27430,8 @@ seeded:
 	MOVQ    8(CX), R9
 	ADDQ    DX, R9
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -27074,28 +27626,40 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -27112,7 +27676,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -27140,7 +27704,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -27192,8 +27756,8 @@ seeded:
 	MOVQ    8(CX), R9
 	ADDQ    DX, R9
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -27388,28 +27952,40 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -27447,8 +28023,8 @@ started:
 	MOVQ         (CX), R8
 	ADDQ         DX, R8
 	MOVQ         tile_right+0(AX), DX
-	MOVQ         tile_aheadDepth+0(AX), BP
-	MOVQ         tile_ahead+0(AX), SI
+	MOVQ         tile_items+items_aheadDepth+0(AX), BP
+	MOVQ         tile_items+items_ahead+0(AX), SI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
 	PCALIGN      $0x20
@@ -27503,28 +28079,40 @@ unfinished:
 	VMOVUPD     Y7, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -27558,8 +28146,8 @@ started:
 	MOVQ         (CX), R8
 	ADDQ         DX, R8
 	MOVQ         tile_right+0(AX), DX
-	MOVQ         tile_aheadDepth+0(AX), BP
-	MOVQ         tile_ahead+0(AX), SI
+	MOVQ         tile_items+items_aheadDepth+0(AX), BP
+	MOVQ         tile_items+items_ahead+0(AX), SI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
 	PCALIGN      $0x20
@@ -27614,28 +28202,40 @@ unfinished:
 	VMOVUPD     Y7, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -27681,8 +28281,8 @@ started:
 	MOVQ         8(CX), R9
 	ADDQ         DX, R9
 	MOVQ         tile_right+0(AX), DX
-	MOVQ         tile_aheadDepth+0(AX), BP
-	MOVQ         tile_ahead+0(AX), SI
+	MOVQ         tile_items+items_aheadDepth+0(AX), BP
+	MOVQ         tile_items+items_ahead+0(AX), SI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
 	PCALIGN      $0x20
@@ -27758,28 +28358,40 @@ unfinished:
 	VMOVUPD     Y9, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -27821,8 +28433,8 @@ started:
 	MOVQ         8(CX), R9
 	ADDQ         DX, R9
 	MOVQ         tile_right+0(AX), DX
-	MOVQ         tile_aheadDepth+0(AX), BP
-	MOVQ         tile_ahead+0(AX), SI
+	MOVQ         tile_items+items_aheadDepth+0(AX), BP
+	MOVQ         tile_items+items_ahead+0(AX), SI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
 	PCALIGN      $0x20
@@ -27898,28 +28510,40 @@ unfinished:
 	VMOVUPD     Y9, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -27973,8 +28597,8 @@ started:
 	MOVQ         16(CX), R10
 	ADDQ         DX, R10
 	MOVQ         tile_right+0(AX), DX
-	MOVQ         tile_aheadDepth+0(AX), BP
-	MOVQ         tile_ahead+0(AX), SI
+	MOVQ         tile_items+items_aheadDepth+0(AX), BP
+	MOVQ         tile_items+items_ahead+0(AX), SI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
 	PCALIGN      $0x20
@@ -28071,28 +28695,40 @@ unfinished:
 	VMOVUPD     Y11, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -28142,8 +28778,8 @@ started:
 	MOVQ         16(CX), R10
 	ADDQ         DX, R10
 	MOVQ         tile_right+0(AX), DX
-	MOVQ         tile_aheadDepth+0(AX), BP
-	MOVQ         tile_ahead+0(AX), SI
+	MOVQ         tile_items+items_aheadDepth+0(AX), BP
+	MOVQ         tile_items+items_ahead+0(AX), SI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
 	PCALIGN      $0x20
@@ -28240,28 +28876,40 @@ unfinished:
 	VMOVUPD     Y11, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -28323,8 +28971,8 @@ started:
 	MOVQ         24(CX), R11
 	ADDQ         DX, R11
 	MOVQ         tile_right+0(AX), DX
-	MOVQ         tile_aheadDepth+0(AX), BP
-	MOVQ         tile_ahead+0(AX), SI
+	MOVQ         tile_items+items_aheadDepth+0(AX), BP
+	MOVQ         tile_items+items_ahead+0(AX), SI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
 	PCALIGN      $0x20
@@ -28442,28 +29090,40 @@ unfinished:
 	VMOVUPD     Y13, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -28521,8 +29181,8 @@ started:
 	MOVQ         24(CX), R11
 	ADDQ         DX, R11
 	MOVQ         tile_right+0(AX), DX
-	MOVQ         tile_aheadDepth+0(AX), BP
-	MOVQ         tile_ahead+0(AX), SI
+	MOVQ         tile_items+items_aheadDepth+0(AX), BP
+	MOVQ         tile_items+items_ahead+0(AX), SI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
 	PCALIGN      $0x20
@@ -28640,28 +29300,40 @@ unfinished:
 	VMOVUPD     Y13, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -28701,8 +29373,8 @@ started:
 	MOVQ         8(CX), R9
 	ADDQ         DX, R9
 	MOVQ         tile_right+0(AX), DX
-	MOVQ         tile_aheadDepth+0(AX), BP
-	MOVQ         tile_ahead+0(AX), SI
+	MOVQ         tile_items+items_aheadDepth+0(AX), BP
+	MOVQ         tile_items+items_ahead+0(AX), SI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
 	PCALIGN      $0x20
@@ -28763,28 +29435,40 @@ unfinished:
 	VMOVUPD     Y7, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -28820,8 +29504,8 @@ started:
 	MOVQ         8(CX), R9
 	ADDQ         DX, R9
 	MOVQ         tile_right+0(AX), DX
-	MOVQ         tile_aheadDepth+0(AX), BP
-	MOVQ         tile_ahead+0(AX), SI
+	MOVQ         tile_items+items_aheadDepth+0(AX), BP
+	MOVQ         tile_items+items_ahead+0(AX), SI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
 	PCALIGN      $0x20
@@ -28882,28 +29566,40 @@ unfinished:
 	VMOVUPD     Y7, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -28953,8 +29649,8 @@ started:
 	MOVQ         24(CX), R11
 	ADDQ         DX, R11
 	MOVQ         tile_right+0(AX), DX
-	MOVQ         tile_aheadDepth+0(AX), BP
-	MOVQ         tile_ahead+0(AX), SI
+	MOVQ         tile_items+items_aheadDepth+0(AX), BP
+	MOVQ         tile_items+items_ahead+0(AX), SI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
 	PCALIGN      $0x20
@@ -29039,28 +29735,40 @@ unfinished:
 	VMOVUPD     Y9, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -29106,8 +29814,8 @@ started:
 	MOVQ         24(CX), R11
 	ADDQ         DX, R11
 	MOVQ         tile_right+0(AX), DX
-	MOVQ         tile_aheadDepth+0(AX), BP
-	MOVQ         tile_ahead+0(AX), SI
+	MOVQ         tile_items+items_aheadDepth+0(AX), BP
+	MOVQ         tile_items+items_ahead+0(AX), SI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
 	PCALIGN      $0x20
@@ -29192,28 +29900,40 @@ unfinished:
 	VMOVUPD     Y9, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -29273,8 +29993,8 @@ started:
 	MOVQ         40(CX), R13
 	ADDQ         DX, R13
 	MOVQ         tile_right+0(AX), DX
-	MOVQ         tile_aheadDepth+0(AX), BP
-	MOVQ         tile_ahead+0(AX), SI
+	MOVQ         tile_items+items_aheadDepth+0(AX), BP
+	MOVQ         tile_items+items_ahead+0(AX), SI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
 	PCALIGN      $0x20
@@ -29383,28 +30103,40 @@ unfinished:
 	VMOVUPD     Y11, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -29460,8 +30192,8 @@ started:
 	MOVQ         40(CX), R13
 	ADDQ         DX, R13
 	MOVQ         tile_right+0(AX), DX
-	MOVQ         tile_aheadDepth+0(AX), BP
-	MOVQ         tile_ahead+0(AX), SI
+	MOVQ         tile_items+items_aheadDepth+0(AX), BP
+	MOVQ         tile_items+items_ahead+0(AX), SI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
 	PCALIGN      $0x20
@@ -29570,28 +30302,40 @@ unfinished:
 	VMOVUPD     Y11, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -29661,8 +30405,8 @@ started:
 	MOVQ         56(CX), R15
 	ADDQ         DX, R15
 	MOVQ         tile_right+0(AX), DX
-	MOVQ         tile_aheadDepth+0(AX), BP
-	MOVQ         tile_ahead+0(AX), SI
+	MOVQ         tile_items+items_aheadDepth+0(AX), BP
+	MOVQ         tile_items+items_ahead+0(AX), SI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
 	PCALIGN      $0x20
@@ -29795,28 +30539,40 @@ unfinished:
 	VMOVUPD     Y13, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -29882,8 +30638,8 @@ started:
 	MOVQ         56(CX), R15
 	ADDQ         DX, R15
 	MOVQ         tile_right+0(AX), DX
-	MOVQ         tile_aheadDepth+0(AX), BP
-	MOVQ         tile_ahead+0(AX), SI
+	MOVQ         tile_items+items_aheadDepth+0(AX), BP
+	MOVQ         tile_items+items_ahead+0(AX), SI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
 	PCALIGN      $0x20
@@ -30016,28 +30772,40 @@ unfinished:
 	VMOVUPD     Y13, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -30075,8 +30843,8 @@ started:
 	MOVQ         (CX), R8
 	ADDQ         DX, R8
 	MOVQ         tile_right+0(AX), DX
-	MOVQ         tile_aheadDepth+0(AX), BP
-	MOVQ         tile_ahead+0(AX), SI
+	MOVQ         tile_items+items_aheadDepth+0(AX), BP
+	MOVQ         tile_items+items_ahead+0(AX), SI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
 	PCALIGN      $0x20
@@ -30131,28 +30899,40 @@ unfinished:
 	VMOVUPD     Y7, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -30186,8 +30966,8 @@ started:
 	MOVQ         (CX), R8
 	ADDQ         DX, R8
 	MOVQ         tile_right+0(AX), DX
-	MOVQ         tile_aheadDepth+0(AX), BP
-	MOVQ         tile_ahead+0(AX), SI
+	MOVQ         tile_items+items_aheadDepth+0(AX), BP
+	MOVQ         tile_items+items_ahead+0(AX), SI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
 	PCALIGN      $0x20
@@ -30242,28 +31022,40 @@ unfinished:
 	VMOVUPD     Y7, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -30305,8 +31097,8 @@ started:
 	MOVQ         (CX), R8
 	ADDQ         DX, R8
 	MOVQ         tile_right+0(AX), DX
-	MOVQ         tile_aheadDepth+0(AX), BP
-	MOVQ         tile_ahead+0(AX), SI
+	MOVQ         tile_items+items_aheadDepth+0(AX), BP
+	MOVQ         tile_items+items_ahead+0(AX), SI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
 	PCALIGN      $0x20
@@ -30380,28 +31172,40 @@ unfinished:
 	VMOVUPD     Y11, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -30439,8 +31243,8 @@ started:
 	MOVQ         (CX), R8
 	ADDQ         DX, R8
 	MOVQ         tile_right+0(AX), DX
-	MOVQ         tile_aheadDepth+0(AX), BP
-	MOVQ         tile_ahead+0(AX), SI
+	MOVQ         tile_items+items_aheadDepth+0(AX), BP
+	MOVQ         tile_items+items_ahead+0(AX), SI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
 	PCALIGN      $0x20
@@ -30514,28 +31318,40 @@ unfinished:
 	VMOVUPD     Y11, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -30575,8 +31391,8 @@ started:
 	MOVQ         8(CX), R9
 	ADDQ         DX, R9
 	MOVQ         tile_right+0(AX), DX
-	MOVQ         tile_aheadDepth+0(AX), BP
-	MOVQ         tile_ahead+0(AX), SI
+	MOVQ         tile_items+items_aheadDepth+0(AX), BP
+	MOVQ         tile_items+items_ahead+0(AX), SI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
 	PCALIGN      $0x20
@@ -30638,28 +31454,40 @@ unfinished:
 	VMOVUPD     Y7, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -30695,8 +31523,8 @@ started:
 	MOVQ         8(CX), R9
 	ADDQ         DX, R9
 	MOVQ         tile_right+0(AX), DX
-	MOVQ         tile_aheadDepth+0(AX), BP
-	MOVQ         tile_ahead+0(AX), SI
+	MOVQ         tile_items+items_aheadDepth+0(AX), BP
+	MOVQ         tile_items+items_ahead+0(AX), SI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
 	PCALIGN      $0x20
@@ -30758,28 +31586,40 @@ unfinished:
 	VMOVUPD     Y7, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -30823,8 +31663,8 @@ started:
 	MOVQ         8(CX), R9
 	ADDQ         DX, R9
 	MOVQ         tile_right+0(AX), DX
-	MOVQ         tile_aheadDepth+0(AX), BP
-	MOVQ         tile_ahead+0(AX), SI
+	MOVQ         tile_items+items_aheadDepth+0(AX), BP
+	MOVQ         tile_items+items_ahead+0(AX), SI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
 	PCALIGN      $0x20
@@ -30912,28 +31752,40 @@ unfinished:
 	VMOVUPD     Y11, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -30973,8 +31825,8 @@ started:
 	MOVQ         8(CX), R9
 	ADDQ         DX, R9
 	MOVQ         tile_right+0(AX), DX
-	MOVQ         tile_aheadDepth+0(AX), BP
-	MOVQ         tile_ahead+0(AX), SI
+	MOVQ         tile_items+items_aheadDepth+0(AX), BP
+	MOVQ         tile_items+items_ahead+0(AX), SI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
 	PCALIGN      $0x20
@@ -31062,28 +31914,40 @@ unfinished:
 	VMOVUPD     Y11, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -31775,7 +32639,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -31811,9 +32675,9 @@ seeded:
 	MOVQ    (CX), R8
 	ADDQ    DX, R8
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -31882,29 +32746,41 @@ finishRowsCached:
 	VMOVUPD     Z26, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -31923,7 +32799,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -31963,9 +32839,9 @@ seeded:
 	MOVQ    (CX), R8
 	ADDQ    DX, R8
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -32043,29 +32919,41 @@ finishRowsCached:
 	VMOVUPD     Z26, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -32084,7 +32972,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -32128,9 +33016,9 @@ seeded:
 	MOVQ    (CX), R8
 	ADDQ    DX, R8
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -32217,29 +33105,41 @@ finishRowsCached:
 	VMOVUPD     Z26, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -32260,7 +33160,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -32288,7 +33188,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -32336,9 +33236,9 @@ seeded:
 	MOVQ    8(CX), R9
 	ADDQ    DX, R9
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -32463,29 +33363,41 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -32506,7 +33418,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -32536,7 +33448,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -32592,9 +33504,9 @@ seeded:
 	MOVQ    8(CX), R9
 	ADDQ    DX, R9
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -32743,29 +33655,41 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -32786,7 +33710,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -32818,7 +33742,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -32882,9 +33806,9 @@ seeded:
 	MOVQ    8(CX), R9
 	ADDQ    DX, R9
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -33057,29 +33981,41 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -33098,7 +34034,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -33156,9 +34092,9 @@ seeded:
 	MOVQ    16(CX), R10
 	ADDQ    DX, R10
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -33251,29 +34187,41 @@ finishRowsCached:
 	VMOVUPD     Z26, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -33292,7 +34240,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -33362,9 +34310,9 @@ seeded:
 	MOVQ    16(CX), R10
 	ADDQ    DX, R10
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -33480,29 +34428,41 @@ finishRowsCached:
 	VMOVUPD     Z26, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -33521,7 +34481,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -33603,9 +34563,9 @@ seeded:
 	MOVQ    16(CX), R10
 	ADDQ    DX, R10
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -33744,29 +34704,41 @@ finishRowsCached:
 	VMOVUPD     Z26, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -33787,7 +34759,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -33821,7 +34793,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -33891,9 +34863,9 @@ seeded:
 	MOVQ    24(CX), R11
 	ADDQ    DX, R11
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -34053,29 +35025,41 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -34096,7 +35080,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -34134,7 +35118,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -34220,9 +35204,9 @@ seeded:
 	MOVQ    24(CX), R11
 	ADDQ    DX, R11
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -34428,29 +35412,41 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -34471,7 +35467,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -34513,7 +35509,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -34615,9 +35611,9 @@ seeded:
 	MOVQ    24(CX), R11
 	ADDQ    DX, R11
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -34869,29 +35865,41 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -34910,7 +35918,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -34990,9 +35998,9 @@ seeded:
 	MOVQ    32(CX), R12
 	ADDQ    DX, R12
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -35109,29 +36117,41 @@ finishRowsCached:
 	VMOVUPD     Z26, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -35150,7 +36170,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -35250,9 +36270,9 @@ seeded:
 	MOVQ    32(CX), R12
 	ADDQ    DX, R12
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -35406,29 +36426,41 @@ finishRowsCached:
 	VMOVUPD     Z26, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -35447,7 +36479,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -35567,9 +36599,9 @@ seeded:
 	MOVQ    32(CX), R12
 	ADDQ    DX, R12
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -35760,29 +36792,41 @@ finishRowsCached:
 	VMOVUPD     Z26, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -35803,7 +36847,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -35843,7 +36887,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -35935,9 +36979,9 @@ seeded:
 	MOVQ    40(CX), R13
 	ADDQ    DX, R13
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -36132,29 +37176,41 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -36175,7 +37231,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -36221,7 +37277,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -36337,9 +37393,9 @@ seeded:
 	MOVQ    40(CX), R13
 	ADDQ    DX, R13
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -36602,29 +37658,41 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -36645,7 +37713,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -36697,7 +37765,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -36837,9 +37905,9 @@ seeded:
 	MOVQ    40(CX), R13
 	ADDQ    DX, R13
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -37170,29 +38238,41 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -37211,7 +38291,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -37313,9 +38393,9 @@ seeded:
 	MOVQ    48(CX), R14
 	ADDQ    DX, R14
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -37456,29 +38536,41 @@ finishRowsCached:
 	VMOVUPD     Z26, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -37497,7 +38589,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -37627,9 +38719,9 @@ seeded:
 	MOVQ    48(CX), R14
 	ADDQ    DX, R14
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -37821,29 +38913,41 @@ finishRowsCached:
 	VMOVUPD     Z26, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -37862,7 +38966,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -38020,9 +39124,9 @@ seeded:
 	MOVQ    48(CX), R14
 	ADDQ    DX, R14
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -38265,29 +39369,41 @@ finishRowsCached:
 	VMOVUPD     Z26, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -38308,7 +39424,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -38354,7 +39470,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -38468,9 +39584,9 @@ seeded:
 	MOVQ    56(CX), R15
 	ADDQ    DX, R15
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -38700,29 +39816,41 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -38743,7 +39871,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -38797,7 +39925,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -38943,9 +40071,9 @@ seeded:
 	MOVQ    56(CX), R15
 	ADDQ    DX, R15
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -39265,29 +40393,41 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -39308,7 +40448,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -39370,7 +40510,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -39548,9 +40688,9 @@ seeded:
 	MOVQ    56(CX), R15
 	ADDQ    DX, R15
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -39960,29 +41100,41 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -40001,7 +41153,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -40037,9 +41189,9 @@ seeded:
 	MOVQ    (CX), R8
 	ADDQ    DX, R8
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	PCALIGN $0x20
@@ -40091,29 +41243,41 @@ finishRowsCached:
 	VMOVUPD     Z18, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -40132,7 +41296,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -40172,9 +41336,9 @@ seeded:
 	MOVQ    (CX), R8
 	ADDQ    DX, R8
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	PCALIGN $0x20
@@ -40234,29 +41398,41 @@ finishRowsCached:
 	VMOVUPD     Z18, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -40275,7 +41451,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -40319,9 +41495,9 @@ seeded:
 	MOVQ    (CX), R8
 	ADDQ    DX, R8
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	PCALIGN $0x20
@@ -40389,29 +41565,41 @@ finishRowsCached:
 	VMOVUPD     Z18, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -40430,7 +41618,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -40478,9 +41666,9 @@ seeded:
 	MOVQ    (CX), R8
 	ADDQ    DX, R8
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	PCALIGN $0x20
@@ -40556,29 +41744,41 @@ finishRowsCached:
 	VMOVUPD     Z18, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -40597,7 +41797,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -40649,9 +41849,9 @@ seeded:
 	MOVQ    (CX), R8
 	ADDQ    DX, R8
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	PCALIGN $0x20
@@ -40735,29 +41935,41 @@ finishRowsCached:
 	VMOVUPD     Z18, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -40776,7 +41988,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -40832,9 +42044,9 @@ seeded:
 	MOVQ    (CX), R8
 	ADDQ    DX, R8
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	PCALIGN $0x20
@@ -40926,29 +42138,41 @@ finishRowsCached:
 	VMOVUPD     Z18, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -40967,7 +42191,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -41027,9 +42251,9 @@ seeded:
 	MOVQ    (CX), R8
 	ADDQ    DX, R8
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	PCALIGN $0x20
@@ -41129,29 +42353,41 @@ finishRowsCached:
 	VMOVUPD     Z18, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -41170,7 +42406,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -41234,9 +42470,9 @@ seeded:
 	MOVQ    (CX), R8
 	ADDQ    DX, R8
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	PCALIGN $0x20
@@ -41344,29 +42580,41 @@ finishRowsCached:
 	VMOVUPD     Z18, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -41387,7 +42635,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -41415,7 +42663,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -41463,9 +42711,9 @@ seeded:
 	MOVQ    8(CX), R9
 	ADDQ    DX, R9
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	PCALIGN $0x20
@@ -41571,29 +42819,41 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -41614,7 +42874,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -41644,7 +42904,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -41700,9 +42960,9 @@ seeded:
 	MOVQ    8(CX), R9
 	ADDQ    DX, R9
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	PCALIGN $0x20
@@ -41830,29 +43090,41 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -41873,7 +43145,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -41905,7 +43177,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -41969,9 +43241,9 @@ seeded:
 	MOVQ    8(CX), R9
 	ADDQ    DX, R9
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	PCALIGN $0x20
@@ -42121,29 +43393,41 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -42164,7 +43448,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -42198,7 +43482,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -42270,9 +43554,9 @@ seeded:
 	MOVQ    8(CX), R9
 	ADDQ    DX, R9
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	PCALIGN $0x20
@@ -42444,29 +43728,41 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -42487,7 +43783,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -42523,7 +43819,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -42603,9 +43899,9 @@ seeded:
 	MOVQ    8(CX), R9
 	ADDQ    DX, R9
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	PCALIGN $0x20
@@ -42799,29 +44095,41 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -42842,7 +44150,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -42880,7 +44188,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -42968,9 +44276,9 @@ seeded:
 	MOVQ    8(CX), R9
 	ADDQ    DX, R9
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	PCALIGN $0x20
@@ -43186,29 +44494,41 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -43229,7 +44549,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -43269,7 +44589,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -43365,9 +44685,9 @@ seeded:
 	MOVQ    8(CX), R9
 	ADDQ    DX, R9
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	PCALIGN $0x20
@@ -43605,29 +44925,41 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -43648,7 +44980,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -43690,7 +45022,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -43794,9 +45126,9 @@ seeded:
 	MOVQ    8(CX), R9
 	ADDQ    DX, R9
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	PCALIGN $0x20
@@ -44056,29 +45388,41 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -44097,7 +45441,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -44133,9 +45477,9 @@ seeded:
 	MOVQ    (CX), R8
 	ADDQ    DX, R8
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -44204,29 +45548,41 @@ finishRowsCached:
 	VMOVUPD     Z26, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -44245,7 +45601,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -44285,9 +45641,9 @@ seeded:
 	MOVQ    (CX), R8
 	ADDQ    DX, R8
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -44367,29 +45723,41 @@ finishRowsCached:
 	VMOVUPD     Z26, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -44408,7 +45776,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -44452,9 +45820,9 @@ seeded:
 	MOVQ    (CX), R8
 	ADDQ    DX, R8
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -44545,29 +45913,41 @@ finishRowsCached:
 	VMOVUPD     Z26, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -44588,7 +45968,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -44616,7 +45996,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -44664,9 +46044,9 @@ seeded:
 	MOVQ    8(CX), R9
 	ADDQ    DX, R9
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -44793,29 +46173,41 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -44836,7 +46228,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -44866,7 +46258,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -44922,9 +46314,9 @@ seeded:
 	MOVQ    8(CX), R9
 	ADDQ    DX, R9
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -45081,29 +46473,41 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -45124,7 +46528,7 @@ tile:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchPairsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -45156,7 +46560,7 @@ fetchReal:
 	CMPB       tile_fetches+0(AX), $0x00
 	JE         fetchRowsOut
 	MOVQ       tile_out+0(AX), DX
-	ADDQ       tile_outAhead+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
 	MOVQ       tile_outRows+0(AX), CX
 	MOVQ       (CX), SI
 	PREFETCHT0 (DX)(SI*1)
@@ -45220,9 +46624,9 @@ seeded:
 	MOVQ    8(CX), R9
 	ADDQ    DX, R9
 	MOVQ    tile_right+0(AX), DX
-	MOVQ    tile_aheadDepth+0(AX), BP
-	MOVQ    tile_ahead+0(AX), SI
-	MOVQ    tile_ahead+8(AX), DI
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
 	MOVQ    tile_depth+0(AX), BX
 	NEGQ    BX
 	MOVQ    BX, CX
@@ -45409,29 +46813,41 @@ finishRowsCached:
 
 finishEnd:
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -45469,9 +46885,9 @@ started:
 	MOVQ         (CX), R8
 	ADDQ         DX, R8
 	MOVQ         tile_right+0(AX), DX
-	MOVQ         tile_aheadDepth+0(AX), BP
-	MOVQ         tile_ahead+0(AX), SI
-	MOVQ         tile_ahead+8(AX), DI
+	MOVQ         tile_items+items_aheadDepth+0(AX), BP
+	MOVQ         tile_items+items_ahead+0(AX), SI
+	MOVQ         tile_items+items_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
 	PCALIGN      $0x20
@@ -45526,29 +46942,41 @@ unfinished:
 	VMOVUPD     Z7, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -45590,9 +47018,9 @@ started:
 	MOVQ         (CX), R8
 	ADDQ         DX, R8
 	MOVQ         tile_right+0(AX), DX
-	MOVQ         tile_aheadDepth+0(AX), BP
-	MOVQ         tile_ahead+0(AX), SI
-	MOVQ         tile_ahead+8(AX), DI
+	MOVQ         tile_items+items_aheadDepth+0(AX), BP
+	MOVQ         tile_items+items_ahead+0(AX), SI
+	MOVQ         tile_items+items_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
 	PCALIGN      $0x20
@@ -45664,29 +47092,41 @@ unfinished:
 	VMOVUPD     Z11, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -45732,9 +47172,9 @@ started:
 	MOVQ         8(CX), R9
 	ADDQ         DX, R9
 	MOVQ         tile_right+0(AX), DX
-	MOVQ         tile_aheadDepth+0(AX), BP
-	MOVQ         tile_ahead+0(AX), SI
-	MOVQ         tile_ahead+8(AX), DI
+	MOVQ         tile_items+items_aheadDepth+0(AX), BP
+	MOVQ         tile_items+items_ahead+0(AX), SI
+	MOVQ         tile_items+items_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
 	PCALIGN      $0x20
@@ -45809,29 +47249,41 @@ unfinished:
 	VMOVUPD     Z9, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -45885,9 +47337,9 @@ started:
 	MOVQ         8(CX), R9
 	ADDQ         DX, R9
 	MOVQ         tile_right+0(AX), DX
-	MOVQ         tile_aheadDepth+0(AX), BP
-	MOVQ         tile_ahead+0(AX), SI
-	MOVQ         tile_ahead+8(AX), DI
+	MOVQ         tile_items+items_aheadDepth+0(AX), BP
+	MOVQ         tile_items+items_ahead+0(AX), SI
+	MOVQ         tile_items+items_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
 	PCALIGN      $0x20
@@ -45995,29 +47447,41 @@ unfinished:
 	VMOVUPD     Z15, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -46071,9 +47535,9 @@ started:
 	MOVQ         16(CX), R10
 	ADDQ         DX, R10
 	MOVQ         tile_right+0(AX), DX
-	MOVQ         tile_aheadDepth+0(AX), BP
-	MOVQ         tile_ahead+0(AX), SI
-	MOVQ         tile_ahead+8(AX), DI
+	MOVQ         tile_items+items_aheadDepth+0(AX), BP
+	MOVQ         tile_items+items_ahead+0(AX), SI
+	MOVQ         tile_items+items_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
 	PCALIGN      $0x20
@@ -46168,29 +47632,41 @@ unfinished:
 	VMOVUPD     Z11, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -46256,9 +47732,9 @@ started:
 	MOVQ         16(CX), R10
 	ADDQ         DX, R10
 	MOVQ         tile_right+0(AX), DX
-	MOVQ         tile_aheadDepth+0(AX), BP
-	MOVQ         tile_ahead+0(AX), SI
-	MOVQ         tile_ahead+8(AX), DI
+	MOVQ         tile_items+items_aheadDepth+0(AX), BP
+	MOVQ         tile_items+items_ahead+0(AX), SI
+	MOVQ         tile_items+items_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
 	PCALIGN      $0x20
@@ -46402,29 +47878,41 @@ unfinished:
 	VMOVUPD     Z19, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -46486,9 +47974,9 @@ started:
 	MOVQ         24(CX), R11
 	ADDQ         DX, R11
 	MOVQ         tile_right+0(AX), DX
-	MOVQ         tile_aheadDepth+0(AX), BP
-	MOVQ         tile_ahead+0(AX), SI
-	MOVQ         tile_ahead+8(AX), DI
+	MOVQ         tile_items+items_aheadDepth+0(AX), BP
+	MOVQ         tile_items+items_ahead+0(AX), SI
+	MOVQ         tile_items+items_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
 	PCALIGN      $0x20
@@ -46603,29 +48091,41 @@ unfinished:
 	VMOVUPD     Z13, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -46703,9 +48203,9 @@ started:
 	MOVQ         24(CX), R11
 	ADDQ         DX, R11
 	MOVQ         tile_right+0(AX), DX
-	MOVQ         tile_aheadDepth+0(AX), BP
-	MOVQ         tile_ahead+0(AX), SI
-	MOVQ         tile_ahead+8(AX), DI
+	MOVQ         tile_items+items_aheadDepth+0(AX), BP
+	MOVQ         tile_items+items_ahead+0(AX), SI
+	MOVQ         tile_items+items_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
 	PCALIGN      $0x20
@@ -46885,29 +48385,41 @@ unfinished:
 	VMOVUPD     Z23, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -46947,9 +48459,9 @@ started:
 	MOVQ         8(CX), R9
 	ADDQ         DX, R9
 	MOVQ         tile_right+0(AX), DX
-	MOVQ         tile_aheadDepth+0(AX), BP
-	MOVQ         tile_ahead+0(AX), SI
-	MOVQ         tile_ahead+8(AX), DI
+	MOVQ         tile_items+items_aheadDepth+0(AX), BP
+	MOVQ         tile_items+items_ahead+0(AX), SI
+	MOVQ         tile_items+items_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
 	PCALIGN      $0x20
@@ -47010,29 +48522,41 @@ unfinished:
 	VMOVUPD     Z7, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -47076,9 +48600,9 @@ started:
 	MOVQ         8(CX), R9
 	ADDQ         DX, R9
 	MOVQ         tile_right+0(AX), DX
-	MOVQ         tile_aheadDepth+0(AX), BP
-	MOVQ         tile_ahead+0(AX), SI
-	MOVQ         tile_ahead+8(AX), DI
+	MOVQ         tile_items+items_aheadDepth+0(AX), BP
+	MOVQ         tile_items+items_ahead+0(AX), SI
+	MOVQ         tile_items+items_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
 	PCALIGN      $0x20
@@ -47161,29 +48685,41 @@ unfinished:
 	VMOVUPD     Z11, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -47233,9 +48769,9 @@ started:
 	MOVQ         24(CX), R11
 	ADDQ         DX, R11
 	MOVQ         tile_right+0(AX), DX
-	MOVQ         tile_aheadDepth+0(AX), BP
-	MOVQ         tile_ahead+0(AX), SI
-	MOVQ         tile_ahead+8(AX), DI
+	MOVQ         tile_items+items_aheadDepth+0(AX), BP
+	MOVQ         tile_items+items_ahead+0(AX), SI
+	MOVQ         tile_items+items_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
 	PCALIGN      $0x20
@@ -47319,29 +48855,41 @@ unfinished:
 	VMOVUPD     Z9, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -47399,9 +48947,9 @@ started:
 	MOVQ         24(CX), R11
 	ADDQ         DX, R11
 	MOVQ         tile_right+0(AX), DX
-	MOVQ         tile_aheadDepth+0(AX), BP
-	MOVQ         tile_ahead+0(AX), SI
-	MOVQ         tile_ahead+8(AX), DI
+	MOVQ         tile_items+items_aheadDepth+0(AX), BP
+	MOVQ         tile_items+items_ahead+0(AX), SI
+	MOVQ         tile_items+items_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
 	PCALIGN      $0x20
@@ -47525,29 +49073,41 @@ unfinished:
 	VMOVUPD     Z15, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -47607,9 +49167,9 @@ started:
 	MOVQ         40(CX), R13
 	ADDQ         DX, R13
 	MOVQ         tile_right+0(AX), DX
-	MOVQ         tile_aheadDepth+0(AX), BP
-	MOVQ         tile_ahead+0(AX), SI
-	MOVQ         tile_ahead+8(AX), DI
+	MOVQ         tile_items+items_aheadDepth+0(AX), BP
+	MOVQ         tile_items+items_ahead+0(AX), SI
+	MOVQ         tile_items+items_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
 	PCALIGN      $0x20
@@ -47716,29 +49276,41 @@ unfinished:
 	VMOVUPD     Z11, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -47810,9 +49382,9 @@ started:
 	MOVQ         40(CX), R13
 	ADDQ         DX, R13
 	MOVQ         tile_right+0(AX), DX
-	MOVQ         tile_aheadDepth+0(AX), BP
-	MOVQ         tile_ahead+0(AX), SI
-	MOVQ         tile_ahead+8(AX), DI
+	MOVQ         tile_items+items_aheadDepth+0(AX), BP
+	MOVQ         tile_items+items_ahead+0(AX), SI
+	MOVQ         tile_items+items_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
 	PCALIGN      $0x20
@@ -47977,29 +49549,41 @@ unfinished:
 	VMOVUPD     Z19, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -48069,9 +49653,9 @@ started:
 	MOVQ         56(CX), R15
 	ADDQ         DX, R15
 	MOVQ         tile_right+0(AX), DX
-	MOVQ         tile_aheadDepth+0(AX), BP
-	MOVQ         tile_ahead+0(AX), SI
-	MOVQ         tile_ahead+8(AX), DI
+	MOVQ         tile_items+items_aheadDepth+0(AX), BP
+	MOVQ         tile_items+items_ahead+0(AX), SI
+	MOVQ         tile_items+items_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
 	PCALIGN      $0x20
@@ -48201,29 +49785,41 @@ unfinished:
 	VMOVUPD     Z13, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -48309,9 +49905,9 @@ started:
 	MOVQ         56(CX), R15
 	ADDQ         DX, R15
 	MOVQ         tile_right+0(AX), DX
-	MOVQ         tile_aheadDepth+0(AX), BP
-	MOVQ         tile_ahead+0(AX), SI
-	MOVQ         tile_ahead+8(AX), DI
+	MOVQ         tile_items+items_aheadDepth+0(AX), BP
+	MOVQ         tile_items+items_ahead+0(AX), SI
+	MOVQ         tile_items+items_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
 	PCALIGN      $0x20
@@ -48517,29 +50113,41 @@ unfinished:
 	VMOVUPD     Z23, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -48577,9 +50185,9 @@ started:
 	MOVQ         (CX), R8
 	ADDQ         DX, R8
 	MOVQ         tile_right+0(AX), DX
-	MOVQ         tile_aheadDepth+0(AX), BP
-	MOVQ         tile_ahead+0(AX), SI
-	MOVQ         tile_ahead+8(AX), DI
+	MOVQ         tile_items+items_aheadDepth+0(AX), BP
+	MOVQ         tile_items+items_ahead+0(AX), SI
+	MOVQ         tile_items+items_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
 	PCALIGN      $0x20
@@ -48634,29 +50242,41 @@ unfinished:
 	VMOVUPD     Z7, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -48698,9 +50318,9 @@ started:
 	MOVQ         (CX), R8
 	ADDQ         DX, R8
 	MOVQ         tile_right+0(AX), DX
-	MOVQ         tile_aheadDepth+0(AX), BP
-	MOVQ         tile_ahead+0(AX), SI
-	MOVQ         tile_ahead+8(AX), DI
+	MOVQ         tile_items+items_aheadDepth+0(AX), BP
+	MOVQ         tile_items+items_ahead+0(AX), SI
+	MOVQ         tile_items+items_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
 	PCALIGN      $0x20
@@ -48773,29 +50393,41 @@ unfinished:
 	VMOVUPD     Z11, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -48835,9 +50467,9 @@ started:
 	MOVQ         8(CX), R9
 	ADDQ         DX, R9
 	MOVQ         tile_right+0(AX), DX
-	MOVQ         tile_aheadDepth+0(AX), BP
-	MOVQ         tile_ahead+0(AX), SI
-	MOVQ         tile_ahead+8(AX), DI
+	MOVQ         tile_items+items_aheadDepth+0(AX), BP
+	MOVQ         tile_items+items_ahead+0(AX), SI
+	MOVQ         tile_items+items_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
 	PCALIGN      $0x20
@@ -48899,29 +50531,41 @@ unfinished:
 	VMOVUPD     Z7, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER
@@ -48965,9 +50609,9 @@ started:
 	MOVQ         8(CX), R9
 	ADDQ         DX, R9
 	MOVQ         tile_right+0(AX), DX
-	MOVQ         tile_aheadDepth+0(AX), BP
-	MOVQ         tile_ahead+0(AX), SI
-	MOVQ         tile_ahead+8(AX), DI
+	MOVQ         tile_items+items_aheadDepth+0(AX), BP
+	MOVQ         tile_items+items_ahead+0(AX), SI
+	MOVQ         tile_items+items_ahead+8(AX), DI
 	MOVQ         tile_depth+0(AX), BX
 	NEGQ         BX
 	PCALIGN      $0x20
@@ -49054,29 +50698,41 @@ unfinished:
 	VMOVUPD     Z11, tile_poison+0(AX)
 
 next:
-	CMPQ tile_again+0(AX), $0x00
-	JE   done
-	DECQ tile_again+0(AX)
-	MOVQ tile_stride+stride_left+0(AX), CX
-	ADDQ CX, tile_left+0(AX)
-	MOVQ tile_stride+stride_right+0(AX), CX
-	ADDQ CX, tile_right+0(AX)
-	MOVQ tile_stride+stride_out+0(AX), CX
-	ADDQ CX, tile_out+0(AX)
-	MOVQ tile_stride+stride_seed+0(AX), CX
-	ADDQ CX, tile_seed+0(AX)
-	MOVQ tile_stride+stride_sumOffset+0(AX), CX
-	ADDQ CX, tile_sumOffset+0(AX)
-	MOVQ tile_stride+stride_leftRows+0(AX), CX
-	ADDQ CX, tile_leftRows+0(AX)
-	MOVQ tile_stride+stride_outRows+0(AX), CX
-	ADDQ CX, tile_outRows+0(AX)
-	MOVQ tile_stride+stride_sumRows+0(AX), CX
-	ADDQ CX, tile_sumRows+0(AX)
-	MOVQ tile_stride+stride_ahead+0(AX), CX
-	ADDQ CX, tile_ahead+0(AX)
-	ADDQ CX, tile_ahead+8(AX)
-	JMP  tile
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
 
 done:
 	VZEROUPPER

@@ -31,7 +31,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -93,11 +93,11 @@ step0:
 	ADD R3<<3, R0, R22
 	MOVD (tile_leftDepth+2048)(R22), R1
 	MOVD (tile_rightDepth+2048)(R22), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R8, R6, R6
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R2, R6, R6
 	ADD R5<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
@@ -252,7 +252,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -280,7 +280,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -353,11 +353,11 @@ step0:
 	ADD R3<<3, R0, R22
 	MOVD (tile_leftDepth+2048)(R22), R1
 	MOVD (tile_rightDepth+2048)(R22), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R8, R6, R6
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R2, R6, R6
 	ADD R5<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
@@ -370,7 +370,7 @@ step1:
 	ADD R3<<3, R0, R21
 	MOVD (tile_leftDepth+2056)(R21), R1
 	MOVD (tile_rightDepth+2056)(R21), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R9, R6, R6
 	ADD R1<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
@@ -586,7 +586,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -670,11 +670,11 @@ step0:
 	ADD R3<<3, R0, R21
 	MOVD (tile_leftDepth+2048)(R21), R1
 	MOVD (tile_rightDepth+2048)(R21), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R8, R6, R6
 	ADD R1<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R2, R6, R6
 	ADD R5<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
@@ -689,7 +689,7 @@ step1:
 	ADD R3<<3, R0, R20
 	MOVD (tile_leftDepth+2056)(R20), R1
 	MOVD (tile_rightDepth+2056)(R20), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R9, R6, R6
 	ADD R1<<0, R6, R21
 	PRFM 0(R21), PLDL1KEEP
@@ -704,7 +704,7 @@ step2:
 	ADD R3<<3, R0, R22
 	MOVD (tile_leftDepth+2064)(R22), R1
 	MOVD (tile_rightDepth+2064)(R22), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R10, R6, R6
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
@@ -887,7 +887,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -921,7 +921,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -1016,11 +1016,11 @@ step0:
 	ADD R3<<3, R0, R19
 	MOVD (tile_leftDepth+2048)(R19), R1
 	MOVD (tile_rightDepth+2048)(R19), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R8, R6, R6
 	ADD R1<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R2, R6, R6
 	ADD R5<<0, R6, R21
 	PRFM 0(R21), PLDL1KEEP
@@ -1037,7 +1037,7 @@ step1:
 	ADD R3<<3, R0, R22
 	MOVD (tile_leftDepth+2056)(R22), R1
 	MOVD (tile_rightDepth+2056)(R22), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R9, R6, R6
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
@@ -1054,7 +1054,7 @@ step2:
 	ADD R3<<3, R0, R20
 	MOVD (tile_leftDepth+2064)(R20), R1
 	MOVD (tile_rightDepth+2064)(R20), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R10, R6, R6
 	ADD R1<<0, R6, R21
 	PRFM 0(R21), PLDL1KEEP
@@ -1071,7 +1071,7 @@ step3:
 	ADD R3<<3, R0, R22
 	MOVD (tile_leftDepth+2072)(R22), R1
 	MOVD (tile_rightDepth+2072)(R22), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R11, R6, R6
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
@@ -1321,7 +1321,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -1427,11 +1427,11 @@ step0:
 	ADD R3<<3, R0, R19
 	MOVD (tile_leftDepth+2048)(R19), R1
 	MOVD (tile_rightDepth+2048)(R19), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R8, R6, R6
 	ADD R1<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R2, R6, R6
 	ADD R5<<0, R6, R21
 	PRFM 0(R21), PLDL1KEEP
@@ -1450,7 +1450,7 @@ step1:
 	ADD R3<<3, R0, R22
 	MOVD (tile_leftDepth+2056)(R22), R1
 	MOVD (tile_rightDepth+2056)(R22), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R9, R6, R6
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
@@ -1469,7 +1469,7 @@ step2:
 	ADD R3<<3, R0, R20
 	MOVD (tile_leftDepth+2064)(R20), R1
 	MOVD (tile_rightDepth+2064)(R20), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R10, R6, R6
 	ADD R1<<0, R6, R21
 	PRFM 0(R21), PLDL1KEEP
@@ -1488,7 +1488,7 @@ step3:
 	ADD R3<<3, R0, R22
 	MOVD (tile_leftDepth+2072)(R22), R1
 	MOVD (tile_rightDepth+2072)(R22), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R11, R6, R6
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
@@ -1507,7 +1507,7 @@ step4:
 	ADD R3<<3, R0, R20
 	MOVD (tile_leftDepth+2080)(R20), R1
 	MOVD (tile_rightDepth+2080)(R20), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R12, R6, R6
 	ADD R1<<0, R6, R21
 	PRFM 0(R21), PLDL1KEEP
@@ -1702,7 +1702,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -1742,7 +1742,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -1859,11 +1859,11 @@ step0:
 	ADD R3<<3, R0, R19
 	MOVD (tile_leftDepth+2048)(R19), R1
 	MOVD (tile_rightDepth+2048)(R19), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R8, R6, R6
 	ADD R1<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R2, R6, R6
 	ADD R5<<0, R6, R21
 	PRFM 0(R21), PLDL1KEEP
@@ -1884,7 +1884,7 @@ step1:
 	ADD R3<<3, R0, R22
 	MOVD (tile_leftDepth+2056)(R22), R1
 	MOVD (tile_rightDepth+2056)(R22), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R9, R6, R6
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
@@ -1905,7 +1905,7 @@ step2:
 	ADD R3<<3, R0, R20
 	MOVD (tile_leftDepth+2064)(R20), R1
 	MOVD (tile_rightDepth+2064)(R20), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R10, R6, R6
 	ADD R1<<0, R6, R21
 	PRFM 0(R21), PLDL1KEEP
@@ -1926,7 +1926,7 @@ step3:
 	ADD R3<<3, R0, R22
 	MOVD (tile_leftDepth+2072)(R22), R1
 	MOVD (tile_rightDepth+2072)(R22), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R11, R6, R6
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
@@ -1947,7 +1947,7 @@ step4:
 	ADD R3<<3, R0, R20
 	MOVD (tile_leftDepth+2080)(R20), R1
 	MOVD (tile_rightDepth+2080)(R20), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R12, R6, R6
 	ADD R1<<0, R6, R21
 	PRFM 0(R21), PLDL1KEEP
@@ -1968,7 +1968,7 @@ step5:
 	ADD R3<<3, R0, R22
 	MOVD (tile_leftDepth+2088)(R22), R1
 	MOVD (tile_rightDepth+2088)(R22), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R13, R6, R6
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
@@ -2236,7 +2236,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -2364,11 +2364,11 @@ step0:
 	ADD R3<<3, R0, R20
 	MOVD (tile_leftDepth+2048)(R20), R1
 	MOVD (tile_rightDepth+2048)(R20), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R8, R6, R6
 	ADD R1<<0, R6, R21
 	PRFM 0(R21), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R2, R6, R6
 	ADD R5<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
@@ -2391,7 +2391,7 @@ step1:
 	ADD R3<<3, R0, R19
 	MOVD (tile_leftDepth+2056)(R19), R1
 	MOVD (tile_rightDepth+2056)(R19), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R9, R6, R6
 	ADD R1<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
@@ -2414,7 +2414,7 @@ step2:
 	ADD R3<<3, R0, R21
 	MOVD (tile_leftDepth+2064)(R21), R1
 	MOVD (tile_rightDepth+2064)(R21), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R10, R6, R6
 	ADD R1<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
@@ -2437,7 +2437,7 @@ step3:
 	ADD R3<<3, R0, R19
 	MOVD (tile_leftDepth+2072)(R19), R1
 	MOVD (tile_rightDepth+2072)(R19), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R11, R6, R6
 	ADD R1<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
@@ -2460,7 +2460,7 @@ step4:
 	ADD R3<<3, R0, R21
 	MOVD (tile_leftDepth+2080)(R21), R1
 	MOVD (tile_rightDepth+2080)(R21), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R12, R6, R6
 	ADD R1<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
@@ -2483,7 +2483,7 @@ step5:
 	ADD R3<<3, R0, R19
 	MOVD (tile_leftDepth+2088)(R19), R1
 	MOVD (tile_rightDepth+2088)(R19), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R13, R6, R6
 	ADD R1<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
@@ -2506,7 +2506,7 @@ step6:
 	ADD R3<<3, R0, R21
 	MOVD (tile_leftDepth+2096)(R21), R1
 	MOVD (tile_rightDepth+2096)(R21), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R14, R6, R6
 	ADD R1<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
@@ -2697,7 +2697,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -2743,7 +2743,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -2882,11 +2882,11 @@ step0:
 	ADD R3<<3, R0, R22
 	MOVD (tile_leftDepth+2048)(R22), R1
 	MOVD (tile_rightDepth+2048)(R22), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R8, R6, R6
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R2, R6, R6
 	ADD R5<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
@@ -2911,7 +2911,7 @@ step1:
 	ADD R3<<3, R0, R21
 	MOVD (tile_leftDepth+2056)(R21), R1
 	MOVD (tile_rightDepth+2056)(R21), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R9, R6, R6
 	ADD R1<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
@@ -2936,7 +2936,7 @@ step2:
 	ADD R3<<3, R0, R19
 	MOVD (tile_leftDepth+2064)(R19), R1
 	MOVD (tile_rightDepth+2064)(R19), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R10, R6, R6
 	ADD R1<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
@@ -2961,7 +2961,7 @@ step3:
 	ADD R3<<3, R0, R21
 	MOVD (tile_leftDepth+2072)(R21), R1
 	MOVD (tile_rightDepth+2072)(R21), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R11, R6, R6
 	ADD R1<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
@@ -2986,7 +2986,7 @@ step4:
 	ADD R3<<3, R0, R19
 	MOVD (tile_leftDepth+2080)(R19), R1
 	MOVD (tile_rightDepth+2080)(R19), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R12, R6, R6
 	ADD R1<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
@@ -3011,7 +3011,7 @@ step5:
 	ADD R3<<3, R0, R21
 	MOVD (tile_leftDepth+2088)(R21), R1
 	MOVD (tile_rightDepth+2088)(R21), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R13, R6, R6
 	ADD R1<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
@@ -3036,7 +3036,7 @@ step6:
 	ADD R3<<3, R0, R19
 	MOVD (tile_leftDepth+2096)(R19), R1
 	MOVD (tile_rightDepth+2096)(R19), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R14, R6, R6
 	ADD R1<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
@@ -3061,7 +3061,7 @@ step7:
 	ADD R3<<3, R0, R21
 	MOVD (tile_leftDepth+2104)(R21), R1
 	MOVD (tile_rightDepth+2104)(R21), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R15, R6, R6
 	ADD R1<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
@@ -3331,7 +3331,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -3396,11 +3396,11 @@ step0:
 	ADD R3<<3, R0, R21
 	MOVD (tile_leftDepth+2048)(R21), R1
 	MOVD (tile_rightDepth+2048)(R21), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R8, R6, R6
 	ADD R1<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R2, R6, R6
 	ADD R5<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
@@ -3573,7 +3573,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -3603,7 +3603,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -3682,11 +3682,11 @@ step0:
 	ADD R3<<3, R0, R21
 	MOVD (tile_leftDepth+2048)(R21), R1
 	MOVD (tile_rightDepth+2048)(R21), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R8, R6, R6
 	ADD R1<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R2, R6, R6
 	ADD R5<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
@@ -3702,7 +3702,7 @@ step1:
 	ADD R3<<3, R0, R21
 	MOVD (tile_leftDepth+2056)(R21), R1
 	MOVD (tile_rightDepth+2056)(R21), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R9, R6, R6
 	ADD R1<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
@@ -3945,7 +3945,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -4038,11 +4038,11 @@ step0:
 	ADD R3<<3, R0, R21
 	MOVD (tile_leftDepth+2048)(R21), R1
 	MOVD (tile_rightDepth+2048)(R21), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R8, R6, R6
 	ADD R1<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R2, R6, R6
 	ADD R5<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
@@ -4061,7 +4061,7 @@ step1:
 	ADD R3<<3, R0, R21
 	MOVD (tile_leftDepth+2056)(R21), R1
 	MOVD (tile_rightDepth+2056)(R21), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R9, R6, R6
 	ADD R1<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
@@ -4080,7 +4080,7 @@ step2:
 	ADD R3<<3, R0, R20
 	MOVD (tile_leftDepth+2064)(R20), R1
 	MOVD (tile_rightDepth+2064)(R20), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R10, R6, R6
 	ADD R1<<0, R6, R21
 	PRFM 0(R21), PLDL1KEEP
@@ -4293,7 +4293,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -4331,7 +4331,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -4438,11 +4438,11 @@ step0:
 	ADD R3<<3, R0, R21
 	MOVD (tile_leftDepth+2048)(R21), R1
 	MOVD (tile_rightDepth+2048)(R21), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R8, R6, R6
 	ADD R1<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R2, R6, R6
 	ADD R5<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
@@ -4464,7 +4464,7 @@ step1:
 	ADD R3<<3, R0, R21
 	MOVD (tile_leftDepth+2056)(R21), R1
 	MOVD (tile_rightDepth+2056)(R21), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R9, R6, R6
 	ADD R1<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
@@ -4486,7 +4486,7 @@ step2:
 	ADD R3<<3, R0, R20
 	MOVD (tile_leftDepth+2064)(R20), R1
 	MOVD (tile_rightDepth+2064)(R20), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R10, R6, R6
 	ADD R1<<0, R6, R21
 	PRFM 0(R21), PLDL1KEEP
@@ -4508,7 +4508,7 @@ step3:
 	ADD R3<<3, R0, R19
 	MOVD (tile_leftDepth+2072)(R19), R1
 	MOVD (tile_rightDepth+2072)(R19), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R11, R6, R6
 	ADD R1<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
@@ -4795,7 +4795,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -4916,11 +4916,11 @@ step0:
 	ADD R3<<3, R0, R22
 	MOVD (tile_leftDepth+2048)(R22), R1
 	MOVD (tile_rightDepth+2048)(R22), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R8, R6, R6
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R2, R6, R6
 	ADD R5<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
@@ -4945,7 +4945,7 @@ step1:
 	ADD R3<<3, R0, R22
 	MOVD (tile_leftDepth+2056)(R22), R1
 	MOVD (tile_rightDepth+2056)(R22), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R9, R6, R6
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
@@ -4970,7 +4970,7 @@ step2:
 	ADD R3<<3, R0, R21
 	MOVD (tile_leftDepth+2064)(R21), R1
 	MOVD (tile_rightDepth+2064)(R21), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R10, R6, R6
 	ADD R1<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
@@ -4995,7 +4995,7 @@ step3:
 	ADD R3<<3, R0, R20
 	MOVD (tile_leftDepth+2072)(R20), R1
 	MOVD (tile_rightDepth+2072)(R20), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R11, R6, R6
 	ADD R1<<0, R6, R21
 	PRFM 0(R21), PLDL1KEEP
@@ -5020,7 +5020,7 @@ step4:
 	ADD R3<<3, R0, R19
 	MOVD (tile_leftDepth+2080)(R19), R1
 	MOVD (tile_rightDepth+2080)(R19), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R12, R6, R6
 	ADD R1<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
@@ -5249,7 +5249,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -5295,7 +5295,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -5430,11 +5430,11 @@ step0:
 	ADD R3<<3, R0, R22
 	MOVD (tile_leftDepth+2048)(R22), R1
 	MOVD (tile_rightDepth+2048)(R22), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R8, R6, R6
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R2, R6, R6
 	ADD R5<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
@@ -5462,7 +5462,7 @@ step1:
 	ADD R3<<3, R0, R22
 	MOVD (tile_leftDepth+2056)(R22), R1
 	MOVD (tile_rightDepth+2056)(R22), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R9, R6, R6
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
@@ -5490,7 +5490,7 @@ step2:
 	ADD R3<<3, R0, R21
 	MOVD (tile_leftDepth+2064)(R21), R1
 	MOVD (tile_rightDepth+2064)(R21), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R10, R6, R6
 	ADD R1<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
@@ -5518,7 +5518,7 @@ step3:
 	ADD R3<<3, R0, R20
 	MOVD (tile_leftDepth+2072)(R20), R1
 	MOVD (tile_rightDepth+2072)(R20), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R11, R6, R6
 	ADD R1<<0, R6, R21
 	PRFM 0(R21), PLDL1KEEP
@@ -5546,7 +5546,7 @@ step4:
 	ADD R3<<3, R0, R19
 	MOVD (tile_leftDepth+2080)(R19), R1
 	MOVD (tile_rightDepth+2080)(R19), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R12, R6, R6
 	ADD R1<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
@@ -5574,7 +5574,7 @@ step5:
 	ADD R3<<3, R0, R22
 	MOVD (tile_leftDepth+2088)(R22), R1
 	MOVD (tile_rightDepth+2088)(R22), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R13, R6, R6
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
@@ -5881,7 +5881,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -6030,11 +6030,11 @@ step0:
 	ADD R3<<3, R0, R20
 	MOVD (tile_leftDepth+2048)(R20), R1
 	MOVD (tile_rightDepth+2048)(R20), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R8, R6, R6
 	ADD R1<<0, R6, R21
 	PRFM 0(R21), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R2, R6, R6
 	ADD R5<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
@@ -6065,7 +6065,7 @@ step1:
 	ADD R3<<3, R0, R20
 	MOVD (tile_leftDepth+2056)(R20), R1
 	MOVD (tile_rightDepth+2056)(R20), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R9, R6, R6
 	ADD R1<<0, R6, R21
 	PRFM 0(R21), PLDL1KEEP
@@ -6096,7 +6096,7 @@ step2:
 	ADD R3<<3, R0, R19
 	MOVD (tile_leftDepth+2064)(R19), R1
 	MOVD (tile_rightDepth+2064)(R19), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R10, R6, R6
 	ADD R1<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
@@ -6127,7 +6127,7 @@ step3:
 	ADD R3<<3, R0, R22
 	MOVD (tile_leftDepth+2072)(R22), R1
 	MOVD (tile_rightDepth+2072)(R22), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R11, R6, R6
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
@@ -6158,7 +6158,7 @@ step4:
 	ADD R3<<3, R0, R21
 	MOVD (tile_leftDepth+2080)(R21), R1
 	MOVD (tile_rightDepth+2080)(R21), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R12, R6, R6
 	ADD R1<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
@@ -6189,7 +6189,7 @@ step5:
 	ADD R3<<3, R0, R20
 	MOVD (tile_leftDepth+2088)(R20), R1
 	MOVD (tile_rightDepth+2088)(R20), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R13, R6, R6
 	ADD R1<<0, R6, R21
 	PRFM 0(R21), PLDL1KEEP
@@ -6220,7 +6220,7 @@ step6:
 	ADD R3<<3, R0, R19
 	MOVD (tile_leftDepth+2096)(R19), R1
 	MOVD (tile_rightDepth+2096)(R19), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R14, R6, R6
 	ADD R1<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
@@ -6441,7 +6441,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -6495,7 +6495,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -6658,11 +6658,11 @@ step0:
 	ADD R3<<3, R0, R20
 	MOVD (tile_leftDepth+2048)(R20), R1
 	MOVD (tile_rightDepth+2048)(R20), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R8, R6, R6
 	ADD R1<<0, R6, R21
 	PRFM 0(R21), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R2, R6, R6
 	ADD R5<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
@@ -6696,7 +6696,7 @@ step1:
 	ADD R3<<3, R0, R20
 	MOVD (tile_leftDepth+2056)(R20), R1
 	MOVD (tile_rightDepth+2056)(R20), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R9, R6, R6
 	ADD R1<<0, R6, R21
 	PRFM 0(R21), PLDL1KEEP
@@ -6730,7 +6730,7 @@ step2:
 	ADD R3<<3, R0, R19
 	MOVD (tile_leftDepth+2064)(R19), R1
 	MOVD (tile_rightDepth+2064)(R19), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R10, R6, R6
 	ADD R1<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
@@ -6764,7 +6764,7 @@ step3:
 	ADD R3<<3, R0, R22
 	MOVD (tile_leftDepth+2072)(R22), R1
 	MOVD (tile_rightDepth+2072)(R22), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R11, R6, R6
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
@@ -6798,7 +6798,7 @@ step4:
 	ADD R3<<3, R0, R21
 	MOVD (tile_leftDepth+2080)(R21), R1
 	MOVD (tile_rightDepth+2080)(R21), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R12, R6, R6
 	ADD R1<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
@@ -6832,7 +6832,7 @@ step5:
 	ADD R3<<3, R0, R20
 	MOVD (tile_leftDepth+2088)(R20), R1
 	MOVD (tile_rightDepth+2088)(R20), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R13, R6, R6
 	ADD R1<<0, R6, R21
 	PRFM 0(R21), PLDL1KEEP
@@ -6866,7 +6866,7 @@ step6:
 	ADD R3<<3, R0, R19
 	MOVD (tile_leftDepth+2096)(R19), R1
 	MOVD (tile_rightDepth+2096)(R19), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R14, R6, R6
 	ADD R1<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
@@ -6900,7 +6900,7 @@ step7:
 	ADD R3<<3, R0, R22
 	MOVD (tile_leftDepth+2104)(R22), R1
 	MOVD (tile_rightDepth+2104)(R22), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R15, R6, R6
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
@@ -7206,7 +7206,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -7236,7 +7236,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -7305,11 +7305,11 @@ step0:
 	ADD R3<<3, R0, R21
 	MOVD (tile_leftDepth+2048)(R21), R1
 	MOVD (tile_rightDepth+2048)(R21), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R8, R6, R6
 	ADD R1<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R2, R6, R6
 	ADD R5<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
@@ -7523,7 +7523,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -7561,7 +7561,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -7656,11 +7656,11 @@ step0:
 	ADD R3<<3, R0, R20
 	MOVD (tile_leftDepth+2048)(R20), R1
 	MOVD (tile_rightDepth+2048)(R20), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R8, R6, R6
 	ADD R1<<0, R6, R21
 	PRFM 0(R21), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R2, R6, R6
 	ADD R5<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
@@ -7684,7 +7684,7 @@ step1:
 	ADD R3<<3, R0, R22
 	MOVD (tile_leftDepth+2056)(R22), R1
 	MOVD (tile_rightDepth+2056)(R22), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R9, R6, R6
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
@@ -7944,7 +7944,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -7990,7 +7990,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -8111,11 +8111,11 @@ step0:
 	ADD R3<<3, R0, R21
 	MOVD (tile_leftDepth+2048)(R21), R1
 	MOVD (tile_rightDepth+2048)(R21), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R8, R6, R6
 	ADD R1<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R2, R6, R6
 	ADD R5<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
@@ -8146,7 +8146,7 @@ step1:
 	ADD R3<<3, R0, R20
 	MOVD (tile_leftDepth+2056)(R20), R1
 	MOVD (tile_rightDepth+2056)(R20), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R9, R6, R6
 	ADD R1<<0, R6, R21
 	PRFM 0(R21), PLDL1KEEP
@@ -8177,7 +8177,7 @@ step2:
 	ADD R3<<3, R0, R22
 	MOVD (tile_leftDepth+2064)(R22), R1
 	MOVD (tile_rightDepth+2064)(R22), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R10, R6, R6
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
@@ -8469,7 +8469,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -8523,7 +8523,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -8670,11 +8670,11 @@ step0:
 	ADD R3<<3, R0, R20
 	MOVD (tile_leftDepth+2048)(R20), R1
 	MOVD (tile_rightDepth+2048)(R20), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R8, R6, R6
 	ADD R1<<0, R6, R21
 	PRFM 0(R21), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R2, R6, R6
 	ADD R5<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
@@ -8712,7 +8712,7 @@ step1:
 	ADD R3<<3, R0, R20
 	MOVD (tile_leftDepth+2056)(R20), R1
 	MOVD (tile_rightDepth+2056)(R20), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R9, R6, R6
 	ADD R1<<0, R6, R21
 	PRFM 0(R21), PLDL1KEEP
@@ -8750,7 +8750,7 @@ step2:
 	ADD R3<<3, R0, R19
 	MOVD (tile_leftDepth+2064)(R19), R1
 	MOVD (tile_rightDepth+2064)(R19), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R10, R6, R6
 	ADD R1<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
@@ -8788,7 +8788,7 @@ step3:
 	ADD R3<<3, R0, R22
 	MOVD (tile_leftDepth+2072)(R22), R1
 	MOVD (tile_rightDepth+2072)(R22), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R11, R6, R6
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
@@ -9095,7 +9095,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -9152,11 +9152,11 @@ step0:
 	ADD R3<<3, R0, R22
 	MOVD (tile_leftDepth+2048)(R22), R1
 	MOVD (tile_rightDepth+2048)(R22), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R8, R6, R6
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R12, R6, R6
 	ADD R5<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
@@ -9283,7 +9283,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -9311,7 +9311,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -9381,11 +9381,11 @@ step0:
 	ADD R3<<3, R0, R22
 	MOVD (tile_leftDepth+2048)(R22), R1
 	MOVD (tile_rightDepth+2048)(R22), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R8, R6, R6
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R12, R6, R6
 	ADD R5<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
@@ -9399,11 +9399,11 @@ step1:
 	ADD R3<<3, R0, R21
 	MOVD (tile_leftDepth+2056)(R21), R1
 	MOVD (tile_rightDepth+2056)(R21), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R9, R6, R6
 	ADD R1<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R13, R6, R6
 	ADD R5<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
@@ -9586,7 +9586,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -9669,11 +9669,11 @@ step0:
 	ADD R3<<3, R0, R22
 	MOVD (tile_leftDepth+2048)(R22), R1
 	MOVD (tile_rightDepth+2048)(R22), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R8, R6, R6
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R12, R6, R6
 	ADD R5<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
@@ -9690,11 +9690,11 @@ step1:
 	ADD R3<<3, R0, R21
 	MOVD (tile_leftDepth+2056)(R21), R1
 	MOVD (tile_rightDepth+2056)(R21), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R9, R6, R6
 	ADD R1<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R13, R6, R6
 	ADD R5<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
@@ -9711,11 +9711,11 @@ step2:
 	ADD R3<<3, R0, R20
 	MOVD (tile_leftDepth+2064)(R20), R1
 	MOVD (tile_rightDepth+2064)(R20), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R10, R6, R6
 	ADD R1<<0, R6, R21
 	PRFM 0(R21), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R14, R6, R6
 	ADD R5<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
@@ -9858,7 +9858,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -9892,7 +9892,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -9988,11 +9988,11 @@ step0:
 	ADD R3<<3, R0, R22
 	MOVD (tile_leftDepth+2048)(R22), R1
 	MOVD (tile_rightDepth+2048)(R22), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R8, R6, R6
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R12, R6, R6
 	ADD R5<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
@@ -10012,11 +10012,11 @@ step1:
 	ADD R3<<3, R0, R21
 	MOVD (tile_leftDepth+2056)(R21), R1
 	MOVD (tile_rightDepth+2056)(R21), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R9, R6, R6
 	ADD R1<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R13, R6, R6
 	ADD R5<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
@@ -10036,11 +10036,11 @@ step2:
 	ADD R3<<3, R0, R20
 	MOVD (tile_leftDepth+2064)(R20), R1
 	MOVD (tile_rightDepth+2064)(R20), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R10, R6, R6
 	ADD R1<<0, R6, R21
 	PRFM 0(R21), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R14, R6, R6
 	ADD R5<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
@@ -10060,11 +10060,11 @@ step3:
 	ADD R3<<3, R0, R19
 	MOVD (tile_leftDepth+2072)(R19), R1
 	MOVD (tile_rightDepth+2072)(R19), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R11, R6, R6
 	ADD R1<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R15, R6, R6
 	ADD R5<<0, R6, R21
 	PRFM 0(R21), PLDL1KEEP
@@ -10265,7 +10265,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -10325,11 +10325,11 @@ step0:
 	ADD R3<<3, R0, R22
 	MOVD (tile_leftDepth+2048)(R22), R1
 	MOVD (tile_rightDepth+2048)(R22), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R8, R6, R6
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R12, R6, R6
 	ADD R5<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
@@ -10466,7 +10466,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -10496,7 +10496,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -10572,11 +10572,11 @@ step0:
 	ADD R3<<3, R0, R22
 	MOVD (tile_leftDepth+2048)(R22), R1
 	MOVD (tile_rightDepth+2048)(R22), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R8, R6, R6
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R12, R6, R6
 	ADD R5<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
@@ -10594,11 +10594,11 @@ step1:
 	ADD R3<<3, R0, R19
 	MOVD (tile_leftDepth+2056)(R19), R1
 	MOVD (tile_rightDepth+2056)(R19), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R9, R6, R6
 	ADD R1<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R13, R6, R6
 	ADD R5<<0, R6, R21
 	PRFM 0(R21), PLDL1KEEP
@@ -10799,7 +10799,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -10891,11 +10891,11 @@ step0:
 	ADD R3<<3, R0, R19
 	MOVD (tile_leftDepth+2048)(R19), R1
 	MOVD (tile_rightDepth+2048)(R19), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R8, R6, R6
 	ADD R1<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R12, R6, R6
 	ADD R5<<0, R6, R21
 	PRFM 0(R21), PLDL1KEEP
@@ -10918,11 +10918,11 @@ step1:
 	ADD R3<<3, R0, R21
 	MOVD (tile_leftDepth+2056)(R21), R1
 	MOVD (tile_rightDepth+2056)(R21), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R9, R6, R6
 	ADD R1<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R13, R6, R6
 	ADD R5<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
@@ -10945,11 +10945,11 @@ step2:
 	ADD R3<<3, R0, R19
 	MOVD (tile_leftDepth+2064)(R19), R1
 	MOVD (tile_rightDepth+2064)(R19), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R10, R6, R6
 	ADD R1<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R14, R6, R6
 	ADD R5<<0, R6, R21
 	PRFM 0(R21), PLDL1KEEP
@@ -11110,7 +11110,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -11148,7 +11148,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -11256,11 +11256,11 @@ step0:
 	ADD R3<<3, R0, R21
 	MOVD (tile_leftDepth+2048)(R21), R1
 	MOVD (tile_rightDepth+2048)(R21), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R8, R6, R6
 	ADD R1<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R12, R6, R6
 	ADD R5<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
@@ -11288,11 +11288,11 @@ step1:
 	ADD R3<<3, R0, R20
 	MOVD (tile_leftDepth+2056)(R20), R1
 	MOVD (tile_rightDepth+2056)(R20), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R9, R6, R6
 	ADD R1<<0, R6, R21
 	PRFM 0(R21), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R13, R6, R6
 	ADD R5<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
@@ -11320,11 +11320,11 @@ step2:
 	ADD R3<<3, R0, R19
 	MOVD (tile_leftDepth+2064)(R19), R1
 	MOVD (tile_rightDepth+2064)(R19), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R10, R6, R6
 	ADD R1<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R14, R6, R6
 	ADD R5<<0, R6, R21
 	PRFM 0(R21), PLDL1KEEP
@@ -11352,11 +11352,11 @@ step3:
 	ADD R3<<3, R0, R22
 	MOVD (tile_leftDepth+2072)(R22), R1
 	MOVD (tile_rightDepth+2072)(R22), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R11, R6, R6
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R15, R6, R6
 	ADD R5<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
@@ -11580,7 +11580,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -11610,7 +11610,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -11682,11 +11682,11 @@ step0:
 	ADD R3<<3, R0, R19
 	MOVD (tile_leftDepth+2048)(R19), R1
 	MOVD (tile_rightDepth+2048)(R19), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R8, R6, R6
 	ADD R1<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R12, R6, R6
 	ADD R5<<0, R6, R21
 	PRFM 0(R21), PLDL1KEEP
@@ -11900,7 +11900,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -11938,7 +11938,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -12038,11 +12038,11 @@ step0:
 	ADD R3<<3, R0, R22
 	MOVD (tile_leftDepth+2048)(R22), R1
 	MOVD (tile_rightDepth+2048)(R22), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R8, R6, R6
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R12, R6, R6
 	ADD R5<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
@@ -12068,11 +12068,11 @@ step1:
 	ADD R3<<3, R0, R21
 	MOVD (tile_leftDepth+2056)(R21), R1
 	MOVD (tile_rightDepth+2056)(R21), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R9, R6, R6
 	ADD R1<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R13, R6, R6
 	ADD R5<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
@@ -12338,7 +12338,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -12384,7 +12384,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -12512,11 +12512,11 @@ step0:
 	ADD R3<<3, R0, R20
 	MOVD (tile_leftDepth+2048)(R20), R1
 	MOVD (tile_rightDepth+2048)(R20), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R8, R6, R6
 	ADD R1<<0, R6, R21
 	PRFM 0(R21), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R12, R6, R6
 	ADD R5<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
@@ -12551,11 +12551,11 @@ step1:
 	ADD R3<<3, R0, R21
 	MOVD (tile_leftDepth+2056)(R21), R1
 	MOVD (tile_rightDepth+2056)(R21), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R9, R6, R6
 	ADD R1<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R13, R6, R6
 	ADD R5<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
@@ -12590,11 +12590,11 @@ step2:
 	ADD R3<<3, R0, R22
 	MOVD (tile_leftDepth+2064)(R22), R1
 	MOVD (tile_rightDepth+2064)(R22), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R10, R6, R6
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R14, R6, R6
 	ADD R5<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
@@ -12894,7 +12894,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -12948,7 +12948,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -13104,11 +13104,11 @@ step0:
 	ADD R3<<3, R0, R21
 	MOVD (tile_leftDepth+2048)(R21), R1
 	MOVD (tile_rightDepth+2048)(R21), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R8, R6, R6
 	ADD R1<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R12, R6, R6
 	ADD R5<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
@@ -13152,11 +13152,11 @@ step1:
 	ADD R3<<3, R0, R20
 	MOVD (tile_leftDepth+2056)(R20), R1
 	MOVD (tile_rightDepth+2056)(R20), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R9, R6, R6
 	ADD R1<<0, R6, R21
 	PRFM 0(R21), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R13, R6, R6
 	ADD R5<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
@@ -13200,11 +13200,11 @@ step2:
 	ADD R3<<3, R0, R19
 	MOVD (tile_leftDepth+2064)(R19), R1
 	MOVD (tile_rightDepth+2064)(R19), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R10, R6, R6
 	ADD R1<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R14, R6, R6
 	ADD R5<<0, R6, R21
 	PRFM 0(R21), PLDL1KEEP
@@ -13248,11 +13248,11 @@ step3:
 	ADD R3<<3, R0, R22
 	MOVD (tile_leftDepth+2072)(R22), R1
 	MOVD (tile_rightDepth+2072)(R22), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R11, R6, R6
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
-	MOVD (tile_ahead+8)(R0), R6
+	MOVD (tile_items+items_ahead+8)(R0), R6
 	ADDS R15, R6, R6
 	ADD R5<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
@@ -13565,7 +13565,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -13626,7 +13626,7 @@ step0:
 	ADD R3<<3, R0, R22
 	MOVD (tile_leftDepth+2048)(R22), R1
 	MOVD (tile_rightDepth+2048)(R22), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R8, R6, R6
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
@@ -13773,7 +13773,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -13801,7 +13801,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -13873,7 +13873,7 @@ step0:
 	ADD R3<<3, R0, R21
 	MOVD (tile_leftDepth+2048)(R21), R1
 	MOVD (tile_rightDepth+2048)(R21), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R8, R6, R6
 	ADD R1<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
@@ -13885,7 +13885,7 @@ step1:
 	ADD R3<<3, R0, R19
 	MOVD (tile_leftDepth+2056)(R19), R1
 	MOVD (tile_rightDepth+2056)(R19), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R9, R6, R6
 	ADD R1<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
@@ -14094,7 +14094,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -14177,7 +14177,7 @@ step0:
 	ADD R3<<3, R0, R19
 	MOVD (tile_leftDepth+2048)(R19), R1
 	MOVD (tile_rightDepth+2048)(R19), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R8, R6, R6
 	ADD R1<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
@@ -14191,7 +14191,7 @@ step1:
 	ADD R3<<3, R0, R21
 	MOVD (tile_leftDepth+2056)(R21), R1
 	MOVD (tile_rightDepth+2056)(R21), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R9, R6, R6
 	ADD R1<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
@@ -14205,7 +14205,7 @@ step2:
 	ADD R3<<3, R0, R19
 	MOVD (tile_leftDepth+2064)(R19), R1
 	MOVD (tile_rightDepth+2064)(R19), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R10, R6, R6
 	ADD R1<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
@@ -14382,7 +14382,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -14416,7 +14416,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -14510,7 +14510,7 @@ step0:
 	ADD R3<<3, R0, R20
 	MOVD (tile_leftDepth+2048)(R20), R1
 	MOVD (tile_rightDepth+2048)(R20), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R8, R6, R6
 	ADD R1<<0, R6, R21
 	PRFM 0(R21), PLDL1KEEP
@@ -14526,7 +14526,7 @@ step1:
 	ADD R3<<3, R0, R22
 	MOVD (tile_leftDepth+2056)(R22), R1
 	MOVD (tile_rightDepth+2056)(R22), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R9, R6, R6
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
@@ -14542,7 +14542,7 @@ step2:
 	ADD R3<<3, R0, R20
 	MOVD (tile_leftDepth+2064)(R20), R1
 	MOVD (tile_rightDepth+2064)(R20), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R10, R6, R6
 	ADD R1<<0, R6, R21
 	PRFM 0(R21), PLDL1KEEP
@@ -14558,7 +14558,7 @@ step3:
 	ADD R3<<3, R0, R22
 	MOVD (tile_leftDepth+2072)(R22), R1
 	MOVD (tile_rightDepth+2072)(R22), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R11, R6, R6
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
@@ -14803,7 +14803,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -14908,7 +14908,7 @@ step0:
 	ADD R3<<3, R0, R19
 	MOVD (tile_leftDepth+2048)(R19), R1
 	MOVD (tile_rightDepth+2048)(R19), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R8, R6, R6
 	ADD R1<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
@@ -14926,7 +14926,7 @@ step1:
 	ADD R3<<3, R0, R21
 	MOVD (tile_leftDepth+2056)(R21), R1
 	MOVD (tile_rightDepth+2056)(R21), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R9, R6, R6
 	ADD R1<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
@@ -14944,7 +14944,7 @@ step2:
 	ADD R3<<3, R0, R19
 	MOVD (tile_leftDepth+2064)(R19), R1
 	MOVD (tile_rightDepth+2064)(R19), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R10, R6, R6
 	ADD R1<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
@@ -14962,7 +14962,7 @@ step3:
 	ADD R3<<3, R0, R21
 	MOVD (tile_leftDepth+2072)(R21), R1
 	MOVD (tile_rightDepth+2072)(R21), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R11, R6, R6
 	ADD R1<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
@@ -14980,7 +14980,7 @@ step4:
 	ADD R3<<3, R0, R19
 	MOVD (tile_leftDepth+2080)(R19), R1
 	MOVD (tile_rightDepth+2080)(R19), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R12, R6, R6
 	ADD R1<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
@@ -15171,7 +15171,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -15211,7 +15211,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -15327,7 +15327,7 @@ step0:
 	ADD R3<<3, R0, R22
 	MOVD (tile_leftDepth+2048)(R22), R1
 	MOVD (tile_rightDepth+2048)(R22), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R8, R6, R6
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
@@ -15347,7 +15347,7 @@ step1:
 	ADD R3<<3, R0, R20
 	MOVD (tile_leftDepth+2056)(R20), R1
 	MOVD (tile_rightDepth+2056)(R20), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R9, R6, R6
 	ADD R1<<0, R6, R21
 	PRFM 0(R21), PLDL1KEEP
@@ -15367,7 +15367,7 @@ step2:
 	ADD R3<<3, R0, R22
 	MOVD (tile_leftDepth+2064)(R22), R1
 	MOVD (tile_rightDepth+2064)(R22), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R10, R6, R6
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
@@ -15387,7 +15387,7 @@ step3:
 	ADD R3<<3, R0, R20
 	MOVD (tile_leftDepth+2072)(R20), R1
 	MOVD (tile_rightDepth+2072)(R20), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R11, R6, R6
 	ADD R1<<0, R6, R21
 	PRFM 0(R21), PLDL1KEEP
@@ -15407,7 +15407,7 @@ step4:
 	ADD R3<<3, R0, R22
 	MOVD (tile_leftDepth+2080)(R22), R1
 	MOVD (tile_rightDepth+2080)(R22), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R12, R6, R6
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
@@ -15427,7 +15427,7 @@ step5:
 	ADD R3<<3, R0, R20
 	MOVD (tile_leftDepth+2088)(R20), R1
 	MOVD (tile_rightDepth+2088)(R20), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R13, R6, R6
 	ADD R1<<0, R6, R21
 	PRFM 0(R21), PLDL1KEEP
@@ -15692,7 +15692,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -15819,7 +15819,7 @@ step0:
 	ADD R3<<3, R0, R22
 	MOVD (tile_leftDepth+2048)(R22), R1
 	MOVD (tile_rightDepth+2048)(R22), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R8, R6, R6
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
@@ -15841,7 +15841,7 @@ step1:
 	ADD R3<<3, R0, R20
 	MOVD (tile_leftDepth+2056)(R20), R1
 	MOVD (tile_rightDepth+2056)(R20), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R9, R6, R6
 	ADD R1<<0, R6, R21
 	PRFM 0(R21), PLDL1KEEP
@@ -15863,7 +15863,7 @@ step2:
 	ADD R3<<3, R0, R22
 	MOVD (tile_leftDepth+2064)(R22), R1
 	MOVD (tile_rightDepth+2064)(R22), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R10, R6, R6
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
@@ -15885,7 +15885,7 @@ step3:
 	ADD R3<<3, R0, R20
 	MOVD (tile_leftDepth+2072)(R20), R1
 	MOVD (tile_rightDepth+2072)(R20), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R11, R6, R6
 	ADD R1<<0, R6, R21
 	PRFM 0(R21), PLDL1KEEP
@@ -15907,7 +15907,7 @@ step4:
 	ADD R3<<3, R0, R22
 	MOVD (tile_leftDepth+2080)(R22), R1
 	MOVD (tile_rightDepth+2080)(R22), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R12, R6, R6
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
@@ -15929,7 +15929,7 @@ step5:
 	ADD R3<<3, R0, R20
 	MOVD (tile_leftDepth+2088)(R20), R1
 	MOVD (tile_rightDepth+2088)(R20), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R13, R6, R6
 	ADD R1<<0, R6, R21
 	PRFM 0(R21), PLDL1KEEP
@@ -15951,7 +15951,7 @@ step6:
 	ADD R3<<3, R0, R22
 	MOVD (tile_leftDepth+2096)(R22), R1
 	MOVD (tile_rightDepth+2096)(R22), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R14, R6, R6
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
@@ -16140,7 +16140,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -16186,7 +16186,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -16324,7 +16324,7 @@ step0:
 	ADD R3<<3, R0, R19
 	MOVD (tile_leftDepth+2048)(R19), R1
 	MOVD (tile_rightDepth+2048)(R19), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R8, R6, R6
 	ADD R1<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
@@ -16348,7 +16348,7 @@ step1:
 	ADD R3<<3, R0, R21
 	MOVD (tile_leftDepth+2056)(R21), R1
 	MOVD (tile_rightDepth+2056)(R21), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R9, R6, R6
 	ADD R1<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
@@ -16372,7 +16372,7 @@ step2:
 	ADD R3<<3, R0, R19
 	MOVD (tile_leftDepth+2064)(R19), R1
 	MOVD (tile_rightDepth+2064)(R19), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R10, R6, R6
 	ADD R1<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
@@ -16396,7 +16396,7 @@ step3:
 	ADD R3<<3, R0, R21
 	MOVD (tile_leftDepth+2072)(R21), R1
 	MOVD (tile_rightDepth+2072)(R21), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R11, R6, R6
 	ADD R1<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
@@ -16420,7 +16420,7 @@ step4:
 	ADD R3<<3, R0, R19
 	MOVD (tile_leftDepth+2080)(R19), R1
 	MOVD (tile_rightDepth+2080)(R19), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R12, R6, R6
 	ADD R1<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
@@ -16444,7 +16444,7 @@ step5:
 	ADD R3<<3, R0, R21
 	MOVD (tile_leftDepth+2088)(R21), R1
 	MOVD (tile_rightDepth+2088)(R21), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R13, R6, R6
 	ADD R1<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
@@ -16468,7 +16468,7 @@ step6:
 	ADD R3<<3, R0, R19
 	MOVD (tile_leftDepth+2096)(R19), R1
 	MOVD (tile_rightDepth+2096)(R19), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R14, R6, R6
 	ADD R1<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
@@ -16492,7 +16492,7 @@ step7:
 	ADD R3<<3, R0, R21
 	MOVD (tile_leftDepth+2104)(R21), R1
 	MOVD (tile_rightDepth+2104)(R21), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R15, R6, R6
 	ADD R1<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
@@ -16764,7 +16764,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -16794,7 +16794,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -16862,7 +16862,7 @@ step0:
 	ADD R3<<3, R0, R19
 	MOVD (tile_leftDepth+2048)(R19), R1
 	MOVD (tile_rightDepth+2048)(R19), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R8, R6, R6
 	ADD R1<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
@@ -17064,7 +17064,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -17102,7 +17102,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -17196,7 +17196,7 @@ step0:
 	ADD R3<<3, R0, R21
 	MOVD (tile_leftDepth+2048)(R21), R1
 	MOVD (tile_rightDepth+2048)(R21), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R8, R6, R6
 	ADD R1<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
@@ -17216,7 +17216,7 @@ step1:
 	ADD R3<<3, R0, R21
 	MOVD (tile_leftDepth+2056)(R21), R1
 	MOVD (tile_rightDepth+2056)(R21), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R9, R6, R6
 	ADD R1<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
@@ -17464,7 +17464,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -17510,7 +17510,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -17630,7 +17630,7 @@ step0:
 	ADD R3<<3, R0, R21
 	MOVD (tile_leftDepth+2048)(R21), R1
 	MOVD (tile_rightDepth+2048)(R21), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R8, R6, R6
 	ADD R1<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
@@ -17656,7 +17656,7 @@ step1:
 	ADD R3<<3, R0, R22
 	MOVD (tile_leftDepth+2056)(R22), R1
 	MOVD (tile_rightDepth+2056)(R22), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R9, R6, R6
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL1KEEP
@@ -17682,7 +17682,7 @@ step2:
 	ADD R3<<3, R0, R19
 	MOVD (tile_leftDepth+2064)(R19), R1
 	MOVD (tile_rightDepth+2064)(R19), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R10, R6, R6
 	ADD R1<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
@@ -17964,7 +17964,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -18018,7 +18018,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -18164,7 +18164,7 @@ step0:
 	ADD R3<<3, R0, R19
 	MOVD (tile_leftDepth+2048)(R19), R1
 	MOVD (tile_rightDepth+2048)(R19), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R8, R6, R6
 	ADD R1<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
@@ -18196,7 +18196,7 @@ step1:
 	ADD R3<<3, R0, R21
 	MOVD (tile_leftDepth+2056)(R21), R1
 	MOVD (tile_rightDepth+2056)(R21), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R9, R6, R6
 	ADD R1<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
@@ -18228,7 +18228,7 @@ step2:
 	ADD R3<<3, R0, R19
 	MOVD (tile_leftDepth+2064)(R19), R1
 	MOVD (tile_rightDepth+2064)(R19), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R10, R6, R6
 	ADD R1<<0, R6, R20
 	PRFM 0(R20), PLDL1KEEP
@@ -18260,7 +18260,7 @@ step3:
 	ADD R3<<3, R0, R21
 	MOVD (tile_leftDepth+2072)(R21), R1
 	MOVD (tile_rightDepth+2072)(R21), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	ADDS R11, R6, R6
 	ADD R1<<0, R6, R22
 	PRFM 0(R22), PLDL1KEEP
@@ -18563,7 +18563,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -18603,8 +18603,8 @@ seeded:
 	MOVD 0(R1), R8
 	ADDS R2, R8, R8
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	MOVD R3, R1
@@ -18729,9 +18729,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -18743,7 +18757,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -18783,8 +18797,8 @@ seeded:
 	MOVD 0(R1), R8
 	ADDS R2, R8, R8
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	MOVD R3, R1
@@ -18909,9 +18923,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -18925,7 +18953,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -18968,8 +18996,8 @@ seeded:
 	MOVD 0(R1), R8
 	ADDS R2, R8, R8
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	MOVD R3, R1
@@ -19107,9 +19135,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -19121,7 +19163,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -19164,8 +19206,8 @@ seeded:
 	MOVD 0(R1), R8
 	ADDS R2, R8, R8
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	MOVD R3, R1
@@ -19303,9 +19345,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -19322,7 +19378,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -19352,7 +19408,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -19407,8 +19463,8 @@ seeded:
 	MOVD 8(R1), R9
 	ADDS R2, R9, R9
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	MOVD R3, R1
@@ -19610,9 +19666,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -19627,7 +19697,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -19657,7 +19727,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -19712,8 +19782,8 @@ seeded:
 	MOVD 8(R1), R9
 	ADDS R2, R9, R9
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	MOVD R3, R1
@@ -19915,9 +19985,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -19934,7 +20018,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -19964,7 +20048,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -20025,8 +20109,8 @@ seeded:
 	MOVD 8(R1), R9
 	ADDS R2, R9, R9
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	MOVD R3, R1
@@ -20267,9 +20351,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -20284,7 +20382,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -20314,7 +20412,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -20375,8 +20473,8 @@ seeded:
 	MOVD 8(R1), R9
 	ADDS R2, R9, R9
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	MOVD R3, R1
@@ -20617,9 +20715,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -20633,7 +20745,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -20703,8 +20815,8 @@ seeded:
 	MOVD 16(R1), R10
 	ADDS R2, R10, R10
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	MOVD R3, R1
@@ -20867,9 +20979,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -20881,7 +21007,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -20951,8 +21077,8 @@ seeded:
 	MOVD 16(R1), R10
 	ADDS R2, R10, R10
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	MOVD R3, R1
@@ -21115,9 +21241,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -21131,7 +21271,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -21210,8 +21350,8 @@ seeded:
 	MOVD 16(R1), R10
 	ADDS R2, R10, R10
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	MOVD R3, R1
@@ -21409,9 +21549,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -21423,7 +21577,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -21502,8 +21656,8 @@ seeded:
 	MOVD 16(R1), R10
 	ADDS R2, R10, R10
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	MOVD R3, R1
@@ -21701,9 +21855,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -21720,7 +21888,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -21758,7 +21926,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -21843,8 +22011,8 @@ seeded:
 	MOVD 24(R1), R11
 	ADDS R2, R11, R11
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	MOVD R3, R1
@@ -22105,9 +22273,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -22122,7 +22304,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -22160,7 +22342,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -22245,8 +22427,8 @@ seeded:
 	MOVD 24(R1), R11
 	ADDS R2, R11, R11
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	MOVD R3, R1
@@ -22507,9 +22689,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -22526,7 +22722,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -22564,7 +22760,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -22661,8 +22857,8 @@ seeded:
 	MOVD 24(R1), R11
 	ADDS R2, R11, R11
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	MOVD R3, R1
@@ -22999,9 +23195,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -23016,7 +23226,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -23054,7 +23264,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -23151,8 +23361,8 @@ seeded:
 	MOVD 24(R1), R11
 	ADDS R2, R11, R11
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	MOVD R3, R1
@@ -23489,9 +23699,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -23505,7 +23729,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -23605,8 +23829,8 @@ seeded:
 	MOVD 32(R1), R12
 	ADDS R2, R12, R12
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	MOVD R3, R1
@@ -23807,9 +24031,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -23821,7 +24059,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -23921,8 +24159,8 @@ seeded:
 	MOVD 32(R1), R12
 	ADDS R2, R12, R12
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	MOVD R3, R1
@@ -24123,9 +24361,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -24139,7 +24391,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -24254,8 +24506,8 @@ seeded:
 	MOVD 32(R1), R12
 	ADDS R2, R12, R12
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	MOVD R3, R1
@@ -24513,9 +24765,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -24527,7 +24793,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -24642,8 +24908,8 @@ seeded:
 	MOVD 32(R1), R12
 	ADDS R2, R12, R12
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	MOVD R3, R1
@@ -24901,9 +25167,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -24920,7 +25200,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -24966,7 +25246,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -25081,8 +25361,8 @@ seeded:
 	MOVD 40(R1), R13
 	ADDS R2, R13, R13
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	MOVD R3, R1
@@ -25402,9 +25682,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -25419,7 +25713,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -25465,7 +25759,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -25580,8 +25874,8 @@ seeded:
 	MOVD 40(R1), R13
 	ADDS R2, R13, R13
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	MOVD R3, R1
@@ -25901,9 +26195,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -25920,7 +26228,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -25966,7 +26274,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -26099,8 +26407,8 @@ seeded:
 	MOVD 40(R1), R13
 	ADDS R2, R13, R13
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	MOVD R3, R1
@@ -26533,9 +26841,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -26550,7 +26872,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -26596,7 +26918,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -26729,8 +27051,8 @@ seeded:
 	MOVD 40(R1), R13
 	ADDS R2, R13, R13
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	MOVD R3, R1
@@ -27163,9 +27485,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -27179,7 +27515,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -27219,8 +27555,8 @@ seeded:
 	MOVD 0(R1), R8
 	ADDS R2, R8, R8
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	PCALIGN $0x20
@@ -27326,9 +27662,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -27340,7 +27690,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -27380,8 +27730,8 @@ seeded:
 	MOVD 0(R1), R8
 	ADDS R2, R8, R8
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	PCALIGN $0x20
@@ -27487,9 +27837,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -27503,7 +27867,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -27546,8 +27910,8 @@ seeded:
 	MOVD 0(R1), R8
 	ADDS R2, R8, R8
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	PCALIGN $0x20
@@ -27663,9 +28027,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -27677,7 +28055,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -27720,8 +28098,8 @@ seeded:
 	MOVD 0(R1), R8
 	ADDS R2, R8, R8
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	PCALIGN $0x20
@@ -27837,9 +28215,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -27853,7 +28245,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -27901,8 +28293,8 @@ seeded:
 	MOVD 0(R1), R8
 	ADDS R2, R8, R8
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	PCALIGN $0x20
@@ -28029,9 +28421,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -28043,7 +28449,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -28091,8 +28497,8 @@ seeded:
 	MOVD 0(R1), R8
 	ADDS R2, R8, R8
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	PCALIGN $0x20
@@ -28219,9 +28625,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -28235,7 +28655,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -28286,8 +28706,8 @@ seeded:
 	MOVD 0(R1), R8
 	ADDS R2, R8, R8
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	PCALIGN $0x20
@@ -28424,9 +28844,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -28438,7 +28872,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -28489,8 +28923,8 @@ seeded:
 	MOVD 0(R1), R8
 	ADDS R2, R8, R8
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	PCALIGN $0x20
@@ -28627,9 +29061,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -28646,7 +29094,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -28676,7 +29124,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -28731,8 +29179,8 @@ seeded:
 	MOVD 8(R1), R9
 	ADDS R2, R9, R9
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	PCALIGN $0x20
@@ -28912,9 +29360,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -28929,7 +29391,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -28959,7 +29421,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -29014,8 +29476,8 @@ seeded:
 	MOVD 8(R1), R9
 	ADDS R2, R9, R9
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	PCALIGN $0x20
@@ -29195,9 +29657,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -29214,7 +29690,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -29244,7 +29720,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -29305,8 +29781,8 @@ seeded:
 	MOVD 8(R1), R9
 	ADDS R2, R9, R9
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	PCALIGN $0x20
@@ -29520,9 +29996,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -29537,7 +30027,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -29567,7 +30057,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -29628,8 +30118,8 @@ seeded:
 	MOVD 8(R1), R9
 	ADDS R2, R9, R9
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	PCALIGN $0x20
@@ -29843,9 +30333,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -29862,7 +30366,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -29894,7 +30398,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -29965,8 +30469,8 @@ seeded:
 	MOVD 8(R1), R9
 	ADDS R2, R9, R9
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	PCALIGN $0x20
@@ -30215,9 +30719,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -30232,7 +30750,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -30264,7 +30782,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -30335,8 +30853,8 @@ seeded:
 	MOVD 8(R1), R9
 	ADDS R2, R9, R9
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	PCALIGN $0x20
@@ -30585,9 +31103,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -30604,7 +31136,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -30636,7 +31168,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -30713,8 +31245,8 @@ seeded:
 	MOVD 8(R1), R9
 	ADDS R2, R9, R9
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	PCALIGN $0x20
@@ -30997,9 +31529,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -31014,7 +31560,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -31046,7 +31592,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -31123,8 +31669,8 @@ seeded:
 	MOVD 8(R1), R9
 	ADDS R2, R9, R9
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	PCALIGN $0x20
@@ -31407,9 +31953,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -31423,7 +31983,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -31463,8 +32023,8 @@ seeded:
 	MOVD 0(R1), R8
 	ADDS R2, R8, R8
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	MOVD R3, R1
@@ -31591,9 +32151,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -31605,7 +32179,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -31645,8 +32219,8 @@ seeded:
 	MOVD 0(R1), R8
 	ADDS R2, R8, R8
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	MOVD R3, R1
@@ -31773,9 +32347,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -31789,7 +32377,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -31832,8 +32420,8 @@ seeded:
 	MOVD 0(R1), R8
 	ADDS R2, R8, R8
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	MOVD R3, R1
@@ -31975,9 +32563,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -31989,7 +32591,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -32032,8 +32634,8 @@ seeded:
 	MOVD 0(R1), R8
 	ADDS R2, R8, R8
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	MOVD R3, R1
@@ -32175,9 +32777,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -32194,7 +32810,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -32224,7 +32840,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -32279,8 +32895,8 @@ seeded:
 	MOVD 8(R1), R9
 	ADDS R2, R9, R9
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	MOVD R3, R1
@@ -32490,9 +33106,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -32507,7 +33137,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -32537,7 +33167,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -32592,8 +33222,8 @@ seeded:
 	MOVD 8(R1), R9
 	ADDS R2, R9, R9
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	MOVD R3, R1
@@ -32803,9 +33433,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -32822,7 +33466,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -32852,7 +33496,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -32913,8 +33557,8 @@ seeded:
 	MOVD 8(R1), R9
 	ADDS R2, R9, R9
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	MOVD R3, R1
@@ -33173,9 +33817,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -33190,7 +33848,7 @@ tile:
 	CMP $0x00, R16
 	BEQ fetchPairsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -33220,7 +33878,7 @@ fetchReal:
 	CMP $0x00, R16
 	BEQ fetchRowsOut
 	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outAhead+0)(R0), R16
+	MOVD (tile_items+items_outAhead+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -33281,8 +33939,8 @@ seeded:
 	MOVD 8(R1), R9
 	ADDS R2, R9, R9
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	MOVD R3, R1
@@ -33541,9 +34199,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -33583,8 +34255,8 @@ started:
 	MOVD 0(R1), R8
 	ADDS R2, R8, R8
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	PCALIGN $0x20
@@ -33711,9 +34383,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -33751,8 +34437,8 @@ started:
 	MOVD 0(R1), R8
 	ADDS R2, R8, R8
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	PCALIGN $0x20
@@ -33879,9 +34565,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -33933,8 +34633,8 @@ started:
 	MOVD 8(R1), R9
 	ADDS R2, R9, R9
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	PCALIGN $0x20
@@ -34105,9 +34805,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -34157,8 +34871,8 @@ started:
 	MOVD 8(R1), R9
 	ADDS R2, R9, R9
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	PCALIGN $0x20
@@ -34329,9 +35043,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -34395,8 +35123,8 @@ started:
 	MOVD 16(R1), R10
 	ADDS R2, R10, R10
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	PCALIGN $0x20
@@ -34611,9 +35339,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -34675,8 +35417,8 @@ started:
 	MOVD 16(R1), R10
 	ADDS R2, R10, R10
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	PCALIGN $0x20
@@ -34891,9 +35633,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -34969,8 +35725,8 @@ started:
 	MOVD 24(R1), R11
 	ADDS R2, R11, R11
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	PCALIGN $0x20
@@ -35229,9 +35985,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -35305,8 +36075,8 @@ started:
 	MOVD 24(R1), R11
 	ADDS R2, R11, R11
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	PCALIGN $0x20
@@ -35565,9 +36335,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -35609,8 +36393,8 @@ started:
 	MOVD 8(R1), R9
 	ADDS R2, R9, R9
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	PCALIGN $0x20
@@ -35748,9 +36532,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -35790,8 +36588,8 @@ started:
 	MOVD 8(R1), R9
 	ADDS R2, R9, R9
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	PCALIGN $0x20
@@ -35929,9 +36727,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -35987,8 +36799,8 @@ started:
 	MOVD 24(R1), R11
 	ADDS R2, R11, R11
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	PCALIGN $0x20
@@ -36173,9 +36985,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -36229,8 +37055,8 @@ started:
 	MOVD 24(R1), R11
 	ADDS R2, R11, R11
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	PCALIGN $0x20
@@ -36415,9 +37241,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -36487,8 +37327,8 @@ started:
 	MOVD 40(R1), R13
 	ADDS R2, R13, R13
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	PCALIGN $0x20
@@ -36720,9 +37560,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -36790,8 +37644,8 @@ started:
 	MOVD 40(R1), R13
 	ADDS R2, R13, R13
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	PCALIGN $0x20
@@ -37023,9 +37877,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -37109,8 +37977,8 @@ started:
 	MOVD 56(R1), R15
 	ADDS R2, R15, R15
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	PCALIGN $0x20
@@ -37389,9 +38257,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -37473,8 +38355,8 @@ started:
 	MOVD 56(R1), R15
 	ADDS R2, R15, R15
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	PCALIGN $0x20
@@ -37753,9 +38635,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -37795,8 +38691,8 @@ started:
 	MOVD 0(R1), R8
 	ADDS R2, R8, R8
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	PCALIGN $0x20
@@ -37922,9 +38818,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -37962,8 +38872,8 @@ started:
 	MOVD 0(R1), R8
 	ADDS R2, R8, R8
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	PCALIGN $0x20
@@ -38089,9 +38999,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -38137,8 +39061,8 @@ started:
 	MOVD 0(R1), R8
 	ADDS R2, R8, R8
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	PCALIGN $0x20
@@ -38301,9 +39225,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -38347,8 +39285,8 @@ started:
 	MOVD 0(R1), R8
 	ADDS R2, R8, R8
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	PCALIGN $0x20
@@ -38511,9 +39449,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -38555,8 +39507,8 @@ started:
 	MOVD 8(R1), R9
 	ADDS R2, R9, R9
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	PCALIGN $0x20
@@ -38694,9 +39646,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -38736,8 +39702,8 @@ started:
 	MOVD 8(R1), R9
 	ADDS R2, R9, R9
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	PCALIGN $0x20
@@ -38875,9 +39841,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -38925,8 +39905,8 @@ started:
 	MOVD 8(R1), R9
 	ADDS R2, R9, R9
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	PCALIGN $0x20
@@ -39113,9 +40093,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET
@@ -39161,8 +40155,8 @@ started:
 	MOVD 8(R1), R9
 	ADDS R2, R9, R9
 	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_aheadDepth+0)(R0), R5
-	MOVD (tile_ahead+0)(R0), R6
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
 	MOVD (tile_depth+0)(R0), R3
 	NEG R3, R3
 	PCALIGN $0x20
@@ -39349,9 +40343,23 @@ next:
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_ahead+0)(R0), R17
+	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
-	MOVD R17, (tile_ahead+0)(R0)
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
 	B tile
 done:
 	RET

@@ -121,14 +121,14 @@ func (s *stream) take() uintptr {
 	return at
 }
 
-func (t *tile) prefetchNothing() {
+func (t *items) prefetchNothing() {
 	here := uintptr(unsafe.Pointer(t))
 	t.aheadDepth, t.ahead = &standstill[tensor.Leaf], [2]uintptr{here, here}
 }
 
-// nextItems gives the next tile what it is to prefetch.
-func (w *worker) nextItems() {
-	t, first, second := &w.tile, &w.streams[Left], &w.streams[Right]
+// nextItems gives a tile what it is to prefetch of the operands.
+func (w *worker) nextItems(t *items) {
+	first, second := &w.streams[Left], &w.streams[Right]
 	first.credit += first.count
 	second.credit += second.count
 	if !first.due() {
@@ -155,6 +155,8 @@ type aheadPlan struct {
 	// rolling says that the left operand is too large for that, so that it comes a strip at a time.
 	rolling bool
 	streams [2]stream
+	// queue has the items of the tiles that one call takes. Its last entry is never used.
+	queue [17]items
 	// stretch is the table of an item that is a stretch of memory, in steps of sweepStep.
 	stretch    offsets
 	sweepStep  int

@@ -8,8 +8,9 @@ import (
 // briefCycles is the most that a tile takes for which a call from Go would be a large part.
 const briefCycles = 200
 
-// repetition is how a kernel goes from one brief tile to the next by itself.
+// repetition is how a kernel goes from one tile to the next by itself.
 type repetition struct {
+	// brief tiles leave prefetching to the processor.
 	brief bool
 	// along is the role of the loop that it follows, if the tiles are brief, and otherwise Column.
 	along Role
@@ -26,11 +27,11 @@ func (w *worker) planRepetition(strips []column) {
 	// A tile of twice the length also counts where the operands are too small to need prefetching.
 	cycles := depth * max(w.stripRows*strips[0].vectors/2, 4) >> ints.Bit(min(w.rows, w.right.free.Len()) >= 8*depth)
 	w.along, w.brief = Column, w.narrow || cycles <= briefCycles
-	repeats := w.brief && w.k.First%tensor.Leaf == 0 && (w.stepDepth == tensor.Leaf || depth <= w.stepDepth) // chains that go on have no stride
+	repeats := w.k.First%tensor.Leaf == 0 && w.stepDepth == tensor.Leaf // chains that go on have no stride
 	runs, spacing := len(strips), [4]int{}
 	for i := len(strips) - 1; i >= 0; i-- {
 		c := &strips[i]
-		if c.run = 1; repeats && !w.symmetric && i+1 < len(strips) && c.width == strips[i+1].width {
+		if c.run = 1; repeats && i+1 < len(strips) && c.width == strips[i+1].width {
 			last := spacing
 			if spacing = w.spacing(i); strips[i+1].run == 1 || spacing == last {
 				c.run, runs = strips[i+1].run+1, runs-1
@@ -38,7 +39,7 @@ func (w *worker) planRepetition(strips []column) {
 		}
 	}
 	most := len(strips) / runs
-	if !repeats || most >= 4 {
+	if !repeats || !w.brief || most >= 4 {
 		return
 	}
 	rows, columns := w.rows, w.right.free.Len()
@@ -63,11 +64,16 @@ func (w *worker) spacing(i int) (bytes [4]int) {
 
 // repeat has the tile's kernel go on from a strip of columns, where the group ends at another, or
 // else along that many strips of rows or along the batch. It returns the strips of columns taken.
-func (w *worker) repeat(column, end, rowStrips int, to placeKind) (columns int) {
+func (w *worker) repeat(column, end, rowStrips, row int, to placeKind) (columns int) {
 	t, columns := &w.tile, 1
 	switch w.along {
 	case Column:
-		columns = min(w.columns[column].run, end-column)
+		if c := &w.columns[column]; !w.symmetric || w.block.side != 0 || c.first >= row { // clear of the diagonal
+			columns = min(c.run, end-column)
+		}
+		if !w.brief {
+			columns = min(columns, len(w.queue)-1)
+		}
 		if t.again = columns - 1; t.again > 0 {
 			bytes := w.spacing(column)
 			t.stride = stride{left: bytes[Left], right: bytes[Right], out: bytes[Out], sumOffset: bytes[Out+1]}

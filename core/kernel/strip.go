@@ -95,13 +95,21 @@ func (w *worker) multiplyStrips(index, first, end int, from, to place) (strips i
 		}
 		t.right, t.lanes = unsafe.Add(w.right.columns(i), skip), c.lanes
 		t.sumOffset, t.out = c.offsets[inSums]+skip, unsafe.Add(to.base, c.offsets[to.kind]+skip)
-		if t.outAhead, t.fetches = 0, !t.streams; w.brief {
-			i += w.repeat(i, end, strips, to.kind) - 1
-			t.fetches = t.fetches && t.again > 0 && to.kind == inOutput && !w.narrow
-			t.outAhead = 2 * t.stride.out
-		} else if w.nextItems(); to.kind == inOutput && t.depth < tensor.Leaf {
-			t.outAhead = w.outputAhead(element, i, first, end)
+		count := w.repeat(i, end, strips, row, to.kind)
+		if t.queue, t.fetches = nil, !t.streams; w.brief {
+			t.fetches, t.outAhead = t.fetches && t.again > 0 && to.kind == inOutput && !w.narrow, 2*t.stride.out
+		} else {
+			for tile := range count {
+				next := &w.queue[tile]
+				if w.nextItems(next); to.kind == inOutput && t.depth < tensor.Leaf && t.fetches {
+					next.outAhead = w.outputAhead(element, i+tile, first, end)
+				} else {
+					next.outAhead = 0
+				}
+			}
+			t.items, t.queue = w.queue[0], &w.queue[1]
 		}
+		i += count - 1
 		w.summed += (t.again + 1) * t.rows * c.width * t.depth
 		kernels[c.vectors-below-1][c.edge](t)
 	}

@@ -89,16 +89,23 @@ type tile struct {
 	// Row i of the tile lies at sumOffset+sumRows[i] in each partial sum.
 	terms, sumOffset int
 
+	fetches bool
+	items
+	// If queue is not nil, each further tile takes its items from there, and advances it.
+	queue *items
+
+	sums                  [maxHeight]unsafe.Pointer
+	leftDepth, rightDepth offsets
+}
+
+// items is what a tile prefetches.
+type items struct {
 	// At each k the kernel prefetches from both addresses, plus an offset from a table given by its end.
 	// A narrow one instead prefetches its own rows of each operand, that many bytes further on.
 	ahead      [2]uintptr
 	aheadDepth *int
-	// If it fetches, it also prefetches the rows of out, that many bytes further on.
-	fetches  bool
+	// If the tile fetches, it also prefetches the rows of out, that many bytes further on.
 	outAhead int
-
-	sums                  [maxHeight]unsafe.Pointer
-	leftDepth, rightDepth offsets
 }
 
 // stride is the bytes that are added to a tile's fields of the same names.

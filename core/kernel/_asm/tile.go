@@ -61,7 +61,7 @@ func (s shape) dots(parts int, kind narrowKind) {
 		MOVQ(field("tile_rightDepth").Idx(k, 8).Offset(8*i), rightOffset)
 		for side, rows := range [][]Register{lefts, rights} {
 			if i%unroll < len(rows) {
-				MOVQ(field("tile_ahead").Offset(8*side), RSI)
+				MOVQ(field("tile_items+items_ahead").Offset(8*side), RSI)
 				ADDQ(rows[i%unroll], RSI)
 				PREFETCHT0(indexed(RSI, []Register{offset, rightOffset}[side]))
 			}
@@ -97,9 +97,9 @@ func (s shape) dots(parts int, kind narrowKind) {
 func (s shape) overDepth(unroll int, rightRow []Register, body func(left func(row int) Mem)) {
 	locateRows("left", leftRows[:s.rows], 1)
 	MOVQ(field("tile_right"), right)
-	MOVQ(field("tile_aheadDepth"), aheadDepth)
+	MOVQ(field("tile_items+items_aheadDepth"), aheadDepth)
 	for i, pointer := range ahead[:s.prefetches] {
-		MOVQ(field("tile_ahead").Offset(8*i), pointer)
+		MOVQ(field("tile_items+items_ahead").Offset(8*i), pointer)
 	}
 	step := func(i int) {
 		MOVQ(Mem{Base: aheadDepth, Index: k, Scale: 8, Disp: 8 * (i - leaf)}, offset)
@@ -145,7 +145,7 @@ func overSteps(unroll int, step func(i int)) {
 	JNZ(LabelRef("loop"))
 }
 
-const leaf = 256
+const leaf, itemWords = 256, 4
 
 // overSumRows visits the tile's rows in the partial sum whose address is in memory.
 func overSumRows(sum Mem, rows int, visit func(row int, at Mem)) {
@@ -257,7 +257,17 @@ func (s shape) overTiles(emit func()) {
 	}
 	MOVQ(field("tile_stride+stride_ahead"), RCX)
 	for i := range s.prefetches {
-		ADDQ(RCX, field("tile_ahead").Offset(8*i))
+		ADDQ(RCX, field("tile_items+items_ahead").Offset(8*i))
+	}
+	if s.prefetches > 0 {
+		MOVQ(field("tile_queue"), RDX)
+		TESTQ(RDX, RDX)
+		JZ(LabelRef("tile"))
+		for word := range itemWords {
+			MOVQ(Mem{Base: RDX, Disp: 8 * word}, RCX)
+			MOVQ(RCX, field("tile_items").Offset(8*word))
+		}
+		ADDQ(U8(8*itemWords), field("tile_queue"))
 	}
 	JMP(LabelRef("tile"))
 	Label("done")
@@ -279,7 +289,7 @@ func pairwise(s shape, loop func()) {
 		CMPB(field("tile_fetches"), U8(0))
 		JE(LabelRef(label + "Out"))
 		MOVQ(field("tile_out"), RDX)
-		ADDQ(field("tile_outAhead"), RDX)
+		ADDQ(field("tile_items+items_outAhead"), RDX)
 		overRows(field("tile_outRows"), s.rows/rowStep, s.prefetchRow)
 		Label(label + "Out")
 		overTerms(label, func(term Mem) { overSumRows(term, s.rows/rowStep, s.prefetchRow) })
