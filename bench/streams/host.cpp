@@ -40,14 +40,15 @@ void store(void *user, vqtc_slab *slab) {
 
 extern "C" {
 
-// layouts and arrays have an entry for each operand and then the output. Operands that are the first
-// array are streamed if `streams` is set.
+// layouts and arrays have an entry for each operand and then the output. Operands that are the
+// first array are streamed if `streams` is set.
 vqtc_status prepare_chain(const char *subscripts, int count, const vqtc_layout *layouts,
                           const vqtc_array *arrays, int ranks, int64_t first, int streams,
                           int sinks, Chain **prepared) {
     Chain *job = *prepared = new Chain{{arrays, arrays + count + 1}, nullptr, first, sinks != 0};
     std::vector<vqtc_operand_options> operands(count);
-    for (int i = 0; i < count; ++i) operands[i].stream = streams && arrays[i].data == arrays[0].data;
+    for (int i = 0; i < count; ++i)
+        operands[i].stream = streams && arrays[i].data == arrays[0].data;
     vqtc_einsum_options options = {sizeof options};
     options.operands = operands.data();
     options.streamed_output = sinks;

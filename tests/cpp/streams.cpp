@@ -31,7 +31,8 @@ struct Job {
         CHECK(slab.stream == 1 && slab.axes == 2 && slab.shape[0] == slab.count);
         for (int64_t k = 0; k < slab.count; ++k)
             for (int64_t i = 0; i < I; ++i)
-                static_cast<double *>(slab.data)[k * slab.strides[0] + i] = left_at(slab.first + k, i);
+                static_cast<double *>(slab.data)[k * slab.strides[0] + i] =
+                    left_at(slab.first + k, i);
         slab.done = 1;
     }
 
@@ -57,8 +58,10 @@ struct Job {
         const vqtc_array target = {out.data(), VQTC_FLOAT64, result.axes, result.shape};
         vqtc_run_options run = {sizeof run};
         run.user = this;
-        if (provide) run.provide = [](void *job, vqtc_slab *s) { static_cast<Job *>(job)->provide(*s); };
-        if (consume) run.consume = [](void *job, vqtc_slab *s) { static_cast<Job *>(job)->consume(*s); };
+        if (provide)
+            run.provide = [](void *job, vqtc_slab *s) { static_cast<Job *>(job)->provide(*s); };
+        if (consume)
+            run.consume = [](void *job, vqtc_slab *s) { static_cast<Job *>(job)->consume(*s); };
         OK(vqtc_plan_required_bytes(made, rank, operands, &target, &run, &run.memory_limit));
         run.memory_limit -= short_by;
         vqtc_report report = {sizeof report};
