@@ -59,6 +59,7 @@ type Context struct {
 	stranded *budget.Bundle
 	neighbourhood
 	accelerator
+	recent       []*call // the latest last
 	contractions *lru.LRU[string, *admission]
 	stages       *lru.LRU[*plan.Problem, *admission]
 }

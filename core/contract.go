@@ -30,14 +30,15 @@ func (c *Context) Contract(s *Session, provider Provider) (*Result, error) {
 	defer s.unbind()
 
 	n := needs{limit: c.within(s.limit()), held: s.options.ProviderBytes}
-	a, ballot, err := c.vote(s, provider, n)
+	a, ballot, err := c.voteOnSession(s, provider, n)
 	choices, err := c.group.Admit("admission", ballot, err)
 	if err != nil {
 		return nil, err
 	}
 	schedule, limit := c.chosen(a, choices, n)
 	setup := engine.Setup{Threads: c.options.Threads, Provider: provider}
-	err = reserve(&setup, &c.ledger, schedule.Part(c.group.Rank()), n.held, limit, &s.report)
+	layOut(&setup, schedule.Part(c.group.Rank()), n.held, limit)
+	err = reserve(&setup, &c.ledger, &s.report)
 	if err == nil {
 		err = c.reserveDevice(&setup, 0, &s.report)
 	}
@@ -48,8 +49,8 @@ func (c *Context) Contract(s *Session, provider Provider) (*Result, error) {
 	return s.publish(setup.Memory)
 }
 
-// vote checks what only this rank can know, and says which schedules suit it.
-func (c *Context) vote(s *Session, provider Provider, n needs) (a *admission, ballot group.Ballot, err error) {
+// voteOnSession checks what only this rank can know, and says which schedules suit it.
+func (c *Context) voteOnSession(s *Session, provider Provider, n needs) (a *admission, ballot group.Ballot, err error) {
 	defer fault.Recover(&err)
 	rank, rows := c.group.Rank(), s.rows
 	switch {

@@ -2,12 +2,11 @@ package core
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"unsafe"
 
-	"vqtc/core/budget"
 	"vqtc/core/engine"
 	"vqtc/core/fault"
 	"vqtc/core/group"
@@ -34,13 +33,6 @@ type RunOptions struct {
 	Provide, Consume func(*Slab) error
 }
 
-func checkResources(memoryLimit, threads, heldBytes int) error {
-	if memoryLimit < 0 {
-		return fault.New(fault.Argument, "memory_limit must be positive, but is %d", memoryLimit)
-	}
-	return cmp.Or(checkThreads(threads), checkHeldBytes(heldBytes))
-}
-
 // Einsum is Run on the plan for those tensors.
 func (c *Context) Einsum(subscripts string, operands []*Tensor, out *Tensor, e EinsumOptions, o RunOptions) (Report, error) {
 	if out == nil || slices.Contains(operands, nil) {
@@ -60,25 +52,22 @@ func (c *Context) Einsum(subscripts string, operands []*Tensor, out *Tensor, e E
 	return c.Run(p, arrays, out.Local, o)
 }
 
-// arguments are those of one run of a plan on one rank.
-type arguments struct {
-	plan     *Plan
-	rank     int
-	given    RunOptions
-	operands []Array
-	out      Array
-	target   kernel.Target
-	// staged says that the result must be made elsewhere first, in kept: out overlaps an operand, or
-	// a provider may yet fail.
-	staged bool
-	kept   budget.Census
-}
-
-// call is a run under way.
+// call is a run under way. All that it has worked out holds for another run whose arguments have the
+// same forms, so the context may keep it.
 type call struct {
 	*Context
 	arguments
 	needs
+	options *admission
+	// eligible has the bits of a vote that do not depend on memory.
+	eligible uint64
+	// manifest is whole unless there are replicas to compare. scalars are those in it.
+	manifest wire.Manifest
+	scalars  [2]complex128
+	replicas bool
+
+	single single
+	memo
 	report Report
 }
 
@@ -88,85 +77,69 @@ func (c *Context) Run(p *Plan, operands []Array, out Array, o RunOptions) (Repor
 	if err := c.usable(); err != nil {
 		return Report{}, err
 	}
-	k := call{Context: c, arguments: arguments{plan: p, rank: c.group.Rank(), given: o, out: out}}
 	c.begin(p.name(), o.Poll)
 	defer c.end()
-	a, ballot, err := k.vote(operands)
-	if err != nil {
+	o.Threads = cmp.Or(o.Threads, c.Threads())
+	var ballot group.Ballot
+	k, err := c.vote(p, operands, &out, &o, &ballot)
+	switch {
+	case err != nil:
 		return Report{}, c.Decline(err)
-	}
-	choices, err := k.admit(ballot)
-	if err == nil && p.einsum.Single != nil {
-		err = k.runSingle(a, choices)
-	} else if err == nil {
-		err = k.runProgram(a, choices)
+	case p.einsum.Single != nil:
+		err = k.runSingle(&ballot)
+	default:
+		if err = k.admit(&ballot); err == nil {
+			err = k.runProgram(k.options, ballot.Choices)
+		}
 	}
 	if err != nil {
 		return Report{}, err
 	}
+	c.keep(k)
 	return k.report, nil
 }
 
-// RequiredBytes is the smallest limit with which Run takes these arguments on a rank. An array that
-// is yet to be made may have no data.
-func (p *Plan) RequiredBytes(rank int, operands []Array, out Array, o RunOptions) (int, error) {
-	if err := cmp.Or(p.einsum.CheckRank(rank), checkHeldBytes(o.HeldBytes)); err != nil {
-		return 0, err
-	}
-	k := arguments{plan: p, rank: rank, given: o, operands: operands, out: out}
-	k.readScalars()
-	if out.Data != nil {
-		if err := out.Check("out"); err != nil {
-			return 0, err
+// vote checks the arguments and the memory, and then reads the replicated arrays.
+func (c *Context) vote(p *Plan, operands []Array, out *Array, o *RunOptions, ballot *group.Ballot) (k *call, err error) {
+	defer fault.Recover(&err)
+	if k = c.recall(p, operands, out, o); k == nil {
+		k = &call{Context: c, arguments: arguments{plan: p, rank: c.group.Rank(), given: *o}}
+		if err := k.prepare(operands, out); err != nil {
+			return nil, err
 		}
 	}
-	return p.leanest().Bytes(rank, 1) + k.stage(), nil
+	if ballot.Choices, err = c.choices(k.options, k.needs); err != nil {
+		return nil, err
+	}
+	if ballot.Choices = (ballot.Choices | outputMask) & k.eligible; c.group.Size() > 1 {
+		ballot.Manifest, err = k.describe()
+	}
+	return k, err
 }
 
-func (k *arguments) readScalars() {
-	k.target = kernel.Target{DType: k.plan.einsum.Output.DType, Alpha: *cmp.Or(k.given.Alpha, new(complex128(1))), Beta: *cmp.Or(k.given.Beta, new(complex128))}
-	if imag(k.target.Alpha) != 0 || imag(k.target.Beta) != 0 || k.out.DType == tensor.Complex128 && (k.out.Shape != nil || k.out.Data != nil) {
-		k.target.DType = tensor.Complex128
+func (k *call) prepare(operands []Array, out *Array) error {
+	k.forms = formsOf(operands, out)
+	if err := k.check(operands, out); err != nil {
+		return err
 	}
-}
-
-// stage decides whether the result is staged, and returns what the call holds beside its program.
-func (k *arguments) stage() (held int) {
-	e, bytes := k.plan.einsum, 0
-	if k.out.Data != nil || k.given.NewOutput {
-		bytes = k.plan.outputBytes(k.rank)
-	}
-	overlaps := func(operand Array) bool { return operand.Data != nil && k.out.Overlaps(&operand) }
-	if k.staged = k.out.Data != nil && (e.Provided() && !k.given.NewOutput || slices.ContainsFunc(k.operands, overlaps)); k.staged {
-		k.kept = budget.Census{stagedItem(bytes)}
-	}
-	return k.kept.Total() + bytes/e.Output.DType.Bytes()*k.target.DType.Bytes()*ints.Bit(k.given.NewOutput) + k.given.HeldBytes
-}
-
-func stagedItem(bytes int) budget.Item {
-	return budget.Item{Name: "result, before it is copied to out", Count: 1, Bytes: bytes}
-}
-
-// vote checks the arguments and the memory, and then reads the replicated arrays.
-func (k *call) vote(operands []Array) (a *admission, ballot group.Ballot, err error) {
-	defer fault.Recover(&err)
-	if err := k.check(operands); err != nil {
-		return nil, ballot, err
-	}
-	k.limit, k.held, a = k.within(cmp.Or(k.given.MemoryLimit, math.MaxInt)), k.stage(), k.admission()
+	k.oneArray = operands[0].Data == operands[len(operands)-1].Data
+	k.limit, k.held, k.options = k.within(cmp.Or(k.given.MemoryLimit, math.MaxInt)), k.stage(), k.admission()
 	for range ints.Bit(k.staged) + ints.Bit(k.given.NewOutput && k.out.Data != nil) {
-		k.fresh = plus(k.fresh, a.outputs)
+		k.fresh = plus(k.fresh, k.options.outputs)
 	}
-	if ballot.Choices, err = k.choices(a, k.needs); err != nil {
-		return nil, ballot, err
-	}
-	if ballot.Choices = ballot.Choices&^k.unsuited() | k.outputBits(); k.group.Size() == 1 {
-		return a, ballot, nil
-	}
+	k.eligible = ^(k.unsuited() | outputMask) | k.outputBits()
+	return nil
+}
 
+// describe gives the manifest.
+func (k *call) describe() (wire.Manifest, error) {
+	scalars := [2]complex128{k.target.Alpha, k.target.Beta}
+	if k.manifest != nil && !k.replicas && *(*[32]byte)(unsafe.Pointer(&scalars)) == *(*[32]byte)(unsafe.Pointer(&k.scalars)) {
+		return k.manifest, nil
+	}
 	e := k.plan.einsum
-	manifest := append(make(wire.Manifest, 0, 2*len(e.Manifest)), e.Manifest...).Text("alpha and beta", fmt.Sprint(k.target.Alpha, k.target.Beta))
-	sums := checksummer{mover: kernel.Mover{Set: k.kernels}, poll: k.given.Poll}
+	manifest := append(k.manifest[:0], e.Manifest...).Text("alpha and beta", strconv.FormatComplex(scalars[0], 'g', -1, 128)+" "+strconv.FormatComplex(scalars[1], 'g', -1, 128))
+	plain, sums := len(manifest), checksummer{mover: kernel.Mover{Set: k.kernels}, poll: k.given.Poll}
 	for i, layout := range e.Operands {
 		if layout.Placement.Kind == tensor.Replicated {
 			manifest = sums.append(manifest, plan.OperandName(i), &k.operands[i])
@@ -175,82 +148,8 @@ func (k *call) vote(operands []Array) (a *admission, ballot group.Ballot, err er
 	if e.Output.Placement.Kind == tensor.Replicated && k.target.Beta != 0 {
 		manifest = sums.append(manifest, "out", &k.out)
 	}
-	ballot.Manifest = manifest.Shortened().Int(digestField, a.digest)
-	return a, ballot, sums.err
-}
-
-func (k *call) check(operands []Array) error {
-	o, p := &k.given, k.plan
-	o.Threads = cmp.Or(o.Threads, k.Threads())
-	switch {
-	case p == nil:
-		return fault.New(fault.Argument, "there is no plan")
-	case p.ranks != k.group.Size():
-		return fault.New(fault.Argument, "the plan is for %d ranks, but the context has %d", p.ranks, k.group.Size())
-	case len(operands) != len(p.einsum.Operands):
-		return fault.New(fault.Argument, "the plan takes %d operands, not %d", len(p.einsum.Operands), len(operands))
-	}
-	if err := checkResources(o.MemoryLimit, o.Threads, o.HeldBytes); err != nil {
-		return err
-	}
-	k.readScalars()
-	output := p.einsum.Output
-	if output.DType = k.target.DType; p.einsum.Options.StreamedOutput {
-		if err := k.checkConsumer(); err != nil {
-			return err
-		}
-	} else if err := k.checkPart("out", &k.out, &output); err != nil {
-		return err
-	} else if !k.out.Distinct() {
-		return fault.New(fault.Argument, "the strides %v of out make its elements overlap or interleave", k.out.Strides)
-	}
-	k.operands = slices.Clone(operands)
-	for i := range operands {
-		layout := &p.einsum.Operands[i]
-		if p.einsum.Options.Operand(i).Stream == 0 {
-			if err := k.checkPart(plan.OperandName(i), &k.operands[i], layout); err != nil {
-				return err
-			}
-		} else if k.operands[i] = (Array{}); o.Provide == nil && layout.LocalBytes(k.rank, p.ranks) > 0 {
-			return fault.New(fault.Argument, "it has a part of operand %d, which is a stream, but no provider", i)
-		}
-	}
-	return nil
-}
-
-func (k *call) checkConsumer() error {
-	output := &k.plan.einsum.Output
-	spread := output.Spread(k.plan.ranks)
-	switch {
-	case k.given.Consume == nil && spread.Holds(k.rank):
-		return fault.New(fault.Argument, "the output is streamed, but it has no consumer")
-	case k.out.Data != nil || k.target.Beta != 0:
-		return fault.New(fault.Argument, "a streamed output takes neither out nor beta")
-	case k.target.DType != output.DType:
-		return fault.New(fault.Argument, "the streamed output is real, so alpha must be too")
-	}
-	return nil
-}
-
-// checkPart holds an array to this rank's part of a layout, and clears it if that has no elements.
-func (c *Context) checkPart(name string, array *Array, layout *Layout) error {
-	spread := layout.Spread(c.group.Size())
-	shape, holds := spread.Local(layout.Shape, c.group.Rank())
-	if !holds || tensor.Volume(shape) == 0 && array.Shape == nil {
-		*array = Array{}
-		return nil
-	}
-	switch err := array.Check(name); {
-	case err != nil:
-		return err
-	case !slices.Equal(array.Shape, shape):
-		return fault.New(fault.Argument, "%s must have the shape %v here, but has %v", name, shape, array.Shape)
-	case tensor.Volume(shape) == 0:
-		*array = Array{}
-	case array.DType != layout.DType:
-		return fault.New(fault.Argument, "%s must be %v, but is %v", name, layout.DType, array.DType)
-	}
-	return nil
+	k.manifest, k.scalars, k.replicas = manifest.Shortened().Int(digestField, k.options.digest), scalars, len(manifest) > plain
+	return k.manifest, sums.err
 }
 
 func (k *call) admission() *admission {
@@ -274,6 +173,7 @@ const (
 	outputIsNew = 1 << (plan.MaxCandidates + iota)
 	outputIsReal
 	outputIsComplex
+	outputMask = outputIsNew | outputIsReal | outputIsComplex
 )
 
 func (k *call) outputBits() (bits uint64) {
@@ -281,59 +181,21 @@ func (k *call) outputBits() (bits uint64) {
 		bits = outputIsNew
 	}
 	if k.out.Data == nil {
-		return outputIsNew | outputIsReal | outputIsComplex
+		return outputMask
 	}
 	return bits | outputIsComplex>>k.out.DType
 }
 
-// admit returns the choices that suit all ranks.
-func (k *call) admit(ballot group.Ballot) (uint64, error) {
-	choices, err := k.group.Admit("admission", ballot, nil)
-	if err == nil && choices&(outputIsReal|outputIsComplex) == 0 {
+// admit turns a ballot into the verdict.
+func (k *call) admit(ballot *group.Ballot) error {
+	err := k.group.Decide("admission", ballot, nil)
+	if err == nil && ballot.Choices&(outputIsReal|outputIsComplex) == 0 {
 		if k.outputBits()&outputIsComplex == 0 {
 			err = fault.New(fault.Disagreement, "dtype of out is float64 here but complex128 on another rank; every rank must pass the same")
 		}
 		_, err = k.group.Admit("admission", group.Ballot{}, err) // so that all name the same rank
 	}
-	return choices, err
-}
-
-// runSingle runs an einsum that is one stage from memory to memory.
-func (k *call) runSingle(a *admission, choices uint64) error {
-	stage := k.plan.einsum.Single
-	schedule, limit := k.chosen(a, choices, k.needs)
-	setup := engine.Setup{Threads: k.given.Threads, Arrays: [3]Array{plan.Out: k.out}, Target: k.target}
-	setup.Target.Streams = streamed(&k.out)
-	for side, input := range stage.Inputs {
-		if input >= 0 {
-			setup.Arrays[side] = k.operands[input]
-		} else {
-			setup.Arrays[side] = constants[input]
-		}
-	}
-	kept, err := k.ledger.Reserve(k.kept)
-	defer kept.Release() // the transport only ever sees the stage's own memory
-	if err == nil && k.staged {
-		setup.Arrays[plan.Out], setup.Target = arrayIn(kept.Buffer(0, 0), &stage.Result, k.rank, k.plan.ranks), kernel.Target{DType: stage.DType(), Alpha: 1}
-	}
-	if err == nil {
-		err = reserve(&setup, &k.ledger, schedule.Part(k.rank), k.held, limit, &k.report)
-	}
-	if choices&outputIsNew == 0 {
-		// Past the commit point out changes, so no rank may still be about to fail for want of memory.
-		if _, err = k.group.Admit("the commit", group.Ballot{}, err); err != nil {
-			setup.Memory.Release()
-			return err
-		}
-		k.group.Commit()
-	}
-	if err = k.execute(setup, err, &k.report); err != nil {
-		return err
-	}
-	if setup.Memory.Release(); k.staged {
-		k.store(k.out, setup.Arrays[plan.Out], k.target)
-	}
-	return nil
+	return err
 }
 
 var constants = map[plan.Input]Array{plan.One: {Data: unsafe.Pointer(new(1.0))}, plan.Zero: {Data: unsafe.Pointer(new(0.0))}}

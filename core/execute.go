@@ -46,40 +46,64 @@ func fitThreads(part *plan.Part, sizes *plan.Sizes, threads, held, limit int) (b
 	return part.Census(sizes, threads-fewer, held), threads - fewer
 }
 
-// reserve allocates a rank's census.
-func reserve(setup *engine.Setup, ledger *budget.Ledger, part *plan.Part, held, limit int, report *Report) (err error) {
+// layOut gives a setup its part and its census.
+func layOut(setup *engine.Setup, part *plan.Part, held, limit int) {
 	setup.Part, setup.Sizes = part, part.Sizes()
 	setup.Census, setup.Threads = fitThreads(part, &setup.Sizes, setup.Threads, held, limit)
+}
+
+// reserve allocates a setup's census.
+func reserve(setup *engine.Setup, ledger *budget.Ledger, report *Report) (err error) {
 	if setup.Memory, err = ledger.Reserve(setup.Census); err != nil {
 		return err
 	}
-	report.schedule, report.census, report.Threads = part.Schedule, setup.Census, max(setup.Census[plan.ItemWorkspace].Count, 1)
-	report.CensusBytes, report.PeakBytes = max(report.CensusBytes, setup.Census.Total()), max(report.PeakBytes, setup.Memory.Peak())
+	report.schedule, report.census, report.Threads = setup.Part.Schedule, setup.Census, max(setup.Census[plan.ItemWorkspace].Count, 1)
+	report.CensusBytes, report.PeakBytes = setup.Census.Total(), setup.Memory.Peak()
 	return nil
 }
 
-// execute runs an admitted schedule, unless this rank has already failed, and agrees on the outcome.
-// After an error the memory is freed, or kept for as long as the transport may touch it.
+// execution is a rank's part of an admitted schedule. After a success it can be performed again.
+type execution struct {
+	engine.Setup
+	run   *engine.Run
+	flops float64
+}
+
+// execute performs a setup once.
 func (c *Context) execute(setup engine.Setup, failure error, report *Report) error {
+	return c.perform(&execution{Setup: setup}, failure, report)
+}
+
+// perform runs an execution, unless this rank has already failed, and agrees on the outcome.
+// After an error the memory is freed, or kept for as long as the transport may touch it.
+func (c *Context) perform(e *execution, failure error, report *Report) error {
 	if failure == nil {
-		failure = c.run(setup, report)
+		failure = c.run(e, report)
 	}
 	settled, err := c.group.Conclude(failure)
 	if !settled {
-		c.stranded = setup.Memory
+		c.stranded = e.Memory
 	} else if err != nil {
-		setup.Memory.Release()
+		e.Memory.Release()
 	}
 	return err
 }
 
-func (c *Context) run(setup engine.Setup, report *Report) (err error) {
+func (c *Context) run(e *execution, report *Report) (err error) {
 	defer fault.Recover(&err)
-	setup.Codec, setup.Link, setup.Kernels, setup.Recorder = setup.Part.Codec(c.group.Round()), c.group, c.kernels, c.recorder
-	c.recorder.Step(setup.Part.Traffic().Flops)
-	c.recorder.Held(setup.Census.Total(), setup.Memory.Peak())
-	run := engine.New(setup)
+	if e.Codec == nil || c.group.Size() > 1 { // it numbers the messages between ranks
+		e.Codec = e.Part.Codec(c.group.Round())
+	}
+	if e.run == nil {
+		e.Link, e.Kernels, e.Recorder = c.group, c.kernels, c.recorder
+		e.run, e.flops = engine.New(e.Setup), e.Part.Traffic().Flops
+	} else {
+		e.run.Restart(&e.Setup)
+	}
+	run := e.run
 	defer run.Close()
+	c.recorder.Step(e.flops)
+	c.recorder.Held(report.CensusBytes, report.PeakBytes)
 	err = cmp.Or(c.group.Run(run), c.device.Finish())
 	c.recorder.Moved(run.SentBytes, run.ReceivedBytes)
 	report.SentBytes, report.ReceivedBytes = report.SentBytes+run.SentBytes, report.ReceivedBytes+run.ReceivedBytes

@@ -95,7 +95,8 @@ func (s *Session) admitSteps() error {
 	}
 	copy(s.manifest.Bytes, s.rows.Problem.Manifest)
 	setup := engine.Setup{Threads: 1, Codec: s.rows.Problem.Codec(0), Kernels: kernel.Sets[0]}
-	if err := reserve(&setup, &s.ledger, schedule.Part(s.options.Rank), s.options.ProviderBytes, s.limit(), &s.report); err != nil {
+	layOut(&setup, schedule.Part(s.options.Rank), s.options.ProviderBytes, s.limit())
+	if err := reserve(&setup, &s.ledger, &s.report); err != nil {
 		return err
 	}
 	s.steps, err = engine.NewSteps(setup)

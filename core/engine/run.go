@@ -53,13 +53,13 @@ type Setup struct {
 	Sources Sources
 }
 
-// Run is the state of one rank's work. It allocates nothing after New.
+// Run is the state of one rank's work. It allocates nothing after New, even to restart.
 type Run struct {
 	Setup
 	// SentBytes and ReceivedBytes count the payloads to and from other ranks.
 	SentBytes, ReceivedBytes int
 
-	team   *kernel.Team
+	crew
 	device Device
 	copier copier
 	factors
@@ -82,54 +82,6 @@ type Run struct {
 	tasks
 	outgoing
 	incoming
-}
-
-// New lays a run out in its memory.
-func New(setup Setup) *Run {
-	r, p := &Run{Setup: setup, result: floats(setup.Memory.Output())}, setup.Part
-	workspace, threads := p.Workspace(&r.Sizes, r.Threads)
-	buffers := make([][]byte, threads)
-	for i := range buffers {
-		buffers[i] = r.Memory.Buffer(plan.ItemWorkspace, i)
-	}
-	r.team = kernel.NewTeam(r.Kernels, workspace, buffers, r.pause)
-	r.team.Recorder = r.Recorder
-	r.startDevice()
-	r.region, r.piece = p.NewRegion(), p.NewRegion()
-	labels := len(p.Labels)
-	r.copier.problem, r.copier.mover.Set = p.Problem, r.Kernels
-	r.copier.labels, r.copier.packings, r.copier.steps = make([]int, labels), make([]int, labels), make([]kernel.Step, 2*labels)
-	r.buffered.axes = make([]frameAxis, labels)
-
-	if p.Streamed {
-		r.Arrays[plan.Out] = tensor.Array{Data: address(r.result), DType: p.DType(), Shape: []int{p.Labels[0].Extent, p.Labels[1].Extent}}
-		r.Target = kernel.Target{DType: p.DType(), Alpha: 1}
-	}
-	r.Target.Data, r.Target.Conjugate = r.Arrays[plan.Out].Data, p.Tensors[plan.Out].Conjugate
-	r.start(p, &r.Arrays)
-	r.startWindows()
-
-	r.sums = kernel.Sums{Tree: p.Tree, Stack: make([][]float64, 0, r.Sizes.Height)}
-	if p.SumsInPlace() {
-		p.Locate(r.region, p.Member, 0)
-		r.sums.Stack = append(r.sums.Stack, r.result[r.stored[plan.Out].at(0, r.region.Labels[0].First)/8:][:r.Sizes.TileValues])
-	}
-	for i := range r.Census[plan.ItemStack].Count {
-		entry := floats(r.Memory.Buffer(plan.ItemStack, i))
-		if r.sums.Stack = append(r.sums.Stack, entry); p.Triangular && p.Groups > 1 {
-			clear(entry) // what lies below the diagonal travels too
-		}
-	}
-	r.startSupply()
-	r.startTasks()
-	r.startMoves()
-	return r
-}
-
-// Close ends the run's use of everything but its memory.
-func (r *Run) Close() {
-	r.copier.mover.Drain()
-	r.team.Disband()
 }
 
 // Advance does one step that is possible now. Whatever other ranks wait for comes first.

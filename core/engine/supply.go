@@ -12,10 +12,10 @@ import (
 
 // supply is the stage that sends this rank's inputs to the ranks that multiply them.
 type supply struct {
-	supplies  plan.Supplies
-	hasSupply bool
-	supplying plan.Task
-	outboxes  ring[outbox]
+	allSupplies, supplies plan.Supplies
+	hasSupply             bool
+	supplying             plan.Task
+	outboxes              ring[outbox]
 	// For each operand, the members that need different elements, and those that share them.
 	distinct, sharing [2][]int
 
@@ -32,11 +32,16 @@ type supply struct {
 type outbox struct{ tickets []group.Ticket }
 
 func (r *Run) startSupply() {
+	if r.supplies = r.allSupplies; r.supplies.Part != nil {
+		r.supplying, r.hasSupply = r.supplies.Next()
+	}
+}
+
+func (r *Run) makeSupply() {
 	if r.Sizes.OutboxSlots == 0 && !r.Part.Streamed {
 		return
 	}
-	r.supplies, r.sendsSlabs = r.Part.Supplies(), r.Part.SuppliesSlabs(plan.Left) || r.Part.SuppliesSlabs(plan.Right)
-	r.supplying, r.hasSupply = r.supplies.Next()
+	r.allSupplies, r.sendsSlabs = r.Part.Supplies(), r.Part.SuppliesSlabs(plan.Left) || r.Part.SuppliesSlabs(plan.Right)
 	r.outboxes.slots = make([]outbox, r.Sizes.OutboxSlots)
 	for i := range r.outboxes.slots {
 		r.outboxes.slots[i].tickets = make([]group.Ticket, 0, r.Sizes.Receivers)

@@ -12,8 +12,8 @@ import (
 
 // tasks is the stage that multiplies panels.
 type tasks struct {
-	hasTask bool
-	task    plan.Task
+	works, hasTask  bool
+	firstTask, task plan.Task
 	// diagonal is where the task's tile lies.
 	diagonal plan.Diagonal
 
@@ -44,9 +44,12 @@ func (b *inbox) of(side int) []group.Ticket {
 }
 
 func (r *Run) startTasks() {
-	p := r.Part
-	r.task, r.hasTask = p.FirstTask()
+	r.task, r.hasTask = r.firstTask, r.works
 	r.offering, r.hasOffer = r.task, r.hasTask && r.Sizes.InboxSlots > 0
+}
+
+func (r *Run) makeTasks() {
+	r.firstTask, r.works = r.Part.FirstTask()
 	r.inboxes.slots = make([]inbox, r.Sizes.InboxSlots)
 	for i := range r.inboxes.slots {
 		r.inboxes.slots[i].tickets = make([]group.Ticket, 0, r.Sizes.Sources)

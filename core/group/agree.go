@@ -18,6 +18,9 @@ type Ballot struct {
 	Manifest wire.Manifest
 	// Choices has a bit set for each option that is acceptable. The verdict has the common ones.
 	Choices uint64
+	// Reserved has the bit of the option for which the rank has its memory, if there is one. The verdict
+	// has it only if all ranks have the same.
+	Reserved uint64
 
 	failure *fault.Error
 	late    []int // ranks that did not answer a roll call
@@ -30,7 +33,7 @@ const repeated = -1
 
 // write takes the link's last manifest, and keeps it up to date. So does read.
 func (b *Ballot) write(n note, last *wire.Manifest) note {
-	n = n.failure(b.failure).ranks(b.late).number(int(b.Choices)).load(&b.load)
+	n = n.failure(b.failure).ranks(b.late).number(int(b.Choices)).number(int(b.Reserved)).load(&b.load)
 	if len(b.Manifest) > 0 {
 		if bytes.Equal(b.Manifest, *last) {
 			return n.number(repeated)
@@ -41,7 +44,7 @@ func (b *Ballot) write(n note, last *wire.Manifest) note {
 }
 
 func (b *Ballot) read(body *fields, last *wire.Manifest) {
-	b.failure, b.late, b.Choices, b.load = body.failure(), body.ranks(), uint64(body.number()), body.load()
+	b.failure, b.late, b.Choices, b.Reserved, b.load = body.failure(), body.ranks(), uint64(body.number()), uint64(body.number()), body.load()
 	length := body.number()
 	if length > 0 {
 		*last = append((*last)[:0], body.take(length)...)
@@ -54,10 +57,18 @@ func (b *Ballot) read(body *fields, last *wire.Manifest) {
 // Admit is the agreement that opens a collective call. It returns the choices that suit every
 // rank, or on every rank the same error: some rank's own, or a difference between manifests.
 func (g *Group) Admit(phase string, mine Ballot, own error) (choices uint64, err error) {
+	if err := g.Decide(phase, &mine, own); err != nil {
+		return 0, err
+	}
+	return mine.Choices, nil
+}
+
+// Decide is Admit, but turns the whole ballot into the verdict.
+func (g *Group) Decide(phase string, ballot *Ballot, own error) error {
 	g.admitting = true
 	defer func() { g.admitting = false }()
 	g.fail(own)
-	return g.agree(phase, mine)
+	return g.agree(phase, ballot)
 }
 
 // fail raises this rank's own error, if it has one.
@@ -67,21 +78,21 @@ func (g *Group) fail(own error) {
 	}
 }
 
-func (g *Group) agree(phase string, ballot Ballot) (uint64, error) {
+func (g *Group) agree(phase string, ballot *Ballot) error {
 	if g.broken != nil {
 		g.recorder.Agreed(&ballot.load, true)
-		return 0, g.broken
+		return g.broken
 	}
-	g.collect(phase, &ballot)
+	g.collect(phase, ballot)
 	if g.parent == nil {
 		ballot.failure = decide(ballot.failure, ballot.late)
 	} else {
-		ballot = g.submit(phase, &ballot)
+		*ballot = g.submit(phase, ballot)
 	}
-	ballot.Manifest = nil
-	verdict := ballot.write(g.compose(kindVerdict), nil)
+	if ballot.Manifest = nil; len(g.children) > 0 {
+		g.tell(ballot.write(g.compose(kindVerdict), nil), g.children...)
+	}
 	g.round++
-	g.tell(verdict, g.children...)
 	g.flushNotes()
 	g.recorder.Agreed(&ballot.load, ballot.failure != nil)
 
@@ -89,9 +100,9 @@ func (g *Group) agree(phase string, ballot Ballot) (uint64, error) {
 		if failure.Code.Fatal() {
 			g.broken = failure
 		}
-		return 0, failure
+		return failure
 	}
-	return ballot.Choices, nil
+	return nil
 }
 
 // answered reports whether a neighbour has sent this round's ballot, or never will.
@@ -128,6 +139,7 @@ func (g *Group) collect(phase string, ballot *Ballot) {
 			ballot.failure = graver(ballot.failure, child.ballot.failure)
 			ballot.late = append(ballot.late, child.ballot.late...)
 			ballot.Choices &= child.ballot.Choices
+			ballot.Reserved &= child.ballot.Reserved
 			ballot.load.Add(&child.ballot.load)
 		}
 	}
@@ -211,7 +223,7 @@ func (g *Group) Gather(phase string, mine []byte) ([]byte, error) {
 		g.untilNone(wait{phase: phase, awaited: func() []int { return nil }},
 			func() bool { return g.collectivePending && !g.callingRoll() })
 	}
-	if _, err := g.agree(phase, Ballot{}); err != nil {
+	if err := g.agree(phase, &Ballot{}); err != nil {
 		return nil, err // the transport may still write to the memory
 	}
 	defer memory.Free()

@@ -66,7 +66,7 @@ func (g *Group) Conclude(own error) (settled bool, err error) {
 	}
 	g.fail(own)
 	g.finishSends()
-	_, err = g.agree("completion", Ballot{})
+	err = g.agree("completion", &Ballot{})
 	g.strays = g.strays || err != nil
 	if g.broken == nil { // otherwise a late rank may yet use its credits, until it has closed
 		g.withdrawReceives()

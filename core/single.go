@@ -1,0 +1,86 @@
+package core
+
+import (
+	"vqtc/core/budget"
+	"vqtc/core/engine"
+	"vqtc/core/group"
+	"vqtc/core/kernel"
+	"vqtc/core/plan"
+)
+
+// single is the one stage of an einsum from memory to memory.
+type single struct {
+	execution
+	// room is the limit for which it is laid out.
+	room    int
+	staging *budget.Bundle
+}
+
+// runSingle reserves memory for this rank's fastest option before it votes. Mostly that is every
+// rank's, and then the admission is the commit point too.
+func (k *call) runSingle(ballot *group.Ballot) (err error) {
+	s := &k.single
+	defer func() { s.staging.Release() }() // the transport only ever sees the stage's own memory
+	if k.device == nil && k.reserveSingle(ballot.Choices) == nil {
+		ballot.Reserved = fastest(ballot.Choices)
+	}
+	reserved := ballot.Reserved
+	if err := k.admit(ballot); err != nil {
+		s.Memory.Release()
+		return err
+	}
+	if reserved != fastest(ballot.Choices) {
+		err = k.reserveSingle(ballot.Choices)
+	}
+	if ballot.Choices&outputIsNew == 0 {
+		// Past the commit point out changes, so no rank may still be about to fail for want of memory.
+		if ballot.Reserved == 0 {
+			if _, err = k.group.Admit("the commit", group.Ballot{}, err); err != nil {
+				s.Memory.Release()
+				return err
+			}
+		}
+		k.group.Commit()
+	}
+	if err = k.perform(&s.execution, err, &k.report); err != nil {
+		return err
+	}
+	if s.Memory.Release(); k.staged {
+		k.store(k.out, s.Arrays[plan.Out], k.target)
+	}
+	return nil
+}
+
+// fastest is the lowest bit.
+func fastest(choices uint64) uint64 { return choices & -choices }
+
+// reserveSingle binds the arrays, and takes memory for the fastest of some options in place of any
+// that it holds.
+func (k *call) reserveSingle(choices uint64) (err error) {
+	s := &k.single
+	s.Memory.Release()
+	s.staging.Release()
+	stage := k.plan.einsum.Single
+	if schedule, room := k.chosen(k.options, choices, k.needs); s.Part == nil || s.Part.Schedule != schedule || s.room != room {
+		s.execution, s.room = execution{Setup: engine.Setup{Threads: k.given.Threads}}, room
+		layOut(&s.Setup, schedule.Part(k.rank), k.held, room)
+	}
+	for side, input := range stage.Inputs {
+		if input >= 0 {
+			s.Arrays[side] = k.operands[input]
+		} else {
+			s.Arrays[side] = constants[input]
+		}
+	}
+	s.Arrays[plan.Out], s.Target, k.report = k.out, k.target, Report{}
+	if s.Target.Streams = streamed(&k.out); k.staged {
+		if s.staging, err = k.ledger.Reserve(k.kept); err != nil {
+			return err
+		}
+		s.Arrays[plan.Out], s.Target = arrayIn(s.staging.Buffer(0, 0), &stage.Result, k.rank, k.plan.ranks), kernel.Target{DType: stage.DType(), Alpha: 1}
+	}
+	if err = reserve(&s.Setup, &k.ledger, &k.report); err != nil {
+		return err
+	}
+	return k.reserveDevice(&s.Setup, 0, &k.report)
+}
