@@ -62,6 +62,9 @@ func reserve(setup *engine.Setup, ledger *budget.Ledger, report *Report) (err er
 	return nil
 }
 
+// briefFlops take a few microseconds.
+const briefFlops = 1 << 17
+
 // execution is a rank's part of an admitted schedule. After a success it can be performed again.
 type execution struct {
 	engine.Setup
@@ -103,6 +106,7 @@ func (c *Context) run(e *execution, report *Report) (err error) {
 	run := e.run
 	defer run.Close()
 	c.recorder.Step(e.flops)
+	c.recorder.Brief(c.group.Size() == 1 && e.flops > 0 && e.flops < briefFlops)
 	c.recorder.Held(report.CensusBytes, report.PeakBytes)
 	err = cmp.Or(c.group.Run(run), c.device.Finish())
 	c.recorder.Moved(run.SentBytes, run.ReceivedBytes)

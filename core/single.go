@@ -62,7 +62,7 @@ func (k *call) reserveSingle(choices uint64) (err error) {
 	s.staging.Release()
 	stage := k.plan.einsum.Single
 	if schedule, room := k.chosen(k.options, choices, k.needs); s.Part == nil || s.Part.Schedule != schedule || s.room != room {
-		s.execution, s.room = execution{Setup: engine.Setup{Threads: k.given.Threads}}, room
+		s.execution, s.room, k.report = execution{Setup: engine.Setup{Threads: k.given.Threads}}, room, Report{}
 		layOut(&s.Setup, schedule.Part(k.rank), k.held, room)
 	}
 	for side, input := range stage.Inputs {
@@ -72,14 +72,19 @@ func (k *call) reserveSingle(choices uint64) (err error) {
 			s.Arrays[side] = constants[input]
 		}
 	}
-	s.Arrays[plan.Out], s.Target, k.report = k.out, k.target, Report{}
+	s.Arrays[plan.Out], s.Target = k.out, k.target
 	if s.Target.Streams = streamed(&k.out); k.staged {
 		if s.staging, err = k.ledger.Reserve(k.kept); err != nil {
 			return err
 		}
 		s.Arrays[plan.Out], s.Target = arrayIn(s.staging.Buffer(0, 0), &stage.Result, k.rank, k.plan.ranks), kernel.Target{DType: stage.DType(), Alpha: 1}
 	}
-	if err = reserve(&s.Setup, &k.ledger, &k.report); err != nil {
+	if k.report.SentBytes, k.report.ReceivedBytes = 0, 0; s.Memory != nil {
+		err = s.Memory.Renew()
+	} else {
+		err = reserve(&s.Setup, &k.ledger, &k.report)
+	}
+	if err != nil {
 		return err
 	}
 	return k.reserveDevice(&s.Setup, 0, &k.report)

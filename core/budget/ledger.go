@@ -4,6 +4,7 @@ package budget
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 )
@@ -76,44 +77,59 @@ func (l *Ledger) Held() int { return l.held }
 type Bundle struct {
 	ledger        *Ledger
 	census        Census
+	starts        []int // of each item in the arena
+	sizes         [Declared + 1]int
 	arena, output Block
-	charged       int
+	held          bool
 }
 
 // Reserve allocates a whole census or none of it.
 func (l *Ledger) Reserve(census Census) (*Bundle, error) {
-	var sizes [Declared + 1]int
+	b := &Bundle{ledger: l}
 	for _, item := range census {
-		sizes[item.Storage] += item.total()
+		b.sizes[item.Storage] += item.total()
 	}
-	arena, err := Map(sizes[Working])
-	if err != nil {
+	b.Recast(census)
+	if err := b.Renew(); err != nil {
 		return nil, err
 	}
-	output, err := Map(sizes[Output])
-	if err != nil {
-		arena.Free()
-		return nil, err
+	return b, nil
+}
+
+// Renew allocates the census of a released bundle again.
+func (b *Bundle) Renew() (err error) {
+	if b.arena, err = Map(b.sizes[Working]); err != nil {
+		return err
 	}
-	mapped := len(arena.Bytes) + len(output.Bytes)
-	mappedBytes.Add(int64(mapped))
-	l.held += mapped + sizes[Declared]
-	return &Bundle{ledger: l, census: census, arena: arena, output: output, charged: mapped + sizes[Declared]}, nil
+	if b.output, err = Map(b.sizes[Output]); err != nil {
+		b.arena.Free()
+		return err
+	}
+	mappedBytes.Add(int64(b.sizes[Working] + b.sizes[Output]))
+	b.ledger.held, b.held = b.ledger.held+b.Peak(), true
+	return nil
+}
+
+// Recast lays another census out in the bundle's memory, which must have room for its working items.
+// Stages that run in turn can so be reserved for at once.
+func (b *Bundle) Recast(census Census) {
+	b.census, b.starts = census, slices.Grow(b.starts[:0], len(census))
+	start := 0
+	for _, item := range census {
+		if b.starts = append(b.starts, start); item.Storage == Working {
+			start += item.total()
+		}
+	}
 }
 
 // Peak is the most that the bundle has held. It never grows after Reserve.
-func (b *Bundle) Peak() int { return b.charged }
+func (b *Bundle) Peak() int { return b.sizes[Working] + b.sizes[Output] + b.sizes[Declared] }
 
 // Buffer returns one buffer of a Working item, both given by their place in the census.
 func (b *Bundle) Buffer(item, index int) []byte {
-	start := index * Aligned(b.census[item].Bytes)
-	for _, earlier := range b.census[:item] {
-		if earlier.Storage == Working {
-			start += earlier.total()
-		}
-	}
-	end := start + b.census[item].Bytes
-	return b.arena.Bytes[start:end:end]
+	bytes := b.census[item].Bytes
+	start := b.starts[item] + index*Aligned(bytes)
+	return b.arena.Bytes[start : start+bytes : start+bytes]
 }
 
 // Output returns the Output item's bytes.
@@ -128,16 +144,17 @@ func (b *Bundle) Publish() (release func()) {
 
 // Release frees all that has not been published. Releasing again does nothing.
 func (b *Bundle) Release() {
-	if b == nil || b.ledger == nil {
+	if b == nil || !b.held {
 		return
 	}
 	free(&b.output)
 	free(&b.arena)
-	b.ledger.held -= b.charged
-	b.ledger = nil
+	b.ledger.held, b.held = b.ledger.held-b.Peak(), false
 }
 
 func free(block *Block) {
-	mappedBytes.Add(-int64(len(block.Bytes)))
-	block.Free()
+	if block.Bytes != nil {
+		mappedBytes.Add(-int64(len(block.Bytes)))
+		block.Free()
+	}
 }

@@ -40,7 +40,7 @@ func New(setup Setup) *Run {
 }
 
 // Restart starts a run of resident operands again, once it is done and closed. The setup may differ
-// in its memory, its codec, its target and where its arrays start.
+// in where its memory and its arrays lie, in its codec and in its target.
 func (r *Run) Restart(setup *Setup) {
 	r.Memory, r.Codec, r.Target = setup.Memory, setup.Codec, setup.Target
 	for of := range r.stored {

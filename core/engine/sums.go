@@ -19,39 +19,39 @@ type fragment struct {
 
 // outgoing is the stage that sends partial sums.
 type outgoing struct {
-	allSends, sends plan.Moves
-	hasSend         bool
-	sending         plan.Move
-	sent            int // fragments of it
-	sendSlots       ring[fragment]
-	boxes           []int // the extents of a delivery's fragments
+	sends     moves
+	hasSend   bool
+	sending   plan.Move
+	sent      int // fragments of it
+	sendSlots ring[fragment]
+	boxes     []int // the extents of a delivery's fragments
 }
 
 // incoming is the stage that receives partial sums.
 type incoming struct {
-	allReceives, receives plan.Moves
-	hasReceive            bool
-	receiving             plan.Move
-	credited              int // fragments of it
-	receiveSlots          ring[fragment]
-	correction            []float64 // of the result, under wire v1
-	mirror                frame
+	receives     moves
+	hasReceive   bool
+	receiving    plan.Move
+	credited     int // fragments of it
+	receiveSlots ring[fragment]
+	correction   []float64 // of the result, under wire v1
+	mirror       frame
 }
 
 func (r *Run) makeMoves() {
 	p := r.Part
 	r.boxes, r.mirror.axes = p.Fragments(), make([]frameAxis, 0, len(r.stored[plan.Out].axes))
-	if r.allSends = p.Sends(r.Sizes.Moves); r.Sizes.ReceiveSlots > 0 {
-		r.allReceives = p.Receives(r.Sizes.Moves)
+	if r.sends.all = p.Sends(r.Sizes.Moves); r.Sizes.ReceiveSlots > 0 {
+		r.receives.all = p.Receives(r.Sizes.Moves)
 	}
 	r.sendSlots.slots, r.receiveSlots.slots = make([]fragment, r.Sizes.SendSlots), make([]fragment, r.Sizes.ReceiveSlots)
 }
 
 func (r *Run) startMoves() {
 	p := r.Part
-	r.sends = r.allSends
+	r.sends.rewind()
 	if r.sending, r.hasSend = r.sends.Next(); r.Sizes.ReceiveSlots > 0 {
-		r.receives = r.allReceives
+		r.receives.rewind()
 		r.receiving, r.hasReceive = r.receives.Next()
 	}
 	if r.Census[plan.ItemCorrection].Count > 0 {

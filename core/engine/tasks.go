@@ -14,6 +14,10 @@ import (
 type tasks struct {
 	works, hasTask  bool
 	firstTask, task plan.Task
+	// sole is set once the first task has proved to be the only one, with its operands in place. A
+	// restarted run then has its product ready, at these offsets from the arrays.
+	sole    bool
+	offsets [2]int
 	// diagonal is where the task's tile lies.
 	diagonal plan.Diagonal
 
@@ -110,6 +114,13 @@ func (r *Run) multiply() (bool, error) {
 	if !r.hasTask || !r.stackReady() {
 		return false, nil
 	}
+	if r.sole {
+		for side, offset := range r.offsets[:p.Needs(r.diagonal)] {
+			r.product.Operands[side].Data = unsafe.Add(r.stored[side].data, offset)
+		}
+		r.hasTask = false
+		return true, r.accumulate(r.task.Span)
+	}
 	if r.hasOffer && r.offering == r.task { // its turn has come before its inbox
 		return !r.inboxes.full(), nil
 	}
@@ -132,9 +143,22 @@ func (r *Run) multiply() (bool, error) {
 		if direct {
 			r.supplying, r.hasSupply = r.supplies.Next()
 		}
-		r.task, r.hasTask = p.NextTask(r.task)
+		first := r.task == r.firstTask
+		if next, more := p.NextTask(r.task); more || !first {
+			r.task, r.hasTask = next, more
+		} else {
+			r.hasTask = false
+			r.noteSole()
+		}
 	}
 	return true, err
+}
+
+func (r *Run) noteSole() {
+	r.sole = !r.Part.Streamed && r.Sizes.InboxSlots == 0 && r.Sizes.SlabBytes == 0 && r.Sizes.PanelBytes == [2]int{}
+	for side := range r.offsets {
+		r.offsets[side] = int(uintptr(r.product.Operands[side].Data) - uintptr(r.stored[side].data))
+	}
 }
 
 var noInbox inbox

@@ -83,7 +83,9 @@ func (g *Group) agree(phase string, ballot *Ballot) error {
 		g.recorder.Agreed(&ballot.load, true)
 		return g.broken
 	}
-	g.collect(phase, ballot)
+	if ballot.failure, ballot.load = g.failure(), g.recorder.Load(g.rank); len(g.children) > 0 {
+		g.collect(phase, ballot)
+	}
 	if g.parent == nil {
 		ballot.failure = decide(ballot.failure, ballot.late)
 	} else {

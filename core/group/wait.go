@@ -63,6 +63,8 @@ type wait struct {
 	quiet bool
 }
 
+func (w *wait) describe() string { return "in " + w.phase + " for " + nameRanks(w.awaited()) }
+
 // until polls until step says done, and reports whether it did. Progress restarts the clocks.
 func (g *Group) until(w wait, step func() (done, progressed bool)) bool {
 	var since, silentSince time.Duration
@@ -73,11 +75,7 @@ func (g *Group) until(w wait, step func() (done, progressed bool)) bool {
 		if done || g.severed != nil {
 			return done
 		}
-		phase := record.Waiting
-		if progressed {
-			phase = g.recorder.Phase()
-		}
-		now := g.recorder.Lap(phase)
+		now := g.recorder.Turn(progressed)
 		if !w.quiet {
 			g.consultHost(now)
 		}
@@ -94,10 +92,10 @@ func (g *Group) until(w wait, step func() (done, progressed bool)) bool {
 		waited := now - since
 		if waited >= Patience && !warned {
 			warned = true
-			g.warnf("rank %d has waited %.0f s in %s for %s", g.rank, waited.Seconds(), w.phase, nameRanks(w.awaited()))
+			g.warnf("rank %d has waited %.0f s %s", g.rank, waited.Seconds(), w.describe())
 		}
 		if timeout := g.settings.Timeout; timeout > 0 && waited >= timeout && !w.quiet && !g.callingRoll() {
-			g.raise(fault.New(fault.Timeout, "waited %v in %s for %s", timeout, w.phase, nameRanks(w.awaited())).On(g.rank), true)
+			g.raise(fault.New(fault.Timeout, "waited %v %s", timeout, w.describe()).On(g.rank), true)
 		}
 		if active || polls == 0 {
 			polls, silentSince = 0, now

@@ -10,6 +10,7 @@ type Recorder struct {
 	now   func() time.Duration
 	depth int // an operation may be made of others, which count as one with it
 	phase Phase
+	brief bool
 	// began is when the operation did, and since is when time was last charged.
 	began, since time.Duration
 
@@ -32,7 +33,7 @@ func (r *Recorder) Begin(operation string) {
 	if r.depth++; r.depth > 1 {
 		return
 	}
-	r.Record, r.phase, r.sample = Record{Operation: operation, Figures: Figures{Calls: 1}}, Other, sample{}
+	r.Record, r.phase, r.brief, r.sample = Record{Operation: operation, Figures: Figures{Calls: 1}}, Other, false, sample{}
 	r.began = r.now()
 	r.since, r.reportDue, r.done, r.expected = r.began, r.began+progressInterval, 0, 0
 }
@@ -43,7 +44,7 @@ func (r *Recorder) End() {
 		r.depth--
 		return
 	}
-	r.Lap(r.phase)
+	r.lap(r.phase)
 	r.depth = 0
 	r.settleSamples()
 	r.report(true)
@@ -59,20 +60,33 @@ func (r *Recorder) End() {
 //
 //	defer r.Enter(r.Enter(record.Provider))
 func (r *Recorder) Enter(phase Phase) (was Phase) {
-	if r == nil || r.phase == phase {
+	if r == nil {
 		return phase
+	} else if r.phase == phase || r.brief && phase == Packing {
+		return r.phase
 	}
 	was = r.phase
-	r.Lap(was)
+	r.lap(was)
 	r.phase = phase
 	return was
 }
 
-// Phase is the one that was last entered.
-func (r *Recorder) Phase() Phase { return r.phase }
+// Brief says whether the current step takes only microseconds. Its packing is then not told apart,
+// which would take as long as doing it.
+func (r *Recorder) Brief(brief bool) { r.brief = brief }
 
-// Lap charges the time since the last charge to a phase, without entering it, and returns the time.
-func (r *Recorder) Lap(phase Phase) (now time.Duration) {
+// Turn ends a turn of a polling loop, and returns the time. A fruitless one counts as waiting.
+func (r *Recorder) Turn(progressed bool) (now time.Duration) {
+	if !progressed {
+		return r.lap(Waiting)
+	} else if r.brief {
+		return r.since
+	}
+	return r.lap(r.phase)
+}
+
+// lap charges the time since the last charge to a phase, without entering it, and returns the time.
+func (r *Recorder) lap(phase Phase) (now time.Duration) {
 	if now = r.now(); r.depth == 0 {
 		return now
 	}
