@@ -33,7 +33,14 @@ func within(name string, err error) error {
 	return fault.New(inner.Code, "%s: %s", name, inner.Text)
 }
 
-func readArray(name string, from *C.vqtc_array) (a tensor.Array, err error) {
+func readArray(name string, from *C.vqtc_array) (tensor.Array, error) {
+	a, err := viewArray(name, from)
+	a.Shape, a.Strides = slices.Clone(a.Shape), slices.Clone(a.Strides)
+	return a, err
+}
+
+// viewArray leaves the shape and the strides in the caller's memory.
+func viewArray(name string, from *C.vqtc_array) (a tensor.Array, err error) {
 	if err := checkPointer(name, from); err != nil {
 		return a, err
 	}
@@ -41,8 +48,8 @@ func readArray(name string, from *C.vqtc_array) (a tensor.Array, err error) {
 		return a, err
 	}
 	a.DType = tensor.DType(from.dtype)
-	if a.Shape, err = integers("shape", from.shape, int(from.axes)); err == nil && from.strides != nil {
-		a.Strides, err = integers("strides", from.strides, int(from.axes))
+	if a.Shape, err = array("shape", (*int)(unsafe.Pointer(from.shape)), int(from.axes)); err == nil && from.strides != nil {
+		a.Strides, err = array("strides", (*int)(unsafe.Pointer(from.strides)), int(from.axes))
 	}
 	if err != nil {
 		return a, within(name, err)

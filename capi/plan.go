@@ -7,13 +7,14 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"unsafe"
 
 	"vqtc/core"
 	"vqtc/core/plan"
 )
 
-// einsumPlan is immutable, so that threads may share it.
+// einsumPlan may be shared by threads.
 type einsumPlan struct {
 	*core.Plan
 	ranks    int
@@ -22,6 +23,8 @@ type einsumPlan struct {
 	products float64
 	output   C.vqtc_layout
 	loans
+	// lastHoldings spares each run from working them out.
+	lastHoldings atomic.Pointer[holdings]
 }
 
 var plans = newTable[*einsumPlan]("plan")
@@ -138,27 +141,57 @@ func goPlanFewestRanks(h handle, given *C.vqtc_census, out *C.int64_t) C.vqtc_st
 	})
 }
 
-// readPart reads element index of an array of parts, if the rank holds one. A rank outside the
-// plan holds none, and is left for the core to refuse.
-func (p *einsumPlan) readPart(name string, layout core.Layout, rank int, parts *C.vqtc_array, index int) (core.Array, error) {
-	if shape, holds, _ := layout.Local(rank, p.ranks); !holds || parts == nil && slices.Contains(shape, 0) {
+// holding says whether a rank's part of a tensor is read.
+type holding int
+
+const (
+	notHeld holding = iota
+	heldEmpty
+	held
+)
+
+// holdings are a rank's, of the operands and then the output.
+type holdings struct {
+	rank int
+	of   []holding
+}
+
+// holdingsOf gives none to a rank outside the plan, which is left for the core to refuse.
+func (p *einsumPlan) holdingsOf(rank int) []holding {
+	if known := p.lastHoldings.Load(); known != nil && known.rank == rank {
+		return known.of
+	}
+	of := make([]holding, len(p.operands)+1)
+	for i, layout := range append(slices.Clone(p.operands), p.Output()) {
+		streamed := i < len(p.operands) && p.options.Operand(i).Stream != 0 || i == len(p.operands) && p.options.StreamedOutput
+		if shape, holds, _ := layout.Local(rank, p.ranks); holds && !streamed {
+			if of[i] = held; slices.Contains(shape, 0) {
+				of[i] = heldEmpty
+			}
+		}
+	}
+	p.lastHoldings.Store(&holdings{rank, of})
+	return of
+}
+
+// read reads element index of an array of parts.
+func (h holding) read(name string, parts *C.vqtc_array, index int) (core.Array, error) {
+	if h == notHeld || h == heldEmpty && parts == nil {
 		return core.Array{}, nil
 	}
 	if err := checkPointer(name, parts); err != nil {
 		return core.Array{}, err
 	}
-	return readArray(name, &unsafe.Slice(parts, index+1)[index])
+	return viewArray(name, &unsafe.Slice(parts, index+1)[index])
 }
 
-func (p *einsumPlan) readParts(rank int, givenOperands, givenOut *C.vqtc_array) (operands []core.Array, out core.Array, err error) {
-	if !p.options.StreamedOutput {
-		out, err = p.readPart("out", p.Output(), rank, givenOut, 0)
-	}
-	operands = make([]core.Array, len(p.operands))
-	for i := 0; i < len(operands) && err == nil; i++ {
-		if p.options.Operand(i).Stream == 0 {
-			operands[i], err = p.readPart(operandNames[i], p.operands[i], rank, givenOperands, i)
-		}
+// readParts appends the operands to a list, which may so lie on the stack.
+func (p *einsumPlan) readParts(rank int, givenOperands, givenOut *C.vqtc_array, operands []core.Array) (_ []core.Array, out core.Array, err error) {
+	holdings := p.holdingsOf(rank)
+	out, err = holdings[len(p.operands)].read("out", givenOut, 0)
+	for i := 0; i < len(p.operands) && err == nil; i++ {
+		operands = append(operands, core.Array{})
+		operands[i], err = holdings[i].read(operandNames[i], givenOperands, i)
 	}
 	return operands, out, err
 }
@@ -170,7 +203,7 @@ func goPlanRequiredBytes(call *C.guest_call, h handle, rank C.int64_t, givenOper
 	return onPlan(h, func(p *einsumPlan) error {
 		return answer("bytes", bytes, func() (C.int64_t, error) {
 			run, badRun := readRun(call, givenRun)
-			operands, out, err := p.readParts(int(rank), givenOperands, givenOut)
+			operands, out, err := p.readParts(int(rank), givenOperands, givenOut, nil)
 			if err := cmp.Or(badRun, err); err != nil {
 				return 0, err
 			}
@@ -191,7 +224,7 @@ func goPlanRun(call *C.guest_call, h, planned handle, givenOperands, givenOut *C
 		}
 		p := found.value
 		run, badRun := readRun(call, givenRun)
-		operands, out, err := p.readParts(c.rank, givenOperands, givenOut)
+		operands, out, err := p.readParts(c.rank, givenOperands, givenOut, make([]core.Array, 0, 2))
 		if reportOut != nil && err == nil {
 			_, err = sizedBytes("report", reportOut)
 		}

@@ -2,8 +2,10 @@ package core
 
 import (
 	"cmp"
+	"encoding/binary"
 	"fmt"
 	"math"
+	"reflect"
 	"sort"
 	"strconv"
 	"sync"
@@ -32,7 +34,7 @@ type Plan struct {
 	subscripts string
 	ranks      int
 	programs   func() []plan.Program
-	// alone is what a serial context knows of the programs, kept here since such contexts are brief.
+	// alone is what a serial context knows of the programs, which any number of them may share.
 	alone func() *admission
 }
 
@@ -51,7 +53,7 @@ var recentPlans, _ = lru.New[string, *Plan](cacheSize) // fails only for size 0
 
 // CachedPlan is NewPlan, but for one that the process has made lately.
 func CachedPlan(subscripts string, operands []Layout, output Placement, ranks int, options EinsumOptions) (p *Plan, err error) {
-	key := fmt.Sprintf("%q %q %q %v %v %v %v", subscripts, options.Order, options.Path, options, operands, output, ranks)
+	key := planKey(subscripts, operands, output, ranks, &options)
 	if p, known := recentPlans.Get(key); known {
 		return p, nil
 	}
@@ -59,6 +61,33 @@ func CachedPlan(subscripts string, operands []Layout, output Placement, ranks in
 		recentPlans.Add(key, p)
 	}
 	return p, err
+}
+
+func planKey(subscripts string, operands []Layout, output Placement, ranks int, options *EinsumOptions) string {
+	key := make([]byte, 0, 256)
+	add := func(numbers ...int) {
+		key = binary.AppendVarint(key, int64(len(numbers)))
+		for _, number := range numbers {
+			key = binary.AppendVarint(key, int64(number))
+		}
+	}
+	place := func(p *Placement) {
+		for _, s := range p.Splits {
+			add(int(p.Kind), p.Root, s.Axis, int(s.Label), s.Parts, s.Block, s.Source)
+			add(s.Sizes...)
+		}
+	}
+	add(ranks, len(operands), len(subscripts))
+	for i := range operands {
+		add(int(operands[i].DType))
+		add(operands[i].Shape...)
+		place(&operands[i].Placement)
+	}
+	place(&output)
+	if key = append(key, subscripts...); !reflect.ValueOf(options).Elem().IsZero() {
+		key = fmt.Appendf(key, "%q %q %v", options.Order, options.Path, *options)
+	}
+	return string(key)
 }
 
 // Output is the layout of the result.
