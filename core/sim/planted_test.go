@@ -40,8 +40,8 @@ var plants = []struct{ name, file, old, new, symptom string }{
 		"else if err != nil {", "else if err != nil && !PLANTED {", "ledger still holds"},
 	{"a failure after the commit point is taken as recoverable", "group/run.go",
 		"g.committed == g.round", "!PLANTED && g.committed == g.round", "wrong bits with the error"},
-	{"an output that overlaps an operand is written in place", "einsum.go",
-		"k.staged = k.staged ||", "k.staged = k.staged || !PLANTED &&", "wrong bits"},
+	{"an output that overlaps an operand is written in place", "arguments.go",
+		"|| slices.ContainsFunc(k.operands, overlaps)", "|| !PLANTED && slices.ContainsFunc(k.operands, overlaps)", "wrong bits"},
 }
 
 // buildPlanted compiles this package's tests over planted copies of the production source.

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import struct
-from ctypes import CDLL, addressof, c_char, c_void_p, create_string_buffer, sizeof
+import sys
+from ctypes import CDLL, c_void_p, create_string_buffer, sizeof
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ import numpy as np
 from . import _abi, _arguments
 from ._arguments import DTYPES
 from ._layout import Layout, int64s
+from ._library import memory
 from .errors import ArgumentError, UnsupportedError
 
 if TYPE_CHECKING:
@@ -24,6 +26,14 @@ _ALIGNMENT = 64
 _pointer = struct.Struct("P").pack
 _libm = CDLL("libm.so.6")
 _FE_DFL_ENV, _FENV_BYTES = c_void_p(-1), 64
+
+# NumPy's C interface fixes an array's address as the first field after the object's head.
+_fields = memory(object.__basicsize__, sys.maxsize - 7).cast("P")
+
+
+def address_of(array: NDArray[Any]) -> int:
+    """`array.ctypes.data`, which takes twenty times as long."""
+    return _fields[id(array) >> 3]
 
 
 class Form:
@@ -43,11 +53,11 @@ class Form:
         )
         steps = [stride // dtype.itemsize for stride in strides]
         self._native = _abi.Array(None, code, len(shape), int64s(shape), int64s(steps))
-        self._after_data = bytes(self._native)[_abi.Array.dtype.offset :]
+        self.tail = bytes(self._native)[_abi.Array.dtype.offset :]
 
     def at(self, address: int) -> bytes:
         """A vqtc_array, which points into this object."""
-        return _pointer(address) + self._after_data
+        return _pointer(address) + self.tail
 
 
 _form = lru_cache(maxsize=512)(Form)
@@ -66,7 +76,7 @@ class Part:
 
     def foretell(self) -> bytes:
         """Gives the vqtc_array, with no data if it is yet to be converted."""
-        return self.form.at(self.array.ctypes.data if self.readable else 0)
+        return self.form.at(address_of(self.array) if self.readable else 0)
 
     def lend(self) -> bytes:
         """Gives the vqtc_array, having made the copy if one is needed."""
@@ -74,7 +84,7 @@ class Part:
             copy = Part(np.empty_like(self.array, self.form.dtype))
             convert_into(copy.array, self.array)
             self.array, self.form, self.readable = copy.array, copy.form, True
-        return self.form.at(self.array.ctypes.data)
+        return self.form.at(address_of(self.array))
 
 
 def convert_into(copy: NDArray[Any], array: NDArray[Any]) -> None:
@@ -124,4 +134,4 @@ def as_out(value: Any) -> Part:
 def allocate(shape: tuple[int, ...], dtype: np.dtype[Any], size: int) -> NDArray[Any]:
     """An array of `size` bytes that starts on a cache line, so that no vector store splits one."""
     room = np.empty(size + _ALIGNMENT, np.uint8)
-    return np.ndarray(shape, dtype, room, -addressof(c_char.from_buffer(room.data)) % _ALIGNMENT)
+    return np.ndarray(shape, dtype, room, -address_of(room) % _ALIGNMENT)

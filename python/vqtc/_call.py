@@ -41,6 +41,12 @@ class Call:
         provider = _abi.Provider(_PROVIDER_BYTES, provide, self, self.max_rows, POLL)
         self.invoke(library.vqtc_contract, context, session, provider, result)
 
+    def polled(self, options: _abi.RunOptions) -> _abi.RunOptions:
+        """A copy of some options, with which the library asks this call whether to go on."""
+        copy = _abi.RunOptions.from_buffer_copy(options)
+        copy.poll, copy.user = POLL, self
+        return copy
+
     def invoke(self, function: Callable[..., int], context: c_void_p, *arguments: Any) -> None:
         """Calls a collective function, whose callbacks have this object as their user pointer."""
         handles_signals = threading.get_ident() == threading.main_thread().ident

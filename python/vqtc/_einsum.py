@@ -13,9 +13,10 @@ from . import _abi, _arguments, _progress, _serial
 from ._arguments import DTYPES
 from ._arrays import COMPLEX, NO_PART, Part, allocate, as_operand, as_out
 from ._blueprint import Blueprint, Request, blueprint_for, path_text
-from ._call import POLL, Call
+from ._call import Call
 from ._layout import REPLICATED, Layout, Placement, Seat, int64s
 from ._library import library
+from ._repeat import Memo, recall
 from .blocks import Blocks, find_blocks
 from .errors import AdmissionError, ArgumentError
 from .streams import Ends, Sink, Stream, StreamMark
@@ -71,6 +72,22 @@ def einsum(
     `path` the pairs to contract, as opt_einsum does. `memory_limit` counts the workspace,
     intermediates, any conversions and a new result. `dense` and `masked` are for Blocks.
     """
+    memo, addresses = recall(
+        operands,
+        out,
+        alpha,
+        beta,
+        subscripts,
+        summation,
+        order,
+        path,
+        masked,
+        threads,
+        memory_limit,
+    )
+    if memo and memo.repeat and progress is None and (idle := _serial.idle.contexts):
+        result = memo.repeat(idle[-1].handle, None, addresses, out)
+        return _as_numpy_would(result) if out is None else out
     if blocks := find_blocks(operands, out, masked):
         from .blocks_plan import Choices, Einsum, Scaling  # It builds on this module.
 
@@ -81,7 +98,9 @@ def einsum(
     request, parts = read(_ALONE, subscripts, operands, out, None, summation, order, path)
     blueprint, limit = blueprint_for(request), _arguments.memory_limit(memory_limit)
     with _serial.borrowed() as context, _progress.shown(context, progress):
-        result = _run(context, Call(), blueprint, parts, out, alpha, beta, threads, limit, None)
+        result = _run(
+            context, Call(), blueprint, parts, out, alpha, beta, threads, limit, None, memo
+        )
     return _as_numpy_would(result) if out is None else out
 
 
@@ -166,12 +185,27 @@ def run_on(
     beta: Any,
     threads: Any,
     memory_limit: Any,
+    memo: Memo | None,
     report: _abi.Report | None = None,
 ) -> Any:
-    """Collective. Gives the result in the form that its placement calls for."""
+    """Collective."""
     own, ceiling = _arguments.memory_limit(memory_limit), context._memory_limit
     limit = min(own, ceiling) or own or ceiling
-    result = _run(context._handle, call, blueprint, parts, out, alpha, beta, threads, limit, report)
+    result = _run(
+        context._handle, call, blueprint, parts, out, alpha, beta, threads, limit, report, memo
+    )
+    return placed(context, blueprint, result, out, alpha, beta)
+
+
+def placed(
+    context: Context,
+    blueprint: Blueprint,
+    result: NDArray[Any] | None,
+    out: Any,
+    alpha: Any,
+    beta: Any,
+) -> Any:
+    """Gives a rank's part of a result in the form that its placement calls for."""
     if type(out) in (Tensor, Sink):
         return out
     layout = blueprint.output
@@ -218,10 +252,11 @@ def _run(
     threads: Any,
     limit: int,
     report: _abi.Report | None,
+    memo: Memo | None,
 ) -> NDArray[Any] | None:
     """Gives this rank's part of the result, if it has one."""
     held, shape = parts.copy_bytes(), blueprint.local_shape
-    options = _abi.RunOptions(
+    unpolled = _abi.RunOptions(
         _OPTIONS_BYTES,
         _scalar("alpha", alpha, 1),
         _scalar("beta", beta, 0),
@@ -229,10 +264,8 @@ def _run(
         _arguments.optional_count("threads", threads),
         held,
         out is None,
-        POLL,
-        call,
     )
-    target, fresh = None, 0
+    options, target, fresh = call.polled(unpolled), None, 0
     sink = out if type(out) is Sink else None
     if parts.streams or sink:
         Ends(parts.streams, sink, blueprint.output).attach(call, options)
@@ -272,6 +305,8 @@ def _run(
     call.invoke(
         library.vqtc_plan_run, context, blueprint.handle, b"".join(lent), written, options, report
     )
+    if memo:
+        memo.learn(blueprint, parts.arrays, target, unpolled)
     return None if target is None else target.array
 
 

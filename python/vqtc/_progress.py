@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from ctypes import Structure, c_char_p, c_double, c_int64, c_void_p, py_object, sizeof
 from dataclasses import dataclass
 from importlib import import_module
@@ -114,12 +114,16 @@ def deliver(watcher: Watcher, address: int) -> None:
 _REPORT = _abi.Callback(deliver)
 
 
-@contextmanager
-def shown(context: c_void_p, option: Option) -> Iterator[None]:
+_UNCHANGED = nullcontext()
+
+
+def shown(context: c_void_p, option: Option) -> AbstractContextManager[None]:
     """Puts one call's `progress` argument in the place of the context's."""
-    if option is None:
-        yield
-        return
+    return _UNCHANGED if option is None else _replacing(context, option)
+
+
+@contextmanager
+def _replacing(context: c_void_p, option: Option) -> Iterator[None]:
     watcher = Watcher(option, for_one_call=True)
     watcher.attach(context)
     try:

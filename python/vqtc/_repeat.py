@@ -8,13 +8,12 @@ from __future__ import annotations
 
 import math
 import struct
-from ctypes import c_void_p, cast
+from ctypes import byref, c_void_p, cast
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from numpy import empty, ndarray
 
-from . import _abi
 from ._arrays import NO_PART, Part, address_of
 from ._library import last_error, library
 from .records import latest
@@ -23,12 +22,14 @@ from .tensor import Conjugate, Tensor
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+    from . import _abi
     from ._blueprint import Blueprint
     from ._call import Call
 
 # Within these bounds on the result's size and on the product of the operands' sizes, the
 # arithmetic ends before a Ctrl-C would be noticed.
 _RESULT_ELEMENTS, _OPERAND_ELEMENTS = 1 << 16, 1 << 28
+_REAL = (int, float)
 _ABSENT = NO_PART[8:]
 _pack_one = struct.Struct(f"P{len(_ABSENT)}s").pack
 
@@ -51,13 +52,7 @@ class Repeat:
         self._pack = struct.Struct(f"P{len(_ABSENT)}s" * len(parts)).pack
         self._result = target and (target.array.shape, target.array.dtype)
 
-        self._scalars = [factor[:2] if factor else None for factor in (options.alpha, options.beta)]
-        self._options = _abi.RunOptions.from_buffer_copy(options)
-        for name in ("alpha", "beta"):
-            if factor := getattr(options, name):
-                setattr(self._options, name, (c_double * 2)(*factor[:2]))
-        self._options.poll, self._options.user = _abi.Callback(), None
-        self._unpolled = bytes(self._options)
+        self._options, self._unpolled = options, bytes(options)
         # Without argtypes, ctypes passes handles and bytes in a third of the time.
         function = library.vqtc_plan_run
         self._run = type(function)(cast(function, c_void_p).value)  # type: ignore[call-arg]
@@ -82,9 +77,8 @@ class Repeat:
             if self._run(context, self._plan, self._pack(*fields), written, self._unpolled, None):
                 raise last_error()
         else:
-            options = _abi.RunOptions.from_buffer_copy(self._unpolled)
-            options.poll, options.user = POLL, call
-            call.invoke(self._run, context, self._plan, self._pack(*fields), written, byref(options), None)
+            options = byref(call.polled(self._options))
+            call.invoke(self._run, context, self._plan, self._pack(*fields), written, options, None)
         return result
 
 
@@ -103,9 +97,7 @@ class Memo:
         """Takes a call that has succeeded, if it is small and converted nothing."""
         elements = math.prod(max(part.array.size, 1) for part in parts if part)
         small = elements <= _OPERAND_ELEMENTS and blueprint.local_elements <= _RESULT_ELEMENTS
-        # 0.0 equals -0.0, but scales to other bits.
-        exact = all(not f or (f[0] != 0 and not f[1]) for f in (options.alpha,))
-        if small and exact and not options.held_bytes:
+        if small and not options.held_bytes:
             self.repeat = Repeat(blueprint, parts, target, options)
 
 
@@ -114,8 +106,13 @@ def _memo(*_key: object) -> Memo:
     return Memo()
 
 
-def recall(operands: tuple[Any, ...], out: Any, *settings: Any) -> tuple[Memo | None, list[int]]:
+def recall(
+    operands: tuple[Any, ...], out: Any, alpha: Any, beta: Any, *settings: Any
+) -> tuple[Memo | None, list[int]]:
     """Gives the call's memo if it can have one, and the addresses of its operands and its out."""
+    # A zero in alpha, or in a complex beta, has a sign that equality would miss.
+    if not (isinstance(alpha, _REAL) and isinstance(beta, _REAL) and alpha):
+        return None, []
     forms: list[object] = [out is None]
     addresses = []
     for array in operands if out is None else (*operands, out):
@@ -137,6 +134,6 @@ def recall(operands: tuple[Any, ...], out: Any, *settings: Any) -> tuple[Memo | 
     if out is not None and array is not None and not array.flags.writeable:
         return None, []
     try:
-        return _memo(tuple(forms), *settings), addresses
+        return _memo(tuple(forms), alpha, beta, *settings), addresses
     except TypeError:  # A setting has no hash.
         return None, []

@@ -12,6 +12,7 @@ from . import _abi, _arguments, _einsum, _layout, _mpi, _progress, errors
 from ._blueprint import blueprint_for
 from ._call import Collective, outcome, refusal
 from ._library import check, describe, encode, last_error, library, record
+from ._repeat import recall
 from .blocks import Blocks, agree_on_blocks, find_blocks
 from .blocks_plan import BlocksPlan, Choices, Einsum, Scaling
 from .plan import Plan
@@ -217,7 +218,13 @@ class Context:
         asks for nothing else.
         """
         with Collective(self._handle) as call, _progress.shown(self._handle, progress):
-            placement = _layout.placement(root, split, grid, block, source, sizes)
+            where = root, split, grid, block, source, sizes
+            how = subscripts, summation, order, path, masked, threads, memory_limit
+            memo, addresses = recall(operands, out, alpha, beta, self._handle.value, *where, *how)
+            if memo and (repeat := memo.repeat):
+                result = repeat(self._handle, call, addresses, out)
+                return _einsum.placed(self, repeat.blueprint, result, out, alpha, beta)
+            placement = _layout.placement(*where)
             if find_blocks(operands, out, masked):
                 choices = Choices(subscripts, summation, order, path, placement, dense, masked)
                 scaling = Scaling(alpha, beta, threads, memory_limit)
@@ -228,7 +235,7 @@ class Context:
             )
             blueprint = blueprint_for(request)
             return _einsum.run_on(
-                self, call, blueprint, parts, out, alpha, beta, threads, memory_limit
+                self, call, blueprint, parts, out, alpha, beta, threads, memory_limit, memo
             )
 
     def plan(

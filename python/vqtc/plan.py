@@ -5,10 +5,11 @@ from __future__ import annotations
 from ctypes import sizeof
 from typing import TYPE_CHECKING, Any
 
-from . import _abi, _arguments, _einsum
+from . import _abi, _arguments, _einsum, _progress
 from ._blueprint import Blueprint, Question, Request, blueprint_for
 from ._call import Collective
 from ._library import record
+from ._repeat import recall
 from .errors import ArgumentError
 from .session import Report
 from .tensor import Conjugate, Operand
@@ -89,13 +90,19 @@ class Plan:
         threads: int | None = None,
         memory_limit: _arguments.Size | None = None,
         report: bool = False,
+        progress: _progress.Option = None,
     ) -> Any:
         """Collective. The operands have the planned shapes, dtypes, placements and `conj` marks.
 
         Gives what `Context.einsum` would; with `report`, that and this rank's Report.
         """
         context, planned = self._context, self._blueprint.request
-        with Collective(context._handle) as call:
+        with Collective(context._handle) as call, _progress.shown(context._handle, progress):
+            settings = context._handle.value, self._blueprint, threads, memory_limit
+            memo, addresses = recall(operands, out, alpha, beta, *settings)
+            if memo and (repeat := memo.repeat) and not report:
+                result = repeat(context._handle, call, addresses, out)
+                return _einsum.placed(context, repeat.blueprint, result, out, alpha, beta)
             native = _abi.Report(sizeof(_abi.Report)) if report else None
             request, parts = _einsum.read(
                 planned.seat,
@@ -109,7 +116,17 @@ class Plan:
             )
             blueprint = self._blueprint if request == planned else self._variant(request)
             result = _einsum.run_on(
-                context, call, blueprint, parts, out, alpha, beta, threads, memory_limit, native
+                context,
+                call,
+                blueprint,
+                parts,
+                out,
+                alpha,
+                beta,
+                threads,
+                memory_limit,
+                memo,
+                native,
             )
         return result if native is None else (result, Report(**record(native)))
 
