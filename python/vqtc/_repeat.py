@@ -12,9 +12,9 @@ from ctypes import byref, c_void_p, cast
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from numpy import empty, ndarray
+from numpy import ndarray
 
-from ._arrays import NO_PART, Part, address_of
+from ._arrays import NO_PART, Part, address_of, allocate
 from ._library import last_error, library
 from .records import latest
 from .tensor import Conjugate, Tensor
@@ -50,7 +50,7 @@ class Repeat:
         *tails, self._out_tail = (form.tail if form else _ABSENT for form in self._forms)
         self._fields: list[Any] = [field for tail in tails for field in (0, tail)]
         self._pack = struct.Struct(f"P{len(_ABSENT)}s" * len(parts)).pack
-        self._result = target and (target.array.shape, target.array.dtype)
+        self._result = target and (target.array.shape, target.array.dtype, target.array.nbytes)
 
         self._options, self._unpolled = options, bytes(options)
         # Without argtypes, ctypes passes handles and bytes in a third of the time.
@@ -68,7 +68,7 @@ class Repeat:
                 result = out._local if type(out) is Tensor else out
                 written = _pack_one(address, self._out_tail)
         elif self._result:
-            result = empty(*self._result)
+            result = allocate(*self._result)
             written = _pack_one(address_of(result), self._out_tail)
         fields = self._fields.copy()
         fields[::2] = addresses
