@@ -55,6 +55,15 @@ def test_sdist_gets_its_own_go(tmp_path, hidden):
     assert output_of(python, JOB) == "ok on 1\n"
 
 
+def test_make_passes_over_a_go_that_is_too_old(tmp_path):
+    shutil.unpack_archive(released("*.tar.gz"), tmp_path / "a space")
+    (source,) = tmp_path.glob("*/vqtc-*")
+    path = path_without(tmp_path / "bin", "go")
+    (tmp_path / "bin/go").symlink_to(shutil.which("false"))
+    output_of("make", "-C", source, "lib", PATH=path, CC="")
+    assert (source / "build/libvqtc.so.0").exists()
+
+
 def test_editable_install_finds_what_was_built(tmp_path):
     shutil.unpack_archive(released("*.tar.gz"), tmp_path)
     (source,) = tmp_path.glob("vqtc-*")
