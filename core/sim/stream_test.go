@@ -9,12 +9,13 @@ import (
 
 	"vqtc/core"
 	"vqtc/core/fault"
+	"vqtc/core/ints"
 	"vqtc/core/tensor"
 )
 
 // drawStreams turns some operands into streams, and perhaps the output.
 func (d dice) drawStreams(e *einsum) {
-	maxSlab := func() int { return d.IntN(1 << d.IntN(10)) }
+	maxSlab := func(extent int) int { return ints.Bit(!d.oneIn(4)) * (extent/d.from(1, 24) + 1) }
 	for i := range e.operands {
 		o, options := &e.operands[i], &e.options.Operands[i]
 		if e.sameArray && i == 1 {
@@ -27,11 +28,11 @@ func (d dice) drawStreams(e *einsum) {
 				axis = slices.Index(o.layout.Shape, slices.Max(o.layout.Shape))
 			}
 			o.layout.Placement = core.Placement{Kind: tensor.SplitAxis, Splits: [2]tensor.AxisSplit{d.split(o.layout.Shape, axis, e.ranks)}}
-			options.Stream, options.SinglePass, options.MaxSlab = i+1, d.oneIn(2), maxSlab()
+			options.Stream, options.SinglePass, options.MaxSlab = i+1, d.oneIn(2), maxSlab(o.layout.Shape[axis])
 		}
 	}
 	if len(e.out.labels) > 0 && d.oneIn(3) {
-		e.options.StreamedOutput, e.options.MaxSlab, e.options.CopiedSlabs = true, maxSlab(), d.oneIn(2)
+		e.options.StreamedOutput, e.options.MaxSlab, e.options.CopiedSlabs = true, maxSlab(slices.Max(e.shapeOf(e.out.labels))), d.oneIn(2)
 	}
 }
 
