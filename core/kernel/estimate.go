@@ -45,7 +45,7 @@ func (a *arrangement) cycles(set *Set, depth, pieceBytes int) float64 {
 			// An operand is read again for each piece of the other.
 			visits := math.Ceil(reads[1-side].width / widths[1-side])
 			if stages[side] {
-				total += pieceCycles + batch*tiles*narrowPieceValues*(1/widths[side]-1/r.width) + visits*r.staged
+				total += pieceCycles + batch*tiles*narrowPieceValues*(1/widths[side]-1/r.width) + visits*r.staged*(1+float64(bits/3)/4)
 			} else {
 				total, packs = total+r.unstaged*visits+(visits-1)*r.values*againCycles, packs || r.packs
 			}
@@ -102,10 +102,13 @@ func (a *arrangement) pieceWidths(stages [2]bool, reads *[2]reading, depth, piec
 	leaves, positions := 1, 1
 	for side, staged := range stages {
 		if widths[side] = reads[side].width; staged {
-			leaves, positions = max(leaves, a.operands[side].leavesForLines()), max(positions, perLine(a.byRole(Batch), side, maxLanes))
+			leaves = max(leaves, a.operands[side].leavesForLines())
 		}
 	}
-	room, narrower := float64(pieceBytes)/float64(16*positions*min(depth, leaves*tensor.Leaf)), ints.Bit(widths[Right] < widths[Left])
+	for _, l := range a.byRole(Batch) { // a piece spans the cache lines of what is staged
+		positions *= max(inLine(l.Extent, l.Stride[Left]*ints.Bit(stages[Left])), inLine(l.Extent, l.Stride[Right]*ints.Bit(stages[Right])))
+	}
+	room, narrower := float64(operandBytes(pieceBytes))/float64(8*positions*min(depth, leaves*tensor.Leaf)), ints.Bit(widths[Right] < widths[Left])
 	if stages[narrower] {
 		widths[narrower] = min(widths[narrower], room/float64(1+ints.Bit(stages[1-narrower])))
 		room -= widths[narrower]

@@ -92,13 +92,13 @@ func (j *job) arrangeWhole() {
 		}
 	}
 	// A piece must have room for a few elements of each operand.
-	for j.pieceLeaves > 1 && lineBytes*min(j.pieceLeaves*tensor.Leaf, p.K.Len()) > j.stagedBytes() {
+	for j.pieceLeaves > 1 && lineBytes*min(j.pieceLeaves*tensor.Leaf, p.K.Len()) > operandBytes(j.workspace.PieceBytes) {
 		j.pieceLeaves /= 2
 	}
 }
 
 // mostLeavesAcross is how many leaves' sums always fit the room for a piece's.
-const mostLeavesAcross = leastPieceBytes / 4 / (8 * maxLanes)
+const mostLeavesAcross = leastPieceBytes / 8 / (8 * maxLanes)
 
 // leavesForLines is how many leaves it takes to use the whole of the operand's cache lines.
 func (o *Operand) leavesForLines() int {
@@ -112,11 +112,11 @@ func (o *Operand) leavesForLines() int {
 	return 1 << bits.Len(uint(tensor.Leaves(depth)-1))
 }
 
-// A quarter of the memory for pieces has the stack and a piece's sums. The rest has its operands.
-func (j *job) pieceStackBytes() int { return j.workspace.PieceBytes / 4 / lineBytes * lineBytes }
+// An eighth of the memory for pieces has the stack, and another a piece's sums.
+func (j *job) pieceStackBytes() int { return j.workspace.PieceBytes / 8 / lineBytes * lineBytes }
 
-// stagedBytes is the room for the operands of a piece, of which half of the cache is best.
-func (j *job) stagedBytes() int { return j.workspace.PieceBytes/2 - 2*lineBytes }
+// operandBytes is the rest, less what aligning the operands takes.
+func operandBytes(pieceBytes int) int { return pieceBytes/4*3 - 2*lineBytes }
 
 // whole reports whether each piece is a block over all of k, and can go straight to the target.
 func (j *job) whole() bool {
@@ -124,13 +124,12 @@ func (j *job) whole() bool {
 }
 
 func (j *job) pieceLimits() limits {
-	most := limits{rows: math.MaxInt, strips: math.MaxInt, bytes: j.stagedBytes(), batched: true}
+	most := limits{rows: math.MaxInt, strips: math.MaxInt, bytes: operandBytes(j.workspace.PieceBytes), batched: true}
 	for side, staged := range j.stages {
 		most.weights[side] = ints.Bit(staged) * min(j.pieceLeaves*tensor.Leaf, j.product.K.Len()) * j.operands[side].DType.Bytes()
 	}
 	if !j.whole() {
-		// The stack has half the room that the operands have, and its entries are whole lines.
-		most.weights[Out] = 3 * (j.ownHeight() + 1) * j.dtype.Bytes()
+		most.weights[Out] = 7 * (j.ownHeight() + 1) * j.dtype.Bytes() // the stack has a sixth of that room
 	}
 	return most
 }
@@ -146,7 +145,7 @@ func (j *job) deepenPieces() {
 		for side, o := range j.operands {
 			staged += ints.Bit(j.stages[side]) * elements[side] * min(2*j.pieceLeaves*tensor.Leaf, j.product.K.Len()) * o.DType.Bytes()
 		}
-		if staged > j.stagedBytes() || j.acrossLeaves && 2*j.pieceLeaves*elements[Out]*j.dtype.Bytes() > j.pieceStackBytes() {
+		if staged > operandBytes(j.workspace.PieceBytes) || j.acrossLeaves && 2*j.pieceLeaves*elements[Out]*j.dtype.Bytes() > j.pieceStackBytes() {
 			return
 		}
 		j.pieceLeaves *= 2

@@ -237,6 +237,19 @@ func (w *worker) outputAhead(element, column, first, end int) int {
 	return distance + w.columns[min(later, end-1)].offsets[inOutput] + w.outRows[element]
 }
 
+// briefAhead is that distance for brief tiles: to a later tile of the same call, or to the next call's.
+func (w *worker) briefAhead(element, column, end int) int {
+	const tiles = 2
+	switch s := &w.tile.stride; {
+	case w.tile.again > 0 && s.out != 0:
+		return tiles * s.out
+	case column+1 < end:
+		return w.columns[min(column+tiles, end-1)].offsets[inOutput] - w.columns[column].offsets[inOutput]
+	}
+	last := w.rows>>(w.operands[Left].DType.Lanes()-1) - 1
+	return w.outRows[min(element+tiles*w.stripRows, last)] - w.outRows[element]
+}
+
 // beforeLeaf starts the streams that last for a whole leaf.
 func (w *worker) beforeLeaf(this, next unit) {
 	tiles, depth := w.tilesOf(len(w.right.strips)), this.leaf.Len()

@@ -12,6 +12,8 @@ const briefCycles = 200
 type repetition struct {
 	// brief tiles leave prefetching to the processor.
 	brief bool
+	// outIsLarge says that they do prefetch the output, which the cache cannot hold.
+	outIsLarge bool
 	// along is the role of the loop that it follows, if the tiles are brief, and otherwise Column.
 	along Role
 	// atOnce is how many strips of rows, or positions of the batch, a call takes.
@@ -27,6 +29,7 @@ func (w *worker) planRepetition(strips []column) {
 	// A tile of twice the length also counts where the operands are too small to need prefetching.
 	cycles := depth * max(w.stripRows*strips[0].vectors/2, 4) >> ints.Bit(min(w.rows, w.right.free.Len()) >= 8*depth)
 	w.along, w.brief = Column, w.narrow || cycles <= briefCycles
+	w.outIsLarge = volume(w.loops)*w.dtype.Bytes() > caches.second/2
 	repeats := w.k.First%tensor.Leaf == 0 && w.stepDepth == tensor.Leaf // chains that go on have no stride
 	runs, spacing := len(strips), [4]int{}
 	for i := len(strips) - 1; i >= 0; i-- {

@@ -97,7 +97,9 @@ func (w *worker) multiplyStrips(index, first, end int, from, to place) (strips i
 		t.sumOffset, t.out = c.offsets[inSums]+skip, unsafe.Add(to.base, c.offsets[to.kind]+skip)
 		count := w.repeat(i, end, strips, row, to.kind)
 		if t.queue, t.fetches = nil, !t.streams; w.brief {
-			t.fetches, t.outAhead = t.fetches && t.again > 0 && to.kind == inOutput && !w.narrow, 2*t.stride.out
+			if t.fetches = t.fetches && to.kind == inOutput && !w.narrow && w.outIsLarge; t.fetches {
+				t.outAhead = w.briefAhead(element, i, end)
+			}
 		} else {
 			for tile := range count {
 				next := &w.queue[tile]

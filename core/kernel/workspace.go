@@ -21,9 +21,9 @@ const (
 	termsPerThread = 1 << 18
 	// All threads' workspaces together stay within teamBytes, until each is down to leastThreadBytes.
 	teamBytes, leastThreadBytes, mostThreadBytes = 30 << 20, 13 << 17, 15 << 20
-	leastPieceBytes, mostPieceBytes              = 16 << 10, 1 << 20
+	leastPieceBytes, mostPieceBytes              = 16 << 10, 3 << 20
 	// Memory that is mapped for one call costs page faults, which only a long product repays. A
-	// thread with fewer multiply-adds than longTerms has at most shortBytes.
+	// thread with fewer multiply-adds than longTerms has at most shortBytes, or half more if alone.
 	longTerms, shortBytes = 1 << 28, 15 << 18
 )
 
@@ -57,14 +57,14 @@ type Workspace struct {
 func (s Shape) Workspace(threads int, lean bool) Workspace {
 	budget := min(max(teamBytes/threads, leastThreadBytes), mostThreadBytes)
 	if s.Modest || float64(s.Batch)*float64(s.Rows)*float64(s.Columns)*float64(s.Depth) < float64(threads*longTerms) {
-		budget = min(budget, shortBytes)
+		budget = min(budget, shortBytes+shortBytes/2*ints.Bit(threads == 1 && !s.Modest))
 	}
 	// Packing takes up to half of the budget.
 	quarter := budget / 4 / (8 * tensor.Leaf) / stripValues * stripValues
 	w := Workspace{Rows: min(quarter, maxRows), Columns: min(quarter, 20*stripValues), Depth: min(s.Depth, tensor.Leaf)}
 	if s.Whole || s.Depth > tensor.Leaf && (s.Batch > 1 || min(s.Rows, s.Columns) <= stripValues) {
 		values := float64(s.Batch) * (float64(s.Depth)*float64(s.Rows+s.Columns) + float64(s.Rows)*float64(s.Columns))
-		w.PieceBytes = ints.RoundUp(int(min(max(64*values, leastPieceBytes), mostPieceBytes, float64(budget/4))), 4*lineBytes)
+		w.PieceBytes = ints.RoundUp(int(min(max(32*values, leastPieceBytes), mostPieceBytes, float64(budget/5*2))), 4*lineBytes)
 	}
 	if lean {
 		w.Rows, w.Columns, w.PieceBytes = 2*stripValues, 2*stripValues, 0
