@@ -42,6 +42,7 @@ func (k *call) runSingle(ballot *group.Ballot) (err error) {
 		}
 		k.group.Commit()
 	}
+	k.group.Hasten()
 	if err = k.perform(&s.execution, err, &k.report); err != nil {
 		return err
 	}

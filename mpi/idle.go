@@ -27,6 +27,8 @@ var (
 
 const (
 	longestNap = time.Millisecond
+	// spinTests are made in one call to C, where a message is noticed soonest.
+	spinTests = 32
 	// Where ranks outnumber cores, Open MPI gives the core away at each fruitless poll. A rank that
 	// did that at every pause of its kernel would lose its caches as often.
 	crowdedPollInterval = time.Millisecond
@@ -46,5 +48,7 @@ func (t *Transport) Idle(polls int, waited time.Duration) {
 		C.nap(C.long(min(waited/1000, longestNap)))
 	case waited > m.yieldAfter:
 		C.sched_yield()
+	case !t.Crowded:
+		t.tries = spinTests
 	}
 }

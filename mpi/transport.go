@@ -23,12 +23,14 @@ enum { OTHER, RECEIVE, CANCELLED_RECEIVE };
 
 struct finished { int code, index, bytes, withdrawn, truncated; };
 
-static struct finished test_any(int count, char *requests, unsigned char *kinds) {
+static struct finished test_any(int count, char *requests, unsigned char *kinds, int tries) {
 	struct finished f = {.index = -1};
 	uint64_t status[8] = {0}; // larger than any ABI's
 	int done = 0, class = 0;
 	host_handle handler = host_suspend_handler();
-	f.code = host.Testany(count, requests, &f.index, &done, status);
+	while (tries-- > 0 && !done && f.code == 0) {
+		f.code = host.Testany(count, requests, &f.index, &done, status);
+	}
 	host_resume_handler(handler);
 	if (f.index < 0 || f.index >= count) {
 		f.index = -1;
@@ -77,6 +79,8 @@ type Transport struct {
 	start      time.Time
 	// nextPoll is the time before which a crowded rank that has work does not poll.
 	nextPoll time.Duration
+	// tries is how often the next poll may test, if more than once.
+	tries int
 
 	// The requests in flight, in three parallel arrays. handles is the array of MPI_Request.
 	pending []group.Request
@@ -147,7 +151,7 @@ func (t *Transport) Cancel(request group.Request) error {
 	return failure(C.cancel_request(address(t.handle(index))), "cancelling a receive")
 }
 
-// Poll is one MPI_Testany.
+// Poll is MPI_Testany.
 func (t *Transport) Poll() (done group.Completion, ok bool, err error) {
 	if last := len(t.truncated) - 1; last >= 0 {
 		done.Request, t.truncated = t.truncated[last], t.truncated[:last]
@@ -160,7 +164,8 @@ func (t *Transport) Poll() (done group.Completion, ok bool, err error) {
 	if len(t.pending) == 0 || t.nextPoll != 0 && t.Now() < t.nextPoll {
 		return done, false, nil
 	}
-	finished := C.test_any(C.int(len(t.pending)), address(t.handles), &t.kinds[0])
+	finished := C.test_any(C.int(len(t.pending)), address(t.handles), &t.kinds[0], C.int(max(t.tries, 1)))
+	t.tries = 0
 	if finished.truncated == 0 && (finished.code != 0 || finished.index < 0) {
 		if t.Crowded {
 			t.nextPoll = t.Now() + crowdedPollInterval

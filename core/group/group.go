@@ -39,8 +39,8 @@ type Group struct {
 	draft    note
 
 	// A round is one agreement and the transfers before it. Notes of earlier rounds are dropped.
-	round, committed int
-	alarm            alarm
+	round, committed, hastened int
+	alarm                      alarm
 	// broken is the fatal error after which only Close works.
 	broken *fault.Error
 	// severed is set once the transport has failed: it is never called again.

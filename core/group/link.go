@@ -68,11 +68,15 @@ func (g *Group) compose(k kind) note { return g.draft.start(k, g.round) }
 func (g *Group) tell(n note, links ...*link) {
 	g.draft = n.sealed()
 	for _, l := range links {
-		if l.telling {
-			l.backlog = append(l.backlog, slices.Clone(g.draft))
-		} else {
-			g.post(l, g.draft)
-		}
+		g.dispatch(l, g.draft)
+	}
+}
+
+func (g *Group) dispatch(l *link, sealed note) {
+	if l.telling {
+		l.backlog = append(l.backlog, slices.Clone(sealed))
+	} else {
+		g.post(l, sealed)
 	}
 }
 
@@ -124,6 +128,10 @@ func (g *Group) heard(l *link, bytes int) {
 
 // read acts on one note. A peer may be one round ahead, so what it says is kept with its round.
 func (g *Group) read(l *link, message []byte) {
+	var short []byte
+	if len(message) > shortHeading && kind(message[0]) == kindShort {
+		message, short = message[:shortHeading], message[shortHeading:]
+	}
 	k, round, body, intact := openNote(message)
 	switch {
 	case !intact && g.left:
@@ -131,11 +139,13 @@ func (g *Group) read(l *link, message []byte) {
 	case !intact:
 		// It may have been a vote, for which there is no waiting any more.
 		g.raise(fault.New(fault.Transport, "a control message from rank %d was damaged", l.rank).On(g.rank), true)
-	case k >= kindReady:
+	case k >= kindReady && k <= kindPage:
 		g.readClosing(l, k, &body)
 	case round < g.round || g.left:
 	case k == kindCredit:
 		g.readCredit(l, round, &body)
+	case k == kindShort:
+		g.readShort(l, round, &body, short)
 	case k == kindAlarm:
 		g.readAlarm(round, &body)
 	case round >= l.ballotRound:

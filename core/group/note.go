@@ -25,6 +25,7 @@ const (
 	kindRelease
 	kindFarewell
 	kindPage
+	kindShort
 )
 
 const (

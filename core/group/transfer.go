@@ -31,10 +31,10 @@ type Ticket struct {
 	// Receipted says that the receiver has consumed the message.
 	Receipted bool
 
-	next      *Ticket
-	requests  int // in flight; a long message takes several
-	arrived   int // bytes
-	receiving bool
+	next             *Ticket
+	requests         int // in flight; a long message takes several
+	arrived          int // bytes
+	receiving, short bool
 }
 
 // Retired reports whether the sender may reuse the ticket and its buffer.
@@ -84,6 +84,7 @@ type channel struct {
 	unsent, unreceipted queue
 	// offered holds receives until they are released or, from this same rank, until they arrive.
 	offered queue
+	shorts  shorts
 }
 
 // channels are a link's streams in one round.
@@ -114,7 +115,12 @@ func (l *link) inRound(round int) *[streams]channel {
 func (g *Group) Send(t *Ticket) {
 	*t = Ticket{Peer: t.Peer, Stream: t.Stream, Data: t.Data}
 	l := g.link(t.Peer)
-	l.inRound(g.round)[t.Stream].unsent.push(t)
+	c := &l.inRound(g.round)[t.Stream]
+	if g.isShort(t, &c.shorts.sentBytes) {
+		g.sendShort(l, &c.shorts, t)
+		return
+	}
+	c.unsent.push(t)
 	g.advance(l, t.Stream)
 }
 
@@ -123,6 +129,10 @@ func (g *Group) Receive(t *Ticket) {
 	*t = Ticket{Peer: t.Peer, Stream: t.Stream, Data: t.Data, receiving: true}
 	l := g.link(t.Peer)
 	c := &l.inRound(g.round)[t.Stream]
+	if g.isShort(t, &c.shorts.offeredBytes) {
+		c.shorts.receive(t)
+		return
+	}
 	c.offered.push(t)
 	if t.Peer != g.rank {
 		g.start(t, g.transport.Receive)
@@ -134,6 +144,9 @@ func (g *Group) Receive(t *Ticket) {
 // Release says that the consumer has finished with a received message. A peer's messages on one
 // stream are released in order.
 func (g *Group) Release(t *Ticket) {
+	if t.short {
+		return
+	}
 	l := g.link(t.Peer)
 	if t.Peer != g.rank {
 		l.channel[t.Stream].offered.pop()
@@ -154,6 +167,9 @@ func (g *Group) grant(l *link, stream Stream) {
 
 // sendCredits tells peers their new tallies. Those for a busy link wait and are merged.
 func (g *Group) sendCredits() {
+	if len(g.owing) == 0 {
+		return
+	}
 	g.owing = slices.DeleteFunc(g.owing, func(l *link) bool {
 		if l.telling {
 			return false

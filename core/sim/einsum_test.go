@@ -18,7 +18,7 @@ func productCall(t *testing.T, newOutput bool) *call {
 	if newOutput {
 		e.beta = 0
 	}
-	e.extents['i'], e.extents['j'], e.extents['k'] = 5, 4, 900
+	e.extents['i'], e.extents['j'], e.extents['k'] = 15, 14, 900 // too large for short messages
 	e.operands = []operand{{labels: "ik", values: noise(1)}, {labels: "kj", values: noise(2)}}
 	e.operands[0].layout = core.Layout{Shape: e.shapeOf("ik"), Placement: core.Placement{
 		Kind: tensor.SplitAxis, Splits: [2]tensor.AxisSplit{{Axis: 1, Parts: 3}}}}

@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"vqtc/core"
+	"vqtc/core/fault"
+	"vqtc/core/sim"
 	"vqtc/core/tensor"
 )
 
@@ -44,17 +46,25 @@ func TestKeptCallsTakeOtherValues(t *testing.T) {
 	}
 }
 
+// sumOnTwoRanks is ki,kj->ij with k split, for an output of that side.
+func sumOnTwoRanks(t *testing.T, side int, newOutput bool) *einsum {
+	e := &einsum{ranks: 2, alpha: 1, newOutput: newOutput, limits: make([]int, 2)}
+	e.extents['i'], e.extents['j'], e.extents['k'] = side, side, 512
+	e.operands, e.out = []operand{{labels: "ki", values: noise(1)}, {labels: "kj", values: noise(2)}}, operand{labels: "ij", values: noise(3)}
+	for i := range e.operands {
+		e.operands[i].layout = core.Layout{Shape: e.shapeOf(e.operands[i].labels), Placement: core.Placement{
+			Kind: tensor.SplitAxis, Splits: [2]tensor.AxisSplit{{Parts: 2}}}}
+	}
+	must(t, e.makePlan(core.Placement{}))
+	e.sums = e.product()
+	return e
+}
+
 func TestTheCommitTakesAnAgreementOnlyWhereRanksReservedForDifferentOptions(t *testing.T) {
 	const creation = 2
 	for lean, agreements := range map[bool]int{false: 2, true: 3} {
-		e := &einsum{ranks: 2, alpha: 1, limits: make([]int, 2)}
-		e.extents['i'], e.extents['j'], e.extents['k'] = 90, 90, 600
-		e.operands, e.out = []operand{{labels: "ki", values: noise(1)}, {labels: "kj", values: noise(2)}}, operand{labels: "ij", values: noise(3)}
-		for i := range e.operands {
-			e.operands[i].layout = core.Layout{Shape: e.shapeOf(e.operands[i].labels), Placement: splitAlong(0, 2)}
-		}
-		must(t, e.makePlan(core.Placement{}))
-		if e.sums = e.product(); lean {
+		e := sumOnTwoRanks(t, 90, false)
+		if lean {
 			e.limits[1] = e.census(1, 0).RequiredBytes
 		}
 		j, first, second := newJob(2, 1), newEinsumCall(e), newEinsumCall(e)
@@ -68,6 +78,32 @@ func TestTheCommitTakesAnAgreementOnlyWhereRanksReservedForDifferentOptions(t *t
 	}
 }
 
-func splitAlong(axis, parts int) core.Placement {
-	return core.Placement{Kind: tensor.SplitAxis, Splits: [2]tensor.AxisSplit{{Axis: axis, Parts: parts}}}
+// The kind of the note before a short message, and its length.
+const short, shortHeading = 11, 29
+
+func TestATinyProductNeedsNoCredits(t *testing.T) {
+	j, c := newJob(2, 1), newEinsumCall(sumOnTwoRanks(t, 2, false))
+	shorts, credits, data := j.count(isNote(short)), j.count(isNote(credit)), j.count(isData)
+	must(t, j.runCalls(c))
+	if succeeded(t, c); *shorts == 0 || *credits+*data != 0 {
+		t.Errorf("it took %d short messages, %d credits and %d long messages", *shorts, *credits, *data)
+	}
+}
+
+func TestADamagedShortMessageIsRefusedLikeALongOne(t *testing.T) {
+	for name, damage := range map[string]sim.Tamper{
+		"its header": sim.Corrupt(8 * (shortHeading + 20)), "its payload": sim.Corrupt(8 * (shortHeading + 130)),
+		"cut": sim.Truncate(shortHeading + 140), "longer": sim.Extend(8),
+	} {
+		t.Run(name, func(t *testing.T) {
+			j, first := newJob(2, 1), newEinsumCall(sumOnTwoRanks(t, 2, true))
+			second, third := first.again(), first.again()
+			j.Tamper = sim.Once(func(m *sim.Message) bool { return isNote(short)(m) && first.endings[m.From].returned }, damage)
+			must(t, j.runCalls(first, second, third))
+			succeeded(t, first)
+			failed(t, second, fault.Message, "damaged")
+			succeeded(t, third)
+			must(t, j.checkClean())
+		})
+	}
 }

@@ -273,6 +273,7 @@ func (t *trial) allowBreaking() {
 
 func (t *trial) damagedNote() {
 	t.allowBreaking()
+	t.mayFail = []fault.Code{fault.Message} // a short message may follow the note
 	t.Tamper = sim.Once(t.pick(isAnyNote), t.damage())
 }
 
