@@ -107,7 +107,7 @@ func (p *Plan) Within(threads, spare int) Resources {
 
 // Census lists all that a run holds, with a new result of that type.
 func (p *Plan) Census(r Resources, dtype tensor.DType) budget.Census {
-	tables, result := p.most((*stage).fetcherBytes), &p.slots[p.result]
+	tables, result := p.most(func(s *stage) int { return s.fetcherBytes() + s.flatBytes() }), &p.slots[p.result]
 	for _, s := range p.stages {
 		tables += s.tableBytes()
 	}

@@ -56,6 +56,13 @@ type problem struct {
 func (p *problem) alone() bool  { return p.terms[left].Tensor == nil }
 func (p *problem) copies() bool { return p.alone() && len(p.having(summed)) == 0 }
 
+// irregular reports whether a term has a selected or dependent axis.
+func (p *problem) irregular() bool {
+	return slices.ContainsFunc(p.terms[:], func(t term) bool {
+		return t.Tensor != nil && slices.ContainsFunc(t.Domains, func(d *Domain) bool { return d.Kind != Tiled })
+	})
+}
+
 // sides lists the operands.
 func (p *problem) sides() []int { return []int{left, right}[ints.Bit(p.alone()):] }
 

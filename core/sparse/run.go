@@ -36,16 +36,18 @@ type Run struct {
 	target  kernel.Target
 	codec   wire.Codec
 	// What the workers would otherwise work out at each cell.
-	firstSide                    int
-	plain, onlyCopies, irregular bool
+	firstSide                 int
+	plain, onlyCopies, ragged bool
+	flats                     [2][]flatPiece // by piece
 
 	crew    kernel.Crew
 	workers []*worker
 	// The workers claim the cells up to the batch's end, unless a failure stops them.
-	claimed  atomic.Int64
-	batchEnd int
-	stopped  atomic.Bool
-	failure  error
+	claimed     atomic.Int64
+	batchEnd    int
+	stopped     atomic.Bool
+	failure     error
+	unflattened bool
 
 	fetcher
 	supplier
@@ -54,12 +56,16 @@ type Run struct {
 func (s *stage) start(setup *Setup, tensors [3]*Tensor, target kernel.Target) *Run {
 	r := &Run{stage: s, Setup: setup, tensors: tensors, target: target, codec: codecOf(setup.Group), firstSide: s.sides()[0]}
 	r.target.Conjugate = s.terms[out].conjugate
-	r.plain, r.onlyCopies, r.irregular = r.target.Plain(s.dtype), s.copies(), s.bufferBytes()[1] > 0
+	r.plain, r.onlyCopies, r.ragged = r.target.Plain(s.dtype), s.copies(), s.irregular()
 	for i := range min(setup.Threads, s.threads()) {
 		r.workers = append(r.workers, r.newWorker(setup.Memory.Buffer(itemWorkspace, i)))
 	}
 	r.startFetching()
 	r.startSupplying()
+	for side := 0; side <= right && s.flat; side++ {
+		r.flats[side] = make([]flatPiece, len(s.sources[side].pieces))
+	}
+	r.unflattened = s.flat
 	return r
 }
 
@@ -78,6 +84,12 @@ func (r *Run) Advance() (progressed bool, err error) {
 	recorder := r.Group.Recorder()
 	defer recorder.Enter(recorder.Enter(record.Arithmetic))
 	r.batchEnd = r.batches.oldest().end
+	if r.unflattened {
+		const piecesPerThread = 256
+		threads := min(len(r.workers), 1+len(r.flats[left])/piecesPerThread)
+		r.unflattened = false
+		return true, r.crew.Run(threads, func(index int, _ bool) { r.workers[index].flattenPieces(index, threads) })
+	}
 	threads := min(len(r.workers), r.batchEnd-int(r.claimed.Load()))
 	if err := r.crew.Run(threads, func(index int, onCaller bool) { r.workers[index].work(onCaller) }); err != nil {
 		return false, err

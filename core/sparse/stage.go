@@ -41,6 +41,7 @@ type stage struct {
 	cells   []cell
 	flops   float64
 	patch   kernel.PatchShape
+	flat    bool
 	// mostTerms bounds the terms of a cell, and mostElements its elements.
 	mostTerms, mostElements int
 
@@ -65,6 +66,7 @@ func (n *Network) newStage(p *problem, flops float64) (*stage, error) {
 	}
 	s.orderCells()
 	s.sizePatch()
+	s.flat = s.mayBeFlat()
 	missing := slices.ContainsFunc(p.sides(), func(side int) bool { return len(p.terms[side].missing) > 0 })
 	if s.flops = flops; n.Ranks == 1 && flops >= 0 && !missing {
 		return s, nil

@@ -26,13 +26,20 @@ func (w *worker) sumPatches(loop int, into *view, to unsafe.Pointer, rowStride i
 	rows, columns := volumeOf(w.box, w.rows), volumeOf(w.box, w.columns)
 	w.patcher.Begin(rows, columns)
 	w.walk(w.this.terms, 0, 0)
-	if len(w.next.terms) > 0 {
-		w.expect(&w.next.terms[0])
-	}
+	w.addFlat()
+	w.expectNext()
 	if !w.patcher.Finish(to, rowStride) {
 		for row := range rows {
 			clear(unsafe.Slice((*byte)(unsafe.Add(to, row*rowStride)), columns*w.dtype.Bytes()))
 		}
+	}
+}
+
+func (w *worker) expectNext() {
+	if len(w.next.flats) > 0 {
+		w.expectFlat(&w.next.flats[0])
+	} else if len(w.next.terms) > 0 {
+		w.expect(&w.next.terms[0])
 	}
 }
 
@@ -82,7 +89,7 @@ func (w *worker) walk(terms []factors, level, k int) {
 
 // seek skips coordinates of a label that none of the terms has.
 func (w *worker) seek(terms []factors, l, from int) int {
-	if !w.irregular {
+	if !w.ragged {
 		return from
 	}
 	least := math.MaxInt
@@ -125,7 +132,7 @@ func (w *worker) add(f *factors, k int) {
 	run, inner, weight := track{count: 1}, -1, 1
 	if len(w.sums) > 0 {
 		inner = w.sums[len(w.sums)-1]
-		if run, weight = f.views[right].tracks[inner], w.labels[inner].weight; w.irregular {
+		if run, weight = f.views[right].tracks[inner], w.labels[inner].weight; w.ragged {
 			run.meet(&f.views[w.firstSide].tracks[inner], &w.tables)
 		}
 	}

@@ -16,14 +16,15 @@ type factors struct {
 	// free is where each view has the rows or the columns of the patch, if they are evenly spaced.
 	free [2]line
 	even [2]bool
-	// bytes is the size of each view if it has few gaps, and otherwise zero.
+	// bytes is what is worth prefetching of each.
 	bytes [2]int
 }
 
-// located is a cell in memory.
+// located is a cell in memory. It has its terms in one of two forms.
 type located struct {
 	out   view
 	terms []factors
+	flats [][2]flatPiece
 }
 
 // worker is one thread's state.
@@ -55,10 +56,8 @@ type worker struct {
 // bufferBytes is the size of a worker's buffers. Only selected and dependent axes need the last two.
 func (s *stage) bufferBytes() (bytes [3]int) {
 	bytes[0] = budget.Aligned(s.mostElements * s.dtype.Bytes())
-	for _, t := range s.terms {
-		if t.Tensor != nil && slices.ContainsFunc(t.Domains, func(d *Domain) bool { return d.Kind != Tiled }) {
-			bytes[1], bytes[2] = bytes[0], budget.Aligned(s.mostElements*tensor.Complex128.Bytes())
-		}
+	if s.irregular() {
+		bytes[1], bytes[2] = bytes[0], budget.Aligned(s.mostElements*tensor.Complex128.Bytes())
 	}
 	return bytes
 }
@@ -72,7 +71,7 @@ func (s *stage) workspaceBytes() int {
 func (s *stage) workerBytes() int {
 	const fixedViews, wordBytes = 6, 8
 	view := len(s.labels) * int(unsafe.Sizeof(track{}))
-	term := 2*(int(unsafe.Sizeof(factors{}))+2*view) + int(unsafe.Sizeof(pair{}))
+	term := 2*(int(unsafe.Sizeof(factors{})+2*unsafe.Sizeof(flatPiece{}))+2*view) + int(unsafe.Sizeof(pair{}))
 	words := tablesPerLabel*s.tableRoom() + (s.patch.Rows+s.patch.Columns)*ints.Bit(s.scattered)
 	return int(unsafe.Sizeof(worker{})) + fixedViews*view + s.mostTerms*term + words*wordBytes
 }
@@ -96,7 +95,7 @@ func (r *Run) newWorker(memory []byte) *worker {
 }
 
 func (w *worker) newLocated() *located {
-	c, labels := &located{w.newView(), make([]factors, w.mostTerms)}, len(w.labels)
+	c, labels := &located{w.newView(), make([]factors, w.mostTerms), make([][2]flatPiece, w.mostTerms)}, len(w.labels)
 	tracks := make([]track, 2*labels*len(c.terms))
 	for i := range 2 * len(c.terms) {
 		c.terms[i/2].views[i%2].tracks = tracks[i*labels:][:labels]
@@ -129,7 +128,7 @@ func (w *worker) work(onCaller bool) {
 			if w.this, w.next = w.next, w.this; i+1 < end {
 				w.find(w.next, &w.stage.cells[i+1])
 			} else {
-				w.next.terms = w.next.terms[:0]
+				w.next.terms, w.next.flats = w.next.terms[:0], w.next.flats[:0]
 			}
 			w.compute()
 		}
@@ -139,23 +138,36 @@ func (w *worker) work(onCaller bool) {
 func (w *worker) find(into *located, c *cell) {
 	w.locate(&w.frames[out], &into.out, c.key, w.tensors[out], int(c.block))
 	pairs := w.termsOf(c, w.pairs)
-	into.terms = into.terms[:len(pairs)]
+	if into.terms = into.terms[:0]; w.flat && w.findFlat(into, pairs) {
+		return
+	}
+	into.terms, into.flats = into.terms[:len(pairs)], into.flats[:0]
 	for i, places := range pairs {
 		for side := w.firstSide; side <= right; side++ {
-			f, v, p := &w.frames[side], &into.terms[i].views[side], &w.sources[side].pieces[places[side]]
-			span := f.shape.DType.Bytes()
-			if int(p.holder) == w.rank {
-				w.locate(f, v, p.key, w.tensors[side], int(p.block))
-			} else {
-				w.locate(f, v, p.key, nil, 0)
-				f.pack(v, w.fetched(side, places[side]))
+			var fetched unsafe.Pointer
+			p := &w.sources[side].pieces[places[side]]
+			if int(p.holder) != w.rank {
+				fetched = w.fetched(side, places[side])
 			}
-			for _, l := range f.labels {
-				span += (v.tracks[l].count - 1) * v.tracks[l].stride
-			}
-			into.terms[i].bytes[side] = span * ints.Bit(span >= p.bytes && span <= 2*p.bytes)
+			into.terms[i].bytes[side] = w.findPiece(side, p, &into.terms[i].views[side], fetched)
 		}
 	}
+}
+
+// findPiece locates a piece in its block, or else where it was fetched to. It returns the bytes that
+// the piece spans if it has few gaps, and otherwise zero.
+func (w *worker) findPiece(side int, p *piece, v *view, fetched unsafe.Pointer) int {
+	f := &w.frames[side]
+	if int(p.holder) != w.rank {
+		w.locate(f, v, p.key, nil, 0)
+		return f.pack(v, fetched)
+	}
+	w.locate(f, v, p.key, w.tensors[side], int(p.block))
+	span := f.shape.DType.Bytes()
+	for _, l := range f.labels {
+		span += (v.tracks[l].count - 1) * v.tracks[l].stride
+	}
+	return span * ints.Bit(span >= p.bytes && span <= 2*p.bytes)
 }
 
 // narrow sets a box to the part of another that a term reaches, and reports whether there is any.
@@ -163,7 +175,7 @@ func (w *worker) narrow(box, whole []track, f *factors) bool {
 	for _, l := range w.free {
 		box[l] = whole[l]
 		box[l].ordinals = nil
-		for side := w.firstSide; side <= right && f != nil && w.irregular; side++ {
+		for side := w.firstSide; side <= right && f != nil && w.ragged; side++ {
 			if role := w.labels[l].role; role == kernel.Batch || role == kernel.Row+kernel.Role(side) {
 				box[l].meet(&f.views[side].tracks[l], &w.tables)
 			}
@@ -178,7 +190,9 @@ func (w *worker) narrow(box, whole []track, f *factors) bool {
 // compute sums the current cell and enters it into the output.
 func (w *worker) compute() {
 	c := w.this
-	w.tables = w.tables[:0]
+	if w.tables = w.tables[:0]; len(c.flats) > 0 && w.plain && w.span == 0 && w.sumFlatInPlace() {
+		return
+	}
 	// Unless the terms are scattered, all of them reach the same elements.
 	if len(c.terms) == 0 || w.scattered || !w.narrow(w.box, c.out.tracks, &c.terms[0]) {
 		if w.narrow(w.box, c.out.tracks, nil); !w.scattered {
@@ -188,7 +202,7 @@ func (w *worker) compute() {
 	elements := volumeOf(w.box, w.free)
 	whole, sums := elements == volumeOf(c.out.tracks, w.free), &w.spare[0]
 	defer w.count(elements * maxLanes)
-	if len(c.terms) == 0 {
+	if len(c.terms)+len(c.flats) == 0 {
 		clear(w.buffers[0][:elements*w.dtype.Bytes()])
 		sums.layOut(addressOf(w.buffers[0]), w.box, w.free, w.dtype.Bytes())
 		w.enter(sums, true)
