@@ -17,13 +17,16 @@ type sweeper struct {
 
 	leftRows, sumRows, outRows, seedRows [maxLanes]int
 	rowStrides                           [3]int // for which the first three are filled
+	tiling                               patchTiling
 	// tabled is the stride for which the end of each depth table is filled, and how far.
 	tabled [2]struct{ stride, depth int }
-	// expected is the memory that the next leaf will read.
-	expected [2]struct {
+	// expected is a queue of the memory that will soon be read.
+	expected [16]struct {
 		start uintptr
 		bytes int
 	}
+	pushed, fetched int
+	advance         int // of a prefetch over one tile
 }
 
 // aheadSteps has tables that advance by 8, 16, ... and 64 bytes at each k.
@@ -57,9 +60,13 @@ func (s *sweeper) start(set *Set, shape *PatchShape) {
 	t.leftRows, t.sumRows, t.outRows, t.seedRows = &s.leftRows[0], &s.sumRows[0], &s.outRows[0], &s.seedRows[0]
 }
 
-// Expect names memory to prefetch during the next leaf that is multiplied.
-func (s *sweeper) Expect(side int, data unsafe.Pointer, bytes int) {
-	s.expected[side].start, s.expected[side].bytes = uintptr(data), bytes
+// Expect names memory to prefetch while the next leaves are multiplied.
+func (s *sweeper) Expect(data unsafe.Pointer, bytes int) {
+	if e := &s.expected[s.pushed%len(s.expected)]; bytes > 0 {
+		e.start, e.bytes = uintptr(data), bytes
+		s.pushed++
+		s.fetched = max(s.fetched, s.pushed-len(s.expected)) // what has waited that long has been read by now
+	}
 }
 
 func (s *sweeper) depthTable(side int) *offsets {
@@ -78,13 +85,23 @@ func (s *sweeper) single(run *segment) [2]Matrix {
 		if tabled.stride != m.Depth {
 			tabled.stride, tabled.depth = m.Depth, 0
 		}
-		for table := s.depthTable(side); tabled.depth < run.depth; tabled.depth++ {
-			table[tensor.Leaf-1-tabled.depth] = -tabled.depth * m.Depth
+		if tabled.depth < run.depth {
+			fillSteps(s.depthTable(side).last(run.depth)[:run.depth-tabled.depth], (1-run.depth)*m.Depth, m.Depth)
+			tabled.depth = run.depth
 		}
 		m.Data = unsafe.Add(m.Data, (run.depth-1)*m.Depth)
 	}
 	s.tile.depth = run.depth
 	return operands
+}
+
+func fillSteps(table []int, offset, stride int) {
+	for ; len(table) >= 4; table, offset = table[4:], offset+4*stride {
+		table[0], table[1], table[2], table[3] = offset, offset+stride, offset+2*stride, offset+3*stride
+	}
+	for k := range table {
+		table[k] = offset + k*stride
+	}
 }
 
 // several sets the depth tables for runs that may lie anywhere.
@@ -93,10 +110,7 @@ func (s *sweeper) several(runs []segment, depth int) [2]Matrix {
 		table := s.depthTable(side).last(depth)
 		for i := range runs {
 			m := &runs[i].operands[side]
-			offset, stride := int(uintptr(m.Data)-uintptr(base.Data)), m.Depth
-			for k := range table[:runs[i].depth] {
-				table[k], offset = offset, offset+stride
-			}
+			fillSteps(table[:runs[i].depth], int(uintptr(m.Data)-uintptr(base.Data)), m.Depth)
 			table = table[runs[i].depth:]
 		}
 		s.tabled[side].depth = 0
@@ -125,9 +139,12 @@ func (s *sweeper) sweep(sizes [2]int, pitch int, operands [2]Matrix, seed *Matri
 	for i := 0; i < maxLanes && seed != nil; i++ {
 		s.seedRows[i] = i * seed.Free
 	}
-	vectors, lastLanes := s.set.split(sizes[Right] * s.lanes[Right])
-	rows, columns := shareOut(sizes[Left], f.rows/parts), shareOut(vectors, f.vectors)
-	s.planAhead(rows.parts*columns.parts, narrow)
+	if sizes != s.tiling.sizes {
+		vectors, lanes := s.set.split(sizes[Right] * s.lanes[Right])
+		s.tiling = patchTiling{sizes, shareOut(sizes[Left], f.rows/parts), shareOut(vectors, f.vectors), lanes}
+	}
+	rows, columns, lastLanes := s.tiling.rows, s.tiling.columns, s.tiling.lastLanes
+	s.pace(rows.parts * columns.parts * t.depth)
 
 	for strip, offset := 0, 0; strip < columns.parts; strip++ {
 		width, edge := columns.size+ints.Bit(strip < columns.larger), 0
@@ -146,12 +163,18 @@ func (s *sweeper) sweep(sizes [2]int, pitch int, operands [2]Matrix, seed *Matri
 			if seed != nil {
 				t.seed, t.stride.seed = unsafe.Add(seed.Data, row*parts*seed.Free+offset), t.rows*seed.Free
 			}
+			s.aim(tiles, narrow)
 			f.kernels[(t.rows>>(f.rowStep-1)-1)*f.vectors+width-1][edge](t)
-			t.ahead[0], t.ahead[1] = t.ahead[0]+uintptr(t.stride.ahead), t.ahead[1]+uintptr(t.stride.ahead)
 		}
 		offset += 8 * s.set.lanes * width
 	}
-	s.expected[Left].bytes, s.expected[Right].bytes = 0, 0
+}
+
+// patchTiling is how tiles cover a patch of some sizes.
+type patchTiling struct {
+	sizes         [2]int
+	rows, columns shares
+	lastLanes     int
 }
 
 // shares is a count divided into parts of one size, but for some that are larger by one.
@@ -163,23 +186,36 @@ func shareOut(count, most int) shares {
 	return shares{int(parts), int(uint32(count) / parts), int(uint32(count) % parts)}
 }
 
-// planAhead spreads the prefetches over that many tiles.
-func (s *sweeper) planAhead(tiles int, narrow bool) {
+// pace spreads what is expected over a few sweeps of that many steps, since memory is slow to
+// answer a burst.
+func (s *sweeper) pace(steps int) {
+	const sweeps = 3
+	t, backlog := &s.tile, 0
+	for i := s.fetched; i < s.pushed; i++ {
+		backlog += s.expected[i%len(s.expected)].bytes
+	}
+	step := min(int(uint32(backlog)/uint32(8*sweeps*s.set.prefetches*steps))+1, len(aheadSteps))
+	t.aheadDepth, s.advance = &aheadSteps[step-1][tensor.Leaf], 8*step*t.depth
+}
+
+// aim has the next call, of that many tiles, prefetch the oldest memory that is expected. Each of
+// its two addresses takes a half.
+func (s *sweeper) aim(tiles int, narrow bool) {
 	t := &s.tile
-	first, second := s.expected[Right], s.expected[Left]
-	if first.bytes < second.bytes {
-		first, second = second, first
-	}
-	if 2*second.bytes < first.bytes { // both prefetches go to the larger
-		first.bytes /= 2
-		second.start = first.start + uintptr(first.bytes)
-	}
-	step := min(first.bytes/(8*tiles*t.depth)+1, len(aheadSteps))
-	t.aheadDepth, t.stride.ahead = &aheadSteps[step-1][tensor.Leaf], 8*step*t.depth
-	t.ahead = [2]uintptr{first.start + uintptr(t.stride.ahead), second.start + uintptr(t.stride.ahead)}
-	if own := uintptr(unsafe.Pointer(&t.rightDepth[tensor.Leaf])); narrow {
+	if narrow {
 		t.ahead, t.stride.ahead = [2]uintptr{4 * lineBytes, 0}, 0
-	} else if first.bytes == 0 {
-		t.ahead, t.stride.ahead = [2]uintptr{own, own}, 0
+		return
 	}
+	if s.fetched == s.pushed {
+		own := uintptr(unsafe.Pointer(&t.rightDepth[tensor.Leaf]))
+		t.ahead, t.stride.ahead = [2]uintptr{own, own}, 0
+		return
+	}
+	e, half := &s.expected[s.fetched%len(s.expected)], s.advance*tiles
+	start := e.start + uintptr(s.advance)
+	if e.start, e.bytes = e.start+uintptr(s.set.prefetches*half), e.bytes-s.set.prefetches*half; e.bytes <= 0 {
+		start -= uintptr(-e.bytes) // going over it again costs less than running past its end
+		s.fetched++
+	}
+	t.ahead, t.stride.ahead = [2]uintptr{start, start + uintptr(half)}, s.advance
 }

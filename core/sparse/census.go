@@ -32,6 +32,7 @@ func (p *Plan) layOut() {
 		}
 	}
 	var living []*slot
+	var tiles tileArray
 	for i, s := range p.stages {
 		made := &p.slots[s.terms[out].slot]
 		if !made.made {
@@ -40,7 +41,7 @@ func (p *Plan) layOut() {
 		made.offsets = slices.Repeat([]int{-1}, made.Len())
 		for _, c := range s.cells {
 			if made.offsets[c.block] < 0 {
-				made.offsets[c.block], made.elements = made.elements, made.elements+made.blockBytes(int(c.block))/made.DType.Bytes()
+				made.offsets[c.block], made.elements = made.elements, made.elements+made.blockBytes(int(c.block), &tiles)/made.DType.Bytes()
 			}
 		}
 		if made == &p.slots[p.result] {

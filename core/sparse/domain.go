@@ -7,11 +7,11 @@
 package sparse
 
 import (
-	"encoding/binary"
 	"fmt"
 	"hash/crc32"
 	"slices"
 	"sort"
+	"unsafe"
 
 	"vqtc/core/fault"
 )
@@ -49,7 +49,6 @@ type Domain struct {
 	starts  []int   // of the tiles, then the extent
 	lists   []track // unless tiled
 	longest int     // tile or list
-	digest  uint32
 }
 
 func newDomain(a Axis) (*Domain, error) {
@@ -98,7 +97,6 @@ func newDomain(a Axis) (*Domain, error) {
 			}
 		}
 	}
-	d.digest = digestOf(digestOf(digestOf(0, []int{int(d.Kind), d.Extent}), d.Sizes), d.Coordinates)
 	return d, nil
 }
 
@@ -116,16 +114,11 @@ func tiling(starts []int) *Domain {
 		d.Sizes[i] = starts[i+1] - starts[i]
 		d.longest = max(d.longest, d.Sizes[i])
 	}
-	d.digest = digestOf(0, d.Sizes)
 	return d
 }
 
 func digestOf(digest uint32, numbers []int) uint32 {
-	bytes := make([]byte, 0, 8*len(numbers))
-	for _, number := range numbers {
-		bytes = binary.BigEndian.AppendUint64(bytes, uint64(number))
-	}
-	return crc32.Update(digest, crc32.IEEETable, bytes)
+	return crc32.Update(digest, crc32.IEEETable, unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(numbers))), bytesOf(numbers)))
 }
 
 // under is the same dependent domain with another axis as its parent, whose tiles are parts of the
@@ -165,6 +158,14 @@ func (d *Domain) reach(axis int, tiles []int) track {
 	return track{first: d.starts[tiles[axis]], count: d.Sizes[tiles[axis]]}
 }
 
+// length is the size of that reach.
+func (d *Domain) length(axis int, tiles *tileArray) int {
+	if d.Kind == Dependent {
+		axis = d.Parent
+	}
+	return d.Sizes[tiles[axis]]
+}
+
 func (d *Domain) same(other *Domain) bool {
 	return d == other || d.Kind == other.Kind && d.Extent == other.Extent &&
 		slices.Equal(d.Sizes, other.Sizes) && slices.Equal(d.Coordinates, other.Coordinates)
@@ -172,5 +173,5 @@ func (d *Domain) same(other *Domain) bool {
 
 func (d *Domain) String() string {
 	kind := [...]string{"%d tiles", "%d list", "%d lists under axis " + fmt.Sprint(d.Parent)}[d.Kind]
-	return fmt.Sprintf(kind+" in %d (checksum %08x)", len(d.Sizes), d.Extent, d.digest)
+	return fmt.Sprintf(kind+" in %d (checksum %08x)", len(d.Sizes), d.Extent, digestOf(digestOf(0, d.Sizes), d.Coordinates))
 }

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"unsafe"
 
-	"vqtc/core/kernel"
 	"vqtc/core/tensor"
 )
 
@@ -17,6 +16,8 @@ type frame struct {
 	axes   []frameAxis
 	// divided says that the first label numbers subtrees, which the term has no axis for.
 	divided bool
+	// whole says that each block is one piece, with an axis for each label.
+	whole bool
 }
 
 type frameAxis struct {
@@ -58,6 +59,9 @@ func newFrame(g *grid, of int, labels []int) frame {
 		}
 		f.axes = append(f.axes, a)
 	}
+	f.whole = len(f.axes) == len(labels) && !slices.ContainsFunc(f.axes, func(a frameAxis) bool {
+		return a.label < 0 || a.repeats || a.tiles != nil || a.Tiles() != len(g.cuts[a.label])-1
+	})
 	return f
 }
 
@@ -132,126 +136,4 @@ func (f *frame) pack(v *view, data unsafe.Pointer) (bytes int) {
 		}
 	}
 	return bytes
-}
-
-// piece is the part of a block that lies in one cell.
-type piece struct {
-	key, bytes    int
-	holder, block int32
-	// width counts its elements along the rows or columns, and depth those along its other labels.
-	width, depth float32
-}
-
-// tableBytes is roughly what planning needs for each piece or block, scratch space included.
-const tableBytes = 256
-
-// cutter goes through the pieces of a rank's blocks.
-type cutter struct {
-	*frame
-	visit   func(piece)
-	holder  int
-	block   int
-	reaches []track // the block's, by label
-	parts   []track // the piece's
-	cells   []tensor.Span
-	stored  []bool
-}
-
-// cut visits every piece that has elements. A block that is unavailable has the number -1.
-func (f *frame) cut(n *Network, visit func(piece)) error {
-	labels := len(f.problem.labels)
-	c := cutter{frame: f, visit: visit, holder: n.Rank, stored: make([]bool, labels), cells: make([]tensor.Span, labels)}
-	c.reaches, c.parts = make([]track, labels), make([]track, labels)
-	var storage tileArray
-	pieces := 0.0
-	for block, key := range f.shape.keys {
-		count := c.reach(f.shape.tilesOf(key, &storage))
-		pieces += count
-		if err := n.room(pieces * tableBytes); err != nil {
-			return err
-		}
-		if c.block = block; len(f.shape.missing) > 0 && f.shape.missing[block] {
-			c.block = -1
-		}
-		if count > 0 {
-			c.descend(len(f.labels)-1, 0, 1, piece{bytes: f.shape.DType.Bytes(), width: 1, depth: 1})
-		}
-	}
-	return nil
-}
-
-// reach finds a block's coordinates, and counts the cells that they span.
-func (c *cutter) reach(tiles []int) (cells float64) {
-	for _, l := range c.labels {
-		c.reaches[l], c.cells[l] = track{count: c.problem.labels[l].extent}, tensor.Span{End: len(c.cuts[l]) - 1}
-	}
-	for axis := range c.axes {
-		a := &c.axes[axis]
-		reach := a.reach(axis, tiles)
-		if a.label >= 0 && a.repeats {
-			reach.clip(c.reaches[a.label].first, c.reaches[a.label].end())
-		}
-		switch {
-		case reach.count == 0:
-			return 0
-		case a.label < 0:
-			continue
-		case a.only < 0 && a.tiles == nil && !a.repeats:
-			c.cells[a.label] = tensor.Span{First: tiles[axis], End: tiles[axis] + 1}
-		default:
-			c.cells[a.label] = tensor.Span{First: intervalOf(c.cuts[a.label], reach.first), End: intervalOf(c.cuts[a.label], reach.end()-1) + 1}
-		}
-		c.reaches[a.label], c.stored[a.label] = reach, true
-	}
-	cells = 1
-	for i, l := range c.labels {
-		if i > 0 || !c.divided {
-			cells *= float64(c.cells[l].Len())
-		}
-	}
-	return cells
-}
-
-// descend goes through the cells of the labels up to one, each of which adds that much to the key.
-func (c *cutter) descend(i, key, step int, p piece) {
-	if i < 0 {
-		p.key, p.holder, p.block = key, int32(c.holder), int32(c.block)
-		c.visit(p)
-		return
-	}
-	l := c.labels[i]
-	cuts, cells, role := c.cuts[l], c.cells[l], c.problem.labels[l].role
-	if i == 0 && c.divided {
-		cells = c.subtrees()
-	}
-	for cell := cells.First; cell < cells.End; cell++ {
-		part, next := &c.parts[l], p
-		*part = c.reaches[l]
-		if part.clip(cuts[cell], cuts[cell+1]); part.count == 0 {
-			continue
-		}
-		if c.stored[l] {
-			next.bytes *= part.count
-		}
-		if role == summed || role == kernel.Batch {
-			next.depth *= float32(part.count)
-		} else {
-			next.width *= float32(part.count)
-		}
-		if i == 0 && c.divided {
-			next.depth /= float32(cells.Len())
-		}
-		c.descend(i-1, key+cell*step, step*(len(cuts)-1), next)
-	}
-}
-
-// subtrees is those that the current piece may have a k of.
-func (c *cutter) subtrees() tensor.Span {
-	first, last := 0, 0
-	for l, this := range c.problem.labels {
-		if this.role == summed {
-			first, last = first+c.parts[l].first*this.weight, last+(c.parts[l].end()-1)*this.weight
-		}
-	}
-	return tensor.Span{First: first / c.span, End: last/c.span + 1}
 }

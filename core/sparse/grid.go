@@ -23,7 +23,7 @@ var Limits = struct {
 	MessageBytes, BatchBytes, WindowBytes, GroupBytes int
 }{
 	Side: 256, Area: 1 << 16, Run: 1 << 14, SubtreeBytes: 1 << 20, SlackFlops: 1 << 22,
-	MessageBytes: 512 << 10, BatchBytes: 2 << 20, WindowBytes: 64 << 20, GroupBytes: 4 << 20,
+	MessageBytes: 512 << 10, BatchBytes: 2 << 20, WindowBytes: 64 << 20, GroupBytes: 16 << 20,
 }
 
 // grid is a problem with each label cut into cells.

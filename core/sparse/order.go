@@ -4,12 +4,10 @@ import "math/bits"
 
 // sortBy is a stable radix sort on keys that are not negative, so that planning takes linear time.
 func sortBy[T any](items []T, key func(*T) int) {
-	type entry struct{ key, place int }
-	var all int
-	sorted, entries := true, make([]entry, len(items))
+	all, last, sorted := 0, 0, true
 	for i := range items {
-		entries[i] = entry{key(&items[i]), i}
-		all, sorted = all|entries[i].key, sorted && entries[max(i-1, 0)].key <= entries[i].key
+		this := key(&items[i])
+		all, last, sorted = all|this, this, sorted && last <= this
 	}
 	if sorted {
 		return
@@ -17,25 +15,25 @@ func sortBy[T any](items []T, key func(*T) int) {
 	width, widest := bits.Len(uint(all)), min(max(bits.Len(uint(len(items))), 4), 11)
 	passes := (width + widest - 1) / widest
 	digit := (width + passes - 1) / passes
-	spare, counts, mask := make([]entry, len(items)), make([]int, 1<<digit), 1<<digit-1
+	from, to := items, make([]T, len(items))
+	counts, mask := make([]int, 1<<digit), 1<<digit-1
 	for shift := 0; shift < width; shift += digit {
 		clear(counts)
-		for _, e := range entries {
-			counts[e.key>>shift&mask]++
+		for i := range from {
+			counts[key(&from[i])>>shift&mask]++
 		}
 		for i, start := 0, 0; i < len(counts); i++ {
 			counts[i], start = start, start+counts[i]
 		}
-		for _, e := range entries {
-			place := &counts[e.key>>shift&mask]
-			spare[*place] = e
+		for i := range from {
+			place := &counts[key(&from[i])>>shift&mask]
+			to[*place] = from[i]
 			*place++
 		}
-		entries, spare = spare, entries
+		from, to = to, from
 	}
-	unsorted := append([]T(nil), items...)
-	for i, e := range entries {
-		items[i] = unsorted[e.place]
+	if passes%2 == 1 {
+		copy(items, from)
 	}
 }
 

@@ -14,11 +14,11 @@ type span struct{ low, high, block int }
 func (t *Tensor) spans() []span {
 	t.footprint.Do(func() {
 		var spans []span
+		var tiles, shape tileArray
 		for block, data := range t.data {
-			if bytes := t.blockBytes(block); data != nil && bytes > 0 {
+			if bytes := t.blockBytes(block, &tiles); data != nil && bytes > 0 {
 				s := span{int(uintptr(data)), int(uintptr(data)) + bytes, block}
 				if t.strides != nil {
-					var tiles, shape tileArray
 					s.high = s.low + t.DType.Bytes()
 					for axis, extent := range t.blockShape(t.tilesOf(t.keys[block], &tiles), &shape) {
 						reach := (extent - 1) * t.strides[block*len(t.Domains)+axis]

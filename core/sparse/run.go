@@ -36,9 +36,9 @@ type Run struct {
 	target  kernel.Target
 	codec   wire.Codec
 	// What the workers would otherwise work out at each cell.
-	firstSide                 int
-	plain, onlyCopies, ragged bool
-	flats                     [2][]flatPiece // by piece
+	firstSide                                int
+	plain, onlyCopies, ragged, outIsMatrices bool
+	flats                                    [2][]flatPiece // by piece
 
 	crew    kernel.Crew
 	workers []*worker
@@ -65,7 +65,7 @@ func (s *stage) start(setup *Setup, tensors [3]*Tensor, target kernel.Target) *R
 	for side := 0; side <= right && s.flat; side++ {
 		r.flats[side] = make([]flatPiece, len(s.sources[side].pieces))
 	}
-	r.unflattened = s.flat
+	r.unflattened, r.outIsMatrices = s.flat, r.outHasMatrices()
 	return r
 }
 

@@ -141,6 +141,9 @@ func (s *shaper) join(units, others []entry) (flops float64, err error) {
 				}
 			}
 		}
+		if len(found) > cap(result.keys)-len(result.keys) { // doubling, since append's smaller steps copy more
+			result.keys = slices.Grow(result.keys, len(result.keys)+len(found))
+		}
 		strip := unit / s.groups
 		base := s.keyPart(strip/s.free[s.anchor], kernel.Batch) + s.keyPart(strip%s.free[s.anchor], kernel.Row+kernel.Role(s.anchor))
 		for _, strip := range found {

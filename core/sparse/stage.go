@@ -3,23 +3,15 @@ package sparse
 import (
 	"maps"
 	"slices"
-	"sort"
 	"unsafe"
 
 	"vqtc/core/budget"
 	"vqtc/core/fault"
+	"vqtc/core/ints"
 	"vqtc/core/kernel"
 	"vqtc/core/tensor"
 	"vqtc/core/wire"
 )
-
-// source is the strips of an operand that a rank's cells need, wherever their pieces lie.
-type source struct {
-	pieces []piece // by key
-	ks     []int   // each piece's cells along the summed labels
-	strips []int   // ascending
-	starts []int32 // of each strip's pieces, then their number
-}
 
 // cell is a piece of the output, with the place of its strip in each source, or -1.
 type cell struct {
@@ -130,34 +122,14 @@ func (s *stage) findPieces(n *Network) error {
 		p.width, p.depth = floatsOf(w[4])
 		s.sources[w[0]].pieces = append(s.sources[w[0]].pieces, p)
 	}
-	for side := range s.sources {
-		s.sources[side].index(depth)
+	a, b := &s.sources[left], &s.sources[right]
+	a.index(depth)
+	b.index(depth)
+	if words := ints.CeilDiv(depth, 64); !s.alone() && words*(len(a.strips)+len(b.strips)) <= len(a.pieces)+len(b.pieces) {
+		a.mapOut(words)
+		b.mapOut(words)
 	}
 	return nil
-}
-
-func (s *source) index(depth int) {
-	sortBy(s.pieces, func(p *piece) int { return p.key })
-	s.ks = make([]int, len(s.pieces))
-	for i, p := range s.pieces {
-		if s.ks[i] = p.key % depth; i == 0 || p.key/depth != s.strips[len(s.strips)-1] {
-			s.strips, s.starts = append(s.strips, p.key/depth), append(s.starts, int32(i))
-		}
-	}
-	s.starts = append(s.starts, int32(len(s.pieces)))
-}
-
-// find looks first at a guess and the strip after it.
-func (s *source) find(strip int, guess int32) int32 {
-	for place := max(guess, 0); place <= guess+1 && int(place) < len(s.strips); place++ {
-		if s.strips[place] == strip {
-			return place
-		}
-	}
-	if place, found := slices.BinarySearch(s.strips, strip); found {
-		return int32(place)
-	}
-	return -1
 }
 
 // orderCells puts cells that use the same groups of strips together, for the caches and the window.
@@ -180,12 +152,10 @@ func (s *stage) orderCells() {
 	if s.mostTerms = longest[right]; !s.alone() {
 		s.mostTerms = min(longest[left], longest[right])
 	}
-	var last [2]int32
 	for i := range s.cells {
 		for side, strip := range s.stripsOf(s.cells[i].key) {
-			last[side] = s.sources[side].find(strip, last[side])
+			s.cells[i].strips[side] = s.sources[side].find(strip)
 		}
-		s.cells[i].strips = last
 	}
 	sortBy(s.cells, func(c *cell) int { return groups[left][c.strips[left]+1] | groups[right][c.strips[right]+1] })
 }
@@ -212,39 +182,6 @@ func (s *stage) sizePatch() {
 	if s.copies() {
 		s.patch.Rows, s.patch.K = 0, 0
 	}
-}
-
-// termsOf lists a cell's terms by ascending k.
-func (s *stage) termsOf(c *cell, terms []pair) []pair {
-	terms = terms[:0]
-	if c.strips[right] < 0 || c.strips[left] < 0 && !s.alone() {
-		return terms
-	}
-	a, b := &s.sources[left], &s.sources[right]
-	j, jEnd := b.starts[c.strips[right]], b.starts[c.strips[right]+1]
-	if s.alone() {
-		for ; j < jEnd; j++ {
-			terms = append(terms, pair{-1, j})
-		}
-		return terms
-	}
-	i, iEnd := a.starts[c.strips[left]], a.starts[c.strips[left]+1]
-	const lopsided = 16
-	searches := (iEnd-i)/lopsided > jEnd-j || (jEnd-j)/lopsided > iEnd-i
-	for as, bs := a.ks[:iEnd], b.ks[:jEnd]; i < iEnd && j < jEnd; {
-		switch difference := as[i] - bs[j]; {
-		case difference == 0:
-			terms, i, j = append(terms, pair{i, j}), i+1, j+1
-		case !searches: // without a branch, which would be mispredicted half the time
-			behind := int32(difference >> 63)
-			i, j = i-behind, j+1+behind
-		case difference < 0:
-			i += int32(sort.SearchInts(as[i:], bs[j]))
-		default:
-			j += int32(sort.SearchInts(bs[j:], as[i]))
-		}
-	}
-	return terms
 }
 
 // windowBytes is the most that a fetched piece takes of the window: it may come in a message of its own.
@@ -312,7 +249,7 @@ func bytesOf[T any](table []T) int { return len(table) * int(unsafe.Sizeof(table
 func (s *stage) tableBytes() int {
 	bytes := bytesOf(s.cells) + bytesOf(s.servers) + bytesOf(s.clients)
 	for _, source := range s.sources {
-		bytes += bytesOf(source.pieces) + bytesOf(source.ks) + bytesOf(source.strips) + bytesOf(source.starts)
+		bytes += bytesOf(source.pieces) + bytesOf(source.ks) + bytesOf(source.strips) + bytesOf(source.starts) + bytesOf(source.bitmaps)
 	}
 	for _, cuts := range s.cuts {
 		bytes += bytesOf(cuts)

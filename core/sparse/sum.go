@@ -27,7 +27,6 @@ func (w *worker) sumPatches(loop int, into *view, to unsafe.Pointer, rowStride i
 	w.patcher.Begin(rows, columns)
 	w.walk(w.this.terms, 0, 0)
 	w.addFlat()
-	w.expectNext()
 	if !w.patcher.Finish(to, rowStride) {
 		for row := range rows {
 			clear(unsafe.Slice((*byte)(unsafe.Add(to, row*rowStride)), columns*w.dtype.Bytes()))
@@ -35,17 +34,28 @@ func (w *worker) sumPatches(loop int, into *view, to unsafe.Pointer, rowStride i
 	}
 }
 
-func (w *worker) expectNext() {
-	if len(w.next.flats) > 0 {
-		w.expectFlat(&w.next.flats[0])
-	} else if len(w.next.terms) > 0 {
-		w.expect(&w.next.terms[0])
-	}
-}
-
-func (w *worker) expect(f *factors) {
-	for side := range f.views {
-		w.patcher.Expect(side, f.views[side].data, f.bytes[side])
+// expectUpTo has the terms prefetched up to a few past one of the current cell's.
+func (w *worker) expectUpTo(term int) {
+	const lead = 4
+	for w.expected.cell < w.cells.taken {
+		c := w.cells.at(w.expected.cell)
+		i := w.expected.term
+		if i == c.len() {
+			w.expected.cell, w.expected.term = w.expected.cell+1, 0
+			continue
+		}
+		if c.before+i > w.this.before+term+lead {
+			return
+		}
+		w.expected.term++
+		for side := w.firstSide; side <= right; side++ {
+			data, bytes := c.reads(i, side)
+			// A strip that the last cells used is most likely still in the cache.
+			if seen := &w.seen[uintptr(data)*0x9e3779b97f4a7c15>>58]; *seen != uintptr(data) {
+				*seen = uintptr(data)
+				w.patcher.Expect(data, bytes)
+			}
+		}
 	}
 }
 
@@ -148,7 +158,7 @@ func (w *worker) add(f *factors, k int) {
 		w.place(left)
 		w.place(right)
 	}
-	w.expect(f)
+	w.expectUpTo(f.number)
 	for run.count > 0 {
 		leaf := (k + run.first*weight) / tensor.Leaf
 		end, part := ints.CeilDiv((leaf+1)*tensor.Leaf-k, weight), run

@@ -132,8 +132,11 @@ func (t *Tensor) keyOf(tiles []int) (key int) {
 
 func (t *Tensor) tilesOf(key int, storage *tileArray) []int {
 	for axis := len(t.Domains) - 1; axis > 0; axis-- {
-		tiles := t.Domains[axis].Tiles()
-		key, storage[axis] = key/tiles, key%tiles
+		if tiles := t.Domains[axis].Tiles(); tiles == 1 {
+			storage[axis] = 0
+		} else {
+			key, storage[axis] = key/tiles, key%tiles
+		}
 	}
 	storage[0] = key
 	return storage[:len(t.Domains)]
@@ -146,15 +149,28 @@ func (t *Tensor) blockShape(tiles []int, storage *tileArray) []int {
 	return storage[:len(t.Domains)]
 }
 
-func (t *Tensor) blockBytes(block int) int {
-	var tiles, shape tileArray
-	return tensor.Volume(t.blockShape(t.tilesOf(t.keys[block], &tiles), &shape)) * t.DType.Bytes()
+func (t *Tensor) blockBytes(block int, tiles *tileArray) (bytes int) {
+	t.tilesOf(t.keys[block], tiles)
+	bytes = t.DType.Bytes()
+	for axis, d := range t.Domains {
+		bytes *= d.length(axis, tiles)
+	}
+	return bytes
+}
+
+// number is how a piece names its block: by its place, or as -1 if it is unavailable.
+func (t *Tensor) number(block int) int {
+	if len(t.missing) > 0 && t.missing[block] {
+		return -1
+	}
+	return block
 }
 
 // Bytes is the size of this rank's blocks.
 func (t *Tensor) Bytes() (bytes int) {
+	var tiles tileArray
 	for block := range t.keys {
-		bytes += t.blockBytes(block)
+		bytes += t.blockBytes(block, &tiles)
 	}
 	return bytes
 }

@@ -17,7 +17,8 @@ type factors struct {
 	free [2]line
 	even [2]bool
 	// bytes is what is worth prefetching of each.
-	bytes [2]int
+	bytes  [2]int
+	number int // among the cell's terms
 }
 
 // located is a cell in memory. It has its terms in one of two forms.
@@ -25,6 +26,20 @@ type located struct {
 	out   view
 	terms []factors
 	flats [][2]flatPiece
+	// inPlace says that the flat terms go straight to out's data, in rows of that stride.
+	inPlace   bool
+	rowStride int
+	before    int // the terms of the claim's earlier cells
+}
+
+func (c *located) len() int { return len(c.terms) + len(c.flats) }
+
+// reads is the memory of one piece of a term, if that has few gaps.
+func (c *located) reads(term, side int) (data unsafe.Pointer, bytes int) {
+	if len(c.flats) > 0 {
+		return c.flats[term][side].Data, int(c.flats[term][side].bytes)
+	}
+	return c.terms[term].views[side].data, c.terms[term].bytes[side]
 }
 
 // worker is one thread's state.
@@ -36,9 +51,13 @@ type worker struct {
 	onCaller bool
 	unpaused int // multiply-adds since the last pause
 
-	// The next cell is located early, so that its first pieces can be prefetched.
-	this, next *located
-	pairs      []pair
+	// The cells after this one are located early, so that their pieces can be prefetched.
+	this  *located
+	cells ring[located]
+	pairs []pair
+	// expected is the next term to prefetch, and seen has some of the pieces that have been.
+	expected struct{ cell, term int }
+	seen     [64]uintptr
 	// box is the part of the cell that the terms reach, and part the part that one term does.
 	box, part []track
 	// at has the current coordinate of each label that is looped over.
@@ -52,6 +71,9 @@ type worker struct {
 	spare   [2]view
 	places  [2][]int // of a term's rows and columns in a scattered patch
 }
+
+// cellsAhead is how many cells a worker has located at a time.
+func (s *stage) cellsAhead() int { return min(max(1024/(s.mostTerms+1), 2), 8, len(s.cells)) }
 
 // bufferBytes is the size of a worker's buffers. Only selected and dependent axes need the last two.
 func (s *stage) bufferBytes() (bytes [3]int) {
@@ -71,7 +93,7 @@ func (s *stage) workspaceBytes() int {
 func (s *stage) workerBytes() int {
 	const fixedViews, wordBytes = 6, 8
 	view := len(s.labels) * int(unsafe.Sizeof(track{}))
-	term := 2*(int(unsafe.Sizeof(factors{})+2*unsafe.Sizeof(flatPiece{}))+2*view) + int(unsafe.Sizeof(pair{}))
+	term := s.cellsAhead()*(int(unsafe.Sizeof(factors{})+2*unsafe.Sizeof(flatPiece{}))+2*view) + int(unsafe.Sizeof(pair{}))
 	words := tablesPerLabel*s.tableRoom() + (s.patch.Rows+s.patch.Columns)*ints.Bit(s.scattered)
 	return int(unsafe.Sizeof(worker{})) + fixedViews*view + s.mostTerms*term + words*wordBytes
 }
@@ -83,7 +105,9 @@ func (r *Run) newWorker(memory []byte) *worker {
 		w.buffers[i], memory = memory[:bytes], memory[bytes:]
 	}
 	w.patcher.Start(r.Kernels, r.patch, memory)
-	w.this, w.next = w.newLocated(), w.newLocated()
+	for range r.cellsAhead() {
+		w.cells.slots = append(w.cells.slots, w.newLocated())
+	}
 	w.free = slices.Concat(r.loops, r.rows, r.columns)
 	for side := range w.packed {
 		w.packed[side] = slices.Concat(r.sums[max(len(r.sums)-1, 0):], w.own(side))
@@ -94,11 +118,11 @@ func (r *Run) newWorker(memory []byte) *worker {
 	return w
 }
 
-func (w *worker) newLocated() *located {
-	c, labels := &located{w.newView(), make([]factors, w.mostTerms), make([][2]flatPiece, w.mostTerms)}, len(w.labels)
+func (w *worker) newLocated() located {
+	c, labels := located{out: w.newView(), terms: make([]factors, w.mostTerms), flats: make([][2]flatPiece, w.mostTerms)}, len(w.labels)
 	tracks := make([]track, 2*labels*len(c.terms))
 	for i := range 2 * len(c.terms) {
-		c.terms[i/2].views[i%2].tracks = tracks[i*labels:][:labels]
+		c.terms[i/2].views[i%2].tracks, c.terms[i/2].number = tracks[i*labels:][:labels], i/2
 	}
 	return c
 }
@@ -123,12 +147,14 @@ func (w *worker) work(onCaller bool) {
 		if !w.claimed.CompareAndSwap(int64(first), int64(end)) {
 			continue
 		}
-		w.find(w.next, &w.stage.cells[first])
-		for i := first; i < end && !w.stopped.Load(); i++ {
-			if w.this, w.next = w.next, w.this; i+1 < end {
-				w.find(w.next, &w.stage.cells[i+1])
-			} else {
-				w.next.terms, w.next.flats = w.next.terms[:0], w.next.flats[:0]
+		for terms := 0; (first < end || !w.cells.empty()) && !w.stopped.Load(); w.cells.giveBack() {
+			for ; first < end && !w.cells.full(); first++ {
+				c := w.cells.take()
+				w.find(c, &w.stage.cells[first])
+				c.before, terms = terms, terms+c.len()
+			}
+			if w.this = w.cells.oldest(); w.expected.cell < w.cells.returns {
+				w.expected.cell, w.expected.term = w.cells.returns, 0
 			}
 			w.compute()
 		}
@@ -136,11 +162,11 @@ func (w *worker) work(onCaller bool) {
 }
 
 func (w *worker) find(into *located, c *cell) {
-	w.locate(&w.frames[out], &into.out, c.key, w.tensors[out], int(c.block))
 	pairs := w.termsOf(c, w.pairs)
-	if into.terms = into.terms[:0]; w.flat && w.findFlat(into, pairs) {
+	if into.terms, into.inPlace = into.terms[:0], false; w.flat && w.findFlat(into, c, pairs) {
 		return
 	}
+	w.locate(&w.frames[out], &into.out, c.key, w.tensors[out], int(c.block))
 	into.terms, into.flats = into.terms[:len(pairs)], into.flats[:0]
 	for i, places := range pairs {
 		for side := w.firstSide; side <= right; side++ {
@@ -154,8 +180,7 @@ func (w *worker) find(into *located, c *cell) {
 	}
 }
 
-// findPiece locates a piece in its block, or else where it was fetched to. It returns the bytes that
-// the piece spans if it has few gaps, and otherwise zero.
+// findPiece locates a piece in its block, or else where it was fetched to. It returns its span.
 func (w *worker) findPiece(side int, p *piece, v *view, fetched unsafe.Pointer) int {
 	f := &w.frames[side]
 	if int(p.holder) != w.rank {
@@ -163,11 +188,18 @@ func (w *worker) findPiece(side int, p *piece, v *view, fetched unsafe.Pointer) 
 		return f.pack(v, fetched)
 	}
 	w.locate(f, v, p.key, w.tensors[side], int(p.block))
-	span := f.shape.DType.Bytes()
-	for _, l := range f.labels {
-		span += (v.tracks[l].count - 1) * v.tracks[l].stride
+	return v.span(f.labels, f.shape.DType)
+}
+
+// span is the bytes from a view's first element to its last if it has few gaps, and otherwise zero.
+func (v *view) span(labels []int, dtype tensor.DType) int {
+	span, bytes := dtype.Bytes(), dtype.Bytes()
+	for _, l := range labels {
+		if t := &v.tracks[l]; t.stride != 0 {
+			span, bytes = span+(t.count-1)*t.stride, bytes*t.count
+		}
 	}
-	return span * ints.Bit(span >= p.bytes && span <= 2*p.bytes)
+	return span * ints.Bit(span >= bytes && span <= 2*bytes)
 }
 
 // narrow sets a box to the part of another that a term reaches, and reports whether there is any.
@@ -190,7 +222,10 @@ func (w *worker) narrow(box, whole []track, f *factors) bool {
 // compute sums the current cell and enters it into the output.
 func (w *worker) compute() {
 	c := w.this
-	if w.tables = w.tables[:0]; len(c.flats) > 0 && w.plain && w.span == 0 && w.sumFlatInPlace() {
+	if w.tables = w.tables[:0]; c.inPlace {
+		w.patcher.Begin(int(c.flats[0][left].width), int(c.flats[0][right].width))
+		w.addFlat()
+		w.patcher.Finish(c.out.data, c.rowStride)
 		return
 	}
 	// Unless the terms are scattered, all of them reach the same elements.
@@ -202,7 +237,7 @@ func (w *worker) compute() {
 	elements := volumeOf(w.box, w.free)
 	whole, sums := elements == volumeOf(c.out.tracks, w.free), &w.spare[0]
 	defer w.count(elements * maxLanes)
-	if len(c.terms)+len(c.flats) == 0 {
+	if c.len() == 0 {
 		clear(w.buffers[0][:elements*w.dtype.Bytes()])
 		sums.layOut(addressOf(w.buffers[0]), w.box, w.free, w.dtype.Bytes())
 		w.enter(sums, true)
