@@ -28,9 +28,10 @@ type tasks struct {
 	// gathered counts the rows of a direct task that wait in the batch buffers to make up a leaf.
 	gathered int
 
-	chains kernel.Sums
-	target kernel.Target
-	pieces [2]pieces
+	// adding is the part of the stack that the task goes on, and chains that of a leaf under way.
+	adding, chains kernel.Sums
+	target         kernel.Target
+	pieces         [2]pieces
 }
 
 // inbox receives the messages of one task: the left operand's, then the right one's.
@@ -139,7 +140,7 @@ func (r *Run) multiply() (bool, error) {
 	} else {
 		err = r.multiplyInbox(box)
 	}
-	if err == nil && (r.covered == r.task.End || r.task.Tail) {
+	if err == nil && (r.covered >= r.task.End || r.task.Tail || r.task.Early) {
 		if direct {
 			r.supplying, r.hasSupply = r.supplies.Next()
 		}
@@ -170,6 +171,8 @@ func (r *Run) stackReady() bool {
 	switch {
 	case r.task.Tile != r.sending.Tile:
 		return false
+	case r.task.Early:
+		return true
 	case r.task.Tail:
 		return r.task.First%tensor.Leaf == 0 || r.covered == r.task.First
 	case p.Delivers() || r.covered > p.Run(r.task).First || r.task.First > p.Run(r.task).First:
@@ -287,10 +290,26 @@ func (r *Run) accumulate(rows tensor.Span) (err error) {
 	} else {
 		err = r.addToStack(rows)
 	}
-	if r.tailed = r.tailed || r.task.Tail && rows.End == r.task.End; err == nil && !r.task.Tail {
-		r.cover(rows.End)
+	if r.tailed = r.tailed || r.task.Tail && rows.End == r.task.End; err != nil || r.task.Tail || r.task.Early {
+		return err
 	}
-	return err
+	if rows.End == r.task.End && p.Overtaken(r.task) {
+		rows.End = r.catchUp()
+	}
+	r.cover(rows.End)
+	return nil
+}
+
+// catchUp puts the subtrees of the early tasks on the relayed leaf, and returns where they end.
+func (r *Run) catchUp() int {
+	p, end := r.Part, r.Part.Run(r.task).End
+	values := p.Width(r.tile, plan.Out) * p.DType().Lanes()
+	for leaf, entry := r.task.End/tensor.Leaf, 1; leaf < tensor.Leaves(end); entry++ {
+		subtree := tensor.Span{First: leaf, End: p.Tree.NextNode(leaf, tensor.Leaves(end))}
+		r.copier.mover.Merge(&r.sums, subtree, 0, r.sums.Stack[entry][:values])
+		leaf = subtree.End
+	}
+	return end
 }
 
 // contract sums a whole tile, into the output if all of the tile stays on this rank.
@@ -334,18 +353,21 @@ func (r *Run) addToStack(rows tensor.Span) (err error) {
 
 // addRows puts whole leaves on the stack. The chains of a part of one have an entry to themselves.
 func (r *Run) addRows(rows tensor.Span) (finite bool, err error) {
-	p, stack, leaf := r.Part, r.sums.Stack, rows.First/tensor.Leaf
+	p, leaf, sums := r.Part, rows.First/tensor.Leaf, &r.adding
+	if *sums = r.sums; r.task.Early {
+		sums.Stack, sums.Start = sums.Stack[1:], sums.Start+1
+	}
 	ends := rows.End%tensor.Leaf == 0 || rows.End == p.K
 	if r.task.Tail {
-		r.tail = kernel.Sums{Stack: stack[len(stack)-1:], Tree: p.Tree, Start: leaf}
+		r.tail = kernel.Sums{Stack: sums.Stack[len(sums.Stack)-1:], Tree: p.Tree, Start: leaf}
 		return r.device.Accumulate(&r.product, &r.tail)
-	} else if p.Summation == tensor.Compensated || leaf == r.sums.Start || ends && rows.First%tensor.Leaf == 0 {
-		return r.device.Accumulate(&r.product, &r.sums)
+	} else if p.Summation == tensor.Compensated || leaf == sums.Start || ends && rows.First%tensor.Leaf == 0 {
+		return r.device.Accumulate(&r.product, sums)
 	}
-	top := p.Tree.Height(r.sums.Start, leaf)
-	r.chains = kernel.Sums{Stack: stack[top : top+1], Tree: p.Tree, Start: leaf}
+	top := p.Tree.Height(sums.Start, leaf)
+	r.chains = kernel.Sums{Stack: sums.Stack[top : top+1], Tree: p.Tree, Start: leaf}
 	if finite, err = r.device.Accumulate(&r.product, &r.chains); err == nil && ends {
-		r.copier.mover.Merge(&r.sums, tensor.Span{First: leaf, End: leaf + 1}, 0, stack[top][:p.Width(r.tile, plan.Out)*p.DType().Lanes()])
+		r.copier.mover.Merge(sums, tensor.Span{First: leaf, End: leaf + 1}, 0, sums.Stack[top][:p.Width(r.tile, plan.Out)*p.DType().Lanes()])
 	}
 	return finite, err
 }

@@ -166,7 +166,7 @@ func (g *Grid) schedules() (all []Schedule) {
 		return g.slabSchedules()
 	}
 	lean := Schedule{Grid: g, Tile: tile, Panel: tensor.Leaf, Window: 1, Ahead: 1, Fragment: leanFragment / 8, Lean: true}
-	if still := !g.moves(Left) && !g.moves(Right); still && g.Groups == 1 {
+	if still := !g.movesAny(); still && g.Groups == 1 {
 		lean.Panel = max(g.K, 1)
 		whole := g.sized(tile, 0, 3, fragmentBytes)
 		if g.aligned[Out] && !slices.ContainsFunc(g.Work.Sides, func(s tensor.Side) bool { return s.Dealt() }) {
@@ -200,9 +200,9 @@ func (g *Grid) sized(tile []int, panelBytes, window, fragmentBytes int) Schedule
 	if panelBytes > 0 && rowBytes > 0 {
 		rows = min(panelBytes/rowBytes, maxPanel)
 	}
-	if g.InTurn {
+	if g.InTurn && !g.Recurs {
 		rows, s.Ahead = min(rows, g.K/(8*g.Groups)), window*g.Groups // enough turns to keep the groups even
-	} else if !g.Streamed && (g.moves(Left) || g.moves(Right)) {
+	} else if !g.Streamed && g.movesAny() {
 		s.Ahead *= min(g.Groups, 4)
 	}
 	least := tensor.Leaf

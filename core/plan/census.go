@@ -101,6 +101,9 @@ func (p *Part) Sizes() Sizes {
 		z.ReceiveSlots = p.Window
 	}
 	z.Moves = bits.Len(uint(p.Tree))*ints.Bit(p.Groups > 1 && p.Executor == Auto) + 4 + max(p.Members*ints.Bit(p.collects()), p.Tensors[Out].Holders()*ints.Bit(!p.aligned[Out]))
+	if p.Recurs {
+		z.Moves += p.Groups * p.runSubtrees()
+	}
 	if p.Tensors[Out].Everywhere {
 		z.Moves += p.Members + p.bystanders()
 	}
@@ -136,6 +139,9 @@ func (p *Part) mostRows(side int) int {
 // straddling bounds the rows of an aligned operand that lie in a leaf which is not all this rank's,
 // and counts such leaves.
 func (p *Part) straddling(side int) (rows, leaves int) {
+	if p.Recurs {
+		return tensor.Leaf, p.Ahead
+	}
 	first, end := p.home(p.Group), p.home(p.Group+1)
 	head, tail := min(end-first, (tensor.Leaf-first%tensor.Leaf)%tensor.Leaf), end%tensor.Leaf*ints.Bit(end < p.K && p.Streamed)
 	if p.Groups == 1 || p.Own[side].K.Len() == 0 {
@@ -178,7 +184,12 @@ func (p *Part) sizeInbox(z *Sizes, side int, first Task, tasks int) {
 	}
 	rows, sources := min(p.Panel, run.Len()), t.Holders()
 	rowBytes, foreign := p.tileWidth(side)*t.DType.Bytes(), rows
-	if p.Locate(p.region, p.Member, first.Tile); t.Everywhere || p.aligned[side] {
+	if p.Recurs {
+		rows = min(p.Panel, ints.RoundUp(p.homes.Largest()*p.homeRows, tensor.Leaf)+tensor.Leaf)
+		if foreign, sources = tensor.Leaf*ints.Bit(!t.Everywhere), 2; p.evenlyStrided(side) {
+			rows = foreign
+		}
+	} else if p.Locate(p.region, p.Member, first.Tile); t.Everywhere || p.aligned[side] {
 		p.region.K = tensor.Span{First: run.First, End: max(min(run.End, p.home(p.Group+1)), run.First)}
 		if t.Everywhere || p.InTurn {
 			p.region.K = run
@@ -240,10 +251,20 @@ func (p *Part) sizeStack(z *Sizes, first Task, works bool) {
 	}
 	run := p.Run(first)
 	z.Shape = kernel.Shape{Batch: sides[kernel.Batch], Rows: sides[kernel.Row], Columns: sides[kernel.Column], Depth: min(p.Panel, max(run.Len(), first.Len())), Whole: p.Whole()}
+	if p.Recurs {
+		z.Shape.Depth = min(p.Panel, p.homes.Largest()*p.homeRows+tensor.Leaf)
+	}
 	switch leaves := int(p.Tree); {
 	case p.Whole():
 	case p.Summation == tensor.Compensated:
 		z.Height = 2
+	case p.Recurs:
+		if z.Height = p.runSubtrees(); p.Delivers() {
+			z.Height = p.Tree.Depth(0, leaves)
+		}
+	case p.head(p.Group).Len() > 0: // the relayed leaf waits below the others
+		first, end := run.First/tensor.Leaf, tensor.Leaves(run.End)
+		z.Height = max(p.Tree.Depth(first, end), 1+p.Tree.Depth(first+1, end)) + ints.Bit(p.tail(p.Group).Len() > 0)
 	case p.Delivers() && p.InTurn:
 		// Each round of panels is a subtree, and the rank's own panel comes on top of those.
 		rounds := tensor.Tree(ints.CeilDiv(p.K, p.Panel*p.Groups))

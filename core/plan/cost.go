@@ -28,6 +28,7 @@ const (
 // load is the most that one rank does.
 type load struct {
 	rows, panel, tiles     float64
+	extraTasks             float64 // of a tile, beside one for each panel
 	copied, sent, received float64 // bytes
 	messages               float64
 	buffers                float64 // bytes
@@ -37,7 +38,11 @@ type load struct {
 func (s *Schedule) estimate() (seconds float64, bytes int) {
 	l := load{rows: float64(s.longestRun), tiles: float64(s.Tiles())}
 	merges := float64(s.merges)
-	if s.InTurn {
+	if s.Recurs {
+		rounds := s.K / s.round()
+		l.rows, merges = float64(rounds*s.homes.Largest()*s.homeRows), float64(rounds*(s.Groups-1)*s.runSubtrees()/2)
+		l.extraTasks = float64(2 * rounds)
+	} else if s.InTurn {
 		turns := ints.CeilDiv(s.K, s.Panel*s.Groups)
 		l.rows, merges = float64(min(turns*s.Panel, s.K)), float64(turns*bits.Len(uint(s.Groups-1)))
 	}
@@ -71,11 +76,11 @@ func (s *Schedule) estimate() (seconds float64, bytes int) {
 	if s.Lean {
 		l.copied *= 2 // it packs small blocks and follows no long streams
 	}
-	if s.Relays { // a leaf's groups work one after another, though on different tiles at once
-		stages := float64(tensor.Leaf) / float64(max(s.longestRun, 1))
+	if s.Relays { // a leaf's groups take turns, but for what they have of whole leaves or other tiles
+		stages := max(float64(tensor.Leaf)/float64(max(s.longestRun, 1))-0.5, 0)
 		arithmetic, l.copied = arithmetic*(1+stages/l.tiles), l.copied*(1+stages/l.tiles)
 	}
-	tasks := l.tiles * (l.rows/l.panel + 1) * secondsPerTask
+	tasks := l.tiles * (l.rows/l.panel + 1 + l.extraTasks) * secondsPerTask
 	seconds = float64(arithmetic) + providing + float64(waiting) + float64(tasks) + l.copied/copyBytesPerSecond + max(l.buffers-frugalBytes, l.buffers/8)/touchBytesPerSecond
 	return seconds, int(min(l.buffers, 1<<62))
 }

@@ -223,7 +223,7 @@ func (p *Problem) local(label rune) *Schedule {
 	grid.Work.Everywhere = out.Everywhere && p.Ranks > 1
 	g := grid.completed()
 	dealt := func(side tensor.Side) bool { return side.Dealt() && p.Labels[side.Along].Name != label }
-	if !ok || g.moves(Left) || g.moves(Right) || slices.ContainsFunc(out.Sides, dealt) {
+	if !ok || g.movesAny() || slices.ContainsFunc(out.Sides, dealt) {
 		return nil
 	}
 	return &Schedule{Grid: g, Tile: g.blockTile(), Panel: p.K}

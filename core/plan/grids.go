@@ -25,11 +25,10 @@ func (p *Problem) grids(triangular bool) (grids []*Grid) {
 	for of := range p.Tensors {
 		if !p.Tensors[of].Everywhere && !p.Streamed && p.Ranks > 1 {
 			g, ok := p.following(&p.Tensors[of])
-			add(g, ok)
-			if g.Relays = true; ok && g.Groups > 1 && p.Tensors[Left].DType == tensor.Float64 {
-				relaying := g.completed()
-				add(g, !relaying.moves(Left) && !relaying.moves(Right))
-			}
+			still := ok && !g.completed().movesAny()
+			add(g, ok && (still || !g.Recurs))
+			g.Relays = true
+			add(g, still && g.Groups > 1 && !g.Recurs && p.Tensors[Left].DType == tensor.Float64)
 		}
 	}
 	for members := 1; members < 2*p.Ranks; members *= 2 {
@@ -83,6 +82,7 @@ func (p *Problem) following(t *Tensor) (Grid, bool) {
 			g.Work.Sides = append(g.Work.Sides, side)
 		case side.Along == p.Free && !side.Dealt() && g.Groups == 1 && p.Summation == tensor.Pairwise:
 			g.Groups, g.GroupStride, g.homes, g.homeStep, g.homeRows = side.Parts, side.Stride, side.Split, 1, p.Inner(p.Free)
+		case side.Along > p.Free && !side.Dealt() && g.Groups == 1 && p.Summation == tensor.Pairwise && g.recurring(&side):
 		default:
 			return g, false
 		}
@@ -183,6 +183,9 @@ func (g Grid) completed() *Grid {
 	for of := range g.Tensors {
 		g.aligned[of] = g.holdsOwnBlocks(of)
 	}
+	if g.Recurs {
+		g.straddle = g.K / g.round() * tensor.Leaf / 2
+	}
 	if g.longestRun = g.K; g.Groups > 1 && !g.InTurn && g.Executor == Auto {
 		tree, longest, busy, nodes := tensor.Tree(tensor.Leaves(g.K)), 0, 0, 0
 		for group := range g.Groups {
@@ -215,8 +218,8 @@ func (g *Grid) holdsOwnBlocks(of int) bool {
 		case side.Parts == 1:
 		case slices.ContainsFunc(g.Work.Sides, same):
 			matched++
-		case side.Along == g.Free && side.Parts == g.Groups && side.Stride == g.GroupStride && !g.InTurn &&
-			g.homeStep == 1 && g.homeRows == g.Inner(g.Free) && g.homes.Same(&side.Split):
+		case side.Along == max(g.homeLabel, g.Free) && side.Parts == g.Groups && side.Stride == g.GroupStride && g.InTurn == g.Recurs &&
+			g.homeStep == 1 && g.homeRows == g.Inner(side.Along) && g.homes.Same(&side.Split):
 			homes = true
 		default:
 			return false

@@ -83,8 +83,11 @@ func (m *Moves) nextRun() (run tensor.Span, ok bool) {
 	return run, false
 }
 
-// subtree is the largest subtree that starts at a value of k.
+// subtree is the largest subtree that starts at a value of k and moves as one.
 func (p *Part) subtree(k int) tensor.Span {
+	if p.Recurs {
+		return tensor.Span{First: k, End: min(p.Tree.NextNode(k/tensor.Leaf, tensor.Leaves(p.runIn(p.roundOf(k)).End))*tensor.Leaf, p.K)}
+	}
 	return tensor.Span{First: k, End: min(p.Tree.NodeEnd(k/tensor.Leaf)*tensor.Leaf, p.K)}
 }
 
@@ -114,7 +117,7 @@ func (m *Moves) fillSends() {
 			return
 		} else if ok {
 			for k := run.First; k < run.End; k = m.subtree(k).End {
-				m.add(Merge, m.holder(m.Tree.ParentStart(k/tensor.Leaf)*tensor.Leaf), m.Member, m.subtree(k))
+				m.add(Merge, m.holder(m.Tree.ParentStart(k/tensor.Leaf)*tensor.Leaf*ints.Bit(!m.Recurs)), m.Member, m.subtree(k))
 			}
 			return
 		}

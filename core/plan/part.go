@@ -97,6 +97,8 @@ func (p *Part) firstOfGroup(k int) int {
 		return p.K
 	case p.Executor == Owner:
 		return inTurn(owner, p.Stream().Parts)
+	case p.Recurs:
+		return p.firstRecurring(k)
 	case p.InTurn:
 		return inTurn(p.Group, p.Groups)
 	}
@@ -117,12 +119,33 @@ func (p *Part) firstTaskFrom(tile int) (Task, bool) {
 	if tile = p.nextTile(tile); tail.Len() > 0 {
 		return Task{Tile: tile, Span: tail, Group: p.Group, Tail: true}, tile < p.tiles
 	}
-	return p.TaskAt(tile, k), tile < p.tiles
+	return p.firstOfRuns(tile, k), tile < p.tiles
+}
+
+// firstOfRuns is a tile's first task after its tail, given this rank's first value of k.
+func (p *Part) firstOfRuns(tile, k int) Task {
+	if head := p.head(p.Group); head.Len() > 0 {
+		return p.earlyTaskAt(tile, head.End)
+	}
+	return p.TaskAt(tile, k)
+}
+
+func (p *Part) earlyTaskAt(tile, k int) Task {
+	task := p.TaskAt(tile, k)
+	task.Early = true
+	return task
 }
 
 // NextTask is this rank's task after one.
 func (p *Part) NextTask(last Task) (Task, bool) {
-	if k := p.firstOfGroup(last.End * ints.Bit(!last.Tail)); k < p.K {
+	switch k, head := p.firstOfGroup(last.End*ints.Bit(!last.Tail)), p.head(p.Group); {
+	case last.Tail && k < p.K:
+		return p.firstOfRuns(last.Tile, k), true
+	case last.Early && k < p.K:
+		return p.earlyTaskAt(last.Tile, k), true
+	case last.Early:
+		return p.TaskAt(last.Tile, head.First), true
+	case k < p.K && head.Len() == 0:
 		return p.TaskAt(last.Tile, k), true
 	}
 	return p.firstTaskFrom(last.Tile + 1)
@@ -171,11 +194,16 @@ func (p *Part) SumsInPlace() bool {
 
 // Run is the values of k that this rank multiplies without a break, given one task of them.
 func (p *Part) Run(t Task) tensor.Span {
-	if p.Executor == Owner || p.InTurn {
+	if p.Recurs {
+		return p.runIn(p.roundOf(t.First))
+	} else if p.Executor == Owner || p.InTurn {
 		return t.Span
 	}
 	return p.run(p.Group)
 }
+
+// Overtaken reports whether this rank's early tasks come before a task.
+func (p *Part) Overtaken(t Task) bool { return p.Relays && !t.Tail && t.Span == p.head(p.Group) }
 
 // StackStart is the first value of k on this rank's stack during a run. The group that delivers
 // keeps all that came before; the others have sent it on.

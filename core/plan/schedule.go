@@ -25,6 +25,9 @@ type Grid struct {
 	InTurn             bool
 	homes              tensor.Split
 	homeStep, homeRows int
+	// Recurs makes the turns follow the homes, which are then slabs of an inner summed label.
+	Recurs    bool
+	homeLabel int
 	// Relays leaves the rows of a leaf that straddles homes where they are. Its unfinished chains pass
 	// from group to group instead, and it counts as a leaf of the group that finishes it.
 	Relays bool
@@ -65,6 +68,8 @@ type Task struct {
 	Group int
 	// Tail says that the task's chains are relayed unfinished. It comes first in its tile.
 	Tail bool
+	// Early says that it comes before the relayed leaf that starts its run, so as not to wait for that.
+	Early bool
 }
 
 // part is a member's part along one side of the work.
@@ -135,6 +140,17 @@ func (g *Grid) tail(group int) tensor.Span {
 	return tensor.Span{First: max(g.run(group).End, g.home(group)), End: g.home(group + 1)}
 }
 
+// head is the rows with which a group finishes a relayed leaf, if whole leaves of its own follow them.
+func (g *Grid) head(group int) tensor.Span {
+	if !g.Relays || group >= g.Groups {
+		return tensor.Span{}
+	}
+	if home := g.home(group); ints.RoundUp(home, tensor.Leaf) < g.run(group).End {
+		return tensor.Span{First: home, End: ints.RoundUp(home, tensor.Leaf)}
+	}
+	return tensor.Span{}
+}
+
 // TaskAt is the task of a tile that holds a value of k.
 func (s *Schedule) TaskAt(tile, k int) Task {
 	index := k / s.Panel
@@ -142,6 +158,10 @@ func (s *Schedule) TaskAt(tile, k int) Task {
 	switch {
 	case s.Executor == Owner:
 		t.Group = (s.Stream().Owner(k) + s.Shift) % s.Ranks
+	case s.Recurs:
+		round, group := s.roundOf(k)
+		t.Group = group
+		t.fit(k, s.runIn(round, group), s.homeIn(round, group).End)
 	case s.InTurn:
 		t.Group = index % s.Groups
 	case s.Relays:
@@ -154,19 +174,20 @@ func (s *Schedule) TaskAt(tile, k int) Task {
 		}
 	case s.Groups > 1:
 		t.Group = s.homeOf(k / tensor.Leaf * tensor.Leaf)
-		run := s.run(t.Group)
-		t.First, t.End = max(t.First, run.First), min(t.End, run.End)
-		// A last leaf that reaches into the next home is a panel to itself, so that the ones before it
-		// can be multiplied where they lie.
-		if own := s.home(t.Group + 1); own < run.End {
-			if shared := own / tensor.Leaf * tensor.Leaf; k < shared {
-				t.End = min(t.End, shared)
-			} else {
-				t.First = shared
-			}
-		}
+		t.fit(k, s.run(t.Group), s.home(t.Group+1))
 	}
 	return t
+}
+
+// fit keeps the task that holds a value of k within its run. A last leaf that reaches past the end of
+// the group's own rows is a panel to itself, so that the ones before it can be multiplied where they lie.
+func (t *Task) fit(k int, run tensor.Span, own int) {
+	t.First, t.End = max(t.First, run.First), min(t.End, run.End)
+	if shared := own / tensor.Leaf * tensor.Leaf; own < run.End && k < shared {
+		t.End = min(t.End, shared)
+	} else if own < run.End {
+		t.First = shared
+	}
 }
 
 // Whole reports whether each tile is a single task that the kernel sums from start to end.
@@ -258,7 +279,7 @@ func (s *Schedule) firstOffDiagonal(r *Region) int {
 // Key tells the schedule from the problem's others.
 func (s *Schedule) Key() (key []byte) {
 	sizes := append([]int{
-		s.Groups, s.GroupStride, s.homeStep, s.homeRows, ints.Bit(s.InTurn), ints.Bit(s.Relays), ints.Bit(s.Triangular), s.Work.Base, ints.Bit(s.Work.Everywhere),
+		s.Groups, s.GroupStride, s.homeStep, s.homeRows, ints.Bit(s.InTurn) + ints.Bit(s.Recurs), ints.Bit(s.Relays), ints.Bit(s.Triangular), s.Work.Base, ints.Bit(s.Work.Everywhere),
 		s.Panel, s.Window, s.Ahead, s.Fragment, s.slab[Left], s.slab[Right],
 	}, s.Tile...)
 	for _, side := range s.Work.Sides {
@@ -283,7 +304,7 @@ func (s *Schedule) String() string {
 		inputs = "rows"
 	}
 	var route string
-	switch moves := s.moves(Left) || s.moves(Right); {
+	switch moves := s.movesAny(); {
 	case s.Work.Everywhere:
 		route = "each rank on its own"
 	case s.Groups > 1 && s.Members > 1:
@@ -300,6 +321,9 @@ func (s *Schedule) String() string {
 		route = fmt.Sprintf("%s to rank %d", inputs, s.Work.Base)
 	default:
 		route = fmt.Sprintf("all on rank %d", s.Work.Base)
+	}
+	if s.Recurs {
+		route += fmt.Sprintf(", in %d rounds", s.K/s.round())
 	}
 	if s.Relays {
 		route += ", relaying shared leaves"
@@ -339,7 +363,7 @@ func (s *Schedule) advice() string {
 			return fmt.Sprintf("; an order= that starts with %s would read the stream less often", termText([]rune{s.Labels[label].Name}))
 		}
 		for _, split := range s.Tensors[side].Sides {
-			if split.Along > s.Free && len(s.Tensors[side].Sides) == 1 && !split.Dealt() && split.Parts > 1 && s.Summation == tensor.Pairwise {
+			if split.Along > s.Free && len(s.Tensors[side].Sides) == 1 && !split.Dealt() && split.Parts > 1 && s.Summation == tensor.Pairwise && !s.Recurs {
 				order := []rune{s.Labels[split.Along].Name}
 				for _, label := range s.Labels[s.Free:] {
 					if label.Name != order[0] {
@@ -352,6 +376,8 @@ func (s *Schedule) advice() string {
 	}
 	return ""
 }
+
+func (g *Grid) movesAny() bool { return g.moves(Left) || g.moves(Right) }
 
 // moves reports whether more of an operand than the leaves between homes may leave its holders.
 func (g *Grid) moves(side int) bool {

@@ -162,6 +162,8 @@ func drawTensors(random *rand.Rand, ranks int) (subscripts string, tensors []*wh
 	extents := map[rune]int{'k': 1 + random.IntN(long), 'l': 1 + random.IntN(9), 'a': 1 + random.IntN(4), 'b': 1 + random.IntN(4)}
 	if strings.Contains(subscripts, "kk") {
 		extents['k'] = 1 + random.IntN(20)
+	} else if strings.Contains(subscripts, "l") && long == 40 { // long runs of an inner label
+		extents['k'], extents['l'] = 2+random.IntN(3), 520*ranks+random.IntN(900)
 	} else if strings.Contains(subscripts, "l") {
 		extents['k'] = 1 + extents['k']/4
 	}
@@ -172,7 +174,13 @@ func drawTensors(random *rand.Rand, ranks int) (subscripts string, tensors []*wh
 	terms := strings.Split(strings.Replace(subscripts, "->", ",", 1), ",")
 	var like tensor.Placement
 	var slabs []int // the commonest placement in practice: both operands alike along k
-	if random.IntN(4) == 0 {
+	along := 'k'
+	if extents['l'] > 500 {
+		extents['i'], extents['j'], along, slabs = min(extents['i'], 3), min(extents['j'], 3), 'l', drawSizes(random, extents['l']-520*ranks, ranks)
+		for part := range slabs {
+			slabs[part] += 520
+		}
+	} else if random.IntN(4) == 0 {
 		slabs = drawSizes(random, extents['k'], ranks)
 	}
 	for i, labels := range terms {
@@ -188,7 +196,7 @@ func drawTensors(random *rand.Rand, ranks int) (subscripts string, tensors []*wh
 			w.layout.DType = min(tensors[0].layout.DType, tensors[i-1].layout.DType)
 		}
 		w.layout.Placement = drawPlacement(random, w.layout.Shape, ranks, like)
-		if axis := strings.IndexRune(labels, 'k'); slabs != nil && axis >= 0 && w.layout.Shape[axis] == extents['k'] {
+		if axis := strings.IndexRune(labels, along); slabs != nil && axis >= 0 && w.layout.Shape[axis] == extents[along] {
 			w.layout.Placement = tensor.Placement{Kind: tensor.SplitAxis, Splits: [2]tensor.AxisSplit{{Axis: axis, Parts: ranks, Sizes: slabs}}}
 		}
 		if w.fill(random); same && i == 1 {

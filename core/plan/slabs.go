@@ -112,7 +112,7 @@ func (g *Grid) slabSchedules() (all []Schedule) {
 	}
 	for bytes, last := largest, [2]int{}; ; bytes = max(bytes/3*2, leanSlabBytes) {
 		s, lean := g.withSlabs(bytes), bytes == leanSlabBytes
-		if capacities := [2]int{s.Capacity(Left), s.Capacity(Right)}; capacities != last || lean || g.moves(Left) || g.moves(Right) {
+		if capacities := [2]int{s.Capacity(Left), s.Capacity(Right)}; capacities != last || lean || g.movesAny() {
 			all, last = append(all, s.withSmallerTiles(bytes)...), capacities
 		}
 		if lean && len(all) > 0 {
@@ -170,7 +170,7 @@ func (s Schedule) withSmallerTiles(bytes int) (all []Schedule) {
 	if once && s.Tiles() > 1 {
 		return nil
 	}
-	if once || s.Whole() && s.aligned[Out] && !s.moves(Left) && !s.moves(Right) {
+	if once || s.Whole() && s.aligned[Out] && !s.movesAny() {
 		return []Schedule{s}
 	}
 	for ok := true; ok; s, ok = s.halved(min(bytes, usualPanelBytes)) {

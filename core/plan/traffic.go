@@ -28,7 +28,9 @@ func (p *Part) Traffic() (w Traffic) {
 	task, works := p.FirstTask()
 	run, turns, share := tensor.Span{}, 1.0, p.triangleShare()
 	if works {
-		if run = p.Run(task); p.InTurn {
+		if run = p.Run(task); p.Recurs {
+			turns = float64(p.K / p.round())
+		} else if p.InTurn {
 			turns = float64(ints.CeilDiv(p.K-run.First, p.Panel*p.Groups))
 		}
 	}
@@ -50,6 +52,7 @@ func (p *Part) Traffic() (w Traffic) {
 
 	for side := range p.Operands() {
 		if t := &p.Tensors[side]; !t.Everywhere {
+			sent, received := w.Sent, w.Received
 			block.K = rows
 			held.Set(block)
 			held.Keep(t, p.Me)
@@ -58,7 +61,10 @@ func (p *Part) Traffic() (w Traffic) {
 				return float64(p.Rows(r)) * float64(p.Width(r, side)*t.DType.Bytes()) * (share - p.diagonalShare(side))
 			}
 			w.Received += (bytes(block) - bytes(held)) * mine * turns
-			w.Sent += max(bytes(p.Own[side])*all-bytes(held)*mine*turns, 0)
+			if w.Sent += max(bytes(p.Own[side])*all-bytes(held)*mine*turns, 0); p.Recurs { // half a leaf each round
+				shared := bytes(held) / float64(max(p.Rows(held), 1)) * float64(p.straddle) * mine
+				w.Sent, w.Received = sent+shared, received+shared
+			}
 		}
 	}
 	if works {

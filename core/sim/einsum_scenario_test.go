@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"vqtc/core"
+	"vqtc/core/ints"
 	"vqtc/core/tensor"
 )
 
@@ -120,6 +121,10 @@ func (d dice) einsum(ranks int) *einsum {
 		d.drawExtents(e, batch+summed+free[0]+free[1], 3)
 		e.extents['k'] = d.from(257, 2000)
 	}
+	recurs := longSum && len(summed) > 1 && ranks < 5 && count == 2 && !e.sameArray // k is inner, in long slabs
+	if recurs {
+		e.extents['k'], e.extents['l'], e.options.Order = d.from(520*ranks, 1500*ranks), d.from(2, 4), "lk"
+	}
 	e.extents['x'], e.extents['y'] = d.from(1, 3), d.from(1, 3)
 
 	for side := range count {
@@ -133,7 +138,9 @@ func (d dice) einsum(ranks int) *einsum {
 			o.layout.Shape[axis] = 1 // broadcasts
 		}
 		o.layout.Placement = d.placement(o.layout.Shape, ranks)
-		if axis := strings.Index(o.labels, "k"); longSum && !d.oneIn(4) {
+		if axis := strings.Index(o.labels, "k"); recurs {
+			o.layout.Placement = core.Placement{Kind: tensor.SplitAxis, Splits: [2]tensor.AxisSplit{{Axis: axis, Parts: ranks}}}
+		} else if longSum && !d.oneIn(4) {
 			o.layout.Placement = core.Placement{Kind: tensor.SplitAxis, Splits: [2]tensor.AxisSplit{d.split(o.layout.Shape, axis, ranks)}}
 		}
 		e.operands, e.options.Conjugate[side] = append(e.operands, o), d.oneIn(2)
@@ -142,7 +149,7 @@ func (d dice) einsum(ranks int) *einsum {
 		d.useOneArrayTwice(e, free[0], summed)
 	}
 	e.out = operand{labels: d.shuffled(batch + free[0] + free[1]), values: noise(d.Uint64())}
-	if e.options.Compensated = d.oneIn(4); count == 2 && d.oneIn(4) {
+	if e.options.Compensated = d.oneIn(4); count == 2 && !recurs && d.oneIn(4) {
 		e.options.Order = d.shuffled(distinct(e.operands[0].labels, func(label rune) bool {
 			return strings.ContainsRune(e.operands[1].labels, label) && !strings.ContainsRune(e.out.labels, label)
 		}))
@@ -170,7 +177,7 @@ func (d dice) chain(ranks int) *einsum {
 	pool, used, large := d.shuffled("abijk")[:d.from(2, 5)], "", d.oneIn(4)
 	if d.drawExtents(e, pool, d.from(5, 11)); large {
 		for _, label := range pool {
-			e.extents[label] = d.from(3, 4) * []int{2: 50, 3: 9, 4: 4, 5: 2}[len(pool)]
+			e.extents[label] = d.from(3, 4) * []int{2: 60, 3: 11, 4: 4, 5: 2}[len(pool)]
 		}
 	}
 	for i := range d.from(3, 5) {
@@ -190,7 +197,7 @@ func (d dice) chain(ranks int) *einsum {
 		}
 		e.operands, used = append(e.operands, o), used+o.labels
 	}
-	e.out = operand{labels: d.shuffled(d.some(used, 25)), values: noise(d.Uint64())}
+	e.out = operand{labels: d.shuffled(d.some(used, 25+20*ints.Bit(large))), values: noise(d.Uint64())}
 	for left := len(e.operands); left > 1 && (large || e.seed%2 == 0); left-- {
 		places := d.Perm(left)
 		e.options.Path += fmt.Sprintf("(%d, %d),", places[0], places[1])

@@ -71,7 +71,7 @@ func checkReach(t *testing.T, seen map[string]int) {
 		"route: one wire v# packet per row", "route: rows to the output's owner", "route: rows to the owners of # output blocks (a/# x b/#)",
 		"route: partials up the tree from # ranks", "route: partials up the tree from # groups of # output blocks (a/#)",
 		"a deep agreement tree", "einsum: one triangle", "einsum: in stages", "einsum: on a grid", "einsum: overlapping",
-		"einsum: partials up the tree", "einsum: a chain", "einsum: in passes", "einsum: a stream", "einsum: a single pass", "einsum: a streamed output",
+		"einsum: partials up the tree", "einsum: in rounds", "einsum: a chain", "einsum: in passes", "einsum: a stream", "einsum: a single pass", "einsum: a streamed output",
 		"einsum: an intermediate in slabs",
 	}
 	for _, trouble := range troubles {
