@@ -109,7 +109,7 @@ func (a *arrangement) arrange(set *Set, p *Product, target *Target, c choice) {
 	case c.lanewise:
 		a.family = &set.compensatedLanewise
 	case a.narrow:
-		a.family = a.narrowFamily(set)
+		a.family = a.narrowFamily(set, p.K)
 	case p.Summation == tensor.Pairwise:
 		a.family = &set.outer
 	case a.paired():
@@ -127,11 +127,16 @@ func (a *arrangement) arrange(set *Set, p *Product, target *Target, c choice) {
 		c.orderedBy == Out && (len(columns) == 0 || run(columns, Out, a.dtype.Bytes()) > 1)
 }
 
-func (a *arrangement) narrowFamily(set *Set) *family {
+func (a *arrangement) narrowFamily(set *Set, k tensor.Span) *family {
 	left, right := &a.operands[Left], &a.operands[Right]
 	same := a.dots && left.Data == right.Data && left.alike(right) &&
 		!slices.ContainsFunc(a.loops, func(l Loop) bool { return l.Stride[Left] != l.Stride[Right] })
-	return &set.narrow[ints.Bit(a.dots)+ints.Bit(same)][left.DType.Lanes()+a.dtype.Lanes()-2]
+	families := set.narrow
+	if k.First%tensor.Leaf == 0 && k.Len() >= maxLanes && left.dense() && (!a.dots || right.dense()) &&
+		(k.Len() <= 8*maxLanes || 8*a.valuesOf(Left, k.Len()) <= hugeBytes) { // memory prefers the steady pace of plain loads
+		families = set.turned
+	}
+	return &families[ints.Bit(a.dots)+ints.Bit(same)][left.DType.Lanes()+a.dtype.Lanes()-2]
 }
 
 func (a *arrangement) paired() bool { return a.operands[Left].DType == tensor.Complex128 }

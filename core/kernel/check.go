@@ -12,7 +12,9 @@ import (
 // The known answers come from scalar arithmetic on a table of values that round.
 const (
 	checkDepth = 3
-	checkPitch = maxLanes*maxLanes + 1 // values in a row, which is wider than any tile
+	// Narrow tiles are checked on contiguous rows, of more than a square.
+	narrowDepth, narrowPitch = maxLanes + 3, 4 * maxLanes
+	checkPitch               = maxLanes*maxLanes + 1 // values in a row, which is wider than any tile
 )
 
 type checker struct {
@@ -76,9 +78,10 @@ func (s *Set) kinds() []kind {
 		{name: "compensated lanewise", family: &s.compensatedLanewise, lanewise: true, compensated: true},
 	}
 	for i, name := range [...]string{"column", "dots", "norms"} {
-		for dtypes := range s.narrow[i] {
-			width := min(dtypes+1, 2)
-			kinds = append(kinds, kind{name: name, family: &s.narrow[i][dtypes], width: width, rightStep: width * min(i, 1), same: i == 2})
+		for _, families := range slices.Compact([]*narrowFamilies{s.narrow, s.turned}) {
+			for dtypes := range families[i] {
+				kinds = append(kinds, kind{name: name, family: &families[i][dtypes], width: min(dtypes+1, 2), rightStep: narrowPitch * min(i, 1), same: i == 2})
+			}
 		}
 	}
 	return kinds
@@ -88,29 +91,32 @@ func (s *Set) kinds() []kind {
 func (c *checker) multiplies(kernel func(*tile), k kind, rows, columns int) bool {
 	t, right := &c.tile, c.values[checkPitch*ints.Bit(!k.same):]
 	parts := 1 + ints.Bit(k.family.rowStep == 2 || k.lanewise && rows == 2)
+	depth, steps, leftStep := checkDepth, [2]int{2 * checkPitch, 2 * checkPitch}, parts
+	if k.width > 0 {
+		depth, steps, leftStep = narrowDepth, [2]int{parts, k.width}, narrowPitch
+	}
 	for i := range maxLanes {
-		c.rows.left[i], c.rows.right[i], c.rows.out[i] = 8*i, 8*i*k.rightStep, 8*i*checkPitch
+		c.rows.left[i], c.rows.right[i], c.rows.out[i] = 8*(i/parts*leftStep+i%parts), 8*i*k.rightStep, 8*i*checkPitch
 	}
 	t.left, t.right, t.out = address(c.values[:]), address(right), address(c.out[:])
 	t.leftRows, t.rightRows, t.outRows = &c.rows.left[0], &c.rows.right[0], &c.rows.out[0]
-	t.depth, t.rows, t.paired, t.finishes = checkDepth, rows, parts == 2, true
+	t.depth, t.rows, t.paired, t.finishes = depth, rows, parts == 2, true
 	_, t.lanes = c.set.split(columns)
 	t.conjugate(false, false)
 	t.prefetchNothing()
-	steps := tensor.Axes{{Extent: checkDepth, Stride: 8 * 2 * checkPitch}}
-	steps.Fill(0, t.leftDepth.last(checkDepth))
-	steps.Fill(0, t.rightDepth.last(checkDepth))
+	tensor.Axes{{Extent: depth, Stride: 8 * steps[Left]}}.Fill(0, t.leftDepth.last(depth))
+	tensor.Axes{{Extent: depth, Stride: 8 * steps[Right]}}.Fill(0, t.rightDepth.last(depth))
 	clear(c.out[:])
 	kernel(t)
 
 	for i := range rows / parts {
 		for j, got := range c.out[i*checkPitch:][:columns+1] {
-			left, want := i*parts, 0.0
+			left, want := i*leftStep, 0.0
 			if k.lanewise {
 				left = j - j%parts
 			}
 			if j < columns {
-				want = k.answer(c.values[left:], right[i*k.rightStep:], j, parts)
+				want = k.answer(c.values[left:], right[i*k.rightStep:], j, parts, depth, steps)
 			}
 			if got != want {
 				return false
@@ -121,10 +127,11 @@ func (c *checker) multiplies(kernel func(*tile), k kind, rows, columns int) bool
 }
 
 // answer is one value of a row of the product.
-func (k kind) answer(left, right []float64, column, parts int) float64 {
+func (k kind) answer(left, right []float64, column, parts, depth int, steps [2]int) float64 {
 	var own, cross, correction float64
-	for at := 0; at < checkDepth*2*checkPitch; at += 2 * checkPitch {
-		x, u, y, v := left[at], right[at+column], float64(parts-1)*left[at+1], float64(2*(column%2)-1)*right[at+(column^1)]
+	for i := range depth {
+		left, right := left[i*steps[Left]:], right[i*steps[Right]:]
+		x, u, y, v := left[0], right[column], float64(parts-1)*left[1], float64(2*(column%2)-1)*right[column^1]
 		if k.compensated {
 			twoSum(&own, &correction, float64(x*u)+float64(y*v))
 		} else {

@@ -15,7 +15,7 @@ func TestEverySetGivesItsKnownAnswers(t *testing.T) {
 }
 
 func TestAFlawedSetIsNeverUsed(t *testing.T) {
-	flawed := &Set{name: "flawed", lanes: portable.lanes, narrow: portable.narrow, outer: portable.outer}
+	flawed := &Set{name: "flawed", lanes: portable.lanes, narrow: portable.narrow, turned: portable.turned, outer: portable.outer}
 	flawed.outer.kernels = slices.Clone(flawed.outer.kernels)
 	flawed.outer.kernels[2][1] = func(t *tile) {
 		outerPortable(t)

@@ -39,6 +39,7 @@ func (a *arrangement) choose(set *Set, p *Product, target *Target, pieceBytes in
 func Swapped(p *Product) bool {
 	column := family{rows: maxLanes, vectors: 1}
 	nominal := Set{lanes: maxLanes, outer: family{rows: maxLanes, vectors: 3}, narrow: &narrowFamilies{{column, column, column}}}
+	nominal.turned = nominal.narrow
 	pairwise := *p
 	pairwise.Summation, pairwise.Loops = tensor.Pairwise, slices.DeleteFunc(slices.Clone(p.Loops), func(l Loop) bool { return l.Role == Batch })
 	var a arrangement

@@ -138,7 +138,7 @@ func (j *job) limits() limits {
 	// Where only the left operand is large, a few of its rows at a time make long streams.
 	if step, steps := j.operands[Left].step(); step == j.operands[Left].DType.Bytes() && steps > 2*tensor.Leaf && !j.symmetric &&
 		volume(j.byRole(Column))*j.dtype.Lanes() <= maxLanes && j.inPlace(Right, j.byRole(Column), 0) {
-		most.rows = 3 * j.family.rows
+		most.rows = 16 * j.family.rows
 	}
 	return most
 }

@@ -7,69 +7,143 @@ package kernel
 var narrowAssembly = narrowFamilies{
 	{
 		{rows: 8, rowStep: 1, vectors: 1, kernels: [][2]func(*tile){
-			{columnRealAVX1x2, columnRealAVX1x2},
-			{columnRealAVX2x2, columnRealAVX2x2},
-			{columnRealAVX3x2, columnRealAVX3x2},
-			{columnRealAVX4x2, columnRealAVX4x2},
-			{columnRealAVX5x2, columnRealAVX5x2},
-			{columnRealAVX6x2, columnRealAVX6x2},
-			{columnRealAVX7x2, columnRealAVX7x2},
-			{columnRealAVX8x2, columnRealAVX8x2},
+			{columnRealAVX1, columnRealAVX1},
+			{columnRealAVX2, columnRealAVX2},
+			{columnRealAVX3, columnRealAVX3},
+			{columnRealAVX4, columnRealAVX4},
+			{columnRealAVX5, columnRealAVX5},
+			{columnRealAVX6, columnRealAVX6},
+			{columnRealAVX7, columnRealAVX7},
+			{columnRealAVX8, columnRealAVX8},
 		}},
 		{rows: 8, rowStep: 1, vectors: 1, kernels: [][2]func(*tile){
-			{columnMixedAVX1x2, columnMixedAVX1x2},
-			{columnMixedAVX2x2, columnMixedAVX2x2},
-			{columnMixedAVX3x2, columnMixedAVX3x2},
-			{columnMixedAVX4x2, columnMixedAVX4x2},
-			{columnMixedAVX5x2, columnMixedAVX5x2},
-			{columnMixedAVX6x2, columnMixedAVX6x2},
-			{columnMixedAVX7x2, columnMixedAVX7x2},
-			{columnMixedAVX8x2, columnMixedAVX8x2},
+			{columnMixedAVX1, columnMixedAVX1},
+			{columnMixedAVX2, columnMixedAVX2},
+			{columnMixedAVX3, columnMixedAVX3},
+			{columnMixedAVX4, columnMixedAVX4},
+			{columnMixedAVX5, columnMixedAVX5},
+			{columnMixedAVX6, columnMixedAVX6},
+			{columnMixedAVX7, columnMixedAVX7},
+			{columnMixedAVX8, columnMixedAVX8},
 		}},
 		{rows: 8, rowStep: 2, vectors: 1, kernels: [][2]func(*tile){
-			{columnComplexAVX2x2, columnComplexAVX2x2},
-			{columnComplexAVX4x2, columnComplexAVX4x2},
-			{columnComplexAVX6x2, columnComplexAVX6x2},
-			{columnComplexAVX8x2, columnComplexAVX8x2},
+			{columnComplexAVX2, columnComplexAVX2},
+			{columnComplexAVX4, columnComplexAVX4},
+			{columnComplexAVX6, columnComplexAVX6},
+			{columnComplexAVX8, columnComplexAVX8},
 		}},
 	},
 	{
 		{rows: 4, rowStep: 1, vectors: 1, kernels: [][2]func(*tile){
-			{dotsRealAVX1x2, dotsRealAVX1x2},
-			{dotsRealAVX2x2, dotsRealAVX2x2},
-			{dotsRealAVX3x2, dotsRealAVX3x2},
-			{dotsRealAVX4x2, dotsRealAVX4x2},
+			{dotsRealAVX1, dotsRealAVX1},
+			{dotsRealAVX2, dotsRealAVX2},
+			{dotsRealAVX3, dotsRealAVX3},
+			{dotsRealAVX4, dotsRealAVX4},
 		}},
 		{rows: 4, rowStep: 1, vectors: 1, kernels: [][2]func(*tile){
-			{dotsMixedAVX1x2, dotsMixedAVX1x2},
-			{dotsMixedAVX2x2, dotsMixedAVX2x2},
-			{dotsMixedAVX3x2, dotsMixedAVX3x2},
-			{dotsMixedAVX4x2, dotsMixedAVX4x2},
+			{dotsMixedAVX1, dotsMixedAVX1},
+			{dotsMixedAVX2, dotsMixedAVX2},
+			{dotsMixedAVX3, dotsMixedAVX3},
+			{dotsMixedAVX4, dotsMixedAVX4},
 		}},
 		{rows: 8, rowStep: 2, vectors: 1, kernels: [][2]func(*tile){
-			{dotsComplexAVX2x2, dotsComplexAVX2x2},
-			{dotsComplexAVX4x2, dotsComplexAVX4x2},
-			{dotsComplexAVX6x2, dotsComplexAVX6x2},
-			{dotsComplexAVX8x2, dotsComplexAVX8x2},
+			{dotsComplexAVX2, dotsComplexAVX2},
+			{dotsComplexAVX4, dotsComplexAVX4},
+			{dotsComplexAVX6, dotsComplexAVX6},
+			{dotsComplexAVX8, dotsComplexAVX8},
 		}},
 	},
 	{
 		{rows: 8, rowStep: 1, vectors: 1, kernels: [][2]func(*tile){
-			{normsRealAVX1x2, normsRealAVX1x2},
-			{normsRealAVX2x2, normsRealAVX2x2},
-			{normsRealAVX3x2, normsRealAVX3x2},
-			{normsRealAVX4x2, normsRealAVX4x2},
-			{normsRealAVX5x2, normsRealAVX5x2},
-			{normsRealAVX6x2, normsRealAVX6x2},
-			{normsRealAVX7x2, normsRealAVX7x2},
-			{normsRealAVX8x2, normsRealAVX8x2},
+			{normsRealAVX1, normsRealAVX1},
+			{normsRealAVX2, normsRealAVX2},
+			{normsRealAVX3, normsRealAVX3},
+			{normsRealAVX4, normsRealAVX4},
+			{normsRealAVX5, normsRealAVX5},
+			{normsRealAVX6, normsRealAVX6},
+			{normsRealAVX7, normsRealAVX7},
+			{normsRealAVX8, normsRealAVX8},
 		}},
 		{rows: 0, rowStep: 1, vectors: 1, kernels: [][2]func(*tile){}},
 		{rows: 8, rowStep: 2, vectors: 1, kernels: [][2]func(*tile){
-			{normsComplexAVX2x2, normsComplexAVX2x2},
-			{normsComplexAVX4x2, normsComplexAVX4x2},
-			{normsComplexAVX6x2, normsComplexAVX6x2},
-			{normsComplexAVX8x2, normsComplexAVX8x2},
+			{normsComplexAVX2, normsComplexAVX2},
+			{normsComplexAVX4, normsComplexAVX4},
+			{normsComplexAVX6, normsComplexAVX6},
+			{normsComplexAVX8, normsComplexAVX8},
+		}},
+	},
+}
+
+var turnedAssembly = narrowFamilies{
+	{
+		{rows: 8, rowStep: 1, vectors: 1, kernels: [][2]func(*tile){
+			{columnRealAVX1, columnRealAVX1},
+			{columnRealAVX2, columnRealAVX2},
+			{columnRealAVX3, columnRealAVX3},
+			{columnRealAVX4, columnRealAVX4},
+			{columnRealAVX5Turned, columnRealAVX5Turned},
+			{columnRealAVX6Turned, columnRealAVX6Turned},
+			{columnRealAVX7Turned, columnRealAVX7Turned},
+			{columnRealAVX8Turned, columnRealAVX8Turned},
+		}},
+		{rows: 8, rowStep: 1, vectors: 1, kernels: [][2]func(*tile){
+			{columnMixedAVX1, columnMixedAVX1},
+			{columnMixedAVX2, columnMixedAVX2},
+			{columnMixedAVX3, columnMixedAVX3},
+			{columnMixedAVX4, columnMixedAVX4},
+			{columnMixedAVX5Turned, columnMixedAVX5Turned},
+			{columnMixedAVX6Turned, columnMixedAVX6Turned},
+			{columnMixedAVX7Turned, columnMixedAVX7Turned},
+			{columnMixedAVX8Turned, columnMixedAVX8Turned},
+		}},
+		{rows: 8, rowStep: 2, vectors: 1, kernels: [][2]func(*tile){
+			{columnComplexAVX2, columnComplexAVX2},
+			{columnComplexAVX4, columnComplexAVX4},
+			{columnComplexAVX6Turned, columnComplexAVX6Turned},
+			{columnComplexAVX8Turned, columnComplexAVX8Turned},
+		}},
+	},
+	{
+		{rows: 8, rowStep: 1, vectors: 1, kernels: [][2]func(*tile){
+			{dotsRealAVX1, dotsRealAVX1},
+			{dotsRealAVX2, dotsRealAVX2},
+			{dotsRealAVX3, dotsRealAVX3},
+			{dotsRealAVX4, dotsRealAVX4},
+			{dotsRealAVX5Turned, dotsRealAVX5Turned},
+			{dotsRealAVX6Turned, dotsRealAVX6Turned},
+			{dotsRealAVX7Turned, dotsRealAVX7Turned},
+			{dotsRealAVX8Turned, dotsRealAVX8Turned},
+		}},
+		{rows: 4, rowStep: 1, vectors: 1, kernels: [][2]func(*tile){
+			{dotsMixedAVX1, dotsMixedAVX1},
+			{dotsMixedAVX2, dotsMixedAVX2},
+			{dotsMixedAVX3, dotsMixedAVX3},
+			{dotsMixedAVX4, dotsMixedAVX4},
+		}},
+		{rows: 8, rowStep: 2, vectors: 1, kernels: [][2]func(*tile){
+			{dotsComplexAVX2, dotsComplexAVX2},
+			{dotsComplexAVX4, dotsComplexAVX4},
+			{dotsComplexAVX6Turned, dotsComplexAVX6Turned},
+			{dotsComplexAVX8Turned, dotsComplexAVX8Turned},
+		}},
+	},
+	{
+		{rows: 8, rowStep: 1, vectors: 1, kernels: [][2]func(*tile){
+			{normsRealAVX1, normsRealAVX1},
+			{normsRealAVX2, normsRealAVX2},
+			{normsRealAVX3, normsRealAVX3},
+			{normsRealAVX4, normsRealAVX4},
+			{normsRealAVX5Turned, normsRealAVX5Turned},
+			{normsRealAVX6Turned, normsRealAVX6Turned},
+			{normsRealAVX7Turned, normsRealAVX7Turned},
+			{normsRealAVX8Turned, normsRealAVX8Turned},
+		}},
+		{rows: 0, rowStep: 1, vectors: 1, kernels: [][2]func(*tile){}},
+		{rows: 8, rowStep: 2, vectors: 1, kernels: [][2]func(*tile){
+			{normsComplexAVX2, normsComplexAVX2},
+			{normsComplexAVX4, normsComplexAVX4},
+			{normsComplexAVX6Turned, normsComplexAVX6Turned},
+			{normsComplexAVX8Turned, normsComplexAVX8Turned},
 		}},
 	},
 }
@@ -100,7 +174,7 @@ var avx2 = Set{
 		{flatAVX22x12, flatAVX22x12Edge},
 		{flatAVX22x16, flatAVX22x16Edge},
 	}},
-	narrow: &narrowAssembly,
+	narrow: &narrowAssembly, turned: &narrowAssembly,
 	lanewise: family{rows: 2, rowStep: 1, vectors: 2, kernels: [][2]func(*tile){
 		{lanewiseAVX21x4, lanewiseAVX21x4Edge},
 		{lanewiseAVX21x8, lanewiseAVX21x8Edge},
@@ -185,7 +259,7 @@ var avx512 = Set{
 		{flatAVX5122x56Edge, flatAVX5122x56Edge},
 		{flatAVX5122x64Edge, flatAVX5122x64Edge},
 	}},
-	narrow: &narrowAssembly,
+	narrow: &narrowAssembly, turned: &turnedAssembly,
 	lanewise: family{rows: 2, rowStep: 1, vectors: 3, kernels: [][2]func(*tile){
 		{lanewiseAVX5121x8Edge, lanewiseAVX5121x8Edge},
 		{lanewiseAVX5121x16Edge, lanewiseAVX5121x16Edge},
@@ -236,136 +310,202 @@ var avx512 = Set{
 }
 
 //go:noescape
-func columnRealAVX1x2(args *tile)
+func columnRealAVX1(args *tile)
 
 //go:noescape
-func columnRealAVX2x2(args *tile)
+func columnRealAVX2(args *tile)
 
 //go:noescape
-func columnRealAVX3x2(args *tile)
+func columnRealAVX3(args *tile)
 
 //go:noescape
-func columnRealAVX4x2(args *tile)
+func columnRealAVX4(args *tile)
 
 //go:noescape
-func columnRealAVX5x2(args *tile)
+func columnRealAVX5(args *tile)
 
 //go:noescape
-func columnRealAVX6x2(args *tile)
+func columnRealAVX6(args *tile)
 
 //go:noescape
-func columnRealAVX7x2(args *tile)
+func columnRealAVX7(args *tile)
 
 //go:noescape
-func columnRealAVX8x2(args *tile)
+func columnRealAVX8(args *tile)
 
 //go:noescape
-func columnMixedAVX1x2(args *tile)
+func columnMixedAVX1(args *tile)
 
 //go:noescape
-func columnMixedAVX2x2(args *tile)
+func columnMixedAVX2(args *tile)
 
 //go:noescape
-func columnMixedAVX3x2(args *tile)
+func columnMixedAVX3(args *tile)
 
 //go:noescape
-func columnMixedAVX4x2(args *tile)
+func columnMixedAVX4(args *tile)
 
 //go:noescape
-func columnMixedAVX5x2(args *tile)
+func columnMixedAVX5(args *tile)
 
 //go:noescape
-func columnMixedAVX6x2(args *tile)
+func columnMixedAVX6(args *tile)
 
 //go:noescape
-func columnMixedAVX7x2(args *tile)
+func columnMixedAVX7(args *tile)
 
 //go:noescape
-func columnMixedAVX8x2(args *tile)
+func columnMixedAVX8(args *tile)
 
 //go:noescape
-func columnComplexAVX2x2(args *tile)
+func columnComplexAVX2(args *tile)
 
 //go:noescape
-func columnComplexAVX4x2(args *tile)
+func columnComplexAVX4(args *tile)
 
 //go:noescape
-func columnComplexAVX6x2(args *tile)
+func columnComplexAVX6(args *tile)
 
 //go:noescape
-func columnComplexAVX8x2(args *tile)
+func columnComplexAVX8(args *tile)
 
 //go:noescape
-func dotsRealAVX1x2(args *tile)
+func dotsRealAVX1(args *tile)
 
 //go:noescape
-func dotsRealAVX2x2(args *tile)
+func dotsRealAVX2(args *tile)
 
 //go:noescape
-func dotsRealAVX3x2(args *tile)
+func dotsRealAVX3(args *tile)
 
 //go:noescape
-func dotsRealAVX4x2(args *tile)
+func dotsRealAVX4(args *tile)
 
 //go:noescape
-func dotsMixedAVX1x2(args *tile)
+func dotsMixedAVX1(args *tile)
 
 //go:noescape
-func dotsMixedAVX2x2(args *tile)
+func dotsMixedAVX2(args *tile)
 
 //go:noescape
-func dotsMixedAVX3x2(args *tile)
+func dotsMixedAVX3(args *tile)
 
 //go:noescape
-func dotsMixedAVX4x2(args *tile)
+func dotsMixedAVX4(args *tile)
 
 //go:noescape
-func dotsComplexAVX2x2(args *tile)
+func dotsComplexAVX2(args *tile)
 
 //go:noescape
-func dotsComplexAVX4x2(args *tile)
+func dotsComplexAVX4(args *tile)
 
 //go:noescape
-func dotsComplexAVX6x2(args *tile)
+func dotsComplexAVX6(args *tile)
 
 //go:noescape
-func dotsComplexAVX8x2(args *tile)
+func dotsComplexAVX8(args *tile)
 
 //go:noescape
-func normsRealAVX1x2(args *tile)
+func normsRealAVX1(args *tile)
 
 //go:noescape
-func normsRealAVX2x2(args *tile)
+func normsRealAVX2(args *tile)
 
 //go:noescape
-func normsRealAVX3x2(args *tile)
+func normsRealAVX3(args *tile)
 
 //go:noescape
-func normsRealAVX4x2(args *tile)
+func normsRealAVX4(args *tile)
 
 //go:noescape
-func normsRealAVX5x2(args *tile)
+func normsRealAVX5(args *tile)
 
 //go:noescape
-func normsRealAVX6x2(args *tile)
+func normsRealAVX6(args *tile)
 
 //go:noescape
-func normsRealAVX7x2(args *tile)
+func normsRealAVX7(args *tile)
 
 //go:noescape
-func normsRealAVX8x2(args *tile)
+func normsRealAVX8(args *tile)
 
 //go:noescape
-func normsComplexAVX2x2(args *tile)
+func normsComplexAVX2(args *tile)
 
 //go:noescape
-func normsComplexAVX4x2(args *tile)
+func normsComplexAVX4(args *tile)
 
 //go:noescape
-func normsComplexAVX6x2(args *tile)
+func normsComplexAVX6(args *tile)
 
 //go:noescape
-func normsComplexAVX8x2(args *tile)
+func normsComplexAVX8(args *tile)
+
+//go:noescape
+func columnRealAVX5Turned(args *tile)
+
+//go:noescape
+func columnRealAVX6Turned(args *tile)
+
+//go:noescape
+func columnRealAVX7Turned(args *tile)
+
+//go:noescape
+func columnRealAVX8Turned(args *tile)
+
+//go:noescape
+func columnMixedAVX5Turned(args *tile)
+
+//go:noescape
+func columnMixedAVX6Turned(args *tile)
+
+//go:noescape
+func columnMixedAVX7Turned(args *tile)
+
+//go:noescape
+func columnMixedAVX8Turned(args *tile)
+
+//go:noescape
+func columnComplexAVX6Turned(args *tile)
+
+//go:noescape
+func columnComplexAVX8Turned(args *tile)
+
+//go:noescape
+func dotsRealAVX5Turned(args *tile)
+
+//go:noescape
+func dotsRealAVX6Turned(args *tile)
+
+//go:noescape
+func dotsRealAVX7Turned(args *tile)
+
+//go:noescape
+func dotsRealAVX8Turned(args *tile)
+
+//go:noescape
+func dotsComplexAVX6Turned(args *tile)
+
+//go:noescape
+func dotsComplexAVX8Turned(args *tile)
+
+//go:noescape
+func normsRealAVX5Turned(args *tile)
+
+//go:noescape
+func normsRealAVX6Turned(args *tile)
+
+//go:noescape
+func normsRealAVX7Turned(args *tile)
+
+//go:noescape
+func normsRealAVX8Turned(args *tile)
+
+//go:noescape
+func normsComplexAVX6Turned(args *tile)
+
+//go:noescape
+func normsComplexAVX8Turned(args *tile)
 
 //go:noescape
 func outerAVX21x4Edge(args *tile)

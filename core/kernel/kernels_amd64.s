@@ -15,9 +15,9 @@ DATA laneMasks<>+48(SB)/8, $+0
 DATA laneMasks<>+56(SB)/8, $+0
 GLOBL laneMasks<>(SB), RODATA|NOPTR, $64
 
-// func columnRealAVX1x2(args *byte)
+// func columnRealAVX1(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·columnRealAVX1x2(SB), NOSPLIT, $8-8
+TEXT ·columnRealAVX1(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -200,9 +200,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func columnRealAVX2x2(args *byte)
+// func columnRealAVX2(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·columnRealAVX2x2(SB), NOSPLIT, $8-8
+TEXT ·columnRealAVX2(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -486,9 +486,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func columnRealAVX3x2(args *byte)
+// func columnRealAVX3(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·columnRealAVX3x2(SB), NOSPLIT, $8-8
+TEXT ·columnRealAVX3(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -727,9 +727,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func columnRealAVX4x2(args *byte)
+// func columnRealAVX4(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·columnRealAVX4x2(SB), NOSPLIT, $8-8
+TEXT ·columnRealAVX4(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -1084,9 +1084,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func columnRealAVX5x2(args *byte)
+// func columnRealAVX5(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·columnRealAVX5x2(SB), NOSPLIT, $8-8
+TEXT ·columnRealAVX5(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -1381,9 +1381,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func columnRealAVX6x2(args *byte)
+// func columnRealAVX6(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·columnRealAVX6x2(SB), NOSPLIT, $8-8
+TEXT ·columnRealAVX6(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -1809,9 +1809,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func columnRealAVX7x2(args *byte)
+// func columnRealAVX7(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·columnRealAVX7x2(SB), NOSPLIT, $8-8
+TEXT ·columnRealAVX7(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -2162,9 +2162,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func columnRealAVX8x2(args *byte)
+// func columnRealAVX8(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·columnRealAVX8x2(SB), NOSPLIT, $8-8
+TEXT ·columnRealAVX8(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -2661,9 +2661,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func columnMixedAVX1x2(args *byte)
+// func columnMixedAVX1(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·columnMixedAVX1x2(SB), NOSPLIT, $8-8
+TEXT ·columnMixedAVX1(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -2856,9 +2856,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func columnMixedAVX2x2(args *byte)
+// func columnMixedAVX2(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·columnMixedAVX2x2(SB), NOSPLIT, $8-8
+TEXT ·columnMixedAVX2(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -3164,9 +3164,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func columnMixedAVX3x2(args *byte)
+// func columnMixedAVX3(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·columnMixedAVX3x2(SB), NOSPLIT, $8-8
+TEXT ·columnMixedAVX3(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -3435,9 +3435,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func columnMixedAVX4x2(args *byte)
+// func columnMixedAVX4(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·columnMixedAVX4x2(SB), NOSPLIT, $8-8
+TEXT ·columnMixedAVX4(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -3836,9 +3836,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func columnMixedAVX5x2(args *byte)
+// func columnMixedAVX5(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·columnMixedAVX5x2(SB), NOSPLIT, $8-8
+TEXT ·columnMixedAVX5(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -4183,9 +4183,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func columnMixedAVX6x2(args *byte)
+// func columnMixedAVX6(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·columnMixedAVX6x2(SB), NOSPLIT, $8-8
+TEXT ·columnMixedAVX6(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -4677,9 +4677,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func columnMixedAVX7x2(args *byte)
+// func columnMixedAVX7(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·columnMixedAVX7x2(SB), NOSPLIT, $8-8
+TEXT ·columnMixedAVX7(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -5100,9 +5100,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func columnMixedAVX8x2(args *byte)
+// func columnMixedAVX8(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·columnMixedAVX8x2(SB), NOSPLIT, $8-8
+TEXT ·columnMixedAVX8(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -5687,9 +5687,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func columnComplexAVX2x2(args *byte)
+// func columnComplexAVX2(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·columnComplexAVX2x2(SB), NOSPLIT, $8-8
+TEXT ·columnComplexAVX2(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -5946,9 +5946,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func columnComplexAVX4x2(args *byte)
+// func columnComplexAVX4(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·columnComplexAVX4x2(SB), NOSPLIT, $8-8
+TEXT ·columnComplexAVX4(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -6277,9 +6277,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func columnComplexAVX6x2(args *byte)
+// func columnComplexAVX6(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·columnComplexAVX6x2(SB), NOSPLIT, $8-8
+TEXT ·columnComplexAVX6(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -6680,9 +6680,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func columnComplexAVX8x2(args *byte)
+// func columnComplexAVX8(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·columnComplexAVX8x2(SB), NOSPLIT, $8-8
+TEXT ·columnComplexAVX8(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -7155,9 +7155,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func dotsRealAVX1x2(args *byte)
+// func dotsRealAVX1(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·dotsRealAVX1x2(SB), NOSPLIT, $8-8
+TEXT ·dotsRealAVX1(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -7311,9 +7311,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func dotsRealAVX2x2(args *byte)
+// func dotsRealAVX2(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·dotsRealAVX2x2(SB), NOSPLIT, $8-8
+TEXT ·dotsRealAVX2(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -7573,9 +7573,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func dotsRealAVX3x2(args *byte)
+// func dotsRealAVX3(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·dotsRealAVX3x2(SB), NOSPLIT, $8-8
+TEXT ·dotsRealAVX3(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -7795,9 +7795,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func dotsRealAVX4x2(args *byte)
+// func dotsRealAVX4(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·dotsRealAVX4x2(SB), NOSPLIT, $8-8
+TEXT ·dotsRealAVX4(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -8138,9 +8138,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func dotsMixedAVX1x2(args *byte)
+// func dotsMixedAVX1(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·dotsMixedAVX1x2(SB), NOSPLIT, $8-8
+TEXT ·dotsMixedAVX1(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -8300,9 +8300,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func dotsMixedAVX2x2(args *byte)
+// func dotsMixedAVX2(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·dotsMixedAVX2x2(SB), NOSPLIT, $8-8
+TEXT ·dotsMixedAVX2(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -8576,9 +8576,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func dotsMixedAVX3x2(args *byte)
+// func dotsMixedAVX3(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·dotsMixedAVX3x2(SB), NOSPLIT, $8-8
+TEXT ·dotsMixedAVX3(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -8816,9 +8816,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func dotsMixedAVX4x2(args *byte)
+// func dotsMixedAVX4(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·dotsMixedAVX4x2(SB), NOSPLIT, $8-8
+TEXT ·dotsMixedAVX4(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -9187,9 +9187,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func dotsComplexAVX2x2(args *byte)
+// func dotsComplexAVX2(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·dotsComplexAVX2x2(SB), NOSPLIT, $8-8
+TEXT ·dotsComplexAVX2(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -9449,9 +9449,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func dotsComplexAVX4x2(args *byte)
+// func dotsComplexAVX4(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·dotsComplexAVX4x2(SB), NOSPLIT, $8-8
+TEXT ·dotsComplexAVX4(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -9792,9 +9792,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func dotsComplexAVX6x2(args *byte)
+// func dotsComplexAVX6(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·dotsComplexAVX6x2(SB), NOSPLIT, $8-8
+TEXT ·dotsComplexAVX6(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -10216,9 +10216,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func dotsComplexAVX8x2(args *byte)
+// func dotsComplexAVX8(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·dotsComplexAVX8x2(SB), NOSPLIT, $8-8
+TEXT ·dotsComplexAVX8(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -10721,9 +10721,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func normsRealAVX1x2(args *byte)
+// func normsRealAVX1(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·normsRealAVX1x2(SB), NOSPLIT, $8-8
+TEXT ·normsRealAVX1(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -10902,9 +10902,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func normsRealAVX2x2(args *byte)
+// func normsRealAVX2(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·normsRealAVX2x2(SB), NOSPLIT, $8-8
+TEXT ·normsRealAVX2(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -11192,9 +11192,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func normsRealAVX3x2(args *byte)
+// func normsRealAVX3(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·normsRealAVX3x2(SB), NOSPLIT, $8-8
+TEXT ·normsRealAVX3(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -11445,9 +11445,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func normsRealAVX4x2(args *byte)
+// func normsRealAVX4(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·normsRealAVX4x2(SB), NOSPLIT, $8-8
+TEXT ·normsRealAVX4(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -11822,9 +11822,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func normsRealAVX5x2(args *byte)
+// func normsRealAVX5(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·normsRealAVX5x2(SB), NOSPLIT, $8-8
+TEXT ·normsRealAVX5(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -12147,9 +12147,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func normsRealAVX6x2(args *byte)
+// func normsRealAVX6(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·normsRealAVX6x2(SB), NOSPLIT, $8-8
+TEXT ·normsRealAVX6(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -12611,9 +12611,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func normsRealAVX7x2(args *byte)
+// func normsRealAVX7(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·normsRealAVX7x2(SB), NOSPLIT, $8-8
+TEXT ·normsRealAVX7(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -13008,9 +13008,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func normsRealAVX8x2(args *byte)
+// func normsRealAVX8(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·normsRealAVX8x2(SB), NOSPLIT, $8-8
+TEXT ·normsRealAVX8(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -13559,9 +13559,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func normsComplexAVX2x2(args *byte)
+// func normsComplexAVX2(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·normsComplexAVX2x2(SB), NOSPLIT, $8-8
+TEXT ·normsComplexAVX2(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -13814,9 +13814,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func normsComplexAVX4x2(args *byte)
+// func normsComplexAVX4(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·normsComplexAVX4x2(SB), NOSPLIT, $8-8
+TEXT ·normsComplexAVX4(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -14145,9 +14145,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func normsComplexAVX6x2(args *byte)
+// func normsComplexAVX6(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·normsComplexAVX6x2(SB), NOSPLIT, $8-8
+TEXT ·normsComplexAVX6(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -14552,9 +14552,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func normsComplexAVX8x2(args *byte)
+// func normsComplexAVX8(args *byte)
 // Requires: AVX, FMA3, MMX+
-TEXT ·normsComplexAVX8x2(SB), NOSPLIT, $8-8
+TEXT ·normsComplexAVX8(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -14837,6 +14837,8868 @@ step3:
 	VFMADD231PD X9, X8, X7
 	ADDQ        $0x04, BX
 	JNZ         loop
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), X0, X0
+	VPERMILPD   $0x01, X1, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X0
+	VMULPD      tile_ownSigns+0(AX), X2, X2
+	VPERMILPD   $0x01, X3, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X2
+	VMULPD      tile_ownSigns+0(AX), X4, X4
+	VPERMILPD   $0x01, X5, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X4
+	VMULPD      tile_ownSigns+0(AX), X6, X6
+	VPERMILPD   $0x01, X7, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X6
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X2, X2
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X4, X4
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X6, X6
+	DECQ    BX
+	JNZ     finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	JMP      next
+
+finishPairsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     X6, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X9, X9, X9
+	VXORPD      X10, X10, X10
+	VFMADD231PD X0, X9, X10
+	VFMADD231PD X2, X9, X10
+	VFMADD231PD X4, X9, X10
+	VFMADD231PD X6, X9, X10
+	VADDPD      tile_poison+0(AX), X10, X10
+	VMOVUPD     X10, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X1, X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X2, X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X3, X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X4, X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X5, X5
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X6, X6
+	MOVQ    56(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X7, X7
+	DECQ    BX
+	JNZ     finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD X7, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVUPD     X5, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVUPD     X6, (DX)(SI*1)
+	MOVQ        56(CX), SI
+	VMOVUPD     X7, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X9, X9, X9
+	VXORPD      X10, X10, X10
+	VFMADD231PD X0, X9, X10
+	VFMADD231PD X1, X9, X10
+	VFMADD231PD X2, X9, X10
+	VFMADD231PD X3, X9, X10
+	VFMADD231PD X4, X9, X10
+	VFMADD231PD X5, X9, X10
+	VFMADD231PD X6, X9, X10
+	VFMADD231PD X7, X9, X10
+	VADDPD      tile_poison+0(AX), X10, X10
+	VMOVUPD     X10, tile_poison+0(AX)
+
+finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func columnRealAVX5Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·columnRealAVX5Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD X0, X0, X0
+	VXORPD X1, X1, X1
+	VXORPD X2, X2, X2
+	VXORPD X3, X3, X3
+	VXORPD X4, X4, X4
+	MOVQ   tile_seed+0(AX), DX
+	TESTQ  DX, DX
+	JZ     seeded
+	MOVQ   tile_seedRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X4
+
+seeded:
+	VXORPD Z30, Z30, Z30
+	MOVQ   tile_leftRows+0(AX), CX
+	MOVQ   tile_left+0(AX), DX
+	MOVQ   (CX), R8
+	ADDQ   DX, R8
+	MOVQ   8(CX), R9
+	ADDQ   DX, R9
+	MOVQ   16(CX), R10
+	ADDQ   DX, R10
+	MOVQ   24(CX), R11
+	ADDQ   DX, R11
+	MOVQ   32(CX), R12
+	ADDQ   DX, R12
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-8, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x01, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_right+0(AX), DX
+
+loop:
+	MOVQ             tile_leftDepth+2104(AX)(BX*8), CX
+	MOVQ             tile_items+items_ahead+0(AX), SI
+	ADDQ             CX, SI
+	VMOVUPD.Z        -56(R8)(CX*1), K1, Z0
+	PREFETCHT0       (R8)(SI*1)
+	VMOVUPD.Z        -56(R9)(CX*1), K1, Z1
+	PREFETCHT0       (R9)(SI*1)
+	VMOVUPD.Z        -56(R10)(CX*1), K1, Z2
+	PREFETCHT0       (R10)(SI*1)
+	VMOVUPD.Z        -56(R11)(CX*1), K1, Z3
+	PREFETCHT0       (R11)(SI*1)
+	VMOVUPD.Z        -56(R12)(CX*1), K1, Z4
+	PREFETCHT0       (R12)(SI*1)
+	VXORPD           Z5, Z5, Z5
+	VXORPD           Z6, Z6, Z6
+	VXORPD           Z7, Z7, Z7
+	VUNPCKLPD        Z1, Z0, Z16
+	VUNPCKHPD        Z1, Z0, Z17
+	VUNPCKLPD        Z3, Z2, Z18
+	VUNPCKHPD        Z3, Z2, Z19
+	VUNPCKLPD        Z5, Z4, Z20
+	VUNPCKHPD        Z5, Z4, Z21
+	VUNPCKLPD        Z7, Z6, Z22
+	VUNPCKHPD        Z7, Z6, Z23
+	VSHUFF64X2       $0x88, Z18, Z16, Z0
+	VSHUFF64X2       $0xdd, Z18, Z16, Z2
+	VSHUFF64X2       $0x88, Z19, Z17, Z1
+	VSHUFF64X2       $0xdd, Z19, Z17, Z3
+	VSHUFF64X2       $0x88, Z22, Z20, Z4
+	VSHUFF64X2       $0xdd, Z22, Z20, Z6
+	VSHUFF64X2       $0x88, Z23, Z21, Z5
+	VSHUFF64X2       $0xdd, Z23, Z21, Z7
+	VSHUFF64X2       $0x88, Z4, Z0, Z16
+	VSHUFF64X2       $0xdd, Z4, Z0, Z20
+	VSHUFF64X2       $0x88, Z5, Z1, Z17
+	VSHUFF64X2       $0xdd, Z5, Z1, Z21
+	VSHUFF64X2       $0x88, Z6, Z2, Z18
+	VSHUFF64X2       $0xdd, Z6, Z2, Z22
+	VSHUFF64X2       $0x88, Z7, Z3, Z19
+	VSHUFF64X2       $0xdd, Z7, Z3, Z23
+	TESTQ            DI, DI
+	JNZ              skip
+	MOVQ             tile_rightDepth+2048(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z16, Z30
+
+step1:
+	MOVQ             tile_rightDepth+2056(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z17, Z30
+
+step2:
+	MOVQ             tile_rightDepth+2064(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z18, Z30
+
+step3:
+	MOVQ             tile_rightDepth+2072(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z19, Z30
+
+step4:
+	MOVQ             tile_rightDepth+2080(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z20, Z30
+
+step5:
+	MOVQ             tile_rightDepth+2088(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z21, Z30
+
+step6:
+	MOVQ             tile_rightDepth+2096(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z22, Z30
+
+step7:
+	MOVQ             tile_rightDepth+2104(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z23, Z30
+	ADDQ             $0x08, BX
+	JNZ              loop
+	JMP              summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+	DECQ   DI
+	JZ     step4
+	DECQ   DI
+	JZ     step5
+	DECQ   DI
+	JZ     step6
+	DECQ   DI
+	JZ     step7
+
+summed:
+	VMOVUPD Z30, tile_spill+0(AX)
+	VMOVSD  tile_spill+0(AX), X0
+	VMOVSD  tile_spill+8(AX), X1
+	VMOVSD  tile_spill+16(AX), X2
+	VMOVSD  tile_spill+24(AX), X3
+	VMOVSD  tile_spill+32(AX), X4
+	MOVQ    tile_terms+0(AX), BX
+	TESTQ   BX, BX
+	JZ      finishRowsDone
+
+finishRows:
+	MOVQ   tile_sums-8(AX)(BX*8), DX
+	ADDQ   tile_sumOffset+0(AX), DX
+	MOVQ   tile_sumRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X0, X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X1, X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X2, X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X3, X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X4, X4
+	DECQ   BX
+	JNZ    finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVSD      X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVSD      X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVSD      X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVSD      X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVSD      X4, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X9, X9, X9
+	VXORPD      X10, X10, X10
+	VFMADD231PD X0, X9, X10
+	VFMADD231PD X1, X9, X10
+	VFMADD231PD X2, X9, X10
+	VFMADD231PD X3, X9, X10
+	VFMADD231PD X4, X9, X10
+	VADDPD      tile_poison+0(AX), X10, X10
+	VMOVUPD     X10, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func columnRealAVX6Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·columnRealAVX6Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+
+fetchPairsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD X0, X0, X0
+	VXORPD X1, X1, X1
+	VXORPD X2, X2, X2
+	VXORPD X3, X3, X3
+	VXORPD X4, X4, X4
+	VXORPD X5, X5, X5
+	MOVQ   tile_seed+0(AX), DX
+	TESTQ  DX, DX
+	JZ     seeded
+	MOVQ   tile_seedRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X5
+
+seeded:
+	VXORPD Z30, Z30, Z30
+	MOVQ   tile_leftRows+0(AX), CX
+	MOVQ   tile_left+0(AX), DX
+	MOVQ   (CX), R8
+	ADDQ   DX, R8
+	MOVQ   8(CX), R9
+	ADDQ   DX, R9
+	MOVQ   16(CX), R10
+	ADDQ   DX, R10
+	MOVQ   24(CX), R11
+	ADDQ   DX, R11
+	MOVQ   32(CX), R12
+	ADDQ   DX, R12
+	MOVQ   40(CX), R13
+	ADDQ   DX, R13
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-8, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x01, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_right+0(AX), DX
+
+loop:
+	MOVQ             tile_leftDepth+2104(AX)(BX*8), CX
+	MOVQ             tile_items+items_ahead+0(AX), SI
+	ADDQ             CX, SI
+	VMOVUPD.Z        -56(R8)(CX*1), K1, Z0
+	PREFETCHT0       (R8)(SI*1)
+	VMOVUPD.Z        -56(R9)(CX*1), K1, Z1
+	PREFETCHT0       (R9)(SI*1)
+	VMOVUPD.Z        -56(R10)(CX*1), K1, Z2
+	PREFETCHT0       (R10)(SI*1)
+	VMOVUPD.Z        -56(R11)(CX*1), K1, Z3
+	PREFETCHT0       (R11)(SI*1)
+	VMOVUPD.Z        -56(R12)(CX*1), K1, Z4
+	PREFETCHT0       (R12)(SI*1)
+	VMOVUPD.Z        -56(R13)(CX*1), K1, Z5
+	PREFETCHT0       (R13)(SI*1)
+	VXORPD           Z6, Z6, Z6
+	VXORPD           Z7, Z7, Z7
+	VUNPCKLPD        Z1, Z0, Z16
+	VUNPCKHPD        Z1, Z0, Z17
+	VUNPCKLPD        Z3, Z2, Z18
+	VUNPCKHPD        Z3, Z2, Z19
+	VUNPCKLPD        Z5, Z4, Z20
+	VUNPCKHPD        Z5, Z4, Z21
+	VUNPCKLPD        Z7, Z6, Z22
+	VUNPCKHPD        Z7, Z6, Z23
+	VSHUFF64X2       $0x88, Z18, Z16, Z0
+	VSHUFF64X2       $0xdd, Z18, Z16, Z2
+	VSHUFF64X2       $0x88, Z19, Z17, Z1
+	VSHUFF64X2       $0xdd, Z19, Z17, Z3
+	VSHUFF64X2       $0x88, Z22, Z20, Z4
+	VSHUFF64X2       $0xdd, Z22, Z20, Z6
+	VSHUFF64X2       $0x88, Z23, Z21, Z5
+	VSHUFF64X2       $0xdd, Z23, Z21, Z7
+	VSHUFF64X2       $0x88, Z4, Z0, Z16
+	VSHUFF64X2       $0xdd, Z4, Z0, Z20
+	VSHUFF64X2       $0x88, Z5, Z1, Z17
+	VSHUFF64X2       $0xdd, Z5, Z1, Z21
+	VSHUFF64X2       $0x88, Z6, Z2, Z18
+	VSHUFF64X2       $0xdd, Z6, Z2, Z22
+	VSHUFF64X2       $0x88, Z7, Z3, Z19
+	VSHUFF64X2       $0xdd, Z7, Z3, Z23
+	TESTQ            DI, DI
+	JNZ              skip
+	MOVQ             tile_rightDepth+2048(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z16, Z30
+
+step1:
+	MOVQ             tile_rightDepth+2056(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z17, Z30
+
+step2:
+	MOVQ             tile_rightDepth+2064(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z18, Z30
+
+step3:
+	MOVQ             tile_rightDepth+2072(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z19, Z30
+
+step4:
+	MOVQ             tile_rightDepth+2080(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z20, Z30
+
+step5:
+	MOVQ             tile_rightDepth+2088(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z21, Z30
+
+step6:
+	MOVQ             tile_rightDepth+2096(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z22, Z30
+
+step7:
+	MOVQ             tile_rightDepth+2104(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z23, Z30
+	ADDQ             $0x08, BX
+	JNZ              loop
+	JMP              summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+	DECQ   DI
+	JZ     step4
+	DECQ   DI
+	JZ     step5
+	DECQ   DI
+	JZ     step6
+	DECQ   DI
+	JZ     step7
+
+summed:
+	VMOVUPD     Z30, tile_spill+0(AX)
+	VMOVSD      tile_spill+0(AX), X0
+	VMOVSD      tile_spill+8(AX), X1
+	VMOVSD      tile_spill+16(AX), X2
+	VMOVSD      tile_spill+24(AX), X3
+	VMOVSD      tile_spill+32(AX), X4
+	VMOVSD      tile_spill+40(AX), X5
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), X0, X0
+	VPERMILPD   $0x01, X1, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X0
+	VMULPD      tile_ownSigns+0(AX), X2, X2
+	VPERMILPD   $0x01, X3, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X2
+	VMULPD      tile_ownSigns+0(AX), X4, X4
+	VPERMILPD   $0x01, X5, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X4
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ   tile_sums-8(AX)(BX*8), DX
+	ADDQ   tile_sumOffset+0(AX), DX
+	MOVQ   tile_sumRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X0, X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X2, X2
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X4, X4
+	DECQ   BX
+	JNZ    finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	JMP      next
+
+finishPairsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVSD      X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVSD      X2, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVSD      X4, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X9, X9, X9
+	VXORPD      X10, X10, X10
+	VFMADD231PD X0, X9, X10
+	VFMADD231PD X2, X9, X10
+	VFMADD231PD X4, X9, X10
+	VADDPD      tile_poison+0(AX), X10, X10
+	VMOVUPD     X10, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ   tile_sums-8(AX)(BX*8), DX
+	ADDQ   tile_sumOffset+0(AX), DX
+	MOVQ   tile_sumRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X0, X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X1, X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X2, X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X3, X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X4, X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X5, X5
+	DECQ   BX
+	JNZ    finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVSD      X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVSD      X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVSD      X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVSD      X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVSD      X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVSD      X5, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X9, X9, X9
+	VXORPD      X10, X10, X10
+	VFMADD231PD X0, X9, X10
+	VFMADD231PD X1, X9, X10
+	VFMADD231PD X2, X9, X10
+	VFMADD231PD X3, X9, X10
+	VFMADD231PD X4, X9, X10
+	VFMADD231PD X5, X9, X10
+	VADDPD      tile_poison+0(AX), X10, X10
+	VMOVUPD     X10, tile_poison+0(AX)
+
+finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func columnRealAVX7Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·columnRealAVX7Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD X0, X0, X0
+	VXORPD X1, X1, X1
+	VXORPD X2, X2, X2
+	VXORPD X3, X3, X3
+	VXORPD X4, X4, X4
+	VXORPD X5, X5, X5
+	VXORPD X6, X6, X6
+	MOVQ   tile_seed+0(AX), DX
+	TESTQ  DX, DX
+	JZ     seeded
+	MOVQ   tile_seedRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X5
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X6
+
+seeded:
+	VXORPD Z30, Z30, Z30
+	MOVQ   tile_leftRows+0(AX), CX
+	MOVQ   tile_left+0(AX), DX
+	MOVQ   (CX), R8
+	ADDQ   DX, R8
+	MOVQ   8(CX), R9
+	ADDQ   DX, R9
+	MOVQ   16(CX), R10
+	ADDQ   DX, R10
+	MOVQ   24(CX), R11
+	ADDQ   DX, R11
+	MOVQ   32(CX), R12
+	ADDQ   DX, R12
+	MOVQ   40(CX), R13
+	ADDQ   DX, R13
+	MOVQ   48(CX), R14
+	ADDQ   DX, R14
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-8, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x01, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_right+0(AX), DX
+
+loop:
+	MOVQ             tile_leftDepth+2104(AX)(BX*8), CX
+	MOVQ             tile_items+items_ahead+0(AX), SI
+	ADDQ             CX, SI
+	VMOVUPD.Z        -56(R8)(CX*1), K1, Z0
+	PREFETCHT0       (R8)(SI*1)
+	VMOVUPD.Z        -56(R9)(CX*1), K1, Z1
+	PREFETCHT0       (R9)(SI*1)
+	VMOVUPD.Z        -56(R10)(CX*1), K1, Z2
+	PREFETCHT0       (R10)(SI*1)
+	VMOVUPD.Z        -56(R11)(CX*1), K1, Z3
+	PREFETCHT0       (R11)(SI*1)
+	VMOVUPD.Z        -56(R12)(CX*1), K1, Z4
+	PREFETCHT0       (R12)(SI*1)
+	VMOVUPD.Z        -56(R13)(CX*1), K1, Z5
+	PREFETCHT0       (R13)(SI*1)
+	VMOVUPD.Z        -56(R14)(CX*1), K1, Z6
+	PREFETCHT0       (R14)(SI*1)
+	VXORPD           Z7, Z7, Z7
+	VUNPCKLPD        Z1, Z0, Z16
+	VUNPCKHPD        Z1, Z0, Z17
+	VUNPCKLPD        Z3, Z2, Z18
+	VUNPCKHPD        Z3, Z2, Z19
+	VUNPCKLPD        Z5, Z4, Z20
+	VUNPCKHPD        Z5, Z4, Z21
+	VUNPCKLPD        Z7, Z6, Z22
+	VUNPCKHPD        Z7, Z6, Z23
+	VSHUFF64X2       $0x88, Z18, Z16, Z0
+	VSHUFF64X2       $0xdd, Z18, Z16, Z2
+	VSHUFF64X2       $0x88, Z19, Z17, Z1
+	VSHUFF64X2       $0xdd, Z19, Z17, Z3
+	VSHUFF64X2       $0x88, Z22, Z20, Z4
+	VSHUFF64X2       $0xdd, Z22, Z20, Z6
+	VSHUFF64X2       $0x88, Z23, Z21, Z5
+	VSHUFF64X2       $0xdd, Z23, Z21, Z7
+	VSHUFF64X2       $0x88, Z4, Z0, Z16
+	VSHUFF64X2       $0xdd, Z4, Z0, Z20
+	VSHUFF64X2       $0x88, Z5, Z1, Z17
+	VSHUFF64X2       $0xdd, Z5, Z1, Z21
+	VSHUFF64X2       $0x88, Z6, Z2, Z18
+	VSHUFF64X2       $0xdd, Z6, Z2, Z22
+	VSHUFF64X2       $0x88, Z7, Z3, Z19
+	VSHUFF64X2       $0xdd, Z7, Z3, Z23
+	TESTQ            DI, DI
+	JNZ              skip
+	MOVQ             tile_rightDepth+2048(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z16, Z30
+
+step1:
+	MOVQ             tile_rightDepth+2056(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z17, Z30
+
+step2:
+	MOVQ             tile_rightDepth+2064(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z18, Z30
+
+step3:
+	MOVQ             tile_rightDepth+2072(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z19, Z30
+
+step4:
+	MOVQ             tile_rightDepth+2080(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z20, Z30
+
+step5:
+	MOVQ             tile_rightDepth+2088(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z21, Z30
+
+step6:
+	MOVQ             tile_rightDepth+2096(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z22, Z30
+
+step7:
+	MOVQ             tile_rightDepth+2104(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z23, Z30
+	ADDQ             $0x08, BX
+	JNZ              loop
+	JMP              summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+	DECQ   DI
+	JZ     step4
+	DECQ   DI
+	JZ     step5
+	DECQ   DI
+	JZ     step6
+	DECQ   DI
+	JZ     step7
+
+summed:
+	VMOVUPD Z30, tile_spill+0(AX)
+	VMOVSD  tile_spill+0(AX), X0
+	VMOVSD  tile_spill+8(AX), X1
+	VMOVSD  tile_spill+16(AX), X2
+	VMOVSD  tile_spill+24(AX), X3
+	VMOVSD  tile_spill+32(AX), X4
+	VMOVSD  tile_spill+40(AX), X5
+	VMOVSD  tile_spill+48(AX), X6
+	MOVQ    tile_terms+0(AX), BX
+	TESTQ   BX, BX
+	JZ      finishRowsDone
+
+finishRows:
+	MOVQ   tile_sums-8(AX)(BX*8), DX
+	ADDQ   tile_sumOffset+0(AX), DX
+	MOVQ   tile_sumRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X0, X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X1, X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X2, X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X3, X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X4, X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X5, X5
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X6, X6
+	DECQ   BX
+	JNZ    finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVSD      X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVSD      X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVSD      X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVSD      X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVSD      X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVSD      X5, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVSD      X6, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X9, X9, X9
+	VXORPD      X10, X10, X10
+	VFMADD231PD X0, X9, X10
+	VFMADD231PD X1, X9, X10
+	VFMADD231PD X2, X9, X10
+	VFMADD231PD X3, X9, X10
+	VFMADD231PD X4, X9, X10
+	VFMADD231PD X5, X9, X10
+	VFMADD231PD X6, X9, X10
+	VADDPD      tile_poison+0(AX), X10, X10
+	VMOVUPD     X10, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func columnRealAVX8Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·columnRealAVX8Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+
+fetchPairsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD X0, X0, X0
+	VXORPD X1, X1, X1
+	VXORPD X2, X2, X2
+	VXORPD X3, X3, X3
+	VXORPD X4, X4, X4
+	VXORPD X5, X5, X5
+	VXORPD X6, X6, X6
+	VXORPD X7, X7, X7
+	MOVQ   tile_seed+0(AX), DX
+	TESTQ  DX, DX
+	JZ     seeded
+	MOVQ   tile_seedRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X5
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X6
+	MOVQ   56(CX), SI
+	VMOVSD (DX)(SI*1), X7
+
+seeded:
+	VXORPD Z30, Z30, Z30
+	MOVQ   tile_leftRows+0(AX), CX
+	MOVQ   tile_left+0(AX), DX
+	MOVQ   (CX), R8
+	ADDQ   DX, R8
+	MOVQ   8(CX), R9
+	ADDQ   DX, R9
+	MOVQ   16(CX), R10
+	ADDQ   DX, R10
+	MOVQ   24(CX), R11
+	ADDQ   DX, R11
+	MOVQ   32(CX), R12
+	ADDQ   DX, R12
+	MOVQ   40(CX), R13
+	ADDQ   DX, R13
+	MOVQ   48(CX), R14
+	ADDQ   DX, R14
+	MOVQ   56(CX), R15
+	ADDQ   DX, R15
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-8, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x01, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_right+0(AX), DX
+
+loop:
+	MOVQ             tile_leftDepth+2104(AX)(BX*8), CX
+	MOVQ             tile_items+items_ahead+0(AX), SI
+	ADDQ             CX, SI
+	VMOVUPD.Z        -56(R8)(CX*1), K1, Z0
+	PREFETCHT0       (R8)(SI*1)
+	VMOVUPD.Z        -56(R9)(CX*1), K1, Z1
+	PREFETCHT0       (R9)(SI*1)
+	VMOVUPD.Z        -56(R10)(CX*1), K1, Z2
+	PREFETCHT0       (R10)(SI*1)
+	VMOVUPD.Z        -56(R11)(CX*1), K1, Z3
+	PREFETCHT0       (R11)(SI*1)
+	VMOVUPD.Z        -56(R12)(CX*1), K1, Z4
+	PREFETCHT0       (R12)(SI*1)
+	VMOVUPD.Z        -56(R13)(CX*1), K1, Z5
+	PREFETCHT0       (R13)(SI*1)
+	VMOVUPD.Z        -56(R14)(CX*1), K1, Z6
+	PREFETCHT0       (R14)(SI*1)
+	VMOVUPD.Z        -56(R15)(CX*1), K1, Z7
+	PREFETCHT0       (R15)(SI*1)
+	VUNPCKLPD        Z1, Z0, Z16
+	VUNPCKHPD        Z1, Z0, Z17
+	VUNPCKLPD        Z3, Z2, Z18
+	VUNPCKHPD        Z3, Z2, Z19
+	VUNPCKLPD        Z5, Z4, Z20
+	VUNPCKHPD        Z5, Z4, Z21
+	VUNPCKLPD        Z7, Z6, Z22
+	VUNPCKHPD        Z7, Z6, Z23
+	VSHUFF64X2       $0x88, Z18, Z16, Z0
+	VSHUFF64X2       $0xdd, Z18, Z16, Z2
+	VSHUFF64X2       $0x88, Z19, Z17, Z1
+	VSHUFF64X2       $0xdd, Z19, Z17, Z3
+	VSHUFF64X2       $0x88, Z22, Z20, Z4
+	VSHUFF64X2       $0xdd, Z22, Z20, Z6
+	VSHUFF64X2       $0x88, Z23, Z21, Z5
+	VSHUFF64X2       $0xdd, Z23, Z21, Z7
+	VSHUFF64X2       $0x88, Z4, Z0, Z16
+	VSHUFF64X2       $0xdd, Z4, Z0, Z20
+	VSHUFF64X2       $0x88, Z5, Z1, Z17
+	VSHUFF64X2       $0xdd, Z5, Z1, Z21
+	VSHUFF64X2       $0x88, Z6, Z2, Z18
+	VSHUFF64X2       $0xdd, Z6, Z2, Z22
+	VSHUFF64X2       $0x88, Z7, Z3, Z19
+	VSHUFF64X2       $0xdd, Z7, Z3, Z23
+	TESTQ            DI, DI
+	JNZ              skip
+	MOVQ             tile_rightDepth+2048(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z16, Z30
+
+step1:
+	MOVQ             tile_rightDepth+2056(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z17, Z30
+
+step2:
+	MOVQ             tile_rightDepth+2064(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z18, Z30
+
+step3:
+	MOVQ             tile_rightDepth+2072(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z19, Z30
+
+step4:
+	MOVQ             tile_rightDepth+2080(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z20, Z30
+
+step5:
+	MOVQ             tile_rightDepth+2088(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z21, Z30
+
+step6:
+	MOVQ             tile_rightDepth+2096(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z22, Z30
+
+step7:
+	MOVQ             tile_rightDepth+2104(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z23, Z30
+	ADDQ             $0x08, BX
+	JNZ              loop
+	JMP              summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+	DECQ   DI
+	JZ     step4
+	DECQ   DI
+	JZ     step5
+	DECQ   DI
+	JZ     step6
+	DECQ   DI
+	JZ     step7
+
+summed:
+	VMOVUPD     Z30, tile_spill+0(AX)
+	VMOVSD      tile_spill+0(AX), X0
+	VMOVSD      tile_spill+8(AX), X1
+	VMOVSD      tile_spill+16(AX), X2
+	VMOVSD      tile_spill+24(AX), X3
+	VMOVSD      tile_spill+32(AX), X4
+	VMOVSD      tile_spill+40(AX), X5
+	VMOVSD      tile_spill+48(AX), X6
+	VMOVSD      tile_spill+56(AX), X7
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), X0, X0
+	VPERMILPD   $0x01, X1, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X0
+	VMULPD      tile_ownSigns+0(AX), X2, X2
+	VPERMILPD   $0x01, X3, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X2
+	VMULPD      tile_ownSigns+0(AX), X4, X4
+	VPERMILPD   $0x01, X5, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X4
+	VMULPD      tile_ownSigns+0(AX), X6, X6
+	VPERMILPD   $0x01, X7, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X6
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ   tile_sums-8(AX)(BX*8), DX
+	ADDQ   tile_sumOffset+0(AX), DX
+	MOVQ   tile_sumRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X0, X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X2, X2
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X4, X4
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X6, X6
+	DECQ   BX
+	JNZ    finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	JMP      next
+
+finishPairsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVSD      X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVSD      X2, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVSD      X4, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVSD      X6, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X9, X9, X9
+	VXORPD      X10, X10, X10
+	VFMADD231PD X0, X9, X10
+	VFMADD231PD X2, X9, X10
+	VFMADD231PD X4, X9, X10
+	VFMADD231PD X6, X9, X10
+	VADDPD      tile_poison+0(AX), X10, X10
+	VMOVUPD     X10, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ   tile_sums-8(AX)(BX*8), DX
+	ADDQ   tile_sumOffset+0(AX), DX
+	MOVQ   tile_sumRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X0, X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X1, X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X2, X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X3, X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X4, X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X5, X5
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X6, X6
+	MOVQ   56(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X7, X7
+	DECQ   BX
+	JNZ    finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD X7, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVSD      X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVSD      X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVSD      X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVSD      X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVSD      X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVSD      X5, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVSD      X6, (DX)(SI*1)
+	MOVQ        56(CX), SI
+	VMOVSD      X7, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X9, X9, X9
+	VXORPD      X10, X10, X10
+	VFMADD231PD X0, X9, X10
+	VFMADD231PD X1, X9, X10
+	VFMADD231PD X2, X9, X10
+	VFMADD231PD X3, X9, X10
+	VFMADD231PD X4, X9, X10
+	VFMADD231PD X5, X9, X10
+	VFMADD231PD X6, X9, X10
+	VFMADD231PD X7, X9, X10
+	VADDPD      tile_poison+0(AX), X10, X10
+	VMOVUPD     X10, tile_poison+0(AX)
+
+finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func columnMixedAVX5Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·columnMixedAVX5Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD  X0, X0, X0
+	VXORPD  X1, X1, X1
+	VXORPD  X2, X2, X2
+	VXORPD  X3, X3, X3
+	VXORPD  X4, X4, X4
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X4
+
+seeded:
+	VXORPD Z30, Z30, Z30
+	VXORPD Z31, Z31, Z31
+	MOVQ   tile_leftRows+0(AX), CX
+	MOVQ   tile_left+0(AX), DX
+	MOVQ   (CX), R8
+	ADDQ   DX, R8
+	MOVQ   8(CX), R9
+	ADDQ   DX, R9
+	MOVQ   16(CX), R10
+	ADDQ   DX, R10
+	MOVQ   24(CX), R11
+	ADDQ   DX, R11
+	MOVQ   32(CX), R12
+	ADDQ   DX, R12
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-8, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x01, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_right+0(AX), DX
+
+loop:
+	MOVQ             tile_leftDepth+2104(AX)(BX*8), CX
+	MOVQ             tile_items+items_ahead+0(AX), SI
+	ADDQ             CX, SI
+	VMOVUPD.Z        -56(R8)(CX*1), K1, Z0
+	PREFETCHT0       (R8)(SI*1)
+	VMOVUPD.Z        -56(R9)(CX*1), K1, Z1
+	PREFETCHT0       (R9)(SI*1)
+	VMOVUPD.Z        -56(R10)(CX*1), K1, Z2
+	PREFETCHT0       (R10)(SI*1)
+	VMOVUPD.Z        -56(R11)(CX*1), K1, Z3
+	PREFETCHT0       (R11)(SI*1)
+	VMOVUPD.Z        -56(R12)(CX*1), K1, Z4
+	PREFETCHT0       (R12)(SI*1)
+	VXORPD           Z5, Z5, Z5
+	VXORPD           Z6, Z6, Z6
+	VXORPD           Z7, Z7, Z7
+	VUNPCKLPD        Z1, Z0, Z16
+	VUNPCKHPD        Z1, Z0, Z17
+	VUNPCKLPD        Z3, Z2, Z18
+	VUNPCKHPD        Z3, Z2, Z19
+	VUNPCKLPD        Z5, Z4, Z20
+	VUNPCKHPD        Z5, Z4, Z21
+	VUNPCKLPD        Z7, Z6, Z22
+	VUNPCKHPD        Z7, Z6, Z23
+	VSHUFF64X2       $0x88, Z18, Z16, Z0
+	VSHUFF64X2       $0xdd, Z18, Z16, Z2
+	VSHUFF64X2       $0x88, Z19, Z17, Z1
+	VSHUFF64X2       $0xdd, Z19, Z17, Z3
+	VSHUFF64X2       $0x88, Z22, Z20, Z4
+	VSHUFF64X2       $0xdd, Z22, Z20, Z6
+	VSHUFF64X2       $0x88, Z23, Z21, Z5
+	VSHUFF64X2       $0xdd, Z23, Z21, Z7
+	VSHUFF64X2       $0x88, Z4, Z0, Z16
+	VSHUFF64X2       $0xdd, Z4, Z0, Z20
+	VSHUFF64X2       $0x88, Z5, Z1, Z17
+	VSHUFF64X2       $0xdd, Z5, Z1, Z21
+	VSHUFF64X2       $0x88, Z6, Z2, Z18
+	VSHUFF64X2       $0xdd, Z6, Z2, Z22
+	VSHUFF64X2       $0x88, Z7, Z3, Z19
+	VSHUFF64X2       $0xdd, Z7, Z3, Z23
+	TESTQ            DI, DI
+	JNZ              skip
+	MOVQ             tile_rightDepth+2048(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z16, Z30
+	VFMADD231PD.BCST 8(DX)(BP*1), Z16, Z31
+
+step1:
+	MOVQ             tile_rightDepth+2056(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z17, Z30
+	VFMADD231PD.BCST 8(DX)(BP*1), Z17, Z31
+
+step2:
+	MOVQ             tile_rightDepth+2064(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z18, Z30
+	VFMADD231PD.BCST 8(DX)(BP*1), Z18, Z31
+
+step3:
+	MOVQ             tile_rightDepth+2072(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z19, Z30
+	VFMADD231PD.BCST 8(DX)(BP*1), Z19, Z31
+
+step4:
+	MOVQ             tile_rightDepth+2080(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z20, Z30
+	VFMADD231PD.BCST 8(DX)(BP*1), Z20, Z31
+
+step5:
+	MOVQ             tile_rightDepth+2088(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z21, Z30
+	VFMADD231PD.BCST 8(DX)(BP*1), Z21, Z31
+
+step6:
+	MOVQ             tile_rightDepth+2096(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z22, Z30
+	VFMADD231PD.BCST 8(DX)(BP*1), Z22, Z31
+
+step7:
+	MOVQ             tile_rightDepth+2104(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z23, Z30
+	VFMADD231PD.BCST 8(DX)(BP*1), Z23, Z31
+	ADDQ             $0x08, BX
+	JNZ              loop
+	JMP              summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+	DECQ   DI
+	JZ     step4
+	DECQ   DI
+	JZ     step5
+	DECQ   DI
+	JZ     step6
+	DECQ   DI
+	JZ     step7
+
+summed:
+	VMOVUPD Z30, tile_spill+0(AX)
+	VMOVSD  tile_spill+0(AX), X0
+	VMOVSD  tile_spill+8(AX), X1
+	VMOVSD  tile_spill+16(AX), X2
+	VMOVSD  tile_spill+24(AX), X3
+	VMOVSD  tile_spill+32(AX), X4
+	VMOVUPD Z31, tile_spill+64(AX)
+	VMOVHPD tile_spill+64(AX), X0, X0
+	VMOVHPD tile_spill+72(AX), X1, X1
+	VMOVHPD tile_spill+80(AX), X2, X2
+	VMOVHPD tile_spill+88(AX), X3, X3
+	VMOVHPD tile_spill+96(AX), X4, X4
+	MOVQ    tile_terms+0(AX), BX
+	TESTQ   BX, BX
+	JZ      finishRowsDone
+
+finishRows:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X1, X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X2, X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X3, X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X4, X4
+	DECQ    BX
+	JNZ     finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X9, X9, X9
+	VXORPD      X10, X10, X10
+	VFMADD231PD X0, X9, X10
+	VFMADD231PD X1, X9, X10
+	VFMADD231PD X2, X9, X10
+	VFMADD231PD X3, X9, X10
+	VFMADD231PD X4, X9, X10
+	VADDPD      tile_poison+0(AX), X10, X10
+	VMOVUPD     X10, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func columnMixedAVX6Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·columnMixedAVX6Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchPairsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD  X0, X0, X0
+	VXORPD  X1, X1, X1
+	VXORPD  X2, X2, X2
+	VXORPD  X3, X3, X3
+	VXORPD  X4, X4, X4
+	VXORPD  X5, X5, X5
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X5
+
+seeded:
+	VXORPD Z30, Z30, Z30
+	VXORPD Z31, Z31, Z31
+	MOVQ   tile_leftRows+0(AX), CX
+	MOVQ   tile_left+0(AX), DX
+	MOVQ   (CX), R8
+	ADDQ   DX, R8
+	MOVQ   8(CX), R9
+	ADDQ   DX, R9
+	MOVQ   16(CX), R10
+	ADDQ   DX, R10
+	MOVQ   24(CX), R11
+	ADDQ   DX, R11
+	MOVQ   32(CX), R12
+	ADDQ   DX, R12
+	MOVQ   40(CX), R13
+	ADDQ   DX, R13
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-8, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x01, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_right+0(AX), DX
+
+loop:
+	MOVQ             tile_leftDepth+2104(AX)(BX*8), CX
+	MOVQ             tile_items+items_ahead+0(AX), SI
+	ADDQ             CX, SI
+	VMOVUPD.Z        -56(R8)(CX*1), K1, Z0
+	PREFETCHT0       (R8)(SI*1)
+	VMOVUPD.Z        -56(R9)(CX*1), K1, Z1
+	PREFETCHT0       (R9)(SI*1)
+	VMOVUPD.Z        -56(R10)(CX*1), K1, Z2
+	PREFETCHT0       (R10)(SI*1)
+	VMOVUPD.Z        -56(R11)(CX*1), K1, Z3
+	PREFETCHT0       (R11)(SI*1)
+	VMOVUPD.Z        -56(R12)(CX*1), K1, Z4
+	PREFETCHT0       (R12)(SI*1)
+	VMOVUPD.Z        -56(R13)(CX*1), K1, Z5
+	PREFETCHT0       (R13)(SI*1)
+	VXORPD           Z6, Z6, Z6
+	VXORPD           Z7, Z7, Z7
+	VUNPCKLPD        Z1, Z0, Z16
+	VUNPCKHPD        Z1, Z0, Z17
+	VUNPCKLPD        Z3, Z2, Z18
+	VUNPCKHPD        Z3, Z2, Z19
+	VUNPCKLPD        Z5, Z4, Z20
+	VUNPCKHPD        Z5, Z4, Z21
+	VUNPCKLPD        Z7, Z6, Z22
+	VUNPCKHPD        Z7, Z6, Z23
+	VSHUFF64X2       $0x88, Z18, Z16, Z0
+	VSHUFF64X2       $0xdd, Z18, Z16, Z2
+	VSHUFF64X2       $0x88, Z19, Z17, Z1
+	VSHUFF64X2       $0xdd, Z19, Z17, Z3
+	VSHUFF64X2       $0x88, Z22, Z20, Z4
+	VSHUFF64X2       $0xdd, Z22, Z20, Z6
+	VSHUFF64X2       $0x88, Z23, Z21, Z5
+	VSHUFF64X2       $0xdd, Z23, Z21, Z7
+	VSHUFF64X2       $0x88, Z4, Z0, Z16
+	VSHUFF64X2       $0xdd, Z4, Z0, Z20
+	VSHUFF64X2       $0x88, Z5, Z1, Z17
+	VSHUFF64X2       $0xdd, Z5, Z1, Z21
+	VSHUFF64X2       $0x88, Z6, Z2, Z18
+	VSHUFF64X2       $0xdd, Z6, Z2, Z22
+	VSHUFF64X2       $0x88, Z7, Z3, Z19
+	VSHUFF64X2       $0xdd, Z7, Z3, Z23
+	TESTQ            DI, DI
+	JNZ              skip
+	MOVQ             tile_rightDepth+2048(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z16, Z30
+	VFMADD231PD.BCST 8(DX)(BP*1), Z16, Z31
+
+step1:
+	MOVQ             tile_rightDepth+2056(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z17, Z30
+	VFMADD231PD.BCST 8(DX)(BP*1), Z17, Z31
+
+step2:
+	MOVQ             tile_rightDepth+2064(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z18, Z30
+	VFMADD231PD.BCST 8(DX)(BP*1), Z18, Z31
+
+step3:
+	MOVQ             tile_rightDepth+2072(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z19, Z30
+	VFMADD231PD.BCST 8(DX)(BP*1), Z19, Z31
+
+step4:
+	MOVQ             tile_rightDepth+2080(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z20, Z30
+	VFMADD231PD.BCST 8(DX)(BP*1), Z20, Z31
+
+step5:
+	MOVQ             tile_rightDepth+2088(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z21, Z30
+	VFMADD231PD.BCST 8(DX)(BP*1), Z21, Z31
+
+step6:
+	MOVQ             tile_rightDepth+2096(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z22, Z30
+	VFMADD231PD.BCST 8(DX)(BP*1), Z22, Z31
+
+step7:
+	MOVQ             tile_rightDepth+2104(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z23, Z30
+	VFMADD231PD.BCST 8(DX)(BP*1), Z23, Z31
+	ADDQ             $0x08, BX
+	JNZ              loop
+	JMP              summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+	DECQ   DI
+	JZ     step4
+	DECQ   DI
+	JZ     step5
+	DECQ   DI
+	JZ     step6
+	DECQ   DI
+	JZ     step7
+
+summed:
+	VMOVUPD     Z30, tile_spill+0(AX)
+	VMOVSD      tile_spill+0(AX), X0
+	VMOVSD      tile_spill+8(AX), X1
+	VMOVSD      tile_spill+16(AX), X2
+	VMOVSD      tile_spill+24(AX), X3
+	VMOVSD      tile_spill+32(AX), X4
+	VMOVSD      tile_spill+40(AX), X5
+	VMOVUPD     Z31, tile_spill+64(AX)
+	VMOVHPD     tile_spill+64(AX), X0, X0
+	VMOVHPD     tile_spill+72(AX), X1, X1
+	VMOVHPD     tile_spill+80(AX), X2, X2
+	VMOVHPD     tile_spill+88(AX), X3, X3
+	VMOVHPD     tile_spill+96(AX), X4, X4
+	VMOVHPD     tile_spill+104(AX), X5, X5
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), X0, X0
+	VPERMILPD   $0x01, X1, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X0
+	VMULPD      tile_ownSigns+0(AX), X2, X2
+	VPERMILPD   $0x01, X3, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X2
+	VMULPD      tile_ownSigns+0(AX), X4, X4
+	VPERMILPD   $0x01, X5, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X4
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X2, X2
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X4, X4
+	DECQ    BX
+	JNZ     finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	JMP      next
+
+finishPairsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X9, X9, X9
+	VXORPD      X10, X10, X10
+	VFMADD231PD X0, X9, X10
+	VFMADD231PD X2, X9, X10
+	VFMADD231PD X4, X9, X10
+	VADDPD      tile_poison+0(AX), X10, X10
+	VMOVUPD     X10, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X1, X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X2, X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X3, X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X4, X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X5, X5
+	DECQ    BX
+	JNZ     finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVUPD     X5, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X9, X9, X9
+	VXORPD      X10, X10, X10
+	VFMADD231PD X0, X9, X10
+	VFMADD231PD X1, X9, X10
+	VFMADD231PD X2, X9, X10
+	VFMADD231PD X3, X9, X10
+	VFMADD231PD X4, X9, X10
+	VFMADD231PD X5, X9, X10
+	VADDPD      tile_poison+0(AX), X10, X10
+	VMOVUPD     X10, tile_poison+0(AX)
+
+finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func columnMixedAVX7Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·columnMixedAVX7Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD  X0, X0, X0
+	VXORPD  X1, X1, X1
+	VXORPD  X2, X2, X2
+	VXORPD  X3, X3, X3
+	VXORPD  X4, X4, X4
+	VXORPD  X5, X5, X5
+	VXORPD  X6, X6, X6
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X5
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X6
+
+seeded:
+	VXORPD Z30, Z30, Z30
+	VXORPD Z31, Z31, Z31
+	MOVQ   tile_leftRows+0(AX), CX
+	MOVQ   tile_left+0(AX), DX
+	MOVQ   (CX), R8
+	ADDQ   DX, R8
+	MOVQ   8(CX), R9
+	ADDQ   DX, R9
+	MOVQ   16(CX), R10
+	ADDQ   DX, R10
+	MOVQ   24(CX), R11
+	ADDQ   DX, R11
+	MOVQ   32(CX), R12
+	ADDQ   DX, R12
+	MOVQ   40(CX), R13
+	ADDQ   DX, R13
+	MOVQ   48(CX), R14
+	ADDQ   DX, R14
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-8, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x01, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_right+0(AX), DX
+
+loop:
+	MOVQ             tile_leftDepth+2104(AX)(BX*8), CX
+	MOVQ             tile_items+items_ahead+0(AX), SI
+	ADDQ             CX, SI
+	VMOVUPD.Z        -56(R8)(CX*1), K1, Z0
+	PREFETCHT0       (R8)(SI*1)
+	VMOVUPD.Z        -56(R9)(CX*1), K1, Z1
+	PREFETCHT0       (R9)(SI*1)
+	VMOVUPD.Z        -56(R10)(CX*1), K1, Z2
+	PREFETCHT0       (R10)(SI*1)
+	VMOVUPD.Z        -56(R11)(CX*1), K1, Z3
+	PREFETCHT0       (R11)(SI*1)
+	VMOVUPD.Z        -56(R12)(CX*1), K1, Z4
+	PREFETCHT0       (R12)(SI*1)
+	VMOVUPD.Z        -56(R13)(CX*1), K1, Z5
+	PREFETCHT0       (R13)(SI*1)
+	VMOVUPD.Z        -56(R14)(CX*1), K1, Z6
+	PREFETCHT0       (R14)(SI*1)
+	VXORPD           Z7, Z7, Z7
+	VUNPCKLPD        Z1, Z0, Z16
+	VUNPCKHPD        Z1, Z0, Z17
+	VUNPCKLPD        Z3, Z2, Z18
+	VUNPCKHPD        Z3, Z2, Z19
+	VUNPCKLPD        Z5, Z4, Z20
+	VUNPCKHPD        Z5, Z4, Z21
+	VUNPCKLPD        Z7, Z6, Z22
+	VUNPCKHPD        Z7, Z6, Z23
+	VSHUFF64X2       $0x88, Z18, Z16, Z0
+	VSHUFF64X2       $0xdd, Z18, Z16, Z2
+	VSHUFF64X2       $0x88, Z19, Z17, Z1
+	VSHUFF64X2       $0xdd, Z19, Z17, Z3
+	VSHUFF64X2       $0x88, Z22, Z20, Z4
+	VSHUFF64X2       $0xdd, Z22, Z20, Z6
+	VSHUFF64X2       $0x88, Z23, Z21, Z5
+	VSHUFF64X2       $0xdd, Z23, Z21, Z7
+	VSHUFF64X2       $0x88, Z4, Z0, Z16
+	VSHUFF64X2       $0xdd, Z4, Z0, Z20
+	VSHUFF64X2       $0x88, Z5, Z1, Z17
+	VSHUFF64X2       $0xdd, Z5, Z1, Z21
+	VSHUFF64X2       $0x88, Z6, Z2, Z18
+	VSHUFF64X2       $0xdd, Z6, Z2, Z22
+	VSHUFF64X2       $0x88, Z7, Z3, Z19
+	VSHUFF64X2       $0xdd, Z7, Z3, Z23
+	TESTQ            DI, DI
+	JNZ              skip
+	MOVQ             tile_rightDepth+2048(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z16, Z30
+	VFMADD231PD.BCST 8(DX)(BP*1), Z16, Z31
+
+step1:
+	MOVQ             tile_rightDepth+2056(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z17, Z30
+	VFMADD231PD.BCST 8(DX)(BP*1), Z17, Z31
+
+step2:
+	MOVQ             tile_rightDepth+2064(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z18, Z30
+	VFMADD231PD.BCST 8(DX)(BP*1), Z18, Z31
+
+step3:
+	MOVQ             tile_rightDepth+2072(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z19, Z30
+	VFMADD231PD.BCST 8(DX)(BP*1), Z19, Z31
+
+step4:
+	MOVQ             tile_rightDepth+2080(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z20, Z30
+	VFMADD231PD.BCST 8(DX)(BP*1), Z20, Z31
+
+step5:
+	MOVQ             tile_rightDepth+2088(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z21, Z30
+	VFMADD231PD.BCST 8(DX)(BP*1), Z21, Z31
+
+step6:
+	MOVQ             tile_rightDepth+2096(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z22, Z30
+	VFMADD231PD.BCST 8(DX)(BP*1), Z22, Z31
+
+step7:
+	MOVQ             tile_rightDepth+2104(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z23, Z30
+	VFMADD231PD.BCST 8(DX)(BP*1), Z23, Z31
+	ADDQ             $0x08, BX
+	JNZ              loop
+	JMP              summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+	DECQ   DI
+	JZ     step4
+	DECQ   DI
+	JZ     step5
+	DECQ   DI
+	JZ     step6
+	DECQ   DI
+	JZ     step7
+
+summed:
+	VMOVUPD Z30, tile_spill+0(AX)
+	VMOVSD  tile_spill+0(AX), X0
+	VMOVSD  tile_spill+8(AX), X1
+	VMOVSD  tile_spill+16(AX), X2
+	VMOVSD  tile_spill+24(AX), X3
+	VMOVSD  tile_spill+32(AX), X4
+	VMOVSD  tile_spill+40(AX), X5
+	VMOVSD  tile_spill+48(AX), X6
+	VMOVUPD Z31, tile_spill+64(AX)
+	VMOVHPD tile_spill+64(AX), X0, X0
+	VMOVHPD tile_spill+72(AX), X1, X1
+	VMOVHPD tile_spill+80(AX), X2, X2
+	VMOVHPD tile_spill+88(AX), X3, X3
+	VMOVHPD tile_spill+96(AX), X4, X4
+	VMOVHPD tile_spill+104(AX), X5, X5
+	VMOVHPD tile_spill+112(AX), X6, X6
+	MOVQ    tile_terms+0(AX), BX
+	TESTQ   BX, BX
+	JZ      finishRowsDone
+
+finishRows:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X1, X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X2, X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X3, X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X4, X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X5, X5
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X6, X6
+	DECQ    BX
+	JNZ     finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVUPD     X5, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVUPD     X6, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X9, X9, X9
+	VXORPD      X10, X10, X10
+	VFMADD231PD X0, X9, X10
+	VFMADD231PD X1, X9, X10
+	VFMADD231PD X2, X9, X10
+	VFMADD231PD X3, X9, X10
+	VFMADD231PD X4, X9, X10
+	VFMADD231PD X5, X9, X10
+	VFMADD231PD X6, X9, X10
+	VADDPD      tile_poison+0(AX), X10, X10
+	VMOVUPD     X10, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func columnMixedAVX8Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·columnMixedAVX8Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchPairsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD  X0, X0, X0
+	VXORPD  X1, X1, X1
+	VXORPD  X2, X2, X2
+	VXORPD  X3, X3, X3
+	VXORPD  X4, X4, X4
+	VXORPD  X5, X5, X5
+	VXORPD  X6, X6, X6
+	VXORPD  X7, X7, X7
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X5
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X6
+	MOVQ    56(CX), SI
+	VMOVUPD (DX)(SI*1), X7
+
+seeded:
+	VXORPD Z30, Z30, Z30
+	VXORPD Z31, Z31, Z31
+	MOVQ   tile_leftRows+0(AX), CX
+	MOVQ   tile_left+0(AX), DX
+	MOVQ   (CX), R8
+	ADDQ   DX, R8
+	MOVQ   8(CX), R9
+	ADDQ   DX, R9
+	MOVQ   16(CX), R10
+	ADDQ   DX, R10
+	MOVQ   24(CX), R11
+	ADDQ   DX, R11
+	MOVQ   32(CX), R12
+	ADDQ   DX, R12
+	MOVQ   40(CX), R13
+	ADDQ   DX, R13
+	MOVQ   48(CX), R14
+	ADDQ   DX, R14
+	MOVQ   56(CX), R15
+	ADDQ   DX, R15
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-8, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x01, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_right+0(AX), DX
+
+loop:
+	MOVQ             tile_leftDepth+2104(AX)(BX*8), CX
+	MOVQ             tile_items+items_ahead+0(AX), SI
+	ADDQ             CX, SI
+	VMOVUPD.Z        -56(R8)(CX*1), K1, Z0
+	PREFETCHT0       (R8)(SI*1)
+	VMOVUPD.Z        -56(R9)(CX*1), K1, Z1
+	PREFETCHT0       (R9)(SI*1)
+	VMOVUPD.Z        -56(R10)(CX*1), K1, Z2
+	PREFETCHT0       (R10)(SI*1)
+	VMOVUPD.Z        -56(R11)(CX*1), K1, Z3
+	PREFETCHT0       (R11)(SI*1)
+	VMOVUPD.Z        -56(R12)(CX*1), K1, Z4
+	PREFETCHT0       (R12)(SI*1)
+	VMOVUPD.Z        -56(R13)(CX*1), K1, Z5
+	PREFETCHT0       (R13)(SI*1)
+	VMOVUPD.Z        -56(R14)(CX*1), K1, Z6
+	PREFETCHT0       (R14)(SI*1)
+	VMOVUPD.Z        -56(R15)(CX*1), K1, Z7
+	PREFETCHT0       (R15)(SI*1)
+	VUNPCKLPD        Z1, Z0, Z16
+	VUNPCKHPD        Z1, Z0, Z17
+	VUNPCKLPD        Z3, Z2, Z18
+	VUNPCKHPD        Z3, Z2, Z19
+	VUNPCKLPD        Z5, Z4, Z20
+	VUNPCKHPD        Z5, Z4, Z21
+	VUNPCKLPD        Z7, Z6, Z22
+	VUNPCKHPD        Z7, Z6, Z23
+	VSHUFF64X2       $0x88, Z18, Z16, Z0
+	VSHUFF64X2       $0xdd, Z18, Z16, Z2
+	VSHUFF64X2       $0x88, Z19, Z17, Z1
+	VSHUFF64X2       $0xdd, Z19, Z17, Z3
+	VSHUFF64X2       $0x88, Z22, Z20, Z4
+	VSHUFF64X2       $0xdd, Z22, Z20, Z6
+	VSHUFF64X2       $0x88, Z23, Z21, Z5
+	VSHUFF64X2       $0xdd, Z23, Z21, Z7
+	VSHUFF64X2       $0x88, Z4, Z0, Z16
+	VSHUFF64X2       $0xdd, Z4, Z0, Z20
+	VSHUFF64X2       $0x88, Z5, Z1, Z17
+	VSHUFF64X2       $0xdd, Z5, Z1, Z21
+	VSHUFF64X2       $0x88, Z6, Z2, Z18
+	VSHUFF64X2       $0xdd, Z6, Z2, Z22
+	VSHUFF64X2       $0x88, Z7, Z3, Z19
+	VSHUFF64X2       $0xdd, Z7, Z3, Z23
+	TESTQ            DI, DI
+	JNZ              skip
+	MOVQ             tile_rightDepth+2048(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z16, Z30
+	VFMADD231PD.BCST 8(DX)(BP*1), Z16, Z31
+
+step1:
+	MOVQ             tile_rightDepth+2056(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z17, Z30
+	VFMADD231PD.BCST 8(DX)(BP*1), Z17, Z31
+
+step2:
+	MOVQ             tile_rightDepth+2064(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z18, Z30
+	VFMADD231PD.BCST 8(DX)(BP*1), Z18, Z31
+
+step3:
+	MOVQ             tile_rightDepth+2072(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z19, Z30
+	VFMADD231PD.BCST 8(DX)(BP*1), Z19, Z31
+
+step4:
+	MOVQ             tile_rightDepth+2080(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z20, Z30
+	VFMADD231PD.BCST 8(DX)(BP*1), Z20, Z31
+
+step5:
+	MOVQ             tile_rightDepth+2088(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z21, Z30
+	VFMADD231PD.BCST 8(DX)(BP*1), Z21, Z31
+
+step6:
+	MOVQ             tile_rightDepth+2096(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z22, Z30
+	VFMADD231PD.BCST 8(DX)(BP*1), Z22, Z31
+
+step7:
+	MOVQ             tile_rightDepth+2104(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z23, Z30
+	VFMADD231PD.BCST 8(DX)(BP*1), Z23, Z31
+	ADDQ             $0x08, BX
+	JNZ              loop
+	JMP              summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+	DECQ   DI
+	JZ     step4
+	DECQ   DI
+	JZ     step5
+	DECQ   DI
+	JZ     step6
+	DECQ   DI
+	JZ     step7
+
+summed:
+	VMOVUPD     Z30, tile_spill+0(AX)
+	VMOVSD      tile_spill+0(AX), X0
+	VMOVSD      tile_spill+8(AX), X1
+	VMOVSD      tile_spill+16(AX), X2
+	VMOVSD      tile_spill+24(AX), X3
+	VMOVSD      tile_spill+32(AX), X4
+	VMOVSD      tile_spill+40(AX), X5
+	VMOVSD      tile_spill+48(AX), X6
+	VMOVSD      tile_spill+56(AX), X7
+	VMOVUPD     Z31, tile_spill+64(AX)
+	VMOVHPD     tile_spill+64(AX), X0, X0
+	VMOVHPD     tile_spill+72(AX), X1, X1
+	VMOVHPD     tile_spill+80(AX), X2, X2
+	VMOVHPD     tile_spill+88(AX), X3, X3
+	VMOVHPD     tile_spill+96(AX), X4, X4
+	VMOVHPD     tile_spill+104(AX), X5, X5
+	VMOVHPD     tile_spill+112(AX), X6, X6
+	VMOVHPD     tile_spill+120(AX), X7, X7
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), X0, X0
+	VPERMILPD   $0x01, X1, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X0
+	VMULPD      tile_ownSigns+0(AX), X2, X2
+	VPERMILPD   $0x01, X3, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X2
+	VMULPD      tile_ownSigns+0(AX), X4, X4
+	VPERMILPD   $0x01, X5, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X4
+	VMULPD      tile_ownSigns+0(AX), X6, X6
+	VPERMILPD   $0x01, X7, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X6
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X2, X2
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X4, X4
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X6, X6
+	DECQ    BX
+	JNZ     finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	JMP      next
+
+finishPairsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     X6, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X9, X9, X9
+	VXORPD      X10, X10, X10
+	VFMADD231PD X0, X9, X10
+	VFMADD231PD X2, X9, X10
+	VFMADD231PD X4, X9, X10
+	VFMADD231PD X6, X9, X10
+	VADDPD      tile_poison+0(AX), X10, X10
+	VMOVUPD     X10, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X1, X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X2, X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X3, X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X4, X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X5, X5
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X6, X6
+	MOVQ    56(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X7, X7
+	DECQ    BX
+	JNZ     finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD X7, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVUPD     X5, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVUPD     X6, (DX)(SI*1)
+	MOVQ        56(CX), SI
+	VMOVUPD     X7, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X9, X9, X9
+	VXORPD      X10, X10, X10
+	VFMADD231PD X0, X9, X10
+	VFMADD231PD X1, X9, X10
+	VFMADD231PD X2, X9, X10
+	VFMADD231PD X3, X9, X10
+	VFMADD231PD X4, X9, X10
+	VFMADD231PD X5, X9, X10
+	VFMADD231PD X6, X9, X10
+	VFMADD231PD X7, X9, X10
+	VADDPD      tile_poison+0(AX), X10, X10
+	VMOVUPD     X10, tile_poison+0(AX)
+
+finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func columnComplexAVX6Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·columnComplexAVX6Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchPairsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD  X0, X0, X0
+	VXORPD  X1, X1, X1
+	VXORPD  X2, X2, X2
+	VXORPD  X3, X3, X3
+	VXORPD  X4, X4, X4
+	VXORPD  X5, X5, X5
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X5
+
+seeded:
+	VXORPD Z30, Z30, Z30
+	VXORPD Z31, Z31, Z31
+	MOVQ   tile_leftRows+0(AX), CX
+	MOVQ   tile_left+0(AX), DX
+	MOVQ   (CX), R8
+	ADDQ   DX, R8
+	MOVQ   16(CX), R9
+	ADDQ   DX, R9
+	MOVQ   32(CX), R10
+	ADDQ   DX, R10
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-4, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x02, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_right+0(AX), DX
+
+loop:
+	MOVQ             tile_leftDepth+2072(AX)(BX*8), CX
+	MOVQ             tile_items+items_ahead+0(AX), SI
+	ADDQ             CX, SI
+	VMOVUPD.Z        -48(R8)(CX*1), K1, Z0
+	PREFETCHT0       (R8)(SI*1)
+	VMOVUPD.Z        -48(R9)(CX*1), K1, Z1
+	PREFETCHT0       (R9)(SI*1)
+	VMOVUPD.Z        -48(R10)(CX*1), K1, Z2
+	PREFETCHT0       (R10)(SI*1)
+	VXORPD           Z3, Z3, Z3
+	VSHUFF64X2       $0x88, Z1, Z0, Z16
+	VSHUFF64X2       $0xdd, Z1, Z0, Z17
+	VSHUFF64X2       $0x88, Z3, Z2, Z18
+	VSHUFF64X2       $0xdd, Z3, Z2, Z19
+	VSHUFF64X2       $0x88, Z18, Z16, Z0
+	VSHUFF64X2       $0xdd, Z18, Z16, Z2
+	VSHUFF64X2       $0x88, Z19, Z17, Z1
+	VSHUFF64X2       $0xdd, Z19, Z17, Z3
+	TESTQ            DI, DI
+	JNZ              skip
+	MOVQ             tile_rightDepth+2048(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z0, Z30
+	VFMADD231PD.BCST 8(DX)(BP*1), Z0, Z31
+
+step1:
+	MOVQ             tile_rightDepth+2056(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z1, Z30
+	VFMADD231PD.BCST 8(DX)(BP*1), Z1, Z31
+
+step2:
+	MOVQ             tile_rightDepth+2064(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z2, Z30
+	VFMADD231PD.BCST 8(DX)(BP*1), Z2, Z31
+
+step3:
+	MOVQ             tile_rightDepth+2072(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z3, Z30
+	VFMADD231PD.BCST 8(DX)(BP*1), Z3, Z31
+	ADDQ             $0x04, BX
+	JNZ              loop
+	JMP              summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+
+summed:
+	VMOVUPD     Z30, tile_spill+0(AX)
+	VMOVSD      tile_spill+0(AX), X0
+	VMOVSD      tile_spill+8(AX), X1
+	VMOVSD      tile_spill+16(AX), X2
+	VMOVSD      tile_spill+24(AX), X3
+	VMOVSD      tile_spill+32(AX), X4
+	VMOVSD      tile_spill+40(AX), X5
+	VMOVUPD     Z31, tile_spill+64(AX)
+	VMOVHPD     tile_spill+64(AX), X0, X0
+	VMOVHPD     tile_spill+72(AX), X1, X1
+	VMOVHPD     tile_spill+80(AX), X2, X2
+	VMOVHPD     tile_spill+88(AX), X3, X3
+	VMOVHPD     tile_spill+96(AX), X4, X4
+	VMOVHPD     tile_spill+104(AX), X5, X5
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), X0, X0
+	VPERMILPD   $0x01, X1, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X0
+	VMULPD      tile_ownSigns+0(AX), X2, X2
+	VPERMILPD   $0x01, X3, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X2
+	VMULPD      tile_ownSigns+0(AX), X4, X4
+	VPERMILPD   $0x01, X5, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X4
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X2, X2
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X4, X4
+	DECQ    BX
+	JNZ     finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	JMP      next
+
+finishPairsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X9, X9, X9
+	VXORPD      X10, X10, X10
+	VFMADD231PD X0, X9, X10
+	VFMADD231PD X2, X9, X10
+	VFMADD231PD X4, X9, X10
+	VADDPD      tile_poison+0(AX), X10, X10
+	VMOVUPD     X10, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X1, X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X2, X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X3, X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X4, X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X5, X5
+	DECQ    BX
+	JNZ     finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVUPD     X5, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X9, X9, X9
+	VXORPD      X10, X10, X10
+	VFMADD231PD X0, X9, X10
+	VFMADD231PD X1, X9, X10
+	VFMADD231PD X2, X9, X10
+	VFMADD231PD X3, X9, X10
+	VFMADD231PD X4, X9, X10
+	VFMADD231PD X5, X9, X10
+	VADDPD      tile_poison+0(AX), X10, X10
+	VMOVUPD     X10, tile_poison+0(AX)
+
+finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func columnComplexAVX8Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·columnComplexAVX8Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchPairsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD  X0, X0, X0
+	VXORPD  X1, X1, X1
+	VXORPD  X2, X2, X2
+	VXORPD  X3, X3, X3
+	VXORPD  X4, X4, X4
+	VXORPD  X5, X5, X5
+	VXORPD  X6, X6, X6
+	VXORPD  X7, X7, X7
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X5
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X6
+	MOVQ    56(CX), SI
+	VMOVUPD (DX)(SI*1), X7
+
+seeded:
+	VXORPD Z30, Z30, Z30
+	VXORPD Z31, Z31, Z31
+	MOVQ   tile_leftRows+0(AX), CX
+	MOVQ   tile_left+0(AX), DX
+	MOVQ   (CX), R8
+	ADDQ   DX, R8
+	MOVQ   16(CX), R9
+	ADDQ   DX, R9
+	MOVQ   32(CX), R10
+	ADDQ   DX, R10
+	MOVQ   48(CX), R11
+	ADDQ   DX, R11
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-4, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x02, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_right+0(AX), DX
+
+loop:
+	MOVQ             tile_leftDepth+2072(AX)(BX*8), CX
+	MOVQ             tile_items+items_ahead+0(AX), SI
+	ADDQ             CX, SI
+	VMOVUPD.Z        -48(R8)(CX*1), K1, Z0
+	PREFETCHT0       (R8)(SI*1)
+	VMOVUPD.Z        -48(R9)(CX*1), K1, Z1
+	PREFETCHT0       (R9)(SI*1)
+	VMOVUPD.Z        -48(R10)(CX*1), K1, Z2
+	PREFETCHT0       (R10)(SI*1)
+	VMOVUPD.Z        -48(R11)(CX*1), K1, Z3
+	PREFETCHT0       (R11)(SI*1)
+	VSHUFF64X2       $0x88, Z1, Z0, Z16
+	VSHUFF64X2       $0xdd, Z1, Z0, Z17
+	VSHUFF64X2       $0x88, Z3, Z2, Z18
+	VSHUFF64X2       $0xdd, Z3, Z2, Z19
+	VSHUFF64X2       $0x88, Z18, Z16, Z0
+	VSHUFF64X2       $0xdd, Z18, Z16, Z2
+	VSHUFF64X2       $0x88, Z19, Z17, Z1
+	VSHUFF64X2       $0xdd, Z19, Z17, Z3
+	TESTQ            DI, DI
+	JNZ              skip
+	MOVQ             tile_rightDepth+2048(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z0, Z30
+	VFMADD231PD.BCST 8(DX)(BP*1), Z0, Z31
+
+step1:
+	MOVQ             tile_rightDepth+2056(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z1, Z30
+	VFMADD231PD.BCST 8(DX)(BP*1), Z1, Z31
+
+step2:
+	MOVQ             tile_rightDepth+2064(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z2, Z30
+	VFMADD231PD.BCST 8(DX)(BP*1), Z2, Z31
+
+step3:
+	MOVQ             tile_rightDepth+2072(AX)(BX*8), BP
+	VFMADD231PD.BCST (DX)(BP*1), Z3, Z30
+	VFMADD231PD.BCST 8(DX)(BP*1), Z3, Z31
+	ADDQ             $0x04, BX
+	JNZ              loop
+	JMP              summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+
+summed:
+	VMOVUPD     Z30, tile_spill+0(AX)
+	VMOVSD      tile_spill+0(AX), X0
+	VMOVSD      tile_spill+8(AX), X1
+	VMOVSD      tile_spill+16(AX), X2
+	VMOVSD      tile_spill+24(AX), X3
+	VMOVSD      tile_spill+32(AX), X4
+	VMOVSD      tile_spill+40(AX), X5
+	VMOVSD      tile_spill+48(AX), X6
+	VMOVSD      tile_spill+56(AX), X7
+	VMOVUPD     Z31, tile_spill+64(AX)
+	VMOVHPD     tile_spill+64(AX), X0, X0
+	VMOVHPD     tile_spill+72(AX), X1, X1
+	VMOVHPD     tile_spill+80(AX), X2, X2
+	VMOVHPD     tile_spill+88(AX), X3, X3
+	VMOVHPD     tile_spill+96(AX), X4, X4
+	VMOVHPD     tile_spill+104(AX), X5, X5
+	VMOVHPD     tile_spill+112(AX), X6, X6
+	VMOVHPD     tile_spill+120(AX), X7, X7
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), X0, X0
+	VPERMILPD   $0x01, X1, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X0
+	VMULPD      tile_ownSigns+0(AX), X2, X2
+	VPERMILPD   $0x01, X3, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X2
+	VMULPD      tile_ownSigns+0(AX), X4, X4
+	VPERMILPD   $0x01, X5, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X4
+	VMULPD      tile_ownSigns+0(AX), X6, X6
+	VPERMILPD   $0x01, X7, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X6
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X2, X2
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X4, X4
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X6, X6
+	DECQ    BX
+	JNZ     finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	JMP      next
+
+finishPairsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     X6, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X9, X9, X9
+	VXORPD      X10, X10, X10
+	VFMADD231PD X0, X9, X10
+	VFMADD231PD X2, X9, X10
+	VFMADD231PD X4, X9, X10
+	VFMADD231PD X6, X9, X10
+	VADDPD      tile_poison+0(AX), X10, X10
+	VMOVUPD     X10, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X1, X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X2, X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X3, X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X4, X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X5, X5
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X6, X6
+	MOVQ    56(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X7, X7
+	DECQ    BX
+	JNZ     finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD X7, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVUPD     X5, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVUPD     X6, (DX)(SI*1)
+	MOVQ        56(CX), SI
+	VMOVUPD     X7, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X9, X9, X9
+	VXORPD      X10, X10, X10
+	VFMADD231PD X0, X9, X10
+	VFMADD231PD X1, X9, X10
+	VFMADD231PD X2, X9, X10
+	VFMADD231PD X3, X9, X10
+	VFMADD231PD X4, X9, X10
+	VFMADD231PD X5, X9, X10
+	VFMADD231PD X6, X9, X10
+	VFMADD231PD X7, X9, X10
+	VADDPD      tile_poison+0(AX), X10, X10
+	VMOVUPD     X10, tile_poison+0(AX)
+
+finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func dotsRealAVX5Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·dotsRealAVX5Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD X0, X0, X0
+	VXORPD X1, X1, X1
+	VXORPD X2, X2, X2
+	VXORPD X3, X3, X3
+	VXORPD X4, X4, X4
+	MOVQ   tile_seed+0(AX), DX
+	TESTQ  DX, DX
+	JZ     seeded
+	MOVQ   tile_seedRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X4
+
+seeded:
+	VXORPD Z30, Z30, Z30
+	MOVQ   tile_leftRows+0(AX), CX
+	MOVQ   tile_left+0(AX), DX
+	MOVQ   (CX), R8
+	ADDQ   DX, R8
+	MOVQ   8(CX), R9
+	ADDQ   DX, R9
+	MOVQ   16(CX), R10
+	ADDQ   DX, R10
+	MOVQ   24(CX), R11
+	ADDQ   DX, R11
+	MOVQ   32(CX), R12
+	ADDQ   DX, R12
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-8, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x01, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_right+0(AX), DX
+
+loop:
+	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
+	MOVQ        tile_items+items_ahead+0(AX), SI
+	ADDQ        CX, SI
+	VMOVUPD.Z   -56(R8)(CX*1), K1, Z0
+	PREFETCHT0  (R8)(SI*1)
+	VMOVUPD.Z   -56(R9)(CX*1), K1, Z1
+	PREFETCHT0  (R9)(SI*1)
+	VMOVUPD.Z   -56(R10)(CX*1), K1, Z2
+	PREFETCHT0  (R10)(SI*1)
+	VMOVUPD.Z   -56(R11)(CX*1), K1, Z3
+	PREFETCHT0  (R11)(SI*1)
+	VMOVUPD.Z   -56(R12)(CX*1), K1, Z4
+	PREFETCHT0  (R12)(SI*1)
+	VXORPD      Z5, Z5, Z5
+	VXORPD      Z6, Z6, Z6
+	VXORPD      Z7, Z7, Z7
+	VUNPCKLPD   Z1, Z0, Z16
+	VUNPCKHPD   Z1, Z0, Z17
+	VUNPCKLPD   Z3, Z2, Z18
+	VUNPCKHPD   Z3, Z2, Z19
+	VUNPCKLPD   Z5, Z4, Z20
+	VUNPCKHPD   Z5, Z4, Z21
+	VUNPCKLPD   Z7, Z6, Z22
+	VUNPCKHPD   Z7, Z6, Z23
+	VSHUFF64X2  $0x88, Z18, Z16, Z0
+	VSHUFF64X2  $0xdd, Z18, Z16, Z2
+	VSHUFF64X2  $0x88, Z19, Z17, Z1
+	VSHUFF64X2  $0xdd, Z19, Z17, Z3
+	VSHUFF64X2  $0x88, Z22, Z20, Z4
+	VSHUFF64X2  $0xdd, Z22, Z20, Z6
+	VSHUFF64X2  $0x88, Z23, Z21, Z5
+	VSHUFF64X2  $0xdd, Z23, Z21, Z7
+	VSHUFF64X2  $0x88, Z4, Z0, Z16
+	VSHUFF64X2  $0xdd, Z4, Z0, Z20
+	VSHUFF64X2  $0x88, Z5, Z1, Z17
+	VSHUFF64X2  $0xdd, Z5, Z1, Z21
+	VSHUFF64X2  $0x88, Z6, Z2, Z18
+	VSHUFF64X2  $0xdd, Z6, Z2, Z22
+	VSHUFF64X2  $0x88, Z7, Z3, Z19
+	VSHUFF64X2  $0xdd, Z7, Z3, Z23
+	VMOVAPD     Z16, Z0
+	VMOVAPD     Z17, Z1
+	VMOVAPD     Z18, Z2
+	VMOVAPD     Z19, Z3
+	VMOVAPD     Z20, Z4
+	VMOVAPD     Z21, Z5
+	VMOVAPD     Z22, Z6
+	VMOVAPD     Z23, Z7
+	MOVQ        tile_rightDepth+2104(AX)(BX*8), CX
+	MOVQ        tile_items+items_ahead+8(AX), SI
+	ADDQ        CX, SI
+	MOVQ        tile_rightRows+0(AX), BP
+	MOVQ        (BP), BP
+	ADDQ        DX, BP
+	VMOVUPD.Z   -56(BP)(CX*1), K1, Z8
+	PREFETCHT0  (BP)(SI*1)
+	MOVQ        tile_rightRows+0(AX), BP
+	MOVQ        8(BP), BP
+	ADDQ        DX, BP
+	VMOVUPD.Z   -56(BP)(CX*1), K1, Z9
+	PREFETCHT0  (BP)(SI*1)
+	MOVQ        tile_rightRows+0(AX), BP
+	MOVQ        16(BP), BP
+	ADDQ        DX, BP
+	VMOVUPD.Z   -56(BP)(CX*1), K1, Z10
+	PREFETCHT0  (BP)(SI*1)
+	MOVQ        tile_rightRows+0(AX), BP
+	MOVQ        24(BP), BP
+	ADDQ        DX, BP
+	VMOVUPD.Z   -56(BP)(CX*1), K1, Z11
+	PREFETCHT0  (BP)(SI*1)
+	MOVQ        tile_rightRows+0(AX), BP
+	MOVQ        32(BP), BP
+	ADDQ        DX, BP
+	VMOVUPD.Z   -56(BP)(CX*1), K1, Z12
+	PREFETCHT0  (BP)(SI*1)
+	VXORPD      Z13, Z13, Z13
+	VXORPD      Z14, Z14, Z14
+	VXORPD      Z15, Z15, Z15
+	VUNPCKLPD   Z9, Z8, Z16
+	VUNPCKHPD   Z9, Z8, Z17
+	VUNPCKLPD   Z11, Z10, Z18
+	VUNPCKHPD   Z11, Z10, Z19
+	VUNPCKLPD   Z13, Z12, Z20
+	VUNPCKHPD   Z13, Z12, Z21
+	VUNPCKLPD   Z15, Z14, Z22
+	VUNPCKHPD   Z15, Z14, Z23
+	VSHUFF64X2  $0x88, Z18, Z16, Z8
+	VSHUFF64X2  $0xdd, Z18, Z16, Z10
+	VSHUFF64X2  $0x88, Z19, Z17, Z9
+	VSHUFF64X2  $0xdd, Z19, Z17, Z11
+	VSHUFF64X2  $0x88, Z22, Z20, Z12
+	VSHUFF64X2  $0xdd, Z22, Z20, Z14
+	VSHUFF64X2  $0x88, Z23, Z21, Z13
+	VSHUFF64X2  $0xdd, Z23, Z21, Z15
+	VSHUFF64X2  $0x88, Z12, Z8, Z16
+	VSHUFF64X2  $0xdd, Z12, Z8, Z20
+	VSHUFF64X2  $0x88, Z13, Z9, Z17
+	VSHUFF64X2  $0xdd, Z13, Z9, Z21
+	VSHUFF64X2  $0x88, Z14, Z10, Z18
+	VSHUFF64X2  $0xdd, Z14, Z10, Z22
+	VSHUFF64X2  $0x88, Z15, Z11, Z19
+	VSHUFF64X2  $0xdd, Z15, Z11, Z23
+	TESTQ       DI, DI
+	JNZ         skip
+	VFMADD231PD Z16, Z0, Z30
+
+step1:
+	VFMADD231PD Z17, Z1, Z30
+
+step2:
+	VFMADD231PD Z18, Z2, Z30
+
+step3:
+	VFMADD231PD Z19, Z3, Z30
+
+step4:
+	VFMADD231PD Z20, Z4, Z30
+
+step5:
+	VFMADD231PD Z21, Z5, Z30
+
+step6:
+	VFMADD231PD Z22, Z6, Z30
+
+step7:
+	VFMADD231PD Z23, Z7, Z30
+	ADDQ        $0x08, BX
+	JNZ         loop
+	JMP         summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+	DECQ   DI
+	JZ     step4
+	DECQ   DI
+	JZ     step5
+	DECQ   DI
+	JZ     step6
+	DECQ   DI
+	JZ     step7
+
+summed:
+	VMOVUPD Z30, tile_spill+0(AX)
+	VMOVSD  tile_spill+0(AX), X0
+	VMOVSD  tile_spill+8(AX), X1
+	VMOVSD  tile_spill+16(AX), X2
+	VMOVSD  tile_spill+24(AX), X3
+	VMOVSD  tile_spill+32(AX), X4
+	MOVQ    tile_terms+0(AX), BX
+	TESTQ   BX, BX
+	JZ      finishRowsDone
+
+finishRows:
+	MOVQ   tile_sums-8(AX)(BX*8), DX
+	ADDQ   tile_sumOffset+0(AX), DX
+	MOVQ   tile_sumRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X0, X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X1, X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X2, X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X3, X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X4, X4
+	DECQ   BX
+	JNZ    finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVSD      X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVSD      X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVSD      X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVSD      X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVSD      X4, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X9, X9, X9
+	VXORPD      X10, X10, X10
+	VFMADD231PD X0, X9, X10
+	VFMADD231PD X1, X9, X10
+	VFMADD231PD X2, X9, X10
+	VFMADD231PD X3, X9, X10
+	VFMADD231PD X4, X9, X10
+	VADDPD      tile_poison+0(AX), X10, X10
+	VMOVUPD     X10, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func dotsRealAVX6Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·dotsRealAVX6Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+
+fetchPairsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD X0, X0, X0
+	VXORPD X1, X1, X1
+	VXORPD X2, X2, X2
+	VXORPD X3, X3, X3
+	VXORPD X4, X4, X4
+	VXORPD X5, X5, X5
+	MOVQ   tile_seed+0(AX), DX
+	TESTQ  DX, DX
+	JZ     seeded
+	MOVQ   tile_seedRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X5
+
+seeded:
+	VXORPD Z30, Z30, Z30
+	MOVQ   tile_leftRows+0(AX), CX
+	MOVQ   tile_left+0(AX), DX
+	MOVQ   (CX), R8
+	ADDQ   DX, R8
+	MOVQ   8(CX), R9
+	ADDQ   DX, R9
+	MOVQ   16(CX), R10
+	ADDQ   DX, R10
+	MOVQ   24(CX), R11
+	ADDQ   DX, R11
+	MOVQ   32(CX), R12
+	ADDQ   DX, R12
+	MOVQ   40(CX), R13
+	ADDQ   DX, R13
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-8, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x01, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_right+0(AX), DX
+
+loop:
+	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
+	MOVQ        tile_items+items_ahead+0(AX), SI
+	ADDQ        CX, SI
+	VMOVUPD.Z   -56(R8)(CX*1), K1, Z0
+	PREFETCHT0  (R8)(SI*1)
+	VMOVUPD.Z   -56(R9)(CX*1), K1, Z1
+	PREFETCHT0  (R9)(SI*1)
+	VMOVUPD.Z   -56(R10)(CX*1), K1, Z2
+	PREFETCHT0  (R10)(SI*1)
+	VMOVUPD.Z   -56(R11)(CX*1), K1, Z3
+	PREFETCHT0  (R11)(SI*1)
+	VMOVUPD.Z   -56(R12)(CX*1), K1, Z4
+	PREFETCHT0  (R12)(SI*1)
+	VMOVUPD.Z   -56(R13)(CX*1), K1, Z5
+	PREFETCHT0  (R13)(SI*1)
+	VXORPD      Z6, Z6, Z6
+	VXORPD      Z7, Z7, Z7
+	VUNPCKLPD   Z1, Z0, Z16
+	VUNPCKHPD   Z1, Z0, Z17
+	VUNPCKLPD   Z3, Z2, Z18
+	VUNPCKHPD   Z3, Z2, Z19
+	VUNPCKLPD   Z5, Z4, Z20
+	VUNPCKHPD   Z5, Z4, Z21
+	VUNPCKLPD   Z7, Z6, Z22
+	VUNPCKHPD   Z7, Z6, Z23
+	VSHUFF64X2  $0x88, Z18, Z16, Z0
+	VSHUFF64X2  $0xdd, Z18, Z16, Z2
+	VSHUFF64X2  $0x88, Z19, Z17, Z1
+	VSHUFF64X2  $0xdd, Z19, Z17, Z3
+	VSHUFF64X2  $0x88, Z22, Z20, Z4
+	VSHUFF64X2  $0xdd, Z22, Z20, Z6
+	VSHUFF64X2  $0x88, Z23, Z21, Z5
+	VSHUFF64X2  $0xdd, Z23, Z21, Z7
+	VSHUFF64X2  $0x88, Z4, Z0, Z16
+	VSHUFF64X2  $0xdd, Z4, Z0, Z20
+	VSHUFF64X2  $0x88, Z5, Z1, Z17
+	VSHUFF64X2  $0xdd, Z5, Z1, Z21
+	VSHUFF64X2  $0x88, Z6, Z2, Z18
+	VSHUFF64X2  $0xdd, Z6, Z2, Z22
+	VSHUFF64X2  $0x88, Z7, Z3, Z19
+	VSHUFF64X2  $0xdd, Z7, Z3, Z23
+	VMOVAPD     Z16, Z0
+	VMOVAPD     Z17, Z1
+	VMOVAPD     Z18, Z2
+	VMOVAPD     Z19, Z3
+	VMOVAPD     Z20, Z4
+	VMOVAPD     Z21, Z5
+	VMOVAPD     Z22, Z6
+	VMOVAPD     Z23, Z7
+	MOVQ        tile_rightDepth+2104(AX)(BX*8), CX
+	MOVQ        tile_items+items_ahead+8(AX), SI
+	ADDQ        CX, SI
+	MOVQ        tile_rightRows+0(AX), BP
+	MOVQ        (BP), BP
+	ADDQ        DX, BP
+	VMOVUPD.Z   -56(BP)(CX*1), K1, Z8
+	PREFETCHT0  (BP)(SI*1)
+	MOVQ        tile_rightRows+0(AX), BP
+	MOVQ        8(BP), BP
+	ADDQ        DX, BP
+	VMOVUPD.Z   -56(BP)(CX*1), K1, Z9
+	PREFETCHT0  (BP)(SI*1)
+	MOVQ        tile_rightRows+0(AX), BP
+	MOVQ        16(BP), BP
+	ADDQ        DX, BP
+	VMOVUPD.Z   -56(BP)(CX*1), K1, Z10
+	PREFETCHT0  (BP)(SI*1)
+	MOVQ        tile_rightRows+0(AX), BP
+	MOVQ        24(BP), BP
+	ADDQ        DX, BP
+	VMOVUPD.Z   -56(BP)(CX*1), K1, Z11
+	PREFETCHT0  (BP)(SI*1)
+	MOVQ        tile_rightRows+0(AX), BP
+	MOVQ        32(BP), BP
+	ADDQ        DX, BP
+	VMOVUPD.Z   -56(BP)(CX*1), K1, Z12
+	PREFETCHT0  (BP)(SI*1)
+	MOVQ        tile_rightRows+0(AX), BP
+	MOVQ        40(BP), BP
+	ADDQ        DX, BP
+	VMOVUPD.Z   -56(BP)(CX*1), K1, Z13
+	PREFETCHT0  (BP)(SI*1)
+	VXORPD      Z14, Z14, Z14
+	VXORPD      Z15, Z15, Z15
+	VUNPCKLPD   Z9, Z8, Z16
+	VUNPCKHPD   Z9, Z8, Z17
+	VUNPCKLPD   Z11, Z10, Z18
+	VUNPCKHPD   Z11, Z10, Z19
+	VUNPCKLPD   Z13, Z12, Z20
+	VUNPCKHPD   Z13, Z12, Z21
+	VUNPCKLPD   Z15, Z14, Z22
+	VUNPCKHPD   Z15, Z14, Z23
+	VSHUFF64X2  $0x88, Z18, Z16, Z8
+	VSHUFF64X2  $0xdd, Z18, Z16, Z10
+	VSHUFF64X2  $0x88, Z19, Z17, Z9
+	VSHUFF64X2  $0xdd, Z19, Z17, Z11
+	VSHUFF64X2  $0x88, Z22, Z20, Z12
+	VSHUFF64X2  $0xdd, Z22, Z20, Z14
+	VSHUFF64X2  $0x88, Z23, Z21, Z13
+	VSHUFF64X2  $0xdd, Z23, Z21, Z15
+	VSHUFF64X2  $0x88, Z12, Z8, Z16
+	VSHUFF64X2  $0xdd, Z12, Z8, Z20
+	VSHUFF64X2  $0x88, Z13, Z9, Z17
+	VSHUFF64X2  $0xdd, Z13, Z9, Z21
+	VSHUFF64X2  $0x88, Z14, Z10, Z18
+	VSHUFF64X2  $0xdd, Z14, Z10, Z22
+	VSHUFF64X2  $0x88, Z15, Z11, Z19
+	VSHUFF64X2  $0xdd, Z15, Z11, Z23
+	TESTQ       DI, DI
+	JNZ         skip
+	VFMADD231PD Z16, Z0, Z30
+
+step1:
+	VFMADD231PD Z17, Z1, Z30
+
+step2:
+	VFMADD231PD Z18, Z2, Z30
+
+step3:
+	VFMADD231PD Z19, Z3, Z30
+
+step4:
+	VFMADD231PD Z20, Z4, Z30
+
+step5:
+	VFMADD231PD Z21, Z5, Z30
+
+step6:
+	VFMADD231PD Z22, Z6, Z30
+
+step7:
+	VFMADD231PD Z23, Z7, Z30
+	ADDQ        $0x08, BX
+	JNZ         loop
+	JMP         summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+	DECQ   DI
+	JZ     step4
+	DECQ   DI
+	JZ     step5
+	DECQ   DI
+	JZ     step6
+	DECQ   DI
+	JZ     step7
+
+summed:
+	VMOVUPD     Z30, tile_spill+0(AX)
+	VMOVSD      tile_spill+0(AX), X0
+	VMOVSD      tile_spill+8(AX), X1
+	VMOVSD      tile_spill+16(AX), X2
+	VMOVSD      tile_spill+24(AX), X3
+	VMOVSD      tile_spill+32(AX), X4
+	VMOVSD      tile_spill+40(AX), X5
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), X0, X0
+	VPERMILPD   $0x01, X1, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X0
+	VMULPD      tile_ownSigns+0(AX), X2, X2
+	VPERMILPD   $0x01, X3, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X2
+	VMULPD      tile_ownSigns+0(AX), X4, X4
+	VPERMILPD   $0x01, X5, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X4
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ   tile_sums-8(AX)(BX*8), DX
+	ADDQ   tile_sumOffset+0(AX), DX
+	MOVQ   tile_sumRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X0, X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X2, X2
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X4, X4
+	DECQ   BX
+	JNZ    finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	JMP      next
+
+finishPairsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVSD      X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVSD      X2, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVSD      X4, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X9, X9, X9
+	VXORPD      X10, X10, X10
+	VFMADD231PD X0, X9, X10
+	VFMADD231PD X2, X9, X10
+	VFMADD231PD X4, X9, X10
+	VADDPD      tile_poison+0(AX), X10, X10
+	VMOVUPD     X10, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ   tile_sums-8(AX)(BX*8), DX
+	ADDQ   tile_sumOffset+0(AX), DX
+	MOVQ   tile_sumRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X0, X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X1, X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X2, X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X3, X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X4, X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X5, X5
+	DECQ   BX
+	JNZ    finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVSD      X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVSD      X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVSD      X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVSD      X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVSD      X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVSD      X5, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X9, X9, X9
+	VXORPD      X10, X10, X10
+	VFMADD231PD X0, X9, X10
+	VFMADD231PD X1, X9, X10
+	VFMADD231PD X2, X9, X10
+	VFMADD231PD X3, X9, X10
+	VFMADD231PD X4, X9, X10
+	VFMADD231PD X5, X9, X10
+	VADDPD      tile_poison+0(AX), X10, X10
+	VMOVUPD     X10, tile_poison+0(AX)
+
+finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func dotsRealAVX7Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·dotsRealAVX7Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD X0, X0, X0
+	VXORPD X1, X1, X1
+	VXORPD X2, X2, X2
+	VXORPD X3, X3, X3
+	VXORPD X4, X4, X4
+	VXORPD X5, X5, X5
+	VXORPD X6, X6, X6
+	MOVQ   tile_seed+0(AX), DX
+	TESTQ  DX, DX
+	JZ     seeded
+	MOVQ   tile_seedRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X5
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X6
+
+seeded:
+	VXORPD Z30, Z30, Z30
+	MOVQ   tile_leftRows+0(AX), CX
+	MOVQ   tile_left+0(AX), DX
+	MOVQ   (CX), R8
+	ADDQ   DX, R8
+	MOVQ   8(CX), R9
+	ADDQ   DX, R9
+	MOVQ   16(CX), R10
+	ADDQ   DX, R10
+	MOVQ   24(CX), R11
+	ADDQ   DX, R11
+	MOVQ   32(CX), R12
+	ADDQ   DX, R12
+	MOVQ   40(CX), R13
+	ADDQ   DX, R13
+	MOVQ   48(CX), R14
+	ADDQ   DX, R14
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-8, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x01, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_right+0(AX), DX
+
+loop:
+	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
+	MOVQ        tile_items+items_ahead+0(AX), SI
+	ADDQ        CX, SI
+	VMOVUPD.Z   -56(R8)(CX*1), K1, Z0
+	PREFETCHT0  (R8)(SI*1)
+	VMOVUPD.Z   -56(R9)(CX*1), K1, Z1
+	PREFETCHT0  (R9)(SI*1)
+	VMOVUPD.Z   -56(R10)(CX*1), K1, Z2
+	PREFETCHT0  (R10)(SI*1)
+	VMOVUPD.Z   -56(R11)(CX*1), K1, Z3
+	PREFETCHT0  (R11)(SI*1)
+	VMOVUPD.Z   -56(R12)(CX*1), K1, Z4
+	PREFETCHT0  (R12)(SI*1)
+	VMOVUPD.Z   -56(R13)(CX*1), K1, Z5
+	PREFETCHT0  (R13)(SI*1)
+	VMOVUPD.Z   -56(R14)(CX*1), K1, Z6
+	PREFETCHT0  (R14)(SI*1)
+	VXORPD      Z7, Z7, Z7
+	VUNPCKLPD   Z1, Z0, Z16
+	VUNPCKHPD   Z1, Z0, Z17
+	VUNPCKLPD   Z3, Z2, Z18
+	VUNPCKHPD   Z3, Z2, Z19
+	VUNPCKLPD   Z5, Z4, Z20
+	VUNPCKHPD   Z5, Z4, Z21
+	VUNPCKLPD   Z7, Z6, Z22
+	VUNPCKHPD   Z7, Z6, Z23
+	VSHUFF64X2  $0x88, Z18, Z16, Z0
+	VSHUFF64X2  $0xdd, Z18, Z16, Z2
+	VSHUFF64X2  $0x88, Z19, Z17, Z1
+	VSHUFF64X2  $0xdd, Z19, Z17, Z3
+	VSHUFF64X2  $0x88, Z22, Z20, Z4
+	VSHUFF64X2  $0xdd, Z22, Z20, Z6
+	VSHUFF64X2  $0x88, Z23, Z21, Z5
+	VSHUFF64X2  $0xdd, Z23, Z21, Z7
+	VSHUFF64X2  $0x88, Z4, Z0, Z16
+	VSHUFF64X2  $0xdd, Z4, Z0, Z20
+	VSHUFF64X2  $0x88, Z5, Z1, Z17
+	VSHUFF64X2  $0xdd, Z5, Z1, Z21
+	VSHUFF64X2  $0x88, Z6, Z2, Z18
+	VSHUFF64X2  $0xdd, Z6, Z2, Z22
+	VSHUFF64X2  $0x88, Z7, Z3, Z19
+	VSHUFF64X2  $0xdd, Z7, Z3, Z23
+	VMOVAPD     Z16, Z0
+	VMOVAPD     Z17, Z1
+	VMOVAPD     Z18, Z2
+	VMOVAPD     Z19, Z3
+	VMOVAPD     Z20, Z4
+	VMOVAPD     Z21, Z5
+	VMOVAPD     Z22, Z6
+	VMOVAPD     Z23, Z7
+	MOVQ        tile_rightDepth+2104(AX)(BX*8), CX
+	MOVQ        tile_items+items_ahead+8(AX), SI
+	ADDQ        CX, SI
+	MOVQ        tile_rightRows+0(AX), BP
+	MOVQ        (BP), BP
+	ADDQ        DX, BP
+	VMOVUPD.Z   -56(BP)(CX*1), K1, Z8
+	PREFETCHT0  (BP)(SI*1)
+	MOVQ        tile_rightRows+0(AX), BP
+	MOVQ        8(BP), BP
+	ADDQ        DX, BP
+	VMOVUPD.Z   -56(BP)(CX*1), K1, Z9
+	PREFETCHT0  (BP)(SI*1)
+	MOVQ        tile_rightRows+0(AX), BP
+	MOVQ        16(BP), BP
+	ADDQ        DX, BP
+	VMOVUPD.Z   -56(BP)(CX*1), K1, Z10
+	PREFETCHT0  (BP)(SI*1)
+	MOVQ        tile_rightRows+0(AX), BP
+	MOVQ        24(BP), BP
+	ADDQ        DX, BP
+	VMOVUPD.Z   -56(BP)(CX*1), K1, Z11
+	PREFETCHT0  (BP)(SI*1)
+	MOVQ        tile_rightRows+0(AX), BP
+	MOVQ        32(BP), BP
+	ADDQ        DX, BP
+	VMOVUPD.Z   -56(BP)(CX*1), K1, Z12
+	PREFETCHT0  (BP)(SI*1)
+	MOVQ        tile_rightRows+0(AX), BP
+	MOVQ        40(BP), BP
+	ADDQ        DX, BP
+	VMOVUPD.Z   -56(BP)(CX*1), K1, Z13
+	PREFETCHT0  (BP)(SI*1)
+	MOVQ        tile_rightRows+0(AX), BP
+	MOVQ        48(BP), BP
+	ADDQ        DX, BP
+	VMOVUPD.Z   -56(BP)(CX*1), K1, Z14
+	PREFETCHT0  (BP)(SI*1)
+	VXORPD      Z15, Z15, Z15
+	VUNPCKLPD   Z9, Z8, Z16
+	VUNPCKHPD   Z9, Z8, Z17
+	VUNPCKLPD   Z11, Z10, Z18
+	VUNPCKHPD   Z11, Z10, Z19
+	VUNPCKLPD   Z13, Z12, Z20
+	VUNPCKHPD   Z13, Z12, Z21
+	VUNPCKLPD   Z15, Z14, Z22
+	VUNPCKHPD   Z15, Z14, Z23
+	VSHUFF64X2  $0x88, Z18, Z16, Z8
+	VSHUFF64X2  $0xdd, Z18, Z16, Z10
+	VSHUFF64X2  $0x88, Z19, Z17, Z9
+	VSHUFF64X2  $0xdd, Z19, Z17, Z11
+	VSHUFF64X2  $0x88, Z22, Z20, Z12
+	VSHUFF64X2  $0xdd, Z22, Z20, Z14
+	VSHUFF64X2  $0x88, Z23, Z21, Z13
+	VSHUFF64X2  $0xdd, Z23, Z21, Z15
+	VSHUFF64X2  $0x88, Z12, Z8, Z16
+	VSHUFF64X2  $0xdd, Z12, Z8, Z20
+	VSHUFF64X2  $0x88, Z13, Z9, Z17
+	VSHUFF64X2  $0xdd, Z13, Z9, Z21
+	VSHUFF64X2  $0x88, Z14, Z10, Z18
+	VSHUFF64X2  $0xdd, Z14, Z10, Z22
+	VSHUFF64X2  $0x88, Z15, Z11, Z19
+	VSHUFF64X2  $0xdd, Z15, Z11, Z23
+	TESTQ       DI, DI
+	JNZ         skip
+	VFMADD231PD Z16, Z0, Z30
+
+step1:
+	VFMADD231PD Z17, Z1, Z30
+
+step2:
+	VFMADD231PD Z18, Z2, Z30
+
+step3:
+	VFMADD231PD Z19, Z3, Z30
+
+step4:
+	VFMADD231PD Z20, Z4, Z30
+
+step5:
+	VFMADD231PD Z21, Z5, Z30
+
+step6:
+	VFMADD231PD Z22, Z6, Z30
+
+step7:
+	VFMADD231PD Z23, Z7, Z30
+	ADDQ        $0x08, BX
+	JNZ         loop
+	JMP         summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+	DECQ   DI
+	JZ     step4
+	DECQ   DI
+	JZ     step5
+	DECQ   DI
+	JZ     step6
+	DECQ   DI
+	JZ     step7
+
+summed:
+	VMOVUPD Z30, tile_spill+0(AX)
+	VMOVSD  tile_spill+0(AX), X0
+	VMOVSD  tile_spill+8(AX), X1
+	VMOVSD  tile_spill+16(AX), X2
+	VMOVSD  tile_spill+24(AX), X3
+	VMOVSD  tile_spill+32(AX), X4
+	VMOVSD  tile_spill+40(AX), X5
+	VMOVSD  tile_spill+48(AX), X6
+	MOVQ    tile_terms+0(AX), BX
+	TESTQ   BX, BX
+	JZ      finishRowsDone
+
+finishRows:
+	MOVQ   tile_sums-8(AX)(BX*8), DX
+	ADDQ   tile_sumOffset+0(AX), DX
+	MOVQ   tile_sumRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X0, X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X1, X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X2, X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X3, X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X4, X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X5, X5
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X6, X6
+	DECQ   BX
+	JNZ    finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVSD      X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVSD      X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVSD      X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVSD      X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVSD      X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVSD      X5, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVSD      X6, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X9, X9, X9
+	VXORPD      X10, X10, X10
+	VFMADD231PD X0, X9, X10
+	VFMADD231PD X1, X9, X10
+	VFMADD231PD X2, X9, X10
+	VFMADD231PD X3, X9, X10
+	VFMADD231PD X4, X9, X10
+	VFMADD231PD X5, X9, X10
+	VFMADD231PD X6, X9, X10
+	VADDPD      tile_poison+0(AX), X10, X10
+	VMOVUPD     X10, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func dotsRealAVX8Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·dotsRealAVX8Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+
+fetchPairsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD X0, X0, X0
+	VXORPD X1, X1, X1
+	VXORPD X2, X2, X2
+	VXORPD X3, X3, X3
+	VXORPD X4, X4, X4
+	VXORPD X5, X5, X5
+	VXORPD X6, X6, X6
+	VXORPD X7, X7, X7
+	MOVQ   tile_seed+0(AX), DX
+	TESTQ  DX, DX
+	JZ     seeded
+	MOVQ   tile_seedRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X5
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X6
+	MOVQ   56(CX), SI
+	VMOVSD (DX)(SI*1), X7
+
+seeded:
+	VXORPD Z30, Z30, Z30
+	MOVQ   tile_leftRows+0(AX), CX
+	MOVQ   tile_left+0(AX), DX
+	MOVQ   (CX), R8
+	ADDQ   DX, R8
+	MOVQ   8(CX), R9
+	ADDQ   DX, R9
+	MOVQ   16(CX), R10
+	ADDQ   DX, R10
+	MOVQ   24(CX), R11
+	ADDQ   DX, R11
+	MOVQ   32(CX), R12
+	ADDQ   DX, R12
+	MOVQ   40(CX), R13
+	ADDQ   DX, R13
+	MOVQ   48(CX), R14
+	ADDQ   DX, R14
+	MOVQ   56(CX), R15
+	ADDQ   DX, R15
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-8, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x01, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_right+0(AX), DX
+
+loop:
+	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
+	MOVQ        tile_items+items_ahead+0(AX), SI
+	ADDQ        CX, SI
+	VMOVUPD.Z   -56(R8)(CX*1), K1, Z0
+	PREFETCHT0  (R8)(SI*1)
+	VMOVUPD.Z   -56(R9)(CX*1), K1, Z1
+	PREFETCHT0  (R9)(SI*1)
+	VMOVUPD.Z   -56(R10)(CX*1), K1, Z2
+	PREFETCHT0  (R10)(SI*1)
+	VMOVUPD.Z   -56(R11)(CX*1), K1, Z3
+	PREFETCHT0  (R11)(SI*1)
+	VMOVUPD.Z   -56(R12)(CX*1), K1, Z4
+	PREFETCHT0  (R12)(SI*1)
+	VMOVUPD.Z   -56(R13)(CX*1), K1, Z5
+	PREFETCHT0  (R13)(SI*1)
+	VMOVUPD.Z   -56(R14)(CX*1), K1, Z6
+	PREFETCHT0  (R14)(SI*1)
+	VMOVUPD.Z   -56(R15)(CX*1), K1, Z7
+	PREFETCHT0  (R15)(SI*1)
+	VUNPCKLPD   Z1, Z0, Z16
+	VUNPCKHPD   Z1, Z0, Z17
+	VUNPCKLPD   Z3, Z2, Z18
+	VUNPCKHPD   Z3, Z2, Z19
+	VUNPCKLPD   Z5, Z4, Z20
+	VUNPCKHPD   Z5, Z4, Z21
+	VUNPCKLPD   Z7, Z6, Z22
+	VUNPCKHPD   Z7, Z6, Z23
+	VSHUFF64X2  $0x88, Z18, Z16, Z0
+	VSHUFF64X2  $0xdd, Z18, Z16, Z2
+	VSHUFF64X2  $0x88, Z19, Z17, Z1
+	VSHUFF64X2  $0xdd, Z19, Z17, Z3
+	VSHUFF64X2  $0x88, Z22, Z20, Z4
+	VSHUFF64X2  $0xdd, Z22, Z20, Z6
+	VSHUFF64X2  $0x88, Z23, Z21, Z5
+	VSHUFF64X2  $0xdd, Z23, Z21, Z7
+	VSHUFF64X2  $0x88, Z4, Z0, Z16
+	VSHUFF64X2  $0xdd, Z4, Z0, Z20
+	VSHUFF64X2  $0x88, Z5, Z1, Z17
+	VSHUFF64X2  $0xdd, Z5, Z1, Z21
+	VSHUFF64X2  $0x88, Z6, Z2, Z18
+	VSHUFF64X2  $0xdd, Z6, Z2, Z22
+	VSHUFF64X2  $0x88, Z7, Z3, Z19
+	VSHUFF64X2  $0xdd, Z7, Z3, Z23
+	VMOVAPD     Z16, Z0
+	VMOVAPD     Z17, Z1
+	VMOVAPD     Z18, Z2
+	VMOVAPD     Z19, Z3
+	VMOVAPD     Z20, Z4
+	VMOVAPD     Z21, Z5
+	VMOVAPD     Z22, Z6
+	VMOVAPD     Z23, Z7
+	MOVQ        tile_rightDepth+2104(AX)(BX*8), CX
+	MOVQ        tile_items+items_ahead+8(AX), SI
+	ADDQ        CX, SI
+	MOVQ        tile_rightRows+0(AX), BP
+	MOVQ        (BP), BP
+	ADDQ        DX, BP
+	VMOVUPD.Z   -56(BP)(CX*1), K1, Z8
+	PREFETCHT0  (BP)(SI*1)
+	MOVQ        tile_rightRows+0(AX), BP
+	MOVQ        8(BP), BP
+	ADDQ        DX, BP
+	VMOVUPD.Z   -56(BP)(CX*1), K1, Z9
+	PREFETCHT0  (BP)(SI*1)
+	MOVQ        tile_rightRows+0(AX), BP
+	MOVQ        16(BP), BP
+	ADDQ        DX, BP
+	VMOVUPD.Z   -56(BP)(CX*1), K1, Z10
+	PREFETCHT0  (BP)(SI*1)
+	MOVQ        tile_rightRows+0(AX), BP
+	MOVQ        24(BP), BP
+	ADDQ        DX, BP
+	VMOVUPD.Z   -56(BP)(CX*1), K1, Z11
+	PREFETCHT0  (BP)(SI*1)
+	MOVQ        tile_rightRows+0(AX), BP
+	MOVQ        32(BP), BP
+	ADDQ        DX, BP
+	VMOVUPD.Z   -56(BP)(CX*1), K1, Z12
+	PREFETCHT0  (BP)(SI*1)
+	MOVQ        tile_rightRows+0(AX), BP
+	MOVQ        40(BP), BP
+	ADDQ        DX, BP
+	VMOVUPD.Z   -56(BP)(CX*1), K1, Z13
+	PREFETCHT0  (BP)(SI*1)
+	MOVQ        tile_rightRows+0(AX), BP
+	MOVQ        48(BP), BP
+	ADDQ        DX, BP
+	VMOVUPD.Z   -56(BP)(CX*1), K1, Z14
+	PREFETCHT0  (BP)(SI*1)
+	MOVQ        tile_rightRows+0(AX), BP
+	MOVQ        56(BP), BP
+	ADDQ        DX, BP
+	VMOVUPD.Z   -56(BP)(CX*1), K1, Z15
+	PREFETCHT0  (BP)(SI*1)
+	VUNPCKLPD   Z9, Z8, Z16
+	VUNPCKHPD   Z9, Z8, Z17
+	VUNPCKLPD   Z11, Z10, Z18
+	VUNPCKHPD   Z11, Z10, Z19
+	VUNPCKLPD   Z13, Z12, Z20
+	VUNPCKHPD   Z13, Z12, Z21
+	VUNPCKLPD   Z15, Z14, Z22
+	VUNPCKHPD   Z15, Z14, Z23
+	VSHUFF64X2  $0x88, Z18, Z16, Z8
+	VSHUFF64X2  $0xdd, Z18, Z16, Z10
+	VSHUFF64X2  $0x88, Z19, Z17, Z9
+	VSHUFF64X2  $0xdd, Z19, Z17, Z11
+	VSHUFF64X2  $0x88, Z22, Z20, Z12
+	VSHUFF64X2  $0xdd, Z22, Z20, Z14
+	VSHUFF64X2  $0x88, Z23, Z21, Z13
+	VSHUFF64X2  $0xdd, Z23, Z21, Z15
+	VSHUFF64X2  $0x88, Z12, Z8, Z16
+	VSHUFF64X2  $0xdd, Z12, Z8, Z20
+	VSHUFF64X2  $0x88, Z13, Z9, Z17
+	VSHUFF64X2  $0xdd, Z13, Z9, Z21
+	VSHUFF64X2  $0x88, Z14, Z10, Z18
+	VSHUFF64X2  $0xdd, Z14, Z10, Z22
+	VSHUFF64X2  $0x88, Z15, Z11, Z19
+	VSHUFF64X2  $0xdd, Z15, Z11, Z23
+	TESTQ       DI, DI
+	JNZ         skip
+	VFMADD231PD Z16, Z0, Z30
+
+step1:
+	VFMADD231PD Z17, Z1, Z30
+
+step2:
+	VFMADD231PD Z18, Z2, Z30
+
+step3:
+	VFMADD231PD Z19, Z3, Z30
+
+step4:
+	VFMADD231PD Z20, Z4, Z30
+
+step5:
+	VFMADD231PD Z21, Z5, Z30
+
+step6:
+	VFMADD231PD Z22, Z6, Z30
+
+step7:
+	VFMADD231PD Z23, Z7, Z30
+	ADDQ        $0x08, BX
+	JNZ         loop
+	JMP         summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+	DECQ   DI
+	JZ     step4
+	DECQ   DI
+	JZ     step5
+	DECQ   DI
+	JZ     step6
+	DECQ   DI
+	JZ     step7
+
+summed:
+	VMOVUPD     Z30, tile_spill+0(AX)
+	VMOVSD      tile_spill+0(AX), X0
+	VMOVSD      tile_spill+8(AX), X1
+	VMOVSD      tile_spill+16(AX), X2
+	VMOVSD      tile_spill+24(AX), X3
+	VMOVSD      tile_spill+32(AX), X4
+	VMOVSD      tile_spill+40(AX), X5
+	VMOVSD      tile_spill+48(AX), X6
+	VMOVSD      tile_spill+56(AX), X7
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), X0, X0
+	VPERMILPD   $0x01, X1, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X0
+	VMULPD      tile_ownSigns+0(AX), X2, X2
+	VPERMILPD   $0x01, X3, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X2
+	VMULPD      tile_ownSigns+0(AX), X4, X4
+	VPERMILPD   $0x01, X5, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X4
+	VMULPD      tile_ownSigns+0(AX), X6, X6
+	VPERMILPD   $0x01, X7, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X6
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ   tile_sums-8(AX)(BX*8), DX
+	ADDQ   tile_sumOffset+0(AX), DX
+	MOVQ   tile_sumRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X0, X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X2, X2
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X4, X4
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X6, X6
+	DECQ   BX
+	JNZ    finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	JMP      next
+
+finishPairsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVSD      X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVSD      X2, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVSD      X4, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVSD      X6, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X9, X9, X9
+	VXORPD      X10, X10, X10
+	VFMADD231PD X0, X9, X10
+	VFMADD231PD X2, X9, X10
+	VFMADD231PD X4, X9, X10
+	VFMADD231PD X6, X9, X10
+	VADDPD      tile_poison+0(AX), X10, X10
+	VMOVUPD     X10, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ   tile_sums-8(AX)(BX*8), DX
+	ADDQ   tile_sumOffset+0(AX), DX
+	MOVQ   tile_sumRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X0, X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X1, X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X2, X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X3, X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X4, X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X5, X5
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X6, X6
+	MOVQ   56(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X7, X7
+	DECQ   BX
+	JNZ    finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD X7, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVSD      X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVSD      X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVSD      X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVSD      X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVSD      X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVSD      X5, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVSD      X6, (DX)(SI*1)
+	MOVQ        56(CX), SI
+	VMOVSD      X7, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X9, X9, X9
+	VXORPD      X10, X10, X10
+	VFMADD231PD X0, X9, X10
+	VFMADD231PD X1, X9, X10
+	VFMADD231PD X2, X9, X10
+	VFMADD231PD X3, X9, X10
+	VFMADD231PD X4, X9, X10
+	VFMADD231PD X5, X9, X10
+	VFMADD231PD X6, X9, X10
+	VFMADD231PD X7, X9, X10
+	VADDPD      tile_poison+0(AX), X10, X10
+	VMOVUPD     X10, tile_poison+0(AX)
+
+finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func dotsComplexAVX6Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·dotsComplexAVX6Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchPairsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD  X0, X0, X0
+	VXORPD  X1, X1, X1
+	VXORPD  X2, X2, X2
+	VXORPD  X3, X3, X3
+	VXORPD  X4, X4, X4
+	VXORPD  X5, X5, X5
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X5
+
+seeded:
+	VXORPD Z30, Z30, Z30
+	VXORPD Z31, Z31, Z31
+	MOVQ   tile_leftRows+0(AX), CX
+	MOVQ   tile_left+0(AX), DX
+	MOVQ   (CX), R8
+	ADDQ   DX, R8
+	MOVQ   16(CX), R9
+	ADDQ   DX, R9
+	MOVQ   32(CX), R10
+	ADDQ   DX, R10
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-4, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x02, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_right+0(AX), DX
+
+loop:
+	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
+	MOVQ        tile_items+items_ahead+0(AX), SI
+	ADDQ        CX, SI
+	VMOVUPD.Z   -48(R8)(CX*1), K1, Z0
+	PREFETCHT0  (R8)(SI*1)
+	VMOVUPD.Z   -48(R9)(CX*1), K1, Z1
+	PREFETCHT0  (R9)(SI*1)
+	VMOVUPD.Z   -48(R10)(CX*1), K1, Z2
+	PREFETCHT0  (R10)(SI*1)
+	VXORPD      Z3, Z3, Z3
+	VSHUFF64X2  $0x88, Z1, Z0, Z16
+	VSHUFF64X2  $0xdd, Z1, Z0, Z17
+	VSHUFF64X2  $0x88, Z3, Z2, Z18
+	VSHUFF64X2  $0xdd, Z3, Z2, Z19
+	VSHUFF64X2  $0x88, Z18, Z16, Z0
+	VSHUFF64X2  $0xdd, Z18, Z16, Z2
+	VSHUFF64X2  $0x88, Z19, Z17, Z1
+	VSHUFF64X2  $0xdd, Z19, Z17, Z3
+	MOVQ        tile_rightDepth+2072(AX)(BX*8), CX
+	MOVQ        tile_items+items_ahead+8(AX), SI
+	ADDQ        CX, SI
+	MOVQ        tile_rightRows+0(AX), BP
+	MOVQ        (BP), BP
+	ADDQ        DX, BP
+	VMOVUPD.Z   -48(BP)(CX*1), K1, Z8
+	PREFETCHT0  (BP)(SI*1)
+	MOVQ        tile_rightRows+0(AX), BP
+	MOVQ        8(BP), BP
+	ADDQ        DX, BP
+	VMOVUPD.Z   -48(BP)(CX*1), K1, Z9
+	PREFETCHT0  (BP)(SI*1)
+	MOVQ        tile_rightRows+0(AX), BP
+	MOVQ        16(BP), BP
+	ADDQ        DX, BP
+	VMOVUPD.Z   -48(BP)(CX*1), K1, Z10
+	PREFETCHT0  (BP)(SI*1)
+	VXORPD      Z11, Z11, Z11
+	VSHUFF64X2  $0x88, Z9, Z8, Z16
+	VSHUFF64X2  $0xdd, Z9, Z8, Z17
+	VSHUFF64X2  $0x88, Z11, Z10, Z18
+	VSHUFF64X2  $0xdd, Z11, Z10, Z19
+	VSHUFF64X2  $0x88, Z18, Z16, Z8
+	VSHUFF64X2  $0xdd, Z18, Z16, Z10
+	VSHUFF64X2  $0x88, Z19, Z17, Z9
+	VSHUFF64X2  $0xdd, Z19, Z17, Z11
+	TESTQ       DI, DI
+	JNZ         skip
+	VPERMILPD   $0x00, Z8, Z29
+	VFMADD231PD Z29, Z0, Z30
+	VPERMILPD   $0xff, Z8, Z29
+	VFMADD231PD Z29, Z0, Z31
+
+step1:
+	VPERMILPD   $0x00, Z9, Z29
+	VFMADD231PD Z29, Z1, Z30
+	VPERMILPD   $0xff, Z9, Z29
+	VFMADD231PD Z29, Z1, Z31
+
+step2:
+	VPERMILPD   $0x00, Z10, Z29
+	VFMADD231PD Z29, Z2, Z30
+	VPERMILPD   $0xff, Z10, Z29
+	VFMADD231PD Z29, Z2, Z31
+
+step3:
+	VPERMILPD   $0x00, Z11, Z29
+	VFMADD231PD Z29, Z3, Z30
+	VPERMILPD   $0xff, Z11, Z29
+	VFMADD231PD Z29, Z3, Z31
+	ADDQ        $0x04, BX
+	JNZ         loop
+	JMP         summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+
+summed:
+	VMOVUPD     Z30, tile_spill+0(AX)
+	VMOVSD      tile_spill+0(AX), X0
+	VMOVSD      tile_spill+8(AX), X1
+	VMOVSD      tile_spill+16(AX), X2
+	VMOVSD      tile_spill+24(AX), X3
+	VMOVSD      tile_spill+32(AX), X4
+	VMOVSD      tile_spill+40(AX), X5
+	VMOVUPD     Z31, tile_spill+64(AX)
+	VMOVHPD     tile_spill+64(AX), X0, X0
+	VMOVHPD     tile_spill+72(AX), X1, X1
+	VMOVHPD     tile_spill+80(AX), X2, X2
+	VMOVHPD     tile_spill+88(AX), X3, X3
+	VMOVHPD     tile_spill+96(AX), X4, X4
+	VMOVHPD     tile_spill+104(AX), X5, X5
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), X0, X0
+	VPERMILPD   $0x01, X1, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X0
+	VMULPD      tile_ownSigns+0(AX), X2, X2
+	VPERMILPD   $0x01, X3, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X2
+	VMULPD      tile_ownSigns+0(AX), X4, X4
+	VPERMILPD   $0x01, X5, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X4
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X2, X2
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X4, X4
+	DECQ    BX
+	JNZ     finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	JMP      next
+
+finishPairsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X9, X9, X9
+	VXORPD      X10, X10, X10
+	VFMADD231PD X0, X9, X10
+	VFMADD231PD X2, X9, X10
+	VFMADD231PD X4, X9, X10
+	VADDPD      tile_poison+0(AX), X10, X10
+	VMOVUPD     X10, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X1, X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X2, X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X3, X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X4, X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X5, X5
+	DECQ    BX
+	JNZ     finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVUPD     X5, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X9, X9, X9
+	VXORPD      X10, X10, X10
+	VFMADD231PD X0, X9, X10
+	VFMADD231PD X1, X9, X10
+	VFMADD231PD X2, X9, X10
+	VFMADD231PD X3, X9, X10
+	VFMADD231PD X4, X9, X10
+	VFMADD231PD X5, X9, X10
+	VADDPD      tile_poison+0(AX), X10, X10
+	VMOVUPD     X10, tile_poison+0(AX)
+
+finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func dotsComplexAVX8Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·dotsComplexAVX8Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchPairsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD  X0, X0, X0
+	VXORPD  X1, X1, X1
+	VXORPD  X2, X2, X2
+	VXORPD  X3, X3, X3
+	VXORPD  X4, X4, X4
+	VXORPD  X5, X5, X5
+	VXORPD  X6, X6, X6
+	VXORPD  X7, X7, X7
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X5
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X6
+	MOVQ    56(CX), SI
+	VMOVUPD (DX)(SI*1), X7
+
+seeded:
+	VXORPD Z30, Z30, Z30
+	VXORPD Z31, Z31, Z31
+	MOVQ   tile_leftRows+0(AX), CX
+	MOVQ   tile_left+0(AX), DX
+	MOVQ   (CX), R8
+	ADDQ   DX, R8
+	MOVQ   16(CX), R9
+	ADDQ   DX, R9
+	MOVQ   32(CX), R10
+	ADDQ   DX, R10
+	MOVQ   48(CX), R11
+	ADDQ   DX, R11
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-4, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x02, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_right+0(AX), DX
+
+loop:
+	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
+	MOVQ        tile_items+items_ahead+0(AX), SI
+	ADDQ        CX, SI
+	VMOVUPD.Z   -48(R8)(CX*1), K1, Z0
+	PREFETCHT0  (R8)(SI*1)
+	VMOVUPD.Z   -48(R9)(CX*1), K1, Z1
+	PREFETCHT0  (R9)(SI*1)
+	VMOVUPD.Z   -48(R10)(CX*1), K1, Z2
+	PREFETCHT0  (R10)(SI*1)
+	VMOVUPD.Z   -48(R11)(CX*1), K1, Z3
+	PREFETCHT0  (R11)(SI*1)
+	VSHUFF64X2  $0x88, Z1, Z0, Z16
+	VSHUFF64X2  $0xdd, Z1, Z0, Z17
+	VSHUFF64X2  $0x88, Z3, Z2, Z18
+	VSHUFF64X2  $0xdd, Z3, Z2, Z19
+	VSHUFF64X2  $0x88, Z18, Z16, Z0
+	VSHUFF64X2  $0xdd, Z18, Z16, Z2
+	VSHUFF64X2  $0x88, Z19, Z17, Z1
+	VSHUFF64X2  $0xdd, Z19, Z17, Z3
+	MOVQ        tile_rightDepth+2072(AX)(BX*8), CX
+	MOVQ        tile_items+items_ahead+8(AX), SI
+	ADDQ        CX, SI
+	MOVQ        tile_rightRows+0(AX), BP
+	MOVQ        (BP), BP
+	ADDQ        DX, BP
+	VMOVUPD.Z   -48(BP)(CX*1), K1, Z8
+	PREFETCHT0  (BP)(SI*1)
+	MOVQ        tile_rightRows+0(AX), BP
+	MOVQ        8(BP), BP
+	ADDQ        DX, BP
+	VMOVUPD.Z   -48(BP)(CX*1), K1, Z9
+	PREFETCHT0  (BP)(SI*1)
+	MOVQ        tile_rightRows+0(AX), BP
+	MOVQ        16(BP), BP
+	ADDQ        DX, BP
+	VMOVUPD.Z   -48(BP)(CX*1), K1, Z10
+	PREFETCHT0  (BP)(SI*1)
+	MOVQ        tile_rightRows+0(AX), BP
+	MOVQ        24(BP), BP
+	ADDQ        DX, BP
+	VMOVUPD.Z   -48(BP)(CX*1), K1, Z11
+	PREFETCHT0  (BP)(SI*1)
+	VSHUFF64X2  $0x88, Z9, Z8, Z16
+	VSHUFF64X2  $0xdd, Z9, Z8, Z17
+	VSHUFF64X2  $0x88, Z11, Z10, Z18
+	VSHUFF64X2  $0xdd, Z11, Z10, Z19
+	VSHUFF64X2  $0x88, Z18, Z16, Z8
+	VSHUFF64X2  $0xdd, Z18, Z16, Z10
+	VSHUFF64X2  $0x88, Z19, Z17, Z9
+	VSHUFF64X2  $0xdd, Z19, Z17, Z11
+	TESTQ       DI, DI
+	JNZ         skip
+	VPERMILPD   $0x00, Z8, Z29
+	VFMADD231PD Z29, Z0, Z30
+	VPERMILPD   $0xff, Z8, Z29
+	VFMADD231PD Z29, Z0, Z31
+
+step1:
+	VPERMILPD   $0x00, Z9, Z29
+	VFMADD231PD Z29, Z1, Z30
+	VPERMILPD   $0xff, Z9, Z29
+	VFMADD231PD Z29, Z1, Z31
+
+step2:
+	VPERMILPD   $0x00, Z10, Z29
+	VFMADD231PD Z29, Z2, Z30
+	VPERMILPD   $0xff, Z10, Z29
+	VFMADD231PD Z29, Z2, Z31
+
+step3:
+	VPERMILPD   $0x00, Z11, Z29
+	VFMADD231PD Z29, Z3, Z30
+	VPERMILPD   $0xff, Z11, Z29
+	VFMADD231PD Z29, Z3, Z31
+	ADDQ        $0x04, BX
+	JNZ         loop
+	JMP         summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+
+summed:
+	VMOVUPD     Z30, tile_spill+0(AX)
+	VMOVSD      tile_spill+0(AX), X0
+	VMOVSD      tile_spill+8(AX), X1
+	VMOVSD      tile_spill+16(AX), X2
+	VMOVSD      tile_spill+24(AX), X3
+	VMOVSD      tile_spill+32(AX), X4
+	VMOVSD      tile_spill+40(AX), X5
+	VMOVSD      tile_spill+48(AX), X6
+	VMOVSD      tile_spill+56(AX), X7
+	VMOVUPD     Z31, tile_spill+64(AX)
+	VMOVHPD     tile_spill+64(AX), X0, X0
+	VMOVHPD     tile_spill+72(AX), X1, X1
+	VMOVHPD     tile_spill+80(AX), X2, X2
+	VMOVHPD     tile_spill+88(AX), X3, X3
+	VMOVHPD     tile_spill+96(AX), X4, X4
+	VMOVHPD     tile_spill+104(AX), X5, X5
+	VMOVHPD     tile_spill+112(AX), X6, X6
+	VMOVHPD     tile_spill+120(AX), X7, X7
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), X0, X0
+	VPERMILPD   $0x01, X1, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X0
+	VMULPD      tile_ownSigns+0(AX), X2, X2
+	VPERMILPD   $0x01, X3, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X2
+	VMULPD      tile_ownSigns+0(AX), X4, X4
+	VPERMILPD   $0x01, X5, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X4
+	VMULPD      tile_ownSigns+0(AX), X6, X6
+	VPERMILPD   $0x01, X7, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X6
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X2, X2
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X4, X4
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X6, X6
+	DECQ    BX
+	JNZ     finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	JMP      next
+
+finishPairsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     X6, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X9, X9, X9
+	VXORPD      X10, X10, X10
+	VFMADD231PD X0, X9, X10
+	VFMADD231PD X2, X9, X10
+	VFMADD231PD X4, X9, X10
+	VFMADD231PD X6, X9, X10
+	VADDPD      tile_poison+0(AX), X10, X10
+	VMOVUPD     X10, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X1, X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X2, X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X3, X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X4, X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X5, X5
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X6, X6
+	MOVQ    56(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X7, X7
+	DECQ    BX
+	JNZ     finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD X7, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVUPD     X5, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVUPD     X6, (DX)(SI*1)
+	MOVQ        56(CX), SI
+	VMOVUPD     X7, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X9, X9, X9
+	VXORPD      X10, X10, X10
+	VFMADD231PD X0, X9, X10
+	VFMADD231PD X1, X9, X10
+	VFMADD231PD X2, X9, X10
+	VFMADD231PD X3, X9, X10
+	VFMADD231PD X4, X9, X10
+	VFMADD231PD X5, X9, X10
+	VFMADD231PD X6, X9, X10
+	VFMADD231PD X7, X9, X10
+	VADDPD      tile_poison+0(AX), X10, X10
+	VMOVUPD     X10, tile_poison+0(AX)
+
+finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func normsRealAVX5Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·normsRealAVX5Turned(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD X0, X0, X0
+	VXORPD X1, X1, X1
+	VXORPD X2, X2, X2
+	VXORPD X3, X3, X3
+	VXORPD X4, X4, X4
+	MOVQ   tile_seed+0(AX), DX
+	TESTQ  DX, DX
+	JZ     seeded
+	MOVQ   tile_seedRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X4
+
+seeded:
+	VXORPD Z30, Z30, Z30
+	MOVQ   tile_leftRows+0(AX), CX
+	MOVQ   tile_left+0(AX), DX
+	MOVQ   (CX), R8
+	ADDQ   DX, R8
+	MOVQ   8(CX), R9
+	ADDQ   DX, R9
+	MOVQ   16(CX), R10
+	ADDQ   DX, R10
+	MOVQ   24(CX), R11
+	ADDQ   DX, R11
+	MOVQ   32(CX), R12
+	ADDQ   DX, R12
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-8, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x01, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_right+0(AX), DX
+
+loop:
+	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
+	MOVQ        tile_items+items_ahead+0(AX), SI
+	ADDQ        CX, SI
+	VMOVUPD.Z   -56(R8)(CX*1), K1, Z0
+	PREFETCHT0  (R8)(SI*1)
+	VMOVUPD.Z   -56(R9)(CX*1), K1, Z1
+	PREFETCHT0  (R9)(SI*1)
+	VMOVUPD.Z   -56(R10)(CX*1), K1, Z2
+	PREFETCHT0  (R10)(SI*1)
+	VMOVUPD.Z   -56(R11)(CX*1), K1, Z3
+	PREFETCHT0  (R11)(SI*1)
+	VMOVUPD.Z   -56(R12)(CX*1), K1, Z4
+	PREFETCHT0  (R12)(SI*1)
+	VXORPD      Z5, Z5, Z5
+	VXORPD      Z6, Z6, Z6
+	VXORPD      Z7, Z7, Z7
+	VUNPCKLPD   Z1, Z0, Z16
+	VUNPCKHPD   Z1, Z0, Z17
+	VUNPCKLPD   Z3, Z2, Z18
+	VUNPCKHPD   Z3, Z2, Z19
+	VUNPCKLPD   Z5, Z4, Z20
+	VUNPCKHPD   Z5, Z4, Z21
+	VUNPCKLPD   Z7, Z6, Z22
+	VUNPCKHPD   Z7, Z6, Z23
+	VSHUFF64X2  $0x88, Z18, Z16, Z0
+	VSHUFF64X2  $0xdd, Z18, Z16, Z2
+	VSHUFF64X2  $0x88, Z19, Z17, Z1
+	VSHUFF64X2  $0xdd, Z19, Z17, Z3
+	VSHUFF64X2  $0x88, Z22, Z20, Z4
+	VSHUFF64X2  $0xdd, Z22, Z20, Z6
+	VSHUFF64X2  $0x88, Z23, Z21, Z5
+	VSHUFF64X2  $0xdd, Z23, Z21, Z7
+	VSHUFF64X2  $0x88, Z4, Z0, Z16
+	VSHUFF64X2  $0xdd, Z4, Z0, Z20
+	VSHUFF64X2  $0x88, Z5, Z1, Z17
+	VSHUFF64X2  $0xdd, Z5, Z1, Z21
+	VSHUFF64X2  $0x88, Z6, Z2, Z18
+	VSHUFF64X2  $0xdd, Z6, Z2, Z22
+	VSHUFF64X2  $0x88, Z7, Z3, Z19
+	VSHUFF64X2  $0xdd, Z7, Z3, Z23
+	TESTQ       DI, DI
+	JNZ         skip
+	VFMADD231PD Z16, Z16, Z30
+
+step1:
+	VFMADD231PD Z17, Z17, Z30
+
+step2:
+	VFMADD231PD Z18, Z18, Z30
+
+step3:
+	VFMADD231PD Z19, Z19, Z30
+
+step4:
+	VFMADD231PD Z20, Z20, Z30
+
+step5:
+	VFMADD231PD Z21, Z21, Z30
+
+step6:
+	VFMADD231PD Z22, Z22, Z30
+
+step7:
+	VFMADD231PD Z23, Z23, Z30
+	ADDQ        $0x08, BX
+	JNZ         loop
+	JMP         summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+	DECQ   DI
+	JZ     step4
+	DECQ   DI
+	JZ     step5
+	DECQ   DI
+	JZ     step6
+	DECQ   DI
+	JZ     step7
+
+summed:
+	VMOVUPD Z30, tile_spill+0(AX)
+	VMOVSD  tile_spill+0(AX), X0
+	VMOVSD  tile_spill+8(AX), X1
+	VMOVSD  tile_spill+16(AX), X2
+	VMOVSD  tile_spill+24(AX), X3
+	VMOVSD  tile_spill+32(AX), X4
+	MOVQ    tile_terms+0(AX), BX
+	TESTQ   BX, BX
+	JZ      finishRowsDone
+
+finishRows:
+	MOVQ   tile_sums-8(AX)(BX*8), DX
+	ADDQ   tile_sumOffset+0(AX), DX
+	MOVQ   tile_sumRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X0, X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X1, X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X2, X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X3, X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X4, X4
+	DECQ   BX
+	JNZ    finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVSD      X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVSD      X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVSD      X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVSD      X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVSD      X4, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X9, X9, X9
+	VXORPD      X10, X10, X10
+	VFMADD231PD X0, X9, X10
+	VFMADD231PD X1, X9, X10
+	VFMADD231PD X2, X9, X10
+	VFMADD231PD X3, X9, X10
+	VFMADD231PD X4, X9, X10
+	VADDPD      tile_poison+0(AX), X10, X10
+	VMOVUPD     X10, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func normsRealAVX6Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·normsRealAVX6Turned(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+
+fetchPairsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD X0, X0, X0
+	VXORPD X1, X1, X1
+	VXORPD X2, X2, X2
+	VXORPD X3, X3, X3
+	VXORPD X4, X4, X4
+	VXORPD X5, X5, X5
+	MOVQ   tile_seed+0(AX), DX
+	TESTQ  DX, DX
+	JZ     seeded
+	MOVQ   tile_seedRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X5
+
+seeded:
+	VXORPD Z30, Z30, Z30
+	MOVQ   tile_leftRows+0(AX), CX
+	MOVQ   tile_left+0(AX), DX
+	MOVQ   (CX), R8
+	ADDQ   DX, R8
+	MOVQ   8(CX), R9
+	ADDQ   DX, R9
+	MOVQ   16(CX), R10
+	ADDQ   DX, R10
+	MOVQ   24(CX), R11
+	ADDQ   DX, R11
+	MOVQ   32(CX), R12
+	ADDQ   DX, R12
+	MOVQ   40(CX), R13
+	ADDQ   DX, R13
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-8, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x01, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_right+0(AX), DX
+
+loop:
+	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
+	MOVQ        tile_items+items_ahead+0(AX), SI
+	ADDQ        CX, SI
+	VMOVUPD.Z   -56(R8)(CX*1), K1, Z0
+	PREFETCHT0  (R8)(SI*1)
+	VMOVUPD.Z   -56(R9)(CX*1), K1, Z1
+	PREFETCHT0  (R9)(SI*1)
+	VMOVUPD.Z   -56(R10)(CX*1), K1, Z2
+	PREFETCHT0  (R10)(SI*1)
+	VMOVUPD.Z   -56(R11)(CX*1), K1, Z3
+	PREFETCHT0  (R11)(SI*1)
+	VMOVUPD.Z   -56(R12)(CX*1), K1, Z4
+	PREFETCHT0  (R12)(SI*1)
+	VMOVUPD.Z   -56(R13)(CX*1), K1, Z5
+	PREFETCHT0  (R13)(SI*1)
+	VXORPD      Z6, Z6, Z6
+	VXORPD      Z7, Z7, Z7
+	VUNPCKLPD   Z1, Z0, Z16
+	VUNPCKHPD   Z1, Z0, Z17
+	VUNPCKLPD   Z3, Z2, Z18
+	VUNPCKHPD   Z3, Z2, Z19
+	VUNPCKLPD   Z5, Z4, Z20
+	VUNPCKHPD   Z5, Z4, Z21
+	VUNPCKLPD   Z7, Z6, Z22
+	VUNPCKHPD   Z7, Z6, Z23
+	VSHUFF64X2  $0x88, Z18, Z16, Z0
+	VSHUFF64X2  $0xdd, Z18, Z16, Z2
+	VSHUFF64X2  $0x88, Z19, Z17, Z1
+	VSHUFF64X2  $0xdd, Z19, Z17, Z3
+	VSHUFF64X2  $0x88, Z22, Z20, Z4
+	VSHUFF64X2  $0xdd, Z22, Z20, Z6
+	VSHUFF64X2  $0x88, Z23, Z21, Z5
+	VSHUFF64X2  $0xdd, Z23, Z21, Z7
+	VSHUFF64X2  $0x88, Z4, Z0, Z16
+	VSHUFF64X2  $0xdd, Z4, Z0, Z20
+	VSHUFF64X2  $0x88, Z5, Z1, Z17
+	VSHUFF64X2  $0xdd, Z5, Z1, Z21
+	VSHUFF64X2  $0x88, Z6, Z2, Z18
+	VSHUFF64X2  $0xdd, Z6, Z2, Z22
+	VSHUFF64X2  $0x88, Z7, Z3, Z19
+	VSHUFF64X2  $0xdd, Z7, Z3, Z23
+	TESTQ       DI, DI
+	JNZ         skip
+	VFMADD231PD Z16, Z16, Z30
+
+step1:
+	VFMADD231PD Z17, Z17, Z30
+
+step2:
+	VFMADD231PD Z18, Z18, Z30
+
+step3:
+	VFMADD231PD Z19, Z19, Z30
+
+step4:
+	VFMADD231PD Z20, Z20, Z30
+
+step5:
+	VFMADD231PD Z21, Z21, Z30
+
+step6:
+	VFMADD231PD Z22, Z22, Z30
+
+step7:
+	VFMADD231PD Z23, Z23, Z30
+	ADDQ        $0x08, BX
+	JNZ         loop
+	JMP         summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+	DECQ   DI
+	JZ     step4
+	DECQ   DI
+	JZ     step5
+	DECQ   DI
+	JZ     step6
+	DECQ   DI
+	JZ     step7
+
+summed:
+	VMOVUPD     Z30, tile_spill+0(AX)
+	VMOVSD      tile_spill+0(AX), X0
+	VMOVSD      tile_spill+8(AX), X1
+	VMOVSD      tile_spill+16(AX), X2
+	VMOVSD      tile_spill+24(AX), X3
+	VMOVSD      tile_spill+32(AX), X4
+	VMOVSD      tile_spill+40(AX), X5
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), X0, X0
+	VPERMILPD   $0x01, X1, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X0
+	VMULPD      tile_ownSigns+0(AX), X2, X2
+	VPERMILPD   $0x01, X3, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X2
+	VMULPD      tile_ownSigns+0(AX), X4, X4
+	VPERMILPD   $0x01, X5, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X4
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ   tile_sums-8(AX)(BX*8), DX
+	ADDQ   tile_sumOffset+0(AX), DX
+	MOVQ   tile_sumRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X0, X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X2, X2
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X4, X4
+	DECQ   BX
+	JNZ    finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	JMP      next
+
+finishPairsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVSD      X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVSD      X2, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVSD      X4, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X9, X9, X9
+	VXORPD      X10, X10, X10
+	VFMADD231PD X0, X9, X10
+	VFMADD231PD X2, X9, X10
+	VFMADD231PD X4, X9, X10
+	VADDPD      tile_poison+0(AX), X10, X10
+	VMOVUPD     X10, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ   tile_sums-8(AX)(BX*8), DX
+	ADDQ   tile_sumOffset+0(AX), DX
+	MOVQ   tile_sumRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X0, X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X1, X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X2, X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X3, X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X4, X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X5, X5
+	DECQ   BX
+	JNZ    finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVSD      X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVSD      X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVSD      X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVSD      X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVSD      X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVSD      X5, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X9, X9, X9
+	VXORPD      X10, X10, X10
+	VFMADD231PD X0, X9, X10
+	VFMADD231PD X1, X9, X10
+	VFMADD231PD X2, X9, X10
+	VFMADD231PD X3, X9, X10
+	VFMADD231PD X4, X9, X10
+	VFMADD231PD X5, X9, X10
+	VADDPD      tile_poison+0(AX), X10, X10
+	VMOVUPD     X10, tile_poison+0(AX)
+
+finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func normsRealAVX7Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·normsRealAVX7Turned(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD X0, X0, X0
+	VXORPD X1, X1, X1
+	VXORPD X2, X2, X2
+	VXORPD X3, X3, X3
+	VXORPD X4, X4, X4
+	VXORPD X5, X5, X5
+	VXORPD X6, X6, X6
+	MOVQ   tile_seed+0(AX), DX
+	TESTQ  DX, DX
+	JZ     seeded
+	MOVQ   tile_seedRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X5
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X6
+
+seeded:
+	VXORPD Z30, Z30, Z30
+	MOVQ   tile_leftRows+0(AX), CX
+	MOVQ   tile_left+0(AX), DX
+	MOVQ   (CX), R8
+	ADDQ   DX, R8
+	MOVQ   8(CX), R9
+	ADDQ   DX, R9
+	MOVQ   16(CX), R10
+	ADDQ   DX, R10
+	MOVQ   24(CX), R11
+	ADDQ   DX, R11
+	MOVQ   32(CX), R12
+	ADDQ   DX, R12
+	MOVQ   40(CX), R13
+	ADDQ   DX, R13
+	MOVQ   48(CX), R14
+	ADDQ   DX, R14
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-8, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x01, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_right+0(AX), DX
+
+loop:
+	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
+	MOVQ        tile_items+items_ahead+0(AX), SI
+	ADDQ        CX, SI
+	VMOVUPD.Z   -56(R8)(CX*1), K1, Z0
+	PREFETCHT0  (R8)(SI*1)
+	VMOVUPD.Z   -56(R9)(CX*1), K1, Z1
+	PREFETCHT0  (R9)(SI*1)
+	VMOVUPD.Z   -56(R10)(CX*1), K1, Z2
+	PREFETCHT0  (R10)(SI*1)
+	VMOVUPD.Z   -56(R11)(CX*1), K1, Z3
+	PREFETCHT0  (R11)(SI*1)
+	VMOVUPD.Z   -56(R12)(CX*1), K1, Z4
+	PREFETCHT0  (R12)(SI*1)
+	VMOVUPD.Z   -56(R13)(CX*1), K1, Z5
+	PREFETCHT0  (R13)(SI*1)
+	VMOVUPD.Z   -56(R14)(CX*1), K1, Z6
+	PREFETCHT0  (R14)(SI*1)
+	VXORPD      Z7, Z7, Z7
+	VUNPCKLPD   Z1, Z0, Z16
+	VUNPCKHPD   Z1, Z0, Z17
+	VUNPCKLPD   Z3, Z2, Z18
+	VUNPCKHPD   Z3, Z2, Z19
+	VUNPCKLPD   Z5, Z4, Z20
+	VUNPCKHPD   Z5, Z4, Z21
+	VUNPCKLPD   Z7, Z6, Z22
+	VUNPCKHPD   Z7, Z6, Z23
+	VSHUFF64X2  $0x88, Z18, Z16, Z0
+	VSHUFF64X2  $0xdd, Z18, Z16, Z2
+	VSHUFF64X2  $0x88, Z19, Z17, Z1
+	VSHUFF64X2  $0xdd, Z19, Z17, Z3
+	VSHUFF64X2  $0x88, Z22, Z20, Z4
+	VSHUFF64X2  $0xdd, Z22, Z20, Z6
+	VSHUFF64X2  $0x88, Z23, Z21, Z5
+	VSHUFF64X2  $0xdd, Z23, Z21, Z7
+	VSHUFF64X2  $0x88, Z4, Z0, Z16
+	VSHUFF64X2  $0xdd, Z4, Z0, Z20
+	VSHUFF64X2  $0x88, Z5, Z1, Z17
+	VSHUFF64X2  $0xdd, Z5, Z1, Z21
+	VSHUFF64X2  $0x88, Z6, Z2, Z18
+	VSHUFF64X2  $0xdd, Z6, Z2, Z22
+	VSHUFF64X2  $0x88, Z7, Z3, Z19
+	VSHUFF64X2  $0xdd, Z7, Z3, Z23
+	TESTQ       DI, DI
+	JNZ         skip
+	VFMADD231PD Z16, Z16, Z30
+
+step1:
+	VFMADD231PD Z17, Z17, Z30
+
+step2:
+	VFMADD231PD Z18, Z18, Z30
+
+step3:
+	VFMADD231PD Z19, Z19, Z30
+
+step4:
+	VFMADD231PD Z20, Z20, Z30
+
+step5:
+	VFMADD231PD Z21, Z21, Z30
+
+step6:
+	VFMADD231PD Z22, Z22, Z30
+
+step7:
+	VFMADD231PD Z23, Z23, Z30
+	ADDQ        $0x08, BX
+	JNZ         loop
+	JMP         summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+	DECQ   DI
+	JZ     step4
+	DECQ   DI
+	JZ     step5
+	DECQ   DI
+	JZ     step6
+	DECQ   DI
+	JZ     step7
+
+summed:
+	VMOVUPD Z30, tile_spill+0(AX)
+	VMOVSD  tile_spill+0(AX), X0
+	VMOVSD  tile_spill+8(AX), X1
+	VMOVSD  tile_spill+16(AX), X2
+	VMOVSD  tile_spill+24(AX), X3
+	VMOVSD  tile_spill+32(AX), X4
+	VMOVSD  tile_spill+40(AX), X5
+	VMOVSD  tile_spill+48(AX), X6
+	MOVQ    tile_terms+0(AX), BX
+	TESTQ   BX, BX
+	JZ      finishRowsDone
+
+finishRows:
+	MOVQ   tile_sums-8(AX)(BX*8), DX
+	ADDQ   tile_sumOffset+0(AX), DX
+	MOVQ   tile_sumRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X0, X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X1, X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X2, X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X3, X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X4, X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X5, X5
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X6, X6
+	DECQ   BX
+	JNZ    finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVSD      X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVSD      X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVSD      X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVSD      X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVSD      X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVSD      X5, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVSD      X6, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X9, X9, X9
+	VXORPD      X10, X10, X10
+	VFMADD231PD X0, X9, X10
+	VFMADD231PD X1, X9, X10
+	VFMADD231PD X2, X9, X10
+	VFMADD231PD X3, X9, X10
+	VFMADD231PD X4, X9, X10
+	VFMADD231PD X5, X9, X10
+	VFMADD231PD X6, X9, X10
+	VADDPD      tile_poison+0(AX), X10, X10
+	VMOVUPD     X10, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func normsRealAVX8Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·normsRealAVX8Turned(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+
+fetchPairsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD X0, X0, X0
+	VXORPD X1, X1, X1
+	VXORPD X2, X2, X2
+	VXORPD X3, X3, X3
+	VXORPD X4, X4, X4
+	VXORPD X5, X5, X5
+	VXORPD X6, X6, X6
+	VXORPD X7, X7, X7
+	MOVQ   tile_seed+0(AX), DX
+	TESTQ  DX, DX
+	JZ     seeded
+	MOVQ   tile_seedRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X5
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X6
+	MOVQ   56(CX), SI
+	VMOVSD (DX)(SI*1), X7
+
+seeded:
+	VXORPD Z30, Z30, Z30
+	MOVQ   tile_leftRows+0(AX), CX
+	MOVQ   tile_left+0(AX), DX
+	MOVQ   (CX), R8
+	ADDQ   DX, R8
+	MOVQ   8(CX), R9
+	ADDQ   DX, R9
+	MOVQ   16(CX), R10
+	ADDQ   DX, R10
+	MOVQ   24(CX), R11
+	ADDQ   DX, R11
+	MOVQ   32(CX), R12
+	ADDQ   DX, R12
+	MOVQ   40(CX), R13
+	ADDQ   DX, R13
+	MOVQ   48(CX), R14
+	ADDQ   DX, R14
+	MOVQ   56(CX), R15
+	ADDQ   DX, R15
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-8, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x01, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_right+0(AX), DX
+
+loop:
+	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
+	MOVQ        tile_items+items_ahead+0(AX), SI
+	ADDQ        CX, SI
+	VMOVUPD.Z   -56(R8)(CX*1), K1, Z0
+	PREFETCHT0  (R8)(SI*1)
+	VMOVUPD.Z   -56(R9)(CX*1), K1, Z1
+	PREFETCHT0  (R9)(SI*1)
+	VMOVUPD.Z   -56(R10)(CX*1), K1, Z2
+	PREFETCHT0  (R10)(SI*1)
+	VMOVUPD.Z   -56(R11)(CX*1), K1, Z3
+	PREFETCHT0  (R11)(SI*1)
+	VMOVUPD.Z   -56(R12)(CX*1), K1, Z4
+	PREFETCHT0  (R12)(SI*1)
+	VMOVUPD.Z   -56(R13)(CX*1), K1, Z5
+	PREFETCHT0  (R13)(SI*1)
+	VMOVUPD.Z   -56(R14)(CX*1), K1, Z6
+	PREFETCHT0  (R14)(SI*1)
+	VMOVUPD.Z   -56(R15)(CX*1), K1, Z7
+	PREFETCHT0  (R15)(SI*1)
+	VUNPCKLPD   Z1, Z0, Z16
+	VUNPCKHPD   Z1, Z0, Z17
+	VUNPCKLPD   Z3, Z2, Z18
+	VUNPCKHPD   Z3, Z2, Z19
+	VUNPCKLPD   Z5, Z4, Z20
+	VUNPCKHPD   Z5, Z4, Z21
+	VUNPCKLPD   Z7, Z6, Z22
+	VUNPCKHPD   Z7, Z6, Z23
+	VSHUFF64X2  $0x88, Z18, Z16, Z0
+	VSHUFF64X2  $0xdd, Z18, Z16, Z2
+	VSHUFF64X2  $0x88, Z19, Z17, Z1
+	VSHUFF64X2  $0xdd, Z19, Z17, Z3
+	VSHUFF64X2  $0x88, Z22, Z20, Z4
+	VSHUFF64X2  $0xdd, Z22, Z20, Z6
+	VSHUFF64X2  $0x88, Z23, Z21, Z5
+	VSHUFF64X2  $0xdd, Z23, Z21, Z7
+	VSHUFF64X2  $0x88, Z4, Z0, Z16
+	VSHUFF64X2  $0xdd, Z4, Z0, Z20
+	VSHUFF64X2  $0x88, Z5, Z1, Z17
+	VSHUFF64X2  $0xdd, Z5, Z1, Z21
+	VSHUFF64X2  $0x88, Z6, Z2, Z18
+	VSHUFF64X2  $0xdd, Z6, Z2, Z22
+	VSHUFF64X2  $0x88, Z7, Z3, Z19
+	VSHUFF64X2  $0xdd, Z7, Z3, Z23
+	TESTQ       DI, DI
+	JNZ         skip
+	VFMADD231PD Z16, Z16, Z30
+
+step1:
+	VFMADD231PD Z17, Z17, Z30
+
+step2:
+	VFMADD231PD Z18, Z18, Z30
+
+step3:
+	VFMADD231PD Z19, Z19, Z30
+
+step4:
+	VFMADD231PD Z20, Z20, Z30
+
+step5:
+	VFMADD231PD Z21, Z21, Z30
+
+step6:
+	VFMADD231PD Z22, Z22, Z30
+
+step7:
+	VFMADD231PD Z23, Z23, Z30
+	ADDQ        $0x08, BX
+	JNZ         loop
+	JMP         summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+	DECQ   DI
+	JZ     step4
+	DECQ   DI
+	JZ     step5
+	DECQ   DI
+	JZ     step6
+	DECQ   DI
+	JZ     step7
+
+summed:
+	VMOVUPD     Z30, tile_spill+0(AX)
+	VMOVSD      tile_spill+0(AX), X0
+	VMOVSD      tile_spill+8(AX), X1
+	VMOVSD      tile_spill+16(AX), X2
+	VMOVSD      tile_spill+24(AX), X3
+	VMOVSD      tile_spill+32(AX), X4
+	VMOVSD      tile_spill+40(AX), X5
+	VMOVSD      tile_spill+48(AX), X6
+	VMOVSD      tile_spill+56(AX), X7
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), X0, X0
+	VPERMILPD   $0x01, X1, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X0
+	VMULPD      tile_ownSigns+0(AX), X2, X2
+	VPERMILPD   $0x01, X3, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X2
+	VMULPD      tile_ownSigns+0(AX), X4, X4
+	VPERMILPD   $0x01, X5, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X4
+	VMULPD      tile_ownSigns+0(AX), X6, X6
+	VPERMILPD   $0x01, X7, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X6
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ   tile_sums-8(AX)(BX*8), DX
+	ADDQ   tile_sumOffset+0(AX), DX
+	MOVQ   tile_sumRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X0, X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X2, X2
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X4, X4
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X6, X6
+	DECQ   BX
+	JNZ    finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	JMP      next
+
+finishPairsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVSD      X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVSD      X2, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVSD      X4, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVSD      X6, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X9, X9, X9
+	VXORPD      X10, X10, X10
+	VFMADD231PD X0, X9, X10
+	VFMADD231PD X2, X9, X10
+	VFMADD231PD X4, X9, X10
+	VFMADD231PD X6, X9, X10
+	VADDPD      tile_poison+0(AX), X10, X10
+	VMOVUPD     X10, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ   tile_sums-8(AX)(BX*8), DX
+	ADDQ   tile_sumOffset+0(AX), DX
+	MOVQ   tile_sumRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X0, X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X1, X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X2, X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X3, X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X4, X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X5, X5
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X6, X6
+	MOVQ   56(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	VADDPD X8, X7, X7
+	DECQ   BX
+	JNZ    finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD X7, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVSD      X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVSD      X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVSD      X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVSD      X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVSD      X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVSD      X5, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVSD      X6, (DX)(SI*1)
+	MOVQ        56(CX), SI
+	VMOVSD      X7, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X9, X9, X9
+	VXORPD      X10, X10, X10
+	VFMADD231PD X0, X9, X10
+	VFMADD231PD X1, X9, X10
+	VFMADD231PD X2, X9, X10
+	VFMADD231PD X3, X9, X10
+	VFMADD231PD X4, X9, X10
+	VFMADD231PD X5, X9, X10
+	VFMADD231PD X6, X9, X10
+	VFMADD231PD X7, X9, X10
+	VADDPD      tile_poison+0(AX), X10, X10
+	VMOVUPD     X10, tile_poison+0(AX)
+
+finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func normsComplexAVX6Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·normsComplexAVX6Turned(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchPairsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD  X0, X0, X0
+	VXORPD  X1, X1, X1
+	VXORPD  X2, X2, X2
+	VXORPD  X3, X3, X3
+	VXORPD  X4, X4, X4
+	VXORPD  X5, X5, X5
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X5
+
+seeded:
+	VXORPD Z30, Z30, Z30
+	VXORPD Z31, Z31, Z31
+	MOVQ   tile_leftRows+0(AX), CX
+	MOVQ   tile_left+0(AX), DX
+	MOVQ   (CX), R8
+	ADDQ   DX, R8
+	MOVQ   16(CX), R9
+	ADDQ   DX, R9
+	MOVQ   32(CX), R10
+	ADDQ   DX, R10
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-4, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x02, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_right+0(AX), DX
+
+loop:
+	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
+	MOVQ        tile_items+items_ahead+0(AX), SI
+	ADDQ        CX, SI
+	VMOVUPD.Z   -48(R8)(CX*1), K1, Z0
+	PREFETCHT0  (R8)(SI*1)
+	VMOVUPD.Z   -48(R9)(CX*1), K1, Z1
+	PREFETCHT0  (R9)(SI*1)
+	VMOVUPD.Z   -48(R10)(CX*1), K1, Z2
+	PREFETCHT0  (R10)(SI*1)
+	VXORPD      Z3, Z3, Z3
+	VSHUFF64X2  $0x88, Z1, Z0, Z16
+	VSHUFF64X2  $0xdd, Z1, Z0, Z17
+	VSHUFF64X2  $0x88, Z3, Z2, Z18
+	VSHUFF64X2  $0xdd, Z3, Z2, Z19
+	VSHUFF64X2  $0x88, Z18, Z16, Z0
+	VSHUFF64X2  $0xdd, Z18, Z16, Z2
+	VSHUFF64X2  $0x88, Z19, Z17, Z1
+	VSHUFF64X2  $0xdd, Z19, Z17, Z3
+	TESTQ       DI, DI
+	JNZ         skip
+	VPERMILPD   $0x00, Z0, Z29
+	VFMADD231PD Z29, Z0, Z30
+	VPERMILPD   $0xff, Z0, Z29
+	VFMADD231PD Z29, Z0, Z31
+
+step1:
+	VPERMILPD   $0x00, Z1, Z29
+	VFMADD231PD Z29, Z1, Z30
+	VPERMILPD   $0xff, Z1, Z29
+	VFMADD231PD Z29, Z1, Z31
+
+step2:
+	VPERMILPD   $0x00, Z2, Z29
+	VFMADD231PD Z29, Z2, Z30
+	VPERMILPD   $0xff, Z2, Z29
+	VFMADD231PD Z29, Z2, Z31
+
+step3:
+	VPERMILPD   $0x00, Z3, Z29
+	VFMADD231PD Z29, Z3, Z30
+	VPERMILPD   $0xff, Z3, Z29
+	VFMADD231PD Z29, Z3, Z31
+	ADDQ        $0x04, BX
+	JNZ         loop
+	JMP         summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+
+summed:
+	VMOVUPD     Z30, tile_spill+0(AX)
+	VMOVSD      tile_spill+0(AX), X0
+	VMOVSD      tile_spill+8(AX), X1
+	VMOVSD      tile_spill+16(AX), X2
+	VMOVSD      tile_spill+24(AX), X3
+	VMOVSD      tile_spill+32(AX), X4
+	VMOVSD      tile_spill+40(AX), X5
+	VMOVUPD     Z31, tile_spill+64(AX)
+	VMOVHPD     tile_spill+64(AX), X0, X0
+	VMOVHPD     tile_spill+72(AX), X1, X1
+	VMOVHPD     tile_spill+80(AX), X2, X2
+	VMOVHPD     tile_spill+88(AX), X3, X3
+	VMOVHPD     tile_spill+96(AX), X4, X4
+	VMOVHPD     tile_spill+104(AX), X5, X5
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), X0, X0
+	VPERMILPD   $0x01, X1, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X0
+	VMULPD      tile_ownSigns+0(AX), X2, X2
+	VPERMILPD   $0x01, X3, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X2
+	VMULPD      tile_ownSigns+0(AX), X4, X4
+	VPERMILPD   $0x01, X5, X8
+	VFMADD231PD tile_crossSigns+0(AX), X8, X4
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X2, X2
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X4, X4
+	DECQ    BX
+	JNZ     finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	JMP      next
+
+finishPairsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X9, X9, X9
+	VXORPD      X10, X10, X10
+	VFMADD231PD X0, X9, X10
+	VFMADD231PD X2, X9, X10
+	VFMADD231PD X4, X9, X10
+	VADDPD      tile_poison+0(AX), X10, X10
+	VMOVUPD     X10, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X1, X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X2, X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X3, X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X4, X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	VADDPD  X8, X5, X5
+	DECQ    BX
+	JNZ     finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVUPD     X5, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X9, X9, X9
+	VXORPD      X10, X10, X10
+	VFMADD231PD X0, X9, X10
+	VFMADD231PD X1, X9, X10
+	VFMADD231PD X2, X9, X10
+	VFMADD231PD X3, X9, X10
+	VFMADD231PD X4, X9, X10
+	VFMADD231PD X5, X9, X10
+	VADDPD      tile_poison+0(AX), X10, X10
+	VMOVUPD     X10, tile_poison+0(AX)
+
+finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func normsComplexAVX8Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·normsComplexAVX8Turned(SB), NOSPLIT, $0-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchPairsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD  X0, X0, X0
+	VXORPD  X1, X1, X1
+	VXORPD  X2, X2, X2
+	VXORPD  X3, X3, X3
+	VXORPD  X4, X4, X4
+	VXORPD  X5, X5, X5
+	VXORPD  X6, X6, X6
+	VXORPD  X7, X7, X7
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X5
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X6
+	MOVQ    56(CX), SI
+	VMOVUPD (DX)(SI*1), X7
+
+seeded:
+	VXORPD Z30, Z30, Z30
+	VXORPD Z31, Z31, Z31
+	MOVQ   tile_leftRows+0(AX), CX
+	MOVQ   tile_left+0(AX), DX
+	MOVQ   (CX), R8
+	ADDQ   DX, R8
+	MOVQ   16(CX), R9
+	ADDQ   DX, R9
+	MOVQ   32(CX), R10
+	ADDQ   DX, R10
+	MOVQ   48(CX), R11
+	ADDQ   DX, R11
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-4, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x02, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_right+0(AX), DX
+
+loop:
+	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
+	MOVQ        tile_items+items_ahead+0(AX), SI
+	ADDQ        CX, SI
+	VMOVUPD.Z   -48(R8)(CX*1), K1, Z0
+	PREFETCHT0  (R8)(SI*1)
+	VMOVUPD.Z   -48(R9)(CX*1), K1, Z1
+	PREFETCHT0  (R9)(SI*1)
+	VMOVUPD.Z   -48(R10)(CX*1), K1, Z2
+	PREFETCHT0  (R10)(SI*1)
+	VMOVUPD.Z   -48(R11)(CX*1), K1, Z3
+	PREFETCHT0  (R11)(SI*1)
+	VSHUFF64X2  $0x88, Z1, Z0, Z16
+	VSHUFF64X2  $0xdd, Z1, Z0, Z17
+	VSHUFF64X2  $0x88, Z3, Z2, Z18
+	VSHUFF64X2  $0xdd, Z3, Z2, Z19
+	VSHUFF64X2  $0x88, Z18, Z16, Z0
+	VSHUFF64X2  $0xdd, Z18, Z16, Z2
+	VSHUFF64X2  $0x88, Z19, Z17, Z1
+	VSHUFF64X2  $0xdd, Z19, Z17, Z3
+	TESTQ       DI, DI
+	JNZ         skip
+	VPERMILPD   $0x00, Z0, Z29
+	VFMADD231PD Z29, Z0, Z30
+	VPERMILPD   $0xff, Z0, Z29
+	VFMADD231PD Z29, Z0, Z31
+
+step1:
+	VPERMILPD   $0x00, Z1, Z29
+	VFMADD231PD Z29, Z1, Z30
+	VPERMILPD   $0xff, Z1, Z29
+	VFMADD231PD Z29, Z1, Z31
+
+step2:
+	VPERMILPD   $0x00, Z2, Z29
+	VFMADD231PD Z29, Z2, Z30
+	VPERMILPD   $0xff, Z2, Z29
+	VFMADD231PD Z29, Z2, Z31
+
+step3:
+	VPERMILPD   $0x00, Z3, Z29
+	VFMADD231PD Z29, Z3, Z30
+	VPERMILPD   $0xff, Z3, Z29
+	VFMADD231PD Z29, Z3, Z31
+	ADDQ        $0x04, BX
+	JNZ         loop
+	JMP         summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+
+summed:
+	VMOVUPD     Z30, tile_spill+0(AX)
+	VMOVSD      tile_spill+0(AX), X0
+	VMOVSD      tile_spill+8(AX), X1
+	VMOVSD      tile_spill+16(AX), X2
+	VMOVSD      tile_spill+24(AX), X3
+	VMOVSD      tile_spill+32(AX), X4
+	VMOVSD      tile_spill+40(AX), X5
+	VMOVSD      tile_spill+48(AX), X6
+	VMOVSD      tile_spill+56(AX), X7
+	VMOVUPD     Z31, tile_spill+64(AX)
+	VMOVHPD     tile_spill+64(AX), X0, X0
+	VMOVHPD     tile_spill+72(AX), X1, X1
+	VMOVHPD     tile_spill+80(AX), X2, X2
+	VMOVHPD     tile_spill+88(AX), X3, X3
+	VMOVHPD     tile_spill+96(AX), X4, X4
+	VMOVHPD     tile_spill+104(AX), X5, X5
+	VMOVHPD     tile_spill+112(AX), X6, X6
+	VMOVHPD     tile_spill+120(AX), X7, X7
 	CMPB        tile_paired+0(AX), $0x00
 	JE          finishReal
 	VMULPD      tile_ownSigns+0(AX), X0, X0

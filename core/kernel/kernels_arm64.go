@@ -7,69 +7,69 @@ package kernel
 var narrowAssembly = narrowFamilies{
 	{
 		{rows: 8, rowStep: 1, vectors: 1, kernels: [][2]func(*tile){
-			{columnRealNEON1x2, columnRealNEON1x2},
-			{columnRealNEON2x2, columnRealNEON2x2},
-			{columnRealNEON3x2, columnRealNEON3x2},
-			{columnRealNEON4x2, columnRealNEON4x2},
-			{columnRealNEON5x2, columnRealNEON5x2},
-			{columnRealNEON6x2, columnRealNEON6x2},
-			{columnRealNEON7x2, columnRealNEON7x2},
-			{columnRealNEON8x2, columnRealNEON8x2},
+			{columnRealNEON1, columnRealNEON1},
+			{columnRealNEON2, columnRealNEON2},
+			{columnRealNEON3, columnRealNEON3},
+			{columnRealNEON4, columnRealNEON4},
+			{columnRealNEON5, columnRealNEON5},
+			{columnRealNEON6, columnRealNEON6},
+			{columnRealNEON7, columnRealNEON7},
+			{columnRealNEON8, columnRealNEON8},
 		}},
 		{rows: 8, rowStep: 1, vectors: 1, kernels: [][2]func(*tile){
-			{columnMixedNEON1x2, columnMixedNEON1x2},
-			{columnMixedNEON2x2, columnMixedNEON2x2},
-			{columnMixedNEON3x2, columnMixedNEON3x2},
-			{columnMixedNEON4x2, columnMixedNEON4x2},
-			{columnMixedNEON5x2, columnMixedNEON5x2},
-			{columnMixedNEON6x2, columnMixedNEON6x2},
-			{columnMixedNEON7x2, columnMixedNEON7x2},
-			{columnMixedNEON8x2, columnMixedNEON8x2},
+			{columnMixedNEON1, columnMixedNEON1},
+			{columnMixedNEON2, columnMixedNEON2},
+			{columnMixedNEON3, columnMixedNEON3},
+			{columnMixedNEON4, columnMixedNEON4},
+			{columnMixedNEON5, columnMixedNEON5},
+			{columnMixedNEON6, columnMixedNEON6},
+			{columnMixedNEON7, columnMixedNEON7},
+			{columnMixedNEON8, columnMixedNEON8},
 		}},
 		{rows: 8, rowStep: 2, vectors: 1, kernels: [][2]func(*tile){
-			{columnComplexNEON2x2, columnComplexNEON2x2},
-			{columnComplexNEON4x2, columnComplexNEON4x2},
-			{columnComplexNEON6x2, columnComplexNEON6x2},
-			{columnComplexNEON8x2, columnComplexNEON8x2},
+			{columnComplexNEON2, columnComplexNEON2},
+			{columnComplexNEON4, columnComplexNEON4},
+			{columnComplexNEON6, columnComplexNEON6},
+			{columnComplexNEON8, columnComplexNEON8},
 		}},
 	},
 	{
 		{rows: 4, rowStep: 1, vectors: 1, kernels: [][2]func(*tile){
-			{dotsRealNEON1x2, dotsRealNEON1x2},
-			{dotsRealNEON2x2, dotsRealNEON2x2},
-			{dotsRealNEON3x2, dotsRealNEON3x2},
-			{dotsRealNEON4x2, dotsRealNEON4x2},
+			{dotsRealNEON1, dotsRealNEON1},
+			{dotsRealNEON2, dotsRealNEON2},
+			{dotsRealNEON3, dotsRealNEON3},
+			{dotsRealNEON4, dotsRealNEON4},
 		}},
 		{rows: 4, rowStep: 1, vectors: 1, kernels: [][2]func(*tile){
-			{dotsMixedNEON1x2, dotsMixedNEON1x2},
-			{dotsMixedNEON2x2, dotsMixedNEON2x2},
-			{dotsMixedNEON3x2, dotsMixedNEON3x2},
-			{dotsMixedNEON4x2, dotsMixedNEON4x2},
+			{dotsMixedNEON1, dotsMixedNEON1},
+			{dotsMixedNEON2, dotsMixedNEON2},
+			{dotsMixedNEON3, dotsMixedNEON3},
+			{dotsMixedNEON4, dotsMixedNEON4},
 		}},
 		{rows: 8, rowStep: 2, vectors: 1, kernels: [][2]func(*tile){
-			{dotsComplexNEON2x2, dotsComplexNEON2x2},
-			{dotsComplexNEON4x2, dotsComplexNEON4x2},
-			{dotsComplexNEON6x2, dotsComplexNEON6x2},
-			{dotsComplexNEON8x2, dotsComplexNEON8x2},
+			{dotsComplexNEON2, dotsComplexNEON2},
+			{dotsComplexNEON4, dotsComplexNEON4},
+			{dotsComplexNEON6, dotsComplexNEON6},
+			{dotsComplexNEON8, dotsComplexNEON8},
 		}},
 	},
 	{
 		{rows: 8, rowStep: 1, vectors: 1, kernels: [][2]func(*tile){
-			{normsRealNEON1x2, normsRealNEON1x2},
-			{normsRealNEON2x2, normsRealNEON2x2},
-			{normsRealNEON3x2, normsRealNEON3x2},
-			{normsRealNEON4x2, normsRealNEON4x2},
-			{normsRealNEON5x2, normsRealNEON5x2},
-			{normsRealNEON6x2, normsRealNEON6x2},
-			{normsRealNEON7x2, normsRealNEON7x2},
-			{normsRealNEON8x2, normsRealNEON8x2},
+			{normsRealNEON1, normsRealNEON1},
+			{normsRealNEON2, normsRealNEON2},
+			{normsRealNEON3, normsRealNEON3},
+			{normsRealNEON4, normsRealNEON4},
+			{normsRealNEON5, normsRealNEON5},
+			{normsRealNEON6, normsRealNEON6},
+			{normsRealNEON7, normsRealNEON7},
+			{normsRealNEON8, normsRealNEON8},
 		}},
 		{rows: 0, rowStep: 1, vectors: 1, kernels: [][2]func(*tile){}},
 		{rows: 8, rowStep: 2, vectors: 1, kernels: [][2]func(*tile){
-			{normsComplexNEON2x2, normsComplexNEON2x2},
-			{normsComplexNEON4x2, normsComplexNEON4x2},
-			{normsComplexNEON6x2, normsComplexNEON6x2},
-			{normsComplexNEON8x2, normsComplexNEON8x2},
+			{normsComplexNEON2, normsComplexNEON2},
+			{normsComplexNEON4, normsComplexNEON4},
+			{normsComplexNEON6, normsComplexNEON6},
+			{normsComplexNEON8, normsComplexNEON8},
 		}},
 	},
 }
@@ -100,7 +100,7 @@ var neon = Set{
 		{flatNEON2x12, flatNEON2x12Edge},
 		{flatNEON2x16, flatNEON2x16Edge},
 	}},
-	narrow: &narrowAssembly,
+	narrow: &narrowAssembly, turned: &narrowAssembly,
 	lanewise: family{rows: 2, rowStep: 1, vectors: 2, kernels: [][2]func(*tile){
 		{lanewiseNEON1x4, lanewiseNEON1x4Edge},
 		{lanewiseNEON1x8, lanewiseNEON1x8Edge},
@@ -140,136 +140,136 @@ var neon = Set{
 }
 
 //go:noescape
-func columnRealNEON1x2(args *tile)
+func columnRealNEON1(args *tile)
 
 //go:noescape
-func columnRealNEON2x2(args *tile)
+func columnRealNEON2(args *tile)
 
 //go:noescape
-func columnRealNEON3x2(args *tile)
+func columnRealNEON3(args *tile)
 
 //go:noescape
-func columnRealNEON4x2(args *tile)
+func columnRealNEON4(args *tile)
 
 //go:noescape
-func columnRealNEON5x2(args *tile)
+func columnRealNEON5(args *tile)
 
 //go:noescape
-func columnRealNEON6x2(args *tile)
+func columnRealNEON6(args *tile)
 
 //go:noescape
-func columnRealNEON7x2(args *tile)
+func columnRealNEON7(args *tile)
 
 //go:noescape
-func columnRealNEON8x2(args *tile)
+func columnRealNEON8(args *tile)
 
 //go:noescape
-func columnMixedNEON1x2(args *tile)
+func columnMixedNEON1(args *tile)
 
 //go:noescape
-func columnMixedNEON2x2(args *tile)
+func columnMixedNEON2(args *tile)
 
 //go:noescape
-func columnMixedNEON3x2(args *tile)
+func columnMixedNEON3(args *tile)
 
 //go:noescape
-func columnMixedNEON4x2(args *tile)
+func columnMixedNEON4(args *tile)
 
 //go:noescape
-func columnMixedNEON5x2(args *tile)
+func columnMixedNEON5(args *tile)
 
 //go:noescape
-func columnMixedNEON6x2(args *tile)
+func columnMixedNEON6(args *tile)
 
 //go:noescape
-func columnMixedNEON7x2(args *tile)
+func columnMixedNEON7(args *tile)
 
 //go:noescape
-func columnMixedNEON8x2(args *tile)
+func columnMixedNEON8(args *tile)
 
 //go:noescape
-func columnComplexNEON2x2(args *tile)
+func columnComplexNEON2(args *tile)
 
 //go:noescape
-func columnComplexNEON4x2(args *tile)
+func columnComplexNEON4(args *tile)
 
 //go:noescape
-func columnComplexNEON6x2(args *tile)
+func columnComplexNEON6(args *tile)
 
 //go:noescape
-func columnComplexNEON8x2(args *tile)
+func columnComplexNEON8(args *tile)
 
 //go:noescape
-func dotsRealNEON1x2(args *tile)
+func dotsRealNEON1(args *tile)
 
 //go:noescape
-func dotsRealNEON2x2(args *tile)
+func dotsRealNEON2(args *tile)
 
 //go:noescape
-func dotsRealNEON3x2(args *tile)
+func dotsRealNEON3(args *tile)
 
 //go:noescape
-func dotsRealNEON4x2(args *tile)
+func dotsRealNEON4(args *tile)
 
 //go:noescape
-func dotsMixedNEON1x2(args *tile)
+func dotsMixedNEON1(args *tile)
 
 //go:noescape
-func dotsMixedNEON2x2(args *tile)
+func dotsMixedNEON2(args *tile)
 
 //go:noescape
-func dotsMixedNEON3x2(args *tile)
+func dotsMixedNEON3(args *tile)
 
 //go:noescape
-func dotsMixedNEON4x2(args *tile)
+func dotsMixedNEON4(args *tile)
 
 //go:noescape
-func dotsComplexNEON2x2(args *tile)
+func dotsComplexNEON2(args *tile)
 
 //go:noescape
-func dotsComplexNEON4x2(args *tile)
+func dotsComplexNEON4(args *tile)
 
 //go:noescape
-func dotsComplexNEON6x2(args *tile)
+func dotsComplexNEON6(args *tile)
 
 //go:noescape
-func dotsComplexNEON8x2(args *tile)
+func dotsComplexNEON8(args *tile)
 
 //go:noescape
-func normsRealNEON1x2(args *tile)
+func normsRealNEON1(args *tile)
 
 //go:noescape
-func normsRealNEON2x2(args *tile)
+func normsRealNEON2(args *tile)
 
 //go:noescape
-func normsRealNEON3x2(args *tile)
+func normsRealNEON3(args *tile)
 
 //go:noescape
-func normsRealNEON4x2(args *tile)
+func normsRealNEON4(args *tile)
 
 //go:noescape
-func normsRealNEON5x2(args *tile)
+func normsRealNEON5(args *tile)
 
 //go:noescape
-func normsRealNEON6x2(args *tile)
+func normsRealNEON6(args *tile)
 
 //go:noescape
-func normsRealNEON7x2(args *tile)
+func normsRealNEON7(args *tile)
 
 //go:noescape
-func normsRealNEON8x2(args *tile)
+func normsRealNEON8(args *tile)
 
 //go:noescape
-func normsComplexNEON2x2(args *tile)
+func normsComplexNEON2(args *tile)
 
 //go:noescape
-func normsComplexNEON4x2(args *tile)
+func normsComplexNEON4(args *tile)
 
 //go:noescape
-func normsComplexNEON6x2(args *tile)
+func normsComplexNEON6(args *tile)
 
 //go:noescape
-func normsComplexNEON8x2(args *tile)
+func normsComplexNEON8(args *tile)
 
 //go:noescape
 func outerNEON1x4Edge(args *tile)

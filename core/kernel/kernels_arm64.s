@@ -24,7 +24,7 @@
 	FMOVD high, (offset+16)(base); TBZ $0, last, 2(PC); \
 	FMOVQ high, (offset+16)(base)
 
-TEXT ·columnRealNEON1x2(SB), NOSPLIT, $0-8
+TEXT ·columnRealNEON1(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 tile:
 	MOVBU (tile_fetches+0)(R0), R16
@@ -242,7 +242,7 @@ next:
 done:
 	RET
 
-TEXT ·columnRealNEON2x2(SB), NOSPLIT, $0-8
+TEXT ·columnRealNEON2(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 tile:
 	MOVBU (tile_paired+0)(R0), R16
@@ -579,7 +579,7 @@ next:
 done:
 	RET
 
-TEXT ·columnRealNEON3x2(SB), NOSPLIT, $0-8
+TEXT ·columnRealNEON3(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 tile:
 	MOVBU (tile_fetches+0)(R0), R16
@@ -877,7 +877,7 @@ next:
 done:
 	RET
 
-TEXT ·columnRealNEON4x2(SB), NOSPLIT, $0-8
+TEXT ·columnRealNEON4(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 tile:
 	MOVBU (tile_paired+0)(R0), R16
@@ -1314,7 +1314,7 @@ next:
 done:
 	RET
 
-TEXT ·columnRealNEON5x2(SB), NOSPLIT, $0-8
+TEXT ·columnRealNEON5(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 tile:
 	MOVBU (tile_fetches+0)(R0), R16
@@ -1692,7 +1692,7 @@ next:
 done:
 	RET
 
-TEXT ·columnRealNEON6x2(SB), NOSPLIT, $0-8
+TEXT ·columnRealNEON6(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 tile:
 	MOVBU (tile_paired+0)(R0), R16
@@ -2229,7 +2229,7 @@ next:
 done:
 	RET
 
-TEXT ·columnRealNEON7x2(SB), NOSPLIT, $0-8
+TEXT ·columnRealNEON7(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 tile:
 	MOVBU (tile_fetches+0)(R0), R16
@@ -2687,7 +2687,7 @@ next:
 done:
 	RET
 
-TEXT ·columnRealNEON8x2(SB), NOSPLIT, $0-8
+TEXT ·columnRealNEON8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 tile:
 	MOVBU (tile_paired+0)(R0), R16
@@ -3324,7 +3324,7 @@ next:
 done:
 	RET
 
-TEXT ·columnMixedNEON1x2(SB), NOSPLIT, $0-8
+TEXT ·columnMixedNEON1(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 tile:
 	MOVBU (tile_fetches+0)(R0), R16
@@ -3563,7 +3563,7 @@ next:
 done:
 	RET
 
-TEXT ·columnMixedNEON2x2(SB), NOSPLIT, $0-8
+TEXT ·columnMixedNEON2(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 tile:
 	MOVBU (tile_paired+0)(R0), R16
@@ -3938,7 +3938,7 @@ next:
 done:
 	RET
 
-TEXT ·columnMixedNEON3x2(SB), NOSPLIT, $0-8
+TEXT ·columnMixedNEON3(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 tile:
 	MOVBU (tile_fetches+0)(R0), R16
@@ -4283,7 +4283,7 @@ next:
 done:
 	RET
 
-TEXT ·columnMixedNEON4x2(SB), NOSPLIT, $0-8
+TEXT ·columnMixedNEON4(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 tile:
 	MOVBU (tile_paired+0)(R0), R16
@@ -4788,7 +4788,7 @@ next:
 done:
 	RET
 
-TEXT ·columnMixedNEON5x2(SB), NOSPLIT, $0-8
+TEXT ·columnMixedNEON5(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 tile:
 	MOVBU (tile_fetches+0)(R0), R16
@@ -5239,7 +5239,7 @@ next:
 done:
 	RET
 
-TEXT ·columnMixedNEON6x2(SB), NOSPLIT, $0-8
+TEXT ·columnMixedNEON6(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 tile:
 	MOVBU (tile_paired+0)(R0), R16
@@ -5874,7 +5874,7 @@ next:
 done:
 	RET
 
-TEXT ·columnMixedNEON7x2(SB), NOSPLIT, $0-8
+TEXT ·columnMixedNEON7(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 tile:
 	MOVBU (tile_fetches+0)(R0), R16
@@ -6431,7 +6431,7 @@ next:
 done:
 	RET
 
-TEXT ·columnMixedNEON8x2(SB), NOSPLIT, $0-8
+TEXT ·columnMixedNEON8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 tile:
 	MOVBU (tile_paired+0)(R0), R16
@@ -7196,7 +7196,7 @@ next:
 done:
 	RET
 
-TEXT ·columnComplexNEON2x2(SB), NOSPLIT, $0-8
+TEXT ·columnComplexNEON2(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 tile:
 	MOVBU (tile_paired+0)(R0), R16
@@ -7513,7 +7513,7 @@ next:
 done:
 	RET
 
-TEXT ·columnComplexNEON4x2(SB), NOSPLIT, $0-8
+TEXT ·columnComplexNEON4(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 tile:
 	MOVBU (tile_paired+0)(R0), R16
@@ -7934,7 +7934,7 @@ next:
 done:
 	RET
 
-TEXT ·columnComplexNEON6x2(SB), NOSPLIT, $0-8
+TEXT ·columnComplexNEON6(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 tile:
 	MOVBU (tile_paired+0)(R0), R16
@@ -8459,7 +8459,7 @@ next:
 done:
 	RET
 
-TEXT ·columnComplexNEON8x2(SB), NOSPLIT, $0-8
+TEXT ·columnComplexNEON8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 tile:
 	MOVBU (tile_paired+0)(R0), R16
@@ -9088,7 +9088,7 @@ next:
 done:
 	RET
 
-TEXT ·dotsRealNEON1x2(SB), NOSPLIT, $0-8
+TEXT ·dotsRealNEON1(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 tile:
 	MOVBU (tile_fetches+0)(R0), R16
@@ -9273,7 +9273,7 @@ next:
 done:
 	RET
 
-TEXT ·dotsRealNEON2x2(SB), NOSPLIT, $0-8
+TEXT ·dotsRealNEON2(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 tile:
 	MOVBU (tile_paired+0)(R0), R16
@@ -9579,7 +9579,7 @@ next:
 done:
 	RET
 
-TEXT ·dotsRealNEON3x2(SB), NOSPLIT, $0-8
+TEXT ·dotsRealNEON3(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 tile:
 	MOVBU (tile_fetches+0)(R0), R16
@@ -9848,7 +9848,7 @@ next:
 done:
 	RET
 
-TEXT ·dotsRealNEON4x2(SB), NOSPLIT, $0-8
+TEXT ·dotsRealNEON4(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 tile:
 	MOVBU (tile_paired+0)(R0), R16
@@ -10258,7 +10258,7 @@ next:
 done:
 	RET
 
-TEXT ·dotsMixedNEON1x2(SB), NOSPLIT, $0-8
+TEXT ·dotsMixedNEON1(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 tile:
 	MOVBU (tile_fetches+0)(R0), R16
@@ -10456,7 +10456,7 @@ next:
 done:
 	RET
 
-TEXT ·dotsMixedNEON2x2(SB), NOSPLIT, $0-8
+TEXT ·dotsMixedNEON2(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 tile:
 	MOVBU (tile_paired+0)(R0), R16
@@ -10792,7 +10792,7 @@ next:
 done:
 	RET
 
-TEXT ·dotsMixedNEON3x2(SB), NOSPLIT, $0-8
+TEXT ·dotsMixedNEON3(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 tile:
 	MOVBU (tile_fetches+0)(R0), R16
@@ -11100,7 +11100,7 @@ next:
 done:
 	RET
 
-TEXT ·dotsMixedNEON4x2(SB), NOSPLIT, $0-8
+TEXT ·dotsMixedNEON4(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 tile:
 	MOVBU (tile_paired+0)(R0), R16
@@ -11570,7 +11570,7 @@ next:
 done:
 	RET
 
-TEXT ·dotsComplexNEON2x2(SB), NOSPLIT, $0-8
+TEXT ·dotsComplexNEON2(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 tile:
 	MOVBU (tile_paired+0)(R0), R16
@@ -11890,7 +11890,7 @@ next:
 done:
 	RET
 
-TEXT ·dotsComplexNEON4x2(SB), NOSPLIT, $0-8
+TEXT ·dotsComplexNEON4(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 tile:
 	MOVBU (tile_paired+0)(R0), R16
@@ -12328,7 +12328,7 @@ next:
 done:
 	RET
 
-TEXT ·dotsComplexNEON6x2(SB), NOSPLIT, $0-8
+TEXT ·dotsComplexNEON6(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 tile:
 	MOVBU (tile_paired+0)(R0), R16
@@ -12884,7 +12884,7 @@ next:
 done:
 	RET
 
-TEXT ·dotsComplexNEON8x2(SB), NOSPLIT, $0-8
+TEXT ·dotsComplexNEON8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 tile:
 	MOVBU (tile_paired+0)(R0), R16
@@ -13558,7 +13558,7 @@ next:
 done:
 	RET
 
-TEXT ·normsRealNEON1x2(SB), NOSPLIT, $0-8
+TEXT ·normsRealNEON1(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 tile:
 	MOVBU (tile_fetches+0)(R0), R16
@@ -13763,7 +13763,7 @@ next:
 done:
 	RET
 
-TEXT ·normsRealNEON2x2(SB), NOSPLIT, $0-8
+TEXT ·normsRealNEON2(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 tile:
 	MOVBU (tile_paired+0)(R0), R16
@@ -14087,7 +14087,7 @@ next:
 done:
 	RET
 
-TEXT ·normsRealNEON3x2(SB), NOSPLIT, $0-8
+TEXT ·normsRealNEON3(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 tile:
 	MOVBU (tile_fetches+0)(R0), R16
@@ -14372,7 +14372,7 @@ next:
 done:
 	RET
 
-TEXT ·normsRealNEON4x2(SB), NOSPLIT, $0-8
+TEXT ·normsRealNEON4(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 tile:
 	MOVBU (tile_paired+0)(R0), R16
@@ -14796,7 +14796,7 @@ next:
 done:
 	RET
 
-TEXT ·normsRealNEON5x2(SB), NOSPLIT, $0-8
+TEXT ·normsRealNEON5(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 tile:
 	MOVBU (tile_fetches+0)(R0), R16
@@ -15161,7 +15161,7 @@ next:
 done:
 	RET
 
-TEXT ·normsRealNEON6x2(SB), NOSPLIT, $0-8
+TEXT ·normsRealNEON6(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 tile:
 	MOVBU (tile_paired+0)(R0), R16
@@ -15685,7 +15685,7 @@ next:
 done:
 	RET
 
-TEXT ·normsRealNEON7x2(SB), NOSPLIT, $0-8
+TEXT ·normsRealNEON7(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 tile:
 	MOVBU (tile_fetches+0)(R0), R16
@@ -16130,7 +16130,7 @@ next:
 done:
 	RET
 
-TEXT ·normsRealNEON8x2(SB), NOSPLIT, $0-8
+TEXT ·normsRealNEON8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 tile:
 	MOVBU (tile_paired+0)(R0), R16
@@ -16754,7 +16754,7 @@ next:
 done:
 	RET
 
-TEXT ·normsComplexNEON2x2(SB), NOSPLIT, $0-8
+TEXT ·normsComplexNEON2(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 tile:
 	MOVBU (tile_paired+0)(R0), R16
@@ -17054,7 +17054,7 @@ next:
 done:
 	RET
 
-TEXT ·normsComplexNEON4x2(SB), NOSPLIT, $0-8
+TEXT ·normsComplexNEON4(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 tile:
 	MOVBU (tile_paired+0)(R0), R16
@@ -17454,7 +17454,7 @@ next:
 done:
 	RET
 
-TEXT ·normsComplexNEON6x2(SB), NOSPLIT, $0-8
+TEXT ·normsComplexNEON6(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 tile:
 	MOVBU (tile_paired+0)(R0), R16
@@ -17954,7 +17954,7 @@ next:
 done:
 	RET
 
-TEXT ·normsComplexNEON8x2(SB), NOSPLIT, $0-8
+TEXT ·normsComplexNEON8(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 tile:
 	MOVBU (tile_paired+0)(R0), R16

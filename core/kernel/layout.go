@@ -137,11 +137,15 @@ func (w *worker) layOut() {
 	w.group = ints.CeilDiv(len(strips), ints.CeilDiv(len(strips), most))
 	// With one strip of rows, the time goes into reading long rows of the right operand. Memory
 	// delivers a few of them at a time far faster than a whole leaf's.
-	const rowsAtOnce, longRow = 32, 4096
+	const rowsAtOnce = 32
+	longRow := 4 * lineBytes
+	if w.kernels == &w.set.flat { // whose tiles read long pieces of a row anyway
+		longRow = 4096
+	}
 	step, _ := w.right.operand.step()
 	if w.stepDepth = tensor.Leaf; w.rowStrips == 1 && !w.right.packs && w.family == &w.set.outer && w.k.Len() > 2*rowsAtOnce &&
 		ints.Abs(step) >= longRow && 8*values >= longRow && 8*w.rows*values <= len(w.right.buffer) {
-		w.stepDepth, w.group = rowsAtOnce, 4
+		w.stepDepth = rowsAtOnce
 		tensor.Axes{{Extent: w.rows, Stride: 8 * values}}.Fill(0, w.chainRows[:w.rows])
 	}
 	w.compact, w.rolling = false, false

@@ -12,13 +12,10 @@ const portableSide = 4
 
 var portable = Set{
 	name: "portable", lanes: portableSide, prefetches: 1,
-	outer: portableFamily(1, outerPortable),
-	flat:  portableFamily(1, outerPortable),
-	narrow: &narrowFamilies{
-		{portableFamily(1, outerPortable), portableFamily(1, outerPortable), portableFamily(2, outerPortable)},
-		{portableFamily(1, dotsPortable), portableFamily(1, dotsPortable), portableFamily(2, dotsPortable)},
-		{portableFamily(1, dotsPortable), {}, portableFamily(2, dotsPortable)},
-	},
+	outer:               portableFamily(1, outerPortable),
+	flat:                portableFamily(1, outerPortable),
+	narrow:              &narrowPortable,
+	turned:              &narrowPortable,
 	lanewise:            portableFamily(1, lanewisePortable).upTo(2),
 	compensatedReal:     portableFamily(1, compensatedPortable(1, (*tile).broadcast)),
 	compensatedComplex:  portableFamily(2, compensatedPortable(2, (*tile).broadcast)),
@@ -29,6 +26,12 @@ var portable = Set{
 	copyRuns:            copyRunsPortable,
 	scaleRuns:           scaleRunsPortable,
 	add:                 addPortable,
+}
+
+var narrowPortable = narrowFamilies{
+	{portableFamily(1, outerPortable), portableFamily(1, outerPortable), portableFamily(2, outerPortable)},
+	{portableFamily(1, dotsPortable), portableFamily(1, dotsPortable), portableFamily(2, dotsPortable)},
+	{portableFamily(1, dotsPortable), {}, portableFamily(2, dotsPortable)},
 }
 
 func portableFamily(rowStep int, multiply func(*tile)) family {

@@ -207,9 +207,7 @@ func (w *worker) planAhead() {
 		w.stretch[k] = (k - tensor.Leaf) * w.sweepStep
 	}
 	w.rolling = !w.compact && !w.lanewise && w.rows*depth*8*w.left.perStrip > caches.second/4
-	if w.stepDepth < tensor.Leaf {
-		w.compact, w.rolling = false, false
-	} else if !w.compact && !w.rolling && (w.rows < w.right.free.Len() || w.kernels == &w.set.flat) {
+	if !w.compact && !w.rolling && (w.rows < w.right.free.Len() || w.kernels == &w.set.flat) {
 		w.group = min(w.group, ints.CeilDiv(stepsAhead, w.rowStrips*depth)) // the right operand comes a little at a time instead
 	}
 }
@@ -250,6 +248,18 @@ func (w *worker) briefAhead(element, column, end int) int {
 	return w.outRows[min(element+tiles*w.stripRows, last)] - w.outRows[element]
 }
 
+// followRows has the tiles of a step prefetch their own rows of the right operand: further along if
+// those are long, and otherwise the next step's.
+func (w *worker) followRows() {
+	const aheadBytes = 1024
+	t, distance := &w.tile, aheadBytes
+	if step, _ := w.right.operand.step(); 8*w.right.free.Len() < 16*aheadBytes {
+		distance = step * w.stepDepth
+	}
+	at := uintptr(t.right) + uintptr(distance)
+	t.aheadDepth, t.ahead, t.stride.ahead = &t.rightDepth[tensor.Leaf], [2]uintptr{at, at + lineBytes}, t.stride.right
+}
+
 // beforeLeaf starts the streams that last for a whole leaf.
 func (w *worker) beforeLeaf(this, next unit) {
 	tiles, depth := w.tilesOf(len(w.right.strips)), this.leaf.Len()
@@ -260,7 +270,7 @@ func (w *worker) beforeLeaf(this, next unit) {
 		case w.compact:
 			from := next.at[of] + o.K.Offset(o.Origin+next.leaf.First-s.firstK)
 			w.sweep(&w.streams[of], uintptr(o.Data)+uintptr(from), s.span, tiles, depth)
-		case of == Left && !w.rolling && !w.lanewise && w.stepDepth == tensor.Leaf && w.kernels != &w.set.flat:
+		case of == Left && !w.rolling && !w.lanewise && w.kernels != &w.set.flat:
 			s.follow(&w.streams[of], next.at[of], next.leaf, s.strips, tiles)
 		}
 	}

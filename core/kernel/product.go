@@ -121,5 +121,11 @@ func (o *Operand) alike(other *Operand) bool {
 	return o.DType == other.DType && o.Origin == other.Origin && o.Depth == nil && other.Depth == nil && slices.Equal(o.K, other.K)
 }
 
+// dense reports whether the operand is contiguous along all of k.
+func (o *Operand) dense() bool {
+	step, _ := o.step()
+	return o.even() && step == o.DType.Bytes()
+}
+
 // even reports whether the step holds for every k.
 func (o *Operand) even() bool { return o.Depth == nil && len(o.K) <= 1 }

@@ -28,13 +28,12 @@ func (w *worker) planRepetition(strips []column) {
 	depth, tiles := w.k.Len(), len(strips)*w.rowStrips
 	// A tile of twice the length also counts where the operands are too small to need prefetching.
 	cycles := depth * max(w.stripRows*strips[0].vectors/2, 4) >> ints.Bit(min(w.rows, w.right.free.Len()) >= 8*depth)
-	w.along, w.brief = Column, w.narrow || cycles <= briefCycles
+	w.along, w.brief = Column, w.narrow || w.stepDepth < tensor.Leaf || cycles <= briefCycles
 	w.outIsLarge = volume(w.loops)*w.dtype.Bytes() > caches.second/2
-	repeats := w.k.First%tensor.Leaf == 0 && w.stepDepth == tensor.Leaf // chains that go on have no stride
 	runs, spacing := len(strips), [4]int{}
 	for i := len(strips) - 1; i >= 0; i-- {
 		c := &strips[i]
-		if c.run = 1; repeats && i+1 < len(strips) && c.width == strips[i+1].width {
+		if c.run = 1; i+1 < len(strips) && c.width == strips[i+1].width {
 			last := spacing
 			if spacing = w.spacing(i); strips[i+1].run == 1 || spacing == last {
 				c.run, runs = strips[i+1].run+1, runs-1
@@ -42,7 +41,7 @@ func (w *worker) planRepetition(strips []column) {
 		}
 	}
 	most := len(strips) / runs
-	if !repeats || !w.brief || most >= 4 {
+	if !w.brief || most >= 4 || w.k.First%tensor.Leaf != 0 || w.stepDepth < tensor.Leaf { // seeds go by column only
 		return
 	}
 	rows, columns := w.rows, w.right.free.Len()
@@ -67,7 +66,7 @@ func (w *worker) spacing(i int) (bytes [4]int) {
 
 // repeat has the tile's kernel go on from a strip of columns, where the group ends at another, or
 // else along that many strips of rows or along the batch. It returns the strips of columns taken.
-func (w *worker) repeat(column, end, rowStrips, row int, to placeKind) (columns int) {
+func (w *worker) repeat(column, end, rowStrips, row int, from, to place) (columns int) {
 	t, columns := &w.tile, 1
 	switch w.along {
 	case Column:
@@ -79,7 +78,12 @@ func (w *worker) repeat(column, end, rowStrips, row int, to placeKind) (columns 
 		}
 		if t.again = columns - 1; t.again > 0 {
 			bytes := w.spacing(column)
-			t.stride = stride{left: bytes[Left], right: bytes[Right], out: bytes[Out], sumOffset: bytes[Out+1]}
+			t.stride = stride{left: bytes[Left], right: bytes[Right], sumOffset: bytes[Out+1]}
+			if places := [...]int{inSums: bytes[Out+1], inOutput: bytes[Out], inChains: 8 * w.columns[column].width}; from.base != nil {
+				t.stride.seed, t.stride.out = places[from.kind], places[to.kind]
+			} else {
+				t.stride.out = places[to.kind]
+			}
 		}
 	case Row:
 		table := 8 * w.stripRows >> (w.operands[Left].DType.Lanes() - 1)
@@ -92,7 +96,7 @@ func (w *worker) repeat(column, end, rowStrips, row int, to placeKind) (columns 
 			t.stride.sumOffset = batch[Out]
 		}
 	}
-	if to == inSums {
+	if to.kind == inSums {
 		t.stride.out = t.stride.sumOffset
 	}
 	return columns

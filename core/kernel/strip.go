@@ -95,8 +95,11 @@ func (w *worker) multiplyStrips(index, first, end int, from, to place) (strips i
 		}
 		t.right, t.lanes = unsafe.Add(w.right.columns(i), skip), c.lanes
 		t.sumOffset, t.out = c.offsets[inSums]+skip, unsafe.Add(to.base, c.offsets[to.kind]+skip)
-		count := w.repeat(i, end, strips, row, to.kind)
+		count := w.repeat(i, end, strips, row, from, to)
 		if t.queue, t.fetches = nil, !t.streams; w.brief {
+			if w.stepDepth < tensor.Leaf {
+				w.followRows()
+			}
 			if t.fetches = t.fetches && to.kind == inOutput && !w.narrow && w.outIsLarge; t.fetches {
 				t.outAhead = w.briefAhead(element, i, end)
 			}

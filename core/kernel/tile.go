@@ -65,6 +65,7 @@ type tile struct {
 	// e*ownSigns + o*crossSigns. The signs carry the conjugations.
 	ownSigns, crossSigns lanes
 	poison               lanes
+	spill                [2]lanes // for the kernel's own use
 	one                  float64
 
 	left, right, out                      unsafe.Pointer
@@ -187,8 +188,10 @@ type Set struct {
 	outer, lanewise                                          family
 	compensatedReal, compensatedComplex, compensatedLanewise family
 	// flat does what outer does, faster where the left operand is a vector.
-	flat   family
-	narrow *narrowFamilies
+	flat family
+	// turned does what narrow does, faster, if the chains start from zero and each operand that has
+	// rows is contiguous along k.
+	narrow, turned *narrowFamilies
 
 	copyStrips                      [][2]func(*strips)   // by vectors in a run
 	transpose                       [2][2]func(*squares) // real, then complex

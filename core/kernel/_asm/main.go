@@ -42,26 +42,17 @@ func (s shape) variants(name, argument string, write func(shape)) {
 		finish()
 		return name + suffix
 	}
-	var whole, edge string
-	switch {
-	case s.lanes == narrow.lanes:
+	edge := variant(true, "Edge")
+	whole := edge
+	if !s.freeMasks {
 		whole = variant(false, "")
-		edge = whole
-	case s.freeMasks:
-		edge = variant(true, "Edge")
-		whole = edge
-	default:
-		edge, whole = variant(true, "Edge"), variant(false, "")
 	}
 	fmt.Fprintf(&tables, "{%s, %s},\n", whole, edge)
 }
 
 // family writes the kernels for each number of rows and of vectors.
 func (x isa) family(field string, rows, rowStep, vectors int, write func(shape)) {
-	if x.id != "" {
-		fmt.Fprintf(&tables, "%s: family", field)
-	}
-	fmt.Fprintf(&tables, "{rows: %d, rowStep: %d, vectors: %d, kernels: [][2]func(*tile){\n", rows, rowStep, vectors)
+	fmt.Fprintf(&tables, "%s: family{rows: %d, rowStep: %d, vectors: %d, kernels: [][2]func(*tile){\n", field, rows, rowStep, vectors)
 	for r := rowStep; r <= rows; r += rowStep {
 		for v := 1; v <= vectors; v++ {
 			shape{isa: x, rows: r, vectors: v}.variants(fmt.Sprintf("%s%s%dx%d", field, x.name, r, v*x.lanes), "tile",
@@ -77,7 +68,7 @@ func (x isa) write() {
 	flat := x
 	flat.rows, flat.vectors, flat.unroll, flat.prefetchesRow = 2, x.lanes, 1, true
 	flat.family("flat", flat.rows, 1, flat.vectors, outer)
-	fmt.Fprintln(&tables, "narrow: &narrowAssembly,")
+	fmt.Fprintf(&tables, "narrow: &narrowAssembly, turned: &%s,\n", map[bool]string{false: "narrowAssembly", true: "turnedAssembly"}[x == avx512])
 	x.family("lanewise", 2, 1, x.vectors, lanewise)
 	x.family("compensatedReal", 4, 1, x.compensatedVectors, func(s shape) { compensated(s, 1, false) })
 	x.family("compensatedComplex", 8, 2, x.compensatedVectors, func(s shape) { compensated(s, 2, false) })
@@ -103,19 +94,36 @@ func (x isa) write() {
 	fmt.Fprintln(&tables, "}")
 }
 
-func writeNarrow(suffix string) {
-	fmt.Fprintln(&tables, "\nvar narrowAssembly = narrowFamilies{")
-	for i, field := range []string{sharedRight: "column", ownRight: "dots", sameRight: "norms"} {
+// writeNarrow writes the narrow families. If they are turned, it keeps the plain kernels for the
+// tiles that would leave half of a square empty.
+func writeNarrow(suffix string, turned bool) {
+	fmt.Fprintf(&tables, "\nvar %s = narrowFamilies{\n", map[bool]string{false: "narrowAssembly", true: "turnedAssembly"}[turned])
+	for kind, field := range []string{sharedRight: "column", ownRight: "dots", sameRight: "norms"} {
 		fmt.Fprintln(&tables, "{")
-		for kind, name := range []string{"Real", "Mixed", "Complex"} {
-			x, parts := narrow, 1+kind/2
-			if x.name, x.scalar = name+suffix, kind == 0; narrowKind(i) == ownRight {
+		for dtypes, name := range []string{"Real", "Mixed", "Complex"} {
+			x, kind, parts := narrow, narrowKind(kind), 1+dtypes/2
+			turns := turned && (kind == sharedRight || name != "Mixed")
+			switch x.scalar = name == "Real"; {
+			case kind == sameRight && name == "Mixed":
+				x.rows = 0 // one array has one type
+			case kind == ownRight && !turns:
 				x.rows = 4 * parts
 			}
-			if narrowKind(i) == sameRight && name == "Mixed" {
-				x.rows = 0 // one array has one type
+			fmt.Fprintf(&tables, "{rows: %d, rowStep: %d, vectors: 1, kernels: [][2]func(*tile){\n", x.rows, parts)
+			for rows := parts; rows <= x.rows; rows += parts {
+				s, title := shape{isa: x, rows: rows, vectors: 1}, fmt.Sprint(field, name, suffix, rows)
+				loop := s.dots
+				if turns && rows > 4 {
+					loop, title = s.turnedDots, title+"Turned"
+				}
+				if !turned || turns && rows > 4 {
+					function(title, "tile")
+					s.overTiles(func() { pairwise(s, func() { loop(parts, kind) }) })
+					finish()
+				}
+				fmt.Fprintf(&tables, "{%s, %[1]s},\n", title)
 			}
-			x.family(field, x.rows, parts, 1, func(s shape) { pairwise(s, func() { s.dots(parts, narrowKind(i)) }) })
+			fmt.Fprintln(&tables, "}},")
 		}
 		fmt.Fprintln(&tables, "},")
 	}
@@ -140,11 +148,12 @@ func saveTables(path string) {
 
 func main() {
 	ConstraintExpr("!purego")
-	writeNarrow("AVX")
+	writeNarrow("AVX", false)
+	writeNarrow("AVX", true)
 	avx2.write()
 	avx512.write()
 	saveTables("../kernels_amd64.go")
-	writeNarrow(neon.name)
+	writeNarrow(neon.name, false)
 	neon.write()
 	saveTables("../kernels_arm64.go")
 

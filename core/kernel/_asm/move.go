@@ -206,15 +206,7 @@ func transpose(loads shape, parts int) {
 			loads.load(Mem{Base: from, Index: RCX, Scale: 1}, 0, rows[i])
 			PREFETCHT0(Mem{Base: coming, Index: RCX, Scale: 1})
 		}
-		// Each pass takes the even units of two rows into one row and the odd ones into another.
-		for distance := 1; distance < side; distance *= 2 {
-			for i := range side {
-				if i&distance == 0 {
-					loads.unzip(distance*parts, rows[i], rows[i+distance], turned[i], turned[i+distance])
-				}
-			}
-			rows, turned = turned, rows
-		}
+		rows = loads.turn(parts, rows, turned)
 		// Backwards, so that rows past the edge can be sent to the first, which then overwrites them.
 		for i := side - 1; i >= 0; i-- {
 			MOVQ(Mem{Base: toRows, Disp: 8 * i}, RCX)
@@ -234,6 +226,20 @@ func transpose(loads shape, parts int) {
 		stores.store(row, at, 0)
 		PREFETCHT0(Mem{Base: later, Index: at.Index, Scale: 1})
 	})
+}
+
+// turn transposes a square of elements, and returns whichever of the two sets of registers has it.
+func (x isa) turn(parts int, rows, spare []Register) []Register {
+	// Each pass takes the even units of two rows into one row and the odd ones into another.
+	for distance := 1; distance < len(rows); distance *= 2 {
+		for i := range rows {
+			if i&distance == 0 {
+				x.unzip(distance*parts, rows[i], rows[i+distance], spare[i], spare[i+distance])
+			}
+		}
+		rows, spare = spare, rows
+	}
+	return rows
 }
 
 // unzip separates single values within each pair, or else pairs within the vector.

@@ -31,67 +31,6 @@ func locateRows(side string, rows []Register, every int) {
 	}
 }
 
-// narrowKind says where the rows of a narrow tile find their right elements.
-type narrowKind int
-
-const (
-	sharedRight narrowKind = iota
-	ownRight
-	sameRight // each is the left element again
-)
-
-// dots runs the chains of a tile that is one element wide, whose rows come in groups of that many
-// parts. The steps take turns to prefetch the rows.
-func (s shape) dots(parts int, kind narrowKind) {
-	elements, value, element := s.rows/parts, s.spare(0), s.spare(1)
-	lefts, rights := leftRows[:elements], []Register{right}
-	locateRows("left", lefts, parts)
-	switch kind {
-	case sharedRight:
-		MOVQ(field("tile_right"), right)
-	case ownRight:
-		rights = leftRows[4:][:elements]
-		locateRows("right", rights, 1)
-	case sameRight:
-		rights = nil
-	}
-	unroll, rightOffset := s.isa.rows/parts, RBP
-	overSteps(unroll, func(i int) {
-		MOVQ(field("tile_leftDepth").Idx(k, 8).Offset(8*i), offset)
-		MOVQ(field("tile_rightDepth").Idx(k, 8).Offset(8*i), rightOffset)
-		for side, rows := range [][]Register{lefts, rights} {
-			if i%unroll < len(rows) {
-				MOVQ(field("tile_items+items_ahead").Offset(8*side), RSI)
-				ADDQ(rows[i%unroll], RSI)
-				PREFETCHT0(indexed(RSI, []Register{offset, rightOffset}[side]))
-			}
-		}
-		for row, base := range lefts {
-			if row < len(rights) {
-				s.load(indexed(rights[row], rightOffset), 0, element)
-			} else if kind == sameRight {
-				s.load(indexed(base, offset), 0, element)
-			}
-			for part := range parts {
-				left, sum := Op(indexed(base, offset).Offset(8*part)), s.sum(row*parts+part, 0)
-				if s.scalar && kind == sameRight {
-					left = element
-				}
-				switch {
-				case s.scalar:
-					VFMADD231SD(left, element, sum)
-					continue
-				case kind == sameRight:
-					s.spreadPart(part, element, value)
-				default:
-					VMOVDDUP(left, value)
-				}
-				VFMADD231PD(element, value, sum)
-			}
-		}
-	})
-}
-
 // overDepth runs the body for each k, with one row of the right operand in registers. The body
 // gets the address of each left value.
 func (s shape) overDepth(unroll int, rightRow []Register, body func(left func(row int) Mem)) {
