@@ -3,7 +3,9 @@
 
 #include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdlib.h>
+#include <time.h>
 
 /* ---- Rounding, flushing and traps ---- */
 
@@ -55,8 +57,23 @@ __attribute__((constructor)) static void after_go_starts(void) { use_host_floats
 
 static _Thread_local guest_call *current_call;
 
+/* Checking the signal handlers takes a system call for each signal, too much for every small call.
+ */
+static void repair_signals_now_and_then(void) {
+    enum { INTERVAL_MS = 100 };
+    static _Atomic int64_t due_ms;
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    int64_t now_ms = now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    if (now_ms >= due_ms) {
+        due_ms = now_ms + INTERVAL_MS;
+        guest_repair_signals();
+    }
+}
+
 int guest_enter(guest_call *call) {
     if (!forked) {
+        repair_signals_now_and_then();
         call->outer = current_call;
         current_call = call;
         use_default_floats(call);

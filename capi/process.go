@@ -9,8 +9,6 @@ import "C"
 
 import (
 	"runtime"
-	"sync/atomic"
-	"time"
 	"unsafe"
 
 	"vqtc/core/kernel"
@@ -35,24 +33,13 @@ func allowThreads(threads int) {
 	}
 }
 
-// Checking the signal handlers takes a system call for each signal, too much for every small call.
-const (
-	longOperationProducts = 1 << 28
-	repairInterval        = 100 * time.Millisecond
-)
+// longOperationProducts is the work that always repays a check of the signal handlers.
+const longOperationProducts = 1 << 28
 
-var (
-	loaded    = time.Now()
-	repairDue atomic.Int64 // a time since loading
-)
-
-func repairSignals() {
-	C.guest_repair_signals()
-	repairDue.Store(int64(time.Since(loaded) + repairInterval))
-}
+func repairSignals() { C.guest_repair_signals() }
 
 func repairSignalsBefore(products float64) {
-	if products >= longOperationProducts || int64(time.Since(loaded)) >= repairDue.Load() {
+	if products >= longOperationProducts {
 		repairSignals()
 	}
 }

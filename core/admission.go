@@ -123,7 +123,7 @@ func (c *Context) within(own int) int {
 
 // choices has a bit for each option that fits the cap and, with its neighbours, the node.
 func (c *Context) choices(a *admission, n needs) (uint64, error) {
-	leanest := a.options[len(a.options)-1]
+	leanest := &a.options[len(a.options)-1]
 	if err := checkCap(leanest.bytes+n.held, n.limit); err != nil {
 		return 0, err
 	}
@@ -137,8 +137,8 @@ func (c *Context) choices(a *admission, n needs) (uint64, error) {
 		return 0, crowded("cgroup", c.inCgroup, least.Cgroup, available.Cgroup)
 	}
 	var choices uint64
-	for i, o := range a.options {
-		if o.bytes+n.held <= n.limit && c.spare(o, n) >= 0 {
+	for i := range a.options {
+		if o := &a.options[i]; o.bytes+n.held <= n.limit && c.spare(o, n) >= 0 {
 			choices |= 1 << i
 		}
 	}
@@ -148,13 +148,18 @@ func (c *Context) choices(a *admission, n needs) (uint64, error) {
 // chosen is the fastest of the agreed options, and the most that this rank may hold while running it.
 func (c *Context) chosen(a *admission, choices uint64, n needs) (schedule *plan.Schedule, limit int) {
 	o := &a.options[bits.TrailingZeros64(choices)]
-	return &o.schedule, min(n.limit, o.bytes+n.held+min(c.spare(*o, n), math.MaxInt/4))
+	return &o.schedule, min(n.limit, o.bytes+n.held+min(c.spare(o, n), math.MaxInt/4))
 }
 
 // spare is this rank's share of the memory that an option leaves on its node.
-func (c *Context) spare(o option, n needs) int {
+func (c *Context) spare(o *option, n needs) int {
 	taken := plus(o.together, n.fresh)
-	share := func(left int, ranks []int) int { return min(left, left/len(ranks)) }
+	share := func(left int, ranks []int) int {
+		if left <= 0 || len(ranks) == 1 {
+			return left
+		}
+		return left / len(ranks)
+	}
 	return min(share(c.available.Node-taken.Node, c.onNode), share(c.available.Cgroup-taken.Cgroup, c.inCgroup))
 }
 

@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy import empty, ndarray  # A look-up in np takes as long as either call.
 
 from . import _abi, _arguments
 from ._arguments import DTYPES
@@ -22,18 +23,18 @@ if TYPE_CHECKING:
 
 COMPLEX, REAL = 0, 1
 NO_PART = bytes(sizeof(_abi.Array))
-_ALIGNMENT = 64
+_ALIGNMENT, _BYTE = 64, np.dtype(np.uint8)
 _pointer = struct.Struct("P").pack
 _libm = CDLL("libm.so.6")
 _FE_DFL_ENV, _FENV_BYTES = c_void_p(-1), 64
 
-# NumPy's C interface fixes an array's address as the first field after the object's head.
-_fields = memory(object.__basicsize__, sys.maxsize - 7).cast("P")
+# ADDRESSES[id(array) >> 3] is array.ctypes.data, which takes twenty times as long. NumPy's C
+# interface fixes that as the first field after the object's head.
+ADDRESSES = memory(object.__basicsize__, sys.maxsize - 7).cast("P")
 
 
 def address_of(array: NDArray[Any]) -> int:
-    """`array.ctypes.data`, which takes twenty times as long."""
-    return _fields[id(array) >> 3]
+    return ADDRESSES[id(array) >> 3]
 
 
 class Form:
@@ -133,5 +134,5 @@ def as_out(value: Any) -> Part:
 
 def allocate(shape: tuple[int, ...], dtype: np.dtype[Any], size: int) -> NDArray[Any]:
     """An array of `size` bytes that starts on a cache line, so that no vector store splits one."""
-    room = np.empty(size + _ALIGNMENT, np.uint8)
-    return np.ndarray(shape, dtype, room, -address_of(room) % _ALIGNMENT)
+    room = empty(size + _ALIGNMENT, _BYTE)
+    return ndarray(shape, dtype, room, -ADDRESSES[id(room) >> 3] & _ALIGNMENT - 1)

@@ -72,21 +72,10 @@ def einsum(
     `path` the pairs to contract, as opt_einsum does. `memory_limit` counts the workspace,
     intermediates, any conversions and a new result. `dense` and `masked` are for Blocks.
     """
-    memo, addresses = recall(
-        operands,
-        out,
-        alpha,
-        beta,
-        subscripts,
-        summation,
-        order,
-        path,
-        masked,
-        threads,
-        memory_limit,
-    )
+    settings = alpha, beta, subscripts, summation, order, path, masked, threads, memory_limit
+    memo, fields = recall(operands, out, settings)
     if memo and memo.repeat and progress is None and (idle := _serial.idle.contexts):
-        result = memo.repeat(idle[-1].handle, None, addresses, out)
+        result = memo.repeat.run(idle[-1].handle, None, fields, out)
         return _as_numpy_would(result) if out is None else out
     if blocks := find_blocks(operands, out, masked):
         from .blocks_plan import Choices, Einsum, Scaling  # It builds on this module.

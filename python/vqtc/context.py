@@ -220,9 +220,9 @@ class Context:
         with Collective(self._handle) as call, _progress.shown(self._handle, progress):
             where = root, split, grid, block, source, sizes
             how = subscripts, summation, order, path, masked, threads, memory_limit
-            memo, addresses = recall(operands, out, alpha, beta, self._handle.value, *where, *how)
+            memo, fields = recall(operands, out, (alpha, beta, self._handle.value, *where, *how))
             if memo and (repeat := memo.repeat):
-                result = repeat(self._handle, call, addresses, out)
+                result = repeat.run(self._handle, call, fields, out)
                 return _einsum.placed(self, repeat.blueprint, result, out, alpha, beta)
             placement = _layout.placement(*where)
             if find_blocks(operands, out, masked):

@@ -98,10 +98,10 @@ class Plan:
         """
         context, planned = self._context, self._blueprint.request
         with Collective(context._handle) as call, _progress.shown(context._handle, progress):
-            settings = context._handle.value, self._blueprint, threads, memory_limit
-            memo, addresses = recall(operands, out, alpha, beta, *settings)
+            settings = alpha, beta, context._handle.value, self._blueprint, threads, memory_limit
+            memo, fields = recall(operands, out, settings)
             if memo and (repeat := memo.repeat) and not report:
-                result = repeat(context._handle, call, addresses, out)
+                result = repeat.run(context._handle, call, fields, out)
                 return _einsum.placed(context, repeat.blueprint, result, out, alpha, beta)
             native = _abi.Report(sizeof(_abi.Report)) if report else None
             request, parts = _einsum.read(
