@@ -26,11 +26,14 @@ type table[T any] struct {
 	kind    string
 	mutex   sync.Mutex
 	entries map[handle]*entry[T]
+	// latest spares a loop on one object the lock and the map. It changes only under the lock.
+	latest atomic.Pointer[entry[T]]
 }
 
 type entry[T any] struct {
-	value T
-	busy  atomic.Bool
+	handle handle
+	value  T
+	busy   atomic.Bool
 }
 
 func newTable[T any](kind string) *table[T] {
@@ -41,13 +44,17 @@ func (t *table[T]) add(value T) handle {
 	h := newHandle()
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
-	t.entries[h] = &entry[T]{value: value}
+	t.entries[h] = &entry[T]{handle: h, value: value}
 	return h
 }
 
 func (t *table[T]) find(h handle) (*entry[T], error) {
+	if latest := t.latest.Load(); latest != nil && latest.handle == h {
+		return latest, nil
+	}
 	t.mutex.Lock()
 	found := t.entries[h]
+	t.latest.Store(found)
 	t.mutex.Unlock()
 	switch {
 	case h == 0:
@@ -75,6 +82,7 @@ func (t *table[T]) remove(h handle) {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
 	delete(t.entries, h)
+	t.latest.Store(nil)
 }
 
 // use runs body with sole use of the object.

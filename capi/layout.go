@@ -33,37 +33,37 @@ func within(name string, err error) error {
 	return fault.New(inner.Code, "%s: %s", name, inner.Text)
 }
 
-func readArray(name string, from *C.vqtc_array) (tensor.Array, error) {
-	a, err := viewArray(name, from)
+func readArray(name string, from *C.vqtc_array) (a tensor.Array, err error) {
+	err = viewArray(name, from, &a)
 	a.Shape, a.Strides = slices.Clone(a.Shape), slices.Clone(a.Strides)
 	return a, err
 }
 
 // viewArray leaves the shape and the strides in the caller's memory.
-func viewArray(name string, from *C.vqtc_array) (a tensor.Array, err error) {
+func viewArray(name string, from *C.vqtc_array, a *tensor.Array) (err error) {
 	if err := checkPointer(name, from); err != nil {
-		return a, err
+		return err
 	}
 	if err := checkAxes(name, from.axes); err != nil {
-		return a, err
+		return err
 	}
 	a.DType = tensor.DType(from.dtype)
 	if a.Shape, err = array("shape", (*int)(unsafe.Pointer(from.shape)), int(from.axes)); err == nil && from.strides != nil {
 		a.Strides, err = array("strides", (*int)(unsafe.Pointer(from.strides)), int(from.axes))
 	}
 	if err != nil {
-		return a, within(name, err)
+		return within(name, err)
 	}
 	// An empty array's pointer may be anything, but Go's stack must not hold a wild one.
 	address := uintptr(from.data)
 	if address < lowestAddress || slices.ContainsFunc(a.Shape, func(extent int) bool { return extent <= 0 }) {
-		return a, nil
+		return nil
 	}
 	if low, high := span(int(address), a.DType.Bytes(), a.Shape, a.Strides); low < lowestAddress || high > addressLimit {
-		return a, fault.New(fault.Argument, "%s: the shape %v with strides %v reaches outside memory", name, a.Shape, a.Strides)
+		return fault.New(fault.Argument, "%s: the shape %v with strides %v reaches outside memory", name, a.Shape, a.Strides)
 	}
 	a.Data = from.data
-	return a, nil
+	return nil
 }
 
 // sizesUnread, as a number of ranks, leaves the sizes of slabs unread.

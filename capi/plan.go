@@ -175,25 +175,24 @@ func (p *einsumPlan) holdingsOf(rank int) []holding {
 }
 
 // read reads element index of an array of parts.
-func (h holding) read(name string, parts *C.vqtc_array, index int) (core.Array, error) {
+func (h holding) read(name string, parts *C.vqtc_array, index int, into *core.Array) error {
 	if h == notHeld || h == heldEmpty && parts == nil {
-		return core.Array{}, nil
+		return nil
 	}
 	if err := checkPointer(name, parts); err != nil {
-		return core.Array{}, err
+		return err
 	}
-	return viewArray(name, &unsafe.Slice(parts, index+1)[index])
+	return viewArray(name, &unsafe.Slice(parts, index+1)[index], into)
 }
 
-// readParts appends the operands to a list, which may so lie on the stack.
-func (p *einsumPlan) readParts(rank int, givenOperands, givenOut *C.vqtc_array, operands []core.Array) (_ []core.Array, out core.Array, err error) {
+// readParts fills in an array for each operand, and out.
+func (p *einsumPlan) readParts(rank int, givenOperands, givenOut *C.vqtc_array, operands []core.Array, out *core.Array) error {
 	holdings := p.holdingsOf(rank)
-	out, err = holdings[len(p.operands)].read("out", givenOut, 0)
-	for i := 0; i < len(p.operands) && err == nil; i++ {
-		operands = append(operands, core.Array{})
-		operands[i], err = holdings[i].read(operandNames[i], givenOperands, i)
+	err := holdings[len(operands)].read("out", givenOut, 0, out)
+	for i := 0; i < len(operands) && err == nil; i++ {
+		err = holdings[i].read(operandNames[i], givenOperands, i, &operands[i])
 	}
-	return operands, out, err
+	return err
 }
 
 //export goPlanRequiredBytes
@@ -203,7 +202,8 @@ func goPlanRequiredBytes(call *C.guest_call, h handle, rank C.int64_t, givenOper
 	return onPlan(h, func(p *einsumPlan) error {
 		return answer("bytes", bytes, func() (C.int64_t, error) {
 			run, badRun := readRun(call, givenRun)
-			operands, out, err := p.readParts(int(rank), givenOperands, givenOut, nil)
+			operands, out := make([]core.Array, len(p.operands)), core.Array{}
+			err := p.readParts(int(rank), givenOperands, givenOut, operands, &out)
 			if err := cmp.Or(badRun, err); err != nil {
 				return 0, err
 			}
@@ -224,7 +224,9 @@ func goPlanRun(call *C.guest_call, h, planned handle, givenOperands, givenOut *C
 		}
 		p := found.value
 		run, badRun := readRun(call, givenRun)
-		operands, out, err := p.readParts(c.rank, givenOperands, givenOut, make([]core.Array, 0, 2))
+		var pair [2]core.Array // on the stack
+		operands, out := slices.Grow(pair[:0], len(p.operands))[:len(p.operands)], core.Array{}
+		err = p.readParts(c.rank, givenOperands, givenOut, operands, &out)
 		if reportOut != nil && err == nil {
 			_, err = sizedBytes("report", reportOut)
 		}

@@ -38,13 +38,13 @@ class Prepared:
         succeed(native.prepare_small(subscripts.encode(), extents, WORLD.size, *arrays, job))
 
     def __call__(self):
-        succeed(native.repeat_small(self._context.handle, self._job, CALLS))
+        succeed(native.repeat_small(self._context, self._job, CALLS))
         return self.out
 
     def arithmetic(self):
         """The median microseconds that the records give to it."""
         seconds = ctypes.c_double()
-        succeed(native.time_arithmetic(self._context.handle, self._job, ctypes.byref(seconds)))
+        succeed(native.time_arithmetic(self._context, self._job, ctypes.byref(seconds)))
         return 1e6 * seconds.value
 
 
@@ -68,7 +68,9 @@ def show(name, times, first):
     say(f"{name:<28}" + "".join(f"{time:>18.2f}" for time in times.values()))
 
 
-def serial(context, repeats):
+def serial(repeats):
+    context = ctypes.c_void_p()
+    succeed(native.vqtc_context_create_serial(None, ctypes.byref(context)))
     left, right = (random_array(seed, (8, 8, 8), float) for seed in range(2))
     for i, (subscripts, axes) in enumerate(CUBES.items()):
         expected = np.tensordot(left, right, axes)
@@ -93,7 +95,8 @@ def allreduce_from_c(values, total):
     return total
 
 
-def pair(context, repeats):
+def pair(repeats):
+    context = Context(WORLD).handle
     with vqtc.Context(WORLD) as python_context:
         for i, (rows, side) in enumerate([(8, 2), (256, 2), (256, 8)]):
             left, right = (random_array([x, WORLD.rank], (rows, side), float) for x in range(2))
@@ -114,10 +117,8 @@ def pair(context, repeats):
 
 
 def main():
-    context = Context(WORLD)
-    for target in (serial if WORLD.size == 1 else pair)(context, int(sys.argv[1])):
+    for target in (serial if WORLD.size == 1 else pair)(int(sys.argv[1])):
         record(**asdict(target))
-    context.close()
 
 
 main()

@@ -83,7 +83,8 @@ func (g *Group) agree(phase string, ballot *Ballot) error {
 		g.recorder.Agreed(&ballot.load, true)
 		return g.broken
 	}
-	if ballot.failure, ballot.load = g.failure(), g.recorder.Load(g.rank); len(g.children) > 0 {
+	g.recorder.Weigh(&ballot.load, g.rank)
+	if ballot.failure = g.failure(); len(g.children) > 0 {
 		g.collect(phase, ballot)
 	}
 	if g.parent == nil {
@@ -134,7 +135,7 @@ func (g *Group) collect(phase string, ballot *Ballot) {
 		return pending && !g.overruled()
 	})
 
-	ballot.failure, ballot.late, ballot.load = g.failure(), ranksWhere(g.children, silent), g.recorder.Load(g.rank)
+	ballot.failure, ballot.late = g.failure(), ranksWhere(g.children, silent)
 	voted := func(l *link) bool { return l.ballotRound == g.round }
 	for _, child := range g.children {
 		if voted(child) {

@@ -117,10 +117,10 @@ func (r *Recorder) Held(census, peak int) {
 	r.CensusBytes, r.PeakBytes = max(r.CensusBytes, census), max(r.PeakBytes, peak)
 }
 
-// Load is a rank's own work so far, to go with its vote.
-func (r *Recorder) Load(rank int) Load {
-	busy := r.Busy()
-	return Load{Ranks: 1, Busiest: rank, Flops: r.Flops, Busy: busy, MostBusy: busy}
+// Weigh sets a load to a rank's own work so far, to go with its vote.
+func (r *Recorder) Weigh(l *Load, rank int) {
+	busy := r.since - r.began - r.Time[Waiting]
+	l.Ranks, l.Busiest, l.Flops, l.Busy, l.MostBusy = 1, rank, r.Flops, busy, busy
 }
 
 // Agreed notes the outcome of an agreement among the ranks.

@@ -125,7 +125,7 @@ def as_out(value: Any) -> Part:
             f"out must be float64 or complex128 in native byte order, but is {array.dtype}"
         )
     if not array.flags.writeable:
-        raise ArgumentError("out is read-only")
+        raise ArgumentError("out is read-only; pass a writeable array")
     part = Part(array)
     if not part.readable:
         raise ArgumentError("out must be aligned, with strides of whole elements")

@@ -27,7 +27,7 @@ SUMMARY = "what an einsum needs on each rank, and how many ranks would fit a lim
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.description, parser.epilog = f"Counts {SUMMARY}.", _EXAMPLE
     add = parser.add_argument
-    add("subscripts", help='for one or two operands, in quotes, as in "ki,kj->ij"')
+    add("subscripts", help='in quotes, as in "ki,kj->ij"')
     add("extents", nargs="+", metavar="LABEL=EXTENT", help="as in k=1e8, or i=j=100")
     add("-n", "--ranks", type=int, default=1, metavar="P", help="default: 1")
     add("-m", "--memory-limit", metavar="SIZE", help="of each rank, as in 2GiB")
@@ -38,7 +38,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--dtype", nargs="+", default=["float64"], help="float64 (the default) or complex128")
     add("--summation", default="pairwise", help="pairwise (the default) or compensated")
     add("--order", metavar="LABELS", help="the shared summed labels, outermost first")
-    add("--same", action="store_true", help="both operands are one array")
+    add("--path", metavar="PAIRS", help='the order of a chain, as in "[(0, 1), (0, 1)]"')
+    add("--same", action="store_true", help="the first two operands are one array")
     add("--out", action="store_true", help="the caller has the output, so it is not counted")
     add("--rank", type=int, default=-1, help="default: the one that needs most")
     add("--json", action="store_true", help="print one JSON object")
@@ -70,7 +71,9 @@ def _placement(place: str, term: str | None, ranks: int, grid: list[int] | None)
         raise ArgumentError(f"a place is replicated, root, k, ij or ij:64, not {place!r}")
     labels = match[1]
     if term is not None and not set(labels) <= set(term):
-        raise ArgumentError(f"the operand {term!r} cannot be split along {labels!r}")
+        raise ArgumentError(
+            f"the operand {term!r} cannot be split along {labels!r}; name its own labels"
+        )
     if len(labels) == 1:
         grid = [ranks]
     elif grid is None:
@@ -84,13 +87,15 @@ def _request(options: argparse.Namespace) -> Request:
     ranks = _arguments.integer("--ranks", options.ranks, least=1, bits=31)
     extents = _extents(options.extents)
     terms = "".join(options.subscripts.split()).partition("->")[0].split(",")
-    if len(terms) > 2 or not all(re.fullmatch("[a-zA-Z]*", term) for term in terms):
-        raise ArgumentError('the subscripts must be letters for one or two operands, without "..."')
+    if not all(re.fullmatch("[a-zA-Z]*", term) for term in terms):
+        raise ArgumentError('the subscripts must be letters, without "..."')
     labels = set("".join(terms))
     if missing := labels - extents.keys():
-        raise ArgumentError(f"there is no extent for {', '.join(sorted(missing))}")
+        raise ArgumentError(
+            f"there is no extent for {', '.join(sorted(missing))}; add it as in k=100"
+        )
     if unused := extents.keys() - labels:
-        raise ArgumentError(f"the subscripts have no {', '.join(sorted(unused))}")
+        raise ArgumentError(f"the subscripts have no {', '.join(sorted(unused))}; leave it out")
     longest = [max(term, key=extents.__getitem__, default="replicated") for term in terms]
     places = _per_operand("--operands", options.operands or longest, len(terms))
     dtypes = _per_operand("--dtype", options.dtype, len(terms))
@@ -102,7 +107,7 @@ def _request(options: argparse.Namespace) -> Request:
         )
         for term, place, dtype in zip(terms, places, dtypes, strict=True)
     )
-    if options.same and operands != (operands[0],) * 2:
+    if options.same and operands[:2] != (operands[0],) * 2:
         raise ArgumentError("--same needs two operands of one shape, dtype and place")
     return Request(
         options.subscripts,
@@ -112,6 +117,7 @@ def _request(options: argparse.Namespace) -> Request:
         options.summation,
         options.order,
         Seat(0, ranks),
+        options.path,
     )
 
 

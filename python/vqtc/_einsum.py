@@ -72,11 +72,19 @@ def einsum(
     `path` the pairs to contract, as opt_einsum does. `memory_limit` counts the workspace,
     intermediates, any conversions and a new result. `dense` and `masked` are for Blocks.
     """
-    settings = alpha, beta, subscripts, summation, order, path, masked, threads, memory_limit
+    settings: tuple[Any, ...] = alpha, beta, subscripts, summation
+    if (
+        masked or not order is path is threads is memory_limit is None
+    ):  # A short key is found sooner.
+        settings += order, path, masked, threads, memory_limit
     memo, fields = recall(operands, out, settings)
-    if memo and memo.repeat and progress is None and (idle := _serial.idle.contexts):
-        result = memo.repeat.run(idle[-1].handle, None, fields, out)
-        return _as_numpy_would(result) if out is None else out
+    if memo and (repeat := memo.repeat):
+        if repeat.brief and progress is None and (idle := _serial.idle.contexts):
+            result: Any = repeat.run(idle[-1].handle, None, fields, out)
+        else:
+            with _serial.borrowed() as context, _progress.shown(context, progress):
+                result = repeat.run(context, Call(), fields, out)
+        return out if out is not None else result if result.ndim else result[()]
     if blocks := find_blocks(operands, out, masked):
         from .blocks_plan import Choices, Einsum, Scaling  # It builds on this module.
 

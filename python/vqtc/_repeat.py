@@ -26,9 +26,11 @@ if TYPE_CHECKING:
     from ._blueprint import Blueprint
     from ._call import Call
 
+# Beside a larger result, reading the arguments takes no time.
+_LARGEST_RESULT = 1 << 20
 # Within these bounds on the result's size and on the product of the operands' sizes, the
 # arithmetic ends before a Ctrl-C would be noticed.
-_RESULT_ELEMENTS, _OPERAND_ELEMENTS = 1 << 16, 1 << 28
+_BRIEF_RESULT, _BRIEF_OPERANDS = 1 << 16, 1 << 28
 _ABSENT = NO_PART[8:]
 _ARRAY = f"P{len(_ABSENT)}s"  # A vqtc_array: its address, and its form's tail.
 _pack_out = struct.Struct(_ARRAY).pack
@@ -50,9 +52,7 @@ class Memo:
         options: _abi.RunOptions,
     ) -> None:
         """Takes a call that has succeeded, if it is small and converted nothing."""
-        elements = math.prod(max(part.array.size, 1) for part in parts if part)
-        small = elements <= _OPERAND_ELEMENTS and blueprint.local_elements <= _RESULT_ELEMENTS
-        if small and not options.held_bytes:
+        if blueprint.local_elements <= _LARGEST_RESULT and not options.held_bytes:
             self.repeat = Repeat(blueprint, parts, target, options)
 
 
@@ -67,6 +67,8 @@ class Repeat:
         options: _abi.RunOptions,
     ) -> None:
         self.blueprint = blueprint
+        elements = math.prod(max(part.array.size, 1) for part in parts if part)
+        self.brief = elements <= _BRIEF_OPERANDS and blueprint.local_elements <= _BRIEF_RESULT
         self._plan = c_void_p.from_param(blueprint.handle.value)
         self._forms = [part and part.form for part in (*parts, target)]  # What the tails point to.
         *self._tails, self._out_tail = (form.tail if form else _ABSENT for form in self._forms)
