@@ -66,7 +66,9 @@ type call struct {
 	scalars  [2]complex128
 	replicas bool
 
-	single single
+	// It is one of these two.
+	single  single
+	program *performance
 	memo
 	report Report
 }
@@ -122,7 +124,9 @@ func (k *call) prepare(operands []Array, out *Array) error {
 	if err := k.check(operands, out); err != nil {
 		return err
 	}
-	k.oneArray = operands[0].Data == operands[len(operands)-1].Data
+	for i := range operands {
+		k.twins = append(k.twins, twinOf(operands, i))
+	}
 	k.limit, k.held, k.options = k.within(cmp.Or(k.given.MemoryLimit, math.MaxInt)), k.stage(), k.admission()
 	for range ints.Bit(k.staged) + ints.Bit(k.given.NewOutput && k.out.Data != nil) {
 		k.fresh = plus(k.fresh, k.options.outputs)

@@ -47,7 +47,10 @@ func (c *neighbourhood) programAdmission(me int, p *Plan) *admission {
 type performance struct {
 	*call
 	*plan.Program
-	setups      []engine.Setup
+	// room is the limit for which the steps are laid out, and flops their work.
+	room        int
+	flops       float64
+	steps       []execution
 	slots, work *budget.Bundle
 	// arrays has the whole of each operand, and each result for as long as it is needed.
 	arrays []Array
@@ -64,11 +67,15 @@ type performance struct {
 
 // runProgram runs the fastest of the agreed programs.
 func (k *call) runProgram(a *admission, choices uint64) error {
-	p := &performance{call: k, Program: &k.plan.programs()[bits.TrailingZeros64(choices)], result: k.out, update: k.target, pass: -1}
-	p.uncommitted = choices&outputIsNew == 0 && !k.plan.einsum.Provided()
-	_, limit := k.chosen(a, choices, k.needs)
+	program := &k.plan.programs()[bits.TrailingZeros64(choices)]
+	if _, room := k.chosen(a, choices, k.needs); k.program == nil || k.program.Program != program || k.program.room != room {
+		k.program, k.report = &performance{call: k, Program: program, room: room}, Report{}
+	}
+	p := k.program
+	p.result, p.update, p.pass = k.out, k.target, -1
+	p.uncommitted, p.committed = choices&outputIsNew == 0 && !k.plan.einsum.Provided(), false
 	defer func() { p.slots.Release() }() // the transport only ever sees the stages' own memory
-	p.failure = p.reserve(limit)
+	p.failure = p.reserve()
 	for round, r := range p.Rounds {
 		for pass := r.Passes.First; pass < r.Passes.End; pass++ {
 			if round > 0 {
@@ -92,24 +99,39 @@ func (k *call) runProgram(a *admission, choices uint64) error {
 	return nil
 }
 
-func (p *performance) reserve(limit int) (err error) {
+func (p *performance) reserve() (err error) {
 	defer fault.Recover(&err)
-	rank := p.group.Rank()
-	slots, largest, flops := p.Kept(rank), 0, 0.0
+	if p.work == nil {
+		err = p.layOut()
+	} else if err = p.slots.Renew(); err == nil {
+		err = p.work.Renew()
+	}
+	if err != nil {
+		return err
+	}
+	copy(p.arrays, p.operands)
+	if p.recorder.Expect(p.flops); p.staged {
+		output := &p.plan.einsum.Output
+		p.result, p.update = arrayIn(p.slots.Buffer(p.Slots, 0), output, p.rank, p.plan.ranks), kernel.Target{DType: output.DType, Alpha: 1}
+	}
+	return nil
+}
+
+// layOut gives each step its census, and reserves for the largest.
+func (p *performance) layOut() (err error) {
+	slots, largest := p.Kept(p.rank), 0
 	held := p.held + slots.Total()
-	p.setups, p.arrays = make([]engine.Setup, len(p.Stages)), slices.Concat(p.operands, make([]Array, p.Arrays-len(p.operands)))
+	p.steps, p.arrays = make([]execution, len(p.Stages)), make([]Array, p.Arrays)
 	for i, schedule := range p.Schedules {
-		s := &p.setups[i]
-		s.Part, s.Sources, s.Provider.Poll = schedule.Part(rank), p, p.given.Poll
-		s.Sizes = s.Part.Sizes()
-		if s.Census, s.Threads = fitThreads(s.Part, &s.Sizes, p.given.Threads, held, limit); s.Census.Total() > p.setups[largest].Census.Total() {
+		s := &p.steps[i]
+		s.Sources, s.Threads = p, p.given.Threads
+		if layOut(&s.Setup, schedule.Part(p.rank), held, p.room); s.Census.Total() > p.steps[largest].Census.Total() {
 			largest = i
 		}
-		flops += s.Part.Traffic().Flops * float64(p.Runs(i))
+		p.flops += s.Part.Traffic().Flops * float64(p.Runs(i))
 		p.report.Threads = max(p.report.Threads, s.Census[plan.ItemWorkspace].Count, 1)
 	}
-	p.recorder.Expect(flops)
-	most := slices.Clone(p.setups[largest].Census)
+	most := slices.Clone(p.steps[largest].Census)
 	most[plan.ItemHeld].Bytes = p.held
 	p.report.schedule, p.report.census = p.Program, slices.Concat(slots, most)
 
@@ -120,10 +142,7 @@ func (p *performance) reserve(limit int) (err error) {
 	if p.work, err = p.ledger.Reserve(budget.Census{{Storage: budget.Declared, Count: 1, Bytes: held}, {Count: 1, Bytes: total - held}}); err != nil {
 		return err
 	}
-	if p.report.CensusBytes, p.report.PeakBytes = total, p.work.Peak(); p.staged {
-		output := &p.plan.einsum.Output
-		p.result, p.update = arrayIn(p.slots.Buffer(p.Slots, 0), output, rank, p.plan.ranks), kernel.Target{DType: output.DType, Alpha: 1}
-	}
+	p.report.CensusBytes, p.report.PeakBytes = total, p.work.Peak()
 	return nil
 }
 
@@ -140,23 +159,31 @@ func (p *performance) runStage(index int, last bool) error {
 	if p.committed {
 		p.group.Commit()
 	}
-	stage, setup := &p.Stages[index], engine.Setup{Memory: p.work}
-	if p.failure == nil {
-		setup = p.bind(index, last)
+	if p.failure != nil {
+		return p.execute(engine.Setup{Memory: p.work}, p.failure, &p.report)
 	}
-	if err := p.execute(setup, p.failure, &p.report); err != nil {
+	stage, step := &p.Stages[index], &p.steps[index]
+	p.bind(&step.Setup, stage, last)
+	if err := p.perform(step, nil, &p.report); err != nil {
 		return err
 	}
-	if p.arrays[stage.Output] = setup.Arrays[plan.Out]; last && stage.Slot != plan.Direct {
+	if !p.restarts(step) {
+		step.run = nil
+	}
+	if p.arrays[stage.Output] = step.Arrays[plan.Out]; last && stage.Slot != plan.Direct {
 		p.failure = p.deliver(stage)
 	}
 	return nil
 }
 
-func (p *performance) bind(index int, last bool) engine.Setup {
-	stage, setup := &p.Stages[index], p.setups[index]
+// restarts reports whether a step's run is worth keeping, and would find its arrays laid out the same.
+func (p *performance) restarts(step *execution) bool {
+	return p.Passes == nil && step.Sizes.SlabBytes == 0 && len(p.steps) <= keptSteps && p.isSmall(step)
+}
+
+func (p *performance) bind(setup *engine.Setup, stage *plan.Stage, last bool) {
 	p.work.Recast(setup.Census)
-	setup.Memory, setup.Target = p.work, kernel.Target{DType: stage.DType(), Alpha: 1}
+	setup.Memory, setup.Target, setup.Provider.Poll = p.work, kernel.Target{DType: stage.DType(), Alpha: 1}, p.given.Poll
 	for side, input := range stage.Inputs {
 		setup.Arrays[side] = p.Array(input)
 	}
@@ -166,7 +193,6 @@ func (p *performance) bind(index int, last bool) engine.Setup {
 		setup.Target = p.update
 	}
 	setup.Target.Streams = streamed(&setup.Arrays[plan.Out])
-	return setup
 }
 
 func (p *performance) view(input plan.Input, array Array, spared int) Array {

@@ -11,7 +11,7 @@ import (
 // A context keeps its latest small calls, so that a loop pays once for their checks and their tables.
 // It keeps none of their memory: the ledger is at its baseline between calls.
 const (
-	keptCalls = 32
+	keptCalls, keptSteps = 32, 4
 	// Above this many flops, making the tables anew takes under a hundredth of the time.
 	smallWork = 1 << 26
 	// keptControlBytes rules out tables that grow with the ranks or the threads.
@@ -61,9 +61,17 @@ func reachOf(a *Array) (r reach) {
 // memo is what tells whether a kept call can stand for a new one.
 type memo struct {
 	// Each has the operands' and then out's. reaches is nil until the call is kept.
-	forms    []form
-	reaches  []reach
-	oneArray bool
+	forms   []form
+	reaches []reach
+	twins   []int
+}
+
+// twinOf is the first operand that starts where one does. Some programs take the two for one array.
+func twinOf(operands []Array, operand int) (twin int) {
+	for operands[twin].Data != operands[operand].Data {
+		twin++
+	}
+	return twin
 }
 
 // recall takes a kept call whose checks, choices and tables hold for these arguments, if there is one.
@@ -80,11 +88,11 @@ func (c *Context) recall(p *Plan, operands []Array, out *Array, o *RunOptions) *
 func (k *call) resembles(operands []Array, out *Array, o *RunOptions) bool {
 	was, last := &k.given, len(k.operands)
 	if len(operands) != last || was.MemoryLimit != o.MemoryLimit || was.Threads != o.Threads || was.HeldBytes != o.HeldBytes ||
-		was.NewOutput != o.NewOutput || !k.forms[last].fits(out) || k.oneArray != (operands[0].Data == operands[last-1].Data) {
+		was.NewOutput != o.NewOutput || !k.forms[last].fits(out) {
 		return false
 	}
 	for i := range operands {
-		if !k.forms[i].fits(&operands[i]) || k.meetsOut(i, operands[i].Data, out.Data) {
+		if !k.forms[i].fits(&operands[i]) || k.twins[i] != twinOf(operands, i) || k.meetsOut(i, operands[i].Data, out.Data) {
 			return false
 		}
 	}
@@ -105,6 +113,7 @@ func (k *call) adopt(operands []Array, out *Array, o *RunOptions) bool {
 		k.target.DType, k.given.Poll = dtype, nil
 		return false
 	}
+	k.report.SentBytes, k.report.ReceivedBytes = 0, 0
 	for i := range operands {
 		if k.reaches[i].high > 0 {
 			k.operands[i].Data = operands[i].Data
@@ -116,13 +125,35 @@ func (k *call) adopt(operands []Array, out *Array, o *RunOptions) bool {
 	return true
 }
 
+func (c *Context) isSmall(e *execution) bool {
+	return c.device == nil && e.flops <= smallWork && e.Census[plan.ItemControl].Bytes <= keptControlBytes
+}
+
+// worthKeeping leaves out calls with callbacks, whose checks depend on more than the forms.
+func (k *call) worthKeeping() bool {
+	if e := k.plan.einsum; k.staged || e.Provided() || e.Options.StreamedOutput {
+		return false
+	} else if k.program != nil {
+		for i := range k.program.steps {
+			if k.program.steps[i].run != nil {
+				return true
+			}
+		}
+		return false
+	}
+	return k.isSmall(&k.single.execution)
+}
+
+func (e *execution) forget() {
+	e.Arrays[plan.Left].Data, e.Arrays[plan.Right].Data, e.Arrays[plan.Out].Data, e.Provider.Poll = nil, nil, nil, nil
+}
+
 // keep takes a call that has succeeded, if it is small, without its pointers into the caller's memory.
 func (c *Context) keep(k *call) {
-	s := &k.single
+	if !k.worthKeeping() {
+		return
+	}
 	if k.reaches == nil {
-		if s.run == nil || k.staged || c.device != nil || s.flops > smallWork || s.Census[plan.ItemControl].Bytes > keptControlBytes {
-			return
-		}
 		for i := range k.operands {
 			k.reaches = append(k.reaches, reachOf(&k.operands[i]))
 		}
@@ -132,7 +163,13 @@ func (c *Context) keep(k *call) {
 		k.operands[i].Data = nil
 	}
 	k.out.Data, k.given.Poll, k.given.Provide, k.given.Consume = nil, nil, nil, nil
-	s.Arrays[plan.Left].Data, s.Arrays[plan.Right].Data, s.Arrays[plan.Out].Data = nil, nil, nil
+	if k.single.forget(); k.program != nil {
+		clear(k.program.arrays)
+		k.program.result = Array{}
+		for i := range k.program.steps {
+			k.program.steps[i].forget()
+		}
+	}
 	if len(c.recent) == keptCalls {
 		c.recent = slices.Delete(c.recent, 0, 1)
 	}

@@ -80,7 +80,7 @@ func (k *call) reserveSingle(choices uint64) (err error) {
 		}
 		s.Arrays[plan.Out], s.Target = arrayIn(s.staging.Buffer(0, 0), &stage.Result, k.rank, k.plan.ranks), kernel.Target{DType: stage.DType(), Alpha: 1}
 	}
-	if k.report.SentBytes, k.report.ReceivedBytes = 0, 0; s.Memory != nil {
+	if s.Memory != nil {
 		err = s.Memory.Renew()
 	} else {
 		err = reserve(&s.Setup, &k.ledger, &k.report)

@@ -90,7 +90,7 @@ func (c *Context) PolledTensor(local *Array, placement Placement, poll func() er
 		return t, nil
 	}
 
-	c.group.Watch(nil) // every rank is here, and a gather cannot be withdrawn
+	c.group.Watch(nil)                                      // every rank is here, and a gather cannot be withdrawn
 	record, _ := binary.Append(nil, binary.BigEndian, mine) // fails only for types of no fixed size
 	records, err := c.group.Gather("making a tensor", record)
 	if err != nil {

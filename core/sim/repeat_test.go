@@ -27,7 +27,7 @@ func (e einsum) withOtherValues(d dice) *einsum {
 
 // A kept call must leave nothing of its last run in the next, whatever came between the two.
 func TestKeptCallsTakeOtherValues(t *testing.T) {
-	for seed := range uint64(60) {
+	for seed := range uint64(100) {
 		d := newDice(seed, 3)
 		ranks := d.from(1, 4)
 		einsums := []*einsum{d.einsum(ranks), d.einsum(ranks)}
