@@ -175,7 +175,7 @@ func (g *Grid) schedules() (all []Schedule) {
 	}
 	// Smaller tiles take less memory and fetch inputs more often. The best cuts for deep panels
 	// differ from those for shallow ones.
-	for _, panelBytes := range [...]int{0, 4 * usualPanelBytes, usualPanelBytes * max(1, g.Members/16), usualPanelBytes / 4} {
+	for _, panelBytes := range [...]int{0, 4 * usualPanelBytes, usualPanelBytes * max(1, g.Members/16), usualPanelBytes / 4, usualPanelBytes / 16} {
 		for s := g.sized(tile, panelBytes, 2, fragmentBytes); ; {
 			all = append(all, s)
 			smaller, ok := s.halved(panelBytes)

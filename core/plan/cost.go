@@ -21,8 +21,11 @@ const (
 	ranksPerNode, networkSlowdown = 32, 4
 	touchBytesPerSecond           = 10e9
 	secondsPerMessage             = 3e-6
-	secondsPerTask                = 30e-6 // with the caches refilled after it
-	secondsPerValueGiven          = 10e-9 // a provider that computes its rows
+	secondsPerTask                = 8e-6
+	secondsPerRowsTask            = 30e-6 // with the caches refilled after its provider
+	// Buffers beyond this are mapped afresh for each call.
+	warmBytes, secondsPerMapping = 4 << 20, 300e-6
+	secondsPerValueGiven         = 10e-9 // a provider that computes its rows
 )
 
 // load is the most that one rank does.
@@ -71,17 +74,23 @@ func (s *Schedule) estimate() (seconds float64, bytes int) {
 	moving := max(l.sent, l.received)/linkBytesPerSecond + float64(l.messages*secondsPerMessage)
 	if s.Ranks > ranksPerNode {
 		moving *= networkSlowdown
+	} else if !s.Streamed { // within a node it is copying, which slows down as the buffers leave the caches
+		moving *= 1 + min(l.buffers/(8*warmBytes), 0.5)
 	}
 	waiting := moving * (1 + 1/float64(s.Window*s.Window))
 	if s.Lean {
 		l.copied *= 2 // it packs small blocks and follows no long streams
 	}
 	if s.Relays { // a leaf's groups take turns, but for what they have of whole leaves or other tiles
-		stages := max(float64(tensor.Leaf)/float64(max(s.longestRun, 1))-0.5, 0)
+		stages := min(max(float64(tensor.Leaf)/float64(max(s.longestRun, 1))-0.5, 0), float64(s.Groups-1))
 		arithmetic, l.copied = arithmetic*(1+stages/l.tiles), l.copied*(1+stages/l.tiles)
 	}
-	tasks := l.tiles * (l.rows/l.panel + 1 + l.extraTasks) * secondsPerTask
-	seconds = float64(arithmetic) + providing + float64(waiting) + float64(tasks) + l.copied/copyBytesPerSecond + max(l.buffers-frugalBytes, l.buffers/8)/touchBytesPerSecond
+	tasks := l.tiles * (l.rows/l.panel + 1 + l.extraTasks) * [...]float64{secondsPerTask, secondsPerRowsTask}[ints.Bit(s.Streamed)]
+	touching := max(l.buffers-frugalBytes, l.buffers/8) / touchBytesPerSecond
+	if l.buffers > warmBytes && !s.Streamed {
+		touching = secondsPerMapping + l.buffers/touchBytesPerSecond
+	}
+	seconds = float64(arithmetic) + providing + float64(waiting) + float64(tasks) + l.copied/copyBytesPerSecond + touching
 	return seconds, int(min(l.buffers, 1<<62))
 }
 
@@ -217,7 +226,7 @@ func (s *Schedule) addSums(l *load, blockBytes, merges float64) {
 	case out.Everywhere:
 		sent = float64(bits.Len(uint(s.Echoes-1))) + members - 1 + float64(s.bystanders())
 	case out.Holders() == 1:
-		received += members - float64(ints.Bit(out.Base == s.Work.Base))
+		received += members - float64(ints.Bit(out.Base == s.Rank(s.TaskAt(0, 0).Group, 0)))
 	default:
 		sent = 1
 	}
@@ -232,6 +241,7 @@ func (s *Schedule) addSums(l *load, blockBytes, merges float64) {
 	} else if s.Summation == tensor.Compensated {
 		height = 2
 	}
+	l.copied += float64(blockBytes * float64(min(height, 2))) // sums that are stacked are copied out later
 	l.buffers += float64(float64(height)*tileBytes) + float64(float64(2*s.Window)*min(tileBytes, float64(8*s.Fragment), moved))
 }
 
