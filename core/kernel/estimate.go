@@ -12,21 +12,42 @@ import (
 // They are the same on every processor.
 const (
 	// Cycles to move one value, by how it is reached.
-	copyCycles, stageCycles, gatherCycles = 0.33, 0.85, 1.1
-	againCycles                           = 0.7 // for another piece
-	// Cycles for a cache line that is fetched again within a leaf, or written in part.
-	nearLineCycles, partialLineCycles = 0.7, 2.4
+	copyCycles   = 0.33
+	stageCycles  = 0.85
+	gatherCycles = 1.1
+	storeCycles  = 0.85 // transposed
+	againCycles  = 0.7  // for another piece
+	farCycles    = 1.1  // from or to main memory, with no arithmetic to hide the wait
+	// Cycles for a cache line that is fetched again, within a leaf or after it.
+	nearLineCycles = 0.7
+	lineCycles     = 3.5
+	// Cycles for a run of the output that a tile writes, or that a copy does.
+	tileRunCycles = 2.4
+	farRunCycles  = 14.0
+	copyRunCycles = 6.0
+	// Cycles for a step of k, in tiles that read from further off than the first-level cache.
+	columnCycles   = 3.5
+	dotsCycles     = 6.0
+	lanewiseCycles = 5.5 // for each vector
 	// Cycles to start and finish something.
-	runCycles, tileCycles, gatherStripCycles, callCycles = 1.5, 5, 25, 80.0
-	positionCycles, packedPositionCycles, pieceCycles    = 150, 350, 2000
+	runCycles            = 1.5
+	tileCycles           = 16.0
+	gatherStripCycles    = 25.0
+	callCycles           = 80.0
+	positionCycles       = 150.0
+	packedPositionCycles = 350.0
+	pieceCycles          = 2000.0
 	// A piece this wide takes twice the time for each value, for its poor tiles and short runs.
-	narrowPieceValues = 32
-	// Tensors up to these sizes are taken to be in the first, second and last cache.
-	smallBytes, largeBytes, hugeBytes = 32 << 10, 1 << 20, 32 << 20
+	narrowPieceValues = 32.0
 )
 
-// lineCycles is for a line that another leaf or position fetches again, by the tensor's size.
-var lineCycles = [...]float64{2.5, 8.5, 10.5}
+// Tensors up to these sizes are taken to be in the first, second and last cache.
+const smallBytes, largeBytes, hugeBytes = 32 << 10, 1 << 20, 24 << 20
+
+// distance counts the caches that cannot hold that many bytes.
+func distance(bytes int) float64 {
+	return float64(ints.Bit(bytes > smallBytes) + ints.Bit(bytes > largeBytes) + ints.Bit(bytes > hugeBytes))
+}
 
 // cycles estimates the product's time on one thread, leaving out what no arrangement changes. It
 // notes the operands that are better staged.
@@ -34,7 +55,7 @@ func (a *arrangement) cycles(set *Set, depth, pieceBytes int) float64 {
 	tiles, brief := a.arithmetic(set, depth)
 	reads := [2]reading{a.read(Left, depth), a.read(Right, depth)}
 	batch := float64(volume(a.byRole(Batch)))
-	rest := batch * (positionCycles*float64(ints.Bit(!brief)) + float64(volume(a.byRole(Row))*volume(a.byRole(Column))*a.dtype.Lanes())*a.storeCycles())
+	rest := batch * (positionCycles*float64(ints.Bit(!brief)) + float64(volume(a.byRole(Row))*volume(a.byRole(Column))*a.dtype.Lanes())*a.entering())
 
 	least := math.Inf(1)
 	for bits := 0; bits < 4 && (bits == 0 || pieceBytes > 0); bits++ {
@@ -81,16 +102,16 @@ func (a *arrangement) read(side, depth int) (r reading) {
 	if r.packs = !a.inPlace(side, loops, rows); role == Row {
 		r.packs = a.scattered(loops, depth) && columns > 2*stripValues
 	}
-	packing := 0.0
+	packing, far := 0.0, farCycles*float64(ints.Bit(8*r.values > hugeBytes))
 	if r.packs {
-		packing = a.packCycles(side, loops, depth)
+		packing = a.packCycles(side, loops, depth) + far*float64(ints.Bit(rows <= fewRows && role == Column))
 	}
 	r.unstaged = count * (packing + a.waste(side, loops, depth))
 	if step, _ := o.step(); role == Row && step != o.DType.Bytes() && 8*r.values > hugeBytes {
 		r.unstaged += count * copyCycles / 3 // a strip of rows is a shorter run of memory than one of columns
 	}
 	r.staged = r.values * (stageCycles + copyCycles*float64(ints.Bit(!a.contiguous(side))))
-	r.staged += r.values * againCycles * float64(ints.Bit(8*r.values > hugeBytes)) // no arithmetic hides the wait
+	r.staged += r.values * far
 	if role == Column && (o.DType != a.dtype || rows > fewRows) {
 		r.staged += count * [...]float64{copyCycles, gatherCycles}[ints.Bit(o.DType != a.dtype)]
 	}
@@ -154,7 +175,7 @@ func (a *arrangement) waste(side int, loops []Loop, depth int) float64 {
 		left = ints.CeilDiv(left, axis.Extent)
 	}
 	share := func(used int) float64 { return 1 / float64(min(used, line)*o.DType.Lanes()) }
-	later := lineCycles[ints.Bit(bytes > smallBytes)+ints.Bit(bytes > largeBytes)]
+	later := lineCycles * (1 + distance(bytes))
 	return nearLineCycles*(share(atOnce)-share(inLeaf)) + later*(share(inLeaf)-share(inAll))
 }
 
@@ -178,13 +199,13 @@ func (a *arrangement) arithmetic(set *Set, depth int) (cycles float64, brief boo
 	// A step of k waits for the multipliers, for the loads, or for the step before it.
 	step := max(tileRows*tileVectors/2, (tileRows+tileVectors+2)/2, 4)
 	brief = a.narrow || step*float64(depth) <= briefCycles
-	switch { // these read their operands from further off than the first-level cache
+	switch {
 	case a.dots:
-		step = 6
+		step = dotsCycles
 	case a.narrow:
-		step = 3.5
+		step = columnCycles
 	case a.lanewise:
-		step = 4.5 * tileVectors
+		step = lanewiseCycles * tileVectors
 	}
 	ends := tileCycles + tileRows*tileVectors + callCycles*float64(ints.Bit(!brief))
 	return float64(columns/runValues*strips*rowStrips) * (step*float64(depth) + float64(tensor.Leaves(depth))*ends), brief
@@ -204,21 +225,25 @@ func (a *arrangement) packCycles(side int, loops []Loop, depth int) float64 {
 	return gatherCycles + gatherStripCycles/k
 }
 
-// storeCycles is the time to bring one sum to the output.
-func (a *arrangement) storeCycles() float64 {
+// entering is the time to bring one sum to the output.
+func (a *arrangement) entering() float64 {
 	loops, element := a.byRole(Column), a.dtype.Bytes()
 	if a.narrow {
 		loops = a.byRole(Row)
 	}
-	values, large := float64(run(loops, Out, element)*a.dtype.Lanes()), float64(ints.Bit(volume(a.loops)*element > largeBytes))
+	values, beyond := float64(run(loops, Out, element)*a.dtype.Lanes()), max(distance(volume(a.loops)*element)-1, 0)
 	switch {
 	case a.direct:
-		// Stores that fill a small part of a line leave the rest to tiles that may come much later.
-		return partialLineCycles * (1 + large) / (values + 1)
+		// A run's ends share their lines with tiles that may come much later, unless it is streamed.
+		if rows := a.byRole(Row); len(rows) > 0 && !a.narrow && rows[len(rows)-1].Stride[Out] == 8*int(values) {
+			values *= float64(min(rows[len(rows)-1].Extent, maxLanes)) // the tile's rows carry it on
+		}
+		apart := beyond * beyond * float64(ints.Bit(a.ragged || beyond < 2))
+		return (tileRunCycles + farRunCycles*apart) / (values + 1)
 	case values >= shortestRun:
-		return copyCycles*(1+large) + 4*runCycles/values
+		return copyCycles*(1+beyond) + copyRunCycles/values
 	}
-	return stageCycles + 2*copyCycles*large
+	return storeCycles + copyCycles*beyond
 }
 
 // contiguous reports whether an operand is so along any label.
