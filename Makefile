@@ -163,8 +163,12 @@ build/bench/native.so: $(wildcard bench/*.cpp bench/*/*.cpp) include/vqtc.h | li
 	$(CXX) -std=c++17 -O2 -march=native -ffp-contract=fast -shared -fPIC -Iinclude \
 	    -o $@ $(filter %.cpp,$^) $(HOST_LIBS)
 
+ifeq ($(SUITE),gpu)
+bench: bench-gpu
+else
 bench: build/bench/native.so .venv/installed-bench
 	@VQTC_BENCH_NATIVE=$(CURDIR)/$< $(WITH_MPI) .venv/bin/python -m bench $(SUITE) $(ARGS)
+endif
 
 include $(wildcard make/*.mk)
 

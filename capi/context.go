@@ -13,6 +13,7 @@ import (
 	"vqtc/core/fault"
 	"vqtc/core/group"
 	"vqtc/core/node"
+	"vqtc/cuda"
 	"vqtc/mpi"
 )
 
@@ -84,7 +85,7 @@ const longestTimeout = 10 * 365 * 24 * time.Hour
 
 // readOptions leaves its error in Invalid, so that it reaches every rank.
 func readOptions(from *C.vqtc_context_options) core.Options {
-	options := core.Options{Getenv: getenv, Warn: warn}
+	options := core.Options{Getenv: getenv, Warn: warn, OpenDevice: cuda.Open}
 	if from == nil {
 		return options
 	}

@@ -71,7 +71,7 @@ func readRun(call *C.guest_call, from *C.vqtc_run_options) (core.RunOptions, err
 	beta, badBeta := readFactor("run.beta", given.beta)
 	run := core.RunOptions{
 		Alpha: alpha, Beta: beta, MemoryLimit: int(given.memory_limit), Threads: int(given.threads),
-		HeldBytes: int(given.held_bytes), NewOutput: given.new_output != 0, Poll: pollOf(call),
+		HeldBytes: int(given.held_bytes), DeviceHeldBytes: int(given.device_held_bytes), NewOutput: given.new_output != 0, Poll: pollOf(call),
 	}
 	readStreams(call, &run)
 	return run, cmp.Or(badAlpha, badBeta)

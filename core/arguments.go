@@ -24,6 +24,7 @@ type arguments struct {
 	// a provider may yet fail.
 	staged bool
 	kept   budget.Census
+	residence
 }
 
 // RequiredBytes is the smallest limit with which Run takes these arguments on a rank. An array that
@@ -65,7 +66,7 @@ func (k *arguments) stage() (held int) {
 	if k.staged = k.out.Data != nil && (e.Provided() && !k.given.NewOutput || slices.ContainsFunc(k.operands, overlaps)); k.staged {
 		k.kept = budget.Census{stagedItem(bytes)}
 	}
-	return k.kept.Total() + bytes/e.Output.DType.Bytes()*k.target.DType.Bytes()*ints.Bit(k.given.NewOutput) + k.given.HeldBytes
+	return k.kept.Total() + bytes/e.Output.DType.Bytes()*k.target.DType.Bytes()*ints.Bit(k.given.NewOutput && !k.outOnDevice) + k.given.HeldBytes
 }
 
 func stagedItem(bytes int) budget.Item {
@@ -89,7 +90,7 @@ func (k *call) check(operands []Array, out *Array) error {
 	case len(operands) != len(p.einsum.Operands):
 		return fault.New(fault.Argument, "the plan takes %d operands, not %d", len(p.einsum.Operands), len(operands))
 	}
-	if err := checkResources(o.MemoryLimit, o.Threads, o.HeldBytes); err != nil {
+	if err := cmp.Or(checkResources(o.MemoryLimit, o.Threads, o.HeldBytes), checkHeldBytes(o.DeviceHeldBytes)); err != nil {
 		return err
 	}
 	k.operands, k.out = make([]Array, len(operands)), k.forms[len(operands)].at(out.Data)
@@ -114,7 +115,7 @@ func (k *call) check(operands []Array, out *Array) error {
 			return fault.New(fault.Argument, "it has a part of operand %d, which is a stream, but no provider", i)
 		}
 	}
-	return nil
+	return k.locate()
 }
 
 func (k *call) checkConsumer() error {

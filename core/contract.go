@@ -40,7 +40,7 @@ func (c *Context) Contract(s *Session, provider Provider) (*Result, error) {
 	layOut(&setup, schedule.Part(c.group.Rank()), n.held, limit)
 	err = reserve(&setup, &c.ledger, &s.report)
 	if err == nil {
-		err = c.reserveDevice(&setup, 0, &s.report)
+		err = c.reserveDevice(0, &s.report, &setup)
 	}
 	if err = c.execute(setup, err, &s.report); err != nil {
 		return nil, err

@@ -23,8 +23,9 @@ type RunOptions struct {
 	Alpha, Beta *complex128
 	// MemoryLimit and Threads are by default the context's.
 	MemoryLimit, Threads int
-	// HeldBytes is what the caller holds for this call and wants counted.
-	HeldBytes int
+	// HeldBytes is what the caller holds for this call and wants counted, and DeviceHeldBytes that
+	// on the device.
+	HeldBytes, DeviceHeldBytes int
 	// NewOutput says that out was allocated for this call. It is then counted, and a failure leaves it
 	// undefined. If on some rank it was not, it is written only after a commit point, past which errors are fatal.
 	NewOutput bool
@@ -128,7 +129,7 @@ func (k *call) prepare(operands []Array, out *Array) error {
 		k.twins = append(k.twins, twinOf(operands, i))
 	}
 	k.limit, k.held, k.options = k.within(cmp.Or(k.given.MemoryLimit, math.MaxInt)), k.stage(), k.admission()
-	for range ints.Bit(k.staged) + ints.Bit(k.given.NewOutput && k.out.Data != nil) {
+	for range ints.Bit(k.staged) + ints.Bit(k.given.NewOutput && k.out.Data != nil && !k.outOnDevice) {
 		k.fresh = plus(k.fresh, k.options.outputs)
 	}
 	k.eligible = ^(k.unsuited() | outputMask) | k.outputBits()
@@ -143,7 +144,7 @@ func (k *call) describe() (wire.Manifest, error) {
 	}
 	e := k.plan.einsum
 	manifest := append(k.manifest[:0], e.Manifest...).Text("alpha and beta", strconv.FormatComplex(scalars[0], 'g', -1, 128)+" "+strconv.FormatComplex(scalars[1], 'g', -1, 128))
-	plain, sums := len(manifest), checksummer{mover: kernel.Mover{Set: k.kernels}, poll: k.given.Poll}
+	plain, sums := len(manifest), checksummer{mover: kernel.Mover{Set: k.kernels}, device: k.device, poll: k.given.Poll}
 	for i, layout := range e.Operands {
 		if layout.Placement.Kind == tensor.Replicated {
 			manifest = sums.append(manifest, plan.OperandName(i), &k.operands[i])

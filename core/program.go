@@ -5,7 +5,6 @@ import (
 	"math"
 	"math/bits"
 	"slices"
-	"unsafe"
 
 	"vqtc/core/budget"
 	"vqtc/core/engine"
@@ -48,10 +47,11 @@ type performance struct {
 	*call
 	*plan.Program
 	// room is the limit for which the steps are laid out, and flops their work.
-	room        int
-	flops       float64
-	steps       []execution
-	slots, work *budget.Bundle
+	room  int
+	flops float64
+	steps []execution
+	slots shelf
+	work  *budget.Bundle
 	// arrays has the whole of each operand, and each result for as long as it is needed.
 	arrays []Array
 	// result is out, or what is copied there at the end, and update how sums enter it.
@@ -93,10 +93,7 @@ func (k *call) runProgram(a *admission, choices uint64) error {
 		_, err := k.group.Conclude(p.failure)
 		return err
 	}
-	if k.staged {
-		k.store(k.out, p.result, k.target)
-	}
-	return nil
+	return k.unstage(p.result)
 }
 
 func (p *performance) reserve() (err error) {
@@ -110,11 +107,22 @@ func (p *performance) reserve() (err error) {
 		return err
 	}
 	copy(p.arrays, p.operands)
+	deviceHeld := p.shelve(&p.slots)
 	if p.recorder.Expect(p.flops); p.staged {
 		output := &p.plan.einsum.Output
-		p.result, p.update = arrayIn(p.slots.Buffer(p.Slots, 0), output, p.rank, p.plan.ranks), kernel.Target{DType: output.DType, Alpha: 1}
+		p.result, p.update = p.slots.array(p.Slots, output, p.rank, p.plan.ranks), kernel.Target{DType: output.DType, Alpha: 1}
 	}
-	return nil
+	return p.reserveDevice(deviceHeld, &p.report, p.rehearse()...)
+}
+
+// rehearse binds each stage once, so that a device sees where its arrays will be.
+func (p *performance) rehearse() (setups []*engine.Setup) {
+	for i := 0; i < len(p.Stages) && p.device != nil; i++ {
+		setup, stage := &p.steps[i].Setup, &p.Stages[i]
+		p.bind(setup, stage, false)
+		p.arrays[stage.Output], setups = setup.Arrays[plan.Out], append(setups, setup)
+	}
+	return setups
 }
 
 // layOut gives each step its census, and reserves for the largest.
@@ -135,7 +143,7 @@ func (p *performance) layOut() (err error) {
 	most[plan.ItemHeld].Bytes = p.held
 	p.report.schedule, p.report.census = p.Program, slices.Concat(slots, most)
 
-	if p.slots, err = p.ledger.Reserve(append(slots, p.kept...)); err != nil {
+	if p.slots.Bundle, err = p.ledger.Reserve(append(slots, p.kept...)); err != nil {
 		return err
 	}
 	total := p.report.census.Total()
@@ -189,7 +197,7 @@ func (p *performance) bind(setup *engine.Setup, stage *plan.Stage, last bool) {
 	}
 	if stage.Slot == plan.Direct {
 		setup.Arrays[plan.Out], setup.Target = p.view(stage.Output, p.result, -1), p.update
-	} else if setup.Arrays[plan.Out] = arrayIn(p.slots.Buffer(stage.Slot, 0), &stage.Result, p.group.Rank(), p.plan.ranks); last && p.plan.einsum.Options.StreamedOutput {
+	} else if setup.Arrays[plan.Out] = p.slots.array(stage.Slot, &stage.Result, p.group.Rank(), p.plan.ranks); last && p.plan.einsum.Options.StreamedOutput {
 		setup.Target = p.update
 	}
 	setup.Target.Streams = streamed(&setup.Arrays[plan.Out])
@@ -243,16 +251,7 @@ func (p *performance) deliver(last *plan.Stage) (err error) {
 	if err != nil {
 		return engine.Explain(err, p.given.Poll)
 	}
-	return nil
-}
-
-// arrayIn is a rank's part of a layout, row-major in a buffer.
-func arrayIn(buffer []byte, l *Layout, rank, ranks int) Array {
-	spread := l.Spread(ranks)
-	if shape, holds := spread.Local(l.Shape, rank); holds && tensor.Volume(shape) > 0 {
-		return Array{Data: unsafe.Pointer(&buffer[0]), DType: l.DType, Shape: shape}
-	}
-	return Array{}
+	return p.device.Finish()
 }
 
 // unsuited has a bit for each program that would crowd this rank's threads out, or that takes two

@@ -1,7 +1,6 @@
 package core
 
 import (
-	"vqtc/core/budget"
 	"vqtc/core/engine"
 	"vqtc/core/group"
 	"vqtc/core/kernel"
@@ -13,7 +12,7 @@ type single struct {
 	execution
 	// room is the limit for which it is laid out.
 	room    int
-	staging *budget.Bundle
+	staging shelf
 }
 
 // runSingle reserves memory for this rank's fastest option before it votes. Mostly that is every
@@ -46,10 +45,8 @@ func (k *call) runSingle(ballot *group.Ballot) (err error) {
 	if err = k.perform(&s.execution, err, &k.report); err != nil {
 		return err
 	}
-	if s.Memory.Release(); k.staged {
-		k.store(k.out, s.Arrays[plan.Out], k.target)
-	}
-	return nil
+	s.Memory.Release()
+	return k.unstage(s.Arrays[plan.Out])
 }
 
 // fastest is the lowest bit.
@@ -74,11 +71,13 @@ func (k *call) reserveSingle(choices uint64) (err error) {
 		}
 	}
 	s.Arrays[plan.Out], s.Target = k.out, k.target
+	deviceHeld := k.deviceHeld
 	if s.Target.Streams = streamed(&k.out); k.staged {
-		if s.staging, err = k.ledger.Reserve(k.kept); err != nil {
+		if s.staging.Bundle, err = k.ledger.Reserve(k.kept); err != nil {
 			return err
 		}
-		s.Arrays[plan.Out], s.Target = arrayIn(s.staging.Buffer(0, 0), &stage.Result, k.rank, k.plan.ranks), kernel.Target{DType: stage.DType(), Alpha: 1}
+		deviceHeld = k.shelve(&s.staging)
+		s.Arrays[plan.Out], s.Target = s.staging.array(0, &stage.Result, k.rank, k.plan.ranks), kernel.Target{DType: stage.DType(), Alpha: 1}
 	}
 	if s.Memory != nil {
 		err = s.Memory.Renew()
@@ -88,5 +87,5 @@ func (k *call) reserveSingle(choices uint64) (err error) {
 	if err != nil {
 		return err
 	}
-	return k.reserveDevice(&s.Setup, 0, &k.report)
+	return k.reserveDevice(deviceHeld, &k.report, &s.Setup)
 }

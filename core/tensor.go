@@ -1,12 +1,14 @@
 package core
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
 	"slices"
 	"unsafe"
 
+	"vqtc/core/device"
 	"vqtc/core/engine"
 	"vqtc/core/fault"
 	"vqtc/core/group"
@@ -47,6 +49,7 @@ func (c *Context) PolledTensor(local *Array, placement Placement, poll func() er
 	}
 	c.group.Watch(poll)
 	defer c.group.Watch(nil)
+	c.device.Follow(c.producer)
 	t := &Tensor{Layout: Layout{Shape: make([]int, tensor.MaxArrayAxes), Placement: placement}}
 	for i := range placement.Splits {
 		t.Layout.Placement.Splits[i].Sizes = nil
@@ -77,7 +80,7 @@ func (c *Context) PolledTensor(local *Array, placement Placement, poll func() er
 	}
 	manifest := plan.LayoutManifest(wire.Manifest{}.Text("call", "tensor"), "the array", layout)
 	if layout.Placement.Kind == tensor.Replicated && c.group.Size() > 1 {
-		sums := checksummer{mover: kernel.Mover{Set: c.kernels}, poll: poll}
+		sums := checksummer{mover: kernel.Mover{Set: c.kernels}, device: c.device, poll: poll}
 		if manifest = sums.append(manifest, "the array", local); sums.err != nil {
 			return nil, c.Decline(sums.err)
 		}
@@ -154,12 +157,14 @@ func checksumManifest(m wire.Manifest, name string, array *Array, set *kernel.Se
 }
 
 type checksummer struct {
-	mover kernel.Mover
+	mover  kernel.Mover
+	device *device.Device
 	// poll, if not nil, is called after about every pollBytes. Its error ends the work.
 	poll func() error
 	err  error
 
 	dtype    tensor.DType
+	resident bool
 	crc      uint32
 	unpolled int
 	buffer   []byte
@@ -169,7 +174,8 @@ type checksummer struct {
 const pollBytes = 32 << 20
 
 func (s *checksummer) append(m wire.Manifest, name string, array *Array) wire.Manifest {
-	if s.dtype, s.crc = array.DType, 0; array.Data != nil && tensor.Volume(array.Shape) > 0 {
+	resident, err := s.device.Locate(name, array)
+	if s.dtype, s.crc, s.resident, s.err = array.DType, 0, resident, cmp.Or(s.err, err); s.err == nil && array.Data != nil && tensor.Volume(array.Shape) > 0 {
 		s.add(array.Data, engine.CopySteps(&Array{DType: array.DType, Shape: array.Shape}, array))
 	}
 	return m.Text("the checksum of "+name+plan.ReplicaHint, fmt.Sprintf("%08x", s.crc))
@@ -197,11 +203,12 @@ func (s *checksummer) add(from unsafe.Pointer, steps []kernel.Step) {
 		bytes *= step.Extent
 	}
 	switch {
-	case !slices.ContainsFunc(steps, func(step kernel.Step) bool { return step.Extent > 1 && step.To != step.From }):
+	case !s.resident && !slices.ContainsFunc(steps, func(step kernel.Step) bool { return step.Extent > 1 && step.To != step.From }):
 		s.update(unsafe.Slice((*byte)(from), bytes))
 	case bytes <= bufferBytes:
 		s.buffer = slices.Grow(s.buffer[:0], bytes)[:bytes]
-		s.mover.Copy(unsafe.Pointer(&s.buffer[0]), from, s.dtype, steps)
+		s.device.Move(&s.mover, &kernel.Target{Data: unsafe.Pointer(&s.buffer[0]), DType: s.dtype, Alpha: 1}, 0, from, s.dtype, steps)
+		s.err = cmp.Or(s.err, s.device.Finish())
 		s.update(s.buffer)
 	default:
 		outer := slices.IndexFunc(steps, func(step kernel.Step) bool { return step.Extent > 1 })

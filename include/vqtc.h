@@ -499,6 +499,7 @@ typedef struct vqtc_run_options {
      * is final, even if the run fails later: those are the slabs that a failed run delivered. */
     void (*provide)(void *user, vqtc_slab *slab);
     void (*consume)(void *user, vqtc_slab *slab);
+    int64_t device_held_bytes; /* as held_bytes, under device_memory_limit */
 } vqtc_run_options;
 
 /* vqtc_tensor_create, which the poll callback of run can cancel. Its other fields play no part. */

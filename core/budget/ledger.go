@@ -132,6 +132,9 @@ func (b *Bundle) Buffer(item, index int) []byte {
 	return b.arena.Bytes[start : start+bytes : start+bytes]
 }
 
+// Arena returns all the Working items.
+func (b *Bundle) Arena() []byte { return b.arena.Bytes }
+
 // Output returns the Output item's bytes.
 func (b *Bundle) Output() []byte { return b.output.Bytes }
 

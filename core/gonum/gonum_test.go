@@ -92,7 +92,7 @@ func TestMistakesAreErrors(t *testing.T) {
 		"out: the matrix is nil":       {nil, a},
 		"operand 0: the matrix is nil": {a, (*mat.Dense)(nil)},
 		"*mat.SymDense is not":         {a, mat.NewSymDense(2, nil)},
-		"there are 3":                    {a, a, a, a},
+		"there are 3":                  {a, a, a, a},
 		"conjugate transpose":          {c.H(), a},
 		"shape":                        {integers(3, 3), a},
 		"out":                          {new(mat.VecDense), a},

@@ -54,6 +54,8 @@ type ending struct {
 	report   core.Report
 	cap      int
 	held     int
+	// resultOnDevice says that the device's census has the new result, and not the host's.
+	resultOnDevice bool
 }
 
 func newCall(op operation, values matrices) *call {
@@ -179,7 +181,7 @@ func (c *call) checkRank(rank int) error {
 		return fmt.Errorf("it held %d bytes, with a census of %d and a cap of %d", e.report.PeakBytes, e.report.CensusBytes, e.cap)
 	case e.streams.broken != nil:
 		return e.streams.broken
-	case c.einsum != nil && e.err == nil:
+	case c.einsum != nil && e.err == nil && !e.resultOnDevice:
 		return cmp.Or(c.einsum.checkMemory(e), c.einsum.checkCensus(rank, e.report))
 	case c.einsum != nil:
 		return c.einsum.checkMemory(e)

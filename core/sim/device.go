@@ -149,7 +149,7 @@ func (d *Device) Launch(s device.Stream, given *device.Work) {
 		o := &w.Operands[side]
 		o.Data, o.K = d.reach(o.Data), slices.Clone(o.K)
 	}
-	d.queue(s, &task{work: func() { multiply(&w) }})
+	d.queue(s, &task{work: func() { Multiply(w) }})
 }
 
 // Follow implements device.Driver.

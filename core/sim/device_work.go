@@ -9,8 +9,9 @@ import (
 	"vqtc/core/tensor"
 )
 
-// multiply does a device's work with the CPU's kernels.
-func multiply(w *device.Work) {
+// Multiply does a device's work with the CPU's kernels.
+func Multiply(w device.Work) {
+	w.Loops = slices.Clone(w.Loops)
 	set, _ := kernel.Named("") // fails only for a name
 	dtype, shape := w.DType(), kernel.Shape{Batch: 1, Rows: 256, Columns: 256, Depth: max(w.K.Len(), 1), Whole: true}
 	workspace := shape.Workspace(1, true)

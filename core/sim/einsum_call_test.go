@@ -208,8 +208,11 @@ func (h *host) runEinsum(c *call, end *ending) error {
 	for _, p := range end.memory.operands {
 		operands = append(operands, p.in(end.memory.arena))
 	}
+	out := end.memory.out.in(end.memory.arena)
+	h.place(e, &out, operands)
+	end.resultOnDevice = e.newOutput && out.Data != end.memory.out.in(end.memory.arena).Data
 	var err error
-	if end.report, err = h.context.Run(e.plan, operands, end.memory.out.in(end.memory.arena), options); err == nil {
+	if end.report, err = h.context.Run(e.plan, operands, out, options); err == nil {
 		end.report.Route, _ = end.report.Describe()
 	}
 	return err

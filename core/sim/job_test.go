@@ -27,6 +27,9 @@ type host struct {
 	options core.Options
 	machine sim.Machine
 	context *core.Context
+	// device is nil on the CPU, and resident has a bit for each array of an einsum that is on it.
+	device   *sim.Device
+	resident int
 
 	createErr *fault.Error
 	warnings  []string

@@ -213,6 +213,7 @@ class RunOptions(Structure):
         (Callback, "poll"),
         (py_object, "user"),
         (Callback, "provide consume"),
+        (c_int64, "device_held_bytes"),
     )
 
 

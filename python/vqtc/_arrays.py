@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 COMPLEX, REAL = 0, 1
 NO_PART = bytes(sizeof(_abi.Array))
 _ALIGNMENT, _BYTE = 64, np.dtype(np.uint8)
+_CUDA_MEMORY = (2, 13)  # DLPack's numbers for the plain and the managed kind
 _pointer = struct.Struct("P").pack
 _libm = CDLL("libm.so.6")
 _FE_DFL_ENV, _FENV_BYTES = c_void_p(-1), 64
@@ -61,7 +62,7 @@ class Form:
         return _pointer(address) + self.tail
 
 
-_form = lru_cache(maxsize=512)(Form)
+form_of = lru_cache(maxsize=512)(Form)
 
 
 class Part:
@@ -71,7 +72,7 @@ class Part:
 
     def __init__(self, array: NDArray[Any], is_copy: bool = False) -> None:
         self.array = array
-        self.form = form = _form(array.dtype, array.shape, array.strides)
+        self.form = form = form_of(array.dtype, array.shape, array.strides)
         self.readable = form.readable and array.flags.aligned
         self.copy_bytes = form.copy_bytes if is_copy or not self.readable else 0
 
@@ -99,14 +100,26 @@ def convert_into(copy: NDArray[Any], array: NDArray[Any]) -> None:
         _libm.fesetenv(hosts)
 
 
+def on_gpu(value: Any) -> bool:
+    where = None if type(value) is np.ndarray else getattr(value, "__dlpack_device__", None)
+    return where is not None and where()[0] in _CUDA_MEMORY
+
+
+def _refuse_on_gpu(name: str, value: Any) -> None:
+    if on_gpu(value):
+        raise ArgumentError(f'{name} is on a GPU; use the einsum of a Context with device="cuda"')
+
+
 def as_array(name: str, value: Any) -> NDArray[Any]:
     if isinstance(value, np.ndarray):
         return np.asarray(_arguments.ndarray(name, value))
     try:
         array = np.asarray(value)
     except (TypeError, ValueError) as failure:
+        _refuse_on_gpu(name, value)
         raise ArgumentError(f"{name} cannot be made into an array: {failure}") from failure
     if array.dtype.kind in "OSU":
+        _refuse_on_gpu(name, value)
         raise ArgumentError(f"{name} must be an array of numbers, not {value!r:.100}")
     return array
 
@@ -119,6 +132,7 @@ def as_operand(name: str, value: Any) -> Part:
 
 def as_out(value: Any) -> Part:
     """The library checks the shape, and that a complex result does not go into a real array."""
+    _refuse_on_gpu("out", value)
     array = _arguments.ndarray("out", value)
     if array.dtype not in DTYPES:
         raise ArgumentError(

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from . import _abi, _arguments, _progress, _serial
 from ._arguments import DTYPES
-from ._arrays import COMPLEX, NO_PART, Part, allocate, as_operand, as_out
+from ._arrays import COMPLEX, NO_PART, Part, allocate, as_operand, as_out, on_gpu
 from ._blueprint import Blueprint, Request, blueprint_for, path_text
 from ._call import Call
+from ._dlpack import DevicePart, device_operand, device_out
 from ._layout import REPLICATED, Layout, Placement, Seat, int64s
 from ._library import library
 from ._repeat import Memo, recall
@@ -36,6 +37,16 @@ class Parts(NamedTuple):
     arrays: list[Part | None]
     """One array that is passed twice is one Part."""
     streams: list[Stream]
+    gpu: bool
+    """Whether the context takes arrays that lie on a GPU."""
+
+    def read(self, name: str, value: Any) -> Part:
+        return (
+            device_operand(name, value) if self.gpu and on_gpu(value) else as_operand(name, value)
+        )
+
+    def on_device(self) -> list[DevicePart]:
+        return [part for part in dict.fromkeys(self.arrays) if type(part) is DevicePart]
 
     def copy_bytes(self) -> int:
         """What converting the operands takes."""
@@ -110,6 +121,7 @@ def read(
     summation: str,
     order: str | None,
     path: Path = None,
+    gpu: bool = False,
 ) -> tuple[Request, Parts]:
     """Looks at the arguments without copying an array."""
     if not isinstance(subscripts, str):
@@ -117,7 +129,7 @@ def read(
     layouts: list[Layout] = []
     conjugate: list[bool] = []
     marks: list[StreamMark | None] = []
-    parts, seen = Parts([], []), dict[int, Part]()
+    parts, seen = Parts([], [], gpu), dict[int, Part]()
     for value in operands:
         name, part, mark = f"operand {len(layouts)}", None, None
         if marked := type(value) is Conjugate:
@@ -131,9 +143,9 @@ def read(
             _check_seat(name, value, seat)
             layout = value._layout
             if (local := value._local) is not None:
-                part = seen[id(local)] = seen.get(id(local)) or Part(local)
+                part = seen[id(local)] = seen.get(id(local)) or parts.read(name, local)
         else:
-            part = seen[id(value)] = seen.get(id(value)) or as_operand(name, value)
+            part = seen[id(value)] = seen.get(id(value)) or parts.read(name, value)
             layout = part.form.layout
         layouts.append(layout)
         conjugate.append(marked and layout.dtype == COMPLEX)
@@ -207,13 +219,18 @@ def placed(
         return out
     layout = blueprint.output
     if layout.placement.splits:
-        dtype = _result_dtype(layout, alpha, beta) if result is None else DTYPES.index(result.dtype)
+        dtype = _result_dtype(layout, alpha, beta) if result is None else _dtype_code(result)
         return Tensor(context, layout._replace(dtype=dtype), result)
     return _as_numpy_would(result) if out is None else result
 
 
 def _as_numpy_would(result: NDArray[Any] | None) -> Any:
-    return result if result is None or result.ndim else result[()]
+    return result[()] if isinstance(result, np.ndarray) and not result.ndim else result
+
+
+def _dtype_code(array: Any) -> int:
+    """The code of an array's dtype, in any library."""
+    return int(array.dtype.itemsize == 8)
 
 
 def _result_dtype(layout: Layout, alpha: Any, beta: Any) -> int:
@@ -229,13 +246,15 @@ def _scalar(name: str, value: Any, default: int) -> Any:
     return _Complex(number.real, number.imag)
 
 
-def _given_out(out: Any, blueprint: Blueprint) -> Part | None:
+def _given_out(out: Any, blueprint: Blueprint, gpu: bool) -> Part | None:
     if type(out) is Tensor:
         _check_seat("out", out, blueprint.request.seat)
         if not out._layout.lies_like(blueprint.output):
             raise ArgumentError(f"out is {out._layout}, but the result is {blueprint.output}")
         out = out._local
-    return None if blueprint.local_shape is None else as_out(out)
+    if blueprint.local_shape is None:
+        return None
+    return device_out(out) if gpu and on_gpu(out) else as_out(out)
 
 
 def _run(
@@ -263,21 +282,25 @@ def _run(
         out is None,
     )
     options, target, fresh = call.polled(unpolled), None, 0
+    if resident := parts.on_device():
+        options.device_held_bytes = sum(part.device_bytes for part in resident)
     sink = out if type(out) is Sink else None
     if parts.streams or sink:
         Ends(parts.streams, sink, blueprint.output).attach(call, options)
     if out is not None and sink is None:
-        target = _given_out(out, blueprint)
+        target = _given_out(out, blueprint, parts.gpu)
         # A rank with no part could not know that the Tensor it returns is complex.
         if target is not None and type(out) is not Tensor and blueprint.output.placement.splits:
             dtype = DTYPES[_result_dtype(blueprint.output, alpha, beta)]
-            if target.array.dtype.kind == "c" != dtype.kind:
+            if target.form.dtype.kind == "c" != dtype.kind:
                 raise ArgumentError("a complex out for a real, split result must be a Tensor")
     elif out is None and beta != 0 and blueprint.local_elements:
         raise ArgumentError("beta scales what is in out, so it needs out=")
     elif sink is None:
         dtype = DTYPES[_result_dtype(blueprint.output, alpha, beta)]
-        fresh = blueprint.local_elements * dtype.itemsize
+        fresh = 0 if resident else blueprint.local_elements * dtype.itemsize
+        # required() would count a result on the GPU against the host's cap.
+        limit = 0 if resident else limit
 
     def required() -> int:
         operands = b"".join(NO_PART if part is None else part.foretell() for part in parts.arrays)
@@ -293,7 +316,11 @@ def _run(
     try:
         lent = [NO_PART if part is None else part.lend() for part in parts.arrays]
         if out is None and shape is not None:
-            target = Part(allocate(shape, dtype, fresh))
+            target = (
+                resident[0].new_like(shape, dtype)
+                if resident
+                else Part(allocate(shape, dtype, fresh))
+            )
     except MemoryError as failure:
         problem = f"NumPy cannot allocate {held + fresh} bytes for the result and any conversions"
         raise _refusal(problem, required(), 0) from failure

@@ -121,6 +121,10 @@ class Context:
         return _layout.Seat(info.rank, info.ranks)
 
     @cached_property
+    def _gpu(self) -> bool:
+        return self.info().device != "cpu"
+
+    @cached_property
     def _memory_limit(self) -> int:
         return self.info().memory_limit
 
@@ -231,7 +235,7 @@ class Context:
                 on_blocks = Einsum(self, self._seat, choices, operands, out)
                 return on_blocks.run(self._handle, call, scaling)
             request, parts = _einsum.read(
-                self._seat, subscripts, operands, out, placement, summation, order, path
+                self._seat, subscripts, operands, out, placement, summation, order, path, self._gpu
             )
             blueprint = blueprint_for(request)
             return _einsum.run_on(
@@ -266,9 +270,10 @@ class Context:
                 return BlocksPlan(self, choices, operands, out, call)
         placement = _layout.placement(root, split, grid, block, source, sizes)
         request, parts = _einsum.read(
-            self._seat, subscripts, operands, out, placement, summation, order, path
+            self._seat, subscripts, operands, out, placement, summation, order, path, self._gpu
         )
-        return Plan(self, blueprint_for(request), operands, parts, new_output=out is None)
+        new_output = out is None and not parts.on_device()
+        return Plan(self, blueprint_for(request), operands, parts, new_output)
 
     def close(self, *, abort: bool = True) -> Shutdown:
         """Collective. Closing again gives the same outcome.

@@ -113,6 +113,7 @@ class Plan:
                 planned.summation,
                 planned.order,
                 planned.path,
+                context._gpu,
             )
             blueprint = self._blueprint if request == planned else self._variant(request)
             result = _einsum.run_on(

@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike
 
 from . import _abi
 from ._arguments import DTYPES
-from ._arrays import Part, as_array
+from ._arrays import Part, as_array, on_gpu
 from ._call import POLL
+from ._dlpack import device_operand
 from ._layout import REPLICATED, Kind, Layout, Placement
 from ._library import Handle, check, library
 from .errors import ArgumentError
@@ -72,7 +73,8 @@ class Tensor:
 
     def to_numpy(self, root: int | None = None) -> NDArray[Any] | None:
         """Collective. A copy of the whole tensor on every rank, or on `root` and None elsewhere."""
-        whole = self._context.einsum("...->...", self, root=root)
+        out = np.empty(self.shape, self.dtype) if on_gpu(self._local) else None
+        whole = self._context.einsum("...->...", self, root=root, out=out)
         return None if whole is None else np.asarray(whole)
 
     def __array__(self, *arguments: object, **keywords: object) -> NoReturn:
@@ -106,10 +108,15 @@ def agree_on_tensor(
 ) -> Tensor:
     """Collective. Only the layout is kept from the library's tensor: a run lends the data anew."""
     placement, seat = placement or REPLICATED, context._seat
-    local = native = None
+    local: Any = None
+    native = None
+    part: Part
     if value is not None and (placement.kind != Kind.ROOT or placement.root == seat.rank):
-        local = as_array("the array", value)
-        placement, part = placement.on_axes(local.ndim), Part(local)
+        if context._gpu and on_gpu(value):
+            local, part = value, device_operand("the array", value)
+        else:
+            part = Part(local := as_array("the array", value))
+        placement = placement.on_axes(local.ndim)
         if placement.kind != Kind.REPLICATED:
             # Only replicas are read now, so a part that needs converting can wait.
             part = Part(np.broadcast_to(np.zeros((), part.form.dtype), local.shape))

@@ -1,0 +1,138 @@
+// One thread's sums in a tile, and the arithmetic on them.
+//
+// A complex operand is read as a real one of twice the width. In each square of 16 x 16 sums, lane
+// 4g + t has rows 2g and 2g + 1 and columns 4t to 4t + 3, so it has all four chains of a complex sum.
+#pragma once
+
+#include "common.cuh"
+
+// A stage has one line for each k. This permutes a line's pairs of doubles, so that neither the
+// copies into it nor the reads from it meet in a bank.
+DEVICE int swizzle(int k) { return (k % 4) << 2 | (k / 4 % 2) << 1; }
+
+// One operand's part of a stage, from a warp's first row on.
+template <int Extent> struct Lines {
+    const double *first;
+    int lane;
+
+    DEVICE Pair at(int k, int square, int row) const {
+        return *reinterpret_cast<const Pair *>(first + k * Extent + 16 * square + (row ^ swizzle(k)));
+    }
+};
+
+template <int RowSquares, int ColumnSquares> struct Fragments {
+    static constexpr int Pairs = 4 * RowSquares * ColumnSquares;
+    // By square and by the column's parity, as the tensor cores have them.
+    double values[RowSquares][ColumnSquares][2][4];
+
+    DEVICE double &at(int i, int j, int row, int column) {
+        return values[i][j][column % 2][2 * row + column / 2];
+    }
+
+    template <class Visit> DEVICE static void over_squares(Visit visit) {
+        UNROLL for (int i = 0; i < RowSquares; i++) {
+            UNROLL for (int j = 0; j < ColumnSquares; j++) visit(i, j);
+        }
+    }
+
+    // Visits (i, j, row, column).
+    template <class Visit> DEVICE static void over_sums(Visit visit) {
+        over_squares([&](int i, int j) {
+            UNROLL for (int sum = 0; sum < 8; sum++) visit(i, j, sum / 4, sum % 4);
+        });
+    }
+
+    // Visits (number, first, second) for the sums in even rows, and if asked for those in odd ones.
+    template <class Visit> DEVICE void over_pairs(bool odd_too, Visit visit) {
+        UNROLL for (int row = 0; row < 2; row++) {
+            if (row == 0 || odd_too) {
+                over_squares([&](int i, int j) {
+                    UNROLL for (int parity = 0; parity < 2; parity++) {
+                        visit(((row * RowSquares + i) * ColumnSquares + j) * 2 + parity,
+                              values[i][j][parity][2 * row], values[i][j][parity][2 * row + 1]);
+                    }
+                });
+            }
+        }
+    }
+
+    DEVICE void clear() {
+        over_sums([&](int i, int j, int row, int column) { at(i, j, row, column) = 0; });
+    }
+
+    // Leaves complex sums in the even rows.
+    DEVICE void pair_chains(const launch &l) {
+        over_squares([&](int i, int j) {
+            UNROLL for (int re = 0; re < 4; re += 2) {
+                const Pair sum = paired(l, at(i, j, 0, re), at(i, j, 1, re + 1), at(i, j, 0, re + 1),
+                                        at(i, j, 1, re));
+                at(i, j, 0, re) = sum.x, at(i, j, 0, re + 1) = sum.y;
+            }
+        });
+    }
+
+    // Adds the four values of k from one on.
+    template <class Left, class Right>
+    DEVICE void add_on_tensor_cores(Left left, Right right, int first) {
+        const int lane = left.lane, k = first + lane % 4, own = lane / 4 * 2;
+        Pair rows[RowSquares], columns[ColumnSquares];
+        UNROLL for (int i = 0; i < RowSquares; i++) rows[i] = left.at(k, i, own);
+        UNROLL for (int j = 0; j < ColumnSquares; j++) columns[j] = right.at(k, j, own);
+        over_squares([&](int i, int j) {
+            multiply_fragments(values[i][j][0], rows[i], columns[j].x);
+            multiply_fragments(values[i][j][1], rows[i], columns[j].y);
+        });
+    }
+
+#if MMA_K == 8
+    template <class Left, class Right>
+    DEVICE void add_on_tensor_cores8(Left left, Right right, int first) {
+        const int lane = left.lane, k = first + lane % 4, own = lane / 4 * 2;
+        Pair rows[2][RowSquares], columns[2][ColumnSquares];
+        UNROLL for (int h = 0; h < 2; h++) {
+        UNROLL for (int i = 0; i < RowSquares; i++) rows[h][i] = left.at(k + 4 * h, i, own);
+        UNROLL for (int j = 0; j < ColumnSquares; j++) columns[h][j] = right.at(k + 4 * h, j, own);
+        }
+        over_squares([&](int i, int j) {
+            multiply_fragments8(values[i][j][0], rows[0][i], rows[1][i], columns[0][j].x, columns[1][j].x);
+            multiply_fragments8(values[i][j][1], rows[0][i], rows[1][i], columns[0][j].y, columns[1][j].y);
+        });
+    }
+#endif
+
+    // Visits (i, j, first column, two rows' factors, two columns' factors) for one k.
+    template <class Left, class Right, class Visit>
+    DEVICE static void over_factors(Left left, Right right, int k, Visit visit) {
+        const int lane = left.lane;
+        over_squares([&](int i, int j) {
+            UNROLL for (int column = 0; column < 4; column += 2) {
+                visit(i, j, column, left.at(k, i, lane / 4 * 2), right.at(k, j, lane % 4 * 4 + column));
+            }
+        });
+    }
+
+    template <class Left, class Right> DEVICE void add_fused(Left left, Right right, int k) {
+        over_factors(left, right, k, [&](int i, int j, int column, Pair a, Pair b) {
+            UNROLL for (int n = 0; n < 4; n++) {
+                double &sum = at(i, j, n / 2, column + n % 2);
+                sum = fma(n / 2 ? a.y : a.x, n % 2 ? b.y : b.x, sum);
+            }
+        });
+    }
+
+    template <bool Paired, class Left, class Right>
+    DEVICE void add_compensated(const launch &l, Fragments &corrections, Left left, Right right, int k) {
+        over_factors(left, right, k, [&](int i, int j, int column, Pair a, Pair b) {
+            const auto add = [&](int row, Pair terms) {
+                two_sum(at(i, j, row, column), corrections.at(i, j, row, column), terms.x);
+                two_sum(at(i, j, row, column + 1), corrections.at(i, j, row, column + 1), terms.y);
+            };
+            if constexpr (Paired) {
+                add(0, paired(l, a.x * b.x, a.y * b.y, a.x * b.y, a.y * b.x));
+            } else {
+                add(0, {a.x * b.x, a.x * b.y});
+                add(1, {a.y * b.x, a.y * b.y});
+            }
+        });
+    }
+};

@@ -1,0 +1,137 @@
+// All that the kernels ask of the GPU. tests/gpu/emulator has the same functions for the CPU.
+#pragma once
+
+#include <stdint.h>
+
+#define DEVICE __device__ __forceinline__
+#define KERNEL(name, threads, blocks)                                  \
+    extern "C" __global__ void __launch_bounds__(threads, blocks) name( \
+        const __grid_constant__ launch l)
+#define UNROLL _Pragma("unroll")
+#define ROLLED _Pragma("unroll 1")
+#define UNROLL_SOME _Pragma("unroll 4")
+
+using Pair = double2;
+
+// Volatile, or the compiler would work out all that follows from it beforehand, and run out of registers.
+DEVICE int thread_index() {
+    uint32_t index;
+    asm volatile("mov.u32 %0, %%tid.x;" : "=r"(index));
+    __builtin_assume(index < 1024);
+    return index;
+}
+
+DEVICE uint32_t block_index() { return blockIdx.x; }
+DEVICE uint32_t block_count() { return gridDim.x; }
+DEVICE void sync_block() { __syncthreads(); }
+DEVICE uint64_t high_product(uint64_t a, uint64_t b) { return __umul64hi(a, b); }
+DEVICE int lowest_bit(uint64_t bits) { return __ffsll(bits) - 1; }
+
+DEVICE char *shared_memory() {
+    extern __shared__ __align__(128) char memory[];
+    return memory;
+}
+
+DEVICE uint32_t in_shared(const void *pointer) { return __cvta_generic_to_shared(pointer); }
+
+DEVICE void load(double &value, uint64_t from) {
+    asm volatile("ld.global.f64 %0, [%1];" : "=d"(value) : "l"(from));
+}
+
+DEVICE void load(Pair &value, uint64_t from) {
+    asm volatile("ld.global.v2.f64 {%0,%1}, [%2];" : "=d"(value.x), "=d"(value.y) : "l"(from));
+}
+
+// This passes by the first-level cache, which the operands' copies need.
+DEVICE void load_once(Pair &value, uint64_t from) {
+    asm volatile("ld.global.cg.v2.f64 {%0,%1}, [%2];" : "=d"(value.x), "=d"(value.y) : "l"(from));
+}
+
+DEVICE void store(uint64_t to, double value) {
+    asm volatile("st.global.f64 [%0], %1;" ::"l"(to), "d"(value));
+}
+
+DEVICE void store(uint64_t to, Pair value) {
+    asm volatile("st.global.v2.f64 [%0], {%1,%2};" ::"l"(to), "d"(value.x), "d"(value.y));
+}
+
+// If it is wanted, starts a copy to shared memory that either reads or fills in zeros. There is no
+// branch, so that the copies can be spread among the multiplications.
+#define COPY_ASYNC(cache, bytes)                                                              \
+    asm volatile("{ .reg .pred wanted, zeros; setp.ne.b32 wanted, %2, 0; setp.eq.b32 zeros, %3, 0;" \
+                 "@wanted cp.async." cache ".shared.global" PREFETCH " [%0], [%1], " bytes ", zeros; }" ::"r"(in_shared(to)), \
+                 "l"(from), "r"(int(wanted)), "r"(int(reads)))
+
+template <int Bytes> DEVICE void copy_async(double *to, uint64_t from, bool wanted, bool reads) {
+    if constexpr (Bytes == 16) {
+        COPY_ASYNC("cg", "16");
+    } else {
+        COPY_ASYNC("ca", "8");
+    }
+}
+
+DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+template <int Pending> DEVICE void await_copies() { asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory"); }
+
+// A barrier that threads arrive at and wait for apart. Its phases alternate in parity.
+struct Barrier {
+    uint64_t state;
+
+    DEVICE void start(int arrivals) {
+        asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(in_shared(this)), "r"(arrivals)
+                     : "memory");
+    }
+
+    DEVICE void arrive() {
+        asm volatile("{ .reg .b64 state; mbarrier.arrive.shared.b64 state, [%0]; }" ::"r"(
+                         in_shared(this))
+                     : "memory");
+    }
+
+    // Arrives once all copies that this thread has started are complete.
+    DEVICE void arrive_after_copies(bool wanted) {
+        asm volatile("{ .reg .pred wanted; setp.ne.b32 wanted, %1, 0;"
+                     "@wanted cp.async.mbarrier.arrive.noinc.shared.b64 [%0]; }" ::"r"(in_shared(this)),
+                     "r"(int(wanted))
+                     : "memory");
+    }
+
+    DEVICE void wait(uint32_t parity) {
+#if __CUDA_ARCH__ >= 900
+#define POLL "try_wait"
+#else
+#define POLL "test_wait"
+#endif
+        asm volatile("{ .reg .pred over; again: mbarrier." POLL
+                     ".parity.shared.b64 over, [%0], %1; @!over bra again; }" ::"r"(in_shared(this)),
+                     "r"(parity)
+                     : "memory");
+#undef POLL
+    }
+};
+
+// The warp adds a 16 x 4 matrix times a 4 x 8 one. Lane 4g + t has rows g and g + 8 of the left one
+// at k = t, column g of the right one at k = t, and those rows of the sums at columns 2t and 2t + 1.
+DEVICE void multiply_fragments(double (&sums)[4], Pair left, double right) {
+#if __CUDA_ARCH__ >= 900
+    asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5}, {%6}, "
+        "{%0,%1,%2,%3};"
+        : "+d"(sums[0]), "+d"(sums[1]), "+d"(sums[2]), "+d"(sums[3])
+        : "d"(left.x), "d"(left.y), "d"(right));
+#else
+    UNROLL for (int half = 0; half < 2; half++) {
+        asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0,%1}, {%2}, {%3}, {%0,%1};"
+            : "+d"(sums[2 * half]), "+d"(sums[2 * half + 1])
+            : "d"(half ? left.y : left.x), "d"(right));
+    }
+#endif
+}
+
+DEVICE void multiply_fragments8(double (&sums)[4], Pair left, Pair left2, double right, double right2) {
+#if __CUDA_ARCH__ >= 900
+    asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
+        "{%0,%1,%2,%3};"
+        : "+d"(sums[0]), "+d"(sums[1]), "+d"(sums[2]), "+d"(sums[3])
+        : "d"(left.x), "d"(left.y), "d"(left2.x), "d"(left2.y), "d"(right), "d"(right2));
+#endif
+}
