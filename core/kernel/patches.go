@@ -137,17 +137,17 @@ func (p *Patcher) Leaf(leaf int) {
 	if leaf == p.leaf {
 		return
 	}
-	planeValues := p.sizes[Left] * p.pitches[Right] / 8
-	switch pairwise := p.shape.Summation == tensor.Pairwise; {
-	case p.leaf >= 0:
+	if p.leaf >= 0 {
 		p.closeLeaf(bits.Len(uint(leaf^p.leaf)), Matrix{})
-	case !pairwise:
-		clear(values(p.entry(0), 0, 2*planeValues))
 	}
-	if p.leaf, p.depth, p.count = leaf, 0, 0; p.shape.Scattered && p.shape.Summation == tensor.Pairwise {
-		clear(values(p.parts[partChains], 0, p.shape.DTypes[Left].Lanes()*planeValues))
+	if p.shape.Scattered && (p.leaf < 0 || !p.compensated) {
+		clear(values(p.parts[partChains], 0, p.layers()*p.sizes[Left]*p.pitches[Right]/8))
 	}
+	p.leaf, p.depth, p.count = leaf, 0, 0
 }
+
+// layers is the rows of state that a row of a scattered patch has: its chains, or its sum and its correction.
+func (p *Patcher) layers() int { return max(p.shape.DTypes[Left].Lanes(), 2*ints.Bit(p.compensated)) }
 
 // Room is where the caller may put an operand's next run of k, if its own strides are not even.
 func (p *Patcher) Room(side int) Matrix { return p.room(side, p.depth) }
@@ -190,26 +190,33 @@ func (p *Patcher) Finish(to unsafe.Pointer, rowStride int) (written bool) {
 		return false
 	}
 	p.closeLeaf(math.MaxInt, Matrix{Data: to, Free: rowStride})
-	if p.shape.Summation == tensor.Compensated {
-		count, dtype := p.sizes[Left]*p.pitches[Right]/8, p.shape.DTypes[Right]
-		Finish(values(p.entry(0), 0, count), values(p.entry(1), 0, count))
-		steps := [...]Step{{p.sizes[Left], rowStride, p.pitches[Right]}, {p.sizes[Right], dtype.Bytes(), dtype.Bytes()}}
-		p.Mover.Copy(to, p.entry(0), dtype, steps[:])
-	}
 	return true
 }
 
-// closeLeaf multiplies the open leaf. It joins every subtree on the stack that meets it below the
-// level at which it meets the next leaf.
+// closeLeaf multiplies the open leaf, which meets the next one at that level of the tree. The last
+// one writes out.
 func (p *Patcher) closeLeaf(level int, out Matrix) {
-	t := &p.tile
-	if p.shape.Summation == tensor.Compensated {
-		if t.terms, t.sums[0], t.sums[1] = 1, p.entry(0), p.entry(1); !p.shape.Scattered {
-			p.sweep(p.sizes, p.pitches[Right], p.gatherSegments(), nil, Matrix{Data: p.entry(0)})
-		}
-		return
+	t, pitch := &p.tile, p.pitches[Right]
+	if t.finishes = out.Data != nil; !p.compensated {
+		out = p.joinTree(level, out)
+	} else if t.terms, t.sums[0], t.sums[1], p.height = p.height, p.entry(0), p.entry(1), 2; p.shape.Scattered {
+		t.terms, t.sums[0], t.sums[1] = 2, p.parts[partChains], unsafe.Add(p.parts[partChains], p.sizes[Left]*pitch)
 	}
-	into := p.height
+	if out.Data == nil {
+		out.Data = t.sums[0] // which is only prefetched
+	}
+	switch zeros := (Matrix{Data: p.parts[partZeros]}); {
+	case !p.shape.Scattered:
+		p.sweep(p.sizes, pitch, p.gatherSegments(), nil, out)
+	case t.finishes || !p.compensated: // a last term of zero takes the sums through the kernels' ending
+		p.sweep(p.sizes, pitch, p.single(&segment{[2]Matrix{zeros, zeros}, 1}), &Matrix{Data: p.parts[partChains], Free: pitch}, out)
+	}
+}
+
+// joinTree has the leaf added to every subtree on the stack that meets it below a level. It returns
+// where the sum goes.
+func (p *Patcher) joinTree(level int, out Matrix) Matrix {
+	t, into := &p.tile, p.height
 	for into > 0 && bits.Len(uint(p.leaves[into-1]^p.leaf)) < level {
 		into--
 	}
@@ -217,17 +224,10 @@ func (p *Patcher) closeLeaf(level int, out Matrix) {
 	for i := range t.terms {
 		t.sums[i] = p.entry(into + i)
 	}
-	if out.Data == nil {
-		out = Matrix{Data: p.entry(into), Free: p.pitches[Right]}
+	if p.leaves[into], p.height = p.leaf, into+1; out.Data == nil {
+		return Matrix{Data: p.entry(into), Free: p.pitches[Right]}
 	}
-	p.leaves[into], p.height = p.leaf, into+1
-	if !p.shape.Scattered {
-		p.sweep(p.sizes, p.pitches[Right], p.gatherSegments(), nil, out)
-		return
-	}
-	// The chains are complete, and a last term of zero takes them through the kernels' ending.
-	zeros := Matrix{Data: p.parts[partZeros]}
-	p.sweep(p.sizes, p.pitches[Right], p.single(&segment{[2]Matrix{zeros, zeros}, 1}), &Matrix{Data: p.parts[partChains], Free: p.pitches[Right]}, out)
+	return out
 }
 
 // gatherSegments makes one deep product of the leaf's runs, which need only agree in the left
@@ -255,11 +255,10 @@ func (p *Patcher) Scatter(left, right Matrix, depth int, rows, columns []int) {
 	if right.Free != element && len(columns) > 1 {
 		p.pack(Right, &right, len(columns), 0, depth)
 	}
-	// A row of the patch has that many rows of state: its chains, or its sum and its correction.
-	state, layers, pitch := p.parts[partChains], p.shape.DTypes[Left].Lanes(), p.pitches[Right]
+	state, layers, pitch := p.parts[partChains], p.layers(), p.pitches[Right]
 	rowStep, layerStep := layers*pitch, pitch
-	if p.shape.Summation == tensor.Compensated {
-		state, layers, rowStep, layerStep = p.entry(0), 2, pitch, p.sizes[Left]*pitch
+	if p.compensated {
+		rowStep, layerStep = pitch, p.sizes[Left]*pitch
 	}
 	exchange := func(toState bool) {
 		for i, row := range rows {
@@ -275,7 +274,8 @@ func (p *Patcher) Scatter(left, right Matrix, depth int, rows, columns []int) {
 	}
 	exchange(false)
 	gathered := Matrix{Data: p.parts[partGathered], Free: pitch}
-	t.terms, t.paired, t.sums[0], t.sums[1] = ints.Bit(p.shape.Summation == tensor.Compensated), false, gathered.Data, unsafe.Add(gathered.Data, layerStep)
+	t.terms, t.paired, t.finishes = 2*ints.Bit(p.compensated), false, false
+	t.sums[0], t.sums[1] = gathered.Data, unsafe.Add(gathered.Data, layerStep)
 	p.sweep([2]int{len(rows), len(columns)}, pitch, p.single(&segment{[2]Matrix{left, right}, depth}), &gathered, gathered)
 	exchange(true)
 }

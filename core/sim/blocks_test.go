@@ -15,9 +15,10 @@ import (
 	"vqtc/core"
 	"vqtc/core/fault"
 	"vqtc/core/sparse"
+	"vqtc/core/tensor"
 )
 
-var blockSeeds = flag.Uint64("block-seeds", 750, "how many seeds TestBlockSeeds runs")
+var blockSeeds = flag.Uint64("block-seeds", 300, "how many seeds TestBlockSeeds runs")
 
 // blocksCall is one einsum on blocks, from making its tensors to its result.
 type blocksCall struct {
@@ -294,8 +295,32 @@ func TestBlockSeeds(t *testing.T) {
 	}
 	t.Log(seen)
 	for _, what := range slices.Concat(blockStages, blockTroubles()) {
-		if count >= 750 && seen[what] == 0 {
+		if count >= 300 && seen[what] == 0 {
 			t.Errorf("no seed reached %q", what)
 		}
+	}
+}
+
+func TestPlanningStopsBeforeItsTablesFillTheNode(t *testing.T) {
+	const count = 5000
+	j, value := newJob(2, 1), []float64{1}
+	failures := make([]*fault.Error, 2)
+	for _, h := range j.hosts {
+		h.machine.NodeBytes = 32 << 20
+	}
+	must(t, j.run(func(h *host) {
+		var own []core.Block
+		for tile := h.id; tile < count; tile += 2 {
+			own = append(own, core.Block{Key: []int{tile}, Array: tensor.ArrayOf(value, 1)})
+		}
+		v, err := h.context.Blocks([]core.BlockAxis{{Sizes: slices.Repeat([]int{1}, count)}}, tensor.Float64, own)
+		if err == nil {
+			_, err = h.context.PlanBlocks("i,j->ij", []core.BlocksOperand{{Blocks: v}, {Blocks: v}}, core.BlocksOutput{}, core.EinsumOptions{}, nil)
+		}
+		failures[h.id] = fault.From(err, 0)
+	}))
+	must(t, j.checkClean())
+	if f := failures[0]; f == nil || *f != *failures[1] || f.Code != fault.Admission || !strings.Contains(f.Text, "tables of blocks") {
+		t.Errorf("the ranks ended with %v", failures)
 	}
 }

@@ -22,7 +22,7 @@ var Limits = struct {
 	// for one batch of cells. GroupBytes of each operand are used together, to stay in the caches.
 	MessageBytes, BatchBytes, WindowBytes, GroupBytes int
 }{
-	Side: 256, Area: 1 << 16, Run: 1 << 14, SubtreeBytes: 1 << 20, SlackFlops: 1 << 22,
+	Side: 256, Area: 1 << 16, Run: 1 << 14, SubtreeBytes: 256 << 10, SlackFlops: 1 << 22,
 	MessageBytes: 512 << 10, BatchBytes: 2 << 20, WindowBytes: 64 << 20, GroupBytes: 16 << 20,
 }
 
@@ -125,13 +125,18 @@ func (s *sizer) cutAtSubtrees(outermost int) {
 	s.cuts[0], s.cuts[outermost] = joined(s.cuts[0], numbers), joined(s.cuts[outermost], ends)
 }
 
-// longest is the most coordinates that a term has in a cell of the label.
+// longest is the most coordinates that a term has in a cell of the label. An operand that is
+// everywhere does not count, since it is never sent and is read only where the others reach.
 func (s *sizer) longest(l int) int {
 	cell, list := 1, 0
 	for i := 1; i < len(s.cuts[l]); i++ {
 		cell = max(cell, s.cuts[l][i]-s.cuts[l][i-1])
 	}
-	s.eachAxis(l, []int{left, right, out}, func(_ *term, d *Domain) { list = max(list, d.longest, 1) })
+	s.eachAxis(l, []int{left, right, out}, func(t *term, d *Domain) {
+		if !t.everywhere || t == &s.terms[out] {
+			list = max(list, d.longest, 1)
+		}
+	})
 	if list == 0 {
 		return cell
 	}

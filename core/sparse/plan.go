@@ -212,7 +212,7 @@ func (p *problem) subtreeLeaves(sizes *operands) int {
 	const fewest, most, inputPerOutput = 4, 4096, 32
 	bytes, elements := sizes.bytes[left]+sizes.bytes[right], p.volume(kernel.Batch, kernel.Row, kernel.Column)
 	count := min(bytes/Limits.SubtreeBytes, int(float64(bytes)/(inputPerOutput*8*elements)), tensor.Leaves(p.k), most)
-	if p.summation != tensor.Pairwise || count < fewest || elements > float64(16*Limits.Area) ||
+	if p.summation != tensor.Pairwise || count < fewest || bytes < fewest*fewest*Limits.SubtreeBytes || elements > float64(16*Limits.Area) ||
 		p.volume(kernel.Batch, kernel.Row, kernel.Column, summed)*most > MaxElements {
 		return 0
 	}

@@ -58,9 +58,11 @@ func (p *problem) copies() bool { return p.alone() && len(p.having(summed)) == 0
 
 // irregular reports whether a term has a selected or dependent axis.
 func (p *problem) irregular() bool {
-	return slices.ContainsFunc(p.terms[:], func(t term) bool {
-		return t.Tensor != nil && slices.ContainsFunc(t.Domains, func(d *Domain) bool { return d.Kind != Tiled })
-	})
+	return slices.ContainsFunc(p.terms[:], term.irregular)
+}
+
+func (t term) irregular() bool {
+	return t.Tensor != nil && slices.ContainsFunc(t.Domains, func(d *Domain) bool { return d.Kind != Tiled })
 }
 
 // sides lists the operands.

@@ -2,6 +2,7 @@ package sparse
 
 import (
 	"maps"
+	"math"
 	"slices"
 	"unsafe"
 
@@ -50,9 +51,12 @@ type stage struct {
 func (n *Network) newStage(p *problem, flops float64) (*stage, error) {
 	cuts, nest := p.fineCuts([2]int{Limits.Side, Limits.Side})
 	s := &stage{grid: newGrid(p, cuts), nest: nest, rank: n.Rank, cells: make([]cell, 0, p.terms[out].Len())}
-	if err := s.frames[out].cut(n, func(p piece) { s.cells = append(s.cells, cell{key: p.key, block: p.block}) }); err != nil {
+	if err := s.frames[out].cut(n, func(p piece) {
+		s.cells, s.mostElements = append(s.cells, cell{key: p.key, block: p.block}), max(s.mostElements, p.bytes)
+	}); err != nil {
 		return nil, err
 	}
+	s.mostElements /= p.terms[out].DType.Bytes()
 	if err := s.findPieces(n); err != nil {
 		return nil, err
 	}
@@ -162,18 +166,25 @@ func (s *stage) orderCells() {
 
 func (s *stage) sizePatch() {
 	sizes := sizer{s.problem, s.cuts}
-	most := func(labels []int) (elements int) {
-		elements = 1
+	most := func(side int, labels []int) int {
+		elements, widest := 1, float32(1)
 		for _, l := range labels {
 			elements *= sizes.longest(l)
 		}
-		return elements
+		// A tile without blocks may be far longer than any piece.
+		for _, p := range s.sources[side].pieces {
+			widest = max(widest, p.width)
+		}
+		if !s.scattered && !s.lanewise && !s.alone() && widest < 1<<24 {
+			elements = min(elements, int(widest))
+		}
+		return min(elements, s.mostElements)
 	}
 	s.patch = kernel.PatchShape{
 		DTypes: [2]tensor.DType{tensor.Float64, s.dtype}, Conjugate: [2]bool{s.terms[left].conjugate, s.terms[right].conjugate},
-		Summation: s.summation, Rows: most(s.rows), Columns: most(s.columns), K: s.k, Lanewise: s.lanewise, Scattered: s.scattered,
+		Summation: s.summation, Rows: most(left, s.rows), Columns: most(right, s.columns), K: s.k, Lanewise: s.lanewise, Scattered: s.scattered,
 	}
-	if s.mostElements = most(s.loops) * s.patch.Rows * s.patch.Columns; s.span > 0 {
+	if s.span > 0 {
 		s.patch.K = s.span
 	}
 	if !s.alone() {
@@ -194,8 +205,14 @@ func (s *stage) survey(n *Network) error {
 	demands, terms, uses := map[int]demand{}, make([]pair, 0, s.mostTerms), 0
 	used := [2][]bool{make([]bool, len(s.sources[left].pieces)), make([]bool, len(s.sources[right].pieces))}
 	s.flops = 0
+	var finder locator
+	v, irregular := s.newView(), s.terms[out].irregular()
 	for i := range s.cells {
-		window := 0
+		window, widest := 0, [2]float32{math.MaxFloat32, math.MaxFloat32}
+		if irregular { // it may have fewer rows or columns than the operands
+			finder.locate(&s.frames[out], &v, s.cells[i].key, nil, 0)
+			widest = [2]float32{float32(volumeOf(v.tracks, s.rows)), float32(volumeOf(v.tracks, s.columns))}
+		}
 		for _, term := range s.termsOf(&s.cells[i], terms) {
 			width, depth := float32(1), s.sources[right].pieces[term[right]].depth
 			for side, place := range term {
@@ -203,7 +220,7 @@ func (s *stage) survey(n *Network) error {
 					continue
 				}
 				p := &s.sources[side].pieces[place]
-				if width, depth = width*p.width, min(depth, p.depth); p.block < 0 {
+				if width, depth = width*min(p.width, widest[side]), min(depth, p.depth); p.block < 0 {
 					return s.unavailable(side, p)
 				}
 				if int(p.holder) == s.rank {

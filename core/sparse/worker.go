@@ -191,15 +191,17 @@ func (w *worker) findPiece(side int, p *piece, v *view, fetched unsafe.Pointer) 
 	return v.span(f.labels, f.shape.DType)
 }
 
-// span is the bytes from a view's first element to its last if it has few gaps, and otherwise zero.
+// span is the bytes from a view's first element to its last if they are worth prefetching, and
+// otherwise zero.
 func (v *view) span(labels []int, dtype tensor.DType) int {
+	const most = 256 << 10
 	span, bytes := dtype.Bytes(), dtype.Bytes()
 	for _, l := range labels {
 		if t := &v.tracks[l]; t.stride != 0 {
 			span, bytes = span+(t.count-1)*t.stride, bytes*t.count
 		}
 	}
-	return span * ints.Bit(span >= bytes && span <= 2*bytes)
+	return span * ints.Bit(span >= bytes && span <= min(2*bytes, most))
 }
 
 // narrow sets a box to the part of another that a term reaches, and reports whether there is any.

@@ -9,6 +9,7 @@ import numpy as np
 
 from . import _arguments
 from ._einsum import einsum
+from .blocks import Blocks
 from .errors import ArgumentError, LimitError
 from .tensor import Conjugate, Operand, Tensor
 
@@ -55,12 +56,18 @@ def tensordot(a: Operand, b: Operand, axes: Any = 2) -> Any:
 
 
 def transpose(a: Any, axes: Sequence[int] | None = None) -> Any:
-    """`np.transpose`, of an array or a Tensor. It is local, and copies nothing."""
-    if not isinstance(a, Tensor):
+    """`np.transpose`, of an array or a Tensor. It is local, and copies nothing.
+
+    Of Blocks it is an einsum on their context.
+    """
+    if not isinstance(a, (Tensor, Blocks)):
         return np.transpose(a, axes)
     order = _axes_of(range(a.ndim)[::-1] if axes is None else axes, a.ndim)
     if len(order) != a.ndim:
         raise ArgumentError(f"axes must name each of {a.ndim} axes, but is {axes!r}")
+    if isinstance(a, Blocks):
+        labels = ascii_letters[: a.ndim]
+        return a._context.einsum(f"{labels}->{''.join(labels[axis] for axis in order)}", a)
     placement = a._layout.placement
     splits = tuple(split._replace(axis=order.index(split.axis)) for split in placement.splits)
     layout = a._layout._replace(

@@ -1,7 +1,8 @@
 """An opt_einsum back end for Tensors: `opt_einsum.contract(..., backend="vqtc.collective")`.
 
 Each function is collective on the context of its Tensors. A result is a Tensor if it keeps a label
-along which an operand is split, and otherwise an array on every rank.
+along which an operand is split, and otherwise an array on every rank. With Blocks among the
+operands it is Blocks.
 """
 
 from __future__ import annotations
@@ -11,12 +12,15 @@ from typing import Any
 
 from . import _einsum
 from ._pairs import tensordot_subscripts, transpose
+from .blocks import find_blocks
 from .tensor import Conjugate, Operand, Tensor
 
 __all__ = ["einsum", "tensordot", "transpose"]
 
 
 def einsum(subscripts: str, *operands: Operand, **options: Any) -> Any:
+    if blocks := find_blocks(operands, options.get("out")):
+        return blocks._context.einsum(subscripts, *operands, **options)
     bare = [x.operand if isinstance(x, Conjugate) else x for x in operands]
     tensors = [x for x in bare if isinstance(x, Tensor)]
     if not tensors:
