@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"fmt"
 	"slices"
 
 	"vqtc/core/fault"
@@ -79,8 +78,8 @@ func (w *writer) checkOrderOfReading(stage *Stage, f fed) error {
 	case other != Broadcast && other != label && (stage.Tensors[1-f.side].Feed.Once || label >= stage.Free && other < stage.Free):
 		return singlePassRefusal(f.Input, "it is multiplied by a stream whose slabs are along a different label")
 	case label >= stage.Free && !stage.outermost(label):
-		return singlePassRefusal(f.Input, fmt.Sprintf("its slabs are along %s, which is not the outermost of its sum; order=%q would work",
-			labelText(stage.Labels[label].Name), w.orderForStreams()))
+		return fault.New(fault.Unsupported, "operand %d is a single-pass stream along %s, which is not the outermost of its sum; "+
+			"order=%q would work, as would a replayable stream", f.Input, labelText(stage.Labels[label].Name), w.orderForStreams())
 	case len(stage.grids(false)) == 0:
 		return singlePassRefusal(f.Input, "it is split unlike the single-pass stream that it is multiplied by, or is a dealt diagonal")
 	}
@@ -88,7 +87,7 @@ func (w *writer) checkOrderOfReading(stage *Stage, f fed) error {
 }
 
 func singlePassRefusal(operand Input, why string) error {
-	return fault.New(fault.Unsupported, "operand %d is a single-pass stream, but %s. Or make it replayable", operand, why)
+	return fault.New(fault.Unsupported, "operand %d is a single-pass stream, but %s; make it replayable", operand, why)
 }
 
 // orderForStreams is the present order with the streams' labels in front, single-pass ones first.

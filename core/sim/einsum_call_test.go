@@ -268,8 +268,8 @@ func (e *einsum) tally(seen map[string]int, route string) {
 	for what, applies := range map[string]bool{
 		"any": true, "one triangle": strings.Contains(route, "triangle"), "overlapping": e.overlaps,
 		"in stages": strings.Contains(e.census(0, 0).Route, "then"), "on a grid": e.out.layout.Placement.Kind == tensor.Grid,
-		"partials up the tree": strings.Contains(route, "partials"), "in rounds": strings.Contains(route, "rounds"), "a chain": len(e.operands) > 2, "a stream": e.provided(),
-		"in passes": strings.Contains(route, "passes") && !e.options.StreamedOutput, "a streamed output": e.options.StreamedOutput,
+		"partials up the tree": strings.Contains(route, "partials"), "a chain": len(e.operands) > 2, "a stream": e.provided(),
+		"a streamed output":        e.options.StreamedOutput,
 		"a single pass":            slices.ContainsFunc(e.options.Operands, func(o core.OperandOptions) bool { return o.SinglePass }),
 		"an intermediate in slabs": madeInSlabs.MatchString(route),
 	} {

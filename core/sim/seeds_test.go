@@ -39,7 +39,7 @@ func TestSeeds(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(1000)) // the live heap is tiny, so collections would be constant
 	seen := map[string]int{}
 	for seed := *firstSeed; seed < *firstSeed+count; seed++ {
-		if err := runSeed(seed, seen); err != nil {
+		if err := newScenario(seed).run(seen); err != nil {
 			t.Fatalf("seed %d: %vreplay: go test ./core/sim -run TestSeeds -seed %d -seeds 1 -events", seed, err, seed)
 		}
 	}
@@ -71,7 +71,7 @@ func checkReach(t *testing.T, seen map[string]int) {
 		"route: one wire v# packet per row", "route: rows to the output's owner", "route: rows to the owners of # output blocks (a/# x b/#)",
 		"route: partials up the tree from # ranks", "route: partials up the tree from # groups of # output blocks (a/#)",
 		"a deep agreement tree", "einsum: one triangle", "einsum: in stages", "einsum: on a grid", "einsum: overlapping",
-		"einsum: partials up the tree", "einsum: in rounds", "einsum: a chain", "einsum: in passes", "einsum: a stream", "einsum: a single pass", "einsum: a streamed output",
+		"einsum: partials up the tree", "einsum: a chain", "einsum: a stream", "einsum: a single pass", "einsum: a streamed output",
 		"einsum: an intermediate in slabs",
 	}
 	for _, trouble := range troubles {
@@ -86,9 +86,8 @@ func checkReach(t *testing.T, seen map[string]int) {
 
 var routeDetails = regexp.MustCompile(`\d+(?:;.*)?|;.*`)
 
-func runSeed(seed uint64, seen map[string]int) error {
-	s := newScenario(seed)
-	calm := s.newTrial(nil)
+func (s *scenario) run(seen map[string]int) error {
+	seed, calm := s.seed, s.newTrial(nil)
 	if err := calm.runAndJudge(); err != nil {
 		return fmt.Errorf("without trouble: %w\n%v", err, calm)
 	}

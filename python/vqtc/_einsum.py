@@ -286,7 +286,7 @@ def _run(
         options.device_held_bytes = sum(part.device_bytes for part in resident)
     sink = out if type(out) is Sink else None
     if parts.streams or sink:
-        Ends(parts.streams, sink, blueprint.output).attach(call, options)
+        Ends(parts, sink, blueprint.output).attach(call, options)
     if out is not None and sink is None:
         target = _given_out(out, blueprint, parts.gpu)
         # A rank with no part could not know that the Tensor it returns is complex.

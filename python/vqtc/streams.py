@@ -17,11 +17,12 @@ from ._library import describe, encode, memory
 from .errors import ArgumentError, StateError
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable, Iterable, Sequence
 
     from numpy.typing import DTypeLike, NDArray
 
     from ._call import Call
+    from ._einsum import Parts
 
 
 class StreamMark(NamedTuple):
@@ -64,7 +65,8 @@ class Stream:
         self._single_pass = _arguments.flag("single_pass", single_pass)
         self._max_slab = _arguments.optional_count("max_slab", max_slab)
         self._provider, self._spent = provider, False
-        if math.prod(self._layout.local_shape(seat) or (0,)) or provider is not None:
+        self._own_bytes = math.prod(self._layout.local_shape(seat) or (0,)) * self.dtype.itemsize
+        if self._own_bytes or provider is not None:
             _check_end("provider", provider, "__getitem__", shape)
 
     @property
@@ -83,7 +85,7 @@ class Stream:
     def _mark(self, number: int) -> StreamMark:
         return StreamMark(number, self._single_pass, self._max_slab)
 
-    def _serve(self, request: _abi.Slab) -> Any:
+    def _serve(self, request: _abi.Slab, alone: bool) -> Any:
         """Fills the request or points it to the provider's array, which is returned to be kept."""
         self._spent, provider = self._single_pass, self._provider
         indices = range(request.first, request.first + request.count)
@@ -100,7 +102,9 @@ class Stream:
             raise ArgumentError(f"the slab has shape {part.array.shape}, but must have {shape}")
         if part.form.layout.dtype == COMPLEX != request.dtype:
             raise ArgumentError(f"the slab is {part.array.dtype}, but the stream is real")
-        if not part.readable or part.form.layout.dtype != request.dtype:
+        # Another stream's provider may write to the same scratch array while this slab is in use.
+        scratch = not alone and callable(provider) and _owner(part.array).nbytes < self._own_bytes
+        if scratch or not part.readable or part.form.layout.dtype != request.dtype:
             return _with_view(request, lambda buffer: convert_into(buffer, part.array))
         request.data = part.array.ctypes.data
         request.strides[: len(shape)] = [step // part.array.itemsize for step in part.array.strides]
@@ -151,6 +155,16 @@ class Sink:
         if own is not None and not callable(self._consumer) and not np.can_cast(made, own):
             raise ArgumentError(f"the consumer holds {own}, but the result is {made}")
 
+    def _check_apart(self, arrays: Iterable[NDArray[Any]], streams: list[Stream]) -> None:
+        """Slabs are written while the operands are still being read."""
+        unsafe = [s._provider for s in streams if not s._single_pass or s._axis != self._axis]
+        others = [s._provider for s in streams if not _is_same(s._provider, self._consumer)]
+        if any(_overlap(self._consumer, other) for other in [*arrays, *unsafe, *others]):
+            raise ArgumentError(
+                "the consumer overlaps an operand; only a single-pass stream's own provider may "
+                "take the result, in slabs of the same axis"
+            )
+
     def _take(self, slab: _abi.Slab) -> None:
         consumer, indices = self._consumer, range(slab.first, slab.first + slab.count)
         where = _where(self._axis, indices)
@@ -181,6 +195,25 @@ def _check_end(name: str, end: Any, access: str, shape: tuple[int, ...]) -> None
         raise ArgumentError(f"the {name} has shape {tuple(end.shape)}, but must have {shape}")
 
 
+def _owner(array: NDArray[Any]) -> NDArray[Any]:
+    return _owner(array.base) if isinstance(array.base, np.ndarray) else array
+
+
+def _is_same(a: Any, b: Any) -> bool:
+    """Two h5py objects for one data set have equal IDs."""
+    return a is b or (hasattr(a, "read_direct") and getattr(b, "id", None) == a.id)
+
+
+def _overlap(a: Any, b: Any) -> bool:
+    if not isinstance(a, np.ndarray) or not isinstance(b, np.ndarray):
+        return not callable(a) and a is not None and _is_same(a, b)
+    first, second = _owner(a), _owner(b)
+    if first is not second and isinstance(first, np.memmap) and isinstance(second, np.memmap):
+        meet = -second.nbytes < second.offset - first.offset < first.nbytes
+        return meet and first.filename is not None and first.filename == second.filename
+    return bool(np.shares_memory(a, b))
+
+
 def _where(axis: int, indices: range) -> tuple[slice, ...]:
     return (slice(None),) * axis + (slice(indices.start, indices.stop),)
 
@@ -200,11 +233,13 @@ def _with_view(slab: _abi.Slab, use: Callable[[NDArray[Any]], Any]) -> Any:
 class Ends:
     """The streams and the sink of one call, which is where its callbacks find them."""
 
-    def __init__(self, streams: list[Stream], sink: Sink | None, output: Layout) -> None:
-        if any(stream._spent for stream in streams):
-            raise StateError("a single-pass stream has been read already; make a new one")
+    def __init__(self, parts: Parts, sink: Sink | None, output: Layout) -> None:
+        streams = parts.streams
         if sink is not None:
             sink._open(output)
+            sink._check_apart((part.array for part in parts.arrays if part), streams)
+        if any(stream._spent for stream in streams):
+            raise StateError("a single-pass stream has been read already; make a new one")
         self._streams, self._sink = streams, sink
         self._lent: dict[int, Any] = {}
 
@@ -216,7 +251,7 @@ class Ends:
     def serve(self, slab: _abi.Slab) -> None:
         if number := slab.stream:
             self._lent[number] = None  # So that two slabs are never alive together.
-            self._lent[number] = self._streams[number - 1]._serve(slab)
+            self._lent[number] = self._streams[number - 1]._serve(slab, len(self._streams) == 1)
         elif self._sink is not None:
             self._sink._take(slab)
         slab.done = 1

@@ -196,6 +196,43 @@ def test_memory_maps_and_hdf5_data_sets_are_providers_and_consumers(tmp_path, dt
             assert_same_bits(np.asarray(target), expected)
 
 
+def test_a_sink_may_overwrite_only_a_single_pass_along_its_own_axis(tmp_path):
+    start = filled(wide_floats, (90, 90))
+    start.tofile(tmp_path / "square")
+    mapped, again = (np.memmap(tmp_path / "square", float, "r+", shape=(90, 90)) for _ in "ab")
+    with vqtc.Context() as context, h5py.File(tmp_path / "file.h5", "w") as file:
+        file["square"] = start
+        stream = functools.partial(context.stream, max_slab=7)
+        for operand, target in [
+            (mapped, mapped[::-1]),
+            (mapped, again),
+            (stream(provider=mapped), mapped),
+            (stream(provider=mapped, single_pass=True), mapped.T),
+            (stream(provider=file["square"], split=1, single_pass=True), file["square"]),
+        ]:
+            with pytest.raises(vqtc.ArgumentError, match="overlaps an operand"):
+                context.einsum("ij->ji", operand, out=vqtc.Sink(target))
+        for source, target in [(mapped, mapped), (file["square"], file["square"])]:
+            operand = stream(provider=source, single_pass=True)
+            context.einsum("ij,jk->ik", operand, start, out=vqtc.Sink(target, max_slab=7))
+            assert_same_bits(np.asarray(target), vqtc.einsum("ij,jk->ik", start, start))
+
+
+def test_two_providers_may_share_a_scratch_array():
+    scratch = np.empty((50, 5, 6))
+
+    def provider(factor, indices):
+        return np.multiply(A[indices], factor, out=scratch[: len(indices)])
+
+    with vqtc.Context() as context:
+        left, right = (
+            context.stream(A.shape, provider=functools.partial(provider, factor), max_slab=50)
+            for factor in (1, 2)
+        )
+        found = context.einsum("Pia,Pja->ij", left, right)
+    assert_same_bits(found, vqtc.einsum("Pia,Pja->ij", A, 2 * A))
+
+
 def test_wrong_streams_and_sinks_say_what_is_wrong():
     with vqtc.Context() as context:
         stream = functools.partial(context.stream, A.shape)
