@@ -120,6 +120,26 @@ func (m *Mover) Copy(to, from unsafe.Pointer, dtype tensor.DType, steps []Step) 
 	m.move(to, from, dtype, steps, entry(ints.Bit(m.Streams)))
 }
 
+// copyRange copies a range of some flattened axes, and all of some other steps, as a few boxes. In
+// the destination the indices of the range are a pitch apart.
+func (m *Mover) copyRange(to, from unsafe.Pointer, dtype tensor.DType, steps []Step, axes tensor.Axes, r tensor.Span, pitch int) {
+	for first := r.First; first < r.End; {
+		box, count := steps, 1
+		for _, axis := range slices.Backward(axes) {
+			extent := min(axis.Extent-first/count%axis.Extent, (r.End-first)/count)
+			if box, count = append(box, Step{max(extent, 1), count * pitch, axis.Stride}), count*max(extent, 1); extent < axis.Extent {
+				break
+			}
+		}
+		if len(axes) == 0 {
+			count = r.Len()
+			box = append(box, Step{count, pitch, 0})
+		}
+		m.Copy(unsafe.Add(to, (first-r.First)*pitch), unsafe.Add(from, axes.Offset(first)), dtype, box)
+		first += count
+	}
+}
+
 // move takes simplified steps. To be scaled, the last must be contiguous in the destination.
 func (m *Mover) move(to, from unsafe.Pointer, dtype tensor.DType, steps []Step, e entry) {
 	r := route{Mover: m, unit: dtype.Bytes(), parts: dtype.Lanes(), entry: e}

@@ -80,7 +80,7 @@ func (a *arrangement) cycles(set *Set, depth, pieceBytes int) float64 {
 
 // reading is what it takes to bring one operand to the tiles.
 type reading struct {
-	width, values    float64 // across the tiles, and in all
+	width, values    float64 // along the labels that it alone has, and in all
 	unstaged, staged float64 // cycles
 	packs            bool
 }
@@ -91,9 +91,14 @@ func (a *arrangement) read(side, depth int) (r reading) {
 		role = [...]Role{Row, Column}[ints.Bit(a.lanewise)]
 	}
 	loops, rows, columns := a.byRole(role), volume(a.byRole(Row))*a.operands[Left].DType.Lanes(), volume(a.byRole(Column))*a.dtype.Lanes()
-	r.width, r.values = float64([...]int{Row: rows, Column: columns}[role]), float64(a.valuesOf(side, depth))
+	r.width, r.values = float64(o.DType.Lanes()), float64(a.valuesOf(side, depth))
+	for _, l := range a.loops {
+		if l.Stride[1-side] == 0 && l.Stride[side] != 0 {
+			r.width *= float64(l.Extent)
+		}
+	}
 	// An operand that is the same for the innermost loops of the batch stays packed.
-	count, moves := r.width*float64(depth), false
+	count, moves := float64([...]int{Row: rows, Column: columns}[role]*depth), false
 	for _, l := range slices.Backward(a.byRole(Batch)) {
 		if moves = moves || l.Stride[side] != 0; moves {
 			count *= float64(l.Extent)
@@ -126,8 +131,10 @@ func (a *arrangement) pieceWidths(stages [2]bool, reads *[2]reading, depth, piec
 			leaves = max(leaves, a.operands[side].leavesForLines())
 		}
 	}
-	for _, l := range a.byRole(Batch) { // a piece spans the cache lines of what is staged
-		positions *= max(inLine(l.Extent, l.Stride[Left]*ints.Bit(stages[Left])), inLine(l.Extent, l.Stride[Right]*ints.Bit(stages[Right])))
+	for _, l := range a.loops { // a piece spans the cache lines of what is staged
+		if l.Stride[Left] != 0 && l.Stride[Right] != 0 {
+			positions *= max(inLine(l.Extent, l.Stride[Left]*ints.Bit(stages[Left])), inLine(l.Extent, l.Stride[Right]*ints.Bit(stages[Right])))
+		}
 	}
 	room, narrower := float64(operandBytes(pieceBytes))/float64(8*positions*min(depth, leaves*tensor.Leaf)), ints.Bit(widths[Right] < widths[Left])
 	if stages[narrower] {

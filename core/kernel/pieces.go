@@ -1,27 +1,11 @@
 package kernel
 
 import (
-	"math"
-	"math/bits"
-	"slices"
 	"unsafe"
 
 	"vqtc/core/ints"
 	"vqtc/core/tensor"
 )
-
-// The loop nest sees one leaf of one position of the batch at a time. Where that is too little, a job
-// goes in pieces: a piece is a block over one subtree of k, and is a product of its own.
-//
-// An operand whose cache lines run along the batch or along an outer summed label is first copied
-// out for the whole piece. And where the output has too few values to fill a vector, the piece's
-// leaves become a batch.
-
-// piecing is a job's plan for its pieces.
-type piecing struct {
-	pieceLeaves  int // the most, or zero if the job has no pieces
-	acrossLeaves bool
-}
 
 // pieces is a thread's state for a job that has them.
 type pieces struct {
@@ -51,104 +35,6 @@ func (p *pieces) forget() {
 	p.whole.job, p.piece, p.pieceTarget = nil, Product{}, Target{}
 	for i := range p.jobs {
 		p.jobs[i].forget()
-	}
-}
-
-// arrangeWhole arranges the job, and decides whether it goes in pieces.
-func (j *job) arrangeWhole() {
-	p, leaves := j.product, tensor.Leaves(j.product.K.Len())
-	j.piecing = piecing{}
-	possible := j.workspace.PieceBytes > 0 && p.K.First%tensor.Leaf == 0 && p.Operands[Left].Depth == nil && p.Operands[Right].Depth == nil &&
-		(p.Summation == tensor.Pairwise || j.sums == nil && leaves == 1) && len(p.Loops) < MaxLoops
-	var cycles float64
-	if j.sums == nil {
-		cycles = j.choose(j.set, p, j.target, j.workspace.PieceBytes*ints.Bit(possible))
-	} else {
-		// Partial sums have their own order, which a piece is free of.
-		j.arrange(j.set, p, nil, choice{})
-		j.direct = true
-		cycles = j.cycles(j.set, p.K.Len(), 0)
-		if possible && (len(j.byRole(Batch)) > 0 || !p.Operands[Left].even() || !p.Operands[Right].even()) && p.Symmetry == General {
-			if free := j.choose(j.set, p, &Target{DType: j.dtype, Alpha: 1}, j.workspace.PieceBytes); 1.3*free < cycles {
-				cycles, j.pieceLeaves = free, 1
-			} else {
-				j.arrange(j.set, p, nil, choice{})
-			}
-			j.direct = true
-		}
-	}
-	if j.stages != [2]bool{} {
-		j.pieceLeaves = 1
-	}
-	if possible && leaves >= maxLanes/2 && j.cyclesAcrossLeaves(p) < cycles {
-		general := *p
-		general.Symmetry = General
-		j.arrange(j.set, &general, nil, choice{})
-		j.piecing, j.stages = piecing{1, true}, [2]bool{!p.Operands[Left].even(), !p.Operands[Right].even()}
-	}
-	for side, staged := range j.stages {
-		if staged {
-			j.pieceLeaves = max(j.pieceLeaves, min(j.operands[side].leavesForLines(), mostLeavesAcross))
-		}
-	}
-	// A piece must have room for a few elements of each operand.
-	for j.pieceLeaves > 1 && lineBytes*min(j.pieceLeaves*tensor.Leaf, p.K.Len()) > operandBytes(j.workspace.PieceBytes) {
-		j.pieceLeaves /= 2
-	}
-}
-
-// mostLeavesAcross is how many leaves' sums always fit the room for a piece's.
-const mostLeavesAcross = leastPieceBytes / 8 / (8 * maxLanes)
-
-// leavesForLines is how many leaves it takes to use the whole of the operand's cache lines.
-func (o *Operand) leavesForLines() int {
-	depth, inner := 1, 1
-	for _, axis := range slices.Backward(o.K) {
-		if stride := ints.Abs(axis.Stride); stride > 0 && stride < lineBytes {
-			depth = inner * min(axis.Extent, 2*lineBytes/stride)
-		}
-		inner *= axis.Extent
-	}
-	return 1 << bits.Len(uint(tensor.Leaves(depth)-1))
-}
-
-// An eighth of the memory for pieces has the stack, and another a piece's sums.
-func (j *job) pieceStackBytes() int { return j.workspace.PieceBytes / 8 / lineBytes * lineBytes }
-
-// operandBytes is the rest, less what aligning the operands takes.
-func operandBytes(pieceBytes int) int { return pieceBytes/4*3 - 2*lineBytes }
-
-// whole reports whether each piece is a block over all of k, and can go straight to the target.
-func (j *job) whole() bool {
-	return j.sums == nil && !j.acrossLeaves && !j.byLeaves && j.pieceLeaves*tensor.Leaf >= j.product.K.Len()
-}
-
-func (j *job) pieceLimits() limits {
-	most := limits{rows: math.MaxInt, strips: math.MaxInt, bytes: operandBytes(j.workspace.PieceBytes), batched: true}
-	for side, staged := range j.stages {
-		most.weights[side] = ints.Bit(staged) * min(j.pieceLeaves*tensor.Leaf, j.product.K.Len()) * j.operands[side].DType.Bytes()
-	}
-	if !j.whole() {
-		most.weights[Out] = 7 * (j.ownHeight() + 1) * j.dtype.Bytes() // the stack has a sixth of that room
-	}
-	return most
-}
-
-// deepenPieces gives the pieces as many leaves as there is room for.
-func (j *job) deepenPieces() {
-	if j.pieceLeaves == 0 {
-		return
-	}
-	elements := j.elements(true)
-	for j.pieceLeaves < tensor.Leaves(j.product.K.Len()) {
-		staged := 0
-		for side, o := range j.operands {
-			staged += ints.Bit(j.stages[side]) * elements[side] * min(2*j.pieceLeaves*tensor.Leaf, j.product.K.Len()) * o.DType.Bytes()
-		}
-		if staged > operandBytes(j.workspace.PieceBytes) || j.acrossLeaves && 2*j.pieceLeaves*elements[Out]*j.dtype.Bytes() > j.pieceStackBytes() {
-			return
-		}
-		j.pieceLeaves *= 2
 	}
 }
 
@@ -236,26 +122,6 @@ func (w *worker) stage(side int, memory []byte) (bytes int) {
 	}
 	o.Data, o.Origin, o.K = to, 0, tensor.Axes(w.pieceK[side][:0]).With(p.K.Len(), pitch)
 	return bytes
-}
-
-// copyRange copies a range of some flattened axes, and all of some other steps, as a few boxes. In
-// the destination the indices of the range are a pitch apart.
-func (m *Mover) copyRange(to, from unsafe.Pointer, dtype tensor.DType, steps []Step, axes tensor.Axes, r tensor.Span, pitch int) {
-	for first := r.First; first < r.End; {
-		box, count := steps, 1
-		for _, axis := range slices.Backward(axes) {
-			extent := min(axis.Extent-first/count%axis.Extent, (r.End-first)/count)
-			if box, count = append(box, Step{max(extent, 1), count * pitch, axis.Stride}), count*max(extent, 1); extent < axis.Extent {
-				break
-			}
-		}
-		if len(axes) == 0 {
-			count = r.Len()
-			box = append(box, Step{count, pitch, 0})
-		}
-		m.Copy(unsafe.Add(to, (first-r.First)*pitch), unsafe.Add(from, axes.Offset(first)), dtype, box)
-		first += count
-	}
 }
 
 // multiplyPiece enters the piece into its target, on this thread alone.

@@ -165,27 +165,6 @@ type aheadPlan struct {
 	narrowAhead [2]uintptr
 }
 
-// planNarrow looks ahead along the first loop of the nest that is long enough for memory to answer in.
-func (w *worker) planNarrow() {
-	for side := 0; w.narrow && side < len(w.narrowAhead); side++ {
-		ahead, wanted := 0, ints.CeilDiv(2*stepsAhead, w.k.Len())
-		for i := len(w.block.loops) - 1; i >= 0 && wanted > 1; i-- {
-			loop := &w.block.loops[i]
-			ahead, wanted = wanted*loop.Stride[side], ints.CeilDiv(wanted, loop.Extent)
-		}
-		w.narrowAhead[side] = uintptr(ahead)
-	}
-}
-
-// followNarrow has the narrow tiles of a sum with several leaves prefetch the next unit instead.
-func (w *worker) followNarrow(this, next unit) {
-	for side := range w.tile.ahead {
-		o := &w.operands[side]
-		at := func(u *unit) int { return u.at[side] + o.K.Offset(o.Origin+u.leaf.First-w.product.K.First) }
-		w.tile.ahead[side] = uintptr(at(&next) - at(&this))
-	}
-}
-
 func (w *worker) planAhead() {
 	depth := min(w.k.Len(), tensor.Leaf)
 	w.tilesAhead = min(tensor.Leaf/depth, maxLanes)
@@ -224,6 +203,19 @@ func (w *worker) tilesOf(strips int) int {
 	return ints.CeilDiv(w.rowStrips*strips, 2)
 }
 
+// queueItems says what that many tiles prefetch, from a strip of columns on, in a group of them.
+func (w *worker) queueItems(tiles, element, column, first, end int, to place) {
+	t := &w.tile
+	for i := range tiles {
+		next := &w.queue[i]
+		w.nextItems(next)
+		if next.outAhead = 0; t.fetches && to.kind == inOutput && t.depth < tensor.Leaf {
+			next.outAhead = w.outputAhead(element, column+i, first, end)
+		}
+	}
+	t.items, t.queue = w.queue[0], &w.queue[1]
+}
+
 // outputAhead is the distance in the output from a tile to one that comes a leaf's time later.
 func (w *worker) outputAhead(element, column, first, end int) int {
 	pairs := w.operands[Left].DType.Lanes() - 1
@@ -233,31 +225,6 @@ func (w *worker) outputAhead(element, column, first, end int) int {
 		element += rows
 	}
 	return distance + w.columns[min(later, end-1)].offsets[inOutput] + w.outRows[element]
-}
-
-// briefAhead is that distance for brief tiles: to a later tile of the same call, or to the next call's.
-func (w *worker) briefAhead(element, column, end int) int {
-	const tiles = 2
-	switch s := &w.tile.stride; {
-	case w.tile.again > 0 && s.out != 0:
-		return tiles * s.out
-	case column+1 < end:
-		return w.columns[min(column+tiles, end-1)].offsets[inOutput] - w.columns[column].offsets[inOutput]
-	}
-	last := w.rows>>(w.operands[Left].DType.Lanes()-1) - 1
-	return w.outRows[min(element+tiles*w.stripRows, last)] - w.outRows[element]
-}
-
-// followRows has the tiles of a step prefetch their own rows of the right operand: further along if
-// those are long, and otherwise the next step's.
-func (w *worker) followRows() {
-	const aheadBytes = 1024
-	t, distance := &w.tile, aheadBytes
-	if step, _ := w.right.operand.step(); 8*w.right.free.Len() < 16*aheadBytes {
-		distance = step * w.stepDepth
-	}
-	at := uintptr(t.right) + uintptr(distance)
-	t.aheadDepth, t.ahead, t.stride.ahead = &t.rightDepth[tensor.Leaf], [2]uintptr{at, at + lineBytes}, t.stride.right
 }
 
 // beforeLeaf starts the streams that last for a whole leaf.

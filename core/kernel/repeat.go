@@ -30,12 +30,12 @@ func (w *worker) planRepetition(strips []column) {
 	cycles := depth * max(w.stripRows*strips[0].vectors/2, 4) >> ints.Bit(min(w.rows, w.right.free.Len()) >= 8*depth)
 	w.along, w.brief = Column, w.narrow || w.stepDepth < tensor.Leaf || cycles <= briefCycles
 	w.outIsLarge = volume(w.loops)*w.dtype.Bytes() > caches.second/2
-	runs, spacing := len(strips), [4]int{}
+	runs, apart := len(strips), spacing{}
 	for i := len(strips) - 1; i >= 0; i-- {
 		c := &strips[i]
 		if c.run = 1; i+1 < len(strips) && c.width == strips[i+1].width {
-			last := spacing
-			if spacing = w.spacing(i); strips[i+1].run == 1 || spacing == last {
+			last := apart
+			if apart = w.spacing(i); strips[i+1].run == 1 || apart == last {
 				c.run, runs = strips[i+1].run+1, runs-1
 			}
 		}
@@ -51,17 +51,25 @@ func (w *worker) planRepetition(strips []column) {
 	if batch := byRole(w.block.loops, Batch); depth <= tensor.Leaf && len(batch) > 0 && batch[len(batch)-1].Extent > most && !w.left.packs && !w.right.packs {
 		w.along, w.atOnce = Batch, max(caches.first/2/(8*(depth*(rows+columns)+rows*columns)), 4)
 	}
-	w.atOnce <<= 6 * ints.Bit(tiles == 1 || w.along == Row && len(strips) == 1)
+	if tiles == 1 || w.along == Row && len(strips) == 1 { // no other call comes back to the same lines
+		w.atOnce *= 64
+	}
 }
 
-// spacing leads from a strip of columns to the next in the operands, the output and the sums.
-func (w *worker) spacing(i int) (bytes [4]int) {
-	this, next := &w.columns[i].offsets, &w.columns[i+1].offsets
-	if w.lanewise {
-		bytes[Left] = w.left.apart(i)
+// spacing leads from a strip of columns to the next.
+type spacing struct {
+	left, right int
+	places      [3]int
+}
+
+func (w *worker) spacing(i int) (s spacing) {
+	if s.right = w.right.apart(i); w.lanewise {
+		s.left = w.left.apart(i)
 	}
-	bytes[Right], bytes[Out], bytes[Out+1] = w.right.apart(i), next[inOutput]-this[inOutput], next[inSums]-this[inSums]
-	return bytes
+	for kind := range s.places {
+		s.places[kind] = w.columns[i+1].offsets[kind] - w.columns[i].offsets[kind]
+	}
+	return s
 }
 
 // repeat has the tile's kernel go on from a strip of columns, where the group ends at another, or
@@ -77,13 +85,9 @@ func (w *worker) repeat(column, end, rowStrips, row int, from, to place) (column
 			columns = min(columns, len(w.queue)-1)
 		}
 		if t.again = columns - 1; t.again > 0 {
-			bytes := w.spacing(column)
-			t.stride = stride{left: bytes[Left], right: bytes[Right], sumOffset: bytes[Out+1]}
-			if places := [...]int{inSums: bytes[Out+1], inOutput: bytes[Out], inChains: 8 * w.columns[column].width}; from.base != nil {
-				t.stride.seed, t.stride.out = places[from.kind], places[to.kind]
-			} else {
-				t.stride.out = places[to.kind]
-			}
+			s := w.spacing(column)
+			t.stride = stride{left: s.left, right: s.right, out: s.places[to.kind], sumOffset: s.places[inSums]}
+			t.stride.seed = s.places[from.kind] * ints.Bit(from.base != nil)
 		}
 	case Row:
 		table := 8 * w.stripRows >> (w.operands[Left].DType.Lanes() - 1)

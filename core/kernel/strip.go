@@ -97,22 +97,9 @@ func (w *worker) multiplyStrips(index, first, end int, from, to place) (strips i
 		t.sumOffset, t.out = c.offsets[inSums]+skip, unsafe.Add(to.base, c.offsets[to.kind]+skip)
 		count := w.repeat(i, end, strips, row, from, to)
 		if t.queue, t.fetches = nil, !t.streams; w.brief {
-			if w.stepDepth < tensor.Leaf {
-				w.followRows()
-			}
-			if t.fetches = t.fetches && to.kind == inOutput && !w.narrow && w.outIsLarge; t.fetches {
-				t.outAhead = w.briefAhead(element, i, end)
-			}
+			w.prefetchBriefly(element, i, end, to)
 		} else {
-			for tile := range count {
-				next := &w.queue[tile]
-				if w.nextItems(next); to.kind == inOutput && t.depth < tensor.Leaf && t.fetches {
-					next.outAhead = w.outputAhead(element, i+tile, first, end)
-				} else {
-					next.outAhead = 0
-				}
-			}
-			t.items, t.queue = w.queue[0], &w.queue[1]
+			w.queueItems(count, element, i, first, end, to)
 		}
 		i += count - 1
 		w.summed += (t.again + 1) * t.rows * c.width * t.depth

@@ -65,7 +65,7 @@ type tile struct {
 	// e*ownSigns + o*crossSigns. The signs carry the conjugations.
 	ownSigns, crossSigns lanes
 	poison               lanes
-	spill                [2]lanes // for the kernel's own use
+	spill                [2]lanes //nolint:unused // only the assembly uses it
 	one                  float64
 
 	left, right, out                      unsafe.Pointer

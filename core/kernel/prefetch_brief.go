@@ -1,0 +1,65 @@
+package kernel
+
+import (
+	"vqtc/core/ints"
+	"vqtc/core/tensor"
+)
+
+// Brief tiles have no streams of items. Some prefetch at a fixed distance from what they use.
+
+// planNarrow looks ahead along the first loop of the nest that is long enough for memory to answer in.
+func (w *worker) planNarrow() {
+	for side := 0; w.narrow && side < len(w.narrowAhead); side++ {
+		ahead, wanted := 0, ints.CeilDiv(2*stepsAhead, w.k.Len())
+		for i := len(w.block.loops) - 1; i >= 0 && wanted > 1; i-- {
+			loop := &w.block.loops[i]
+			ahead, wanted = wanted*loop.Stride[side], ints.CeilDiv(wanted, loop.Extent)
+		}
+		w.narrowAhead[side] = uintptr(ahead)
+	}
+}
+
+// followNarrow has the narrow tiles of a sum with several leaves prefetch the next unit instead.
+func (w *worker) followNarrow(this, next unit) {
+	for side := range w.tile.ahead {
+		o := &w.operands[side]
+		at := func(u *unit) int { return u.at[side] + o.K.Offset(o.Origin+u.leaf.First-w.product.K.First) }
+		w.tile.ahead[side] = uintptr(at(&next) - at(&this))
+	}
+}
+
+// prefetchBriefly sets the distances for one call's tiles.
+func (w *worker) prefetchBriefly(element, column, end int, to place) {
+	if w.stepDepth < tensor.Leaf {
+		w.followRows()
+	}
+	t := &w.tile
+	if t.fetches = t.fetches && to.kind == inOutput && !w.narrow && w.outIsLarge; t.fetches {
+		t.outAhead = w.briefAhead(element, column, end)
+	}
+}
+
+// briefAhead is the distance in the output to a later tile of the same call, or to the next call's.
+func (w *worker) briefAhead(element, column, end int) int {
+	const tiles = 2
+	switch s := &w.tile.stride; {
+	case w.tile.again > 0 && s.out != 0:
+		return tiles * s.out
+	case column+1 < end:
+		return w.columns[min(column+tiles, end-1)].offsets[inOutput] - w.columns[column].offsets[inOutput]
+	}
+	last := w.rows>>(w.operands[Left].DType.Lanes()-1) - 1
+	return w.outRows[min(element+tiles*w.stripRows, last)] - w.outRows[element]
+}
+
+// followRows has the tiles of a step prefetch their own rows of the right operand: further along if
+// those are long, and otherwise the next step's.
+func (w *worker) followRows() {
+	const aheadBytes = 1024
+	t, distance := &w.tile, aheadBytes
+	if step, _ := w.right.operand.step(); 8*w.right.free.Len() < 16*aheadBytes {
+		distance = step * w.stepDepth
+	}
+	at := uintptr(t.right) + uintptr(distance)
+	t.aheadDepth, t.ahead, t.stride.ahead = &t.rightDepth[tensor.Leaf], [2]uintptr{at, at + lineBytes}, t.stride.right
+}
