@@ -27,7 +27,7 @@ type track struct {
 const (
 	// A rank has its share of a context's spans on each track, within these bounds.
 	spansOfAllRanks, mostSpans, fewestSpans = 1 << 17, 1 << 13, 1 << 5
-	// phaseGrain hides the kernel's pauses, which come every few tens of microseconds.
+	// A phase that lasts under a quarter of phaseGrain, as the kernel's pauses do, joins the next.
 	phaseGrain = 20 * time.Microsecond
 )
 
@@ -47,8 +47,8 @@ func (t *track) add(s span) {
 func (t *track) append(s span) {
 	if len(t.spans) > 0 {
 		last := &t.spans[len(t.spans)-1]
-		samePhase := s.name == "" && s.start == last.end && s.phase() == last.phase()
-		if samePhase || s.end-last.start < t.grain {
+		continues := s.name == "" && s.start == last.end && (s.phase() == last.phase() || last.end-last.start < phaseGrain/4)
+		if continues || s.end-last.start < t.grain {
 			last.end = s.end
 			if last.add(&s.Figures); last.name != s.name {
 				last.name = "several operations"

@@ -16,6 +16,7 @@ PAGES = [
     "docs/python.md",
     "docs/python-rows.md",
     "docs/python-tensors.md",
+    "docs/records.md",
     "docs/streams.md",
 ]
 
