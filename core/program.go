@@ -164,7 +164,7 @@ func (p *performance) runStage(index int, last bool) error {
 		}
 		p.uncommitted, p.committed = false, true
 	}
-	if p.committed {
+	if p.group.Hasten(); p.committed {
 		p.group.Commit()
 	}
 	if p.failure != nil {

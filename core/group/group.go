@@ -39,7 +39,7 @@ type Group struct {
 	draft    note
 
 	// A round is one agreement and the transfers before it. Notes of earlier rounds are dropped.
-	round, committed, hastened int
+	round, committed, hastened, concluded int
 	alarm                      alarm
 	// broken is the fatal error after which only Close works.
 	broken *fault.Error

@@ -60,7 +60,7 @@ func (g *Group) Commit() { g.askHost, g.cancelled, g.committed = nil, nil, g.rou
 // also reports whether the transport is done with this rank's buffers. If not, which only follows
 // a fatal error, they must stay alive for as long as InFlight says so.
 func (g *Group) Conclude(own error) (settled bool, err error) {
-	g.draining = true
+	g.draining, g.concluded = true, g.round
 	if failure := fault.From(own, fault.Internal); failure != nil && g.committed == g.round && !failure.Code.Fatal() && g.failure() == nil {
 		own = fault.New(fault.Transport, "out is partly written, after: %v", failure.Text).On(g.rank)
 	}

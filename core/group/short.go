@@ -47,7 +47,8 @@ func (s *shorts) receive(t *Ticket) {
 
 func (g *Group) readShort(l *link, round int, body *fields, message []byte) {
 	stream, number := Stream(body.number()), body.number()
-	if g.draining || stream < 0 || stream >= streams {
+	// The tickets of a round that is being concluded may have lost their memory.
+	if round == g.concluded || stream < 0 || stream >= streams {
 		return
 	}
 	s := &l.inRound(round)[stream].shorts

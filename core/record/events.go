@@ -56,8 +56,8 @@ func (j *Journal) events(yield func([]byte) bool) {
 		return yield(text)
 	}
 	// A serial context must not rename the process of a rank.
-	if j.Ranks > 1 && !(emit(event{Name: "process_name", Kind: "M", Args: map[string]any{"name": fmt.Sprintf("rank %d", j.Rank)}}) &&
-		emit(event{Name: "process_sort_index", Kind: "M", Args: map[string]any{"sort_index": j.Rank}})) {
+	if j.Ranks > 1 && (!emit(event{Name: "process_name", Kind: "M", Args: map[string]any{"name": fmt.Sprintf("rank %d", j.Rank)}}) ||
+		!emit(event{Name: "process_sort_index", Kind: "M", Args: map[string]any{"sort_index": j.Rank}})) {
 		return
 	}
 	for i, t := range [...]*track{j.operations, j.phases} {

@@ -135,7 +135,7 @@ func TestTheTimelineOutlivesAStoppedRank(t *testing.T) {
 }
 
 func TestABadVariableOnOneRankFailsCreationOnAll(t *testing.T) {
-	for name, value := range map[string]string{"VQTC_LOG": "sumary", "VQTC_TRACE": filepath.Join(t.TempDir(), "absent", "trace.json")} {
+	for name, value := range map[string]string{"VQTC_LOG": "verbose", "VQTC_TRACE": filepath.Join(t.TempDir(), "absent", "trace.json")} {
 		j := newJob(3, 1)
 		j.hosts[1].options.Getenv = func(asked string) string { return map[string]string{name: value}[asked] }
 		must(t, j.runCalls())

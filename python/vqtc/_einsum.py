@@ -84,9 +84,8 @@ def einsum(
     intermediates, any conversions and a new result. `dense` and `masked` are for Blocks.
     """
     settings: tuple[Any, ...] = alpha, beta, subscripts, summation
-    if (
-        masked or not order is path is threads is memory_limit is None
-    ):  # A short key is found sooner.
+    # The usual call has a short key, which is found sooner.
+    if masked or not (order is None and path is None and threads is None and memory_limit is None):
         settings += order, path, masked, threads, memory_limit
     memo, fields = recall(operands, out, settings)
     if memo and (repeat := memo.repeat):

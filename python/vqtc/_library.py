@@ -7,7 +7,7 @@ import os
 import sys
 from functools import partial
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from . import _abi, _paths, errors
 
@@ -30,14 +30,14 @@ class _Library:
             ) from failure
         loaded.vqtc_last_error.restype = ctypes.POINTER(_abi.Error)
         loaded.vqtc_version.restype = ctypes.c_char_p
-        functions = {
+        functions: dict[str, Any] = {
             symbol: getattr(loaded, symbol) for symbol in ("vqtc_last_error", "vqtc_version")
         }
         for symbol, parameters in _abi.PARAMETERS.items():
             functions[symbol] = loaded[symbol]
             functions[symbol].argtypes = parameters
         self.__dict__.update(functions)
-        return functions[name]
+        return cast("Callable[..., Any]", functions[name])
 
 
 library = _Library()

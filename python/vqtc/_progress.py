@@ -106,7 +106,7 @@ def _rank(context: c_void_p) -> int:
 def deliver(watcher: Watcher, address: int) -> None:
     """What this raises is collected by the call that is under way, which it cancels."""
     native = _Progress.from_address(address)
-    flags = {"ended": bool(native.ended), "failed": bool(native.failed)}
+    flags: dict[str, Any] = {"ended": bool(native.ended), "failed": bool(native.failed)}
     if watcher.report is not None:
         watcher.report(Progress(**record(native) | flags))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from ctypes import POINTER, Structure, c_char, c_double, c_int64, c_void_p, sizeof
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from . import _abi
 from ._library import check, library, record
@@ -81,7 +81,7 @@ latest = _Latest()
 def record_of(context: c_void_p) -> Record:
     native = _Record(sizeof(_Record))
     check(library.vqtc_context_record(context, native))
-    return Record(**record(native) | {"failed": bool(native.failed)})
+    return replace(Record(**record(native)), failed=bool(native.failed))
 
 
 def last_record() -> Record:
