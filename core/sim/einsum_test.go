@@ -13,12 +13,17 @@ import (
 
 // productCall is out = ik,kj->ij + beta*out on three ranks, where k is split in one operand and
 // the other is replicated, so that data must move.
-func productCall(t *testing.T, newOutput bool) *call {
+func productCall(t *testing.T, newOutput bool) *call { return productOfSides(t, newOutput, 5, 4) }
+
+// longProductCall has sums that are too large for short messages.
+func longProductCall(t *testing.T, newOutput bool) *call { return productOfSides(t, newOutput, 15, 14) }
+
+func productOfSides(t *testing.T, newOutput bool, i, j int) *call {
 	e := &einsum{ranks: 3, alpha: 1, beta: 2, newOutput: newOutput, limits: make([]int, 3)}
 	if newOutput {
 		e.beta = 0
 	}
-	e.extents['i'], e.extents['j'], e.extents['k'] = 15, 14, 900 // too large for short messages
+	e.extents['i'], e.extents['j'], e.extents['k'] = i, j, 900
 	e.operands = []operand{{labels: "ik", values: noise(1)}, {labels: "kj", values: noise(2)}}
 	e.operands[0].layout = core.Layout{Shape: e.shapeOf("ik"), Placement: core.Placement{
 		Kind: tensor.SplitAxis, Splits: [2]tensor.AxisSplit{{Axis: 1, Parts: 3}}}}
@@ -30,12 +35,12 @@ func productCall(t *testing.T, newOutput bool) *call {
 }
 
 func TestDamageIsRecoverableOnlyForANewOutput(t *testing.T) {
-	j, c := newJob(3, 1), productCall(t, true)
+	j, c := newJob(3, 1), longProductCall(t, true)
 	j.Tamper = sim.Once(isData, sim.Corrupt(1100))
 	j.runAndRecover(t, c)
 	failed(t, c, fault.Message, "damaged")
 
-	j, c = newJob(3, 1), productCall(t, false)
+	j, c = newJob(3, 1), longProductCall(t, false)
 	next := c.again()
 	j.Tamper = sim.Once(isData, sim.Corrupt(1100))
 	must(t, j.runCalls(c, next))
@@ -54,7 +59,7 @@ func TestCancellationWaitsForTheEndOncePastTheCommitPoint(t *testing.T) {
 		// Creation takes two votes, so this holds the admission.
 		{false, true, nth(2, between(2, 0, isNote(vote)))},
 	} {
-		j, c := newJob(3, 1), productCall(t, test.newOutput)
+		j, c := newJob(3, 1), longProductCall(t, test.newOutput)
 		j.After(300*time.Millisecond, j.Hold(sim.Delivery, test.held).Release)
 		c.poll = func(*host) error { return errHost }
 		if j.runAndRecover(t, c); test.cancelled {
