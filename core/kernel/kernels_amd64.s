@@ -24014,8 +24014,19 @@ finishRows:
 	JNZ        finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -24188,8 +24199,19 @@ finishRows:
 	JNZ     finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -24378,8 +24400,22 @@ finishRows:
 	JNZ        finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X1, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -24567,8 +24603,22 @@ finishRows:
 	JNZ     finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X1, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -24803,8 +24853,19 @@ finishPairs:
 	JNZ        finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishPairsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishPairsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	JMP          next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -24844,8 +24905,23 @@ finishRows:
 	JNZ        finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVNTPD     X1, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -25079,8 +25155,19 @@ finishPairs:
 	JNZ     finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishPairsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishPairsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	JMP          next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -25120,8 +25207,23 @@ finishRows:
 	JNZ     finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVNTPD     X1, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -25380,8 +25482,22 @@ finishPairs:
 	JNZ        finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishPairsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishPairsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X1, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	JMP          next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -25428,8 +25544,29 @@ finishRows:
 	JNZ        finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X1, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVNTPD     X2, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y2, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X3, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y3, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -25690,8 +25827,22 @@ finishPairs:
 	JNZ     finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishPairsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishPairsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X1, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	JMP          next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -25738,8 +25889,29 @@ finishRows:
 	JNZ     finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X1, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVNTPD     X2, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y2, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X3, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y3, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -25972,8 +26144,27 @@ finishRows:
 	JNZ        finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVNTPD     X1, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMOVNTPD     X2, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y2, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -26200,8 +26391,27 @@ finishRows:
 	JNZ     finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVNTPD     X1, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMOVNTPD     X2, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y2, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -26460,8 +26670,36 @@ finishRows:
 	JNZ        finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X1, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVNTPD     X2, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y2, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X3, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y3, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMOVNTPD     X4, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y4, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X5, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y5, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -26725,8 +26963,36 @@ finishRows:
 	JNZ     finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X1, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVNTPD     X2, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y2, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X3, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y3, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMOVNTPD     X4, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y4, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X5, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y5, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -27027,8 +27293,23 @@ finishPairs:
 	JNZ        finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishPairsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishPairsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVNTPD     X2, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y2, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	JMP          next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -27079,8 +27360,31 @@ finishRows:
 	JNZ        finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVNTPD     X1, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMOVNTPD     X2, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y2, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	MOVQ         24(CX), SI
+	VMOVNTPD     X3, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y3, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -27374,8 +27678,23 @@ finishPairs:
 	JNZ     finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishPairsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishPairsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVNTPD     X2, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y2, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	JMP          next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -27426,8 +27745,31 @@ finishRows:
 	JNZ     finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVNTPD     X1, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMOVNTPD     X2, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y2, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	MOVQ         24(CX), SI
+	VMOVNTPD     X3, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y3, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -27763,8 +28105,29 @@ finishPairs:
 	JNZ        finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishPairsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishPairsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X1, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVNTPD     X4, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y4, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X5, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y5, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	JMP          next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -27829,8 +28192,43 @@ finishRows:
 	JNZ        finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X1, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVNTPD     X2, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y2, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X3, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y3, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMOVNTPD     X4, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y4, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X5, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y5, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	MOVQ         24(CX), SI
+	VMOVNTPD     X6, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y6, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X7, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y7, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -28174,8 +28572,29 @@ finishPairs:
 	JNZ     finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishPairsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishPairsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X1, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVNTPD     X4, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y4, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X5, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y5, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	JMP          next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -28240,8 +28659,43 @@ finishRows:
 	JNZ     finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X1, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVNTPD     X2, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y2, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X3, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y3, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMOVNTPD     X4, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y4, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X5, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y5, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	MOVQ         24(CX), SI
+	VMOVNTPD     X6, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y6, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X7, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y7, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -28534,8 +28988,35 @@ finishRows:
 	JNZ        finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVNTPD     X1, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMOVNTPD     X2, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y2, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	MOVQ         24(CX), SI
+	VMOVNTPD     X3, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y3, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	MOVQ         32(CX), SI
+	VMOVNTPD     X4, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y4, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -28816,8 +29297,35 @@ finishRows:
 	JNZ     finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVNTPD     X1, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMOVNTPD     X2, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y2, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	MOVQ         24(CX), SI
+	VMOVNTPD     X3, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y3, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	MOVQ         32(CX), SI
+	VMOVNTPD     X4, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y4, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -29146,8 +29654,50 @@ finishRows:
 	JNZ        finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X1, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVNTPD     X2, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y2, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X3, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y3, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMOVNTPD     X4, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y4, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X5, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y5, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	MOVQ         24(CX), SI
+	VMOVNTPD     X6, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y6, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X7, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y7, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	MOVQ         32(CX), SI
+	VMOVNTPD     X8, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y8, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X9, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y9, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -29487,8 +30037,50 @@ finishRows:
 	JNZ     finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X1, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVNTPD     X2, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y2, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X3, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y3, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMOVNTPD     X4, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y4, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X5, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y5, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	MOVQ         24(CX), SI
+	VMOVNTPD     X6, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y6, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X7, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y7, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	MOVQ         32(CX), SI
+	VMOVNTPD     X8, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y8, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X9, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y9, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -29855,8 +30447,27 @@ finishPairs:
 	JNZ        finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishPairsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishPairsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVNTPD     X2, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y2, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMOVNTPD     X4, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y4, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	JMP          next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -29918,8 +30529,39 @@ finishRows:
 	JNZ        finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVNTPD     X1, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMOVNTPD     X2, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y2, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	MOVQ         24(CX), SI
+	VMOVNTPD     X3, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y3, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	MOVQ         32(CX), SI
+	VMOVNTPD     X4, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y4, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	MOVQ         40(CX), SI
+	VMOVNTPD     X5, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y5, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -30273,8 +30915,27 @@ finishPairs:
 	JNZ     finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishPairsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishPairsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVNTPD     X2, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y2, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMOVNTPD     X4, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y4, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	JMP          next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -30336,8 +30997,39 @@ finishRows:
 	JNZ     finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVNTPD     X1, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMOVNTPD     X2, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y2, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	MOVQ         24(CX), SI
+	VMOVNTPD     X3, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y3, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	MOVQ         32(CX), SI
+	VMOVNTPD     X4, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y4, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	MOVQ         40(CX), SI
+	VMOVNTPD     X5, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y5, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -30750,8 +31442,36 @@ finishPairs:
 	JNZ        finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishPairsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishPairsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X1, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVNTPD     X4, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y4, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X5, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y5, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMOVNTPD     X8, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y8, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X9, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y9, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	JMP          next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -30834,8 +31554,57 @@ finishRows:
 	JNZ        finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X1, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVNTPD     X2, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y2, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X3, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y3, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMOVNTPD     X4, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y4, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X5, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y5, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	MOVQ         24(CX), SI
+	VMOVNTPD     X6, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y6, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X7, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y7, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	MOVQ         32(CX), SI
+	VMOVNTPD     X8, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y8, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X9, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y9, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	MOVQ         40(CX), SI
+	VMOVNTPD     X10, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y10, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X11, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y11, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -31262,8 +32031,36 @@ finishPairs:
 	JNZ     finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishPairsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishPairsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X1, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVNTPD     X4, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y4, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X5, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y5, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMOVNTPD     X8, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y8, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X9, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y9, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	JMP          next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -31346,8 +32143,57 @@ finishRows:
 	JNZ     finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X1, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVNTPD     X2, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y2, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X3, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y3, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	MOVQ         16(CX), SI
+	VMOVNTPD     X4, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y4, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X5, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y5, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	MOVQ         24(CX), SI
+	VMOVNTPD     X6, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y6, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X7, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y7, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	MOVQ         32(CX), SI
+	VMOVNTPD     X8, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y8, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X9, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y9, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	MOVQ         40(CX), SI
+	VMOVNTPD     X10, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y10, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X11, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y11, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -31531,8 +32377,19 @@ finishRows:
 	JNZ        finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X8
+	VMOVNTPD     X8, 16(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -31668,8 +32525,19 @@ finishRows:
 	JNZ     finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X8
+	VMOVNTPD     X8, 16(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -31815,8 +32683,22 @@ finishRows:
 	JNZ        finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X8
+	VMOVNTPD     X8, 16(DX)(SI*1)
+	VMOVNTPD     X1, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X8
+	VMOVNTPD     X8, 48(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -31961,8 +32843,22 @@ finishRows:
 	JNZ     finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X8
+	VMOVNTPD     X8, 16(DX)(SI*1)
+	VMOVNTPD     X1, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X8
+	VMOVNTPD     X8, 48(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -32120,8 +33016,25 @@ finishRows:
 	JNZ        finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X8
+	VMOVNTPD     X8, 16(DX)(SI*1)
+	VMOVNTPD     X1, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X8
+	VMOVNTPD     X8, 48(DX)(SI*1)
+	VMOVNTPD     X2, 64(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y2, X8
+	VMOVNTPD     X8, 80(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -32278,8 +33191,25 @@ finishRows:
 	JNZ     finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X8
+	VMOVNTPD     X8, 16(DX)(SI*1)
+	VMOVNTPD     X1, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X8
+	VMOVNTPD     X8, 48(DX)(SI*1)
+	VMOVNTPD     X2, 64(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y2, X8
+	VMOVNTPD     X8, 80(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -32446,8 +33376,28 @@ finishRows:
 	JNZ        finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X8
+	VMOVNTPD     X8, 16(DX)(SI*1)
+	VMOVNTPD     X1, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X8
+	VMOVNTPD     X8, 48(DX)(SI*1)
+	VMOVNTPD     X2, 64(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y2, X8
+	VMOVNTPD     X8, 80(DX)(SI*1)
+	VMOVNTPD     X3, 96(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y3, X8
+	VMOVNTPD     X8, 112(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -32613,8 +33563,28 @@ finishRows:
 	JNZ     finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X8
+	VMOVNTPD     X8, 16(DX)(SI*1)
+	VMOVNTPD     X1, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X8
+	VMOVNTPD     X8, 48(DX)(SI*1)
+	VMOVNTPD     X2, 64(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y2, X8
+	VMOVNTPD     X8, 80(DX)(SI*1)
+	VMOVNTPD     X3, 96(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y3, X8
+	VMOVNTPD     X8, 112(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -32812,8 +33782,19 @@ finishPairs:
 	JNZ        finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishPairsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishPairsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X8
+	VMOVNTPD     X8, 16(DX)(SI*1)
+	JMP          next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -32853,8 +33834,23 @@ finishRows:
 	JNZ        finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X8
+	VMOVNTPD     X8, 16(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVNTPD     X1, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X8
+	VMOVNTPD     X8, 16(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -33045,8 +34041,19 @@ finishPairs:
 	JNZ     finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishPairsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishPairsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X8
+	VMOVNTPD     X8, 16(DX)(SI*1)
+	JMP          next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -33086,8 +34093,23 @@ finishRows:
 	JNZ     finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X8
+	VMOVNTPD     X8, 16(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVNTPD     X1, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X8
+	VMOVNTPD     X8, 16(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -33294,8 +34316,22 @@ finishPairs:
 	JNZ        finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishPairsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishPairsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X8
+	VMOVNTPD     X8, 16(DX)(SI*1)
+	VMOVNTPD     X1, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X8
+	VMOVNTPD     X8, 48(DX)(SI*1)
+	JMP          next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -33342,8 +34378,29 @@ finishRows:
 	JNZ        finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X8
+	VMOVNTPD     X8, 16(DX)(SI*1)
+	VMOVNTPD     X1, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X8
+	VMOVNTPD     X8, 48(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVNTPD     X2, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y2, X8
+	VMOVNTPD     X8, 16(DX)(SI*1)
+	VMOVNTPD     X3, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y3, X8
+	VMOVNTPD     X8, 48(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -33552,8 +34609,22 @@ finishPairs:
 	JNZ     finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishPairsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishPairsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X8
+	VMOVNTPD     X8, 16(DX)(SI*1)
+	VMOVNTPD     X1, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X8
+	VMOVNTPD     X8, 48(DX)(SI*1)
+	JMP          next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -33600,8 +34671,29 @@ finishRows:
 	JNZ     finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X8
+	VMOVNTPD     X8, 16(DX)(SI*1)
+	VMOVNTPD     X1, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X8
+	VMOVNTPD     X8, 48(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVNTPD     X2, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y2, X8
+	VMOVNTPD     X8, 16(DX)(SI*1)
+	VMOVNTPD     X3, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y3, X8
+	VMOVNTPD     X8, 48(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -33833,8 +34925,25 @@ finishPairs:
 	JNZ        finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishPairsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishPairsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X8
+	VMOVNTPD     X8, 16(DX)(SI*1)
+	VMOVNTPD     X1, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X8
+	VMOVNTPD     X8, 48(DX)(SI*1)
+	VMOVNTPD     X2, 64(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y2, X8
+	VMOVNTPD     X8, 80(DX)(SI*1)
+	JMP          next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -33888,8 +34997,35 @@ finishRows:
 	JNZ        finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X8
+	VMOVNTPD     X8, 16(DX)(SI*1)
+	VMOVNTPD     X1, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X8
+	VMOVNTPD     X8, 48(DX)(SI*1)
+	VMOVNTPD     X2, 64(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y2, X8
+	VMOVNTPD     X8, 80(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVNTPD     X3, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y3, X8
+	VMOVNTPD     X8, 16(DX)(SI*1)
+	VMOVNTPD     X4, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y4, X8
+	VMOVNTPD     X8, 48(DX)(SI*1)
+	VMOVNTPD     X5, 64(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y5, X8
+	VMOVNTPD     X8, 80(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -34123,8 +35259,25 @@ finishPairs:
 	JNZ     finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishPairsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishPairsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X8
+	VMOVNTPD     X8, 16(DX)(SI*1)
+	VMOVNTPD     X1, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X8
+	VMOVNTPD     X8, 48(DX)(SI*1)
+	VMOVNTPD     X2, 64(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y2, X8
+	VMOVNTPD     X8, 80(DX)(SI*1)
+	JMP          next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -34178,8 +35331,35 @@ finishRows:
 	JNZ     finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X8
+	VMOVNTPD     X8, 16(DX)(SI*1)
+	VMOVNTPD     X1, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X8
+	VMOVNTPD     X8, 48(DX)(SI*1)
+	VMOVNTPD     X2, 64(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y2, X8
+	VMOVNTPD     X8, 80(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVNTPD     X3, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y3, X8
+	VMOVNTPD     X8, 16(DX)(SI*1)
+	VMOVNTPD     X4, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y4, X8
+	VMOVNTPD     X8, 48(DX)(SI*1)
+	VMOVNTPD     X5, 64(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y5, X8
+	VMOVNTPD     X8, 80(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -34429,8 +35609,28 @@ finishPairs:
 	JNZ        finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishPairsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishPairsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X8
+	VMOVNTPD     X8, 16(DX)(SI*1)
+	VMOVNTPD     X1, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X8
+	VMOVNTPD     X8, 48(DX)(SI*1)
+	VMOVNTPD     X2, 64(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y2, X8
+	VMOVNTPD     X8, 80(DX)(SI*1)
+	VMOVNTPD     X3, 96(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y3, X8
+	VMOVNTPD     X8, 112(DX)(SI*1)
+	JMP          next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -34491,8 +35691,41 @@ finishRows:
 	JNZ        finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X8
+	VMOVNTPD     X8, 16(DX)(SI*1)
+	VMOVNTPD     X1, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X8
+	VMOVNTPD     X8, 48(DX)(SI*1)
+	VMOVNTPD     X2, 64(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y2, X8
+	VMOVNTPD     X8, 80(DX)(SI*1)
+	VMOVNTPD     X3, 96(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y3, X8
+	VMOVNTPD     X8, 112(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVNTPD     X4, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y4, X8
+	VMOVNTPD     X8, 16(DX)(SI*1)
+	VMOVNTPD     X5, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y5, X8
+	VMOVNTPD     X8, 48(DX)(SI*1)
+	VMOVNTPD     X6, 64(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y6, X8
+	VMOVNTPD     X8, 80(DX)(SI*1)
+	VMOVNTPD     X7, 96(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y7, X8
+	VMOVNTPD     X8, 112(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -34744,8 +35977,28 @@ finishPairs:
 	JNZ     finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishPairsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishPairsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X8
+	VMOVNTPD     X8, 16(DX)(SI*1)
+	VMOVNTPD     X1, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X8
+	VMOVNTPD     X8, 48(DX)(SI*1)
+	VMOVNTPD     X2, 64(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y2, X8
+	VMOVNTPD     X8, 80(DX)(SI*1)
+	VMOVNTPD     X3, 96(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y3, X8
+	VMOVNTPD     X8, 112(DX)(SI*1)
+	JMP          next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -34806,8 +36059,41 @@ finishRows:
 	JNZ     finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X8
+	VMOVNTPD     X8, 16(DX)(SI*1)
+	VMOVNTPD     X1, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X8
+	VMOVNTPD     X8, 48(DX)(SI*1)
+	VMOVNTPD     X2, 64(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y2, X8
+	VMOVNTPD     X8, 80(DX)(SI*1)
+	VMOVNTPD     X3, 96(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y3, X8
+	VMOVNTPD     X8, 112(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVNTPD     X4, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y4, X8
+	VMOVNTPD     X8, 16(DX)(SI*1)
+	VMOVNTPD     X5, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y5, X8
+	VMOVNTPD     X8, 48(DX)(SI*1)
+	VMOVNTPD     X6, 64(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y6, X8
+	VMOVNTPD     X8, 80(DX)(SI*1)
+	VMOVNTPD     X7, 96(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y7, X8
+	VMOVNTPD     X8, 112(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -35008,8 +36294,19 @@ finishRows:
 	JNZ        finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -35182,8 +36479,19 @@ finishRows:
 	JNZ     finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -35376,8 +36684,22 @@ finishRows:
 	JNZ        finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X1, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -35569,8 +36891,22 @@ finishRows:
 	JNZ     finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X1, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -35809,8 +37145,19 @@ finishPairs:
 	JNZ        finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishPairsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishPairsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	JMP          next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -35850,8 +37197,23 @@ finishRows:
 	JNZ        finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVNTPD     X1, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -36089,8 +37451,19 @@ finishPairs:
 	JNZ     finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishPairsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishPairsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	JMP          next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -36130,8 +37503,23 @@ finishRows:
 	JNZ     finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVNTPD     X1, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -36406,8 +37794,22 @@ finishPairs:
 	JNZ        finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishPairsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishPairsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X1, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	JMP          next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -36454,8 +37856,29 @@ finishRows:
 	JNZ        finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X1, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVNTPD     X2, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y2, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X3, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y3, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -36732,8 +38155,22 @@ finishPairs:
 	JNZ     finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishPairsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishPairsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X1, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	JMP          next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -36780,8 +38217,29 @@ finishRows:
 	JNZ     finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB         tile_streams+0(AX), $0x00
+	JE           finishRowsCached
+	CMPB         tile_straddles+0(AX), $0x00
+	JE           finishRowsAligned
+	MOVQ         tile_out+0(AX), DX
+	MOVQ         tile_outRows+0(AX), CX
+	MOVQ         (CX), SI
+	VMOVNTPD     X0, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y0, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X1, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y1, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	MOVQ         8(CX), SI
+	VMOVNTPD     X2, (DX)(SI*1)
+	VEXTRACTF128 $0x01, Y2, X12
+	VMOVNTPD     X12, 16(DX)(SI*1)
+	VMOVNTPD     X3, 32(DX)(SI*1)
+	VEXTRACTF128 $0x01, Y3, X12
+	VMOVNTPD     X12, 48(DX)(SI*1)
+	JMP          next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -41586,8 +43044,23 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -41756,8 +43229,30 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -41939,8 +43434,37 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X2, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -42156,8 +43680,23 @@ finishPairs:
 	JNZ       finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishPairsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishPairsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	JMP           next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -42197,8 +43736,31 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X1, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -42435,8 +43997,30 @@ finishPairs:
 	JNZ       finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishPairsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishPairsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	JMP           next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -42483,8 +44067,45 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X2, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X3, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -42748,8 +44369,37 @@ finishPairs:
 	JNZ       finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishPairsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishPairsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X2, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	JMP           next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -42803,8 +44453,59 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X2, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X3, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X4, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z4, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z4, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z4, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X5, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z5, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z5, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z5, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -43017,8 +44718,39 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X1, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	MOVQ          16(CX), SI
+	VMOVNTPD      X2, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -43249,8 +44981,60 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X2, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X3, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	MOVQ          16(CX), SI
+	VMOVNTPD      X4, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z4, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z4, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z4, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X5, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z5, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z5, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z5, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -43516,8 +45300,81 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X2, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X3, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X4, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z4, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z4, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z4, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X5, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z5, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z5, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z5, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	MOVQ          16(CX), SI
+	VMOVNTPD      X6, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z6, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z6, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z6, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X7, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z7, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z7, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z7, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X8, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z8, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z8, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z8, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -43797,8 +45654,31 @@ finishPairs:
 	JNZ       finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishPairsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishPairsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X2, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	JMP           next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -43849,8 +45729,47 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X1, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	MOVQ          16(CX), SI
+	VMOVNTPD      X2, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	MOVQ          24(CX), SI
+	VMOVNTPD      X3, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -44158,8 +46077,45 @@ finishPairs:
 	JNZ       finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishPairsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishPairsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X4, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z4, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z4, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z4, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X5, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z5, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z5, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z5, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	JMP           next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -44224,8 +46180,75 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X2, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X3, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	MOVQ          16(CX), SI
+	VMOVNTPD      X4, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z4, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z4, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z4, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X5, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z5, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z5, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z5, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	MOVQ          24(CX), SI
+	VMOVNTPD      X6, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z6, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z6, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z6, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X7, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z7, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z7, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z7, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -44585,8 +46608,59 @@ finishPairs:
 	JNZ       finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishPairsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishPairsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X2, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X6, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z6, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z6, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z6, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X7, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z7, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z7, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z7, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X8, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z8, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z8, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z8, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	JMP           next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -44665,8 +46739,103 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X2, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X3, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X4, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z4, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z4, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z4, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X5, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z5, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z5, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z5, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	MOVQ          16(CX), SI
+	VMOVNTPD      X6, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z6, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z6, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z6, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X7, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z7, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z7, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z7, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X8, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z8, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z8, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z8, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	MOVQ          24(CX), SI
+	VMOVNTPD      X9, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z9, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z9, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z9, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X10, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z10, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z10, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z10, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X11, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z11, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z11, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z11, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -44937,8 +47106,55 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X1, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	MOVQ          16(CX), SI
+	VMOVNTPD      X2, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	MOVQ          24(CX), SI
+	VMOVNTPD      X3, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	MOVQ          32(CX), SI
+	VMOVNTPD      X4, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z4, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z4, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z4, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -45231,8 +47447,90 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X2, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X3, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	MOVQ          16(CX), SI
+	VMOVNTPD      X4, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z4, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z4, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z4, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X5, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z5, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z5, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z5, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	MOVQ          24(CX), SI
+	VMOVNTPD      X6, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z6, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z6, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z6, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X7, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z7, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z7, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z7, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	MOVQ          32(CX), SI
+	VMOVNTPD      X8, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z8, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z8, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z8, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X9, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z9, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z9, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z9, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -45582,8 +47880,125 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X2, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X3, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X4, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z4, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z4, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z4, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X5, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z5, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z5, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z5, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	MOVQ          16(CX), SI
+	VMOVNTPD      X6, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z6, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z6, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z6, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X7, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z7, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z7, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z7, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X8, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z8, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z8, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z8, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	MOVQ          24(CX), SI
+	VMOVNTPD      X9, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z9, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z9, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z9, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X10, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z10, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z10, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z10, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X11, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z11, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z11, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z11, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	MOVQ          32(CX), SI
+	VMOVNTPD      X12, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z12, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z12, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z12, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X13, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z13, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z13, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z13, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X14, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z14, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z14, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z14, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -45927,8 +48342,39 @@ finishPairs:
 	JNZ       finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishPairsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishPairsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X2, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	MOVQ          16(CX), SI
+	VMOVNTPD      X4, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z4, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z4, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z4, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	JMP           next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -45990,8 +48436,63 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X1, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	MOVQ          16(CX), SI
+	VMOVNTPD      X2, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	MOVQ          24(CX), SI
+	VMOVNTPD      X3, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	MOVQ          32(CX), SI
+	VMOVNTPD      X4, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z4, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z4, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z4, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	MOVQ          40(CX), SI
+	VMOVNTPD      X5, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z5, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z5, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z5, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -46370,8 +48871,60 @@ finishPairs:
 	JNZ       finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishPairsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishPairsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X4, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z4, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z4, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z4, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X5, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z5, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z5, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z5, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	MOVQ          16(CX), SI
+	VMOVNTPD      X8, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z8, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z8, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z8, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X9, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z9, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z9, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z9, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	JMP           next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -46454,8 +49007,105 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X2, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X3, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	MOVQ          16(CX), SI
+	VMOVNTPD      X4, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z4, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z4, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z4, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X5, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z5, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z5, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z5, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	MOVQ          24(CX), SI
+	VMOVNTPD      X6, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z6, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z6, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z6, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X7, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z7, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z7, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z7, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	MOVQ          32(CX), SI
+	VMOVNTPD      X8, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z8, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z8, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z8, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X9, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z9, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z9, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z9, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	MOVQ          40(CX), SI
+	VMOVNTPD      X10, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z10, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z10, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z10, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X11, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z11, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z11, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z11, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -46911,8 +49561,81 @@ finishPairs:
 	JNZ       finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishPairsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishPairsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X2, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X6, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z6, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z6, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z6, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X7, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z7, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z7, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z7, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X8, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z8, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z8, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z8, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	MOVQ          16(CX), SI
+	VMOVNTPD      X12, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z12, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z12, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z12, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X13, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z13, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z13, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z13, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X14, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z14, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z14, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z14, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	JMP           next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -47016,8 +49739,147 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X2, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X3, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X4, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z4, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z4, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z4, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X5, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z5, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z5, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z5, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	MOVQ          16(CX), SI
+	VMOVNTPD      X6, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z6, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z6, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z6, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X7, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z7, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z7, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z7, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X8, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z8, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z8, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z8, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	MOVQ          24(CX), SI
+	VMOVNTPD      X9, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z9, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z9, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z9, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X10, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z10, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z10, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z10, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X11, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z11, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z11, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z11, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	MOVQ          32(CX), SI
+	VMOVNTPD      X12, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z12, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z12, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z12, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X13, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z13, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z13, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z13, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X14, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z14, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z14, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z14, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	MOVQ          40(CX), SI
+	VMOVNTPD      X15, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z15, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z15, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z15, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X16, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z16, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z16, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z16, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X17, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z17, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z17, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z17, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -47346,8 +50208,71 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X1, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	MOVQ          16(CX), SI
+	VMOVNTPD      X2, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	MOVQ          24(CX), SI
+	VMOVNTPD      X3, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	MOVQ          32(CX), SI
+	VMOVNTPD      X4, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z4, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z4, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z4, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	MOVQ          40(CX), SI
+	VMOVNTPD      X5, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z5, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z5, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z5, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	MOVQ          48(CX), SI
+	VMOVNTPD      X6, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z6, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z6, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z6, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -47702,8 +50627,120 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X2, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X3, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	MOVQ          16(CX), SI
+	VMOVNTPD      X4, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z4, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z4, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z4, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X5, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z5, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z5, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z5, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	MOVQ          24(CX), SI
+	VMOVNTPD      X6, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z6, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z6, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z6, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X7, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z7, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z7, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z7, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	MOVQ          32(CX), SI
+	VMOVNTPD      X8, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z8, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z8, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z8, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X9, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z9, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z9, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z9, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	MOVQ          40(CX), SI
+	VMOVNTPD      X10, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z10, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z10, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z10, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X11, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z11, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z11, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z11, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	MOVQ          48(CX), SI
+	VMOVNTPD      X12, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z12, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z12, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z12, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X13, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z13, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z13, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z13, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -48137,8 +51174,169 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X2, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X3, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X4, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z4, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z4, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z4, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X5, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z5, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z5, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z5, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	MOVQ          16(CX), SI
+	VMOVNTPD      X6, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z6, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z6, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z6, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X7, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z7, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z7, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z7, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X8, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z8, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z8, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z8, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	MOVQ          24(CX), SI
+	VMOVNTPD      X9, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z9, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z9, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z9, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X10, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z10, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z10, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z10, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X11, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z11, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z11, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z11, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	MOVQ          32(CX), SI
+	VMOVNTPD      X12, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z12, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z12, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z12, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X13, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z13, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z13, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z13, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X14, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z14, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z14, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z14, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	MOVQ          40(CX), SI
+	VMOVNTPD      X15, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z15, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z15, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z15, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X16, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z16, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z16, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z16, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X17, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z17, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z17, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z17, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	MOVQ          48(CX), SI
+	VMOVNTPD      X18, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z18, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z18, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z18, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X19, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z19, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z19, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z19, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X20, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z20, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z20, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z20, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -48546,8 +51744,47 @@ finishPairs:
 	JNZ       finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishPairsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishPairsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X2, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	MOVQ          16(CX), SI
+	VMOVNTPD      X4, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z4, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z4, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z4, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	MOVQ          24(CX), SI
+	VMOVNTPD      X6, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z6, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z6, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z6, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	JMP           next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -48620,8 +51857,79 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X1, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	MOVQ          16(CX), SI
+	VMOVNTPD      X2, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	MOVQ          24(CX), SI
+	VMOVNTPD      X3, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	MOVQ          32(CX), SI
+	VMOVNTPD      X4, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z4, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z4, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z4, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	MOVQ          40(CX), SI
+	VMOVNTPD      X5, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z5, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z5, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z5, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	MOVQ          48(CX), SI
+	VMOVNTPD      X6, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z6, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z6, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z6, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	MOVQ          56(CX), SI
+	VMOVNTPD      X7, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z7, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z7, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z7, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -49071,8 +52379,75 @@ finishPairs:
 	JNZ       finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishPairsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishPairsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X4, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z4, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z4, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z4, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X5, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z5, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z5, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z5, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	MOVQ          16(CX), SI
+	VMOVNTPD      X8, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z8, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z8, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z8, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X9, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z9, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z9, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z9, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	MOVQ          24(CX), SI
+	VMOVNTPD      X12, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z12, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z12, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z12, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X13, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z13, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z13, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z13, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	JMP           next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -49173,8 +52548,135 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X2, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X3, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	MOVQ          16(CX), SI
+	VMOVNTPD      X4, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z4, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z4, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z4, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X5, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z5, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z5, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z5, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	MOVQ          24(CX), SI
+	VMOVNTPD      X6, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z6, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z6, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z6, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X7, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z7, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z7, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z7, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	MOVQ          32(CX), SI
+	VMOVNTPD      X8, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z8, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z8, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z8, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X9, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z9, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z9, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z9, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	MOVQ          40(CX), SI
+	VMOVNTPD      X10, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z10, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z10, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z10, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X11, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z11, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z11, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z11, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	MOVQ          48(CX), SI
+	VMOVNTPD      X12, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z12, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z12, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z12, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X13, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z13, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z13, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z13, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	MOVQ          56(CX), SI
+	VMOVNTPD      X14, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z14, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z14, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z14, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X15, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z15, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z15, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z15, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -49726,8 +53228,103 @@ finishPairs:
 	JNZ       finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishPairsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishPairsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X2, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X6, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z6, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z6, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z6, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X7, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z7, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z7, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z7, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X8, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z8, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z8, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z8, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	MOVQ          16(CX), SI
+	VMOVNTPD      X12, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z12, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z12, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z12, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X13, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z13, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z13, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z13, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X14, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z14, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z14, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z14, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	MOVQ          24(CX), SI
+	VMOVNTPD      X18, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z18, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z18, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z18, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X19, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z19, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z19, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z19, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X20, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z20, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z20, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z20, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	JMP           next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -49856,8 +53453,191 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X2, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X3, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X4, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z4, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z4, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z4, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X5, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z5, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z5, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z5, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	MOVQ          16(CX), SI
+	VMOVNTPD      X6, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z6, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z6, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z6, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X7, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z7, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z7, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z7, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X8, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z8, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z8, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z8, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	MOVQ          24(CX), SI
+	VMOVNTPD      X9, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z9, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z9, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z9, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X10, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z10, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z10, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z10, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X11, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z11, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z11, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z11, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	MOVQ          32(CX), SI
+	VMOVNTPD      X12, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z12, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z12, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z12, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X13, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z13, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z13, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z13, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X14, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z14, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z14, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z14, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	MOVQ          40(CX), SI
+	VMOVNTPD      X15, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z15, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z15, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z15, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X16, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z16, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z16, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z16, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X17, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z17, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z17, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z17, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	MOVQ          48(CX), SI
+	VMOVNTPD      X18, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z18, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z18, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z18, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X19, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z19, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z19, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z19, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X20, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z20, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z20, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z20, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	MOVQ          56(CX), SI
+	VMOVNTPD      X21, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z21, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z21, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z21, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X22, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z22, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z22, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z22, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X23, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z23, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z23, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z23, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -50083,8 +53863,23 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X16
+	VMOVNTPD      X16, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X16
+	VMOVNTPD      X16, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X16
+	VMOVNTPD      X16, 48(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -50235,8 +54030,30 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X16
+	VMOVNTPD      X16, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X16
+	VMOVNTPD      X16, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X16
+	VMOVNTPD      X16, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X16
+	VMOVNTPD      X16, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X16
+	VMOVNTPD      X16, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X16
+	VMOVNTPD      X16, 112(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -50399,8 +54216,37 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X16
+	VMOVNTPD      X16, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X16
+	VMOVNTPD      X16, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X16
+	VMOVNTPD      X16, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X16
+	VMOVNTPD      X16, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X16
+	VMOVNTPD      X16, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X16
+	VMOVNTPD      X16, 112(DX)(SI*1)
+	VMOVNTPD      X2, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X16
+	VMOVNTPD      X16, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X16
+	VMOVNTPD      X16, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X16
+	VMOVNTPD      X16, 176(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -50575,8 +54421,44 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X16
+	VMOVNTPD      X16, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X16
+	VMOVNTPD      X16, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X16
+	VMOVNTPD      X16, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X16
+	VMOVNTPD      X16, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X16
+	VMOVNTPD      X16, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X16
+	VMOVNTPD      X16, 112(DX)(SI*1)
+	VMOVNTPD      X2, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X16
+	VMOVNTPD      X16, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X16
+	VMOVNTPD      X16, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X16
+	VMOVNTPD      X16, 176(DX)(SI*1)
+	VMOVNTPD      X3, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X16
+	VMOVNTPD      X16, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X16
+	VMOVNTPD      X16, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X16
+	VMOVNTPD      X16, 240(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -50763,8 +54645,51 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X16
+	VMOVNTPD      X16, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X16
+	VMOVNTPD      X16, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X16
+	VMOVNTPD      X16, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X16
+	VMOVNTPD      X16, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X16
+	VMOVNTPD      X16, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X16
+	VMOVNTPD      X16, 112(DX)(SI*1)
+	VMOVNTPD      X2, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X16
+	VMOVNTPD      X16, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X16
+	VMOVNTPD      X16, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X16
+	VMOVNTPD      X16, 176(DX)(SI*1)
+	VMOVNTPD      X3, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X16
+	VMOVNTPD      X16, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X16
+	VMOVNTPD      X16, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X16
+	VMOVNTPD      X16, 240(DX)(SI*1)
+	VMOVNTPD      X4, 256(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z4, X16
+	VMOVNTPD      X16, 272(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z4, X16
+	VMOVNTPD      X16, 288(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z4, X16
+	VMOVNTPD      X16, 304(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -50963,8 +54888,58 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X16
+	VMOVNTPD      X16, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X16
+	VMOVNTPD      X16, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X16
+	VMOVNTPD      X16, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X16
+	VMOVNTPD      X16, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X16
+	VMOVNTPD      X16, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X16
+	VMOVNTPD      X16, 112(DX)(SI*1)
+	VMOVNTPD      X2, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X16
+	VMOVNTPD      X16, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X16
+	VMOVNTPD      X16, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X16
+	VMOVNTPD      X16, 176(DX)(SI*1)
+	VMOVNTPD      X3, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X16
+	VMOVNTPD      X16, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X16
+	VMOVNTPD      X16, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X16
+	VMOVNTPD      X16, 240(DX)(SI*1)
+	VMOVNTPD      X4, 256(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z4, X16
+	VMOVNTPD      X16, 272(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z4, X16
+	VMOVNTPD      X16, 288(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z4, X16
+	VMOVNTPD      X16, 304(DX)(SI*1)
+	VMOVNTPD      X5, 320(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z5, X16
+	VMOVNTPD      X16, 336(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z5, X16
+	VMOVNTPD      X16, 352(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z5, X16
+	VMOVNTPD      X16, 368(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -51175,8 +55150,65 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X16
+	VMOVNTPD      X16, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X16
+	VMOVNTPD      X16, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X16
+	VMOVNTPD      X16, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X16
+	VMOVNTPD      X16, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X16
+	VMOVNTPD      X16, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X16
+	VMOVNTPD      X16, 112(DX)(SI*1)
+	VMOVNTPD      X2, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X16
+	VMOVNTPD      X16, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X16
+	VMOVNTPD      X16, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X16
+	VMOVNTPD      X16, 176(DX)(SI*1)
+	VMOVNTPD      X3, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X16
+	VMOVNTPD      X16, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X16
+	VMOVNTPD      X16, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X16
+	VMOVNTPD      X16, 240(DX)(SI*1)
+	VMOVNTPD      X4, 256(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z4, X16
+	VMOVNTPD      X16, 272(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z4, X16
+	VMOVNTPD      X16, 288(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z4, X16
+	VMOVNTPD      X16, 304(DX)(SI*1)
+	VMOVNTPD      X5, 320(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z5, X16
+	VMOVNTPD      X16, 336(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z5, X16
+	VMOVNTPD      X16, 352(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z5, X16
+	VMOVNTPD      X16, 368(DX)(SI*1)
+	VMOVNTPD      X6, 384(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z6, X16
+	VMOVNTPD      X16, 400(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z6, X16
+	VMOVNTPD      X16, 416(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z6, X16
+	VMOVNTPD      X16, 432(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -51399,8 +55431,72 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X16
+	VMOVNTPD      X16, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X16
+	VMOVNTPD      X16, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X16
+	VMOVNTPD      X16, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X16
+	VMOVNTPD      X16, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X16
+	VMOVNTPD      X16, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X16
+	VMOVNTPD      X16, 112(DX)(SI*1)
+	VMOVNTPD      X2, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X16
+	VMOVNTPD      X16, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X16
+	VMOVNTPD      X16, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X16
+	VMOVNTPD      X16, 176(DX)(SI*1)
+	VMOVNTPD      X3, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X16
+	VMOVNTPD      X16, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X16
+	VMOVNTPD      X16, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X16
+	VMOVNTPD      X16, 240(DX)(SI*1)
+	VMOVNTPD      X4, 256(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z4, X16
+	VMOVNTPD      X16, 272(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z4, X16
+	VMOVNTPD      X16, 288(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z4, X16
+	VMOVNTPD      X16, 304(DX)(SI*1)
+	VMOVNTPD      X5, 320(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z5, X16
+	VMOVNTPD      X16, 336(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z5, X16
+	VMOVNTPD      X16, 352(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z5, X16
+	VMOVNTPD      X16, 368(DX)(SI*1)
+	VMOVNTPD      X6, 384(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z6, X16
+	VMOVNTPD      X16, 400(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z6, X16
+	VMOVNTPD      X16, 416(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z6, X16
+	VMOVNTPD      X16, 432(DX)(SI*1)
+	VMOVNTPD      X7, 448(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z7, X16
+	VMOVNTPD      X16, 464(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z7, X16
+	VMOVNTPD      X16, 480(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z7, X16
+	VMOVNTPD      X16, 496(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -51612,8 +55708,23 @@ finishPairs:
 	JNZ       finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishPairsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishPairsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X16
+	VMOVNTPD      X16, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X16
+	VMOVNTPD      X16, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X16
+	VMOVNTPD      X16, 48(DX)(SI*1)
+	JMP           next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -51653,8 +55764,31 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X16
+	VMOVNTPD      X16, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X16
+	VMOVNTPD      X16, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X16
+	VMOVNTPD      X16, 48(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X1, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X16
+	VMOVNTPD      X16, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X16
+	VMOVNTPD      X16, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X16
+	VMOVNTPD      X16, 48(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -51870,8 +56004,30 @@ finishPairs:
 	JNZ       finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishPairsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishPairsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X16
+	VMOVNTPD      X16, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X16
+	VMOVNTPD      X16, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X16
+	VMOVNTPD      X16, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X16
+	VMOVNTPD      X16, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X16
+	VMOVNTPD      X16, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X16
+	VMOVNTPD      X16, 112(DX)(SI*1)
+	JMP           next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -51918,8 +56074,45 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X16
+	VMOVNTPD      X16, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X16
+	VMOVNTPD      X16, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X16
+	VMOVNTPD      X16, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X16
+	VMOVNTPD      X16, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X16
+	VMOVNTPD      X16, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X16
+	VMOVNTPD      X16, 112(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X2, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X16
+	VMOVNTPD      X16, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X16
+	VMOVNTPD      X16, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X16
+	VMOVNTPD      X16, 48(DX)(SI*1)
+	VMOVNTPD      X3, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X16
+	VMOVNTPD      X16, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X16
+	VMOVNTPD      X16, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X16
+	VMOVNTPD      X16, 112(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -52160,8 +56353,37 @@ finishPairs:
 	JNZ       finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishPairsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishPairsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X16
+	VMOVNTPD      X16, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X16
+	VMOVNTPD      X16, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X16
+	VMOVNTPD      X16, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X16
+	VMOVNTPD      X16, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X16
+	VMOVNTPD      X16, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X16
+	VMOVNTPD      X16, 112(DX)(SI*1)
+	VMOVNTPD      X2, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X16
+	VMOVNTPD      X16, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X16
+	VMOVNTPD      X16, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X16
+	VMOVNTPD      X16, 176(DX)(SI*1)
+	JMP           next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -52215,8 +56437,59 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X16
+	VMOVNTPD      X16, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X16
+	VMOVNTPD      X16, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X16
+	VMOVNTPD      X16, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X16
+	VMOVNTPD      X16, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X16
+	VMOVNTPD      X16, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X16
+	VMOVNTPD      X16, 112(DX)(SI*1)
+	VMOVNTPD      X2, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X16
+	VMOVNTPD      X16, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X16
+	VMOVNTPD      X16, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X16
+	VMOVNTPD      X16, 176(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X3, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X16
+	VMOVNTPD      X16, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X16
+	VMOVNTPD      X16, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X16
+	VMOVNTPD      X16, 48(DX)(SI*1)
+	VMOVNTPD      X4, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z4, X16
+	VMOVNTPD      X16, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z4, X16
+	VMOVNTPD      X16, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z4, X16
+	VMOVNTPD      X16, 112(DX)(SI*1)
+	VMOVNTPD      X5, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z5, X16
+	VMOVNTPD      X16, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z5, X16
+	VMOVNTPD      X16, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z5, X16
+	VMOVNTPD      X16, 176(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -52482,8 +56755,44 @@ finishPairs:
 	JNZ       finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishPairsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishPairsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X16
+	VMOVNTPD      X16, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X16
+	VMOVNTPD      X16, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X16
+	VMOVNTPD      X16, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X16
+	VMOVNTPD      X16, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X16
+	VMOVNTPD      X16, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X16
+	VMOVNTPD      X16, 112(DX)(SI*1)
+	VMOVNTPD      X2, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X16
+	VMOVNTPD      X16, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X16
+	VMOVNTPD      X16, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X16
+	VMOVNTPD      X16, 176(DX)(SI*1)
+	VMOVNTPD      X3, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X16
+	VMOVNTPD      X16, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X16
+	VMOVNTPD      X16, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X16
+	VMOVNTPD      X16, 240(DX)(SI*1)
+	JMP           next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -52544,8 +56853,73 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X16
+	VMOVNTPD      X16, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X16
+	VMOVNTPD      X16, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X16
+	VMOVNTPD      X16, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X16
+	VMOVNTPD      X16, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X16
+	VMOVNTPD      X16, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X16
+	VMOVNTPD      X16, 112(DX)(SI*1)
+	VMOVNTPD      X2, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X16
+	VMOVNTPD      X16, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X16
+	VMOVNTPD      X16, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X16
+	VMOVNTPD      X16, 176(DX)(SI*1)
+	VMOVNTPD      X3, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X16
+	VMOVNTPD      X16, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X16
+	VMOVNTPD      X16, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X16
+	VMOVNTPD      X16, 240(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X4, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z4, X16
+	VMOVNTPD      X16, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z4, X16
+	VMOVNTPD      X16, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z4, X16
+	VMOVNTPD      X16, 48(DX)(SI*1)
+	VMOVNTPD      X5, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z5, X16
+	VMOVNTPD      X16, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z5, X16
+	VMOVNTPD      X16, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z5, X16
+	VMOVNTPD      X16, 112(DX)(SI*1)
+	VMOVNTPD      X6, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z6, X16
+	VMOVNTPD      X16, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z6, X16
+	VMOVNTPD      X16, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z6, X16
+	VMOVNTPD      X16, 176(DX)(SI*1)
+	VMOVNTPD      X7, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z7, X16
+	VMOVNTPD      X16, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z7, X16
+	VMOVNTPD      X16, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z7, X16
+	VMOVNTPD      X16, 240(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -52836,8 +57210,51 @@ finishPairs:
 	JNZ       finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishPairsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishPairsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X16
+	VMOVNTPD      X16, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X16
+	VMOVNTPD      X16, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X16
+	VMOVNTPD      X16, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X16
+	VMOVNTPD      X16, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X16
+	VMOVNTPD      X16, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X16
+	VMOVNTPD      X16, 112(DX)(SI*1)
+	VMOVNTPD      X2, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X16
+	VMOVNTPD      X16, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X16
+	VMOVNTPD      X16, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X16
+	VMOVNTPD      X16, 176(DX)(SI*1)
+	VMOVNTPD      X3, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X16
+	VMOVNTPD      X16, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X16
+	VMOVNTPD      X16, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X16
+	VMOVNTPD      X16, 240(DX)(SI*1)
+	VMOVNTPD      X4, 256(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z4, X16
+	VMOVNTPD      X16, 272(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z4, X16
+	VMOVNTPD      X16, 288(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z4, X16
+	VMOVNTPD      X16, 304(DX)(SI*1)
+	JMP           next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -52905,8 +57322,87 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X16
+	VMOVNTPD      X16, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X16
+	VMOVNTPD      X16, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X16
+	VMOVNTPD      X16, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X16
+	VMOVNTPD      X16, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X16
+	VMOVNTPD      X16, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X16
+	VMOVNTPD      X16, 112(DX)(SI*1)
+	VMOVNTPD      X2, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X16
+	VMOVNTPD      X16, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X16
+	VMOVNTPD      X16, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X16
+	VMOVNTPD      X16, 176(DX)(SI*1)
+	VMOVNTPD      X3, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X16
+	VMOVNTPD      X16, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X16
+	VMOVNTPD      X16, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X16
+	VMOVNTPD      X16, 240(DX)(SI*1)
+	VMOVNTPD      X4, 256(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z4, X16
+	VMOVNTPD      X16, 272(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z4, X16
+	VMOVNTPD      X16, 288(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z4, X16
+	VMOVNTPD      X16, 304(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X5, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z5, X16
+	VMOVNTPD      X16, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z5, X16
+	VMOVNTPD      X16, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z5, X16
+	VMOVNTPD      X16, 48(DX)(SI*1)
+	VMOVNTPD      X6, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z6, X16
+	VMOVNTPD      X16, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z6, X16
+	VMOVNTPD      X16, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z6, X16
+	VMOVNTPD      X16, 112(DX)(SI*1)
+	VMOVNTPD      X7, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z7, X16
+	VMOVNTPD      X16, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z7, X16
+	VMOVNTPD      X16, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z7, X16
+	VMOVNTPD      X16, 176(DX)(SI*1)
+	VMOVNTPD      X8, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z8, X16
+	VMOVNTPD      X16, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z8, X16
+	VMOVNTPD      X16, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z8, X16
+	VMOVNTPD      X16, 240(DX)(SI*1)
+	VMOVNTPD      X9, 256(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z9, X16
+	VMOVNTPD      X16, 272(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z9, X16
+	VMOVNTPD      X16, 288(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z9, X16
+	VMOVNTPD      X16, 304(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -53222,8 +57718,58 @@ finishPairs:
 	JNZ       finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishPairsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishPairsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X16
+	VMOVNTPD      X16, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X16
+	VMOVNTPD      X16, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X16
+	VMOVNTPD      X16, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X16
+	VMOVNTPD      X16, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X16
+	VMOVNTPD      X16, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X16
+	VMOVNTPD      X16, 112(DX)(SI*1)
+	VMOVNTPD      X2, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X16
+	VMOVNTPD      X16, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X16
+	VMOVNTPD      X16, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X16
+	VMOVNTPD      X16, 176(DX)(SI*1)
+	VMOVNTPD      X3, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X16
+	VMOVNTPD      X16, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X16
+	VMOVNTPD      X16, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X16
+	VMOVNTPD      X16, 240(DX)(SI*1)
+	VMOVNTPD      X4, 256(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z4, X16
+	VMOVNTPD      X16, 272(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z4, X16
+	VMOVNTPD      X16, 288(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z4, X16
+	VMOVNTPD      X16, 304(DX)(SI*1)
+	VMOVNTPD      X5, 320(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z5, X16
+	VMOVNTPD      X16, 336(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z5, X16
+	VMOVNTPD      X16, 352(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z5, X16
+	VMOVNTPD      X16, 368(DX)(SI*1)
+	JMP           next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -53298,8 +57844,101 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X16
+	VMOVNTPD      X16, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X16
+	VMOVNTPD      X16, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X16
+	VMOVNTPD      X16, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X16
+	VMOVNTPD      X16, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X16
+	VMOVNTPD      X16, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X16
+	VMOVNTPD      X16, 112(DX)(SI*1)
+	VMOVNTPD      X2, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X16
+	VMOVNTPD      X16, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X16
+	VMOVNTPD      X16, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X16
+	VMOVNTPD      X16, 176(DX)(SI*1)
+	VMOVNTPD      X3, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X16
+	VMOVNTPD      X16, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X16
+	VMOVNTPD      X16, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X16
+	VMOVNTPD      X16, 240(DX)(SI*1)
+	VMOVNTPD      X4, 256(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z4, X16
+	VMOVNTPD      X16, 272(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z4, X16
+	VMOVNTPD      X16, 288(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z4, X16
+	VMOVNTPD      X16, 304(DX)(SI*1)
+	VMOVNTPD      X5, 320(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z5, X16
+	VMOVNTPD      X16, 336(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z5, X16
+	VMOVNTPD      X16, 352(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z5, X16
+	VMOVNTPD      X16, 368(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X6, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z6, X16
+	VMOVNTPD      X16, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z6, X16
+	VMOVNTPD      X16, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z6, X16
+	VMOVNTPD      X16, 48(DX)(SI*1)
+	VMOVNTPD      X7, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z7, X16
+	VMOVNTPD      X16, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z7, X16
+	VMOVNTPD      X16, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z7, X16
+	VMOVNTPD      X16, 112(DX)(SI*1)
+	VMOVNTPD      X8, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z8, X16
+	VMOVNTPD      X16, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z8, X16
+	VMOVNTPD      X16, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z8, X16
+	VMOVNTPD      X16, 176(DX)(SI*1)
+	VMOVNTPD      X9, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z9, X16
+	VMOVNTPD      X16, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z9, X16
+	VMOVNTPD      X16, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z9, X16
+	VMOVNTPD      X16, 240(DX)(SI*1)
+	VMOVNTPD      X10, 256(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z10, X16
+	VMOVNTPD      X16, 272(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z10, X16
+	VMOVNTPD      X16, 288(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z10, X16
+	VMOVNTPD      X16, 304(DX)(SI*1)
+	VMOVNTPD      X11, 320(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z11, X16
+	VMOVNTPD      X16, 336(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z11, X16
+	VMOVNTPD      X16, 352(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z11, X16
+	VMOVNTPD      X16, 368(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -53640,8 +58279,65 @@ finishPairs:
 	JNZ       finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishPairsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishPairsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X16
+	VMOVNTPD      X16, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X16
+	VMOVNTPD      X16, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X16
+	VMOVNTPD      X16, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X16
+	VMOVNTPD      X16, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X16
+	VMOVNTPD      X16, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X16
+	VMOVNTPD      X16, 112(DX)(SI*1)
+	VMOVNTPD      X2, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X16
+	VMOVNTPD      X16, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X16
+	VMOVNTPD      X16, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X16
+	VMOVNTPD      X16, 176(DX)(SI*1)
+	VMOVNTPD      X3, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X16
+	VMOVNTPD      X16, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X16
+	VMOVNTPD      X16, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X16
+	VMOVNTPD      X16, 240(DX)(SI*1)
+	VMOVNTPD      X4, 256(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z4, X16
+	VMOVNTPD      X16, 272(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z4, X16
+	VMOVNTPD      X16, 288(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z4, X16
+	VMOVNTPD      X16, 304(DX)(SI*1)
+	VMOVNTPD      X5, 320(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z5, X16
+	VMOVNTPD      X16, 336(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z5, X16
+	VMOVNTPD      X16, 352(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z5, X16
+	VMOVNTPD      X16, 368(DX)(SI*1)
+	VMOVNTPD      X6, 384(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z6, X16
+	VMOVNTPD      X16, 400(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z6, X16
+	VMOVNTPD      X16, 416(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z6, X16
+	VMOVNTPD      X16, 432(DX)(SI*1)
+	JMP           next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -53723,8 +58419,115 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X16
+	VMOVNTPD      X16, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X16
+	VMOVNTPD      X16, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X16
+	VMOVNTPD      X16, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X16
+	VMOVNTPD      X16, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X16
+	VMOVNTPD      X16, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X16
+	VMOVNTPD      X16, 112(DX)(SI*1)
+	VMOVNTPD      X2, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X16
+	VMOVNTPD      X16, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X16
+	VMOVNTPD      X16, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X16
+	VMOVNTPD      X16, 176(DX)(SI*1)
+	VMOVNTPD      X3, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X16
+	VMOVNTPD      X16, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X16
+	VMOVNTPD      X16, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X16
+	VMOVNTPD      X16, 240(DX)(SI*1)
+	VMOVNTPD      X4, 256(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z4, X16
+	VMOVNTPD      X16, 272(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z4, X16
+	VMOVNTPD      X16, 288(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z4, X16
+	VMOVNTPD      X16, 304(DX)(SI*1)
+	VMOVNTPD      X5, 320(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z5, X16
+	VMOVNTPD      X16, 336(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z5, X16
+	VMOVNTPD      X16, 352(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z5, X16
+	VMOVNTPD      X16, 368(DX)(SI*1)
+	VMOVNTPD      X6, 384(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z6, X16
+	VMOVNTPD      X16, 400(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z6, X16
+	VMOVNTPD      X16, 416(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z6, X16
+	VMOVNTPD      X16, 432(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X7, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z7, X16
+	VMOVNTPD      X16, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z7, X16
+	VMOVNTPD      X16, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z7, X16
+	VMOVNTPD      X16, 48(DX)(SI*1)
+	VMOVNTPD      X8, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z8, X16
+	VMOVNTPD      X16, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z8, X16
+	VMOVNTPD      X16, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z8, X16
+	VMOVNTPD      X16, 112(DX)(SI*1)
+	VMOVNTPD      X9, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z9, X16
+	VMOVNTPD      X16, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z9, X16
+	VMOVNTPD      X16, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z9, X16
+	VMOVNTPD      X16, 176(DX)(SI*1)
+	VMOVNTPD      X10, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z10, X16
+	VMOVNTPD      X16, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z10, X16
+	VMOVNTPD      X16, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z10, X16
+	VMOVNTPD      X16, 240(DX)(SI*1)
+	VMOVNTPD      X11, 256(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z11, X16
+	VMOVNTPD      X16, 272(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z11, X16
+	VMOVNTPD      X16, 288(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z11, X16
+	VMOVNTPD      X16, 304(DX)(SI*1)
+	VMOVNTPD      X12, 320(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z12, X16
+	VMOVNTPD      X16, 336(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z12, X16
+	VMOVNTPD      X16, 352(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z12, X16
+	VMOVNTPD      X16, 368(DX)(SI*1)
+	VMOVNTPD      X13, 384(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z13, X16
+	VMOVNTPD      X16, 400(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z13, X16
+	VMOVNTPD      X16, 416(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z13, X16
+	VMOVNTPD      X16, 432(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -54090,8 +58893,72 @@ finishPairs:
 	JNZ       finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishPairsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishPairsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X16
+	VMOVNTPD      X16, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X16
+	VMOVNTPD      X16, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X16
+	VMOVNTPD      X16, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X16
+	VMOVNTPD      X16, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X16
+	VMOVNTPD      X16, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X16
+	VMOVNTPD      X16, 112(DX)(SI*1)
+	VMOVNTPD      X2, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X16
+	VMOVNTPD      X16, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X16
+	VMOVNTPD      X16, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X16
+	VMOVNTPD      X16, 176(DX)(SI*1)
+	VMOVNTPD      X3, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X16
+	VMOVNTPD      X16, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X16
+	VMOVNTPD      X16, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X16
+	VMOVNTPD      X16, 240(DX)(SI*1)
+	VMOVNTPD      X4, 256(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z4, X16
+	VMOVNTPD      X16, 272(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z4, X16
+	VMOVNTPD      X16, 288(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z4, X16
+	VMOVNTPD      X16, 304(DX)(SI*1)
+	VMOVNTPD      X5, 320(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z5, X16
+	VMOVNTPD      X16, 336(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z5, X16
+	VMOVNTPD      X16, 352(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z5, X16
+	VMOVNTPD      X16, 368(DX)(SI*1)
+	VMOVNTPD      X6, 384(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z6, X16
+	VMOVNTPD      X16, 400(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z6, X16
+	VMOVNTPD      X16, 416(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z6, X16
+	VMOVNTPD      X16, 432(DX)(SI*1)
+	VMOVNTPD      X7, 448(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z7, X16
+	VMOVNTPD      X16, 464(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z7, X16
+	VMOVNTPD      X16, 480(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z7, X16
+	VMOVNTPD      X16, 496(DX)(SI*1)
+	JMP           next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -54180,8 +59047,129 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X16
+	VMOVNTPD      X16, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X16
+	VMOVNTPD      X16, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X16
+	VMOVNTPD      X16, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X16
+	VMOVNTPD      X16, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X16
+	VMOVNTPD      X16, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X16
+	VMOVNTPD      X16, 112(DX)(SI*1)
+	VMOVNTPD      X2, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X16
+	VMOVNTPD      X16, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X16
+	VMOVNTPD      X16, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X16
+	VMOVNTPD      X16, 176(DX)(SI*1)
+	VMOVNTPD      X3, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X16
+	VMOVNTPD      X16, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X16
+	VMOVNTPD      X16, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X16
+	VMOVNTPD      X16, 240(DX)(SI*1)
+	VMOVNTPD      X4, 256(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z4, X16
+	VMOVNTPD      X16, 272(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z4, X16
+	VMOVNTPD      X16, 288(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z4, X16
+	VMOVNTPD      X16, 304(DX)(SI*1)
+	VMOVNTPD      X5, 320(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z5, X16
+	VMOVNTPD      X16, 336(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z5, X16
+	VMOVNTPD      X16, 352(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z5, X16
+	VMOVNTPD      X16, 368(DX)(SI*1)
+	VMOVNTPD      X6, 384(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z6, X16
+	VMOVNTPD      X16, 400(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z6, X16
+	VMOVNTPD      X16, 416(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z6, X16
+	VMOVNTPD      X16, 432(DX)(SI*1)
+	VMOVNTPD      X7, 448(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z7, X16
+	VMOVNTPD      X16, 464(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z7, X16
+	VMOVNTPD      X16, 480(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z7, X16
+	VMOVNTPD      X16, 496(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X8, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z8, X16
+	VMOVNTPD      X16, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z8, X16
+	VMOVNTPD      X16, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z8, X16
+	VMOVNTPD      X16, 48(DX)(SI*1)
+	VMOVNTPD      X9, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z9, X16
+	VMOVNTPD      X16, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z9, X16
+	VMOVNTPD      X16, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z9, X16
+	VMOVNTPD      X16, 112(DX)(SI*1)
+	VMOVNTPD      X10, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z10, X16
+	VMOVNTPD      X16, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z10, X16
+	VMOVNTPD      X16, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z10, X16
+	VMOVNTPD      X16, 176(DX)(SI*1)
+	VMOVNTPD      X11, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z11, X16
+	VMOVNTPD      X16, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z11, X16
+	VMOVNTPD      X16, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z11, X16
+	VMOVNTPD      X16, 240(DX)(SI*1)
+	VMOVNTPD      X12, 256(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z12, X16
+	VMOVNTPD      X16, 272(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z12, X16
+	VMOVNTPD      X16, 288(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z12, X16
+	VMOVNTPD      X16, 304(DX)(SI*1)
+	VMOVNTPD      X13, 320(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z13, X16
+	VMOVNTPD      X16, 336(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z13, X16
+	VMOVNTPD      X16, 352(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z13, X16
+	VMOVNTPD      X16, 368(DX)(SI*1)
+	VMOVNTPD      X14, 384(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z14, X16
+	VMOVNTPD      X16, 400(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z14, X16
+	VMOVNTPD      X16, 416(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z14, X16
+	VMOVNTPD      X16, 432(DX)(SI*1)
+	VMOVNTPD      X15, 448(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z15, X16
+	VMOVNTPD      X16, 464(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z15, X16
+	VMOVNTPD      X16, 480(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z15, X16
+	VMOVNTPD      X16, 496(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -54388,8 +59376,23 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -54560,8 +59563,30 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -54747,8 +59772,37 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X2, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -54966,8 +60020,23 @@ finishPairs:
 	JNZ       finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishPairsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishPairsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	JMP           next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -55007,8 +60076,31 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X1, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -55253,8 +60345,30 @@ finishPairs:
 	JNZ       finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishPairsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishPairsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	JMP           next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -55301,8 +60415,45 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X2, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X3, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -55580,8 +60731,37 @@ finishPairs:
 	JNZ       finishPairs
 
 finishPairsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishPairsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishPairsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishPairsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X2, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	JMP           next
+
+finishPairsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI
@@ -55635,8 +60815,59 @@ finishRows:
 	JNZ       finishRows
 
 finishRowsDone:
-	CMPB     tile_streams+0(AX), $0x00
-	JE       finishRowsCached
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X2, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X3, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X4, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z4, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z4, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z4, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X5, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z5, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z5, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z5, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
 	MOVQ     tile_out+0(AX), DX
 	MOVQ     tile_outRows+0(AX), CX
 	MOVQ     (CX), SI

@@ -22,8 +22,8 @@ type layout struct {
 	stepDepth int
 	// alike says that both operands of a lanewise product have one layout, so they may be one array.
 	alike bool
-	// aligned says that the output streams, and that the tiles cover whole lines of it.
-	aligned bool
+	// misalignment has the low bits of the tiles' offsets in the output, or is odd if they do not stream.
+	misalignment int
 
 	sumRows, outRows [maxRows]int
 	chainRows        [maxLanes]int
@@ -112,7 +112,7 @@ func (w *worker) layOut() {
 	outRows := flatten(w.axes[:0], rowLoops, Out)
 	tabulate(outRows, w.outRows[:])
 	for _, axis := range flatten(outRows, byRole(w.block.loops, Batch), Out) {
-		w.aligned = w.aligned && axis.Stride%lineBytes == 0
+		w.misalignment |= axis.Stride
 	}
 	if w.stack == w.sums {
 		copy(w.sumRows[:], w.outRows[:rowElements])
@@ -165,7 +165,7 @@ func (w *worker) cutColumns(loops []Loop, values int) []column {
 	}
 	parts := tensor.EvenSplit(vectors, ints.CeilDiv(vectors, widest))
 	out := flatten(w.axes[:0], loops, Out).With(w.dtype.Lanes(), 8)
-	w.aligned = w.target != nil && w.target.Streams && w.product.Summation == tensor.Pairwise
+	w.misalignment = ints.Bit(w.target == nil || !w.target.Streams || w.product.Summation != tensor.Pairwise)
 	strips := w.columns[:0]
 	for start := 0; start < values; start += runValues {
 		for part := range parts.Parts {
@@ -176,7 +176,7 @@ func (w *worker) cutColumns(loops []Loop, values int) []column {
 			if w.stack == w.sums {
 				c.offsets[inSums] = c.offsets[inOutput]
 			}
-			w.aligned = w.aligned && (c.offsets[inOutput]|8*c.width)%lineBytes == 0
+			w.misalignment |= c.offsets[inOutput] | ints.Bit(c.edge > 0 || w.narrow)
 			strips = strips[:len(strips)+1]
 			strips[len(strips)-1] = c
 		}

@@ -54,7 +54,8 @@ func (w *worker) aim(leaf tensor.Span, outOffset int) (from, to place) {
 		return from, sums
 	}
 	out := unsafe.Add(w.target.Data, outOffset)
-	t.streams = w.aligned && uintptr(out)%lineBytes == 0
+	misalignment := w.misalignment | int(uintptr(out))
+	t.streams, t.straddles = misalignment%16 == 0, misalignment%lineBytes != 0
 	return from, place{out, inOutput}
 }
 

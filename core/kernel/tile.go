@@ -74,8 +74,9 @@ type tile struct {
 	rows                                  int
 	lanes                                 int // in the last vector
 	paired                                bool
-	// streams writes out past the caches, in whole and aligned vectors.
-	streams  bool
+	// streams writes out past the caches, in whole vectors. They are aligned or, if they straddle
+	// lines, at multiples of 16 bytes.
+	streams, straddles bool
 	finishes bool
 	// watches leaves a NaN in poison if a sum is not finite. It goes with neither of those two.
 	watches bool

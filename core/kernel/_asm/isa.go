@@ -157,6 +157,19 @@ func (s shape) store(from Register, row Mem, vector int) {
 	}
 }
 
+// streamPairs writes a vector past the caches to an address that is only a multiple of 16.
+func (x isa) streamPairs(from, scratch Register, to Mem) {
+	VMOVNTPD(narrow.vector(number(from)), to)
+	for pair, low := 1, narrow.vector(number(scratch)); pair < x.lanes/2; pair++ {
+		if x.lanes == 4 {
+			VEXTRACTF128(U8(pair), from, low)
+		} else {
+			VEXTRACTF64X2(U8(pair), from, low)
+		}
+		VMOVNTPD(low, to.Offset(16*pair))
+	}
+}
+
 // watch turns poison into NaN if the value is not finite.
 func watch(value, zero, poison Register) { VFMADD231PD(value, zero, poison) }
 

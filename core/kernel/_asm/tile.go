@@ -269,12 +269,21 @@ func pairwise(s shape, loop func()) {
 		})
 		CMPB(field("tile_streams"), U8(0))
 		JE(LabelRef(label + "Cached"))
-		overOutRows(s.rows/rowStep, func(row int, at Mem) {
-			for vector := range s.vectors {
-				VMOVNTPD(sum(row*rowStep, vector), at.Offset(vector*s.bytes()))
-			}
-		})
-		JMP(LabelRef("next"))
+		stream := func(store func(from Register, to Mem)) {
+			overOutRows(s.rows/rowStep, func(row int, at Mem) {
+				for vector := range s.vectors {
+					store(sum(row*rowStep, vector), at.Offset(vector*s.bytes()))
+				}
+			})
+			JMP(LabelRef("next"))
+		}
+		if s.lanes > narrow.lanes && !s.arm {
+			CMPB(field("tile_straddles"), U8(0))
+			JE(LabelRef(label + "Aligned"))
+			stream(func(from Register, to Mem) { s.streamPairs(from, scratch, to) })
+			Label(label + "Aligned")
+		}
+		stream(func(from Register, to Mem) { VMOVNTPD(from, to) })
 		Label(label + "Cached")
 		overOutRows(s.rows/rowStep, func(row int, at Mem) {
 			for vector := range s.vectors {
