@@ -44,6 +44,10 @@ const (
 	patchParts
 )
 
+// chainedRowBytes is the width of a patch up to which it is faster to keep a leaf's chains in memory
+// from one run of k to the next than to pack the runs together.
+const chainedRowBytes = 1024
+
 func (s *PatchShape) sumBytes() int { return s.Rows * packedPitch(s.Columns*s.elementBytes(Right)) }
 
 func (s *PatchShape) parts() (bytes [patchParts]int) {
@@ -56,6 +60,9 @@ func (s *PatchShape) parts() (bytes [patchParts]int) {
 	}
 	if bytes[partStack] = 2 * s.sumBytes(); s.Summation == tensor.Pairwise {
 		bytes[partStack] = bits.Len(uint(max(tensor.Leaves(s.K), 1)-1)) * s.sumBytes()
+	}
+	if s.K > 1 && s.Summation == tensor.Pairwise && !s.Lanewise {
+		bytes[partChains] = s.DTypes[Left].Lanes() * s.Rows * packedPitch(min(s.Columns*s.elementBytes(Right), chainedRowBytes))
 	}
 	if s.Scattered {
 		bytes[partChains], bytes[partGathered] = 2*s.sumBytes(), 2*s.sumBytes()
@@ -99,6 +106,9 @@ type Patcher struct {
 	// The open leaf, or -1, and what it has so far.
 	leaf, depth, count int
 	segments           [tensor.Leaf]segment
+	// seed is where its chains go on from, if it has been multiplied in part.
+	seed   *Matrix
+	chains Matrix
 	// Each entry of the stack is a subtree, known by one of its leaves.
 	height int
 	leaves [maxHeight]int
@@ -143,7 +153,7 @@ func (p *Patcher) Leaf(leaf int) {
 	if p.shape.Scattered && (p.leaf < 0 || !p.compensated) {
 		clear(values(p.parts[partChains], 0, p.layers()*p.sizes[Left]*p.pitches[Right]/8))
 	}
-	p.leaf, p.depth, p.count = leaf, 0, 0
+	p.leaf, p.depth, p.count, p.seed = leaf, 0, 0, nil
 }
 
 // layers is the rows of state that a row of a scattered patch has: its chains, or its sum and its correction.
@@ -169,8 +179,7 @@ func crowds(stride int) bool { return stride != 0 && stride%1024 == 0 || ints.Ab
 // Add takes a run of k that covers the whole patch. Its values must last until the leaf is over.
 func (p *Patcher) Add(left, right Matrix, depth int) {
 	const oftenRead = 48
-	s := &p.segments[p.count]
-	*s = segment{[2]Matrix{left, right}, depth}
+	s := segment{[2]Matrix{left, right}, depth}
 	for side := range s.operands {
 		m, width := &s.operands[side], p.width(side)
 		if width == 1 {
@@ -181,7 +190,23 @@ func (p *Patcher) Add(left, right Matrix, depth int) {
 			p.pack(side, m, width, p.depth, depth)
 		}
 	}
+	if p.count > 0 && s.operands[Left].Free != p.segments[0].operands[Left].Free && p.sizes[Right]*p.shape.elementBytes(Right) <= chainedRowBytes {
+		p.multiplySoFar()
+	}
+	p.segments[p.count] = s
 	p.count, p.depth = p.count+1, p.depth+depth
+}
+
+// multiplySoFar takes the open leaf's runs into its chains.
+func (p *Patcher) multiplySoFar() {
+	if t := &p.tile; p.compensated {
+		p.closeLeaf(0, Matrix{})
+	} else {
+		t.terms, t.paired, p.chains = 0, false, Matrix{Data: p.parts[partChains], Free: p.pitches[Right]}
+		p.sweep(p.sizes, p.pitches[Right], p.gatherSegments(), p.seed, p.chains)
+		p.seed = &p.chains
+	}
+	p.count = 0
 }
 
 // Finish writes the patch's sums to rows of contiguous elements, unless there were no terms.
@@ -207,7 +232,7 @@ func (p *Patcher) closeLeaf(level int, out Matrix) {
 	}
 	switch zeros := (Matrix{Data: p.parts[partZeros]}); {
 	case !p.shape.Scattered:
-		p.sweep(p.sizes, pitch, p.gatherSegments(), nil, out)
+		p.sweep(p.sizes, pitch, p.gatherSegments(), p.seed, out)
 	case t.finishes || !p.compensated: // a last term of zero takes the sums through the kernels' ending
 		p.sweep(p.sizes, pitch, p.single(&segment{[2]Matrix{zeros, zeros}, 1}), &Matrix{Data: p.parts[partChains], Free: pitch}, out)
 	}
@@ -237,16 +262,16 @@ func (p *Patcher) gatherSegments() [2]Matrix {
 	if len(segments) == 1 {
 		return p.single(&segments[0])
 	}
-	alike := true
+	alike, depth := true, 0
 	for i := range segments {
-		alike = alike && segments[i].operands[Left].Free == segments[0].operands[Left].Free
+		alike, depth = alike && segments[i].operands[Left].Free == segments[0].operands[Left].Free, depth+segments[i].depth
 	}
 	for i, k := 0, 0; i < len(segments) && !alike; i, k = i+1, k+segments[i].depth {
 		if left := &segments[i].operands[Left]; left.Free != p.shape.elementBytes(Left) {
 			p.pack(Left, left, p.sizes[Left], k, segments[i].depth)
 		}
 	}
-	return p.several(segments, p.depth)
+	return p.several(segments, depth)
 }
 
 // Scatter takes a run of k that covers only the listed rows and columns of the patch.

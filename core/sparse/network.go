@@ -1,6 +1,7 @@
 package sparse
 
 import (
+	"math"
 	"math/bits"
 	"slices"
 	"unsafe"
@@ -8,6 +9,7 @@ import (
 	"vqtc/core/budget"
 	"vqtc/core/fault"
 	"vqtc/core/group"
+	"vqtc/core/ints"
 	"vqtc/core/plan"
 	"vqtc/core/tensor"
 	"vqtc/core/wire"
@@ -40,9 +42,24 @@ func (n *Network) room(bytes float64) error {
 // mail is some words for each rank.
 type mail [][]int
 
-func (n *Network) newMail() mail { return make(mail, n.Ranks) }
+// newMail has room for about that many words, if they scatter evenly. This rank's box also has room
+// for as many as will come, since growing tables is what planning would spend most of its time on.
+func (n *Network) newMail(words int) mail {
+	m, share := make(mail, n.Ranks), (words+words/8)/n.Ranks
+	room := make([]int, share*(2*n.Ranks-1))
+	for rank := range m {
+		size := share * max(n.Ranks*ints.Bit(rank == n.Rank), 1)
+		m[rank], room = room[:0:size], room[size:]
+	}
+	return m
+}
 
-func (m mail) post(rank int, words ...int) { m[rank] = append(m[rank], words...) }
+func (m mail) post(rank int, words ...int) {
+	if box := m[rank]; len(words) > cap(box)-len(box) {
+		m[rank] = slices.Grow(box, len(box)+len(words))
+	}
+	m[rank] = append(m[rank], words...)
+}
 
 // registrar is the rank at which all that concerns a key meets. Keys scatter evenly over the ranks.
 func (n *Network) registrar(key int) int {
@@ -54,28 +71,47 @@ func (n *Network) registrar(key int) int {
 // route is collective, and returns all words that were posted to this rank. They travel in hops of
 // 1, 2, 4, ... ranks, so that a rank talks to few others.
 func (n *Network) route(m mail) ([]int, error) {
-	boxes := slices.Concat(m[n.Rank:], m[:n.Rank]) // by the distance still to go
+	boxes := mail(slices.Concat(m[n.Rank:], m[:n.Rank])) // by the distance still to go
 	for hop := 1; hop < n.Ranks; hop *= 2 {
-		var parcel []int
+		var parcel [][]int
 		for distance, words := range boxes {
 			if distance&hop != 0 && len(words) > 0 {
-				parcel, boxes[distance] = append(append(parcel, distance-hop, len(words)), words...), nil
+				parcel, boxes[distance] = append(parcel, []int{distance - hop, len(words)}, words), nil
 			}
 		}
-		parcel, err := n.pass(hop, parcel)
+		err := n.pass(hop, parcel, func(words []int) {
+			for ; len(words) > 0; words = words[2+words[1]:] {
+				boxes.post(words[0], words[2:2+words[1]]...)
+			}
+		})
 		if err != nil {
 			return nil, err
-		}
-		for ; len(parcel) > 0; parcel = parcel[2+parcel[1]:] {
-			boxes[parcel[0]] = append(boxes[parcel[0]], parcel[2:2+parcel[1]]...)
 		}
 	}
 	return boxes[0], nil
 }
 
+// postRecord posts a struct without pointers, whose size is a number of words.
+func postRecord[T any](m mail, rank int, record T) {
+	m.post(rank, unsafe.Slice((*int)(unsafe.Pointer(&record)), unsafe.Sizeof(record)/8)...)
+}
+
+// mailFor has room for that many records.
+func mailFor[T any](n *Network, count int) mail {
+	var record T
+	return n.newMail(count * int(unsafe.Sizeof(record)) / 8)
+}
+
+// routeRecords is route for mail that has records of one type.
+func routeRecords[T any](n *Network, m mail) ([]T, error) {
+	var record T
+	words, err := n.route(m)
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(words))), 8*len(words)/int(unsafe.Sizeof(record))), err
+}
+
 // Survey is collective, and returns each rank's figures.
 func (n *Network) Survey(figures ...int) ([][]int, error) {
-	m := n.newMail()
+	m := n.newMail(0)
 	for rank := range m {
 		m.post(rank, append([]int{n.Rank}, figures...)...)
 	}
@@ -87,6 +123,47 @@ func (n *Network) Survey(figures ...int) ([][]int, error) {
 	return all, err
 }
 
+// claim says that a rank has or wants what a key stands for.
+type claim struct{ key, rank int }
+
+// findClash is collective. Where a key is given twice, its registrar returns two of the claims.
+func (n *Network) findClash(keys []int) ([]claim, error) {
+	m := mailFor[claim](n, len(keys))
+	for _, key := range keys {
+		postRecord(m, n.registrar(key), claim{key, n.Rank})
+	}
+	claims, err := routeRecords[claim](n, m)
+	sortBy(claims, func(c *claim) int { return c.key })
+	for i := 1; i < len(claims); i++ {
+		if claims[i].key == claims[i-1].key {
+			return claims[i-1 : i+1], nil
+		}
+	}
+	return nil, err
+}
+
+// anywhere is collective, and reports whether something holds on some rank.
+func (n *Network) anywhere(holds bool) (bool, error) {
+	all, err := n.Survey(ints.Bit(holds))
+	if err != nil {
+		return false, err
+	}
+	count, _ := column(all, 0)
+	return count > 0, nil
+}
+
+// even is collective, and reports whether no rank has more of something than the mean times a
+// factor, plus some slack.
+func (n *Network) even(own, factor, slack float64) (bool, error) {
+	all, err := n.Survey(int(math.Float64bits(own)))
+	var total, most float64
+	for i := 0; i < len(all) && err == nil; i++ {
+		theirs := math.Float64frombits(uint64(all[i][0]))
+		total, most = total+theirs, max(most, theirs)
+	}
+	return most <= factor*total/float64(n.Ranks)+slack, err
+}
+
 func column(Survey [][]int, index int) (total, most int) {
 	for _, figures := range Survey {
 		total, most = total+figures[index], max(most, figures[index])
@@ -94,21 +171,28 @@ func column(Survey [][]int, index int) (total, most int) {
 	return total, most
 }
 
-// pass sends a parcel some ranks ahead, and returns the one from as many behind. The first message
-// has a fixed size and gives the length of the second, which a short parcel does not need.
-func (n *Network) pass(hop int, parcel []int) ([]int, error) {
+// pass sends a parcel some ranks ahead, and unpacks the one from as many behind. A first message of
+// fixed size has the parcel's length and, if there is room, the parcel.
+func (n *Network) pass(hop int, parcel [][]int, unpack func([]int)) error {
 	const inline = 111
-	head := make([]int, 1+inline)
-	head[0] = len(parcel)
-	rest := parcel[copy(head[1:], parcel):]
-	head, err := n.exchange(hop, head, len(head))
+	length, expected := 0, 0
+	for _, part := range parcel {
+		length += len(part)
+	}
+	head, tail := [][]int{{length}}, parcel
+	if length <= inline {
+		head, tail, length = append(head, parcel...), nil, 0
+	}
+	err := n.exchange(hop, head, 1+inline, 1+inline, func(words []int) {
+		if expected = words[0]; expected <= inline {
+			unpack(words[1 : 1+expected])
+			expected = 0
+		}
+	})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if rest, err = n.exchange(hop, rest, max(head[0]-inline, 0)); err != nil {
-		return nil, err
-	}
-	return append(head[1:1+min(head[0], inline)], rest...), nil
+	return n.exchange(hop, tail, length, expected, unpack)
 }
 
 func wordsOf(message []byte) []int {
@@ -118,29 +202,33 @@ func wordsOf(message []byte) []int {
 
 func codecOf(g *group.Group) wire.Codec { return wire.NewBulk(&tensor.Identity{}, uint64(g.Round())) }
 
-// exchange sends words, if there are any, and receives that many.
-func (n *Network) exchange(hop int, words []int, expected int) (received []int, err error) {
-	if n.exchanges++; len(words) == 0 && expected == 0 {
-		return nil, nil
+// exchange sends some parts as a message of that many words, and receives one. Either may be none.
+func (n *Network) exchange(hop int, parts [][]int, length, expected int, read func([]int)) (err error) {
+	if n.exchanges++; length == 0 && expected == 0 {
+		return nil
 	}
 	const copiesWhilePlanning = 6
 	if err := n.room(8 * copiesWhilePlanning * float64(expected)); err != nil {
-		return nil, err
+		return err
 	}
 	n.InFlight, err = n.Ledger.Reserve(budget.Census{
-		{Count: 1, Bytes: wire.BulkHeaderBytes + 8*len(words)}, {Count: 1, Bytes: wire.BulkHeaderBytes + 8*expected},
+		{Count: 1, Bytes: wire.BulkHeaderBytes + 8*length}, {Count: 1, Bytes: wire.BulkHeaderBytes + 8*expected},
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	s := &swap{Network: n, codec: codecOf(n.Group), sending: len(words) > 0, receiving: expected > 0}
+	s := &swap{Network: n, codec: codecOf(n.Group), sending: length > 0, receiving: expected > 0}
 	s.out = group.Ticket{Peer: (n.Rank + hop) % n.Ranks, Data: n.InFlight.Buffer(0, 0)}
 	s.in = group.Ticket{Peer: (n.Rank - hop + n.Ranks) % n.Ranks, Data: n.InFlight.Buffer(1, 0)}
 	if s.receiving {
 		n.Group.Receive(&s.in)
 	}
 	if s.sending {
-		copy(wordsOf(s.out.Data), words)
+		rest := wordsOf(s.out.Data)
+		for _, part := range parts {
+			rest = rest[copy(rest, part):]
+		}
+		clear(rest)
 		s.codec.Seal(s.out.Data, s.envelope(n.Rank, s.out.Peer))
 		n.Group.Send(&s.out)
 	}
@@ -148,11 +236,11 @@ func (n *Network) exchange(hop int, words []int, expected int) (received []int, 
 		err = n.Group.Broken()
 	}
 	if err != nil {
-		return nil, err
+		return err
 	}
-	received = slices.Clone(wordsOf(s.in.Data))
+	read(wordsOf(s.in.Data))
 	n.InFlight.Release()
-	return received, nil
+	return nil
 }
 
 // swap is the work of one exchange.

@@ -1,6 +1,9 @@
 package sparse
 
-import "math/bits"
+import (
+	"math/bits"
+	"slices"
+)
 
 // sortBy is a stable radix sort on keys that are not negative, so that planning takes linear time.
 func sortBy[T any](items []T, key func(*T) int) {
@@ -52,14 +55,52 @@ func runsOf[T any](items []T, key func(*T) int) func(yield func(int, []T) bool) 
 	}
 }
 
-// grouped sorts items and finds those of each key.
-func grouped[T any](items []T, key func(*T) int) map[int][]T {
-	sortBy(items, key)
-	groups := map[int][]T{}
-	for this, run := range runsOf(items, key) {
-		groups[this] = run
+// ascending is distinct numbers in order.
+type ascending []int
+
+// find gives a number's place, or -1. It looks first where that would be if they were evenly spaced.
+func (a ascending) find(number int) int {
+	if last := len(a) - 1; last > 0 && number >= a[0] && number <= a[last] {
+		guess := int(float64(number-a[0])/float64(a[last]-a[0])*float64(last) + 0.5)
+		if a[guess] == number {
+			return guess
+		}
 	}
-	return groups
+	if place, found := slices.BinarySearch(a, number); found {
+		return place
+	}
+	return -1
+}
+
+// groups is items in the order of their keys.
+type groups[T any] struct {
+	items  []T
+	keys   ascending
+	starts []int32 // of each key's items, then their number
+}
+
+// grouped sorts items and finds those of each key.
+func grouped[T any](items []T, key func(*T) int) groups[T] {
+	sortBy(items, key)
+	count := 0
+	for range runsOf(items, key) {
+		count++
+	}
+	g := groups[T]{items, make(ascending, 0, count), make([]int32, 1, count+1)}
+	for this, run := range runsOf(items, key) {
+		g.starts = append(g.starts, g.starts[len(g.keys)]+int32(len(run)))
+		g.keys = append(g.keys, this)
+	}
+	return g
+}
+
+func (g *groups[T]) at(place int) []T { return g.items[g.starts[place]:g.starts[place+1]] }
+
+func (g *groups[T]) of(key int) []T {
+	if place := g.keys.find(key); place >= 0 {
+		return g.at(place)
+	}
+	return nil
 }
 
 // interleave is the place of a point on the Z curve, along which near points stay near at every scale.

@@ -2,7 +2,6 @@ package sparse
 
 import (
 	"fmt"
-	"math"
 	"math/bits"
 	"slices"
 	"strings"
@@ -114,22 +113,22 @@ func (p *planner) step(problem *problem, result term, masked bool) (_ term, err 
 	if err != nil {
 		return result, err
 	}
-	flops := -1.0
+	var k known
 	if result.Tensor == nil || !result.dense && !masked {
 		natural := term{Tensor: &Tensor{DType: problem.dtype, Domains: problem.resultDomains(problem.inherited)}, names: problem.terms[out].names}
-		if flops, err = p.shape(problem.into(natural), sizes); err != nil {
+		if k, err = p.shape(problem.into(natural), sizes); err != nil {
 			return result, err
 		}
 		if result.Tensor == nil {
 			result = p.create(natural.Tensor, natural.names)
-		} else if err := p.checkCover(natural, result); err != nil {
+		} else if k, err = p.checkCover(natural, result, k); err != nil {
 			return result, err
 		}
 	}
 
 	leaves := problem.subtreeLeaves(sizes) * ints.Bit(!masked)
 	bound := masked || problem.copies() // to the owners, come what may
-	direct := bound || leaves == 0 && p.Ranks == 1
+	direct := bound || leaves == 0 && (p.Ranks == 1 || k.apart)
 	if !direct && leaves == 0 && !result.everywhere {
 		bytes := result.Bytes()
 		if direct, err = p.even(float64(bytes), 2, Limits.SlackFlops/64); err != nil {
@@ -137,8 +136,8 @@ func (p *planner) step(problem *problem, result term, masked bool) (_ term, err 
 		}
 	}
 	if direct {
-		s, err := p.newStage(problem.into(result), flops)
-		if err == nil && !bound && p.Ranks > 1 {
+		s, err := p.newStage(problem.into(result), k)
+		if err == nil && !bound && !k.apart {
 			direct, err = p.even(s.flops, 1.2, Limits.SlackFlops)
 		}
 		if err != nil {
@@ -184,26 +183,14 @@ func (p *planner) measure(problem *problem, given bool) (sizes *operands, overla
 	return sizes, overlapping > 0, nil
 }
 
-// even reports whether no rank has more of something than the mean times a factor, plus some slack.
-func (p *planner) even(own, factor, slack float64) (bool, error) {
-	all, err := p.Survey(int(math.Float64bits(own)))
-	var total, most float64
-	for i := 0; i < len(all) && err == nil; i++ {
-		theirs := math.Float64frombits(uint64(all[i][0]))
-		total, most = total+theirs, max(most, theirs)
+// checkCover refuses a result that lacks a part of the natural one. What is known of that holds for
+// the result too if the two are alike.
+func (p *planner) checkCover(natural, result term, k known) (known, error) {
+	differs, err := p.anywhere(!natural.Alike(result.Tensor))
+	if err != nil || !differs {
+		return k, err
 	}
-	return most <= factor*total/float64(p.Ranks)+slack, err
-}
-
-func (p *planner) checkCover(natural, result term) error {
-	all, err := p.Survey(ints.Bit(!natural.Alike(result.Tensor)))
-	if err != nil {
-		return err
-	}
-	if differing, _ := column(all, 0); differing == 0 {
-		return nil
-	}
-	return p.covers(natural, result)
+	return known{}, p.covers(natural, result)
 }
 
 // subtreeLeaves is the size of the subtrees into which a long sum with a small result is divided, or
@@ -237,11 +224,11 @@ func (p *planner) sumApart(problem *problem, leaves int, sizes *operands) (sums 
 	domains := problem.resultDomains(func(l int) *Domain { return tiling(cuts[l]) })
 	sums = p.create(&Tensor{DType: problem.dtype, Domains: domains}, problem.terms[out].names)
 	problem = problem.into(sums)
-	flops, err := p.shape(problem, sizes)
+	k, err := p.shape(problem, sizes)
 	if err != nil {
 		return sums, err
 	}
-	s, err := p.newStage(problem, flops)
+	s, err := p.newStage(problem, k)
 	p.stages = append(p.stages, s)
 	return sums, err
 }
@@ -256,7 +243,7 @@ func (p *planner) deliver(sums, result term) error {
 	if !problem.copies() { // each subtree stands in for a leaf
 		problem.labels[len(problem.labels)-1].weight, problem.k = tensor.Leaf, problem.k*tensor.Leaf
 	}
-	s, err := p.newStage(problem.into(result), -1)
+	s, err := p.newStage(problem.into(result), known{})
 	p.stages = append(p.stages, s)
 	return err
 }

@@ -33,9 +33,8 @@ type shaper struct {
 	free [2]int
 }
 
-// shape is collective. It gives the output term, whose domains are set, this rank's blocks. On a
-// single rank it also returns their flops.
-func (n *Network) shape(p *problem, census *operands) (flops float64, err error) {
+// shape is collective. It gives the output term, whose domains are set, this rank's blocks.
+func (n *Network) shape(p *problem, census *operands) (k known, err error) {
 	cuts := make([][]int, len(p.labels))
 	for l, this := range p.labels {
 		if axis := slices.Index(p.terms[out].names, this.name); axis >= 0 {
@@ -50,16 +49,26 @@ func (n *Network) shape(p *problem, census *operands) (flops float64, err error)
 	var entries [2][]entry
 	for _, side := range p.sides() {
 		if entries[side], err = s.entriesOf(side); err != nil {
-			return 0, err
+			return k, err
 		}
 	}
-	units, others := entries[s.anchor], entries[1-s.anchor]
-	if n.Ranks > 1 {
-		if units, others, err = s.distribute(units, others); err != nil {
-			return 0, err
+	if k.apart = n.Ranks == 1; !k.apart {
+		k.apart, err = s.apart(entries)
+	}
+	if k.apart && err == nil {
+		// Moving pieces that are used once would cost more than a slight imbalance does.
+		if k.flops, err = s.join(entries[s.anchor], entries[1-s.anchor], 1); err == nil {
+			k.apart, err = n.even(k.flops, 1.15, Limits.SlackFlops)
 		}
 	}
-	return s.join(units, others)
+	if k.apart || err != nil {
+		return k, err
+	}
+	units, others, err := s.distribute(entries[s.anchor], entries[1-s.anchor])
+	if err == nil {
+		_, err = s.join(units, others, s.groups)
+	}
+	return k, err
 }
 
 func (s *shaper) chooseAnchor(census *operands) {
@@ -80,24 +89,22 @@ func (s *shaper) chooseAnchor(census *operands) {
 	}
 }
 
-// entriesOf lists an operand's pieces. Of one that is everywhere, each rank lists a share.
+// entriesOf lists an operand's pieces.
 func (s *shaper) entriesOf(side int) ([]entry, error) {
 	f, depth := &s.frames[side], s.cells[summed]
 	entries := make([]entry, 0, f.shape.Len())
-	keys := float64(s.cells[kernel.Batch]) * float64(s.free[side]) * float64(depth)
 	err := f.cut(s.Network, func(p piece) {
-		if !f.shape.everywhere || min(int(float64(p.key)/keys*float64(s.Ranks)), s.Ranks-1) == s.Rank {
-			strip := p.key / depth
-			entries = append(entries, entry{strip, strip/s.free[side]*depth + p.key%depth, p.width, p.depth, s.Rank})
-		}
+		strip := p.key / depth
+		entries = append(entries, entry{strip, strip/s.free[side]*depth + p.key%depth, p.width, p.depth, s.Rank})
 	})
 	return entries, err
 }
 
 // join finds the blocks to which some units contribute, as Gustavson's product does.
-func (s *shaper) join(units, others []entry) (flops float64, err error) {
+func (s *shaper) join(units, others []entry, groups int) (flops float64, err error) {
 	result, other := s.terms[out].Tensor, 1-s.anchor
-	var parts []int // what each of the other operand's strips adds to a block's key
+	result.keys, others = result.keys[:0], slices.Clone(others)
+	parts := make([]int, 0, min(len(others), s.free[other]*s.cells[kernel.Batch])) // what each of the other operand's strips adds to a block's key
 	sortBy(others, byStrip)
 	for strip, run := range runsOf(others, byStrip) {
 		for i := range run {
@@ -115,7 +122,7 @@ func (s *shaper) join(units, others []entry) (flops float64, err error) {
 	for unit, run := range runsOf(units, byStrip) {
 		found = found[:0]
 		for _, a := range run {
-			partners := met[a.meeting]
+			partners := met.of(a.meeting)
 			if s.alone() {
 				partners = []entry{{width: 1, depth: a.depth}}
 			}
@@ -144,7 +151,7 @@ func (s *shaper) join(units, others []entry) (flops float64, err error) {
 		if len(found) > cap(result.keys)-len(result.keys) { // doubling, since append's smaller steps copy more
 			result.keys = slices.Grow(result.keys, len(result.keys)+len(found))
 		}
-		strip := unit / s.groups
+		strip := unit / groups
 		base := s.keyPart(strip/s.free[s.anchor], kernel.Batch) + s.keyPart(strip%s.free[s.anchor], kernel.Row+kernel.Role(s.anchor))
 		for _, strip := range found {
 			result.keys = append(result.keys, base+parts[strip])
@@ -188,7 +195,7 @@ func (n *Network) covers(result, output term) error {
 	for l := range cuts {
 		cuts[l] = joined(result.Domains[l].starts, output.Domains[l].starts)
 	}
-	g, m := newGrid(p, cuts), n.newMail()
+	g, m := newGrid(p, cuts), n.newMail(result.Len()+output.Len())
 	for _, of := range [...]int{out, right} {
 		if err := g.frames[of].cut(n, func(p piece) { m.post(n.registrar(p.key), 2*p.key+ints.Bit(of == right)) }); err != nil {
 			return err

@@ -2,58 +2,38 @@ package sparse
 
 import (
 	"math/bits"
-	"slices"
 	"sort"
 )
 
 // source is the strips of an operand that a rank's cells need, wherever their pieces lie.
 type source struct {
 	pieces []piece // by key
-	ks     []int   // each piece's cells along the summed labels
-	strips []int   // ascending
-	starts []int32 // of each strip's pieces, then their number
+	strips groups[piece]
+	ks     []int // each piece's cells along the summed labels
 	// bitmaps has that many words for each strip, with a bit for each of its ks, unless most would be zero.
 	bitmaps []uint64
 	words   int
-	density float64 // of the strips among all that could be
 }
 
-func (s *source) index(depth int) {
-	sortBy(s.pieces, func(p *piece) int { return p.key })
-	s.ks = make([]int, len(s.pieces))
-	for i, p := range s.pieces {
-		if s.ks[i] = p.key % depth; i == 0 || p.key/depth != s.strips[len(s.strips)-1] {
-			s.strips, s.starts = append(s.strips, p.key/depth), append(s.starts, int32(i))
-		}
+func newSource(pieces []piece, depth int) source {
+	sortBy(pieces, func(p *piece) int { return p.key })
+	s := source{pieces: pieces, strips: grouped(pieces, func(p *piece) int { return p.key / depth }), ks: make([]int, len(pieces))}
+	for i, p := range pieces {
+		s.ks[i] = p.key % depth
 	}
-	if s.starts = append(s.starts, int32(len(s.pieces))); len(s.strips) > 1 {
-		s.density = float64(len(s.strips)-1) / float64(s.strips[len(s.strips)-1]-s.strips[0])
-	}
+	return s
 }
 
 func (s *source) mapOut(words int) {
-	s.bitmaps, s.words = make([]uint64, words*len(s.strips)), words
-	for strip := range s.strips {
-		for _, k := range s.ks[s.starts[strip]:s.starts[strip+1]] {
+	s.bitmaps, s.words = make([]uint64, words*len(s.strips.keys)), words
+	for strip := range s.strips.keys {
+		for _, k := range s.ks[s.strips.starts[strip]:s.strips.starts[strip+1]] {
 			s.bitmaps[strip*words+k/64] |= 1 << (k % 64)
 		}
 	}
 }
 
 func (s *source) bitmap(strip int32) []uint64 { return s.bitmaps[int(strip)*s.words:][:s.words] }
-
-// find looks first at where a strip would be if they were evenly spaced.
-func (s *source) find(strip int) int32 {
-	if last := len(s.strips) - 1; last > 0 {
-		if guess := int(float64(strip-s.strips[0])*s.density + 0.5); guess >= 0 && guess <= last && s.strips[guess] == strip {
-			return int32(guess)
-		}
-	}
-	if place, found := slices.BinarySearch(s.strips, strip); found {
-		return int32(place)
-	}
-	return -1
-}
 
 // termsOf lists a cell's terms by ascending k.
 func (s *stage) termsOf(c *cell, terms []pair) []pair {
@@ -62,14 +42,14 @@ func (s *stage) termsOf(c *cell, terms []pair) []pair {
 		return terms
 	}
 	a, b := &s.sources[left], &s.sources[right]
-	j, jEnd := b.starts[c.strips[right]], b.starts[c.strips[right]+1]
+	j, jEnd := b.strips.starts[c.strips[right]], b.strips.starts[c.strips[right]+1]
 	if s.alone() {
 		for ; j < jEnd; j++ {
 			terms = append(terms, pair{-1, j})
 		}
 		return terms
 	}
-	i, iEnd := a.starts[c.strips[left]], a.starts[c.strips[left]+1]
+	i, iEnd := a.strips.starts[c.strips[left]], a.strips.starts[c.strips[left]+1]
 	if a.words > 0 {
 		theirs := b.bitmap(c.strips[right])
 		for word, x := range a.bitmap(c.strips[left]) {

@@ -1,17 +1,13 @@
 package sparse
 
 import (
-	"maps"
-	"math"
+	"cmp"
 	"slices"
 	"unsafe"
 
-	"vqtc/core/budget"
-	"vqtc/core/fault"
 	"vqtc/core/ints"
 	"vqtc/core/kernel"
 	"vqtc/core/tensor"
-	"vqtc/core/wire"
 )
 
 // cell is a piece of the output, with the place of its strip in each source, or -1.
@@ -47,8 +43,15 @@ type stage struct {
 	fetchedBytes, replyBytes int
 }
 
-// newStage is collective. flops may be negative, if it is not known.
-func (n *Network) newStage(p *problem, flops float64) (*stage, error) {
+// known is what finding a result's blocks has shown of the stage that sums them.
+type known struct {
+	// apart says that no rank needs another's pieces. The flops are then this rank's.
+	apart bool
+	flops float64
+}
+
+// newStage is collective.
+func (n *Network) newStage(p *problem, k known) (*stage, error) {
 	cuts, nest := p.fineCuts([2]int{Limits.Side, Limits.Side})
 	s := &stage{grid: newGrid(p, cuts), nest: nest, rank: n.Rank, cells: make([]cell, 0, p.terms[out].Len())}
 	if err := s.frames[out].cut(n, func(p piece) {
@@ -57,79 +60,83 @@ func (n *Network) newStage(p *problem, flops float64) (*stage, error) {
 		return nil, err
 	}
 	s.mostElements /= p.terms[out].DType.Bytes()
-	if err := s.findPieces(n); err != nil {
+	if err := s.findSources(n, k.apart || n.Ranks == 1); err != nil {
 		return nil, err
 	}
 	s.orderCells()
 	s.sizePatch()
 	s.flat = s.mayBeFlat()
 	missing := slices.ContainsFunc(p.sides(), func(side int) bool { return len(p.terms[side].missing) > 0 })
-	if s.flops = flops; n.Ranks == 1 && flops >= 0 && !missing {
+	if s.flops = k.flops; k.apart && !missing {
 		return s, nil
 	}
-	return s, s.survey(n)
+	demands, err := s.survey()
+	if err != nil || k.apart {
+		return s, err
+	}
+	return s, s.meetServers(n, demands)
 }
 
-// findPieces fills the sources. The holders of a strip's pieces and the ranks that need it all tell
-// the strip's registrar, so no rank hears of pieces outside its strips.
-func (s *stage) findPieces(n *Network) error {
-	const offer, request = 0, 2
-	m, depth := n.newMail(), s.grid.cells[summed]
+// findPieces lists the pieces of an operand's strips that this rank's cells need. Holders and
+// users all tell a strip's registrar, so no rank hears of pieces outside its strips.
+func (s *stage) findPieces(n *Network, side int, apart bool) (pieces []piece, err error) {
+	t, depth := &s.terms[side], s.grid.cells[summed]
+	if apart || t.everywhere {
+		pieces = make([]piece, 0, t.Len())
+		err = s.frames[side].cut(n, func(p piece) { pieces = append(pieces, p) })
+		return pieces, err
+	}
+	m := mailFor[piece](n, t.Len())
+	if err = s.frames[side].cut(n, func(p piece) { postRecord(m, n.registrar(p.key/depth), p) }); err == nil {
+		pieces, err = routeRecords[piece](n, m)
+	}
+	if err != nil {
+		return nil, err
+	}
+	registered := grouped(pieces, func(p *piece) int { return p.key / depth })
+
+	// Strips recur, and a small table of the latest catches most repeats before they are sorted out.
+	var strips []int
+	var latest [1024]int
+	for _, c := range s.cells {
+		if strip := s.stripsOf(c.key)[side]; latest[strip%len(latest)] != strip+1 {
+			latest[strip%len(latest)], strips = strip+1, append(strips, strip)
+		}
+	}
+	sortBy(strips, func(strip *int) int { return *strip })
+	m = mailFor[claim](n, len(strips))
+	for _, strip := range slices.Compact(strips) {
+		postRecord(m, n.registrar(strip), claim{strip, n.Rank})
+	}
+	requests, err := routeRecords[claim](n, m)
+	replies := 0
+	for _, request := range requests {
+		replies += len(registered.of(request.key))
+	}
+	if err := cmp.Or(err, n.room(float64(replies)*tableBytes)); err != nil {
+		return nil, err
+	}
+	m = mailFor[piece](n, replies)
+	for _, request := range requests {
+		for _, p := range registered.of(request.key) {
+			postRecord(m, request.rank, p)
+		}
+	}
+	pieces, err = routeRecords[piece](n, m)
+	return slices.Clone(pieces), err // without the box's spare room
+}
+
+func (s *stage) findSources(n *Network, apart bool) error {
+	depth := s.grid.cells[summed]
 	for _, side := range s.sides() {
-		source, shared := &s.sources[side], n.Ranks > 1 && !s.terms[side].everywhere
-		source.pieces = make([]piece, 0, s.terms[side].Len())
-		err := s.frames[side].cut(n, func(p piece) {
-			if shared {
-				m.post(n.registrar(p.key/depth), offer+side, p.key, p.bytes, int(p.holder)<<32|int(uint32(p.block)), wordOf(p.width, p.depth))
-			} else {
-				source.pieces = append(source.pieces, p)
-			}
-		})
+		pieces, err := s.findPieces(n, side, apart)
 		if err != nil {
 			return err
 		}
-		for i, asked := 0, map[int]bool{}; i < len(s.cells) && shared; i++ {
-			if strip := s.stripsOf(s.cells[i].key)[side]; !asked[strip] {
-				asked[strip] = true
-				m.post(n.registrar(strip), request+side, strip, n.Rank, 0, 0)
-			}
-		}
-	}
-	words, err := n.route(m)
-	if err != nil {
-		return err
-	}
-	offers, stripOf := [2][][]int{}, func(w *[]int) int { return (*w)[1] / depth }
-	for w := range slices.Chunk(words, 5) {
-		if w[0] < request {
-			offers[w[0]] = append(offers[w[0]], w)
-		}
-	}
-	m, registered, replied := n.newMail(), [2]map[int][][]int{grouped(offers[left], stripOf), grouped(offers[right], stripOf)}, 0
-	for w := range slices.Chunk(words, 5) {
-		if w[0] >= request {
-			strip := registered[w[0]-request][w[1]]
-			replied += len(strip)
-			if err := n.room(float64(replied) * tableBytes); err != nil {
-				return err
-			}
-			for _, offered := range strip {
-				m.post(w[2], offered...)
-			}
-		}
-	}
-	if words, err = n.route(m); err != nil {
-		return err
-	}
-	for w := range slices.Chunk(words, 5) {
-		p := piece{key: w[1], bytes: w[2], holder: int32(w[3] >> 32), block: int32(w[3])}
-		p.width, p.depth = floatsOf(w[4])
-		s.sources[w[0]].pieces = append(s.sources[w[0]].pieces, p)
+		s.sources[side] = newSource(pieces, depth)
 	}
 	a, b := &s.sources[left], &s.sources[right]
-	a.index(depth)
-	b.index(depth)
-	if words := ints.CeilDiv(depth, 64); !s.alone() && words*(len(a.strips)+len(b.strips)) <= len(a.pieces)+len(b.pieces) {
+	if words := ints.CeilDiv(depth, 64); !s.alone() && words*(len(a.strips.keys)+len(b.strips.keys)) <= len(a.pieces)+len(b.pieces) {
 		a.mapOut(words)
 		b.mapOut(words)
 	}
@@ -142,9 +149,9 @@ func (s *stage) orderCells() {
 	var longest [2]int
 	for side := range s.sources {
 		source, bytes := &s.sources[side], 0
-		groups[side] = make([]int, len(source.strips)+1)
-		for strip := range source.strips {
-			pieces := source.pieces[source.starts[strip]:source.starts[strip+1]]
+		groups[side] = make([]int, len(source.strips.keys)+1)
+		for strip := range source.strips.keys {
+			pieces := source.strips.at(strip)
 			place := [2]int{}
 			place[side], longest[side] = bytes/Limits.GroupBytes, max(longest[side], len(pieces))
 			groups[side][strip+1] = interleave(place[left], place[right])
@@ -158,7 +165,7 @@ func (s *stage) orderCells() {
 	}
 	for i := range s.cells {
 		for side, strip := range s.stripsOf(s.cells[i].key) {
-			s.cells[i].strips[side] = s.sources[side].find(strip)
+			s.cells[i].strips[side] = int32(s.sources[side].strips.keys.find(strip))
 		}
 	}
 	sortBy(s.cells, func(c *cell) int { return groups[left][c.strips[left]+1] | groups[right][c.strips[right]+1] })
@@ -195,78 +202,13 @@ func (s *stage) sizePatch() {
 	}
 }
 
-// windowBytes is the most that a fetched piece takes of the window: it may come in a message of its own.
-func (p *piece) windowBytes() int { return budget.Aligned(p.bytes) + wire.BulkHeaderBytes }
-
-// survey is collective. It goes through all terms for their flops and for what must be fetched, and
-// tells the ranks that hold it.
-func (s *stage) survey(n *Network) error {
-	type demand struct{ bytes, largest int }
-	demands, terms, uses := map[int]demand{}, make([]pair, 0, s.mostTerms), 0
-	used := [2][]bool{make([]bool, len(s.sources[left].pieces)), make([]bool, len(s.sources[right].pieces))}
-	s.flops = 0
-	var finder locator
-	v, irregular := s.newView(), s.terms[out].irregular()
-	for i := range s.cells {
-		window, widest := 0, [2]float32{math.MaxFloat32, math.MaxFloat32}
-		if irregular { // it may have fewer rows or columns than the operands
-			finder.locate(&s.frames[out], &v, s.cells[i].key, nil, 0)
-			widest = [2]float32{float32(volumeOf(v.tracks, s.rows)), float32(volumeOf(v.tracks, s.columns))}
-		}
-		for _, term := range s.termsOf(&s.cells[i], terms) {
-			width, depth := float32(1), s.sources[right].pieces[term[right]].depth
-			for side, place := range term {
-				if place < 0 {
-					continue
-				}
-				p := &s.sources[side].pieces[place]
-				if width, depth = width*min(p.width, widest[side]), min(depth, p.depth); p.block < 0 {
-					return s.unavailable(side, p)
-				}
-				if int(p.holder) == s.rank {
-					continue
-				}
-				if window += p.windowBytes(); !used[side][place] {
-					d := demands[int(p.holder)]
-					demands[int(p.holder)] = demand{d.bytes + budget.Aligned(p.bytes), max(d.largest, budget.Aligned(p.bytes))}
-					used[side][place], s.wholeWindow = true, s.wholeWindow+p.windowBytes()
-				}
-			}
-			s.flops += float64(width) * float64(depth)
-		}
-		s.leastWindow, uses = max(s.leastWindow, window), uses+window
-	}
-	s.flops, s.reused = s.flops*s.flopsPerTerm(), uses > s.wholeWindow+s.wholeWindow/4
-
-	m := n.newMail()
-	s.servers = slices.Sorted(maps.Keys(demands))
-	for _, server := range s.servers {
-		s.fetchedBytes += demands[server].bytes
-		m.post(server, s.rank, max(min(demands[server].bytes, Limits.MessageBytes), demands[server].largest))
-	}
-	words, err := n.route(m)
-	for w := range slices.Chunk(words, 2) {
-		s.clients, s.replyBytes = append(s.clients, w[0]), max(s.replyBytes, wire.BulkHeaderBytes+w[1])
-	}
-	slices.Sort(s.clients)
-	return err
-}
-
-func (s *stage) unavailable(side int, p *piece) error {
-	var c locator
-	t := &s.terms[side]
-	c.locate(&s.frames[side], &view{tracks: make([]track, len(s.labels))}, p.key, nil, 0)
-	return fault.New(fault.Argument, "block %s of operand %d is unavailable, but the result depends on it; supply it, or leave it out if it is zero",
-		t.keyText(c.tiles[:len(t.names)]), t.slot).On(int(p.holder))
-}
-
 func bytesOf[T any](table []T) int { return len(table) * int(unsafe.Sizeof(table[0])) }
 
 // tableBytes is what the stage keeps on the Go heap.
 func (s *stage) tableBytes() int {
 	bytes := bytesOf(s.cells) + bytesOf(s.servers) + bytesOf(s.clients)
 	for _, source := range s.sources {
-		bytes += bytesOf(source.pieces) + bytesOf(source.ks) + bytesOf(source.strips) + bytesOf(source.starts) + bytesOf(source.bitmaps)
+		bytes += bytesOf(source.pieces) + bytesOf(source.ks) + bytesOf(source.strips.keys) + bytesOf(source.strips.starts) + bytesOf(source.bitmaps)
 	}
 	for _, cuts := range s.cuts {
 		bytes += bytesOf(cuts)

@@ -230,21 +230,11 @@ func (t *Tensor) Alike(other *Tensor) bool {
 
 // CheckOwners is collective. It refuses a block that is given twice, on one rank or on two.
 func (t *Tensor) CheckOwners(n *Network) error {
-	claims := n.newMail()
-	for _, key := range t.keys {
-		claims.post(n.registrar(key), key, n.Rank)
-	}
-	words, err := n.route(claims)
-	if err != nil {
+	clash, err := n.findClash(t.keys)
+	if clash == nil {
 		return err
 	}
-	owners := make(map[int]int, len(words)/2)
-	for claim := range slices.Chunk(words, 2) {
-		if other, taken := owners[claim[0]]; taken {
-			return fault.New(fault.Argument, "block %s is given on rank %d and on rank %d; each block has one owner",
-				t.keyText(t.tilesOf(claim[0], new(tileArray))), min(other, claim[1]), max(other, claim[1])).On(max(other, claim[1]))
-		}
-		owners[claim[0]] = claim[1]
-	}
-	return nil
+	first, second := min(clash[0].rank, clash[1].rank), max(clash[0].rank, clash[1].rank)
+	return fault.New(fault.Argument, "block %s is given on rank %d and on rank %d; each block has one owner",
+		t.keyText(t.tilesOf(clash[0].key, new(tileArray))), first, second).On(second)
 }

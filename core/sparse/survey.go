@@ -1,0 +1,81 @@
+package sparse
+
+import (
+	"maps"
+	"math"
+	"slices"
+
+	"vqtc/core/budget"
+	"vqtc/core/fault"
+	"vqtc/core/wire"
+)
+
+// windowBytes is the most that a fetched piece takes of the window: it may come in a message of its own.
+func (p *piece) windowBytes() int { return budget.Aligned(p.bytes) + wire.BulkHeaderBytes }
+
+// demand is the size of the pieces that a rank needs from another, and of the largest.
+type demand struct{ bytes, largest int }
+
+// survey goes through all terms, for their flops and for what must be fetched from each rank.
+func (s *stage) survey() (map[int]demand, error) {
+	demands, terms, uses := map[int]demand{}, make([]pair, 0, s.mostTerms), 0
+	used := [2][]bool{make([]bool, len(s.sources[left].pieces)), make([]bool, len(s.sources[right].pieces))}
+	s.flops = 0
+	var finder locator
+	v, irregular := s.newView(), s.terms[out].irregular()
+	for i := range s.cells {
+		window, widest := 0, [2]float32{math.MaxFloat32, math.MaxFloat32}
+		if irregular { // it may have fewer rows or columns than the operands
+			finder.locate(&s.frames[out], &v, s.cells[i].key, nil, 0)
+			widest = [2]float32{float32(volumeOf(v.tracks, s.rows)), float32(volumeOf(v.tracks, s.columns))}
+		}
+		for _, term := range s.termsOf(&s.cells[i], terms) {
+			width, depth := float32(1), s.sources[right].pieces[term[right]].depth
+			for side, place := range term {
+				if place < 0 {
+					continue
+				}
+				p := &s.sources[side].pieces[place]
+				if width, depth = width*min(p.width, widest[side]), min(depth, p.depth); p.block < 0 {
+					return nil, s.unavailable(side, p)
+				}
+				if int(p.holder) == s.rank {
+					continue
+				}
+				if window += p.windowBytes(); !used[side][place] {
+					d := demands[int(p.holder)]
+					demands[int(p.holder)] = demand{d.bytes + budget.Aligned(p.bytes), max(d.largest, budget.Aligned(p.bytes))}
+					used[side][place], s.wholeWindow = true, s.wholeWindow+p.windowBytes()
+				}
+			}
+			s.flops += float64(width) * float64(depth)
+		}
+		s.leastWindow, uses = max(s.leastWindow, window), uses+window
+	}
+	s.flops, s.reused = s.flops*s.flopsPerTerm(), uses > s.wholeWindow+s.wholeWindow/4
+	return demands, nil
+}
+
+// meetServers is collective. It tells them how long their replies can get.
+func (s *stage) meetServers(n *Network, demands map[int]demand) error {
+	m := n.newMail(0)
+	s.servers = slices.Sorted(maps.Keys(demands))
+	for _, server := range s.servers {
+		s.fetchedBytes += demands[server].bytes
+		m.post(server, s.rank, max(min(demands[server].bytes, Limits.MessageBytes), demands[server].largest))
+	}
+	words, err := n.route(m)
+	for w := range slices.Chunk(words, 2) {
+		s.clients, s.replyBytes = append(s.clients, w[0]), max(s.replyBytes, wire.BulkHeaderBytes+w[1])
+	}
+	slices.Sort(s.clients)
+	return err
+}
+
+func (s *stage) unavailable(side int, p *piece) error {
+	var c locator
+	t := &s.terms[side]
+	c.locate(&s.frames[side], &view{tracks: make([]track, len(s.labels))}, p.key, nil, 0)
+	return fault.New(fault.Argument, "block %s of operand %d is unavailable, but the result depends on it; supply it, or leave it out if it is zero",
+		t.keyText(c.tiles[:len(t.names)]), t.slot).On(int(p.holder))
+}
