@@ -5,12 +5,13 @@
 # make lint      the linters; `make format` applies their fixes
 # make generate  the kernels' assembly
 # make abi       add what is new in the C interface to tests/install/abi.txt
-# make bench     SUITE=rows, chem, tccg or einsum (both), with ARGS="--help" for the options
+# make bench     SUITE=chem, tccg or any folder of bench/, with ARGS="--help" for the options
 # make faults    the whole fault matrix on real ranks
 # make soak      SEEDS simulated runs with faults
 # make fuzz      each fuzz target for FUZZTIME
 # make clean     remove build/; `make distclean` also removes what was installed
 #
+# make/ has the targets for GPUs and arm64.
 # MPI=system is the MPI on PATH. MPI=openmpi and MPI=mpich are installed under .mpi/.
 
 ifdef MPI

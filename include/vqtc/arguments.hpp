@@ -20,7 +20,7 @@ struct RunOptions {
     std::complex<double> alpha = 1, beta = 0;
     Bytes memory_limit = 0;  // default: the context's
     int threads = 0;         // default: the context's
-    int64_t held_bytes = 0;
+    int64_t held_bytes = 0, device_held_bytes = 0;
     std::function<bool()> cancelled{};  // asked about every 20 ms
 };
 
@@ -42,6 +42,7 @@ inline vqtc_run_options native(const RunOptions &options) {
     run.memory_limit = options.memory_limit.count();
     run.threads = options.threads;
     run.held_bytes = options.held_bytes;
+    run.device_held_bytes = options.device_held_bytes;
     return run;
 }
 

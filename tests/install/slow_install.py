@@ -25,9 +25,10 @@ def from_conda_forge(prefix, package):
 def test_one_wheel_serves_each_python_and_mpi(tmp_path, version):
     base = from_conda_forge(tmp_path / "base", f"python={version}") / "bin/python"
     python = environment(tmp_path / "venv", f"{released('*.whl')}[mpi]", python=base)
-    for family in ("openmpi", "mpich"):
+    for family, name in {"openmpi": "Open MPI", "mpich": "MPICH"}.items():
         launch = (ROOT / "scripts/with-mpi", family, "mpiexec", "-n", "2")
         assert output_of(*launch, python, JOB, "--mpi") == "ok on 2\n"
+        assert name in output_of(*launch, python, "-m", "vqtc", "info")
 
 
 @needs_conda
