@@ -55,7 +55,8 @@ __attribute__((constructor)) static void after_go_starts(void) { use_host_floats
 
 /* ---- Calls ---- */
 
-static _Thread_local guest_call *current_call;
+/* Beside Go's own few bytes of static TLS, where it is reached without a call to the loader. */
+static _Thread_local guest_call *current_call __attribute__((tls_model("initial-exec")));
 
 /* Checking the signal handlers takes a system call for each signal, too much for every small call.
  */

@@ -40,7 +40,7 @@ type Group struct {
 
 	// A round is one agreement and the transfers before it. Notes of earlier rounds are dropped.
 	round, committed, hastened, concluded int
-	alarm                      alarm
+	alarm                                 alarm
 	// broken is the fatal error after which only Close works.
 	broken *fault.Error
 	// severed is set once the transport has failed: it is never called again.

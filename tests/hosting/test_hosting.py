@@ -81,10 +81,11 @@ def test_standard_abi(mpiexec, tmp_path):
 
 
 def test_exports_are_the_functions_of_the_header():
-    header = re.sub(r"/\*.*?\*/", "", (ROOT / "include/vqtc.h").read_text(), flags=re.DOTALL)
+    text = "".join(path.read_text() for path in ROOT.glob("include/*.h"))
+    header = re.sub(r"/\*.*?\*/", "", text, flags=re.DOTALL)
     symbols = output_of("nm", "--dynamic", "--defined-only", LIBRARY)
     exported = set(re.findall(r" [^A] ([^@\s]+)", symbols))
-    assert exported == set(re.findall(r"\b(vqtc_\w+)\(", header))
+    assert exported == set(re.findall(r"(?<!typedef void )\b(vqtc_\w+)\(", header))
 
 
 def test_library_needs_only_the_c_library():
