@@ -61,7 +61,7 @@ func (b *blocking) cut(most limits, threads int) {
 
 func (b *blocking) uneven(threads int) bool {
 	if b.symmetric && threads > 1 { // the blocks on the diagonal are half the work of the others
-		return b.count < 4*threads*threads
+		return b.count < 8*threads
 	}
 	return 20*b.count < 19*ints.RoundUp(b.count, threads)
 }

@@ -23,10 +23,11 @@ type job struct {
 	blocking
 	piecing
 	threads int
-	// Threads either claim blocks, that many at a time, or each take a run of leaves.
-	byLeaves  bool
-	claim     int
-	nextBlock atomic.Int64
+	// Threads either claim blocks, that many at a time, or each take a run of leaves of the shared one.
+	byLeaves    bool
+	sharedBlock int
+	claim       int
+	nextBlock   atomic.Int64
 
 	// signature is all that the plan depends on, and plans counts the plans made so far.
 	signature signature
@@ -101,11 +102,10 @@ func (j *job) plan(threads int) {
 	shape := Shape{Batch: volume(j.byRole(Batch)), Rows: volume(j.byRole(Row)) * lanes, Columns: volume(j.byRole(Column)) * lanes, Depth: p.K.Len()}
 	j.threads = min(threads, shape.Threads())
 
-	j.cut(most, 1)
-	if j.byLeaves = j.threads > 1 && j.count == 1 && j.sharesLeaves(); j.byLeaves {
-		j.direct = j.sums != nil
-	} else if j.threads > 1 {
-		j.cut(most, j.threads)
+	if j.cut(most, j.threads); j.threads > 1 {
+		j.considerLeaves(most)
+	}
+	if !j.byLeaves {
 		j.threads = min(j.threads, j.count)
 	}
 	j.claim = max(1, j.count/(16*j.threads))
@@ -169,27 +169,40 @@ func (j *job) leavesOf(thread int) tensor.Span {
 	return tensor.Span{First: k.First + runs.Start(thread)*tensor.Leaf, End: min(k.First+runs.Start(thread+1)*tensor.Leaf, k.End)}
 }
 
-// sharesLeaves reports whether the threads can divide the leaves evenly, each with a stack of whole
-// outputs that is laid out like the job's sums.
-func (j *job) sharesLeaves() bool {
+// considerLeaves has the threads divide the leaves rather than the blocks, if that costs less. Each
+// then has a stack of whole blocks, which must be laid out like the job's sums if it has any.
+func (j *job) considerLeaves(most limits) {
 	leaves := tensor.Leaves(j.product.K.Len())
-	if j.product.Summation != tensor.Pairwise || 10*leaves < 9*ints.RoundUp(leaves, j.threads) ||
-		j.sums != nil && run(j.loops, Out, j.dtype.Bytes()) < volume(j.loops) {
-		return false
+	if j.product.Summation != tensor.Pairwise || leaves < j.threads || j.sums != nil && run(j.loops, Out, j.dtype.Bytes()) < volume(j.loops) {
+		return
 	}
-	sumBytes, room := ints.RoundUp(volume(j.loops)*j.dtype.Bytes(), lineBytes), j.workspace.stackRoom()
+	height := (j.ownHeight() + 1) * ints.Bit(j.sums == nil) // the first thread also takes the others' subtrees
+	for thread := 1; thread < j.threads; thread++ {
+		k := j.leavesOf(thread)
+		height = max(height, j.tree().Depth(k.First/tensor.Leaf, tensor.Leaves(k.End)))
+	}
+	room := j.workspace.stackRoom()
 	if j.pieceLeaves > 0 {
 		room = j.pieceStackBytes()
 	}
-	for thread := ints.Bit(j.sums != nil); thread < j.threads; thread++ {
-		k := j.leavesOf(thread)
-		height := j.tree().Depth(k.First/tensor.Leaf, tensor.Leaves(k.End))
-		if thread == 0 {
-			height = j.ownHeight() + 1 // it also takes the other threads' subtrees
-		}
-		if height*sumBytes > room {
-			return false
-		}
+	switch element := j.dtype.Bytes(); {
+	case j.sums != nil && height*volume(j.loops)*element > room:
+		return
+	case j.pieceLeaves > 0:
+		most.weights[Out] = max(most.weights[Out], piecesWeight*height*element)
+	default:
+		most.weights[Out], most.batched, most.bytes = element, true, room/height-lineBytes
 	}
-	return true
+	size, count := j.size, j.count
+	byBlocks := j.traffic() * float64(ints.RoundUp(count, j.threads)) / float64(count)
+
+	j.cut(most, 1)
+	merges := float64(4 * j.threads * volume(j.loops) * j.dtype.Bytes())
+	byLeaves := j.traffic()*float64(ints.RoundUp(leaves, j.threads))/float64(leaves) + merges
+	fits := height*ints.RoundUp(j.elements(true)[Out]*j.dtype.Bytes(), lineBytes) <= room
+	if j.byLeaves = fits && (j.count == 1 || j.sums == nil) && byLeaves < byBlocks; j.byLeaves {
+		j.direct = j.sums != nil
+	} else {
+		j.size, j.count = size, count
+	}
 }

@@ -121,7 +121,7 @@ func drawExample(t *rapid.T, random *rand.Rand, set *Set, whole bool) *example {
 		}
 	}
 	shape := Shape{Batch: e.size(e.groups[Batch]), Rows: e.size(e.groups[Row]) * parts[Left], Columns: e.size(e.groups[Column]) * lanes, Depth: p.K.End, Whole: whole}
-	e.team = newTeam(set, shape, 1+random.IntN(3), random.IntN(3) == 0, carryOn)
+	e.team = newTeam(set, shape, 1+random.IntN(4), random.IntN(3) == 0, carryOn)
 	e.describe = fmt.Sprintf("%+v", *p)
 	return e
 }

@@ -101,13 +101,16 @@ func (j *job) whole() bool {
 	return j.sums == nil && !j.acrossLeaves && !j.byLeaves && j.pieceLeaves*tensor.Leaf >= j.product.K.Len()
 }
 
+// piecesWeight makes the limit on the operands one on the stack, which has a sixth of their room.
+const piecesWeight = 7
+
 func (j *job) pieceLimits() limits {
 	most := limits{rows: math.MaxInt, strips: math.MaxInt, bytes: operandBytes(j.workspace.PieceBytes), batched: true}
 	for side, staged := range j.stages {
 		most.weights[side] = ints.Bit(staged) * min(j.pieceLeaves*tensor.Leaf, j.product.K.Len()) * j.operands[side].DType.Bytes()
 	}
 	if !j.whole() {
-		most.weights[Out] = 7 * (j.ownHeight() + 1) * j.dtype.Bytes() // the stack has a sixth of that room
+		most.weights[Out] = piecesWeight * (j.ownHeight() + 1) * j.dtype.Bytes()
 	}
 	return most
 }

@@ -128,10 +128,9 @@ func (w *worker) store(s *share) {
 
 // Store enters the left operand of a product without k, as it is, into a target.
 func (t *Team) Store(p *Product, target *Target) error {
-	t.product, t.target, t.copying = p, target, true
+	t.product, t.target = p, target
 	t.signature.count, t.threads = 0, min(len(t.workers), Shape{Batch: 1, Rows: volume(p.Loops), Columns: 1}.Threads())
-	defer func() { t.copying = false }()
-	return t.run(t.threads)
+	return t.run(copying)
 }
 
 // copyShare stores one thread's slab of the loop with the longest steps in the target.

@@ -1,10 +1,12 @@
 package kernel
 
 import (
+	"math"
 	"sync"
 	"sync/atomic"
 	"unsafe"
 
+	"vqtc/core/ints"
 	"vqtc/core/record"
 	"vqtc/core/tensor"
 )
@@ -18,15 +20,24 @@ type Team struct {
 	job
 	workers []*worker
 	// hired has the workers of this team and of those whose tables it reuses.
-	hired   []*worker
-	crew    crew
-	copying bool
+	hired []*worker
+	crew  crew
+	// phase is what the threads do when they are next run.
+	phase phase
 
 	// pause is called on the calling thread between tiles. Its error stops all threads.
 	pause   func() error
 	stopped atomic.Bool
 	cause   error
 }
+
+type phase int
+
+const (
+	summing phase = iota
+	merging
+	copying
+)
 
 var idleTeams = sync.Pool{New: func() any {
 	t := new(Team)
@@ -40,10 +51,13 @@ func (t *Team) task(index int, onCaller bool) {
 	if w.onCaller, w.recorder = onCaller, nil; onCaller {
 		w.recorder = t.Recorder
 	}
-	if t.copying {
-		w.copyShare(&t.job, index)
-	} else {
+	switch t.phase {
+	case summing:
 		w.work(&t.job, index)
+	case merging:
+		t.mergeRuns(index)
+	case copying:
+		w.copyShare(&t.job, index)
 	}
 }
 
@@ -97,45 +111,66 @@ func (t *Team) multiply(p *Product, target *Target, sums *Sums) (finite bool, er
 	s.describe(t.set, &t.workspace, len(t.workers), p, target, sums)
 	t.take(s, len(t.workers), p, target, sums)
 	t.watches = sums != nil
-	if err = t.run(t.threads); err != nil {
-		return false, err
+	if t.byLeaves {
+		err = t.sumByLeaves()
+	} else {
+		err = t.run(summing)
 	}
-
 	finite = true
 	for _, w := range t.workers[:t.threads] {
 		finite = w.tile.poison.clean() && finite
 	}
-	if t.byLeaves && t.cause == nil {
-		finite = t.mergeRuns() && finite
-	}
-	return finite, t.cause
+	return finite, err
 }
 
-func (t *Team) run(threads int) error {
-	if threads == 1 {
+func (t *Team) run(p phase) error {
+	if t.phase = p; t.threads == 1 {
 		t.task(0, true)
-		return nil
+	} else if err := t.crew.run(t.threads); err != nil {
+		return err
 	}
-	return t.crew.run(threads)
+	return t.cause
 }
 
-// mergeRuns moves the other threads' subtrees to the first one's stack.
-func (t *Team) mergeRuns() bool {
-	finite, first := true, t.workers[0]
-	for _, w := range t.workers[1:t.threads] {
-		s := w.shareOf(&t.job)
+// sumByLeaves has all threads work on one block after another.
+func (t *Team) sumByLeaves() error {
+	first := t.workers[0]
+	for t.sharedBlock = 0; t.sharedBlock < t.count; t.sharedBlock++ {
+		if err := t.run(summing); err != nil {
+			return err
+		}
+		s := first.shareOf(&t.job)
+		if s.block.side < 0 {
+			continue
+		}
+		if err := t.run(merging); err != nil {
+			return err
+		}
+		if t.target != nil {
+			first.recorder = t.Recorder
+			first.store(s)
+			drainStreams()
+		}
+	}
+	return nil
+}
+
+// mergeRuns moves one thread's part of all the others' subtrees to the first one's stack.
+func (t *Team) mergeRuns(thread int) {
+	w, first := t.workers[thread], t.workers[0].shareOf(&t.job)
+	values := volume(first.block.loops) * t.dtype.Lanes()
+	each := ints.RoundUp(ints.CeilDiv(values, t.threads), maxLanes)
+	from, to := thread*each, min((thread+1)*each, values)
+	for i := 1; i < t.threads && from < to; i++ {
+		s := t.workers[i].shareOf(&t.job)
 		for leaf, end, entry := s.stack.Start, tensor.Leaves(s.k.End), 0; leaf < end; entry++ {
 			next := s.stack.Tree.NextNode(leaf, end)
-			finite = first.mover.Merge(first.shareOf(&t.job).stack, tensor.Span{First: leaf, End: next}, 0, s.stack.Stack[entry]) && finite
+			if !w.mover.Merge(first.stack, tensor.Span{First: leaf, End: next}, from, s.stack.Stack[entry][from:to]) {
+				w.tile.poison[0] = math.NaN()
+			}
 			leaf = next
 		}
 	}
-	if t.target != nil {
-		first.recorder = t.Recorder
-		first.store(first.shareOf(&t.job))
-		drainStreams()
-	}
-	return finite
 }
 
 func address(values []float64) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(values)) }

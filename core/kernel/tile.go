@@ -77,7 +77,7 @@ type tile struct {
 	// streams writes out past the caches, in whole vectors. They are aligned or, if they straddle
 	// lines, at multiples of 16 bytes.
 	streams, straddles bool
-	finishes bool
+	finishes           bool
 	// watches leaves a NaN in poison if a sum is not finite. It goes with neither of those two.
 	watches bool
 

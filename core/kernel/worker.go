@@ -80,11 +80,11 @@ func (w *worker) work(j *job, thread int) bool {
 	if w.bound = false; s == &w.whole {
 		w.staged = [2]staged{}
 	}
+	if j.byLeaves {
+		return w.sumBlock(s, j.sharedBlock)
+	}
 	for {
-		end := j.claim
-		if !j.byLeaves {
-			end = int(j.nextBlock.Add(int64(j.claim)))
-		}
+		end := int(j.nextBlock.Add(int64(j.claim)))
 		for number := end - j.claim; number < min(end, j.count); number++ {
 			if w.team.stopped.Load() || !w.sumBlock(s, number) {
 				return false
