@@ -57,7 +57,7 @@ type performance struct {
 	// result is out, or what is copied there at the end, and update how sums enter it.
 	result Array
 	update kernel.Target
-	// pass is negative in the first round.
+	// pass is negative outside the passes.
 	pass int
 	// uncommitted says that the commit point is still to come, and committed that it has passed.
 	uncommitted, committed bool
@@ -76,16 +76,9 @@ func (k *call) runProgram(a *admission, choices uint64) error {
 	p.uncommitted, p.committed = choices&outputIsNew == 0 && !k.plan.einsum.Provided(), false
 	defer func() { p.slots.Release() }() // the transport only ever sees the stages' own memory
 	p.failure = p.reserve()
-	for round, r := range p.Rounds {
-		for pass := r.Passes.First; pass < r.Passes.End; pass++ {
-			if round > 0 {
-				p.pass = pass
-			}
-			for stage := r.Stages.First; stage < r.Stages.End; stage++ {
-				if err := p.runStage(stage, stage == r.Stages.End-1 && (round > 0 || p.Passes == nil)); err != nil {
-					return err
-				}
-			}
+	for _, r := range p.Rounds {
+		if err := p.runRound(r); err != nil {
+			return err
 		}
 	}
 	p.work.Release()
@@ -94,6 +87,31 @@ func (k *call) runProgram(a *admission, choices uint64) error {
 		return err
 	}
 	return k.unstage(p.result)
+}
+
+func (p *performance) runRound(r plan.Round) error {
+	for pass := r.Passes.First; pass < r.Passes.End; pass++ {
+		if r.Sliced {
+			p.pass = pass
+		}
+		for stage := r.Stages.First; stage < r.Stages.End; stage++ {
+			if err := p.runStage(stage, r.Sliced && stage == r.Stages.End-1); err != nil {
+				return err
+			}
+		}
+	}
+	if p.pass = -1; r.Sliced && p.Assembled != nil {
+		p.arrays[p.Assembled.Output], _ = p.destination(p.Assembled.Output)
+	}
+	return nil
+}
+
+// destination is the whole of what a pass or the last stage writes to, and how sums enter it.
+func (p *performance) destination(array plan.Input) (Array, kernel.Target) {
+	if a := p.Assembled; a != nil && a.Output == array {
+		return p.slots.array(a.Slot, &a.Result, p.rank, p.plan.ranks), kernel.Target{DType: a.Result.DType, Alpha: 1}
+	}
+	return p.result, p.update
 }
 
 func (p *performance) reserve() (err error) {
@@ -154,9 +172,10 @@ func (p *performance) layOut() (err error) {
 	return nil
 }
 
-// runStage leaves the memory to the caller unless it fails. The stage may be a pass's or the program's last.
-func (p *performance) runStage(index int, last bool) error {
-	if last && p.uncommitted {
+// runStage leaves the memory to the caller unless it fails.
+func (p *performance) runStage(index int, endsPass bool) error {
+	stage, step := &p.Stages[index], &p.steps[index]
+	if p.uncommitted && stage.Output == p.Stages[len(p.Stages)-1].Output {
 		// Past the commit point out changes, so no rank may still be about to fail for want of memory.
 		if _, err := p.group.Admit("the commit", group.Ballot{}, p.failure); err != nil {
 			p.work.Release()
@@ -170,15 +189,14 @@ func (p *performance) runStage(index int, last bool) error {
 	if p.failure != nil {
 		return p.execute(engine.Setup{Memory: p.work}, p.failure, &p.report)
 	}
-	stage, step := &p.Stages[index], &p.steps[index]
-	p.bind(&step.Setup, stage, last)
+	p.bind(&step.Setup, stage, endsPass)
 	if err := p.perform(step, nil, &p.report); err != nil {
 		return err
 	}
 	if !p.restarts(step) {
 		step.run = nil
 	}
-	if p.arrays[stage.Output] = step.Arrays[plan.Out]; last && stage.Slot != plan.Direct {
+	if p.arrays[stage.Output] = step.Arrays[plan.Out]; endsPass && stage.Slot != plan.Direct {
 		p.failure = p.deliver(stage)
 	}
 	return nil
@@ -189,15 +207,16 @@ func (p *performance) restarts(step *execution) bool {
 	return p.Passes == nil && step.Sizes.SlabBytes == 0 && len(p.steps) <= keptSteps && p.isSmall(step)
 }
 
-func (p *performance) bind(setup *engine.Setup, stage *plan.Stage, last bool) {
+func (p *performance) bind(setup *engine.Setup, stage *plan.Stage, endsPass bool) {
 	p.work.Recast(setup.Census)
 	setup.Memory, setup.Target, setup.Provider.Poll = p.work, kernel.Target{DType: stage.DType(), Alpha: 1}, p.given.Poll
 	for side, input := range stage.Inputs {
 		setup.Arrays[side] = p.Array(input)
 	}
 	if stage.Slot == plan.Direct {
-		setup.Arrays[plan.Out], setup.Target = p.view(stage.Output, p.result, -1), p.update
-	} else if setup.Arrays[plan.Out] = p.slots.array(stage.Slot, &stage.Result, p.group.Rank(), p.plan.ranks); last && p.plan.einsum.Options.StreamedOutput {
+		whole, update := p.destination(stage.Output)
+		setup.Arrays[plan.Out], setup.Target = p.view(stage.Output, whole, -1), update
+	} else if setup.Arrays[plan.Out] = p.slots.array(stage.Slot, &stage.Result, p.group.Rank(), p.plan.ranks); endsPass && p.plan.einsum.Options.StreamedOutput {
 		setup.Target = p.update
 	}
 	setup.Target.Streams = streamed(&setup.Arrays[plan.Out])
@@ -235,12 +254,13 @@ func (p *performance) Provide(feed *plan.Feed, indices tensor.Span, slab *Array)
 	return nil
 }
 
-// deliver hands a pass's result to the host, or enters it into the output.
+// deliver hands a pass's result to the host, or enters it into the whole one.
 func (p *performance) deliver(last *plan.Stage) (err error) {
 	defer fault.Recover(&err)
 	p.Passes.Pieces(last, p.arrays[last.Output], p.pass, p.group.Rank(), func(axis int, indices tensor.Span, piece Array) bool {
 		if !p.plan.einsum.Options.StreamedOutput {
-			p.store(p.result.Slice(axis, indices), piece, p.update)
+			whole, update := p.destination(last.Output)
+			p.store(whole.Slice(axis, indices), piece, update)
 			return true
 		}
 		was := p.recorder.Enter(record.Provider)

@@ -62,7 +62,7 @@ func (w *writer) feed(stages []Stage) (kept []Stage) {
 		if stage := &stages[i]; open[stage.Output] != nil {
 			c := connector{writer: w, open: open, top: stage, hosts: map[hostKey]*Feed{}}
 			var label rune
-			if w.making != none && (w.making != beforeTheLast || stage.Output != w.outputTerm().input) {
+			if w.making != none && (w.making != beforeTheLast || i < len(stages)-1) {
 				label = c.bestLabel()
 			}
 			c.connect(stage, label, -1)
@@ -173,7 +173,7 @@ func (c *connector) connect(stage *Stage, label rune, topSide int) {
 func (c *connector) hostFeed(input Input) *Feed {
 	o := c.Options.Operand(int(input))
 	key := hostKey{stream: o.Stream, label: c.streamLabel(input)}
-	if c.Passes != nil && c.Passes.count() > 1 {
+	if c.Passes.cover(c.Terms[input].of) && c.Passes.count() > 1 {
 		key.cut = fmt.Sprint(c.Passes.axes(&c.terms[input]))
 	}
 	if c.hosts[key] != nil {

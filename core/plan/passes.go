@@ -7,10 +7,13 @@ import (
 	"vqtc/core/tensor"
 )
 
-// Passes make the output a slice of one of its labels at a time, so that the intermediates with that
-// label are never whole. Where the label is split, each pass takes the next indices of every part,
-// and so keeps all ranks busy.
+// Passes make the output, or a small intermediate, a slice of one of its labels at a time, so that the
+// earlier intermediates with that label are never whole. Where the label is split, each pass takes the
+// next indices of every part, and so keeps all ranks busy.
 type Passes struct {
+	// whole is what they make, from the operands in of.
+	whole term
+	of    set
 	label rune
 	// lead is how the label is split, without its axis, and split the same with its extent.
 	lead  tensor.AxisSplit
@@ -21,14 +24,15 @@ type Passes struct {
 	sliced map[Input]term
 }
 
-// passes follow the output's split of a label if it has one of its own, or else an operand's.
-func (e *Einsum) passes(label rune, width int) *Passes {
-	p := &Passes{label: label, lead: tensor.AxisSplit{Parts: 1}, sliced: map[Input]term{}}
-	extent, out, best := e.builder.extents[label], e.outputTerm(), []int(nil)
-	for _, t := range append(slices.Clone(e.terms), out) {
+// passes follow the split that a result has of a label if it has one of its own, or else an operand's.
+func (e *Einsum) passes(whole term, label rune, width int) *Passes {
+	p := &Passes{whole: whole, of: e.Terms[whole.input].of, label: label, lead: tensor.AxisSplit{Parts: 1}, sliced: map[Input]term{}}
+	extent, best := whole.layout.Shape[slices.Index(whole.labels, label)], []int(nil)
+	for _, t := range append(slices.Clone(e.terms), whole) {
 		for _, split := range t.layout.Placement.Used() {
-			free := t.input == out.input && e.Options.StreamedOutput && split.Sizes == nil && split.Block == 0
-			merit := []int{ints.Bit(t.input == out.input), ints.Bit(e.streams(t.input)), tensor.Volume(t.layout.Shape)}
+			own := t.input == whole.input
+			free := own && e.Options.StreamedOutput && split.Sizes == nil && split.Block == 0 || !p.cover(e.Terms[t.input].of)
+			merit := []int{ints.Bit(own), ints.Bit(e.streams(t.input)), tensor.Volume(t.layout.Shape)}
 			if t.labels[split.Axis] == label && t.layout.Shape[split.Axis] == extent && split.Parts > 1 && !free && slices.Compare(merit, best) > 0 {
 				p.lead, best = split, merit
 			}
@@ -38,6 +42,9 @@ func (e *Einsum) passes(label rune, width int) *Passes {
 	p.width = withinBlocks(max(min(width, p.split.Largest()), 1), p.split.Cycle())
 	return p
 }
+
+// cover reports whether some operands go into what the passes make. Nil passes cover none.
+func (p *Passes) cover(operands set) bool { return p != nil && operands&^p.of == 0 }
 
 // withinBlocks lowers a width until it divides a block, unless that is zero.
 func withinBlocks(width, block int) int {
@@ -105,9 +112,9 @@ func (p *Passes) views(t *term) bool {
 	})
 }
 
-// viewsOutput is views for the output, of which a replica needs every chunk.
-func (p *Passes) viewsOutput(out *term) bool {
-	return splitOf(&out.layout, p.axes(out)[0]).Parts == p.lead.Parts
+// viewsWhole is views for what the passes make, of which a replica needs every chunk.
+func (p *Passes) viewsWhole() bool {
+	return splitOf(&p.whole.layout, p.axes(&p.whole)[0]).Parts == p.lead.Parts
 }
 
 // splitOf is how an axis is split, which may be into one part.
@@ -137,11 +144,11 @@ func (p *Passes) slice(t term, pass int) term {
 	return p.narrowed(t, axes, pass)
 }
 
-func (p *Passes) sliceOutput(out term, pass int, streamed bool) term {
+func (p *Passes) sliceWhole(pass int, streamed bool) term {
 	if !streamed {
-		p.sliced[out.input] = out
+		p.sliced[p.whole.input] = p.whole
 	}
-	return p.narrowed(out, p.axes(&out), pass)
+	return p.narrowed(p.whole, p.axes(&p.whole), pass)
 }
 
 func (p *Passes) narrowed(t term, axes []int, pass int) term {
@@ -197,7 +204,7 @@ func (p *Passes) Indices(input Input, axis int, span tensor.Span, pass, rank int
 	return tensor.Span{First: span.First + shift, End: span.End + shift}
 }
 
-// Pieces cuts a rank's part of the last stage's result in a pass into ranges of the output's indices.
+// Pieces cuts a rank's part of the last stage's result in a pass into ranges of the whole one's indices.
 func (p *Passes) Pieces(last *Stage, result tensor.Array, pass, rank int, yield func(axis int, indices tensor.Span, piece tensor.Array) bool) {
 	axis := slices.IndexFunc(last.Tensors[Out].Labels, func(label int) bool { return last.Labels[label].Name == p.label })
 	held := tensor.All(last.Result.Shape[axis])

@@ -27,7 +27,7 @@ const secondsPerStage = 30e-6
 // whose census is the least that is admitted.
 func (e *Einsum) Programs() (programs []Program) {
 	if e.Single != nil {
-		script := &Script{Stages: []Stage{*e.Single}, Rounds: []Round{{tensor.Span{End: 1}, tensor.Span{End: 1}}}}
+		script := &Script{Stages: []Stage{*e.Single}, Rounds: []Round{{Stages: tensor.Span{End: 1}, Passes: tensor.Span{End: 1}}}}
 		for _, s := range e.Single.priced() {
 			programs = append(programs, Program{Script: script, Schedules: []*Schedule{&s.Schedule}, seconds: s.seconds})
 		}
@@ -65,7 +65,7 @@ func (e *Einsum) fewestPasses() *Passes {
 	if !e.Options.StreamedOutput {
 		return nil
 	}
-	return e.passes(e.builder.output[e.Output.Placement.Splits[0].Axis], cmp.Or(e.Options.MaxSlab, math.MaxInt))
+	return e.passes(e.outputTerm(), e.builder.output[e.Output.Placement.Splits[0].Axis], cmp.Or(e.Options.MaxSlab, math.MaxInt))
 }
 
 // scripts lists the different ones that there are for some passes, or says why there is none.
@@ -109,15 +109,20 @@ func (e *Einsum) allScripts() []*Script {
 	if first == nil && whole > smallBytes {
 		// Only the label along which the least remains is tried.
 		least := whole / 4 * 3
-		for _, label := range e.builder.output {
-			thinnest, _ := e.scripts(e.passes(label, 1))
-			if bytes := held(thinnest); bytes < least {
-				first, least = e.passes(label, math.MaxInt), bytes/8*7
+		for _, result := range e.worthPasses() {
+			for axis, label := range result.labels {
+				if result.layout.Shape[axis] < 2 {
+					continue
+				}
+				thinnest, _ := e.scripts(e.passes(result, label, 1))
+				if bytes := held(thinnest); bytes < least {
+					first, least = e.passes(result, label, math.MaxInt), bytes/8*7
+				}
 			}
 		}
 	}
 	for passes := first; passes != nil && passes.width > 1 && whole > smallBytes; {
-		passes = e.passes(passes.label, ints.CeilDiv(passes.split.Largest(), passes.count()*(2+ints.Bit(passes.count() > 2))))
+		passes = e.passes(passes.whole, passes.label, ints.CeilDiv(passes.split.Largest(), passes.count()*(2+ints.Bit(passes.count() > 2))))
 		if !e.Options.StreamedOutput && len(passes.alike()) > mostShapes {
 			break
 		}
@@ -127,6 +132,24 @@ func (e *Einsum) allScripts() []*Script {
 		}
 	}
 	return all
+}
+
+// worthPasses lists the output, and the first intermediate that follows from the largest one and is
+// far smaller.
+func (e *Einsum) worthPasses() []term {
+	arrays, out := append(slices.Clone(e.terms), make([]term, len(e.Steps))...), e.outputTerm()
+	largest := len(e.terms)
+	for step := range len(e.Steps) - 1 {
+		if _, result := e.resultOf(step, arrays, out); tensor.Volume(result.layout.Shape) > tensor.Volume(arrays[largest].layout.Shape) {
+			largest = int(result.input)
+		}
+	}
+	for _, later := range arrays[largest : len(arrays)-1] {
+		if e.Terms[largest].of&^e.Terms[later.input].of == 0 && 4*tensor.Volume(later.layout.Shape) < tensor.Volume(arrays[largest].layout.Shape) {
+			return []term{out, later}
+		}
+	}
+	return []term{out}
 }
 
 // heldBytes is about the least that a rank holds beside the engine's buffers.
@@ -219,14 +242,17 @@ func (p *Program) Key() []byte {
 // String describes the stages that run once, and those of the first pass.
 func (p *Program) String() string {
 	var parts []string
-	for round, r := range p.Rounds[:min(len(p.Rounds), 2)] {
-		for i := r.Stages.First; i < r.Stages.End; i++ {
+	for _, r := range p.Rounds {
+		for i := r.Stages.First; i < r.Stages.End && r.Passes.First == 0; i++ {
 			text := p.Schedules[i].String()
 			if len(p.Stages) > 1 {
 				text = p.Stages[i].name + ": " + text
 			}
-			if round > 0 && i == r.Stages.First {
+			if r.Sliced && i == r.Stages.First {
 				text = fmt.Sprintf("%d passes over %d of %s: %s", p.Passes.count(), p.Passes.width, termText([]rune{p.Passes.label}), text)
+			}
+			if r.Sliced && i == r.Stages.End-1 && p.Assembled != nil {
+				text += ", which ends a pass"
 			}
 			parts = append(parts, text)
 		}

@@ -13,32 +13,41 @@ import (
 // whole, and never in what is summed in which order.
 type Script struct {
 	Stages []Stage
-	// Rounds has the stages that run once, and then those for each shape of pass.
+	// Rounds has the stages that run once, then those for each shape of pass, and any that follow those.
 	Rounds []Round
-	// Passes is nil if the output is made in one go.
+	// Passes is nil if every result is made in one go.
 	Passes *Passes
+	// Assembled is the intermediate that the passes make, or nil if they make the output.
+	Assembled *Made
 	// Arrays is the number of arrays that the stages name, and Slots that of their buffers.
 	Arrays, Slots int
 	// copied counts the consumer's copy of a slab.
 	copied bool
 }
 
-// Round is some stages that run in turn, once for each of some passes.
-type Round struct{ Stages, Passes tensor.Span }
+// Round is some stages that run in turn: once or, if it is sliced, for each of some passes.
+type Round struct {
+	Stages, Passes tensor.Span
+	Sliced         bool
+}
 
-// slots has an item for each, given the size of a stage's result.
-func (s *Script) slots(bytes func(*Stage) int) budget.Census {
+// slots has an item for each, given the size of a rank's part of a layout.
+func (s *Script) slots(bytes func(l *tensor.Layout, ranks int) int) budget.Census {
 	census := slices.Repeat(budget.Census{{Name: "intermediate", Count: 1}}, s.Slots)
-	copied := budget.Item{Name: "consumer's slab", Storage: budget.Declared, Count: 1}
-	for i := range s.Stages {
-		if stage := &s.Stages[i]; stage.Slot != Direct {
-			census[stage.Slot].Bytes = max(census[stage.Slot].Bytes, bytes(stage))
-			if stage.Output == s.Stages[len(s.Stages)-1].Output {
-				census[stage.Slot].Name, copied.Bytes = "slab of the result", max(copied.Bytes, bytes(stage))
-			}
+	copied, last := budget.Item{Name: "consumer's slab", Storage: budget.Declared, Count: 1}, &s.Stages[len(s.Stages)-1]
+	hold := func(p *Made) {
+		if p == nil || p.Slot == Direct {
+			return
+		}
+		slot, size := &census[p.Slot], bytes(&p.Result, last.Ranks)
+		if slot.Bytes = max(slot.Bytes, size); p.Output == last.Output {
+			slot.Name, copied.Bytes = "slab of the result", max(copied.Bytes, size)
 		}
 	}
-	if s.copied {
+	for i := range s.Stages {
+		hold(&s.Stages[i].Made)
+	}
+	if hold(s.Assembled); s.copied {
 		census = append(census, copied)
 	}
 	return census
@@ -46,14 +55,12 @@ func (s *Script) slots(bytes func(*Stage) int) budget.Census {
 
 // Kept lists what a rank holds throughout the stages, starting with the slots.
 func (s *Script) Kept(rank int) budget.Census {
-	return s.slots(func(stage *Stage) int { return stage.Result.LocalBytes(rank, stage.Ranks) })
+	return s.slots(func(l *tensor.Layout, ranks int) int { return l.LocalBytes(rank, ranks) })
 }
 
 // slotBytes is the most that a rank keeps.
 func (s *Script) slotBytes() int {
-	return s.slots(func(stage *Stage) int {
-		return tensor.Volume(largestPart(&stage.Result, stage.Ranks)) * stage.DType().Bytes()
-	}).Total()
+	return s.slots(func(l *tensor.Layout, ranks int) int { return tensor.Volume(largestPart(l, ranks)) * l.DType.Bytes() }).Total()
 }
 
 // Runs is how often a stage runs.
@@ -65,7 +72,7 @@ func (s *Script) Runs(stage int) int {
 func (s *Script) key() string {
 	key := ""
 	if s.Passes != nil {
-		key = fmt.Sprint(s.Passes.label, s.Passes.width, s.Rounds[0])
+		key = fmt.Sprint(s.Passes.whole.input, s.Passes.label, s.Passes.width, s.Rounds[0])
 	}
 	for _, stage := range s.Stages {
 		key += fmt.Sprint(";", stage.Output)
@@ -92,27 +99,32 @@ type writer struct {
 func (e *Einsum) script(passes *Passes, making making, hoists bool) (*Script, error) {
 	w := writer{Einsum: e, Script: &Script{Passes: passes, copied: e.Options.StreamedOutput && e.Options.CopiedSlabs}, making: making, arrays: slices.Clone(e.terms)}
 	w.arrays = append(w.arrays, make([]term, len(e.Steps))...)
-	var once []Stage
+	var before []Stage
+	var again, after []int
 	repeated := make([]bool, len(w.arrays))
 	for operand := range e.terms {
-		if repeated[operand] = passes != nil && passes.cuts(&w.arrays[operand]); repeated[operand] && !passes.views(&w.arrays[operand]) {
-			once = append(once, w.realign(operand))
+		if repeated[operand] = passes.cover(e.Terms[operand].of) && passes.cuts(&w.arrays[operand]); repeated[operand] && !passes.views(&w.arrays[operand]) {
+			before = append(before, w.realign(operand))
 		}
 	}
-	var again []int
 	for step, s := range e.Steps {
-		result := len(e.terms) + step
-		if repeated[result] = !hoists || slices.ContainsFunc(s.Inputs, func(input int) bool { return repeated[input] }); repeated[result] {
-			again = append(again, step)
-		} else {
-			once = append(once, w.stageOf(step, w.arrays, e.outputTerm()))
+		switch result := len(e.terms) + step; {
+		case !passes.cover(e.Terms[result].of):
+			after = append(after, step)
+		case !hoists || slices.ContainsFunc(s.Inputs, func(input int) bool { return repeated[input] }):
+			again, repeated[result] = append(again, step), true
+		default:
+			before = append(before, w.stageOf(step, w.arrays, e.outputTerm()))
 		}
 	}
-	w.addRound(once, tensor.Span{End: 1}, passes == nil)
 	if passes != nil {
-		w.addPasses(again)
+		w.addRound(before, Round{Passes: tensor.Span{End: 1}}, false)
+		w.addPasses(again, after != nil)
 	}
-	w.Arrays, w.Slots = len(w.arrays), max(w.Slots, len(w.holders))
+	if after != nil {
+		w.addRound(w.stagesOf(after, w.arrays, e.outputTerm()), Round{Passes: tensor.Span{End: 1}}, true)
+	}
+	w.Arrays = len(w.arrays)
 	return w.Script, w.checkSinglePass()
 }
 
@@ -128,94 +140,71 @@ func (w *writer) realign(operand int) Stage {
 	return w.stage([]term{original}, copied, nil)
 }
 
-func (w *writer) addPasses(steps []int) {
-	kept, out := w.holders, w.outputTerm()
+// addPasses leaves only what the passes assemble in a slot, unless that is the output.
+func (w *writer) addPasses(steps []int, assembles bool) {
+	whole := w.Passes.whole
+	if assembles {
+		w.Assembled, w.arrays[whole.input] = &Made{whole.layout, whole.input, w.takeSlot(whole.input)}, whole
+	}
+	kept := w.holders
 	for _, passes := range w.Passes.alike() {
 		arrays := slices.Clone(w.arrays)
 		for operand := range w.terms {
-			if w.Passes.cuts(&arrays[operand]) {
+			if w.Passes.cover(w.Terms[operand].of) && w.Passes.cuts(&arrays[operand]) {
 				arrays[operand] = w.Passes.slice(arrays[operand], passes.First)
 			}
 		}
-		var stages []Stage
-		for _, step := range steps {
-			stages = append(stages, w.stageOf(step, arrays, w.Passes.sliceOutput(out, passes.First, w.Options.StreamedOutput)))
-		}
+		stages := w.stagesOf(steps, arrays, w.Passes.sliceWhole(passes.First, w.Options.StreamedOutput))
 		w.holders = slices.Clone(kept)
-		w.addRound(stages, passes, !w.Options.StreamedOutput && w.Passes.viewsOutput(&out))
-		w.Slots = max(w.Slots, len(w.holders))
+		w.addRound(stages, Round{Passes: passes, Sliced: true}, !w.Options.StreamedOutput && w.Passes.viewsWhole())
+	}
+	if w.holders = slices.Repeat([]Input{One}, w.Slots); assembles {
+		w.holders[w.Assembled.Slot] = whole.input
 	}
 }
 
-// stageOf makes a step's stage on some arrays, and adds its result to them.
-func (w *writer) stageOf(step int, arrays []term, out term) Stage {
-	s, number := w.Steps[step], len(w.terms)+step
-	inputs := []term{arrays[s.Inputs[0]]}
-	if len(s.Inputs) == 2 {
-		inputs = append(inputs, arrays[s.Inputs[1]])
+func (w *writer) stagesOf(steps []int, arrays []term, out term) (stages []Stage) {
+	for _, step := range steps {
+		stages = append(stages, w.stageOf(step, arrays, out))
 	}
-	if step < len(w.Steps)-1 {
-		out = term{labels: w.Terms[number].Labels, input: Input(number)}
-		if out.layout = w.placed(out.labels, inputs); len(inputs) == 1 { // it is conjugated where it is multiplied
-			out.conjugate, inputs[0].conjugate = inputs[0].conjugate, false
+	return stages
+}
+
+// resultOf adds a step's result to some arrays, and gives its inputs too. It is placed where it suits
+// them, unless it is the given one.
+func (e *Einsum) resultOf(step int, arrays []term, given term) (inputs []term, result term) {
+	number := len(e.terms) + step
+	for _, input := range e.Steps[step].Inputs {
+		inputs = append(inputs, arrays[input])
+	}
+	if result = given; given.input != Input(number) {
+		result = term{labels: e.Terms[number].Labels, layout: e.placed(e.Terms[number].Labels, inputs), input: Input(number)}
+		if len(inputs) == 1 { // it is conjugated where it is multiplied
+			result.conjugate, inputs[0].conjugate = inputs[0].conjugate, false
 		}
 	}
-	arrays[number] = out
-	stage := w.stage(inputs, out, s.Summed)
+	arrays[number] = result
+	return inputs, result
+}
+
+func (w *writer) stageOf(step int, arrays []term, given term) Stage {
+	inputs, result := w.resultOf(step, arrays, given)
+	stage := w.stage(inputs, result, w.Steps[step].Summed)
 	if max(stage.Inputs[Left], stage.Inputs[Right]) >= Input(len(w.terms)) {
 		stage.Symmetry = 0 // only operands can be one array
 	}
 	return stage
 }
 
-// placed lays an intermediate out. It keeps the splits of an input where it can, a stream's or the
-// larger one's first. Otherwise it is replicated if it is small, and split along its longest axis if not.
-func (w *writer) placed(labels []rune, inputs []term) tensor.Layout {
-	const mostReplicated = 1 << 16
-	first, second := inputs[0], inputs[len(inputs)-1]
-	weight := func(t term) []int { return []int{ints.Bit(w.streams(t.input)), tensor.Volume(t.layout.Shape)} }
-	if slices.Compare(weight(second), weight(first)) > 0 {
-		first, second = second, first
-	}
-	l := tensor.Layout{DType: productType(inputs), Placement: tensor.Placement{Kind: tensor.Root}}
-	l.Shape = extentsOf(labels, slices.Concat(first.labels, second.labels), slices.Concat(first.layout.Shape, second.layout.Shape))
-	for _, t := range [...]term{first, second} {
-		for _, split := range t.layout.Placement.Used() {
-			extent := t.layout.Shape[split.Axis]
-			split.Axis = slices.Index(labels, t.labels[split.Axis])
-			if kept := l.Placement.Used(); split.Axis >= 0 && l.Shape[split.Axis] == extent && (len(kept) == 0 || kept[0].Axis != split.Axis) {
-				l.Placement.Splits[len(kept)], l.Placement.Kind = split, l.Placement.Kind+1
-			}
-		}
-		if l.Placement.Kind != tensor.Root {
-			return l
-		}
-	}
-	switch lead := &first.layout.Placement; {
-	case lead.Kind == tensor.Root:
-		l.Placement.Root = lead.Root
-	case lead.Everywhere() && len(inputs) == 1 || tensor.Volume(l.Shape) <= mostReplicated:
-		l.Placement.Kind = tensor.Verified
-	default:
-		l.Placement.Kind = tensor.SplitAxis
-		l.Placement.Splits[0] = tensor.AxisSplit{Axis: slices.Index(l.Shape, slices.Max(l.Shape)), Parts: w.ranks}
-	}
-	return l
-}
-
 // addRound gives each result a slot, which is free again once it has been read. The last one needs
 // none if it goes straight to the output.
-func (w *writer) addRound(stages []Stage, passes tensor.Span, direct bool) {
+func (w *writer) addRound(stages []Stage, round Round, direct bool) {
 	stages = w.feed(stages)
-
-	kept := slices.Clone(w.holders) // what the first round leaves, every pass needs
+	kept := slices.Clone(w.holders[:len(w.holders)*ints.Bit(round.Sliced)]) // every pass needs them
 	for i := range stages {
 		stage := &stages[i]
 		if i < len(stages)-1 || !direct {
-			if stage.Slot = slices.Index(w.holders, One); stage.Slot < 0 {
-				stage.Slot, w.holders = len(w.holders), append(w.holders, One)
-			}
-			w.holders[stage.Slot] = stage.Output
+			stage.Slot = w.takeSlot(stage.Output)
 		}
 		for slot, holder := range w.holders {
 			if holder != One && stage.reads(holder) && !slices.Contains(kept, holder) {
@@ -223,9 +212,17 @@ func (w *writer) addRound(stages []Stage, passes tensor.Span, direct bool) {
 			}
 		}
 	}
-	first := len(w.Stages)
-	w.Stages = append(w.Stages, stages...)
-	w.Rounds = append(w.Rounds, Round{tensor.Span{First: first, End: len(w.Stages)}, passes})
+	round.Stages = tensor.Span{First: len(w.Stages), End: len(w.Stages) + len(stages)}
+	w.Stages, w.Rounds = append(w.Stages, stages...), append(w.Rounds, round)
+}
+
+func (w *writer) takeSlot(array Input) int {
+	slot := slices.Index(w.holders, One)
+	if slot < 0 {
+		slot, w.holders = len(w.holders), append(w.holders, One)
+	}
+	w.holders[slot], w.Slots = array, max(w.Slots, slot+1)
+	return slot
 }
 
 // reads reports whether the stage, or one that makes slabs for it, reads an array.

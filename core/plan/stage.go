@@ -13,16 +13,20 @@ type Stage struct {
 	*Problem
 	// Inputs give the array behind each of the problem's operands.
 	Inputs [2]Input
-	// Result is the layout of the stage's output, which later stages know as Output.
-	Result tensor.Layout
-	Output Input
-	// Slot is the buffer that takes the result, or Direct.
-	Slot int
+	Made
 	// name is the stage as subscripts.
 	name string
 }
 
-// Direct is the slot of a stage that writes to the einsum's output.
+// Made is an array that a script makes: its layout, the number by which later stages know it, and the
+// buffer that takes it.
+type Made struct {
+	Result tensor.Layout
+	Output Input
+	Slot   int
+}
+
+// Direct is the slot of a stage that writes to the einsum's output or, in a pass, to what is assembled.
 const Direct = -1
 
 // Input is an array by its number, or a constant. The einsum's operands come first.
@@ -73,7 +77,7 @@ func (b *builder) stage(terms []term, out term, summed []rune) Stage {
 		pair[0], pair[1] = pair[1], pair[0]
 		p = b.problem(pair, out, summed, copies)
 	}
-	return Stage{Problem: p, Inputs: [2]Input{pair[0].input, pair[1].input}, Result: out.layout, Output: out.input, Slot: Direct, name: name}
+	return Stage{Problem: p, Inputs: [2]Input{pair[0].input, pair[1].input}, Made: Made{out.layout, out.input, Direct}, name: name}
 }
 
 func (b *builder) problem(pair [2]term, out term, summed []rune, copies bool) *Problem {
@@ -176,4 +180,39 @@ func (p *Problem) nominalProduct(pair [2]term) *kernel.Product {
 		product.Loops = append(product.Loops, kernel.Loop{Role: l.Role, Extent: l.Extent, Stride: strides[label]})
 	}
 	return product
+}
+
+// placed lays an intermediate out. It keeps the splits of an input where it can, a stream's or the
+// larger one's first. Otherwise it is replicated if it is small, and split along its longest axis if not.
+func (e *Einsum) placed(labels []rune, inputs []term) tensor.Layout {
+	const mostReplicated = 1 << 16
+	first, second := inputs[0], inputs[len(inputs)-1]
+	weight := func(t term) []int { return []int{ints.Bit(e.streams(t.input)), tensor.Volume(t.layout.Shape)} }
+	if slices.Compare(weight(second), weight(first)) > 0 {
+		first, second = second, first
+	}
+	l := tensor.Layout{DType: productType(inputs), Placement: tensor.Placement{Kind: tensor.Root}}
+	l.Shape = extentsOf(labels, slices.Concat(first.labels, second.labels), slices.Concat(first.layout.Shape, second.layout.Shape))
+	for _, t := range [...]term{first, second} {
+		for _, split := range t.layout.Placement.Used() {
+			extent := t.layout.Shape[split.Axis]
+			split.Axis = slices.Index(labels, t.labels[split.Axis])
+			if kept := l.Placement.Used(); split.Axis >= 0 && l.Shape[split.Axis] == extent && (len(kept) == 0 || kept[0].Axis != split.Axis) {
+				l.Placement.Splits[len(kept)], l.Placement.Kind = split, l.Placement.Kind+1
+			}
+		}
+		if l.Placement.Kind != tensor.Root {
+			return l
+		}
+	}
+	switch lead := &first.layout.Placement; {
+	case lead.Kind == tensor.Root:
+		l.Placement.Root = lead.Root
+	case lead.Everywhere() && len(inputs) == 1 || tensor.Volume(l.Shape) <= mostReplicated:
+		l.Placement.Kind = tensor.Verified
+	default:
+		l.Placement.Kind = tensor.SplitAxis
+		l.Placement.Splits[0] = tensor.AxisSplit{Axis: slices.Index(l.Shape, slices.Max(l.Shape)), Parts: e.ranks}
+	}
+	return l
 }

@@ -58,8 +58,8 @@ func (w *writer) checkSinglePass() error {
 				}
 				stream := w.Options.Operand(int(f.Input)).Stream
 				earlier, read := readers[stream]
-				repeats := round > 0 && w.Passes.count() > 1 && !slices.Contains(w.Passes.axes(&w.terms[f.Input]), f.Axis)
-				if readers[stream] = round; read && (earlier == round || earlier == 0) || repeats {
+				repeats := r.Sliced && w.Passes.count() > 1 && !slices.Contains(w.Passes.axes(&w.terms[f.Input]), f.Axis)
+				if readers[stream] = round; read && (earlier == round || !r.Sliced || !w.Rounds[earlier].Sliced) || repeats {
 					return singlePassRefusal(f.Input, "it is needed more than once")
 				}
 				if err := w.checkOrderOfReading(stage, f); err != nil {

@@ -17,6 +17,7 @@ var kinds = []struct {
 	options           core.EinsumOptions
 }{
 	{"passes", "ij,jk,kl->li", position{'i': 600, 'j': 2, 'k': 330, 'l': 2}, core.EinsumOptions{Path: "(0,1),(0,1)"}},
+	{"ends a pass", "ij,jk,kl,li->", position{'i': 600, 'j': 2, 'k': 330, 'l': 2}, core.EinsumOptions{Path: "(0,1),(0,2),(0,1)"}},
 	{"->\\w+ in slabs", "ki,k,kj->ij", position{'k': 9000, 'i': 9, 'j': 9}, core.EinsumOptions{}},
 	{"operand 0 in slabs", "ki,kj->ij", position{'k': 900, 'i': 4, 'j': 3},
 		core.EinsumOptions{Operands: []core.OperandOptions{{Stream: 1, MaxSlab: 70}, {}}}},
