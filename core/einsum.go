@@ -139,6 +139,7 @@ func (k *call) prepare(operands []Array, out *Array) error {
 // describe gives the manifest.
 func (k *call) describe() (wire.Manifest, error) {
 	scalars := [2]complex128{k.target.Alpha, k.target.Beta}
+	// As bytes, which tell 0 from -0 as the manifest does.
 	if k.manifest != nil && !k.replicas && *(*[32]byte)(unsafe.Pointer(&scalars)) == *(*[32]byte)(unsafe.Pointer(&k.scalars)) {
 		return k.manifest, nil
 	}

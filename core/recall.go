@@ -88,7 +88,7 @@ func (c *Context) recall(p *Plan, operands []Array, out *Array, o *RunOptions) *
 func (k *call) resembles(operands []Array, out *Array, o *RunOptions) bool {
 	was, last := &k.given, len(k.operands)
 	if len(operands) != last || was.MemoryLimit != o.MemoryLimit || was.Threads != o.Threads || was.HeldBytes != o.HeldBytes ||
-		was.NewOutput != o.NewOutput || !k.forms[last].fits(out) {
+		was.DeviceHeldBytes != o.DeviceHeldBytes || was.NewOutput != o.NewOutput || !k.forms[last].fits(out) {
 		return false
 	}
 	for i := range operands {

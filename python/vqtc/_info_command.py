@@ -6,20 +6,18 @@ import argparse
 import json
 import socket
 from collections.abc import Iterable
-from ctypes import POINTER, c_int64, c_void_p
+from ctypes import c_int64
 from itertools import groupby
 from os import sched_getaffinity
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from . import _abi, _launcher
+from . import _launcher
 from ._library import check, library, version
 from .census import readable
 from .context import Context
 
 SUMMARY = "the MPI, kernel, threads, CPUs and memory that each rank gets; also under mpiexec"
-
-_abi.PARAMETERS["vqtc_context_available_bytes"] = (c_void_p, POINTER(c_int64))
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

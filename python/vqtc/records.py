@@ -28,6 +28,7 @@ class _Record(Structure):
 
 
 _abi.PARAMETERS["vqtc_context_record"] = (c_void_p, POINTER(_Record))
+_abi.PARAMETERS["vqtc_context_available_bytes"] = (c_void_p, POINTER(c_int64))
 
 
 @dataclass(frozen=True)
