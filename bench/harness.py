@@ -20,7 +20,7 @@ WORLD = MPI.COMM_WORLD
 LAUNCH = Launch(WORLD.size, int(os.environ["VQTC_NUM_THREADS"]))
 
 # A contender whose call is short repeats it for this long in each turn.
-TURN_SECONDS = 0.002
+TURN_SECONDS = 0.008
 
 
 def say(text=""):
@@ -75,7 +75,7 @@ def best_times(runs, repeats, check=lambda name, result: None):
                 start = time.perf_counter()
                 result = run()
                 seconds = WORLD.allreduce(time.perf_counter() - start, MPI.MAX)
-                best[name], spent = min(best[name], seconds), spent + max(seconds, 1e-4)
+                best[name], spent = min(best[name], seconds), spent + max(seconds, 2e-4)
             check(name, result)
     return best
 

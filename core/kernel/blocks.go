@@ -40,7 +40,7 @@ func (b *blocking) cut(most limits, threads int) {
 	for b.count = 1; ; b.count = b.blocks() {
 		rows, _ := b.shape()
 		var roles [Column + 1]bool
-		excess := func() int { return math.MaxInt / b.blocks() }
+		excess, evenly := func() int { return b.elements(true)[Out] }, false
 		switch {
 		case rows > most.rows:
 			roles[Row] = true
@@ -49,11 +49,11 @@ func (b *blocking) cut(most limits, threads int) {
 		case b.bytes(&most) > most.bytes:
 			roles, excess = [...]bool{true, true, true}, func() int { return b.bytes(&most) }
 		case b.uneven(threads):
-			roles = [...]bool{true, true, true}
+			roles, evenly = [...]bool{true, true, true}, true
 		default:
 			return
 		}
-		if !b.cutCheapest(roles, excess) {
+		if !b.cutCheapest(roles, excess, evenly) {
 			return
 		}
 	}
@@ -63,7 +63,13 @@ func (b *blocking) uneven(threads int) bool {
 	if b.symmetric && threads > 1 { // the blocks on the diagonal are half the work of the others
 		return b.count < 8*threads
 	}
-	return 20*b.count < 19*ints.RoundUp(b.count, threads)
+	// Where the blocks are many, a thread that claims small ones at an edge takes more of them.
+	return 20*b.count < 19*ints.RoundUp(b.count, threads) || b.count < 4*threads && b.imbalance(threads) > 1.15 && threads > 1
+}
+
+// imbalance bounds the busiest thread's work, over the mean.
+func (b *blocking) imbalance(threads int) float64 {
+	return float64(ints.RoundUp(b.count, threads)) * float64(b.elements(true)[Out]) / float64(volume(b.loops))
 }
 
 func (b *blocking) blocks() int {
@@ -114,7 +120,7 @@ func (b *blocking) strips() int {
 }
 
 // cutCheapest cuts one loop of the given roles, for the least traffic by the fall of some figure.
-func (b *blocking) cutCheapest(roles [Column + 1]bool, excess func() int) bool {
+func (b *blocking) cutCheapest(roles [Column + 1]bool, excess func() int, evenly bool) bool {
 	before, best, least := b.size, b.size, math.Inf(1)
 	traffic, was := b.traffic(), excess()
 	for i, loop := range b.loops {
@@ -122,7 +128,7 @@ func (b *blocking) cutCheapest(roles [Column + 1]bool, excess func() int) bool {
 			continue
 		}
 		roles[loop.Role] = !b.ranges
-		b.size[i] = b.smaller(i)
+		b.size[i] = b.smaller(i, evenly)
 		if pairs := len(b.byRole(Row)); b.symmetric && loop.Role == Row {
 			b.size[i+pairs] = b.size[i]
 		} else if b.symmetric && loop.Role == Column {
@@ -140,17 +146,18 @@ func (b *blocking) cutCheapest(roles [Column + 1]bool, excess func() int) bool {
 	return best != before
 }
 
-// smaller is the next size for a loop that gives more blocks, in whole tiles if it can.
-func (b *blocking) smaller(i int) int {
+// smaller is the next size for a loop that gives more blocks, in whole tiles if it can. To cut evenly,
+// it stays close to the exact size.
+func (b *blocking) smaller(i int, evenly bool) int {
 	extent := b.loops[i].Extent
 	pieces := ints.CeilDiv(extent, b.size[i])
 	size := min(ints.CeilDiv(extent, pieces+max(1, pieces/2)), b.size[i]-1)
 	for _, unit := range [...]int{stripValues, maxLanes} {
-		if rounded := ints.RoundUp(size, unit); ints.CeilDiv(extent, rounded) > pieces && 8*rounded <= 9*size+8*maxLanes {
+		if rounded := ints.RoundUp(size, unit); ints.CeilDiv(extent, rounded) > pieces && 8*rounded <= 9*size+8*maxLanes*ints.Bit(!evenly) {
 			return rounded
 		}
 	}
-	if size > maxLanes {
+	if size > maxLanes && !evenly {
 		return size / maxLanes * maxLanes
 	}
 	return size

@@ -61,7 +61,7 @@ func (w *worker) forget() {
 
 func (s *share) forget() {
 	s.stack = nil
-	clear(s.ownEntries[:])
+	clear(s.own.Stack)
 }
 
 func (w *worker) shareOf(j *job) *share {
@@ -124,6 +124,7 @@ func (s *share) takeStack(memory []byte, count int) {
 	if s.stack = s.sums; s.sums != nil && s.k.First == s.product.K.First {
 		return
 	}
+	clear(s.own.Stack)
 	s.stack, s.own = &s.own, Sums{Stack: s.ownEntries[:0], Tree: s.tree(), Start: s.k.First / tensor.Leaf}
 	height := s.ownHeight()
 	if s.byLeaves {
