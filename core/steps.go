@@ -94,7 +94,10 @@ func (s *Session) admitSteps() error {
 		return err
 	}
 	copy(s.manifest.Bytes, s.rows.Problem.Manifest)
-	setup := engine.Setup{Threads: 1, Codec: s.rows.Problem.Codec(0), Kernels: kernel.Sets[0]}
+	setup := engine.Setup{Threads: 1, Codec: s.rows.Problem.Codec(0)}
+	if setup.Kernels, err = kernel.Named(""); err != nil {
+		return err
+	}
 	layOut(&setup, schedule.Part(s.options.Rank), s.options.ProviderBytes, s.limit())
 	if err := reserve(&setup, &s.ledger, &s.report); err != nil {
 		return err

@@ -76,7 +76,7 @@ typedef struct vqtc_context_options {
     double timeout;
     /* Default: VQTC_NUM_THREADS, else OMP_NUM_THREADS, else this rank's share of its CPUs. */
     int64_t threads;
-    /* "portable", "avx2" or "avx512". Default: VQTC_KERNEL, else the fastest that the CPU has. */
+    /* "portable", "avx2", "avx512" or "neon". Default: VQTC_KERNEL, else the CPU's fastest. */
     const char *kernel;
     /* On a rank that could not prepare its options: creation fails on every rank with this. */
     const vqtc_error *refusal;

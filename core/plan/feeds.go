@@ -65,7 +65,7 @@ func (w *writer) feed(stages []Stage) (kept []Stage) {
 			if w.making != none && (w.making != beforeTheLast || i < len(stages)-1) {
 				label = c.bestLabel()
 			}
-			c.connect(stage, label, -1)
+			c.connect(stage, label, Left)
 			stage.noteFeeds()
 			kept = append(kept, *stage)
 		}
@@ -146,7 +146,10 @@ func (c *connector) saving(stage *Stage, side int, label rune) float64 {
 func (c *connector) connect(stage *Stage, label rune, topSide int) {
 	for side, input := range stage.Inputs[:stage.Operands()] {
 		var feed *Feed
-		own := cmp.Or(topSide+1, side+1) - 1
+		own := topSide
+		if stage == c.top {
+			own = side
+		}
 		if c.streams(input) {
 			feed = c.hostFeed(input)
 		} else if c.saving(stage, side, label) > 0 {

@@ -71,7 +71,10 @@ func (e *Einsum) fewestPasses() *Passes {
 // scripts lists the different ones that there are for some passes, or says why there is none.
 func (e *Einsum) scripts(passes *Passes) (scripts []*Script, err error) {
 	var keys []string
-	for making := range min(making(2*len(e.Steps)-1), makings) {
+	for making := range makings {
+		if making != none && len(e.Steps) == 1 {
+			break
+		}
 		for _, hoists := range [...]bool{true, false} {
 			script, refusal := e.script(passes, making, hoists)
 			if refusal == nil && !slices.Contains(keys, script.key()) {
@@ -178,9 +181,8 @@ func (s *Script) programs() (programs []Program) {
 	}
 	slots := s.slotBytes()
 	for triangles := range 1 + ints.Bit(mirrors) {
-		for room, most := math.MaxInt, 0; ; room = most / 4 * 3 {
-			p := Program{Script: s, seconds: float64(slots) / touchBytesPerSecond}
-			most = 0
+		for room := math.MaxInt; ; {
+			p, most := Program{Script: s, seconds: float64(slots) / touchBytesPerSecond}, 0
 			for i, list := range lists {
 				fits := slices.IndexFunc(list, func(c priced) bool { return c.bytes <= room && (triangles == 1 || !c.needsOneArray()) })
 				chosen := &list[(fits+len(list))%len(list)]
@@ -191,6 +193,7 @@ func (s *Script) programs() (programs []Program) {
 			if programs = append(programs, p); most > room {
 				break
 			}
+			room = most / 4 * 3
 		}
 	}
 	return programs

@@ -270,13 +270,16 @@ func (p *Part) sizeSlabs(z *Sizes, first Task, works bool) {
 	if !works {
 		return
 	}
-	cuts := p.Panel < min(tensor.Leaf, p.K)
+	cuts, gathers := p.Panel < min(tensor.Leaf, p.K), !p.Carries() && (p.cutsLeaves(Left) || p.cutsLeaves(Right))
 	for side := range p.Operands() {
-		if cuts = cuts || p.cutsLeaves(side) && !p.Forwards(side); p.Tensors[side].Feed != nil && !p.Forwards(side) && !p.Carries() && (p.cutsLeaves(Left) || p.cutsLeaves(Right)) {
+		inSlabs := p.Tensors[side].Feed != nil && !p.Forwards(side)
+		if cuts = cuts || inSlabs && p.cutsLeaves(side); inSlabs && gathers {
 			z.PanelBytes[side] = max(z.PanelBytes[side], min(p.K, tensor.Leaf)*p.tileWidth(side)*p.Tensors[side].DType.Bytes())
 		}
 	}
-	if run := p.Run(first); cuts && p.Summation == tensor.Pairwise && p.Carries() && run.Len() > 0 && tensor.Leaves(run.End)-p.StackStart(run)/tensor.Leaf+ints.Bit(p.InTurn) > 1 {
+	run := p.Run(first)
+	stacks := run.Len() > 0 && (p.InTurn || tensor.Leaves(run.End)-p.StackStart(run)/tensor.Leaf > 1)
+	if cuts && stacks && p.Summation == tensor.Pairwise && p.Carries() {
 		z.Height++ // for the chains of a leaf that is under way
 	}
 }
