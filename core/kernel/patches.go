@@ -202,7 +202,7 @@ func (p *Patcher) multiplySoFar() {
 	if t := &p.tile; p.compensated {
 		p.closeLeaf(0, Matrix{})
 	} else {
-		t.terms, t.paired, p.chains = 0, false, Matrix{Data: p.parts[partChains], Free: p.pitches[Right]}
+		t.terms, t.paired, t.finishes, p.chains = 0, false, false, Matrix{Data: p.parts[partChains], Free: p.pitches[Right]}
 		p.sweep(p.sizes, p.pitches[Right], p.gatherSegments(), p.seed, p.chains)
 		p.seed = &p.chains
 	}
@@ -228,7 +228,7 @@ func (p *Patcher) closeLeaf(level int, out Matrix) {
 		t.terms, t.sums[0], t.sums[1] = 2, p.parts[partChains], unsafe.Add(p.parts[partChains], p.sizes[Left]*pitch)
 	}
 	if out.Data == nil {
-		out.Data = t.sums[0] // which is only prefetched
+		out.Data = t.sums[0] // which the kernels do not touch
 	}
 	switch zeros := (Matrix{Data: p.parts[partZeros]}); {
 	case !p.shape.Scattered:

@@ -56,7 +56,6 @@ func (s *sweeper) start(set *Set, shape *PatchShape) {
 	}
 	t := &s.tile
 	t.conjugate(shape.Conjugate[Left], shape.Conjugate[Right])
-	t.fetches = true
 	t.leftRows, t.sumRows, t.outRows, t.seedRows = &s.leftRows[0], &s.sumRows[0], &s.outRows[0], &s.seedRows[0]
 }
 
@@ -135,7 +134,7 @@ func (s *sweeper) sweep(sizes [2]int, pitch int, operands [2]Matrix, seed *Matri
 			s.leftRows[i], s.sumRows[i], s.outRows[i] = i>>(parts-1)*strides[0]+i&(parts-1)*8, i*pitch, i*out.Free
 		}
 	}
-	t.seed, t.stride.seed = nil, 0
+	t.seed, t.stride.seed, t.fetches = nil, 0, t.finishes
 	for i := 0; i < maxLanes && seed != nil; i++ {
 		s.seedRows[i] = i * seed.Free
 	}
@@ -159,6 +158,7 @@ func (s *sweeper) sweep(sizes [2]int, pitch int, operands [2]Matrix, seed *Matri
 			t.rows, t.again = height*parts, tiles-1
 			t.left, t.stride.left = unsafe.Add(operands[Left].Data, row*operands[Left].Free+offset*ints.Bit(s.lanewise)), height*operands[Left].Free
 			t.out, t.stride.out = unsafe.Add(out.Data, row*outParts*out.Free+offset), height*outParts*out.Free
+			t.outAhead = t.stride.out
 			t.sumOffset, t.stride.sumOffset = row*outParts*pitch+offset, height*outParts*pitch
 			if seed != nil {
 				t.seed, t.stride.seed = unsafe.Add(seed.Data, row*parts*seed.Free+offset), t.rows*seed.Free

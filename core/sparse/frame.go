@@ -18,6 +18,8 @@ type frame struct {
 	divided bool
 	// whole says that each block is one piece, with an axis for each label.
 	whole bool
+	// listed says that some axis has lists of coordinates.
+	listed bool
 }
 
 type frameAxis struct {
@@ -57,7 +59,7 @@ func newFrame(g *grid, of int, labels []int) frame {
 				a.tiles = append(a.tiles, int32(tile))
 			}
 		}
-		f.axes = append(f.axes, a)
+		f.axes, f.listed = append(f.axes, a), f.listed || d.Coordinates != nil
 	}
 	f.whole = len(f.axes) == len(labels) && !slices.ContainsFunc(f.axes, func(a frameAxis) bool {
 		return a.label < 0 || a.repeats || a.tiles != nil || a.Tiles() != len(g.cuts[a.label])-1
@@ -79,6 +81,10 @@ type locator struct {
 
 // locate gives a view the coordinates of a piece and, if the tensor is not nil, its place in a block.
 func (c *locator) locate(f *frame, v *view, key int, t *Tensor, block int) {
+	if f.whole && t != nil && !f.listed {
+		c.locateBlock(f, v, t, block)
+		return
+	}
 	for i := len(f.labels) - 1; i >= 0; i-- {
 		l, cell := f.labels[i], key
 		cuts := f.cuts[l]
@@ -123,6 +129,21 @@ func (c *locator) locate(f *frame, v *view, key int, t *Tensor, block int) {
 	if t != nil {
 		v.data = unsafe.Add(t.data[block], offset)
 	}
+}
+
+// locateBlock is locate for a piece that is a whole block, with consecutive coordinates.
+func (c *locator) locateBlock(f *frame, v *view, t *Tensor, block int) {
+	t.tilesOf(t.keys[block], &c.tiles)
+	for axis, stride := len(f.axes)-1, t.DType.Bytes(); axis >= 0; axis-- {
+		a := &f.axes[axis]
+		if t.strides != nil {
+			stride = t.strides[block*len(f.axes)+axis]
+		}
+		this := &v.tracks[a.label]
+		this.first, this.count, this.stride = a.starts[c.tiles[axis]], a.length(axis, &c.tiles), stride
+		this.coordinates, this.ordinals, stride = nil, nil, stride*this.count
+	}
+	v.data = t.data[block]
 }
 
 // pack makes a view that of the piece as messages carry it: dense, with its term's order of axes and
