@@ -25,7 +25,7 @@ def random_blocks(seed, shapes, dtype):
 
 @dataclass
 class Matrices:
-    """A product of two square block-sparse matrices, of which the second may be stored transposed."""
+    """A product of two square block-sparse matrices. The second may be stored transposed."""
 
     tiles: int
     sides: tuple[int, int] = (16, 64)

@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"cmp"
 	"math"
 	"math/bits"
 	"unsafe"
@@ -41,6 +42,7 @@ const (
 	partChains
 	partGathered
 	partZeros
+	partRows
 	patchParts
 )
 
@@ -49,6 +51,9 @@ const (
 const chainedRowBytes = 1024
 
 func (s *PatchShape) sumBytes() int { return s.Rows * packedPitch(s.Columns*s.elementBytes(Right)) }
+
+// levels is the height of the tree.
+func (s *PatchShape) levels() int { return meeting(max(tensor.Leaves(s.K), 1)-1, 0) }
 
 func (s *PatchShape) parts() (bytes [patchParts]int) {
 	widths := [2]int{s.Rows, s.Columns}
@@ -59,14 +64,14 @@ func (s *PatchShape) parts() (bytes [patchParts]int) {
 		bytes[side] = min(s.K, tensor.Leaf) * packedPitch(width*s.elementBytes(side))
 	}
 	if bytes[partStack] = 2 * s.sumBytes(); s.Summation == tensor.Pairwise {
-		bytes[partStack] = bits.Len(uint(max(tensor.Leaves(s.K), 1)-1)) * s.sumBytes()
+		bytes[partStack] = (s.levels() + ints.Bit(s.Scattered)) * s.sumBytes()
 	}
 	if s.K > 1 && s.Summation == tensor.Pairwise && !s.Lanewise {
 		bytes[partChains] = s.DTypes[Left].Lanes() * s.Rows * packedPitch(min(s.Columns*s.elementBytes(Right), chainedRowBytes))
 	}
 	if s.Scattered {
 		bytes[partChains], bytes[partGathered] = 2*s.sumBytes(), 2*s.sumBytes()
-		bytes[partZeros] = packedPitch(s.Columns * s.elementBytes(Right))
+		bytes[partZeros], bytes[partRows] = packedPitch(s.Columns*s.elementBytes(Right)), ints.RoundUp(8*s.Rows*s.rowWords(), lineBytes)
 	}
 	return bytes
 }
@@ -132,6 +137,9 @@ func (p *Patcher) Start(set *Set, shape PatchShape, memory []byte) {
 
 // Begin starts a patch.
 func (p *Patcher) Begin(rows, columns int) {
+	if p.shape.Scattered {
+		clear(values(p.parts[partRows], 0, rows*p.shape.rowWords()))
+	}
 	p.sizes, p.leaf, p.height = [2]int{rows, columns}, -1, 0
 	p.pitches = [2]int{packedPitch(p.width(Left) * p.shape.elementBytes(Left)), packedPitch(columns * p.shape.elementBytes(Right))}
 }
@@ -147,17 +155,11 @@ func (p *Patcher) Leaf(leaf int) {
 	if leaf == p.leaf {
 		return
 	}
-	if p.leaf >= 0 {
-		p.closeLeaf(bits.Len(uint(leaf^p.leaf)), Matrix{})
-	}
-	if p.shape.Scattered && (p.leaf < 0 || !p.compensated) {
-		clear(values(p.parts[partChains], 0, p.layers()*p.sizes[Left]*p.pitches[Right]/8))
+	if p.leaf >= 0 && !p.shape.Scattered {
+		p.closeLeaf(meeting(leaf, p.leaf), Matrix{})
 	}
 	p.leaf, p.depth, p.count, p.seed = leaf, 0, 0, nil
 }
-
-// layers is the rows of state that a row of a scattered patch has: its chains, or its sum and its correction.
-func (p *Patcher) layers() int { return max(p.shape.DTypes[Left].Lanes(), 2*ints.Bit(p.compensated)) }
 
 // Room is where the caller may put an operand's next run of k, if its own strides are not even.
 func (p *Patcher) Room(side int) Matrix { return p.room(side, p.depth) }
@@ -214,46 +216,45 @@ func (p *Patcher) Finish(to unsafe.Pointer, rowStride int) (written bool) {
 	if p.leaf < 0 {
 		return false
 	}
-	p.closeLeaf(math.MaxInt, Matrix{Data: to, Free: rowStride})
+	if p.shape.Scattered {
+		p.finishRows(to, rowStride)
+	} else {
+		p.closeLeaf(math.MaxInt, Matrix{Data: to, Free: rowStride})
+	}
 	return true
 }
 
 // closeLeaf multiplies the open leaf, which meets the next one at that level of the tree. The last
 // one writes out.
 func (p *Patcher) closeLeaf(level int, out Matrix) {
-	t, pitch := &p.tile, p.pitches[Right]
-	if t.finishes = out.Data != nil; !p.compensated {
-		out = p.joinTree(level, out)
-	} else if t.terms, t.sums[0], t.sums[1], p.height = p.height, p.entry(0), p.entry(1), 2; p.shape.Scattered {
-		t.terms, t.sums[0], t.sums[1] = 2, p.parts[partChains], unsafe.Add(p.parts[partChains], p.sizes[Left]*pitch)
+	t := &p.tile
+	switch t.finishes = out.Data != nil; {
+	case p.compensated:
+		t.terms, t.sums[0], t.sums[1], p.height = p.height, p.entry(0), p.entry(1), 2
+		out.Data = cmp.Or(out.Data, t.sums[0])
+	default:
+		into := joined(p.leaves[:p.height], p.leaf, level)
+		t.terms, t.paired = p.height-into, p.shape.DTypes[Left] == tensor.Complex128
+		for i := range t.terms {
+			t.sums[i] = p.entry(into + i)
+		}
+		if p.leaves[into], p.height = p.leaf, into+1; !t.finishes {
+			out = Matrix{Data: p.entry(into), Free: p.pitches[Right]}
+		}
 	}
-	if out.Data == nil {
-		out.Data = t.sums[0] // which the kernels do not touch
-	}
-	switch zeros := (Matrix{Data: p.parts[partZeros]}); {
-	case !p.shape.Scattered:
-		p.sweep(p.sizes, pitch, p.gatherSegments(), p.seed, out)
-	case t.finishes || !p.compensated: // a last term of zero takes the sums through the kernels' ending
-		p.sweep(p.sizes, pitch, p.single(&segment{[2]Matrix{zeros, zeros}, 1}), &Matrix{Data: p.parts[partChains], Free: pitch}, out)
-	}
+	p.sweep(p.sizes, p.pitches[Right], p.gatherSegments(), p.seed, out)
 }
 
-// joinTree has the leaf added to every subtree on the stack that meets it below a level. It returns
-// where the sum goes.
-func (p *Patcher) joinTree(level int, out Matrix) Matrix {
-	t, into := &p.tile, p.height
-	for into > 0 && bits.Len(uint(p.leaves[into-1]^p.leaf)) < level {
-		into--
+// joined is the entry of a stack from which on the subtrees meet a leaf below some level of the tree.
+func joined(stack []int, leaf, level int) (entry int) {
+	for entry = len(stack); entry > 0 && meeting(stack[entry-1], leaf) < level; {
+		entry--
 	}
-	t.terms, t.paired = p.height-into, p.shape.DTypes[Left] == tensor.Complex128
-	for i := range t.terms {
-		t.sums[i] = p.entry(into + i)
-	}
-	if p.leaves[into], p.height = p.leaf, into+1; out.Data == nil {
-		return Matrix{Data: p.entry(into), Free: p.pitches[Right]}
-	}
-	return out
+	return entry
 }
+
+// meeting is the level of the tree at which two leaves are added.
+func meeting(a, b int) int { return bits.Len(uint(a ^ b)) }
 
 // gatherSegments makes one deep product of the leaf's runs, which need only agree in the left
 // operand's stride from row to row.
@@ -272,50 +273,6 @@ func (p *Patcher) gatherSegments() [2]Matrix {
 		}
 	}
 	return p.several(segments, depth)
-}
-
-// Scatter takes a run of k that covers only the listed rows and columns of the patch.
-func (p *Patcher) Scatter(left, right Matrix, depth int, rows, columns []int) {
-	element, t := p.shape.elementBytes(Right), &p.tile
-	if right.Free != element && len(columns) > 1 {
-		p.pack(Right, &right, len(columns), 0, depth)
-	}
-	state, layers, pitch := p.parts[partChains], p.layers(), p.pitches[Right]
-	rowStep, layerStep := layers*pitch, pitch
-	if p.compensated {
-		rowStep, layerStep = pitch, p.sizes[Left]*pitch
-	}
-	exchange := func(toState bool) {
-		for i, row := range rows {
-			for layer := range layers {
-				whole, part := unsafe.Add(state, row*rowStep+layer*layerStep), unsafe.Add(p.parts[partGathered], i*rowStep+layer*layerStep)
-				if element == 8 {
-					exchangeColumns[float64](whole, part, columns, toState)
-				} else {
-					exchangeColumns[complex128](whole, part, columns, toState)
-				}
-			}
-		}
-	}
-	exchange(false)
-	gathered := Matrix{Data: p.parts[partGathered], Free: pitch}
-	t.terms, t.paired, t.finishes = 2*ints.Bit(p.compensated), false, false
-	t.sums[0], t.sums[1] = gathered.Data, unsafe.Add(gathered.Data, layerStep)
-	p.sweep([2]int{len(rows), len(columns)}, pitch, p.single(&segment{[2]Matrix{left, right}, depth}), &gathered, gathered)
-	exchange(true)
-}
-
-func exchangeColumns[T float64 | complex128](whole, part unsafe.Pointer, columns []int, toWhole bool) {
-	wide, narrow := unsafe.Slice((*T)(whole), columns[len(columns)-1]+1), unsafe.Slice((*T)(part), len(columns))
-	if toWhole {
-		for i, column := range columns {
-			wide[column] = narrow[i]
-		}
-		return
-	}
-	for i, column := range columns {
-		narrow[i] = wide[column]
-	}
 }
 
 // Crew runs numbered tasks on the calling thread and on the process's helper threads.

@@ -96,22 +96,23 @@ func (r *Run) outHasMatrices() bool {
 
 // addFlat gives the patcher the current cell's terms.
 func (w *worker) addFlat() {
-	first, end := w.ks()
-	for i := range w.this.flats {
-		term := &w.this.flats[i]
-		a, b := &term[left], &term[right]
+	for i := 0; i < len(w.this.flats) && !w.stopped.Load(); i++ {
 		w.expectUpTo(i)
-		for k, last := max(a.k, b.k, first), min(a.k+int(a.depth), b.k+int(b.depth), end); k < last; {
-			depth := min(last-k, tensor.Leaf-k&(tensor.Leaf-1))
-			w.patcher.Leaf(k / tensor.Leaf)
-			w.patcher.Add(a.from(k), b.from(k), depth)
-			k += depth
-		}
-		if w.count(int(a.width) * int(b.width) * int(a.depth)); w.stopped.Load() {
-			return
-		}
+		w.addProduct(&w.this.flats[i][left], &w.this.flats[i][right])
 	}
 	w.expectUpTo(w.this.len())
+}
+
+// addProduct gives the patcher the k that two matrices and the cell have, a leaf at a time.
+func (w *worker) addProduct(a, b *flatPiece) {
+	first, end := w.ks()
+	for k, last := max(a.k, b.k, first), min(a.k+int(a.depth), b.k+int(b.depth), end); k < last; {
+		depth := min(last-k, tensor.Leaf-k&(tensor.Leaf-1))
+		w.patcher.Leaf(k / tensor.Leaf)
+		w.patcher.Add(a.from(k), b.from(k), depth)
+		w.count(w.area * depth)
+		k += depth
+	}
 }
 
 func (p *flatPiece) from(k int) kernel.Matrix {

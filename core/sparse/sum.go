@@ -24,7 +24,7 @@ func (w *worker) sumPatches(loop int, into *view, to unsafe.Pointer, rowStride i
 		return
 	}
 	rows, columns := volumeOf(w.box, w.rows), volumeOf(w.box, w.columns)
-	w.patcher.Begin(rows, columns)
+	w.begin(rows, columns)
 	w.walk(w.this.terms, 0, 0)
 	w.addFlat()
 	if !w.patcher.Finish(to, rowStride) {
@@ -32,6 +32,11 @@ func (w *worker) sumPatches(loop int, into *view, to unsafe.Pointer, rowStride i
 			clear(unsafe.Slice((*byte)(unsafe.Add(to, row*rowStride)), columns*w.dtype.Bytes()))
 		}
 	}
+}
+
+func (w *worker) begin(rows, columns int) {
+	w.area = rows * columns
+	w.patcher.Begin(rows, columns)
 }
 
 // expectUpTo has the terms prefetched up to a few past one of the current cell's.
@@ -72,6 +77,10 @@ func (w *worker) ks() (first, end int) {
 func (w *worker) walk(terms []factors, level, k int) {
 	if level >= len(w.sums)-1 {
 		for i := 0; i < len(terms) && !w.stopped.Load(); i++ {
+			if f := &terms[i]; f.regular {
+				w.addRegular(f, k)
+				continue
+			}
 			mark := len(w.tables)
 			w.add(&terms[i], k)
 			w.tables = w.tables[:mark]
@@ -82,12 +91,20 @@ func (w *worker) walk(terms []factors, level, k int) {
 	cuts, weight := w.cuts[l], w.labels[l].weight
 	first, end := w.ks()
 	for len(terms) > 0 {
-		cell, count := intervalOf(cuts, terms[0].views[right].tracks[l].first), 1
-		for count < len(terms) && terms[count].views[right].tracks[l].first < cuts[cell+1] {
+		cell, count := tensor.Span{First: terms[0].views[right].tracks[l].first, End: terms[0].views[right].tracks[l].end()}, 1
+		if w.ragged { // a term may have only a part of its cell
+			number := intervalOf(cuts, cell.First)
+			cell = tensor.Span{First: cuts[number], End: cuts[number+1]}
+		}
+		for count < len(terms) && terms[count].views[right].tracks[l].first < cell.End {
 			count++
 		}
-		for at := max(cuts[cell], (first-k)/weight); ; at++ {
-			if at = w.seek(terms[:count], l, at); at >= cuts[cell+1] || k+at*weight >= end {
+		at := cell.First
+		if k+(at+1)*weight <= first {
+			at = (first - k) / weight
+		}
+		for ; ; at++ {
+			if at = w.seek(terms[:count], l, at); at >= cell.End || k+at*weight >= end {
 				break
 			}
 			w.at[l] = at
@@ -124,18 +141,34 @@ func (w *worker) flattenTerm(f *factors, box []track) {
 	}
 	// A real value that multiplies a complex one lane by lane must be there twice.
 	f.even[left] = f.even[left] && (!w.lanewise || w.patch.DTypes[left] == w.dtype)
+	f.regular = f.even[left] && f.even[right] && !w.ragged && len(w.sums) > 0 && w.labels[w.sums[len(w.sums)-1]].weight == 1
+}
+
+// addRegular is add for a term whose axes are all tiled and evenly spaced.
+func (w *worker) addRegular(f *factors, k int) {
+	var pieces [2]flatPiece
+	inner := w.sums[len(w.sums)-1]
+	for side := range pieces {
+		tracks, offset := f.views[side].tracks, f.free[side].origin
+		for _, l := range w.looped {
+			offset += (w.at[l] - tracks[l].first) * tracks[l].stride
+		}
+		p := &pieces[side]
+		p.Data, p.Free, p.Depth = unsafe.Add(f.views[side].data, offset), f.free[side].step, tracks[inner].stride
+		p.k, p.depth = k+tracks[inner].first, int32(tracks[inner].count)
+	}
+	w.expectUpTo(f.number)
+	w.addProduct(&pieces[left], &pieces[right])
 }
 
 // add gives the patcher a term's coordinates along the innermost summed label, a leaf at a time.
 func (w *worker) add(f *factors, k int) {
 	var offsets [2]int
 	for side := w.firstSide; side <= right; side++ {
-		for _, labels := range [...][]int{w.loops, w.sums[:max(len(w.sums)-1, 0)]} {
-			for _, l := range labels {
-				offset, found := f.views[side].tracks[l].find(w.at[l])
-				if offsets[side] += offset; !found {
-					return
-				}
+		for _, l := range w.looped {
+			offset, found := f.views[side].tracks[l].find(w.at[l])
+			if offsets[side] += offset; !found {
+				return
 			}
 		}
 	}

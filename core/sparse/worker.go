@@ -14,8 +14,9 @@ import (
 type factors struct {
 	views [2]view
 	// free is where each view has the rows or the columns of the patch, if they are evenly spaced.
-	free [2]line
-	even [2]bool
+	free    [2]line
+	even    [2]bool
+	regular bool
 	// bytes is what is worth prefetching of each.
 	bytes  [2]int
 	number int // among the cell's terms
@@ -60,8 +61,9 @@ type worker struct {
 	seen     [64]uintptr
 	// box is the part of the cell that the terms reach, and part the part that one term does.
 	box, part []track
-	// at has the current coordinate of each label that is looped over.
-	at []int
+	// looped lists the loops and the outer summed labels, and at has their current coordinates.
+	looped, at []int
+	area       int // of the current patch
 	// free lists the loops, the rows and the columns, and packed each side's labels in a run of k.
 	free   []int
 	packed [2][]int
@@ -108,7 +110,7 @@ func (r *Run) newWorker(memory []byte) *worker {
 	for range r.cellsAhead() {
 		w.cells.slots = append(w.cells.slots, w.newLocated())
 	}
-	w.free = slices.Concat(r.loops, r.rows, r.columns)
+	w.free, w.looped = slices.Concat(r.loops, r.rows, r.columns), slices.Concat(r.loops, r.sums[:max(len(r.sums)-1, 0)])
 	for side := range w.packed {
 		w.packed[side] = slices.Concat(r.sums[max(len(r.sums)-1, 0):], w.own(side))
 	}
@@ -225,7 +227,7 @@ func (w *worker) narrow(box, whole []track, f *factors) bool {
 func (w *worker) compute() {
 	c := w.this
 	if w.tables = w.tables[:0]; c.inPlace {
-		w.patcher.Begin(int(c.flats[0][left].width), int(c.flats[0][right].width))
+		w.begin(int(c.flats[0][left].width), int(c.flats[0][right].width))
 		w.addFlat()
 		w.patcher.Finish(c.out.data, c.rowStride)
 		return

@@ -7,12 +7,13 @@ import numpy as np
 
 import vqtc
 
-SUBSCRIPTS = """
+_WRITTEN = """
     ik,kj->ij ik,kj->ji ki,kj->ij ik,jk->ij pik,pkj->pij pik,pjk->ipj pik,pkj->ij pik,kj->pij
     ikl,klj->ij ikl,ljk->ji akil,lbk->abi ik,k->i k,ki->i ik,ik-> ik,ki->i ij,ij->ij ija,a->ija
     i,j->ij pi,pj->ij pkl,pkl->p pik,pik-> ikl,kj->ij iik,kj->ij pii,p->p ij->ji ik->i pik->i pkk->p
     ik-> ik,kl,lj->ij pik,pkl,plj->pij ki,k,kj->ij
-""".split()
+"""
+SUBSCRIPTS = _WRITTEN.split()
 LONGEST = {"k": 700, "l": 9, "p": 6}
 OUTPUTS = ("new", "new", "dense", "root", "split", "array", "covering", "masked")
 

@@ -77,7 +77,8 @@ def test_a_result_has_the_operands_tiles_and_only_the_blocks_that_are_reached():
         b = context.blocks([[4, 1], 6], {(0, 0): np.full((4, 6), 0.5)})
         c = vqtc.einsum("ik,kj->ij", a, b)
         assert (c.tilings, c.shape, c.dtype) == (((2, 0, 3), (6,)), (5, 6), np.float64)
-        assert list(c.local) == [(2, 0)] and c.indices((2, 0)) == (range(2, 5), range(6))
+        assert list(c.local) == [(2, 0)]
+        assert c.indices((2, 0)) == (range(2, 5), range(6))
         block = c.local[2, 0]
         del c  # The view keeps the values alive.
         assert block.tolist() == [[2.0] * 6] * 3
@@ -126,7 +127,7 @@ def test_lengths_2_0_and_3_need_no_padding(comm):
 
 @on_ranks(1, 3)
 def test_local_pair_domains(comm):
-    """Amplitudes on each pair's own orbitals meet a dense Fock matrix, and stay on those orbitals."""
+    """Amplitudes on each pair's own orbitals meet a dense Fock matrix, and stay on them."""
     random, orbitals = np.random.default_rng(3), 600
     domains = [random.permutation(orbitals)[: random.integers(40)] for _ in range(9)]
     fock = wide_range(random, (orbitals, orbitals), float)

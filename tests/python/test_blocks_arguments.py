@@ -87,7 +87,8 @@ def test_an_unavailable_block_is_an_error_and_never_a_zero(comm):
         out = np.full((4, 4), 7.0)
         with pytest.raises(ArgumentError, match=r"\(0, 1\) of operand 1 is unavailable") as refusal:
             context.einsum("ik,kj->ij", diagonal(context), a, out=out)
-        assert refusal.value.rank == holder and (out == 7).all()
+        assert refusal.value.rank == holder
+        assert (out == 7).all()
         with pytest.raises(ArgumentError, match="unavailable"):
             a.to_numpy()
         with pytest.raises(ArgumentError, match="of out is unavailable"):
