@@ -77,7 +77,7 @@ func (c *Context) Blocks(axes []BlockAxis, dtype tensor.DType, blocks []Block) (
 	if err != nil {
 		return nil, c.Decline(err)
 	}
-	ballot := group.Ballot{Manifest: t.Manifest(wire.Manifest{}.Text("call", "blocks")), Choices: dtypeVote(dtype)}
+	ballot := group.Ballot{Manifest: t.Manifest(wire.Manifest{}.Text("call", "blocks")).Shortened(), Choices: dtypeVote(dtype)}
 	verdict, err := c.group.Admit("making blocks", ballot, nil)
 	if err != nil {
 		return nil, err

@@ -119,7 +119,7 @@ func (c *Context) PlanBlocks(subscripts string, operands []BlocksOperand, out Bl
 	if err != nil {
 		return nil, c.Decline(err)
 	}
-	if _, err := c.group.Admit("planning", group.Ballot{Manifest: manifest}, nil); err != nil {
+	if _, err := c.group.Admit("planning", group.Ballot{Manifest: manifest.Shortened()}, nil); err != nil {
 		return nil, err
 	}
 	p.serial = c.group.Round()
@@ -178,8 +178,8 @@ func (p *BlocksPlan) census(r sparse.Resources, dtype tensor.DType, heldBytes in
 		budget.Item{Name: "result", Storage: budget.Declared, Count: ints.Bit(newOutput && p.dense), Bytes: p.resultElements() * dtype.Bytes()})
 }
 
-// Census says what this rank needs and does. ReceivedBytes counts each fetched block once, and
-// SentBytes, which depends on the other ranks' limits, is zero.
+// Census says what this rank needs and does. The traffic is the least: a rank with a small window
+// fetches some pieces again.
 func (p *BlocksPlan) Census(q Question) (Census, error) {
 	if q.Rank != p.rank {
 		return Census{}, fault.New(fault.Argument, "a plan on blocks knows only its own rank, %d; ask on rank %d", p.rank, q.Rank)
@@ -192,8 +192,9 @@ func (p *BlocksPlan) Census(q Question) (Census, error) {
 	census := func(r sparse.Resources) budget.Census { return p.census(r, dtype, q.HeldBytes, q.NewOutput) }
 	c := Census{
 		Rank: p.rank, RequiredBytes: census(p.plan.Leanest()).Total(), PreferredBytes: census(p.plan.Fastest(q.Threads)).Total(),
-		ReceivedBytes: p.plan.FetchedBytes(), OperandBytes: p.operandBytes, Route: p.plan.String(),
+		OperandBytes: p.operandBytes, Route: p.plan.String(),
 	}
+	c.SentBytes, c.ReceivedBytes = p.plan.Traffic()
 	chosen := census(p.plan.Within(q.Threads, max(limit-c.RequiredBytes, 0)))
 	c.Fits, c.CensusBytes, c.Census, c.Flops = c.RequiredBytes <= limit, chosen.Total(), chosen.String(), p.flops()
 	return c, nil

@@ -53,6 +53,7 @@ func (c *Context) RunBlocks(p *BlocksPlan, operands []BlocksOperand, out BlocksO
 	}
 	c.begin(p.subscripts, o.Poll)
 	defer c.end()
+	o.Threads = cmp.Or(o.Threads, c.Threads())
 	r := blocksRun{Context: c, plan: p, options: o, Setup: sparse.Setup{Group: c.group, Kernels: c.kernels}}
 	if err := r.prepare(operands, &out); err != nil {
 		return nil, Report{}, c.Decline(err)
@@ -77,7 +78,6 @@ func (c *Context) RunBlocks(p *BlocksPlan, operands []BlocksOperand, out BlocksO
 func (r *blocksRun) prepare(operands []BlocksOperand, out *BlocksOutput) (err error) {
 	defer fault.Recover(&err)
 	o, p := &r.options, r.plan
-	o.Threads = cmp.Or(o.Threads, r.Context.Threads())
 	k, err := r.readBlocksOperands(operands)
 	if err := cmp.Or(err, checkResources(o.MemoryLimit, o.Threads, o.HeldBytes)); err != nil {
 		return err
@@ -93,7 +93,7 @@ func (r *blocksRun) prepare(operands []BlocksOperand, out *BlocksOutput) (err er
 		return err
 	}
 	if r.Operands, r.Out = k.operands, k.out; r.Out == nil && r.Target.Beta != 0 {
-		return fault.New(fault.Argument, "beta scales what is in out, so it needs an out")
+		return fault.New(fault.Argument, "beta scales what is in out, so it needs out=")
 	} else if r.Out != nil && r.Out.DType > r.Target.DType {
 		return fault.New(fault.Argument, "out must be %v, but is %v", r.Target.DType, r.Out.DType)
 	} else if r.Out != nil {
@@ -119,9 +119,10 @@ func (r *blocksRun) prepare(operands []BlocksOperand, out *BlocksOutput) (err er
 			m = checksumManifest(m, plan.OperandName(i), &k.locals[i], r.kernels)
 		}
 	}
-	if r.ballot.Manifest = m; p.dense && p.output.Placement.Kind == tensor.Replicated && r.Target.Beta != 0 {
-		r.ballot.Manifest = checksumManifest(m, "out", &out.Local, r.kernels)
+	if p.dense && p.output.Placement.Kind == tensor.Replicated && r.Target.Beta != 0 {
+		m = checksumManifest(m, "out", &out.Local, r.kernels)
 	}
+	r.ballot.Manifest = m.Shortened()
 	return nil
 }
 

@@ -125,7 +125,7 @@ const PatcherBytes = int(unsafe.Sizeof(Patcher{}))
 // Start lays a Patcher out in memory of the shape's size.
 func (p *Patcher) Start(set *Set, shape PatchShape, memory []byte) {
 	p.Mover.Set, p.shape = set, shape
-	p.sweeper.start(set, &p.shape)
+	p.start(set, &p.shape)
 	offset := 0
 	for part, bytes := range shape.parts() {
 		if bytes > 0 {

@@ -106,7 +106,7 @@ func (c *blocksCall) checkValues(rank int, m *memory, result *core.Blocks, failu
 			want = e.update(e.sumAt(place), want)
 		}
 		if got != want {
-			c.wrong[rank] = cmp.Or(c.wrong[rank], fmt.Errorf("element %d is %v, not %v, with the error %v", place, got, want, failure))
+			c.wrong[rank] = cmp.Or(c.wrong[rank], fmt.Errorf("element %d is %v, not %v, with the error %q", place, got, want, fmt.Sprint(failure)))
 		}
 		c.places[rank] = append(c.places[rank], place)
 	}
@@ -205,7 +205,7 @@ func (t *blocksTrial) runAndJudge() error {
 		switch err = errors.Join(err, disagreement, errors.Join(c.wrong...)); {
 		case err != nil:
 			return fmt.Errorf("call %d: %w", i, err)
-		case failure == nil && !c.dense && c.blocksEinsum.out == nil && t.cutOff == nil:
+		case failure == nil && !c.dense && c.out == nil && t.cutOff == nil:
 			err = c.checkNewBlocks()
 		case failure == nil, failure.Code.Fatal() && t.mayBreak:
 		case failure.Code == fault.Transport && slices.Contains(t.mayFail, fault.Message) && !c.newOutput:
@@ -322,5 +322,19 @@ func TestPlanningStopsBeforeItsTablesFillTheNode(t *testing.T) {
 	must(t, j.checkClean())
 	if f := failures[0]; f == nil || *f != *failures[1] || f.Code != fault.Admission || !strings.Contains(f.Text, "tables of blocks") {
 		t.Errorf("the ranks ended with %v", failures)
+	}
+}
+
+func TestBlocksAreRefusedOnADevice(t *testing.T) {
+	j, failures := newDeviceJob(2, 0, 0), make([]error, 4)
+	must(t, j.run(func(h *host) {
+		_, failures[h.id] = h.context.Blocks([]core.BlockAxis{{Sizes: []int{1}}}, tensor.Float64, nil)
+		dense := []core.BlocksOperand{{Local: tensor.ArrayOf([]float64{1}, 1)}}
+		_, _, failures[2+h.id] = h.context.EinsumBlocks("i->i", dense, core.BlocksOutput{}, core.EinsumOptions{}, core.RunOptions{})
+	}))
+	for _, err := range failures {
+		if f := fault.From(err, 0); f == nil || f.Code != fault.Unsupported || !strings.Contains(f.Text, `device="cpu"`) {
+			t.Errorf("the ranks ended with %v", failures)
+		}
 	}
 }

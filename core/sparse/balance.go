@@ -193,7 +193,7 @@ func (s *shaper) apart(entries [2][]entry) (bool, error) {
 			}
 		}
 	}
-	if !placed || s.cells[kernel.Batch] < s.Ranks {
+	if !placed || s.counts[kernel.Batch] < s.Ranks {
 		return false, nil
 	}
 	sortBy(cells, func(cell *int) int { return *cell })

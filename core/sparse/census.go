@@ -130,12 +130,12 @@ func (p *Plan) Census(r Resources, dtype tensor.DType) budget.Census {
 // ResultElements is the size of this rank's part of a new result.
 func (p *Plan) ResultElements() int { return p.slots[p.result].elements }
 
-// FetchedBytes is the size of the other ranks' pieces that this rank needs, each counted once.
-func (p *Plan) FetchedBytes() (bytes int) {
+// Traffic is the bytes that this rank sends and receives if no piece is fetched twice.
+func (p *Plan) Traffic() (sent, received int) {
 	for _, s := range p.stages {
-		bytes += s.fetchedBytes
+		sent, received = sent+s.suppliedBytes, received+s.fetchedBytes
 	}
-	return bytes
+	return sent, received
 }
 
 // Binding is a plan with its tensors in memory.

@@ -6,7 +6,6 @@ import (
 
 	"vqtc/core/budget"
 	"vqtc/core/group"
-	"vqtc/core/kernel"
 	"vqtc/core/wire"
 )
 
@@ -74,9 +73,9 @@ func (r *Run) startFetching() {
 	if r.openServers = len(r.servers); r.openServers == 0 {
 		return
 	}
-	r.fetcher.pairs, r.fetchers = make([]pair, 0, r.mostTerms), make([]server, len(r.servers))
-	for side := range r.fetcher.places {
-		r.fetcher.places[side] = make([]place, len(r.sources[side].pieces))
+	r.pairs, r.fetchers = make([]pair, 0, r.mostTerms), make([]server, len(r.servers))
+	for side := range r.places {
+		r.places[side] = make([]place, len(r.sources[side].pieces))
 	}
 	for i, rank := range r.servers {
 		r.fetchers[i] = server{rank: rank, calls: ring[call]{slots: make([]call, callsPerServer)}}
@@ -95,7 +94,7 @@ func (s *stage) preferredWindow() int {
 }
 
 func (r *Run) fetched(side int, piece int32) unsafe.Pointer {
-	return unsafe.Pointer(&r.window[r.fetcher.places[side][piece].offset])
+	return unsafe.Pointer(&r.window[r.places[side][piece].offset])
 }
 
 func (r *Run) fetch() (progressed bool, err error) {
@@ -122,7 +121,7 @@ func (r *Run) fetch() (progressed bool, err error) {
 			}
 			progressed = true
 		}
-		for !s.calls.full() && !s.told && (s.queued > 0 || r.cursor == len(r.stage.cells)) {
+		for !s.calls.full() && !s.told && (s.queued > 0 || r.cursor == len(r.cells)) {
 			r.request(s)
 			progressed = true
 		}
@@ -134,7 +133,7 @@ func (r *Run) fetch() (progressed bool, err error) {
 func (r *Run) eachAbsent(terms []pair, visit func(side int, index int32, p *piece)) {
 	for _, term := range terms {
 		for side := r.firstSide; side <= right; side++ {
-			if p := &r.sources[side].pieces[term[side]]; int(p.holder) != r.rank && r.fetcher.places[side][term[side]].epoch != r.epoch {
+			if p := &r.sources[side].pieces[term[side]]; int(p.holder) != r.rank && r.places[side][term[side]].epoch != r.epoch {
 				visit(side, term[side], p)
 			}
 		}
@@ -143,7 +142,7 @@ func (r *Run) eachAbsent(terms []pair, visit func(side int, index int32, p *piec
 
 // planBatch makes a batch of the next cells, and queues their pieces.
 func (r *Run) planBatch() bool {
-	cells := r.stage.cells
+	cells := r.cells
 	if r.cursor == len(cells) || r.batches.full() {
 		return false
 	}
@@ -152,7 +151,7 @@ func (r *Run) planBatch() bool {
 		r.cursor = len(cells)
 	}
 	for bytes := 0; r.cursor < len(cells) && bytes < Limits.BatchBytes; r.cursor++ {
-		terms, needed := r.termsOf(&cells[r.cursor], r.fetcher.pairs), 0
+		terms, needed := r.termsOf(&cells[r.cursor], r.pairs), 0
 		r.eachAbsent(terms, func(_ int, _ int32, p *piece) { needed += p.windowBytes() })
 		if r.promised+needed > len(r.window) {
 			if r.cursor > first || !r.batches.empty() {
@@ -161,14 +160,14 @@ func (r *Run) planBatch() bool {
 			r.epoch, r.promised, r.used = r.epoch+1, 0, 0
 		}
 		r.eachAbsent(terms, func(side int, index int32, p *piece) {
-			r.fetcher.places[side][index] = place{epoch: r.epoch, batch: number}
+			r.places[side][index] = place{epoch: r.epoch, batch: number}
 			b.missing, bytes, r.promised = b.missing+1, bytes+p.bytes, r.promised+p.windowBytes()
 			i, _ := slices.BinarySearch(r.servers, int(p.holder))
 			s, link := &r.fetchers[i], 2*index+int32(side)
 			if s.queued++; s.queued == 1 {
 				s.first = link
 			} else {
-				r.fetcher.places[s.last%2][s.last/2].next = link
+				r.places[s.last%2][s.last/2].next = link
 			}
 			s.last = link
 		})
@@ -187,7 +186,7 @@ func (r *Run) request(s *server) {
 	clear(words)
 	for c.pieces = 0; s.queued > 0 && c.pieces < piecesPerRequest; c.pieces, s.queued = c.pieces+1, s.queued-1 {
 		side, index := s.first%2, s.first/2
-		p, at := &r.sources[side].pieces[index], &r.fetcher.places[side][index]
+		p, at := &r.sources[side].pieces[index], &r.places[side][index]
 		if c.pieces > 0 && (int(at.batch) != c.batch || bytes+budget.Aligned(p.bytes) > Limits.MessageBytes) {
 			break
 		}
@@ -202,82 +201,4 @@ func (r *Run) request(s *server) {
 	c.request.Peer, c.request.Stream = s.rank, requestStream
 	r.codec.Seal(c.request.Data, wire.Envelope{Content: wire.BlockRequest, First: number, Sender: r.rank, Receiver: s.rank})
 	r.Group.Send(&c.request)
-}
-
-// supplier answers other ranks' requests.
-type supplier struct {
-	requests    []client
-	openClients int
-	turn        int // the client to look at first, so that none starves
-	replies     ring[group.Ticket]
-
-	finder       locator
-	packer       mover
-	stored, sent view
-}
-
-type client struct {
-	group.Ticket
-	served int
-	over   bool
-}
-
-func (r *Run) startSupplying() {
-	if r.openClients = len(r.clients); r.openClients == 0 {
-		return
-	}
-	r.requests, r.replies.slots = make([]client, len(r.clients)), make([]group.Ticket, r.Replies)
-	r.packer, r.stored, r.sent = r.newMover(&kernel.Mover{Set: r.Kernels}), r.newView(), r.newView()
-	for i, rank := range r.clients {
-		r.requests[i].Ticket = group.Ticket{Peer: rank, Stream: requestStream, Data: r.Memory.Buffer(itemRequests, callsPerServer*len(r.servers)+i)}
-		r.Group.Receive(&r.requests[i].Ticket)
-	}
-}
-
-func (r *Run) supply() (progressed bool, err error) {
-	for ; !r.replies.empty() && r.replies.oldest().Retired(); progressed = true {
-		r.replies.giveBack()
-	}
-	for range r.requests {
-		if r.replies.full() {
-			break
-		}
-		c := &r.requests[r.turn]
-		if r.turn = (r.turn + 1) % len(r.requests); c.over || !c.Transported {
-			continue
-		}
-		if err := open(r.codec, &c.Ticket, wire.Envelope{Content: wire.BlockRequest, First: c.served, Sender: c.Peer, Receiver: r.rank}); err != nil {
-			return false, err
-		}
-		words := wordsOf(c.Data)
-		if c.over = words[0] == 0; c.over {
-			r.openClients--
-		} else {
-			r.reply(c, words[2:][:2*words[0]])
-		}
-		r.Group.Release(&c.Ticket)
-		if c.served, progressed = c.served+1, true; !c.over {
-			r.Group.Receive(&c.Ticket)
-		}
-	}
-	return progressed, nil
-}
-
-func (r *Run) reply(c *client, pieces []int) {
-	slot, end := r.Memory.Buffer(itemReplies, r.replies.taken%len(r.replies.slots)), wire.BulkHeaderBytes
-	for p := range slices.Chunk(pieces, 2) {
-		side := p[1] % 2
-		f := &r.frames[side]
-		r.finder.locate(f, &r.stored, p[0], r.tensors[side], p[1]/2)
-		copy(r.sent.tracks, r.stored.tracks)
-		bytes := f.pack(&r.sent, unsafe.Pointer(&slot[end]))
-		clear(slot[end+bytes : end+budget.Aligned(bytes)])
-		r.packer.move(&r.sent, &r.stored, r.sent.tracks, f.labels, f.shape.DType)
-		end += budget.Aligned(bytes)
-	}
-	t := r.replies.take()
-	*t = group.Ticket{Peer: c.Peer, Stream: replyStream, Data: slot[:end]}
-	r.codec.Seal(t.Data, wire.Envelope{Content: wire.BlockData, First: c.served, Sender: r.rank, Receiver: c.Peer})
-	r.Group.Send(t)
-	r.SentBytes += end - wire.BulkHeaderBytes
 }

@@ -1,6 +1,7 @@
 package sparse
 
 import (
+	"math"
 	"slices"
 	"unsafe"
 
@@ -49,7 +50,7 @@ func (w *worker) flattenPieces(share, shares int) {
 			if free, even := w.flatten(v, v.tracks, w.own(side)); even {
 				depth := &v.tracks[w.sums[0]]
 				matrix := kernel.Matrix{Data: v.data, Free: free.step, Depth: depth.stride}
-				table[i] = flatPiece{matrix, depth.first, int32(depth.count), int32(volumeOf(v.tracks, w.own(side))), int32(bytes)}
+				table[i] = flatPiece{matrix, depth.first, int32(min(depth.count, math.MaxInt32)), int32(min(volumeOf(v.tracks, w.own(side)), math.MaxInt32)), int32(bytes)}
 			}
 		}
 	}

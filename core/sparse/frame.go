@@ -75,8 +75,8 @@ type view struct {
 
 // locator has the scratch space for finding pieces.
 type locator struct {
-	cells [2*tensor.MaxArrayAxes + 2]int
-	tiles tileArray
+	cellOf [3 * tensor.MaxArrayAxes]int // by label
+	tiles  tileArray
 }
 
 // locate gives a view the coordinates of a piece and, if the tensor is not nil, its place in a block.
@@ -91,11 +91,11 @@ func (c *locator) locate(f *frame, v *view, key int, t *Tensor, block int) {
 		if i > 0 {
 			key, cell = key/(len(cuts)-1), key%(len(cuts)-1)
 		}
-		c.cells[l], v.tracks[l] = cell, track{first: cuts[cell], count: cuts[cell+1] - cuts[cell]}
+		c.cellOf[l], v.tracks[l] = cell, track{first: cuts[cell], count: cuts[cell+1] - cuts[cell]}
 	}
 	for axis := range f.axes {
 		a := &f.axes[axis]
-		c.tiles[axis] = a.tileAt(c.cells[max(a.label, 0)])
+		c.tiles[axis] = a.tileAt(c.cellOf[max(a.label, 0)])
 	}
 	for axis := range f.axes { // a diagonal has only what all its axes have
 		if a := &f.axes[axis]; a.Kind != Tiled {

@@ -31,14 +31,14 @@ type grid struct {
 	*problem
 	cuts   [][]int // by label: where each cell starts, then the extent
 	frames [3]frame
-	// cells counts those of each role.
-	cells [summed + 1]int
+	// counts has the number of cells of each role.
+	counts [summed + 1]int
 }
 
 func newGrid(p *problem, cuts [][]int) *grid {
-	g := &grid{problem: p, cuts: cuts, cells: [...]int{1, 1, 1, 1}}
+	g := &grid{problem: p, cuts: cuts, counts: [...]int{1, 1, 1, 1}}
 	for l := range p.labels {
-		g.cells[p.labels[l].role] *= max(len(cuts[l])-1, 1)
+		g.counts[p.labels[l].role] *= max(len(cuts[l])-1, 1)
 	}
 	roles := [...][]kernel.Role{{kernel.Batch, kernel.Row, summed}, {kernel.Batch, kernel.Column, summed}, {kernel.Batch, kernel.Row, kernel.Column}}
 	for of := range g.frames {
@@ -52,7 +52,7 @@ func newGrid(p *problem, cuts [][]int) *grid {
 // A strip is the pieces of an operand that differ only in k. stripsOf names the two that an output
 // cell needs.
 func (g *grid) stripsOf(key int) [2]int {
-	rows, columns := g.cells[kernel.Row], g.cells[kernel.Column]
+	rows, columns := g.counts[kernel.Row], g.counts[kernel.Column]
 	return [2]int{key / columns, key/columns/rows*columns + key%columns}
 }
 

@@ -71,7 +71,7 @@ func (n *Network) registrar(key int) int {
 // route is collective, and returns all words that were posted to this rank. They travel in hops of
 // 1, 2, 4, ... ranks, so that a rank talks to few others.
 func (n *Network) route(m mail) ([]int, error) {
-	boxes := mail(slices.Concat(m[n.Rank:], m[:n.Rank])) // by the distance still to go
+	boxes := slices.Concat(m[n.Rank:], m[:n.Rank]) // by the distance still to go
 	for hop := 1; hop < n.Ranks; hop *= 2 {
 		var parcel [][]int
 		for distance, words := range boxes {

@@ -200,7 +200,7 @@ func (p *problem) subtreeLeaves(sizes *operands) int {
 	bytes, elements := sizes.bytes[left]+sizes.bytes[right], p.volume(kernel.Batch, kernel.Row, kernel.Column)
 	count := min(bytes/Limits.SubtreeBytes, int(float64(bytes)/(inputPerOutput*8*elements)), tensor.Leaves(p.k), most)
 	if p.summation != tensor.Pairwise || count < fewest || bytes < fewest*fewest*Limits.SubtreeBytes || elements > float64(16*Limits.Area) ||
-		p.volume(kernel.Batch, kernel.Row, kernel.Column, summed)*most > MaxElements {
+		p.volume(kernel.Batch, kernel.Row, kernel.Column, summed)*most > MaxElements || len(p.terms[out].names) == tensor.MaxArrayAxes {
 		return 0
 	}
 	return 1 << bits.Len(uint(tensor.Leaves(p.k)/count-1))
@@ -216,7 +216,7 @@ func (p *planner) sumApart(problem *problem, leaves int, sizes *operands) (sums 
 	var cuts [][]int
 	for side := Limits.Side; cuts == nil; side /= 2 {
 		cuts, _ = problem.fineCuts([2]int{side, side})
-		cells := newGrid(problem, cuts).cells
+		cells := newGrid(problem, cuts).counts
 		if side >= Limits.Side/4 && side > 1 && cells[kernel.Batch]*max(cells[kernel.Row], cells[kernel.Column]) < unitsPerRank*p.Ranks {
 			cuts = nil
 		}

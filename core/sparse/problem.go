@@ -104,6 +104,9 @@ func (p *problem) eachAxis(l int, terms []int, visit func(t *term, d *Domain)) {
 }
 
 func newProblem(inputs []term, names, order []rune, summation tensor.Summation) (*problem, error) {
+	if len(names) > tensor.MaxArrayAxes {
+		return nil, fault.New(fault.Limit, "a result of this einsum has %d axes, over the limit of %d", len(names), tensor.MaxArrayAxes)
+	}
 	p, extents := &problem{summation: summation, k: 1}, map[rune]int{}
 	for _, t := range inputs {
 		for axis, name := range t.names {

@@ -38,16 +38,17 @@ type Run struct {
 	// What the workers would otherwise work out at each cell.
 	firstSide                                int
 	plain, onlyCopies, ragged, outIsMatrices bool
-	flats                                    [2][]flatPiece // by piece
+	// flats has an entry for each piece, if the stage is flat. They are filled before the first batch.
+	flats       [2][]flatPiece
+	unflattened bool
 
 	crew    kernel.Crew
 	workers []*worker
 	// The workers claim the cells up to the batch's end, unless a failure stops them.
-	claimed     atomic.Int64
-	batchEnd    int
-	stopped     atomic.Bool
-	failure     error
-	unflattened bool
+	claimed  atomic.Int64
+	batchEnd int
+	stopped  atomic.Bool
+	failure  error
 
 	fetcher
 	supplier
@@ -72,7 +73,7 @@ func (s *stage) start(setup *Setup, tensors [3]*Tensor, target kernel.Target) *R
 // threads is the most that the stage keeps busy.
 func (s *stage) threads() int {
 	const flopsPerThread = 1 << 20
-	work := s.flops + float64(len(s.cells))*float64(2*maxLanes*s.mostElements)
+	work := s.flops + float64(len(s.cells))*float64(2*termsPerElement*s.mostElements)
 	return min(1+int(min(work/flopsPerThread, kernel.MaxThreads)), len(s.cells))
 }
 
@@ -121,7 +122,7 @@ func (r *Run) pause(terms int) {
 
 // Done reports whether every cell is summed and every message has its receipt.
 func (r *Run) Done() bool {
-	return r.cursor == len(r.stage.cells) && r.batches.empty() && r.openServers == 0 && r.openClients == 0 && r.replies.empty()
+	return r.cursor == len(r.cells) && r.batches.empty() && r.openServers == 0 && r.openClients == 0 && r.replies.empty()
 }
 
 // Awaited lists the ranks whose message or receipt is due.

@@ -44,7 +44,7 @@ func (n *Network) shape(p *problem, census *operands) (k known, err error) {
 		}
 	}
 	s := shaper{grid: newGrid(p, cuts), Network: n, groups: 1}
-	s.free = [2]int{s.cells[kernel.Row], s.cells[kernel.Column]}
+	s.free = [2]int{s.counts[kernel.Row], s.counts[kernel.Column]}
 	s.chooseAnchor(census)
 	var entries [2][]entry
 	for _, side := range p.sides() {
@@ -77,12 +77,12 @@ func (s *shaper) chooseAnchor(census *operands) {
 	}
 	moving := func(side int) int { return census.bytes[side] * ints.Bit(!s.terms[side].everywhere) }
 	s.anchor = ints.Bit(moving(right) > 2*moving(left) && s.Ranks > 1)
-	if s.cells[kernel.Batch]*s.free[s.anchor] < 4*s.Ranks && s.free[1-s.anchor] > s.free[s.anchor] {
+	if s.counts[kernel.Batch]*s.free[s.anchor] < 4*s.Ranks && s.free[1-s.anchor] > s.free[s.anchor] {
 		s.anchor = 1 - s.anchor
 	}
 	// Where every rank would need most of the other operand, a grid of ranks lets each need a part.
-	meetings := s.cells[kernel.Batch] * s.cells[summed]
-	if census.blocks[s.anchor]/meetings >= 4*s.Ranks && 2*moving(1-s.anchor) >= moving(s.anchor) && max(meetings, s.cells[kernel.Batch]*s.free[s.anchor]) < 1<<40 {
+	meetings := s.counts[kernel.Batch] * s.counts[summed]
+	if census.blocks[s.anchor]/meetings >= 4*s.Ranks && 2*moving(1-s.anchor) >= moving(s.anchor) && max(meetings, s.counts[kernel.Batch]*s.free[s.anchor]) < 1<<40 {
 		for (s.groups+1)*(s.groups+1) <= s.Ranks && 4*s.Ranks <= s.free[1-s.anchor] {
 			s.groups++
 		}
@@ -91,7 +91,7 @@ func (s *shaper) chooseAnchor(census *operands) {
 
 // entriesOf lists an operand's pieces.
 func (s *shaper) entriesOf(side int) ([]entry, error) {
-	f, depth := &s.frames[side], s.cells[summed]
+	f, depth := &s.frames[side], s.counts[summed]
 	entries := make([]entry, 0, f.shape.Len())
 	err := f.cut(s.Network, func(p piece) {
 		strip := p.key / depth
@@ -104,7 +104,7 @@ func (s *shaper) entriesOf(side int) ([]entry, error) {
 func (s *shaper) join(units, others []entry, groups int) (flops float64, err error) {
 	result, other := s.terms[out].Tensor, 1-s.anchor
 	result.keys, others = result.keys[:0], slices.Clone(others)
-	parts := make([]int, 0, min(len(others), s.free[other]*s.cells[kernel.Batch])) // what each of the other operand's strips adds to a block's key
+	parts := make([]int, 0, min(len(others), s.free[other]*s.counts[kernel.Batch])) // what each of the other operand's strips adds to a block's key
 	sortBy(others, byStrip)
 	for strip, run := range runsOf(others, byStrip) {
 		for i := range run {

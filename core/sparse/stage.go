@@ -39,8 +39,8 @@ type stage struct {
 	// The window must hold the fetched pieces of any one cell. With all, nothing is fetched twice.
 	leastWindow, wholeWindow int
 	reused                   bool
-	// fetchedBytes is the size of those pieces, and replyBytes that of the longest reply to a client.
-	fetchedBytes, replyBytes int
+	// The sizes of those pieces, of the ones that clients need, and of the longest reply.
+	fetchedBytes, suppliedBytes, replyBytes int
 }
 
 // known is what finding a result's blocks has shown of the stage that sums them.
@@ -80,7 +80,7 @@ func (n *Network) newStage(p *problem, k known) (*stage, error) {
 // findPieces lists the pieces of an operand's strips that this rank's cells need. Holders and
 // users all tell a strip's registrar, so no rank hears of pieces outside its strips.
 func (s *stage) findPieces(n *Network, side int, apart bool) (pieces []piece, err error) {
-	t, depth := &s.terms[side], s.grid.cells[summed]
+	t, depth := &s.terms[side], s.counts[summed]
 	if apart || t.everywhere {
 		pieces = make([]piece, 0, t.Len())
 		err = s.frames[side].cut(n, func(p piece) { pieces = append(pieces, p) })
@@ -127,7 +127,7 @@ func (s *stage) findPieces(n *Network, side int, apart bool) (pieces []piece, er
 }
 
 func (s *stage) findSources(n *Network, apart bool) error {
-	depth := s.grid.cells[summed]
+	depth := s.counts[summed]
 	for _, side := range s.sides() {
 		pieces, err := s.findPieces(n, side, apart)
 		if err != nil {

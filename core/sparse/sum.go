@@ -42,8 +42,8 @@ func (w *worker) begin(rows, columns int) {
 // expectUpTo has the terms prefetched up to a few past one of the current cell's.
 func (w *worker) expectUpTo(term int) {
 	const lead = 4
-	for w.expected.cell < w.cells.taken {
-		c := w.cells.at(w.expected.cell)
+	for w.expected.cell < w.ahead.taken {
+		c := w.ahead.at(w.expected.cell)
 		i := w.expected.term
 		if i == c.len() {
 			w.expected.cell, w.expected.term = w.expected.cell+1, 0
@@ -205,7 +205,7 @@ func (w *worker) add(f *factors, k int) {
 		}
 		rows, columns := volumeOf(box, w.rows), volumeOf(box, w.columns)
 		if w.scattered {
-			w.patcher.Scatter(a, b, part.count, w.places[left][:rows], w.places[right][:columns])
+			w.patcher.Scatter(a, b, part.count, w.reached[left][:rows], w.reached[right][:columns])
 		} else {
 			w.patcher.Add(a, b, part.count)
 		}
@@ -241,7 +241,7 @@ func (w *worker) matrix(f *factors, side, offset int, box []track, inner int) ke
 
 // place lists the rows or the columns of the patch that the current term reaches.
 func (w *worker) place(side int) {
-	places := append(w.places[side][:0], 0)
+	places := append(w.reached[side][:0], 0)
 	for _, l := range w.own(side) {
 		whole, part, outer := w.box[l], &w.part[l], len(places)
 		whole.stride = 1

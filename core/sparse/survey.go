@@ -56,17 +56,19 @@ func (s *stage) survey() (map[int]demand, error) {
 	return demands, nil
 }
 
-// meetServers is collective. It tells them how long their replies can get.
+// meetServers is collective. It tells them what this rank needs of them.
 func (s *stage) meetServers(n *Network, demands map[int]demand) error {
 	m := n.newMail(0)
 	s.servers = slices.Sorted(maps.Keys(demands))
 	for _, server := range s.servers {
 		s.fetchedBytes += demands[server].bytes
-		m.post(server, s.rank, max(min(demands[server].bytes, Limits.MessageBytes), demands[server].largest))
+		m.post(server, s.rank, demands[server].bytes, demands[server].largest)
 	}
 	words, err := n.route(m)
-	for w := range slices.Chunk(words, 2) {
-		s.clients, s.replyBytes = append(s.clients, w[0]), max(s.replyBytes, wire.BulkHeaderBytes+w[1])
+	for w := range slices.Chunk(words, 3) {
+		client, d := w[0], demand{w[1], w[2]}
+		s.clients, s.suppliedBytes = append(s.clients, client), s.suppliedBytes+d.bytes
+		s.replyBytes = max(s.replyBytes, wire.BulkHeaderBytes+max(min(d.bytes, Limits.MessageBytes), d.largest))
 	}
 	slices.Sort(s.clients)
 	return err

@@ -14,8 +14,9 @@ import (
 type factors struct {
 	views [2]view
 	// free is where each view has the rows or the columns of the patch, if they are evenly spaced.
-	free    [2]line
-	even    [2]bool
+	free [2]line
+	even [2]bool
+	// regular says that all axes are tiled and evenly spaced.
 	regular bool
 	// bytes is what is worth prefetching of each.
 	bytes  [2]int
@@ -54,7 +55,7 @@ type worker struct {
 
 	// The cells after this one are located early, so that their pieces can be prefetched.
 	this  *located
-	cells ring[located]
+	ahead ring[located]
 	pairs []pair
 	// expected is the next term to prefetch, and seen has some of the pieces that have been.
 	expected struct{ cell, term int }
@@ -71,7 +72,7 @@ type worker struct {
 	// buffers are for the box, the whole cell, and the cell as out has it.
 	buffers [3][]byte
 	spare   [2]view
-	places  [2][]int // of a term's rows and columns in a scattered patch
+	reached [2][]int // the rows and the columns of a scattered patch that a term has
 }
 
 // cellsAhead is how many cells a worker has located at a time.
@@ -108,14 +109,14 @@ func (r *Run) newWorker(memory []byte) *worker {
 	}
 	w.patcher.Start(r.Kernels, r.patch, memory)
 	for range r.cellsAhead() {
-		w.cells.slots = append(w.cells.slots, w.newLocated())
+		w.ahead.slots = append(w.ahead.slots, w.newLocated())
 	}
 	w.free, w.looped = slices.Concat(r.loops, r.rows, r.columns), slices.Concat(r.loops, r.sums[:max(len(r.sums)-1, 0)])
 	for side := range w.packed {
 		w.packed[side] = slices.Concat(r.sums[max(len(r.sums)-1, 0):], w.own(side))
 	}
 	if r.scattered {
-		w.places = [2][]int{make([]int, r.patch.Rows), make([]int, r.patch.Columns)}
+		w.reached = [2][]int{make([]int, r.patch.Rows), make([]int, r.patch.Columns)}
 	}
 	return w
 }
@@ -149,14 +150,14 @@ func (w *worker) work(onCaller bool) {
 		if !w.claimed.CompareAndSwap(int64(first), int64(end)) {
 			continue
 		}
-		for terms := 0; (first < end || !w.cells.empty()) && !w.stopped.Load(); w.cells.giveBack() {
-			for ; first < end && !w.cells.full(); first++ {
-				c := w.cells.take()
-				w.find(c, &w.stage.cells[first])
+		for terms := 0; (first < end || !w.ahead.empty()) && !w.stopped.Load(); w.ahead.giveBack() {
+			for ; first < end && !w.ahead.full(); first++ {
+				c := w.ahead.take()
+				w.find(c, &w.cells[first])
 				c.before, terms = terms, terms+c.len()
 			}
-			if w.this = w.cells.oldest(); w.expected.cell < w.cells.returns {
-				w.expected.cell, w.expected.term = w.cells.returns, 0
+			if w.this = w.ahead.oldest(); w.expected.cell < w.ahead.returns {
+				w.expected.cell, w.expected.term = w.ahead.returns, 0
 			}
 			w.compute()
 		}
@@ -204,104 +205,6 @@ func (v *view) span(labels []int, dtype tensor.DType) int {
 		}
 	}
 	return span * ints.Bit(span >= bytes && span <= min(2*bytes, most))
-}
-
-// narrow sets a box to the part of another that a term reaches, and reports whether there is any.
-func (w *worker) narrow(box, whole []track, f *factors) bool {
-	for _, l := range w.free {
-		box[l] = whole[l]
-		box[l].ordinals = nil
-		for side := w.firstSide; side <= right && f != nil && w.ragged; side++ {
-			if role := w.labels[l].role; role == kernel.Batch || role == kernel.Row+kernel.Role(side) {
-				box[l].meet(&f.views[side].tracks[l], &w.tables)
-			}
-		}
-		if box[l].count == 0 {
-			return false
-		}
-	}
-	return true
-}
-
-// compute sums the current cell and enters it into the output.
-func (w *worker) compute() {
-	c := w.this
-	if w.tables = w.tables[:0]; c.inPlace {
-		w.begin(int(c.flats[0][left].width), int(c.flats[0][right].width))
-		w.addFlat()
-		w.patcher.Finish(c.out.data, c.rowStride)
-		return
-	}
-	// Unless the terms are scattered, all of them reach the same elements.
-	if len(c.terms) == 0 || w.scattered || !w.narrow(w.box, c.out.tracks, &c.terms[0]) {
-		if w.narrow(w.box, c.out.tracks, nil); !w.scattered {
-			c.terms = c.terms[:0]
-		}
-	}
-	elements := volumeOf(w.box, w.free)
-	whole, sums := elements == volumeOf(c.out.tracks, w.free), &w.spare[0]
-	defer w.count(elements * maxLanes)
-	if c.len() == 0 {
-		clear(w.buffers[0][:elements*w.dtype.Bytes()])
-		sums.layOut(addressOf(w.buffers[0]), w.box, w.free, w.dtype.Bytes())
-		w.enter(sums, true)
-		return
-	}
-	if w.onlyCopies {
-		w.enter(&c.terms[0].views[right], whole)
-		return
-	}
-	for i := 0; i < len(c.terms) && !w.scattered; i++ {
-		w.flattenTerm(&c.terms[i], w.box)
-	}
-	if whole && w.plain {
-		rows, evenRows := w.flatten(&c.out, w.box, w.rows)
-		columns, evenColumns := w.flatten(&c.out, w.box, w.columns)
-		if evenRows && evenColumns && (columns.step == w.dtype.Bytes() || volumeOf(w.box, w.columns) == 1) {
-			w.sumPatches(0, &c.out, unsafe.Add(c.out.data, rows.origin+columns.origin), rows.step)
-			return
-		}
-	}
-	sums.layOut(addressOf(w.buffers[0]), w.box, w.free, w.dtype.Bytes())
-	w.sumPatches(0, sums, sums.data, volumeOf(w.box, w.columns)*w.dtype.Bytes())
-	w.enter(sums, whole)
-}
-
-// maxLanes is about how many multiply-adds take as long as moving one element.
-const maxLanes = 8
-
-// enter stores the box's sums, and zeros for the rest of the cell, as the target says.
-func (w *worker) enter(sums *view, whole bool) {
-	cell, buffered := &w.this.out, &w.spare[1]
-	if whole {
-		if to, from := w.align(cell, sums, w.box, w.free); len(w.listed) == 0 {
-			w.store(to, from)
-			return
-		}
-	}
-	clear(w.buffers[1][:volumeOf(cell.tracks, w.free)*w.dtype.Bytes()])
-	buffered.layOut(addressOf(w.buffers[1]), cell.tracks, w.free, w.dtype.Bytes())
-	w.move(buffered, sums, w.box, w.free, w.dtype)
-	w.tables = w.tables[:0]
-	w.narrow(w.box, cell.tracks, nil)
-	if to, from := w.align(cell, buffered, w.box, w.free); len(w.listed) == 0 {
-		w.store(to, from)
-		return
-	}
-	// Out has its coordinates in another order.
-	sorted := &w.spare[0]
-	sorted.layOut(addressOf(w.buffers[2]), w.box, w.free, w.target.DType.Bytes())
-	if w.target.Beta != 0 {
-		w.move(sorted, cell, w.box, w.free, w.target.DType)
-	}
-	w.store(w.align(sorted, buffered, w.box, w.free))
-	w.move(cell, sorted, w.box, w.free, w.target.DType)
-}
-
-func (w *worker) store(to, from unsafe.Pointer) {
-	target := w.target
-	target.Data = to
-	w.Store(&target, 0, from, w.dtype, w.steps)
 }
 
 func addressOf(buffer []byte) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(buffer)) }

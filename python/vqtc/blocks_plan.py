@@ -165,8 +165,6 @@ class Einsum:
         """Collective. Plans apart if NumPy must allocate, so that a cap can refuse first."""
         options, made = self._options(call, scaling), BlocksHandle()
         dtype = _einsum._result_dtype(self.tiny, scaling.alpha, scaling.beta)
-        if self.out is None and scaling.beta != 0:
-            raise ArgumentError("beta scales what is in out, so it needs out=")
         if planned is None and not (options.held_bytes or self.dense):
             subscripts = _arguments.text("subscripts", self.request.subscripts)
             arguments = (subscripts, *self._tensors(True, dtype), native_options(self.request))
@@ -174,7 +172,7 @@ class Einsum:
         else:
             planned = planned or self.plan(handle, call, dtype)
             layout = planned.output._replace(dtype=dtype)
-            tensors = self._allocate(planned.handle, layout, options)
+            tensors = self._allocate(planned.handle, layout, options, scaling.beta)
             call.invoke(
                 library.vqtc_blocks_plan_run,
                 handle,
@@ -193,11 +191,15 @@ class Einsum:
             return Tensor(self.context, layout, array)
         return _einsum._as_numpy_would(array) if self.out is None else array
 
-    def _allocate(self, plan: _PlanHandle, layout: Layout, options: _abi.RunOptions) -> Any:
+    def _allocate(
+        self, plan: _PlanHandle, layout: Layout, options: _abi.RunOptions, beta: Any
+    ) -> Any:
         """Makes the conversions and a new dense result, and gives the tensors of the run."""
         seat, held = self.request.seat, options.held_bytes
         shape = layout.local_shape(seat) if self.dense and self.out is None else None
         fresh = 0 if shape is None else math.prod(shape) * DTYPES[layout.dtype].itemsize
+        if fresh and beta != 0:
+            raise ArgumentError("beta scales what is in out, so it needs out=")
         # A rank with no part could not know that the Tensor it returns is complex.
         widens = self.written is not None and self.written.form.layout.dtype < layout.dtype
         if widens and type(self.out) is not Tensor and layout.placement.splits:

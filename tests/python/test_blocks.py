@@ -180,6 +180,20 @@ def test_a_long_sum_is_shared_out_and_its_operands_stay(comm):
     assert report.received_bytes < 0.3 * 50 * 256 * 16 * 8
 
 
+@on_ranks(4, 7)
+def test_ranks_form_a_grid_where_rows_would_need_all_of_an_operand(comm):
+    x = square(9, [4] * 40, 0.8)
+    rows = {key: x.blocks[key] for key in x.blocks if key[0] * comm.size // 40 == comm.rank}
+    with vqtc.Context(comm, threads=1) as context:
+        a = context.blocks(x.tilings, rows)
+        plan = context.plan("ik,kj->ij", a, a)
+        result, report = plan(a, a, report=True)
+        assert np.array_equal(result.to_numpy(), vqtc.einsum("ik,kj->ij", x.dense, x.dense))
+    assert comm.allreduce(len({j for _, j in result.local})) < 0.75 * 40 * comm.size
+    census = plan.census()
+    assert (census.sent_bytes, census.received_bytes) == (report.sent_bytes, report.received_bytes)
+
+
 def table_bytes(plan):
     return int(re.search(r"block tables: (\d+)", plan.census().census)[1])
 
@@ -235,3 +249,24 @@ def test_opt_einsum_contracts_blocks(comm):
         operands = x.on(context, 1), y.on(context, 2), x.dense
         result = opt_einsum.contract("ik,kl,lj->ji", *operands, backend="vqtc.collective")
         assert np.allclose(result.to_numpy(), (x.dense @ y.dense @ x.dense).T)
+
+
+@on_ranks(3)
+def test_a_dense_out_on_one_rank_or_split(comm):
+    x = square(8, [3, 5, 4], 0.7)
+    expected = vqtc.einsum("ik,kj->ij", x.dense, x.dense, out=np.ones((12, 12)), beta=2)
+    with vqtc.Context(comm) as context:
+        a, out = x.on(context, 1), np.ones((12, 12)) if comm.rank == 1 else None
+        assert context.einsum("ik,kj->ij", a, a, out=out, beta=2, root=1) is out
+        assert comm.rank != 1 or np.array_equal(out, expected)
+        split = context.tensor(np.ones((12, [5, 0, 7][comm.rank])), split=1)
+        assert context.einsum("ik,kj->ij", a, a, out=split, beta=2) is split
+        assert np.array_equal(split.to_numpy(), expected)
+
+
+@on_ranks(2)
+def test_a_chain_of_the_most_operands(comm):
+    with vqtc.Context(comm) as context:
+        v = context.blocks([[1, 2]], {1: [1.0, 2.0]} if comm.rank else {})
+        product = context.einsum(",".join("i" * 64), v, *[np.full(3, 2.0)] * 63)
+        assert product == 3 * 2.0**63

@@ -11,6 +11,7 @@ ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples"
 PAGES = [
     "README.md",
+    "docs/blocks.md",
     "docs/expressions.md",
     "docs/pyscf.md",
     "docs/python.md",
