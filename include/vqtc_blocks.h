@@ -93,8 +93,8 @@ vqtc_status vqtc_blocks_plan_destroy(vqtc_blocks_plan *plan);
 /* As vqtc_plan_output. The placement means nothing unless the result is dense. */
 vqtc_status vqtc_blocks_plan_output(vqtc_blocks_plan *plan, vqtc_layout *layout);
 
-/* census.rank must be this rank, and fits speaks for it alone. received_bytes counts each fetched
- * block once, and sent_bytes is 0, since it depends on the other ranks' limits. */
+/* census.rank must be this rank, and fits speaks for it alone. The traffic is the least: a rank
+ * with a low limit fetches some blocks again. */
 vqtc_status vqtc_blocks_plan_census(vqtc_blocks_plan *plan, vqtc_census *census);
 
 /* Collective. */
