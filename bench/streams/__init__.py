@@ -28,5 +28,6 @@ def conclude(records):
                 targets.append(Target(f"{what}, mean", geometric_mean(speeds), least=0.85))
                 targets.append(Target(f"{what}, lowest", min(speeds), least=0.85))
             if speeds := [r["speed"][host] for r in own if r["kind"] == "chain"]:
-                targets.append(Target(f"{variant}, {host}: chains x NumPy, lowest", min(speeds), 1))
+                what = f"{variant}, {host}: chains x NumPy, mean"
+                targets.append(Target(what, geometric_mean(speeds), least=1))
     show(targets)

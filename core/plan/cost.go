@@ -35,6 +35,7 @@ type load struct {
 	copied, sent, received float64 // bytes
 	messages               float64
 	buffers                float64 // bytes
+	offered                float64 // those of them that a provider may leave untouched
 }
 
 // estimate gives the time of the busiest rank, and about how large its buffers are.
@@ -87,8 +88,8 @@ func (s *Schedule) estimate() (seconds float64, bytes int) {
 	}
 	tasks := l.tiles * (l.rows/l.panel + 1 + l.extraTasks) * [...]float64{secondsPerTask, secondsPerRowsTask}[ints.Bit(s.Streamed)]
 	touching := max(l.buffers-frugalBytes, l.buffers/8) / touchBytesPerSecond
-	if l.buffers > warmBytes && !s.Streamed {
-		touching = secondsPerMapping + l.buffers/touchBytesPerSecond
+	if own := l.buffers - l.offered; own > warmBytes && !s.Streamed {
+		touching = max(touching, secondsPerMapping+own/touchBytesPerSecond)
 	}
 	seconds = float64(arithmetic) + providing + float64(waiting) + float64(tasks) + l.copied/copyBytesPerSecond + touching
 	return seconds, int(min(l.buffers, 1<<62))

@@ -17,7 +17,8 @@ const (
 	// cachedSlabBytes is the most that stays in the cache between being made and being multiplied.
 	cachedSlabBytes        = 16 << 20
 	providedBytesPerSecond = 4e9
-	secondsPerSlab         = 15e-6
+	// A slab restarts the threads and their streams of reads. The host's also calls a provider.
+	secondsPerSlab, secondsPerRequest = 30e-6, 150e-6
 )
 
 // Forwards reports whether an operand's slabs are read only to be sent, to their own rank as well.
@@ -214,7 +215,8 @@ func (s *Schedule) addSlabs(l *load) (seconds float64) {
 		}
 		bytes, slabs := float64(indices*f.indexBytes)*reads, float64(ints.CeilDiv(indices, s.Capacity(f.side)))*reads
 		if seconds += float64(slabs * secondsPerSlab); f.Maker == nil {
-			seconds += bytes / providedBytesPerSecond
+			seconds += bytes/providedBytesPerSecond + float64(slabs*secondsPerRequest)
+			l.offered += float64(s.Capacity(f.side) * f.indexBytes)
 		} else {
 			seconds += float64(reads*f.Making.terms()) / termsPerSecond
 			l.copied += float64(f.Making.inputBytes(f.Maker.Tensors[Out].Labels[f.Axis], reads, slabs)) + float64(bytes*spilled)
