@@ -72,6 +72,7 @@ func (s *Set) kinds() []kind {
 	kinds := []kind{
 		{name: "outer", family: &s.outer},
 		{name: "flat", family: &s.flat},
+		{name: "wide", family: &s.wide},
 		{name: "lanewise", family: &s.lanewise, lanewise: true},
 		{name: "compensated real", family: &s.compensatedReal, compensated: true},
 		{name: "compensated complex", family: &s.compensatedComplex, compensated: true},

@@ -241,6 +241,32 @@ var avx512 = Set{
 		{outerAVX5128x16Edge, outerAVX5128x16Edge},
 		{outerAVX5128x24Edge, outerAVX5128x24Edge},
 	}},
+	wide: family{rows: 6, rowStep: 1, vectors: 4, kernels: [][2]func(*tile){
+		{outerAVX5121x8Edge, outerAVX5121x8Edge},
+		{outerAVX5121x16Edge, outerAVX5121x16Edge},
+		{outerAVX5121x24Edge, outerAVX5121x24Edge},
+		{wideAVX5121x32Edge, wideAVX5121x32Edge},
+		{outerAVX5122x8Edge, outerAVX5122x8Edge},
+		{outerAVX5122x16Edge, outerAVX5122x16Edge},
+		{outerAVX5122x24Edge, outerAVX5122x24Edge},
+		{wideAVX5122x32Edge, wideAVX5122x32Edge},
+		{outerAVX5123x8Edge, outerAVX5123x8Edge},
+		{outerAVX5123x16Edge, outerAVX5123x16Edge},
+		{outerAVX5123x24Edge, outerAVX5123x24Edge},
+		{wideAVX5123x32Edge, wideAVX5123x32Edge},
+		{outerAVX5124x8Edge, outerAVX5124x8Edge},
+		{outerAVX5124x16Edge, outerAVX5124x16Edge},
+		{outerAVX5124x24Edge, outerAVX5124x24Edge},
+		{wideAVX5124x32Edge, wideAVX5124x32Edge},
+		{outerAVX5125x8Edge, outerAVX5125x8Edge},
+		{outerAVX5125x16Edge, outerAVX5125x16Edge},
+		{outerAVX5125x24Edge, outerAVX5125x24Edge},
+		{wideAVX5125x32Edge, wideAVX5125x32Edge},
+		{outerAVX5126x8Edge, outerAVX5126x8Edge},
+		{outerAVX5126x16Edge, outerAVX5126x16Edge},
+		{outerAVX5126x24Edge, outerAVX5126x24Edge},
+		{wideAVX5126x32Edge, wideAVX5126x32Edge},
+	}},
 	flat: family{rows: 2, rowStep: 1, vectors: 8, kernels: [][2]func(*tile){
 		{flatAVX5121x8Edge, flatAVX5121x8Edge},
 		{flatAVX5121x16Edge, flatAVX5121x16Edge},
@@ -298,6 +324,7 @@ var avx512 = Set{
 		{copyStripsAVX512x8Edge, copyStripsAVX512x8Edge},
 		{copyStripsAVX512x16Edge, copyStripsAVX512x16Edge},
 		{copyStripsAVX512x24Edge, copyStripsAVX512x24Edge},
+		{copyStripsAVX512x32Edge, copyStripsAVX512x32Edge},
 	},
 	transpose: [2][2]func(*squares){
 		{transposeRealAVX512Edge, transposeRealAVX512Edge},
@@ -832,6 +859,24 @@ func outerAVX5128x16Edge(args *tile)
 func outerAVX5128x24Edge(args *tile)
 
 //go:noescape
+func wideAVX5121x32Edge(args *tile)
+
+//go:noescape
+func wideAVX5122x32Edge(args *tile)
+
+//go:noescape
+func wideAVX5123x32Edge(args *tile)
+
+//go:noescape
+func wideAVX5124x32Edge(args *tile)
+
+//go:noescape
+func wideAVX5125x32Edge(args *tile)
+
+//go:noescape
+func wideAVX5126x32Edge(args *tile)
+
+//go:noescape
 func flatAVX5121x8Edge(args *tile)
 
 //go:noescape
@@ -965,6 +1010,9 @@ func copyStripsAVX512x16Edge(args *strips)
 
 //go:noescape
 func copyStripsAVX512x24Edge(args *strips)
+
+//go:noescape
+func copyStripsAVX512x32Edge(args *strips)
 
 //go:noescape
 func transposeRealAVX512Edge(args *squares)

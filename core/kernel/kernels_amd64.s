@@ -53782,6 +53782,3342 @@ done:
 	VZEROUPPER
 	RET
 
+// func wideAVX5121x32Edge(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·wideAVX5121x32Edge(SB), NOSPLIT, $8-8
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z3, Z3, Z3
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD   64(DX)(SI*1), Z1
+	VMOVUPD   128(DX)(SI*1), Z2
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z3
+
+seeded:
+	MOVQ    tile_leftRows+0(AX), CX
+	MOVQ    tile_left+0(AX), DX
+	MOVQ    (CX), R8
+	ADDQ    DX, R8
+	MOVQ    tile_right+0(AX), DX
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
+	MOVQ    tile_depth+0(AX), BX
+	NEGQ    BX
+	MOVQ    BX, CX
+	ANDQ    $-2, BX
+	SUBQ    BX, CX
+	JZ      loop
+	DECQ    CX
+	JZ      step1
+	PCALIGN $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Z24
+	VMOVUPD      64(DX)(CX*1), Z25
+	VMOVUPD      128(DX)(CX*1), Z26
+	VMOVUPD.Z    192(DX)(CX*1), K1, Z27
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (R8)(CX*1), Z28
+	VFMADD231PD  Z24, Z28, Z0
+	VFMADD231PD  Z25, Z28, Z1
+	VFMADD231PD  Z26, Z28, Z2
+	VFMADD231PD  Z27, Z28, Z3
+
+step1:
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
+	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Z24
+	VMOVUPD      64(DX)(CX*1), Z25
+	VMOVUPD      128(DX)(CX*1), Z26
+	VMOVUPD.Z    192(DX)(CX*1), K1, Z27
+	MOVQ         tile_leftDepth+2056(AX)(BX*8), CX
+	VBROADCASTSD (R8)(CX*1), Z28
+	VFMADD231PD  Z24, Z28, Z0
+	VFMADD231PD  Z25, Z28, Z1
+	VFMADD231PD  Z26, Z28, Z2
+	VFMADD231PD  Z27, Z28, Z3
+	ADDQ         $0x02, BX
+	JNZ          loop
+	MOVQ         tile_terms+0(AX), BX
+	TESTQ        BX, BX
+	JZ           finishRowsDone
+
+finishRows:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
+	VADDPD    Z24, Z0, Z0
+	VMOVUPD   64(DX)(SI*1), Z24
+	VADDPD    Z24, Z1, Z1
+	VMOVUPD   128(DX)(SI*1), Z24
+	VADDPD    Z24, Z2, Z2
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z3, Z3
+	DECQ      BX
+	JNZ       finishRows
+
+finishRowsDone:
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X2, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	VMOVNTPD      X3, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X24
+	VMOVNTPD      X24, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X24
+	VMOVNTPD      X24, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X24
+	VMOVNTPD      X24, 240(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VMOVNTPD Z2, 128(DX)(SI*1)
+	VMOVNTPD Z3, 192(DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VMOVUPD     Z1, 64(DX)(SI*1)
+	VMOVUPD     Z2, 128(DX)(SI*1)
+	VMOVUPD     Z3, K1, 192(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
+	VFMADD231PD Z2, Z25, Z26
+	VFMADD231PD Z3, Z25, Z26
+	VADDPD      tile_poison+0(AX), Z26, Z26
+	VMOVUPD     Z26, tile_poison+0(AX)
+
+next:
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func wideAVX5122x32Edge(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·wideAVX5122x32Edge(SB), NOSPLIT, $8-8
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+
+fetchPairsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z4, Z4, Z4
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z5, Z5, Z5
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z6, Z6, Z6
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z7, Z7, Z7
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD   64(DX)(SI*1), Z1
+	VMOVUPD   128(DX)(SI*1), Z2
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z3
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z4
+	VMOVUPD   64(DX)(SI*1), Z5
+	VMOVUPD   128(DX)(SI*1), Z6
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z7
+
+seeded:
+	MOVQ    tile_leftRows+0(AX), CX
+	MOVQ    tile_left+0(AX), DX
+	MOVQ    (CX), R8
+	ADDQ    DX, R8
+	MOVQ    8(CX), R9
+	ADDQ    DX, R9
+	MOVQ    tile_right+0(AX), DX
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
+	MOVQ    tile_depth+0(AX), BX
+	NEGQ    BX
+	MOVQ    BX, CX
+	ANDQ    $-2, BX
+	SUBQ    BX, CX
+	JZ      loop
+	DECQ    CX
+	JZ      step1
+	PCALIGN $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Z24
+	VMOVUPD      64(DX)(CX*1), Z25
+	VMOVUPD      128(DX)(CX*1), Z26
+	VMOVUPD.Z    192(DX)(CX*1), K1, Z27
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (R8)(CX*1), Z28
+	VFMADD231PD  Z24, Z28, Z0
+	VFMADD231PD  Z25, Z28, Z1
+	VFMADD231PD  Z26, Z28, Z2
+	VFMADD231PD  Z27, Z28, Z3
+	VBROADCASTSD (R9)(CX*1), Z28
+	VFMADD231PD  Z24, Z28, Z4
+	VFMADD231PD  Z25, Z28, Z5
+	VFMADD231PD  Z26, Z28, Z6
+	VFMADD231PD  Z27, Z28, Z7
+
+step1:
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
+	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Z24
+	VMOVUPD      64(DX)(CX*1), Z25
+	VMOVUPD      128(DX)(CX*1), Z26
+	VMOVUPD.Z    192(DX)(CX*1), K1, Z27
+	MOVQ         tile_leftDepth+2056(AX)(BX*8), CX
+	VBROADCASTSD (R8)(CX*1), Z28
+	VFMADD231PD  Z24, Z28, Z0
+	VFMADD231PD  Z25, Z28, Z1
+	VFMADD231PD  Z26, Z28, Z2
+	VFMADD231PD  Z27, Z28, Z3
+	VBROADCASTSD (R9)(CX*1), Z28
+	VFMADD231PD  Z24, Z28, Z4
+	VFMADD231PD  Z25, Z28, Z5
+	VFMADD231PD  Z26, Z28, Z6
+	VFMADD231PD  Z27, Z28, Z7
+	ADDQ         $0x02, BX
+	JNZ          loop
+	CMPB         tile_paired+0(AX), $0x00
+	JE           finishReal
+	VMULPD       tile_ownSigns+0(AX), Z0, Z0
+	VPERMILPD    $0x55, Z4, Z24
+	VFMADD231PD  tile_crossSigns+0(AX), Z24, Z0
+	VMULPD       tile_ownSigns+0(AX), Z1, Z1
+	VPERMILPD    $0x55, Z5, Z24
+	VFMADD231PD  tile_crossSigns+0(AX), Z24, Z1
+	VMULPD       tile_ownSigns+0(AX), Z2, Z2
+	VPERMILPD    $0x55, Z6, Z24
+	VFMADD231PD  tile_crossSigns+0(AX), Z24, Z2
+	VMULPD       tile_ownSigns+0(AX), Z3, Z3
+	VPERMILPD    $0x55, Z7, Z24
+	VFMADD231PD  tile_crossSigns+0(AX), Z24, Z3
+	MOVQ         tile_terms+0(AX), BX
+	TESTQ        BX, BX
+	JZ           finishPairsDone
+
+finishPairs:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
+	VADDPD    Z24, Z0, Z0
+	VMOVUPD   64(DX)(SI*1), Z24
+	VADDPD    Z24, Z1, Z1
+	VMOVUPD   128(DX)(SI*1), Z24
+	VADDPD    Z24, Z2, Z2
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z3, Z3
+	DECQ      BX
+	JNZ       finishPairs
+
+finishPairsDone:
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishPairsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishPairsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X2, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	VMOVNTPD      X3, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X24
+	VMOVNTPD      X24, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X24
+	VMOVNTPD      X24, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X24
+	VMOVNTPD      X24, 240(DX)(SI*1)
+	JMP           next
+
+finishPairsAligned:
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VMOVNTPD Z2, 128(DX)(SI*1)
+	VMOVNTPD Z3, 192(DX)(SI*1)
+	JMP      next
+
+finishPairsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VMOVUPD     Z1, 64(DX)(SI*1)
+	VMOVUPD     Z2, 128(DX)(SI*1)
+	VMOVUPD     Z3, K1, 192(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
+	VFMADD231PD Z2, Z25, Z26
+	VFMADD231PD Z3, Z25, Z26
+	VADDPD      tile_poison+0(AX), Z26, Z26
+	VMOVUPD     Z26, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
+	VADDPD    Z24, Z0, Z0
+	VMOVUPD   64(DX)(SI*1), Z24
+	VADDPD    Z24, Z1, Z1
+	VMOVUPD   128(DX)(SI*1), Z24
+	VADDPD    Z24, Z2, Z2
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z3, Z3
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
+	VADDPD    Z24, Z4, Z4
+	VMOVUPD   64(DX)(SI*1), Z24
+	VADDPD    Z24, Z5, Z5
+	VMOVUPD   128(DX)(SI*1), Z24
+	VADDPD    Z24, Z6, Z6
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z7, Z7
+	DECQ      BX
+	JNZ       finishRows
+
+finishRowsDone:
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X2, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	VMOVNTPD      X3, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X24
+	VMOVNTPD      X24, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X24
+	VMOVNTPD      X24, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X24
+	VMOVNTPD      X24, 240(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X4, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z4, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z4, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z4, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X5, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z5, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z5, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z5, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X6, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z6, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z6, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z6, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	VMOVNTPD      X7, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z7, X24
+	VMOVNTPD      X24, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z7, X24
+	VMOVNTPD      X24, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z7, X24
+	VMOVNTPD      X24, 240(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VMOVNTPD Z2, 128(DX)(SI*1)
+	VMOVNTPD Z3, 192(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z4, (DX)(SI*1)
+	VMOVNTPD Z5, 64(DX)(SI*1)
+	VMOVNTPD Z6, 128(DX)(SI*1)
+	VMOVNTPD Z7, 192(DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VMOVUPD     Z1, 64(DX)(SI*1)
+	VMOVUPD     Z2, 128(DX)(SI*1)
+	VMOVUPD     Z3, K1, 192(DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     Z4, (DX)(SI*1)
+	VMOVUPD     Z5, 64(DX)(SI*1)
+	VMOVUPD     Z6, 128(DX)(SI*1)
+	VMOVUPD     Z7, K1, 192(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
+	VFMADD231PD Z2, Z25, Z26
+	VFMADD231PD Z3, Z25, Z26
+	VFMADD231PD Z4, Z25, Z26
+	VFMADD231PD Z5, Z25, Z26
+	VFMADD231PD Z6, Z25, Z26
+	VFMADD231PD Z7, Z25, Z26
+	VADDPD      tile_poison+0(AX), Z26, Z26
+	VMOVUPD     Z26, tile_poison+0(AX)
+
+finishEnd:
+next:
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func wideAVX5123x32Edge(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·wideAVX5123x32Edge(SB), NOSPLIT, $8-8
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z4, Z4, Z4
+	VXORPD    Z8, Z8, Z8
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z5, Z5, Z5
+	VXORPD    Z9, Z9, Z9
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z6, Z6, Z6
+	VXORPD    Z10, Z10, Z10
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z7, Z7, Z7
+	VXORPD    Z11, Z11, Z11
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD   64(DX)(SI*1), Z1
+	VMOVUPD   128(DX)(SI*1), Z2
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z3
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z4
+	VMOVUPD   64(DX)(SI*1), Z5
+	VMOVUPD   128(DX)(SI*1), Z6
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z7
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z8
+	VMOVUPD   64(DX)(SI*1), Z9
+	VMOVUPD   128(DX)(SI*1), Z10
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z11
+
+seeded:
+	MOVQ    tile_leftRows+0(AX), CX
+	MOVQ    tile_left+0(AX), DX
+	MOVQ    (CX), R8
+	ADDQ    DX, R8
+	MOVQ    8(CX), R9
+	ADDQ    DX, R9
+	MOVQ    16(CX), R10
+	ADDQ    DX, R10
+	MOVQ    tile_right+0(AX), DX
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
+	MOVQ    tile_depth+0(AX), BX
+	NEGQ    BX
+	MOVQ    BX, CX
+	ANDQ    $-2, BX
+	SUBQ    BX, CX
+	JZ      loop
+	DECQ    CX
+	JZ      step1
+	PCALIGN $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Z24
+	VMOVUPD      64(DX)(CX*1), Z25
+	VMOVUPD      128(DX)(CX*1), Z26
+	VMOVUPD.Z    192(DX)(CX*1), K1, Z27
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (R8)(CX*1), Z28
+	VFMADD231PD  Z24, Z28, Z0
+	VFMADD231PD  Z25, Z28, Z1
+	VFMADD231PD  Z26, Z28, Z2
+	VFMADD231PD  Z27, Z28, Z3
+	VBROADCASTSD (R9)(CX*1), Z28
+	VFMADD231PD  Z24, Z28, Z4
+	VFMADD231PD  Z25, Z28, Z5
+	VFMADD231PD  Z26, Z28, Z6
+	VFMADD231PD  Z27, Z28, Z7
+	VBROADCASTSD (R10)(CX*1), Z28
+	VFMADD231PD  Z24, Z28, Z8
+	VFMADD231PD  Z25, Z28, Z9
+	VFMADD231PD  Z26, Z28, Z10
+	VFMADD231PD  Z27, Z28, Z11
+
+step1:
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
+	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Z24
+	VMOVUPD      64(DX)(CX*1), Z25
+	VMOVUPD      128(DX)(CX*1), Z26
+	VMOVUPD.Z    192(DX)(CX*1), K1, Z27
+	MOVQ         tile_leftDepth+2056(AX)(BX*8), CX
+	VBROADCASTSD (R8)(CX*1), Z28
+	VFMADD231PD  Z24, Z28, Z0
+	VFMADD231PD  Z25, Z28, Z1
+	VFMADD231PD  Z26, Z28, Z2
+	VFMADD231PD  Z27, Z28, Z3
+	VBROADCASTSD (R9)(CX*1), Z28
+	VFMADD231PD  Z24, Z28, Z4
+	VFMADD231PD  Z25, Z28, Z5
+	VFMADD231PD  Z26, Z28, Z6
+	VFMADD231PD  Z27, Z28, Z7
+	VBROADCASTSD (R10)(CX*1), Z28
+	VFMADD231PD  Z24, Z28, Z8
+	VFMADD231PD  Z25, Z28, Z9
+	VFMADD231PD  Z26, Z28, Z10
+	VFMADD231PD  Z27, Z28, Z11
+	ADDQ         $0x02, BX
+	JNZ          loop
+	MOVQ         tile_terms+0(AX), BX
+	TESTQ        BX, BX
+	JZ           finishRowsDone
+
+finishRows:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
+	VADDPD    Z24, Z0, Z0
+	VMOVUPD   64(DX)(SI*1), Z24
+	VADDPD    Z24, Z1, Z1
+	VMOVUPD   128(DX)(SI*1), Z24
+	VADDPD    Z24, Z2, Z2
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z3, Z3
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
+	VADDPD    Z24, Z4, Z4
+	VMOVUPD   64(DX)(SI*1), Z24
+	VADDPD    Z24, Z5, Z5
+	VMOVUPD   128(DX)(SI*1), Z24
+	VADDPD    Z24, Z6, Z6
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z7, Z7
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
+	VADDPD    Z24, Z8, Z8
+	VMOVUPD   64(DX)(SI*1), Z24
+	VADDPD    Z24, Z9, Z9
+	VMOVUPD   128(DX)(SI*1), Z24
+	VADDPD    Z24, Z10, Z10
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z11, Z11
+	DECQ      BX
+	JNZ       finishRows
+
+finishRowsDone:
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X2, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	VMOVNTPD      X3, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X24
+	VMOVNTPD      X24, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X24
+	VMOVNTPD      X24, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X24
+	VMOVNTPD      X24, 240(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X4, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z4, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z4, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z4, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X5, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z5, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z5, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z5, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X6, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z6, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z6, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z6, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	VMOVNTPD      X7, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z7, X24
+	VMOVNTPD      X24, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z7, X24
+	VMOVNTPD      X24, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z7, X24
+	VMOVNTPD      X24, 240(DX)(SI*1)
+	MOVQ          16(CX), SI
+	VMOVNTPD      X8, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z8, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z8, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z8, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X9, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z9, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z9, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z9, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X10, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z10, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z10, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z10, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	VMOVNTPD      X11, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z11, X24
+	VMOVNTPD      X24, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z11, X24
+	VMOVNTPD      X24, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z11, X24
+	VMOVNTPD      X24, 240(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VMOVNTPD Z2, 128(DX)(SI*1)
+	VMOVNTPD Z3, 192(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z4, (DX)(SI*1)
+	VMOVNTPD Z5, 64(DX)(SI*1)
+	VMOVNTPD Z6, 128(DX)(SI*1)
+	VMOVNTPD Z7, 192(DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Z8, (DX)(SI*1)
+	VMOVNTPD Z9, 64(DX)(SI*1)
+	VMOVNTPD Z10, 128(DX)(SI*1)
+	VMOVNTPD Z11, 192(DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VMOVUPD     Z1, 64(DX)(SI*1)
+	VMOVUPD     Z2, 128(DX)(SI*1)
+	VMOVUPD     Z3, K1, 192(DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     Z4, (DX)(SI*1)
+	VMOVUPD     Z5, 64(DX)(SI*1)
+	VMOVUPD     Z6, 128(DX)(SI*1)
+	VMOVUPD     Z7, K1, 192(DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     Z8, (DX)(SI*1)
+	VMOVUPD     Z9, 64(DX)(SI*1)
+	VMOVUPD     Z10, 128(DX)(SI*1)
+	VMOVUPD     Z11, K1, 192(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
+	VFMADD231PD Z2, Z25, Z26
+	VFMADD231PD Z3, Z25, Z26
+	VFMADD231PD Z4, Z25, Z26
+	VFMADD231PD Z5, Z25, Z26
+	VFMADD231PD Z6, Z25, Z26
+	VFMADD231PD Z7, Z25, Z26
+	VFMADD231PD Z8, Z25, Z26
+	VFMADD231PD Z9, Z25, Z26
+	VFMADD231PD Z10, Z25, Z26
+	VFMADD231PD Z11, Z25, Z26
+	VADDPD      tile_poison+0(AX), Z26, Z26
+	VMOVUPD     Z26, tile_poison+0(AX)
+
+next:
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func wideAVX5124x32Edge(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·wideAVX5124x32Edge(SB), NOSPLIT, $8-8
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+
+fetchPairsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z4, Z4, Z4
+	VXORPD    Z8, Z8, Z8
+	VXORPD    Z12, Z12, Z12
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z5, Z5, Z5
+	VXORPD    Z9, Z9, Z9
+	VXORPD    Z13, Z13, Z13
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z6, Z6, Z6
+	VXORPD    Z10, Z10, Z10
+	VXORPD    Z14, Z14, Z14
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z7, Z7, Z7
+	VXORPD    Z11, Z11, Z11
+	VXORPD    Z15, Z15, Z15
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD   64(DX)(SI*1), Z1
+	VMOVUPD   128(DX)(SI*1), Z2
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z3
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z4
+	VMOVUPD   64(DX)(SI*1), Z5
+	VMOVUPD   128(DX)(SI*1), Z6
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z7
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z8
+	VMOVUPD   64(DX)(SI*1), Z9
+	VMOVUPD   128(DX)(SI*1), Z10
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z11
+	MOVQ      24(CX), SI
+	VMOVUPD   (DX)(SI*1), Z12
+	VMOVUPD   64(DX)(SI*1), Z13
+	VMOVUPD   128(DX)(SI*1), Z14
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z15
+
+seeded:
+	MOVQ    tile_leftRows+0(AX), CX
+	MOVQ    tile_left+0(AX), DX
+	MOVQ    (CX), R8
+	ADDQ    DX, R8
+	MOVQ    8(CX), R9
+	ADDQ    DX, R9
+	MOVQ    16(CX), R10
+	ADDQ    DX, R10
+	MOVQ    24(CX), R11
+	ADDQ    DX, R11
+	MOVQ    tile_right+0(AX), DX
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
+	MOVQ    tile_depth+0(AX), BX
+	NEGQ    BX
+	MOVQ    BX, CX
+	ANDQ    $-2, BX
+	SUBQ    BX, CX
+	JZ      loop
+	DECQ    CX
+	JZ      step1
+	PCALIGN $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Z24
+	VMOVUPD      64(DX)(CX*1), Z25
+	VMOVUPD      128(DX)(CX*1), Z26
+	VMOVUPD.Z    192(DX)(CX*1), K1, Z27
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (R8)(CX*1), Z28
+	VFMADD231PD  Z24, Z28, Z0
+	VFMADD231PD  Z25, Z28, Z1
+	VFMADD231PD  Z26, Z28, Z2
+	VFMADD231PD  Z27, Z28, Z3
+	VBROADCASTSD (R9)(CX*1), Z28
+	VFMADD231PD  Z24, Z28, Z4
+	VFMADD231PD  Z25, Z28, Z5
+	VFMADD231PD  Z26, Z28, Z6
+	VFMADD231PD  Z27, Z28, Z7
+	VBROADCASTSD (R10)(CX*1), Z28
+	VFMADD231PD  Z24, Z28, Z8
+	VFMADD231PD  Z25, Z28, Z9
+	VFMADD231PD  Z26, Z28, Z10
+	VFMADD231PD  Z27, Z28, Z11
+	VBROADCASTSD (R11)(CX*1), Z28
+	VFMADD231PD  Z24, Z28, Z12
+	VFMADD231PD  Z25, Z28, Z13
+	VFMADD231PD  Z26, Z28, Z14
+	VFMADD231PD  Z27, Z28, Z15
+
+step1:
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
+	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Z24
+	VMOVUPD      64(DX)(CX*1), Z25
+	VMOVUPD      128(DX)(CX*1), Z26
+	VMOVUPD.Z    192(DX)(CX*1), K1, Z27
+	MOVQ         tile_leftDepth+2056(AX)(BX*8), CX
+	VBROADCASTSD (R8)(CX*1), Z28
+	VFMADD231PD  Z24, Z28, Z0
+	VFMADD231PD  Z25, Z28, Z1
+	VFMADD231PD  Z26, Z28, Z2
+	VFMADD231PD  Z27, Z28, Z3
+	VBROADCASTSD (R9)(CX*1), Z28
+	VFMADD231PD  Z24, Z28, Z4
+	VFMADD231PD  Z25, Z28, Z5
+	VFMADD231PD  Z26, Z28, Z6
+	VFMADD231PD  Z27, Z28, Z7
+	VBROADCASTSD (R10)(CX*1), Z28
+	VFMADD231PD  Z24, Z28, Z8
+	VFMADD231PD  Z25, Z28, Z9
+	VFMADD231PD  Z26, Z28, Z10
+	VFMADD231PD  Z27, Z28, Z11
+	VBROADCASTSD (R11)(CX*1), Z28
+	VFMADD231PD  Z24, Z28, Z12
+	VFMADD231PD  Z25, Z28, Z13
+	VFMADD231PD  Z26, Z28, Z14
+	VFMADD231PD  Z27, Z28, Z15
+	ADDQ         $0x02, BX
+	JNZ          loop
+	CMPB         tile_paired+0(AX), $0x00
+	JE           finishReal
+	VMULPD       tile_ownSigns+0(AX), Z0, Z0
+	VPERMILPD    $0x55, Z4, Z24
+	VFMADD231PD  tile_crossSigns+0(AX), Z24, Z0
+	VMULPD       tile_ownSigns+0(AX), Z1, Z1
+	VPERMILPD    $0x55, Z5, Z24
+	VFMADD231PD  tile_crossSigns+0(AX), Z24, Z1
+	VMULPD       tile_ownSigns+0(AX), Z2, Z2
+	VPERMILPD    $0x55, Z6, Z24
+	VFMADD231PD  tile_crossSigns+0(AX), Z24, Z2
+	VMULPD       tile_ownSigns+0(AX), Z3, Z3
+	VPERMILPD    $0x55, Z7, Z24
+	VFMADD231PD  tile_crossSigns+0(AX), Z24, Z3
+	VMULPD       tile_ownSigns+0(AX), Z8, Z8
+	VPERMILPD    $0x55, Z12, Z24
+	VFMADD231PD  tile_crossSigns+0(AX), Z24, Z8
+	VMULPD       tile_ownSigns+0(AX), Z9, Z9
+	VPERMILPD    $0x55, Z13, Z24
+	VFMADD231PD  tile_crossSigns+0(AX), Z24, Z9
+	VMULPD       tile_ownSigns+0(AX), Z10, Z10
+	VPERMILPD    $0x55, Z14, Z24
+	VFMADD231PD  tile_crossSigns+0(AX), Z24, Z10
+	VMULPD       tile_ownSigns+0(AX), Z11, Z11
+	VPERMILPD    $0x55, Z15, Z24
+	VFMADD231PD  tile_crossSigns+0(AX), Z24, Z11
+	MOVQ         tile_terms+0(AX), BX
+	TESTQ        BX, BX
+	JZ           finishPairsDone
+
+finishPairs:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
+	VADDPD    Z24, Z0, Z0
+	VMOVUPD   64(DX)(SI*1), Z24
+	VADDPD    Z24, Z1, Z1
+	VMOVUPD   128(DX)(SI*1), Z24
+	VADDPD    Z24, Z2, Z2
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z3, Z3
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
+	VADDPD    Z24, Z8, Z8
+	VMOVUPD   64(DX)(SI*1), Z24
+	VADDPD    Z24, Z9, Z9
+	VMOVUPD   128(DX)(SI*1), Z24
+	VADDPD    Z24, Z10, Z10
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z11, Z11
+	DECQ      BX
+	JNZ       finishPairs
+
+finishPairsDone:
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishPairsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishPairsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X2, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	VMOVNTPD      X3, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X24
+	VMOVNTPD      X24, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X24
+	VMOVNTPD      X24, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X24
+	VMOVNTPD      X24, 240(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X8, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z8, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z8, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z8, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X9, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z9, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z9, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z9, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X10, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z10, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z10, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z10, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	VMOVNTPD      X11, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z11, X24
+	VMOVNTPD      X24, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z11, X24
+	VMOVNTPD      X24, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z11, X24
+	VMOVNTPD      X24, 240(DX)(SI*1)
+	JMP           next
+
+finishPairsAligned:
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VMOVNTPD Z2, 128(DX)(SI*1)
+	VMOVNTPD Z3, 192(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z8, (DX)(SI*1)
+	VMOVNTPD Z9, 64(DX)(SI*1)
+	VMOVNTPD Z10, 128(DX)(SI*1)
+	VMOVNTPD Z11, 192(DX)(SI*1)
+	JMP      next
+
+finishPairsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VMOVUPD     Z1, 64(DX)(SI*1)
+	VMOVUPD     Z2, 128(DX)(SI*1)
+	VMOVUPD     Z3, K1, 192(DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     Z8, (DX)(SI*1)
+	VMOVUPD     Z9, 64(DX)(SI*1)
+	VMOVUPD     Z10, 128(DX)(SI*1)
+	VMOVUPD     Z11, K1, 192(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
+	VFMADD231PD Z2, Z25, Z26
+	VFMADD231PD Z3, Z25, Z26
+	VFMADD231PD Z8, Z25, Z26
+	VFMADD231PD Z9, Z25, Z26
+	VFMADD231PD Z10, Z25, Z26
+	VFMADD231PD Z11, Z25, Z26
+	VADDPD      tile_poison+0(AX), Z26, Z26
+	VMOVUPD     Z26, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
+	VADDPD    Z24, Z0, Z0
+	VMOVUPD   64(DX)(SI*1), Z24
+	VADDPD    Z24, Z1, Z1
+	VMOVUPD   128(DX)(SI*1), Z24
+	VADDPD    Z24, Z2, Z2
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z3, Z3
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
+	VADDPD    Z24, Z4, Z4
+	VMOVUPD   64(DX)(SI*1), Z24
+	VADDPD    Z24, Z5, Z5
+	VMOVUPD   128(DX)(SI*1), Z24
+	VADDPD    Z24, Z6, Z6
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z7, Z7
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
+	VADDPD    Z24, Z8, Z8
+	VMOVUPD   64(DX)(SI*1), Z24
+	VADDPD    Z24, Z9, Z9
+	VMOVUPD   128(DX)(SI*1), Z24
+	VADDPD    Z24, Z10, Z10
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z11, Z11
+	MOVQ      24(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
+	VADDPD    Z24, Z12, Z12
+	VMOVUPD   64(DX)(SI*1), Z24
+	VADDPD    Z24, Z13, Z13
+	VMOVUPD   128(DX)(SI*1), Z24
+	VADDPD    Z24, Z14, Z14
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z15, Z15
+	DECQ      BX
+	JNZ       finishRows
+
+finishRowsDone:
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X2, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	VMOVNTPD      X3, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X24
+	VMOVNTPD      X24, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X24
+	VMOVNTPD      X24, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X24
+	VMOVNTPD      X24, 240(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X4, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z4, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z4, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z4, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X5, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z5, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z5, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z5, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X6, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z6, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z6, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z6, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	VMOVNTPD      X7, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z7, X24
+	VMOVNTPD      X24, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z7, X24
+	VMOVNTPD      X24, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z7, X24
+	VMOVNTPD      X24, 240(DX)(SI*1)
+	MOVQ          16(CX), SI
+	VMOVNTPD      X8, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z8, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z8, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z8, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X9, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z9, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z9, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z9, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X10, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z10, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z10, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z10, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	VMOVNTPD      X11, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z11, X24
+	VMOVNTPD      X24, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z11, X24
+	VMOVNTPD      X24, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z11, X24
+	VMOVNTPD      X24, 240(DX)(SI*1)
+	MOVQ          24(CX), SI
+	VMOVNTPD      X12, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z12, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z12, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z12, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X13, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z13, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z13, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z13, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X14, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z14, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z14, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z14, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	VMOVNTPD      X15, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z15, X24
+	VMOVNTPD      X24, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z15, X24
+	VMOVNTPD      X24, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z15, X24
+	VMOVNTPD      X24, 240(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VMOVNTPD Z2, 128(DX)(SI*1)
+	VMOVNTPD Z3, 192(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z4, (DX)(SI*1)
+	VMOVNTPD Z5, 64(DX)(SI*1)
+	VMOVNTPD Z6, 128(DX)(SI*1)
+	VMOVNTPD Z7, 192(DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Z8, (DX)(SI*1)
+	VMOVNTPD Z9, 64(DX)(SI*1)
+	VMOVNTPD Z10, 128(DX)(SI*1)
+	VMOVNTPD Z11, 192(DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD Z12, (DX)(SI*1)
+	VMOVNTPD Z13, 64(DX)(SI*1)
+	VMOVNTPD Z14, 128(DX)(SI*1)
+	VMOVNTPD Z15, 192(DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VMOVUPD     Z1, 64(DX)(SI*1)
+	VMOVUPD     Z2, 128(DX)(SI*1)
+	VMOVUPD     Z3, K1, 192(DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     Z4, (DX)(SI*1)
+	VMOVUPD     Z5, 64(DX)(SI*1)
+	VMOVUPD     Z6, 128(DX)(SI*1)
+	VMOVUPD     Z7, K1, 192(DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     Z8, (DX)(SI*1)
+	VMOVUPD     Z9, 64(DX)(SI*1)
+	VMOVUPD     Z10, 128(DX)(SI*1)
+	VMOVUPD     Z11, K1, 192(DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     Z12, (DX)(SI*1)
+	VMOVUPD     Z13, 64(DX)(SI*1)
+	VMOVUPD     Z14, 128(DX)(SI*1)
+	VMOVUPD     Z15, K1, 192(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
+	VFMADD231PD Z2, Z25, Z26
+	VFMADD231PD Z3, Z25, Z26
+	VFMADD231PD Z4, Z25, Z26
+	VFMADD231PD Z5, Z25, Z26
+	VFMADD231PD Z6, Z25, Z26
+	VFMADD231PD Z7, Z25, Z26
+	VFMADD231PD Z8, Z25, Z26
+	VFMADD231PD Z9, Z25, Z26
+	VFMADD231PD Z10, Z25, Z26
+	VFMADD231PD Z11, Z25, Z26
+	VFMADD231PD Z12, Z25, Z26
+	VFMADD231PD Z13, Z25, Z26
+	VFMADD231PD Z14, Z25, Z26
+	VFMADD231PD Z15, Z25, Z26
+	VADDPD      tile_poison+0(AX), Z26, Z26
+	VMOVUPD     Z26, tile_poison+0(AX)
+
+finishEnd:
+next:
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func wideAVX5125x32Edge(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·wideAVX5125x32Edge(SB), NOSPLIT, $8-8
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z4, Z4, Z4
+	VXORPD    Z8, Z8, Z8
+	VXORPD    Z12, Z12, Z12
+	VXORPD    Z16, Z16, Z16
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z5, Z5, Z5
+	VXORPD    Z9, Z9, Z9
+	VXORPD    Z13, Z13, Z13
+	VXORPD    Z17, Z17, Z17
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z6, Z6, Z6
+	VXORPD    Z10, Z10, Z10
+	VXORPD    Z14, Z14, Z14
+	VXORPD    Z18, Z18, Z18
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z7, Z7, Z7
+	VXORPD    Z11, Z11, Z11
+	VXORPD    Z15, Z15, Z15
+	VXORPD    Z19, Z19, Z19
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD   64(DX)(SI*1), Z1
+	VMOVUPD   128(DX)(SI*1), Z2
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z3
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z4
+	VMOVUPD   64(DX)(SI*1), Z5
+	VMOVUPD   128(DX)(SI*1), Z6
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z7
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z8
+	VMOVUPD   64(DX)(SI*1), Z9
+	VMOVUPD   128(DX)(SI*1), Z10
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z11
+	MOVQ      24(CX), SI
+	VMOVUPD   (DX)(SI*1), Z12
+	VMOVUPD   64(DX)(SI*1), Z13
+	VMOVUPD   128(DX)(SI*1), Z14
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z15
+	MOVQ      32(CX), SI
+	VMOVUPD   (DX)(SI*1), Z16
+	VMOVUPD   64(DX)(SI*1), Z17
+	VMOVUPD   128(DX)(SI*1), Z18
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z19
+
+seeded:
+	MOVQ    tile_leftRows+0(AX), CX
+	MOVQ    tile_left+0(AX), DX
+	MOVQ    (CX), R8
+	ADDQ    DX, R8
+	MOVQ    8(CX), R9
+	ADDQ    DX, R9
+	MOVQ    16(CX), R10
+	ADDQ    DX, R10
+	MOVQ    24(CX), R11
+	ADDQ    DX, R11
+	MOVQ    32(CX), R12
+	ADDQ    DX, R12
+	MOVQ    tile_right+0(AX), DX
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
+	MOVQ    tile_depth+0(AX), BX
+	NEGQ    BX
+	MOVQ    BX, CX
+	ANDQ    $-2, BX
+	SUBQ    BX, CX
+	JZ      loop
+	DECQ    CX
+	JZ      step1
+	PCALIGN $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Z24
+	VMOVUPD      64(DX)(CX*1), Z25
+	VMOVUPD      128(DX)(CX*1), Z26
+	VMOVUPD.Z    192(DX)(CX*1), K1, Z27
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (R8)(CX*1), Z28
+	VFMADD231PD  Z24, Z28, Z0
+	VFMADD231PD  Z25, Z28, Z1
+	VFMADD231PD  Z26, Z28, Z2
+	VFMADD231PD  Z27, Z28, Z3
+	VBROADCASTSD (R9)(CX*1), Z28
+	VFMADD231PD  Z24, Z28, Z4
+	VFMADD231PD  Z25, Z28, Z5
+	VFMADD231PD  Z26, Z28, Z6
+	VFMADD231PD  Z27, Z28, Z7
+	VBROADCASTSD (R10)(CX*1), Z28
+	VFMADD231PD  Z24, Z28, Z8
+	VFMADD231PD  Z25, Z28, Z9
+	VFMADD231PD  Z26, Z28, Z10
+	VFMADD231PD  Z27, Z28, Z11
+	VBROADCASTSD (R11)(CX*1), Z28
+	VFMADD231PD  Z24, Z28, Z12
+	VFMADD231PD  Z25, Z28, Z13
+	VFMADD231PD  Z26, Z28, Z14
+	VFMADD231PD  Z27, Z28, Z15
+	VBROADCASTSD (R12)(CX*1), Z28
+	VFMADD231PD  Z24, Z28, Z16
+	VFMADD231PD  Z25, Z28, Z17
+	VFMADD231PD  Z26, Z28, Z18
+	VFMADD231PD  Z27, Z28, Z19
+
+step1:
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
+	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Z24
+	VMOVUPD      64(DX)(CX*1), Z25
+	VMOVUPD      128(DX)(CX*1), Z26
+	VMOVUPD.Z    192(DX)(CX*1), K1, Z27
+	MOVQ         tile_leftDepth+2056(AX)(BX*8), CX
+	VBROADCASTSD (R8)(CX*1), Z28
+	VFMADD231PD  Z24, Z28, Z0
+	VFMADD231PD  Z25, Z28, Z1
+	VFMADD231PD  Z26, Z28, Z2
+	VFMADD231PD  Z27, Z28, Z3
+	VBROADCASTSD (R9)(CX*1), Z28
+	VFMADD231PD  Z24, Z28, Z4
+	VFMADD231PD  Z25, Z28, Z5
+	VFMADD231PD  Z26, Z28, Z6
+	VFMADD231PD  Z27, Z28, Z7
+	VBROADCASTSD (R10)(CX*1), Z28
+	VFMADD231PD  Z24, Z28, Z8
+	VFMADD231PD  Z25, Z28, Z9
+	VFMADD231PD  Z26, Z28, Z10
+	VFMADD231PD  Z27, Z28, Z11
+	VBROADCASTSD (R11)(CX*1), Z28
+	VFMADD231PD  Z24, Z28, Z12
+	VFMADD231PD  Z25, Z28, Z13
+	VFMADD231PD  Z26, Z28, Z14
+	VFMADD231PD  Z27, Z28, Z15
+	VBROADCASTSD (R12)(CX*1), Z28
+	VFMADD231PD  Z24, Z28, Z16
+	VFMADD231PD  Z25, Z28, Z17
+	VFMADD231PD  Z26, Z28, Z18
+	VFMADD231PD  Z27, Z28, Z19
+	ADDQ         $0x02, BX
+	JNZ          loop
+	MOVQ         tile_terms+0(AX), BX
+	TESTQ        BX, BX
+	JZ           finishRowsDone
+
+finishRows:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
+	VADDPD    Z24, Z0, Z0
+	VMOVUPD   64(DX)(SI*1), Z24
+	VADDPD    Z24, Z1, Z1
+	VMOVUPD   128(DX)(SI*1), Z24
+	VADDPD    Z24, Z2, Z2
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z3, Z3
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
+	VADDPD    Z24, Z4, Z4
+	VMOVUPD   64(DX)(SI*1), Z24
+	VADDPD    Z24, Z5, Z5
+	VMOVUPD   128(DX)(SI*1), Z24
+	VADDPD    Z24, Z6, Z6
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z7, Z7
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
+	VADDPD    Z24, Z8, Z8
+	VMOVUPD   64(DX)(SI*1), Z24
+	VADDPD    Z24, Z9, Z9
+	VMOVUPD   128(DX)(SI*1), Z24
+	VADDPD    Z24, Z10, Z10
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z11, Z11
+	MOVQ      24(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
+	VADDPD    Z24, Z12, Z12
+	VMOVUPD   64(DX)(SI*1), Z24
+	VADDPD    Z24, Z13, Z13
+	VMOVUPD   128(DX)(SI*1), Z24
+	VADDPD    Z24, Z14, Z14
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z15, Z15
+	MOVQ      32(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
+	VADDPD    Z24, Z16, Z16
+	VMOVUPD   64(DX)(SI*1), Z24
+	VADDPD    Z24, Z17, Z17
+	VMOVUPD   128(DX)(SI*1), Z24
+	VADDPD    Z24, Z18, Z18
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z19, Z19
+	DECQ      BX
+	JNZ       finishRows
+
+finishRowsDone:
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X2, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	VMOVNTPD      X3, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X24
+	VMOVNTPD      X24, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X24
+	VMOVNTPD      X24, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X24
+	VMOVNTPD      X24, 240(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X4, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z4, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z4, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z4, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X5, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z5, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z5, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z5, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X6, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z6, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z6, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z6, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	VMOVNTPD      X7, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z7, X24
+	VMOVNTPD      X24, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z7, X24
+	VMOVNTPD      X24, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z7, X24
+	VMOVNTPD      X24, 240(DX)(SI*1)
+	MOVQ          16(CX), SI
+	VMOVNTPD      X8, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z8, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z8, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z8, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X9, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z9, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z9, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z9, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X10, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z10, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z10, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z10, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	VMOVNTPD      X11, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z11, X24
+	VMOVNTPD      X24, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z11, X24
+	VMOVNTPD      X24, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z11, X24
+	VMOVNTPD      X24, 240(DX)(SI*1)
+	MOVQ          24(CX), SI
+	VMOVNTPD      X12, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z12, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z12, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z12, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X13, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z13, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z13, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z13, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X14, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z14, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z14, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z14, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	VMOVNTPD      X15, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z15, X24
+	VMOVNTPD      X24, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z15, X24
+	VMOVNTPD      X24, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z15, X24
+	VMOVNTPD      X24, 240(DX)(SI*1)
+	MOVQ          32(CX), SI
+	VMOVNTPD      X16, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z16, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z16, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z16, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X17, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z17, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z17, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z17, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X18, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z18, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z18, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z18, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	VMOVNTPD      X19, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z19, X24
+	VMOVNTPD      X24, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z19, X24
+	VMOVNTPD      X24, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z19, X24
+	VMOVNTPD      X24, 240(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VMOVNTPD Z2, 128(DX)(SI*1)
+	VMOVNTPD Z3, 192(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z4, (DX)(SI*1)
+	VMOVNTPD Z5, 64(DX)(SI*1)
+	VMOVNTPD Z6, 128(DX)(SI*1)
+	VMOVNTPD Z7, 192(DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Z8, (DX)(SI*1)
+	VMOVNTPD Z9, 64(DX)(SI*1)
+	VMOVNTPD Z10, 128(DX)(SI*1)
+	VMOVNTPD Z11, 192(DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD Z12, (DX)(SI*1)
+	VMOVNTPD Z13, 64(DX)(SI*1)
+	VMOVNTPD Z14, 128(DX)(SI*1)
+	VMOVNTPD Z15, 192(DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD Z16, (DX)(SI*1)
+	VMOVNTPD Z17, 64(DX)(SI*1)
+	VMOVNTPD Z18, 128(DX)(SI*1)
+	VMOVNTPD Z19, 192(DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VMOVUPD     Z1, 64(DX)(SI*1)
+	VMOVUPD     Z2, 128(DX)(SI*1)
+	VMOVUPD     Z3, K1, 192(DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     Z4, (DX)(SI*1)
+	VMOVUPD     Z5, 64(DX)(SI*1)
+	VMOVUPD     Z6, 128(DX)(SI*1)
+	VMOVUPD     Z7, K1, 192(DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     Z8, (DX)(SI*1)
+	VMOVUPD     Z9, 64(DX)(SI*1)
+	VMOVUPD     Z10, 128(DX)(SI*1)
+	VMOVUPD     Z11, K1, 192(DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     Z12, (DX)(SI*1)
+	VMOVUPD     Z13, 64(DX)(SI*1)
+	VMOVUPD     Z14, 128(DX)(SI*1)
+	VMOVUPD     Z15, K1, 192(DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVUPD     Z16, (DX)(SI*1)
+	VMOVUPD     Z17, 64(DX)(SI*1)
+	VMOVUPD     Z18, 128(DX)(SI*1)
+	VMOVUPD     Z19, K1, 192(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
+	VFMADD231PD Z2, Z25, Z26
+	VFMADD231PD Z3, Z25, Z26
+	VFMADD231PD Z4, Z25, Z26
+	VFMADD231PD Z5, Z25, Z26
+	VFMADD231PD Z6, Z25, Z26
+	VFMADD231PD Z7, Z25, Z26
+	VFMADD231PD Z8, Z25, Z26
+	VFMADD231PD Z9, Z25, Z26
+	VFMADD231PD Z10, Z25, Z26
+	VFMADD231PD Z11, Z25, Z26
+	VFMADD231PD Z12, Z25, Z26
+	VFMADD231PD Z13, Z25, Z26
+	VFMADD231PD Z14, Z25, Z26
+	VFMADD231PD Z15, Z25, Z26
+	VFMADD231PD Z16, Z25, Z26
+	VFMADD231PD Z17, Z25, Z26
+	VFMADD231PD Z18, Z25, Z26
+	VFMADD231PD Z19, Z25, Z26
+	VADDPD      tile_poison+0(AX), Z26, Z26
+	VMOVUPD     Z26, tile_poison+0(AX)
+
+next:
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func wideAVX5126x32Edge(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
+TEXT ·wideAVX5126x32Edge(SB), NOSPLIT, $8-8
+	MOVQ  args+0(FP), AX
+	MOVQ  tile_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+
+tile:
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+
+fetchPairsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 64(DX)(SI*1)
+	PREFETCHT0 128(DX)(SI*1)
+	PREFETCHT0 192(DX)(SI*1)
+	PREFETCHT0 248(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD    Z0, Z0, Z0
+	VXORPD    Z4, Z4, Z4
+	VXORPD    Z8, Z8, Z8
+	VXORPD    Z12, Z12, Z12
+	VXORPD    Z16, Z16, Z16
+	VXORPD    Z20, Z20, Z20
+	VXORPD    Z1, Z1, Z1
+	VXORPD    Z5, Z5, Z5
+	VXORPD    Z9, Z9, Z9
+	VXORPD    Z13, Z13, Z13
+	VXORPD    Z17, Z17, Z17
+	VXORPD    Z21, Z21, Z21
+	VXORPD    Z2, Z2, Z2
+	VXORPD    Z6, Z6, Z6
+	VXORPD    Z10, Z10, Z10
+	VXORPD    Z14, Z14, Z14
+	VXORPD    Z18, Z18, Z18
+	VXORPD    Z22, Z22, Z22
+	VXORPD    Z3, Z3, Z3
+	VXORPD    Z7, Z7, Z7
+	VXORPD    Z11, Z11, Z11
+	VXORPD    Z15, Z15, Z15
+	VXORPD    Z19, Z19, Z19
+	VXORPD    Z23, Z23, Z23
+	MOVQ      tile_seed+0(AX), DX
+	TESTQ     DX, DX
+	JZ        seeded
+	MOVQ      tile_seedRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z0
+	VMOVUPD   64(DX)(SI*1), Z1
+	VMOVUPD   128(DX)(SI*1), Z2
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z3
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z4
+	VMOVUPD   64(DX)(SI*1), Z5
+	VMOVUPD   128(DX)(SI*1), Z6
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z7
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z8
+	VMOVUPD   64(DX)(SI*1), Z9
+	VMOVUPD   128(DX)(SI*1), Z10
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z11
+	MOVQ      24(CX), SI
+	VMOVUPD   (DX)(SI*1), Z12
+	VMOVUPD   64(DX)(SI*1), Z13
+	VMOVUPD   128(DX)(SI*1), Z14
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z15
+	MOVQ      32(CX), SI
+	VMOVUPD   (DX)(SI*1), Z16
+	VMOVUPD   64(DX)(SI*1), Z17
+	VMOVUPD   128(DX)(SI*1), Z18
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z19
+	MOVQ      40(CX), SI
+	VMOVUPD   (DX)(SI*1), Z20
+	VMOVUPD   64(DX)(SI*1), Z21
+	VMOVUPD   128(DX)(SI*1), Z22
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z23
+
+seeded:
+	MOVQ    tile_leftRows+0(AX), CX
+	MOVQ    tile_left+0(AX), DX
+	MOVQ    (CX), R8
+	ADDQ    DX, R8
+	MOVQ    8(CX), R9
+	ADDQ    DX, R9
+	MOVQ    16(CX), R10
+	ADDQ    DX, R10
+	MOVQ    24(CX), R11
+	ADDQ    DX, R11
+	MOVQ    32(CX), R12
+	ADDQ    DX, R12
+	MOVQ    40(CX), R13
+	ADDQ    DX, R13
+	MOVQ    tile_right+0(AX), DX
+	MOVQ    tile_items+items_aheadDepth+0(AX), BP
+	MOVQ    tile_items+items_ahead+0(AX), SI
+	MOVQ    tile_items+items_ahead+8(AX), DI
+	MOVQ    tile_depth+0(AX), BX
+	NEGQ    BX
+	MOVQ    BX, CX
+	ANDQ    $-2, BX
+	SUBQ    BX, CX
+	JZ      loop
+	DECQ    CX
+	JZ      step1
+	PCALIGN $0x20
+
+loop:
+	MOVQ         (BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Z24
+	VMOVUPD      64(DX)(CX*1), Z25
+	VMOVUPD      128(DX)(CX*1), Z26
+	VMOVUPD.Z    192(DX)(CX*1), K1, Z27
+	MOVQ         tile_leftDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (R8)(CX*1), Z28
+	VFMADD231PD  Z24, Z28, Z0
+	VFMADD231PD  Z25, Z28, Z1
+	VFMADD231PD  Z26, Z28, Z2
+	VFMADD231PD  Z27, Z28, Z3
+	VBROADCASTSD (R9)(CX*1), Z28
+	VFMADD231PD  Z24, Z28, Z4
+	VFMADD231PD  Z25, Z28, Z5
+	VFMADD231PD  Z26, Z28, Z6
+	VFMADD231PD  Z27, Z28, Z7
+	VBROADCASTSD (R10)(CX*1), Z28
+	VFMADD231PD  Z24, Z28, Z8
+	VFMADD231PD  Z25, Z28, Z9
+	VFMADD231PD  Z26, Z28, Z10
+	VFMADD231PD  Z27, Z28, Z11
+	VBROADCASTSD (R11)(CX*1), Z28
+	VFMADD231PD  Z24, Z28, Z12
+	VFMADD231PD  Z25, Z28, Z13
+	VFMADD231PD  Z26, Z28, Z14
+	VFMADD231PD  Z27, Z28, Z15
+	VBROADCASTSD (R12)(CX*1), Z28
+	VFMADD231PD  Z24, Z28, Z16
+	VFMADD231PD  Z25, Z28, Z17
+	VFMADD231PD  Z26, Z28, Z18
+	VFMADD231PD  Z27, Z28, Z19
+	VBROADCASTSD (R13)(CX*1), Z28
+	VFMADD231PD  Z24, Z28, Z20
+	VFMADD231PD  Z25, Z28, Z21
+	VFMADD231PD  Z26, Z28, Z22
+	VFMADD231PD  Z27, Z28, Z23
+
+step1:
+	MOVQ         8(BP)(BX*8), CX
+	PREFETCHT1   (SI)(CX*1)
+	PREFETCHT1   (DI)(CX*1)
+	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
+	VMOVUPD      (DX)(CX*1), Z24
+	VMOVUPD      64(DX)(CX*1), Z25
+	VMOVUPD      128(DX)(CX*1), Z26
+	VMOVUPD.Z    192(DX)(CX*1), K1, Z27
+	MOVQ         tile_leftDepth+2056(AX)(BX*8), CX
+	VBROADCASTSD (R8)(CX*1), Z28
+	VFMADD231PD  Z24, Z28, Z0
+	VFMADD231PD  Z25, Z28, Z1
+	VFMADD231PD  Z26, Z28, Z2
+	VFMADD231PD  Z27, Z28, Z3
+	VBROADCASTSD (R9)(CX*1), Z28
+	VFMADD231PD  Z24, Z28, Z4
+	VFMADD231PD  Z25, Z28, Z5
+	VFMADD231PD  Z26, Z28, Z6
+	VFMADD231PD  Z27, Z28, Z7
+	VBROADCASTSD (R10)(CX*1), Z28
+	VFMADD231PD  Z24, Z28, Z8
+	VFMADD231PD  Z25, Z28, Z9
+	VFMADD231PD  Z26, Z28, Z10
+	VFMADD231PD  Z27, Z28, Z11
+	VBROADCASTSD (R11)(CX*1), Z28
+	VFMADD231PD  Z24, Z28, Z12
+	VFMADD231PD  Z25, Z28, Z13
+	VFMADD231PD  Z26, Z28, Z14
+	VFMADD231PD  Z27, Z28, Z15
+	VBROADCASTSD (R12)(CX*1), Z28
+	VFMADD231PD  Z24, Z28, Z16
+	VFMADD231PD  Z25, Z28, Z17
+	VFMADD231PD  Z26, Z28, Z18
+	VFMADD231PD  Z27, Z28, Z19
+	VBROADCASTSD (R13)(CX*1), Z28
+	VFMADD231PD  Z24, Z28, Z20
+	VFMADD231PD  Z25, Z28, Z21
+	VFMADD231PD  Z26, Z28, Z22
+	VFMADD231PD  Z27, Z28, Z23
+	ADDQ         $0x02, BX
+	JNZ          loop
+	CMPB         tile_paired+0(AX), $0x00
+	JE           finishReal
+	VMULPD       tile_ownSigns+0(AX), Z0, Z0
+	VPERMILPD    $0x55, Z4, Z24
+	VFMADD231PD  tile_crossSigns+0(AX), Z24, Z0
+	VMULPD       tile_ownSigns+0(AX), Z1, Z1
+	VPERMILPD    $0x55, Z5, Z24
+	VFMADD231PD  tile_crossSigns+0(AX), Z24, Z1
+	VMULPD       tile_ownSigns+0(AX), Z2, Z2
+	VPERMILPD    $0x55, Z6, Z24
+	VFMADD231PD  tile_crossSigns+0(AX), Z24, Z2
+	VMULPD       tile_ownSigns+0(AX), Z3, Z3
+	VPERMILPD    $0x55, Z7, Z24
+	VFMADD231PD  tile_crossSigns+0(AX), Z24, Z3
+	VMULPD       tile_ownSigns+0(AX), Z8, Z8
+	VPERMILPD    $0x55, Z12, Z24
+	VFMADD231PD  tile_crossSigns+0(AX), Z24, Z8
+	VMULPD       tile_ownSigns+0(AX), Z9, Z9
+	VPERMILPD    $0x55, Z13, Z24
+	VFMADD231PD  tile_crossSigns+0(AX), Z24, Z9
+	VMULPD       tile_ownSigns+0(AX), Z10, Z10
+	VPERMILPD    $0x55, Z14, Z24
+	VFMADD231PD  tile_crossSigns+0(AX), Z24, Z10
+	VMULPD       tile_ownSigns+0(AX), Z11, Z11
+	VPERMILPD    $0x55, Z15, Z24
+	VFMADD231PD  tile_crossSigns+0(AX), Z24, Z11
+	VMULPD       tile_ownSigns+0(AX), Z16, Z16
+	VPERMILPD    $0x55, Z20, Z24
+	VFMADD231PD  tile_crossSigns+0(AX), Z24, Z16
+	VMULPD       tile_ownSigns+0(AX), Z17, Z17
+	VPERMILPD    $0x55, Z21, Z24
+	VFMADD231PD  tile_crossSigns+0(AX), Z24, Z17
+	VMULPD       tile_ownSigns+0(AX), Z18, Z18
+	VPERMILPD    $0x55, Z22, Z24
+	VFMADD231PD  tile_crossSigns+0(AX), Z24, Z18
+	VMULPD       tile_ownSigns+0(AX), Z19, Z19
+	VPERMILPD    $0x55, Z23, Z24
+	VFMADD231PD  tile_crossSigns+0(AX), Z24, Z19
+	MOVQ         tile_terms+0(AX), BX
+	TESTQ        BX, BX
+	JZ           finishPairsDone
+
+finishPairs:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
+	VADDPD    Z24, Z0, Z0
+	VMOVUPD   64(DX)(SI*1), Z24
+	VADDPD    Z24, Z1, Z1
+	VMOVUPD   128(DX)(SI*1), Z24
+	VADDPD    Z24, Z2, Z2
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z3, Z3
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
+	VADDPD    Z24, Z8, Z8
+	VMOVUPD   64(DX)(SI*1), Z24
+	VADDPD    Z24, Z9, Z9
+	VMOVUPD   128(DX)(SI*1), Z24
+	VADDPD    Z24, Z10, Z10
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z11, Z11
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
+	VADDPD    Z24, Z16, Z16
+	VMOVUPD   64(DX)(SI*1), Z24
+	VADDPD    Z24, Z17, Z17
+	VMOVUPD   128(DX)(SI*1), Z24
+	VADDPD    Z24, Z18, Z18
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z19, Z19
+	DECQ      BX
+	JNZ       finishPairs
+
+finishPairsDone:
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishPairsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishPairsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X2, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	VMOVNTPD      X3, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X24
+	VMOVNTPD      X24, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X24
+	VMOVNTPD      X24, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X24
+	VMOVNTPD      X24, 240(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X8, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z8, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z8, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z8, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X9, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z9, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z9, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z9, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X10, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z10, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z10, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z10, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	VMOVNTPD      X11, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z11, X24
+	VMOVNTPD      X24, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z11, X24
+	VMOVNTPD      X24, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z11, X24
+	VMOVNTPD      X24, 240(DX)(SI*1)
+	MOVQ          16(CX), SI
+	VMOVNTPD      X16, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z16, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z16, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z16, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X17, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z17, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z17, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z17, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X18, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z18, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z18, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z18, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	VMOVNTPD      X19, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z19, X24
+	VMOVNTPD      X24, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z19, X24
+	VMOVNTPD      X24, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z19, X24
+	VMOVNTPD      X24, 240(DX)(SI*1)
+	JMP           next
+
+finishPairsAligned:
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VMOVNTPD Z2, 128(DX)(SI*1)
+	VMOVNTPD Z3, 192(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z8, (DX)(SI*1)
+	VMOVNTPD Z9, 64(DX)(SI*1)
+	VMOVNTPD Z10, 128(DX)(SI*1)
+	VMOVNTPD Z11, 192(DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Z16, (DX)(SI*1)
+	VMOVNTPD Z17, 64(DX)(SI*1)
+	VMOVNTPD Z18, 128(DX)(SI*1)
+	VMOVNTPD Z19, 192(DX)(SI*1)
+	JMP      next
+
+finishPairsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VMOVUPD     Z1, 64(DX)(SI*1)
+	VMOVUPD     Z2, 128(DX)(SI*1)
+	VMOVUPD     Z3, K1, 192(DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     Z8, (DX)(SI*1)
+	VMOVUPD     Z9, 64(DX)(SI*1)
+	VMOVUPD     Z10, 128(DX)(SI*1)
+	VMOVUPD     Z11, K1, 192(DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     Z16, (DX)(SI*1)
+	VMOVUPD     Z17, 64(DX)(SI*1)
+	VMOVUPD     Z18, 128(DX)(SI*1)
+	VMOVUPD     Z19, K1, 192(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
+	VFMADD231PD Z2, Z25, Z26
+	VFMADD231PD Z3, Z25, Z26
+	VFMADD231PD Z8, Z25, Z26
+	VFMADD231PD Z9, Z25, Z26
+	VFMADD231PD Z10, Z25, Z26
+	VFMADD231PD Z11, Z25, Z26
+	VFMADD231PD Z16, Z25, Z26
+	VFMADD231PD Z17, Z25, Z26
+	VFMADD231PD Z18, Z25, Z26
+	VFMADD231PD Z19, Z25, Z26
+	VADDPD      tile_poison+0(AX), Z26, Z26
+	VMOVUPD     Z26, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ      tile_sums-8(AX)(BX*8), DX
+	ADDQ      tile_sumOffset+0(AX), DX
+	MOVQ      tile_sumRows+0(AX), CX
+	MOVQ      (CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
+	VADDPD    Z24, Z0, Z0
+	VMOVUPD   64(DX)(SI*1), Z24
+	VADDPD    Z24, Z1, Z1
+	VMOVUPD   128(DX)(SI*1), Z24
+	VADDPD    Z24, Z2, Z2
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z3, Z3
+	MOVQ      8(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
+	VADDPD    Z24, Z4, Z4
+	VMOVUPD   64(DX)(SI*1), Z24
+	VADDPD    Z24, Z5, Z5
+	VMOVUPD   128(DX)(SI*1), Z24
+	VADDPD    Z24, Z6, Z6
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z7, Z7
+	MOVQ      16(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
+	VADDPD    Z24, Z8, Z8
+	VMOVUPD   64(DX)(SI*1), Z24
+	VADDPD    Z24, Z9, Z9
+	VMOVUPD   128(DX)(SI*1), Z24
+	VADDPD    Z24, Z10, Z10
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z11, Z11
+	MOVQ      24(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
+	VADDPD    Z24, Z12, Z12
+	VMOVUPD   64(DX)(SI*1), Z24
+	VADDPD    Z24, Z13, Z13
+	VMOVUPD   128(DX)(SI*1), Z24
+	VADDPD    Z24, Z14, Z14
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z15, Z15
+	MOVQ      32(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
+	VADDPD    Z24, Z16, Z16
+	VMOVUPD   64(DX)(SI*1), Z24
+	VADDPD    Z24, Z17, Z17
+	VMOVUPD   128(DX)(SI*1), Z24
+	VADDPD    Z24, Z18, Z18
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z19, Z19
+	MOVQ      40(CX), SI
+	VMOVUPD   (DX)(SI*1), Z24
+	VADDPD    Z24, Z20, Z20
+	VMOVUPD   64(DX)(SI*1), Z24
+	VADDPD    Z24, Z21, Z21
+	VMOVUPD   128(DX)(SI*1), Z24
+	VADDPD    Z24, Z22, Z22
+	VMOVUPD.Z 192(DX)(SI*1), K1, Z24
+	VADDPD    Z24, Z23, Z23
+	DECQ      BX
+	JNZ       finishRows
+
+finishRowsDone:
+	CMPB          tile_streams+0(AX), $0x00
+	JE            finishRowsCached
+	CMPB          tile_straddles+0(AX), $0x00
+	JE            finishRowsAligned
+	MOVQ          tile_out+0(AX), DX
+	MOVQ          tile_outRows+0(AX), CX
+	MOVQ          (CX), SI
+	VMOVNTPD      X0, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z0, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z0, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z0, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X1, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z1, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z1, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z1, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X2, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z2, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z2, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z2, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	VMOVNTPD      X3, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z3, X24
+	VMOVNTPD      X24, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z3, X24
+	VMOVNTPD      X24, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z3, X24
+	VMOVNTPD      X24, 240(DX)(SI*1)
+	MOVQ          8(CX), SI
+	VMOVNTPD      X4, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z4, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z4, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z4, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X5, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z5, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z5, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z5, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X6, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z6, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z6, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z6, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	VMOVNTPD      X7, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z7, X24
+	VMOVNTPD      X24, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z7, X24
+	VMOVNTPD      X24, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z7, X24
+	VMOVNTPD      X24, 240(DX)(SI*1)
+	MOVQ          16(CX), SI
+	VMOVNTPD      X8, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z8, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z8, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z8, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X9, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z9, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z9, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z9, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X10, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z10, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z10, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z10, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	VMOVNTPD      X11, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z11, X24
+	VMOVNTPD      X24, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z11, X24
+	VMOVNTPD      X24, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z11, X24
+	VMOVNTPD      X24, 240(DX)(SI*1)
+	MOVQ          24(CX), SI
+	VMOVNTPD      X12, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z12, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z12, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z12, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X13, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z13, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z13, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z13, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X14, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z14, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z14, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z14, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	VMOVNTPD      X15, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z15, X24
+	VMOVNTPD      X24, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z15, X24
+	VMOVNTPD      X24, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z15, X24
+	VMOVNTPD      X24, 240(DX)(SI*1)
+	MOVQ          32(CX), SI
+	VMOVNTPD      X16, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z16, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z16, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z16, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X17, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z17, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z17, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z17, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X18, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z18, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z18, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z18, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	VMOVNTPD      X19, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z19, X24
+	VMOVNTPD      X24, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z19, X24
+	VMOVNTPD      X24, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z19, X24
+	VMOVNTPD      X24, 240(DX)(SI*1)
+	MOVQ          40(CX), SI
+	VMOVNTPD      X20, (DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z20, X24
+	VMOVNTPD      X24, 16(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z20, X24
+	VMOVNTPD      X24, 32(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z20, X24
+	VMOVNTPD      X24, 48(DX)(SI*1)
+	VMOVNTPD      X21, 64(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z21, X24
+	VMOVNTPD      X24, 80(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z21, X24
+	VMOVNTPD      X24, 96(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z21, X24
+	VMOVNTPD      X24, 112(DX)(SI*1)
+	VMOVNTPD      X22, 128(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z22, X24
+	VMOVNTPD      X24, 144(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z22, X24
+	VMOVNTPD      X24, 160(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z22, X24
+	VMOVNTPD      X24, 176(DX)(SI*1)
+	VMOVNTPD      X23, 192(DX)(SI*1)
+	VEXTRACTF64X2 $0x01, Z23, X24
+	VMOVNTPD      X24, 208(DX)(SI*1)
+	VEXTRACTF64X2 $0x02, Z23, X24
+	VMOVNTPD      X24, 224(DX)(SI*1)
+	VEXTRACTF64X2 $0x03, Z23, X24
+	VMOVNTPD      X24, 240(DX)(SI*1)
+	JMP           next
+
+finishRowsAligned:
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD Z0, (DX)(SI*1)
+	VMOVNTPD Z1, 64(DX)(SI*1)
+	VMOVNTPD Z2, 128(DX)(SI*1)
+	VMOVNTPD Z3, 192(DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD Z4, (DX)(SI*1)
+	VMOVNTPD Z5, 64(DX)(SI*1)
+	VMOVNTPD Z6, 128(DX)(SI*1)
+	VMOVNTPD Z7, 192(DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD Z8, (DX)(SI*1)
+	VMOVNTPD Z9, 64(DX)(SI*1)
+	VMOVNTPD Z10, 128(DX)(SI*1)
+	VMOVNTPD Z11, 192(DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD Z12, (DX)(SI*1)
+	VMOVNTPD Z13, 64(DX)(SI*1)
+	VMOVNTPD Z14, 128(DX)(SI*1)
+	VMOVNTPD Z15, 192(DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD Z16, (DX)(SI*1)
+	VMOVNTPD Z17, 64(DX)(SI*1)
+	VMOVNTPD Z18, 128(DX)(SI*1)
+	VMOVNTPD Z19, 192(DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD Z20, (DX)(SI*1)
+	VMOVNTPD Z21, 64(DX)(SI*1)
+	VMOVNTPD Z22, 128(DX)(SI*1)
+	VMOVNTPD Z23, 192(DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     Z0, (DX)(SI*1)
+	VMOVUPD     Z1, 64(DX)(SI*1)
+	VMOVUPD     Z2, 128(DX)(SI*1)
+	VMOVUPD     Z3, K1, 192(DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     Z4, (DX)(SI*1)
+	VMOVUPD     Z5, 64(DX)(SI*1)
+	VMOVUPD     Z6, 128(DX)(SI*1)
+	VMOVUPD     Z7, K1, 192(DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     Z8, (DX)(SI*1)
+	VMOVUPD     Z9, 64(DX)(SI*1)
+	VMOVUPD     Z10, 128(DX)(SI*1)
+	VMOVUPD     Z11, K1, 192(DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     Z12, (DX)(SI*1)
+	VMOVUPD     Z13, 64(DX)(SI*1)
+	VMOVUPD     Z14, 128(DX)(SI*1)
+	VMOVUPD     Z15, K1, 192(DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVUPD     Z16, (DX)(SI*1)
+	VMOVUPD     Z17, 64(DX)(SI*1)
+	VMOVUPD     Z18, 128(DX)(SI*1)
+	VMOVUPD     Z19, K1, 192(DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVUPD     Z20, (DX)(SI*1)
+	VMOVUPD     Z21, 64(DX)(SI*1)
+	VMOVUPD     Z22, 128(DX)(SI*1)
+	VMOVUPD     Z23, K1, 192(DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      Z25, Z25, Z25
+	VXORPD      Z26, Z26, Z26
+	VFMADD231PD Z0, Z25, Z26
+	VFMADD231PD Z1, Z25, Z26
+	VFMADD231PD Z2, Z25, Z26
+	VFMADD231PD Z3, Z25, Z26
+	VFMADD231PD Z4, Z25, Z26
+	VFMADD231PD Z5, Z25, Z26
+	VFMADD231PD Z6, Z25, Z26
+	VFMADD231PD Z7, Z25, Z26
+	VFMADD231PD Z8, Z25, Z26
+	VFMADD231PD Z9, Z25, Z26
+	VFMADD231PD Z10, Z25, Z26
+	VFMADD231PD Z11, Z25, Z26
+	VFMADD231PD Z12, Z25, Z26
+	VFMADD231PD Z13, Z25, Z26
+	VFMADD231PD Z14, Z25, Z26
+	VFMADD231PD Z15, Z25, Z26
+	VFMADD231PD Z16, Z25, Z26
+	VFMADD231PD Z17, Z25, Z26
+	VFMADD231PD Z18, Z25, Z26
+	VFMADD231PD Z19, Z25, Z26
+	VFMADD231PD Z20, Z25, Z26
+	VFMADD231PD Z21, Z25, Z26
+	VFMADD231PD Z22, Z25, Z26
+	VFMADD231PD Z23, Z25, Z26
+	VADDPD      tile_poison+0(AX), Z26, Z26
+	VMOVUPD     Z26, tile_poison+0(AX)
+
+finishEnd:
+next:
+	CMPQ  tile_again+0(AX), $0x00
+	JE    done
+	DECQ  tile_again+0(AX)
+	MOVQ  tile_stride+stride_left+0(AX), CX
+	ADDQ  CX, tile_left+0(AX)
+	MOVQ  tile_stride+stride_right+0(AX), CX
+	ADDQ  CX, tile_right+0(AX)
+	MOVQ  tile_stride+stride_out+0(AX), CX
+	ADDQ  CX, tile_out+0(AX)
+	MOVQ  tile_stride+stride_seed+0(AX), CX
+	ADDQ  CX, tile_seed+0(AX)
+	MOVQ  tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ  CX, tile_sumOffset+0(AX)
+	MOVQ  tile_stride+stride_leftRows+0(AX), CX
+	ADDQ  CX, tile_leftRows+0(AX)
+	MOVQ  tile_stride+stride_outRows+0(AX), CX
+	ADDQ  CX, tile_outRows+0(AX)
+	MOVQ  tile_stride+stride_sumRows+0(AX), CX
+	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_ahead+0(AX), CX
+	ADDQ  CX, tile_items+items_ahead+0(AX)
+	ADDQ  CX, tile_items+items_ahead+8(AX)
+	MOVQ  tile_queue+0(AX), DX
+	TESTQ DX, DX
+	JZ    tile
+	MOVQ  (DX), CX
+	MOVQ  CX, tile_items+0(AX)
+	MOVQ  8(DX), CX
+	MOVQ  CX, tile_items+8(AX)
+	MOVQ  16(DX), CX
+	MOVQ  CX, tile_items+16(AX)
+	MOVQ  24(DX), CX
+	MOVQ  CX, tile_items+24(AX)
+	ADDQ  $0x20, tile_queue+0(AX)
+	JMP   tile
+
+done:
+	VZEROUPPER
+	RET
+
 // func flatAVX5121x8Edge(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
 TEXT ·flatAVX5121x8Edge(SB), NOSPLIT, $8-8
@@ -64934,6 +68270,50 @@ strips:
 	PREFETCHT0 128(SI)(DX*1)
 	VMOVUPD.Z  128(SI), K1, Z2
 	VMOVUPD    Z2, K1, 128(DI)
+	ADDQ       strips_fromStep+0(AX), SI
+	ADDQ       strips_toStep+0(AX), DI
+	DECQ       R10
+	JNZ        strips
+	ADDQ       $0x08, R8
+	ADDQ       strips_pitch+0(AX), R11
+	DECQ       R9
+	JNZ        rows
+	VZEROUPPER
+	RET
+
+// func copyStripsAVX512x32Edge(args *byte)
+// Requires: AVX, AVX512F, BMI2, MMX+
+TEXT ·copyStripsAVX512x32Edge(SB), NOSPLIT, $0-8
+	MOVQ  args+0(FP), AX
+	MOVQ  strips_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K1
+	MOVQ  strips_depthOffsets+0(AX), R8
+	MOVQ  strips_depth+0(AX), R9
+	MOVQ  strips_to+0(AX), R11
+
+rows:
+	MOVQ strips_from+0(AX), SI
+	MOVQ 32(R8), DX
+	ADDQ (R8), SI
+	SUBQ (R8), DX
+	MOVQ R11, DI
+	MOVQ strips_count+0(AX), R10
+
+strips:
+	PREFETCHT0 (SI)(DX*1)
+	VMOVUPD    (SI), Z0
+	VMOVUPD    Z0, (DI)
+	PREFETCHT0 64(SI)(DX*1)
+	VMOVUPD    64(SI), Z1
+	VMOVUPD    Z1, 64(DI)
+	PREFETCHT0 128(SI)(DX*1)
+	VMOVUPD    128(SI), Z2
+	VMOVUPD    Z2, 128(DI)
+	PREFETCHT0 192(SI)(DX*1)
+	VMOVUPD.Z  192(SI), K1, Z3
+	VMOVUPD    Z3, K1, 192(DI)
 	ADDQ       strips_fromStep+0(AX), SI
 	ADDQ       strips_toStep+0(AX), DI
 	DECQ       R10

@@ -102,9 +102,7 @@ func (w *worker) layOut() {
 	rowLoops, columnLoops := byRole(w.block.loops, Row), byRole(w.block.loops, Column)
 	rowElements, values := volume(rowLoops), volume(columnLoops)*w.dtype.Lanes()
 	w.rows = rowElements * w.operands[Left].DType.Lanes()
-	if w.kernels = w.family; w.family == &w.set.outer && w.rows <= 2 && w.inPlace(Right, columnLoops, w.rows) {
-		w.kernels = &w.set.flat
-	}
+	w.kernels = w.pickKernels(columnLoops)
 	w.rowStrips = ints.CeilDiv(w.rows, w.kernels.rows)
 	w.stripRows = ints.RoundUp(ints.CeilDiv(w.rows, w.rowStrips), w.operands[Left].DType.Lanes())
 
@@ -153,6 +151,19 @@ func (w *worker) layOut() {
 		w.planAhead()
 	}
 	w.planNarrow()
+}
+
+// pickKernels finds the family whose tiles fit the block best.
+func (w *worker) pickKernels(columns []Loop) *family {
+	set := w.set
+	switch vectors := ints.CeilDiv(w.stripRun(w.rows, columns), set.lanes); {
+	case w.family != &set.outer:
+	case w.rows <= set.flat.rows && w.inPlace(Right, columns, w.rows):
+		return &set.flat
+	case w.rows > set.outer.rows && (vectors == set.wide.vectors || vectors == 2*set.wide.vectors):
+		return &set.wide
+	}
+	return w.family
 }
 
 // cutColumns cuts each run of columns into strips of nearly equal numbers of vectors.

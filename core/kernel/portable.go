@@ -13,7 +13,7 @@ const portableSide = 4
 var portable = Set{
 	name: "portable", lanes: portableSide, prefetches: 1,
 	outer:               portableFamily(1, outerPortable),
-	flat:                portableFamily(1, outerPortable),
+	flat:                portableFamily(1, outerPortable).upTo(2),
 	narrow:              &narrowPortable,
 	turned:              &narrowPortable,
 	lanewise:            portableFamily(1, lanewisePortable).upTo(2),

@@ -188,8 +188,9 @@ type Set struct {
 
 	outer, lanewise                                          family
 	compensatedReal, compensatedComplex, compensatedLanewise family
-	// flat does what outer does, faster where the left operand is a vector.
-	flat family
+	// These do what outer does, faster where the left operand is a vector, and where the right one
+	// has just a few vectors more than outer's tiles. A set need not have wide ones.
+	flat, wide family
 	// turned does what narrow does, faster, if the chains start from zero and each operand that has
 	// rows is contiguous along k.
 	narrow, turned *narrowFamilies

@@ -55,6 +55,10 @@ func (x isa) family(field string, rows, rowStep, vectors int, write func(shape))
 	fmt.Fprintf(&tables, "%s: family{rows: %d, rowStep: %d, vectors: %d, kernels: [][2]func(*tile){\n", field, rows, rowStep, vectors)
 	for r := rowStep; r <= rows; r += rowStep {
 		for v := 1; v <= vectors; v++ {
+			if field == "wide" && v < vectors { // outer has these
+				fmt.Fprintf(&tables, "{outer%s%dx%[3]dEdge, outer%[1]s%[2]dx%[3]dEdge},\n", x.name, r, v*x.lanes)
+				continue
+			}
 			shape{isa: x, rows: r, vectors: v}.variants(fmt.Sprintf("%s%s%dx%d", field, x.name, r, v*x.lanes), "tile",
 				func(s shape) { s.overTiles(func() { write(s) }) })
 		}
@@ -65,6 +69,11 @@ func (x isa) family(field string, rows, rowStep, vectors int, write func(shape))
 func (x isa) write() {
 	fmt.Fprintf(&tables, "\nvar %s = Set{\nname: %q, lanes: %d, prefetches: %d,\n", x.id, x.id, x.lanes, x.prefetches)
 	x.family("outer", x.rows, 1, x.vectors, outer)
+	wide := x
+	if x == avx512 {
+		wide.rows, wide.vectors = 6, 4
+		wide.family("wide", wide.rows, 1, wide.vectors, outer)
+	}
 	flat := x
 	flat.rows, flat.vectors, flat.unroll, flat.prefetchesRow = 2, x.lanes, 1, true
 	flat.family("flat", flat.rows, 1, flat.vectors, outer)
@@ -74,7 +83,7 @@ func (x isa) write() {
 	x.family("compensatedComplex", 8, 2, x.compensatedVectors, func(s shape) { compensated(s, 2, false) })
 	x.family("compensatedLanewise", 2, 1, 2, func(s shape) { compensated(s, s.rows, true) })
 	fmt.Fprintln(&tables, "copyStrips: [][2]func(*strips){")
-	for v := 1; v <= x.vectors; v++ {
+	for v := 1; v <= wide.vectors; v++ {
 		shape{isa: x, vectors: v}.variants(fmt.Sprintf("copyStrips%sx%d", x.name, v*x.lanes), "strips", copyStrips)
 	}
 	fmt.Fprintln(&tables, "},\ntranspose: [2][2]func(*squares){")
