@@ -160,7 +160,7 @@ func (w *worker) pickKernels(columns []Loop) *family {
 	case w.family != &set.outer:
 	case w.rows <= set.flat.rows && w.inPlace(Right, columns, w.rows):
 		return &set.flat
-	case w.rows > set.outer.rows && (vectors == set.wide.vectors || vectors == 2*set.wide.vectors):
+	case w.rows > set.outer.rows && w.workspace.Columns > stripValues && (vectors == set.wide.vectors || vectors == 2*set.wide.vectors):
 		return &set.wide
 	}
 	return w.family
