@@ -134,7 +134,7 @@ func (f *factors) loadTile(side int, region *plan.Region) error {
 // loadRows loads the slabs that some operands have for the first of some values of k, if they are fed
 // along a summed label. It returns those of the values that need no others.
 func (f *factors) loadRows(sides [2]bool, rows tensor.Span) (tensor.Span, error) {
-	p := f.part
+	p, last := f.part, rows.End-1
 	for side, wanted := range sides {
 		label := p.FeedLabel(side)
 		if !wanted || label < p.Free {
@@ -146,6 +146,9 @@ func (f *factors) loadRows(sides [2]bool, rows tensor.Span) (tensor.Span, error)
 		if indices.Len() > 0 && indices.First > index {
 			end = indices.First
 		} else if indices.Len() > 0 {
+			if p.Relays { // its tasks are out of order, so what follows one may have been read
+				indices.End = min(indices.End, last/inner+1)
+			}
 			if err := f.load(side, f.nextSlab(side, indices)); err != nil {
 				return rows, err
 			}

@@ -99,6 +99,18 @@ def test_a_single_pass_asks_for_each_own_index_once_and_in_order(comm, summation
             assert "read already" in str(agreed_error(comm, call, vqtc.StateError))
 
 
+@on_ranks(2, 3)
+def test_a_replayable_stream_is_read_once_where_it_can_be(comm):
+    rows = filled(wide_floats, (1300, 300))
+    with vqtc.Context(comm) as context:
+        provider = Provider(rows)
+        plan = context.plan("km,k->m", stream := provider.stream(context), rows[:, 0])
+        assert "relaying" in plan.census().route
+        assert_same_bits(plan(stream, rows[:, 0]), vqtc.einsum("km,k->m", rows, rows[:, 0]))
+    asked = sorted(index for indices in provider.requests for index in indices)
+    assert asked == list(np.array_split(range(1300), comm.size)[comm.rank])
+
+
 @on_ranks(1, 3)
 def test_a_single_pass_out_of_order_is_refused_with_the_order_that_works(comm):
     with vqtc.Context(comm) as context:
