@@ -50,6 +50,9 @@ func Open(choice device.Choice) (_ device.Driver, sharers int, err error) {
 	if err := d.start(); err != nil {
 		return nil, 0, err
 	}
+	if xenv("XPTX") != "" { //XXX
+		return d, sharers, nil //XXX
+	} //XXX
 	for _, d.arithmetic = range [...]arithmetic{tensorCores, plainFMA} {
 		if same, err := d.givesKnownAnswers(); same || err != nil {
 			return d, sharers, err

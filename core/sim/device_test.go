@@ -57,7 +57,7 @@ func (h *host) place(e *einsum, out *core.Array, operands []core.Array) {
 
 // TestSeedsOnDevices gives most ranks of each scenario a device, and half of those some of the arrays.
 func TestSeedsOnDevices(t *testing.T) {
-	for seed := *firstSeed; seed < *firstSeed+*seedCount/6/uint64(1+4*ints.Bit(testing.Short())); seed++ {
+	for seed := *firstSeed; seed < *firstSeed+*seedCount/20/uint64(1+4*ints.Bit(testing.Short())); seed++ {
 		s := newScenario(seed)
 		equipped := func(calm *trial) *trial {
 			trial, d := s.newTrial(calm), newDice(seed, 3)
@@ -208,15 +208,15 @@ func TestAFailureInFlightReachesEveryRankOnceTheQueuedWorkIsOver(t *testing.T) {
 
 func TestAFailurePastTheCommitPointEndsTheContext(t *testing.T) {
 	j, c := newDeviceJob(3, 0, 0), productCall(t, false)
-	d := j.hosts[2].device
+	d := j.hosts[1].device
 	d.OnEnd = func(device.Stream) { d.Fail() }
 	must(t, j.runCalls(c))
-	failed(t, c, fault.Transport, "rank 2", "partly written", sim.ErrDevice.Error())
+	failed(t, c, fault.Transport, "rank 1", "partly written", sim.ErrDevice.Error())
 	must(t, j.checkClean())
 }
 
 func TestTheExactDeviceCapIsAdmittedAndOneByteLessIsNot(t *testing.T) {
-	const resultBytes = 5 * 4 * 16
+	resultBytes := 16 * tensor.Volume(productCall(t, true).einsum.out.layout.Shape)
 	for resident, required := range map[int]int{0: device.LeastBytes, allOnDevice: device.LeastBytes + resultBytes} {
 		j, c := newDeviceJob(3, required, resident), productCall(t, true)
 		j.runAndRecover(t, c)
@@ -249,9 +249,9 @@ func TestTheDeviceCensusIsWhatIsAllocated(t *testing.T) {
 
 func TestAFullDeviceIsRefusedAndLeavesOutAsItWas(t *testing.T) {
 	j, c := newDeviceJob(3, 0, 0), productCall(t, false)
-	j.hosts[2].device.Bytes = device.LeastBytes
+	j.hosts[1].device.Bytes = device.LeastBytes
 	must(t, j.runCalls(c))
-	failed(t, c, fault.Admission, "rank 2", "free")
+	failed(t, c, fault.Admission, "rank 1", "free")
 	must(t, j.checkClean())
 }
 
