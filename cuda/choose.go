@@ -19,7 +19,7 @@ const (
 	// A multiprocessor's share of the bandwidth of the device's memory, and of its second-level cache.
 	memoryBytesPerCycle, cacheBytesPerCycle = 11, 20
 	// Finding a tile's addresses and awaiting its first stage, unless another block hides that.
-	tileLatencyCycles = 5000
+	tileLatencyCycles  = 1500
 	stageLatencyCycles = 500
 	// One thread alone takes this long for each term, and a full multiprocessor the other.
 	termLatencyCycles, termCycles = 150, 0.75
@@ -33,9 +33,9 @@ type choice struct {
 	tiling  *tiling
 	swapped bool
 	// Runs of k are summed side by side, and then combined.
-	run, runs      int
-	blocks, stages int
-	cycles         float64
+	run, runs int
+	blocks    int
+	cycles    float64
 }
 
 // size is a product's extents in float64 values.
@@ -69,12 +69,14 @@ func (d *driver) choose(w *device.Work) choice {
 		if c.runs > 1 && (wanted == compensated || s.sumBytes > w.Scratch.Bytes/2/c.runs) {
 			break
 		}
-		force := xenv("XTILE") //XXX
+		force := xenv("XTILE")                             //XXX
 		if force == "" || force == "chains" || w.Resumes { //XXX
-		d.priceElements(&s, c, &best)
+			d.priceElements(&s, c, &best)
 		} //XXX
 		for i := range d.tilings {
-			if force != "" && force != d.tilings[i].name && wanted != compensated { continue } //XXX
+			if force != "" && force != d.tilings[i].name && wanted != compensated {
+				continue
+			} //XXX
 			// Only a chain of one thread's can go on from a seed: a tile would put zeros before it.
 			if c.tiling = &d.tilings[i]; c.tiling.arithmetic == wanted && (!w.Resumes || wanted == compensated) {
 				d.priceTiles(&s, c, &best)
@@ -110,7 +112,7 @@ func (d *driver) keepBetter(s *size, c choice, best *choice) {
 
 func (d *driver) priceElements(s *size, c choice, best *choice) {
 	items := ints.CeilDiv(s.sumBytes/s.DType().Bytes()*c.runs, C.ELEMENT_THREADS)
-	if !c.fit(s, d.multiprocessors*d.chains.blocks[0], items, 16*C.ELEMENT_THREADS, 0) {
+	if !c.fit(s, d.chains.blocks, items, 16*C.ELEMENT_THREADS, 0) {
 		return
 	}
 	together := ints.CeilDiv(c.blocks, d.multiprocessors)
@@ -130,10 +132,9 @@ func (d *driver) priceTiles(s *size, c choice, best *choice) {
 	t, rows, columns := c.tiling, s.sides[ints.Bit(c.swapped)], s.sides[ints.Bit(!c.swapped)]
 	down, across := grid(rows, columns, t, s.Symmetry != kernel.General && t.rows == t.columns)
 	stages := ints.CeilDiv(c.run, C.STAGE_DEPTH)
-	c.stages = min(stages, C.STAGES)
 	// Kernels count tiles in 32 bits, and padding may add some.
 	items := float64(down) * float64(across) * float64(s.batch) * float64(c.runs)
-	if items >= 1<<30 || !c.fit(s, d.multiprocessors*t.blocks[c.stages], int(items), t.bytes(), t.nearLevels) {
+	if items >= 1<<30 || !c.fit(s, t.blocks, int(items), t.bytes(), t.nearLevels) {
 		return
 	}
 	// Rows past the edge are multiplied too, but all read the same memory.

@@ -23,8 +23,8 @@ type digit struct {
 
 // index numbers some loops, the fastest digit first. It is launch_index with its digits.
 type index struct {
-	digits         []digit
-	limit, lowBits int
+	digits []digit
+	limit  int
 }
 
 func (x *index) size() int {
@@ -65,33 +65,37 @@ func (d *digit) times(factor int) [3]int {
 	return [3]int{d.stride[0] * factor, d.stride[1] * factor, d.stride[2] * factor}
 }
 
-// arrange orders the digits so that neighbouring indices are neighbours in an operand, if that is
-// read along them, and in the output, if that is written along them. Where those are different
-// loops, a few indices of the first come before all of the second, at the price of some padding.
-func (x *index) arrange(operand int, reads, writes bool, longest int, mostPadding float64) {
-	if len(x.digits) < 2 {
-		return
-	}
+// arrange orders the digits for an operand that is read along one of them and an output that is
+// written along one. Where those differ, a few indices of the one come before all of the other, at
+// the price of some padding: `written` of the output's, or if that is 1, `read` of the operand's.
+func (x *index) arrange(operand int, read, written int, mostPadding float64) {
 	slices.SortStableFunc(x.digits, func(a, b digit) int {
 		return cmp.Compare(min(a.step(operand), a.step(kernel.Out)), min(b.step(operand), b.step(kernel.Out)))
 	})
+	promoted := 0
 	promote := func(of int) {
 		at := slices.IndexFunc(x.digits, func(d digit) bool { return d.step(of) == x.step(of) })
-		d := x.digits[at]
-		copy(x.digits[1:], x.digits[:at])
-		x.digits[0] = d
+		if at >= promoted {
+			x.digits = slices.Insert(slices.Delete(slices.Clone(x.digits), at, at+1), promoted, x.digits[at])
+			promoted++
+		}
 	}
-	if writes {
+	if written > 1 {
 		promote(kernel.Out)
 	}
-	if !reads || x.digits[0].step(operand) == x.step(operand) {
-		return
+	if read > 0 {
+		promote(operand)
 	}
-	promote(operand)
-	whole := x.digits[0]
-	for low := longest; low >= 2 && writes; low /= 2 {
-		if float64(ints.RoundUp(whole.extent, low)) <= (1+mostPadding)*float64(whole.extent) {
-			x.digits[0], x.limit, x.lowBits = digit{low, whole.stride, 1}, whole.extent, bits.TrailingZeros(uint(low))
+	if written == 1 {
+		promote(kernel.Out)
+	}
+	low := written
+	if written == 1 {
+		low = read
+	}
+	for ; low >= 2 && promoted == 2; low /= 2 {
+		if whole := x.digits[0]; float64(ints.RoundUp(whole.extent, low)) <= (1+mostPadding)*float64(whole.extent) {
+			x.digits[0], x.limit = digit{low, whole.stride, 1}, whole.extent
 			x.digits = slices.Insert(x.digits, 2, digit{ints.CeilDiv(whole.extent, low), whole.times(low), low})
 			return
 		}
@@ -108,7 +112,7 @@ func (x *index) strides(of, first int) (all int) {
 
 // pairs reports whether each even index and the next are neighbours in a real tensor.
 func (x *index) pairs(of int) bool {
-	return len(x.digits) > 0 && x.digits[0].stride[of] == 8 && x.digits[0].extent%2 == 0 && (x.lowBits == 0 || x.limit%2 == 0)
+	return len(x.digits) > 0 && x.digits[0].stride[of] == 8 && x.digits[0].extent%2 == 0 && (x.digits[0].weight == 0 || x.limit%2 == 0)
 }
 
 // depthIndex has at least one digit, with its stride in the place of the left operand's.
@@ -125,13 +129,13 @@ func depthIndex(axes tensor.Axes) index {
 
 // parameters is a launch whose digits are being filled in.
 type parameters struct {
-	l *C.launch
+	l    *C.launch
 	used int
 }
 
 // put stores an index, unless the digits run out.
 func (p *parameters) put(into *C.launch_index, x *index) {
-	*into = C.launch_index{size: C.uint64_t(x.size()), limit: C.uint64_t(x.limit), first: C.int32_t(p.used), count: C.int32_t(len(x.digits)), low_bits: C.int32_t(x.lowBits)}
+	*into = C.launch_index{size: C.uint64_t(x.size()), limit: C.uint64_t(x.limit), first: C.int32_t(p.used), count: C.int32_t(len(x.digits))}
 	for _, d := range x.digits {
 		if p.used++; p.used > C.MAX_DIGITS {
 			return
@@ -146,23 +150,8 @@ func (p *parameters) put(into *C.launch_index, x *index) {
 	}
 }
 
-// putDepth stores an operand's index of k, and what a stage adds to it.
-func (p *parameters) putDepth(side int, x *index) {
-	p.put(&p.l.depths[side], x)
-	fast := x.digits[0]
-	step := C.launch_step{extent: math.MaxUint32, offset: C.int64_t(C.STAGE_DEPTH * fast.stride[0])}
-	switch {
-	case len(x.digits) == 1: // the digit never moves, and must not seem to carry
-		step.carrying_offset = step.offset
-	case len(x.digits) == 2 && fast.extent < math.MaxInt32:
-		slow := x.digits[1].stride[0]
-		offset := C.STAGE_DEPTH%fast.extent*fast.stride[0] + C.STAGE_DEPTH/fast.extent*slow
-		step = C.launch_step{
-			digit: C.uint32_t(C.STAGE_DEPTH % fast.extent), extent: C.uint32_t(fast.extent),
-			offset: C.int64_t(offset), carrying_offset: C.int64_t(offset + slow - fast.extent*fast.stride[0]),
-		}
-	default:
-		p.l.seeks = 1
-	}
-	p.l.steps[side] = step
+// divisor is for numbers below 2^31.
+func divisor(extent int) C.launch_divisor {
+	shift := bits.Len(uint(extent - 1))
+	return C.launch_divisor{extent: C.uint32_t(extent), magic: C.uint32_t((1<<shift-extent)<<32/extent + 1), shift: C.uint32_t(shift)}
 }

@@ -188,7 +188,7 @@ func TestEveryKernelGivesTheCPUsBits(t *testing.T) {
 				if summation == tensor.Pairwise && b.oneIn(2) {
 					c.run = min(tensor.Leaf<<b.IntN(3), c.run)
 				}
-				c.runs, c.stages = ints.CeilDiv(w.K.End, c.run), min(ints.CeilDiv(c.run, 16), 3)
+				c.runs = ints.CeilDiv(w.K.End, c.run)
 				b.compare(t, w, func() { b.multiply(b.streams[device.Compute], w, c) })
 			})
 		}
@@ -218,7 +218,7 @@ func TestZerosThatFillAStageKeepANegativeZero(t *testing.T) {
 		}
 		w.Target = kernel.Target{Data: unsafe.Pointer(&b.arena[2]), DType: tensor.Float64, Alpha: 1}
 		if tile == nil || tile.arithmetic != compensated {
-			b.compare(t, w, func() { b.multiply(b.streams[device.Compute], w, choice{tiling: tile, run: 3, runs: 1, blocks: 1, stages: 1}) })
+			b.compare(t, w, func() { b.multiply(b.streams[device.Compute], w, choice{tiling: tile, run: 3, runs: 1, blocks: 1}) })
 			if !math.Signbit(b.arena[2]) {
 				t.Errorf("the sum is %v", b.arena[2])
 			}

@@ -1,8 +1,5 @@
 package cuda
 
-// #include "launch.h"
-import "C"
-
 import (
 	"math"
 	"math/rand/v2"
@@ -64,7 +61,7 @@ func (d *driver) givesKnownAnswers() (bool, error) {
 		}
 		for _, t := range tilings {
 			clear(got)
-			d.multiply(d.streams[device.Compute], w, choice{tiling: t, run: knownDepth, runs: 1, blocks: 1, stages: C.STAGES})
+			d.multiply(d.streams[device.Compute], w, choice{tiling: t, run: knownDepth, runs: 1, blocks: 1})
 			err := d.Settle()
 			if err != nil || !slices.EqualFunc(got, want, func(a, b float64) bool { return math.Float64bits(a) == math.Float64bits(b) }) {
 				return false, err

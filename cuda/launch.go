@@ -25,8 +25,10 @@ func (d *driver) Launch(s device.Stream, w *device.Work) {
 		c := d.choose(w)
 		if xenv("XSHOW") != "" { //XXX
 			name := "chains" //XXX
-			if c.tiling != nil { name = c.tiling.name } //XXX
-			fmt.Printf("[%s %v r%d b%d %.0fus] ", name[max(len(name)-7,0):], c.swapped, c.runs, c.blocks, c.cycles/1750) //XXX
+			if c.tiling != nil {
+				name = c.tiling.name
+			} //XXX
+			fmt.Printf("[%s %v r%d b%d %.0fus] ", name, c.swapped, c.runs, c.blocks, c.cycles/1750) //XXX
 		} //XXX
 		d.multiply(d.streams[s], *w, c)
 	}
@@ -57,7 +59,9 @@ func dense(loops []kernel.Loop, dtype tensor.DType) []kernel.Loop {
 	for i := range loops {
 		order[i] = &loops[i]
 	}
-	slices.SortFunc(order, func(a, b *kernel.Loop) int { return cmp.Compare(ints.Abs(a.Stride[kernel.Out]), ints.Abs(b.Stride[kernel.Out])) })
+	slices.SortFunc(order, func(a, b *kernel.Loop) int {
+		return cmp.Compare(ints.Abs(a.Stride[kernel.Out]), ints.Abs(b.Stride[kernel.Out]))
+	})
 	stride := dtype.Bytes()
 	for _, loop := range order {
 		loop.Stride[kernel.Out], stride = stride, stride*loop.Extent
@@ -66,7 +70,9 @@ func dense(loops []kernel.Loop, dtype tensor.DType) []kernel.Loop {
 }
 
 // bandTiles is the height of a band of tiles, which makes those that run at once about a square.
-func bandTiles(blocks int, t *tiling) int { return max(int(math.Sqrt(float64(blocks*t.columns/t.rows))), 1) }
+func bandTiles(blocks int, t *tiling) int {
+	return max(int(math.Sqrt(float64(blocks*t.columns/t.rows))), 1)
+}
 
 func (d *driver) sumRuns(stream uintptr, w *device.Work, c choice, stack unsafe.Pointer, runStride int) {
 	y, e := layout{}, &d.chains
@@ -78,11 +84,14 @@ func (d *driver) sumRuns(stream uintptr, w *device.Work, c choice, stack unsafe.
 	l := d.parametersOf(&y, w)
 	l.run, l.runs, l.run_stride, l.stack = C.uint64_t(c.run), C.uint64_t(c.runs), C.int64_t(runStride), C.uint64_t(uintptr(stack))
 	if c.tiling != nil {
-		l.stages = C.uint32_t(c.stages)
 		down, across := grid(y.sides[0].size()*y.operands[0].DType.Lanes(), y.sides[1].size()*y.operands[1].DType.Lanes(), c.tiling, y.symmetric)
-		l.tile_rows, l.tile_columns, l.band = C.uint32_t(down), C.uint32_t(across), C.uint32_t(min(bandTiles(c.blocks, c.tiling), down))
+		band := min(bandTiles(c.blocks, c.tiling), down)
+		l.items, l.last_band = C.uint32_t(down*across*y.batch.size()*c.runs), C.uint32_t(down/band)
+		l.side = C.uint32_t(ints.CeilDiv(y.sides[0].size()*y.operands[0].DType.Lanes(), c.tiling.rows))
+		l.matrices, l.tiles, l.band_tiles = divisor(y.batch.size()), divisor(down*across), divisor(band*across)
+		l.band_rows = [2]C.launch_divisor{divisor(band), divisor(max(down%band, 1))}
 	}
-	d.run(stream, e, c.blocks, c.stages, l)
+	d.run(stream, e, c.blocks, l)
 }
 
 func (d *driver) parametersOf(y *layout, w *device.Work) *C.launch {
@@ -113,7 +122,7 @@ func (d *driver) combineRuns(stream uintptr, w device.Work, runs, stride int) {
 		}
 		l := d.parametersOf(&y, &pass)
 		l.run, l.runs, l.run_stride = C.RADIX, C.uint64_t(ints.CeilDiv(runs, C.RADIX)), C.int64_t(stride*C.RADIX)
-		d.run(stream, e, min(ints.CeilDiv(y.batch.size()*int(l.runs), e.threads), d.multiprocessors*e.blocks[0]), 0, l)
+		d.run(stream, e, min(ints.CeilDiv(y.batch.size()*int(l.runs), e.threads), e.blocks), l)
 		if runs <= C.RADIX {
 			return
 		}

@@ -5,6 +5,7 @@ import "C"
 
 import (
 	"math"
+	"math/bits"
 	"slices"
 
 	"vqtc/core/device"
@@ -54,7 +55,7 @@ func elementLayout(w *device.Work) layout {
 	y := newLayout(w, false)
 	y.batch = merged(digitsOf(w, false, kernel.Batch, kernel.Row, kernel.Column))
 	lead := ints.Bit(y.batch.step(kernel.Right) < y.batch.step(kernel.Left))
-	y.batch.arrange(lead, y.batch.step(lead) <= y.depths[lead].step(0), w.K.Len() < 64, 8, 0.25)
+	y.batch.arrange(lead, 4*ints.Bit(y.batch.step(lead) <= y.depths[lead].step(0)), 8*ints.Bit(w.K.Len() < 8), 0.25)
 	return y
 }
 
@@ -76,9 +77,16 @@ func tileLayout(w *device.Work, t *tiling, swapped bool) layout {
 	// The longer the sum, the less the output's order is worth.
 	mostPadding := min(0.25, 32/float64(w.K.Len()))
 	for side := range y.sides {
-		x, longest := &y.sides[side], [...]int{t.rows, t.columns}[side]/8/y.operands[side].DType.Lanes()
-		writes := y.symmetric || x.step(kernel.Out) <= min(y.sides[1-side].step(kernel.Out), y.batch.step(kernel.Out))
-		x.arrange(side, !y.alongDepth(side), writes, longest, mostPadding)
+		// A line is read once for each k, and written once for each line of the other side.
+		x, across := &y.sides[side], min([...]int{t.columns, t.rows}[side], y.sides[1-side].size())
+		written := [...]int{16, 8, 8, 4, 4, 1}[min(bits.Len(uint(2*w.K.Len()/across)), 5)]
+		if v := xenv("XLOW"); v != "" { //XXX
+			written = int(v[0] - 'a') //XXX
+		} //XXX
+		if !y.symmetric && x.step(kernel.Out) > min(y.sides[1-side].step(kernel.Out), y.batch.step(kernel.Out)) {
+			written = 0
+		}
+		x.arrange(side, 16*ints.Bit(!y.alongDepth(side)), written, mostPadding)
 	}
 	if y.symmetric {
 		y.sides[1] = y.sides[0]
@@ -97,6 +105,14 @@ func (y *layout) alongDepth(side int) bool {
 	return y.depths[side].digits[0].step(0) < y.sides[side].step(side) || y.sides[side].step(side) == math.MaxInt
 }
 
+// dtype is that of the sums. A copy has no right operand.
+func (y *layout) dtype() tensor.DType {
+	if y.operands[kernel.Right].Data == nil {
+		return y.operands[kernel.Left].DType
+	}
+	return min(y.operands[kernel.Left].DType, y.operands[kernel.Right].DType)
+}
+
 func flag(set bool) C.uint8_t { return C.uint8_t(ints.Bit(set)) }
 
 // describe fills in all of a launch but how it is divided among the blocks. It reports whether the digits fit.
@@ -105,16 +121,15 @@ func (y *layout) describe(w *device.Work, l *C.launch) bool {
 	*l = C.launch{
 		depth: C.uint64_t(w.K.Len()), run: C.uint64_t(w.K.Len()), runs: 1, corrections: C.uint64_t(uintptr(w.Corrections)),
 		alpha: [2]C.double{C.double(real(t.Alpha)), C.double(imag(t.Alpha))}, beta: [2]C.double{C.double(real(t.Beta)), C.double(imag(t.Beta))},
-		signs: [3]C.double{-1, 1, 1}, scales: flag(t.Alpha != 1 || t.Beta != 0), conjugate: flag(t.Conjugate),
+		signs: [3]C.double{-1, 1, 1}, scales: flag(t.Alpha != 1 || t.Beta != 0 || t.DType != y.dtype()), reads_out: flag(t.Beta != 0), conjugate: flag(t.Conjugate),
 		symmetric: flag(y.symmetric), hermitian: flag(w.Symmetry == kernel.Hermitian), resumes: flag(w.Resumes), suspends: flag(w.Suspends),
 		out_along_rows: flag(y.sides[0].step(kernel.Out) < y.sides[1].step(kernel.Out)),
 	}
 	p := parameters{l: l}
 	p.put(&l.batch, &y.batch)
-	p.put(&l.rows, &y.sides[0])
-	p.put(&l.columns, &y.sides[1])
 	for side, operand := range y.operands {
-		p.putDepth(side, &y.depths[side])
+		p.put(&l.sides[side], &y.sides[side])
+		p.put(&l.depths[side], &y.depths[side])
 		paired := operand.DType == tensor.Float64 && y.sides[side].pairs(side)
 		alignment := int(uintptr(operand.Data)) | y.batch.strides(side, 0) | y.depths[side].strides(0, 0) | y.sides[side].strides(side, ints.Bit(paired))
 		l.is_complex[side] = flag(operand.DType == tensor.Complex128 && operand.Data != nil)
@@ -124,7 +139,10 @@ func (y *layout) describe(w *device.Work, l *C.launch) bool {
 			l.signs[0], l.signs[2-side] = 1, -1
 		}
 	}
-	alignment := int(uintptr(t.Data)|uintptr(w.Corrections)) | y.batch.strides(kernel.Out, 0) | y.sides[0].strides(kernel.Out, 0) | y.sides[1].strides(kernel.Out, 0)
-	l.data[kernel.Out], l.is_complex[kernel.Out], l.wide[kernel.Out] = C.uint64_t(uintptr(t.Data)), flag(t.DType == tensor.Complex128), flag(alignment%16 == 0)
+	along, across := &y.sides[1-l.out_along_rows], &y.sides[l.out_along_rows]
+	paired := t.DType == tensor.Float64 && along.pairs(kernel.Out)
+	alignment := int(uintptr(t.Data)|uintptr(w.Corrections)) | y.batch.strides(kernel.Out, 0) | across.strides(kernel.Out, 0) | along.strides(kernel.Out, ints.Bit(paired))
+	l.data[kernel.Out], l.is_complex[kernel.Out] = C.uint64_t(uintptr(t.Data)), flag(t.DType == tensor.Complex128)
+	l.wide[kernel.Out] = flag(alignment%16 == 0 && (paired || t.DType == tensor.Complex128))
 	return p.used <= C.MAX_DIGITS
 }

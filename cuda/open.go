@@ -16,9 +16,9 @@ import (
 // The driver compiles these for the GPU, and keeps the result in its own cache.
 var (
 	//go:embed ptx/sm_80.ptx
-	ampere string
-	//go:embed ptx/sm_90.ptx
-	hopper string
+	portableCode string
+	//go:embed ptx/sm_90a.ptx
+	hopperCode string
 )
 
 // Open is a device.Opener. It takes the kernels on the tensor cores if they give the CPU's bits, and
@@ -79,15 +79,16 @@ func (d *driver) start() error {
 	if d.multiprocessors = d.attribute(deviceMultiprocessors); d.failure != nil {
 		return d.failure
 	}
-	code := hopper
+	// Code for Hopper's own instructions runs on no later GPU.
+	code, hopper := portableCode, major == 9
 	if major < 8 {
 		return fault.New(fault.Unsupported, "%s has compute capability %d.%d, but vqtc needs 8.0; use a newer GPU, "+useCPU, d.model, major, minor)
-	} else if major == 8 {
-		code = ampere
+	} else if hopper {
+		code = hopperCode
 	}
 	if path := xenv("XPTX"); path != "" { //XXX
 		b, _ := os.ReadFile(path) //XXX
-		code = string(b) //XXX
+		code = string(b)          //XXX
 	} //XXX
 	var context uintptr
 	if err := d.call(cuDevicePrimaryCtxRetain, uintptr(unsafe.Pointer(&context)), d.handle); err != nil {
@@ -100,7 +101,7 @@ func (d *driver) start() error {
 	for i := range d.streams {
 		d.note(d.call(cuStreamCreate, uintptr(unsafe.Pointer(&d.streams[i])), streamNonBlocking))
 	}
-	return cmp.Or(d.failure, d.findKernels())
+	return cmp.Or(d.failure, d.findKernels(hopper))
 }
 
 // Name implements device.Driver.

@@ -11,7 +11,7 @@
 # An old compiler writes PTX that old drivers accept.
 CUDA_VERSION := 12.1
 CUDA ?= .tools/cuda-$(CUDA_VERSION)
-GPU_TARGETS := sm_80 sm_90
+GPU_TARGETS := sm_80 sm_90a
 KERNEL_SOURCES := $(wildcard cuda/kernels/*) cuda/launch.h
 
 .tools/cuda-$(CUDA_VERSION)/bin/nvcc:

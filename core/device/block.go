@@ -147,7 +147,7 @@ func (p *pipeline) step(block [3]int, index int) {
 	used := make([]Event, 0, 2)
 	for side := range w.Operands {
 		operand := &w.Operands[side]
-		if *operand = p.product.Operands[side]; p.problem.staged[side] {
+		if *operand = p.product.Operands[side]; p.problem.staged[side] || p.problem.gathered[side] {
 			used = append(used, p.fetch(side, [3]int{block[kernel.Batch], block[int(kernel.Row)+side], index}))
 		} else {
 			operand.Data, operand.Origin = unsafe.Add(operand.Data, p.views[side].corner(p.box)), operand.Origin+p.box.first[depth]
@@ -182,8 +182,10 @@ func (p *pipeline) fetch(side int, key [3]int) Event {
 	}
 	p.uses++
 	consumed := poolEvents + Event(pool*maxPoolSlots+slot)
-	if slots[slot], s.data = (kept{key, p.uses}), unsafe.Add(p.pools[pool].Data, slot*p.cut.slotBytes[pool]); missing {
+	if slots[slot], s.data = (kept{key, p.uses}), unsafe.Add(p.pools[pool].Data, slot*p.cut.slotBytes[pool]); missing && p.problem.staged[pool] {
 		p.upload(&s, consumed)
+	} else if missing {
+		p.gather(&s, s.box, s.data, p.copyOnDevice)
 	}
 
 	w, depth := &p.work, len(p.sizes)-1

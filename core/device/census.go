@@ -49,12 +49,14 @@ type Need struct {
 	Copies, Mirrored bool
 	// Staged says of each tensor that some of it is in the host's memory.
 	Staged [3]bool
+	// Scattered says of an operand on the device that it may be worth gathering first.
+	Scattered [2]bool
 	// Scalar says of an operand that it has one element.
 	Scalar [2]bool
 }
 
 func (n *Need) problem() problem {
-	p := problem{depth: n.Depth, staged: n.Staged, scalar: [3]bool{n.Scalar[0], n.Scalar[1]}, copies: n.Copies, mirrored: n.Mirrored, compensated: n.Summation == tensor.Compensated}
+	p := problem{depth: n.Depth, staged: n.Staged, scalar: [3]bool{n.Scalar[0], n.Scalar[1]}, gathered: [3]bool{n.Scattered[0], n.Scattered[1]}, copies: n.Copies, mirrored: n.Mirrored, compensated: n.Summation == tensor.Compensated}
 	p.dtypes = [...]tensor.DType{n.DTypes[0], n.DTypes[1], min(n.DTypes[0], n.DTypes[1])}
 	for role, extent := range [...]int{n.Batch, n.Rows / p.dtypes[kernel.Left].Lanes(), n.Columns / p.dtypes[kernel.Out].Lanes()} {
 		p.loops = append(p.loops, kernel.Loop{Role: kernel.Role(role), Extent: max(extent, 1), Stride: [3]int{1, 1, 1}})
@@ -105,7 +107,7 @@ func (n *Need) stagingBytes(most int) (bytes int) {
 
 // boxBytes leaves a margin, since the real loops halve less evenly than their product does.
 func (n *Need) boxBytes(most int) int {
-	if n.Depth == 0 || n.Staged == [3]bool{} && n.Depth <= MaxDepth {
+	if n.Depth == 0 || n.Staged == [3]bool{} && n.Scattered == [2]bool{} && n.Depth <= MaxDepth {
 		return 0
 	}
 	p := n.problem()

@@ -17,7 +17,9 @@ const (
 	compensatedSlowdown  = 16
 	secondsPerStep       = 20e-6
 	// The last wave of a kernel's tiles leaves about half of the device idle.
-	idleSecondsPerLeaf   = 8e-6
+	idleSecondsPerLeaf = 8e-6
+	// Boxes up to this size fit the spare memory, with their margin and the scratch.
+	keptBytes            = (SpareBytes-mostScratch)/9*8 - leastBoxBytes
 	secondsPerByteMapped = 2e-12
 )
 
@@ -27,7 +29,9 @@ type problem struct {
 	depth          int
 	dtypes         [3]tensor.DType
 	staged, scalar [3]bool
-	compensated    bool
+	// gathered says of an operand on the device that it is copied to a slot too, in a better order.
+	gathered    [3]bool
+	compensated bool
 	// copies says that there is no right operand, and mirrored that it is the left one.
 	copies, mirrored bool
 }
@@ -77,7 +81,7 @@ func (p *problem) halve(role kernel.Role, sizes []int) bool {
 	for i, loop := range p.loops {
 		run := math.MaxInt
 		for of, staged := range p.staged {
-			if staged && has(of, role) && loop.Stride[of] != 0 {
+			if (staged || p.gathered[of]) && has(of, role) && loop.Stride[of] != 0 {
 				run = min(run, ints.Abs(loop.Stride[of])*sizes[i])
 			}
 		}
@@ -198,12 +202,12 @@ func (p *problem) equip(c cut, room int, best *cut) {
 	}
 	// An operand keeps all of a batch's boxes, those of one block, or only enough to overlap.
 	slotsFor := func(side, kept int) int {
-		if !p.staged[side] || side == kernel.Right && (p.copies || p.mirrored) {
+		if !p.staged[side] && !p.gathered[side] || side == kernel.Right && (p.copies || p.mirrored) {
 			return 0
 		}
 		c.slotBytes[side] = p.boxBytes(&c, side)
 		boxes := float64(batches) * float64(c.rungs[kernel.Row+kernel.Role(side)].boxes) * float64(depths)
-		return int(min(float64(kept+2+3*ints.Bit(p.mirrored && rows > 1)), boxes, maxPoolSlots))
+		return int(min(float64(kept+2*ints.Bit(p.staged[side])+3*ints.Bit(p.mirrored && rows > 1)), boxes, maxPoolSlots))
 	}
 	for _, left := range [...]int{1, depths, rows * depths} {
 		for _, right := range [...]int{1, columns * depths} {
@@ -231,13 +235,15 @@ func (p *problem) price(c *cut) {
 	if keeps(kernel.Right, columns*depths) {
 		passes[kernel.Right] = 1
 	}
-	var up, down, first, last float64
+	var up, down, first, last, gathering float64
 	for side, slots := range c.slots {
-		if slots > 0 {
+		if p.gathered[side] && !p.staged[side] {
+			gathering += 3 * p.bytes(side) * float64(passes[side]) / memoryBytesPerSecond
+		} else if slots > 0 {
 			up, first = up+p.bytes(side)*float64(passes[side]), first+float64(c.slotBytes[side])
 		}
 	}
-	if !c.shells && rows > 1 && c.slots[kernel.Right] > 0 { // the first row of blocks waits for all of it
+	if !c.shells && rows > 1 && c.slots[kernel.Right] > 0 && p.staged[kernel.Right] { // the first row of blocks waits for all of it
 		first += p.bytes(kernel.Right)
 	}
 	if p.staged[kernel.Out] {
@@ -248,8 +254,10 @@ func (p *problem) price(c *cut) {
 	for _, r := range c.rungs {
 		steps, terms = steps*float64(r.boxes), terms*float64(r.size)
 	}
-	if p.mirrored {
-		steps *= float64(rows+1) / float64(2*rows)
+	if p.mirrored && c.rungs[kernel.Row].size*rows > 1 {
+		// A block on the diagonal is half the work. In place, one off it is done twice.
+		steps, terms = steps*float64(rows+1)/float64(2*rows), terms*float64(rows)/float64(rows+1)
+		terms *= float64(1 + ints.Bit(c.height == 0 && rows > 1))
 	}
 	step := terms / termsPerSecond
 	if p.compensated {
@@ -258,7 +266,7 @@ func (p *problem) price(c *cut) {
 	step += min(step, idleSecondsPerLeaf*float64(tensor.Leaves(c.rungs[depthRole].size))) + secondsPerStep
 	step += float64(3*c.entryBytes*ints.Bit(depths > 1)) / memoryBytesPerSecond
 	c.seconds = max(max(up, down)/linkBytesPerSecond+step, steps*step+first/linkBytesPerSecond) + last/linkBytesPerSecond +
-		steps*secondsPerStep + float64(c.bytes)*secondsPerByteMapped
+		steps*secondsPerStep + gathering + float64(max(c.bytes-keptBytes, c.bytes/64))*secondsPerByteMapped
 	if down > up { // nothing comes down before the first block is finished
 		c.seconds += first/linkBytesPerSecond + float64(depths)*step
 	}

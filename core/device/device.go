@@ -13,7 +13,7 @@ import (
 
 // SpareBytes bounds the device memory that a context keeps from one call to the next, since
 // allocating takes longer than most products do.
-const SpareBytes = 512 << 20
+const SpareBytes = 1 << 30
 
 // Device is a context's accelerator and its memory. It is not safe for concurrent use.
 type Device struct {

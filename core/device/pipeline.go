@@ -1,6 +1,7 @@
 package device
 
 import (
+	"math"
 	"slices"
 	"unsafe"
 
@@ -124,7 +125,11 @@ func (p *pipeline) prepare() {
 		p.problem.scalar[of] = len(p.views[of].order) == 0
 		p.problem.staged[of] = (of != kernel.Right || !p.copies) && !p.Holds(unsafe.Add(operand.Data, operand.K.Offset(operand.Origin)))
 	}
-	p.cut = p.problem.choose(p.census[itemBoxes].Bytes)
+	room := p.census[itemBoxes].Bytes
+	for side := range product.Operands {
+		p.problem.gathered[side] = !p.problem.staged[side] && !p.copies && scattered(product, side) && float64(room) >= min(p.problem.bytes(side), mostStaging)
+	}
+	p.cut = p.problem.choose(room)
 	p.sizes = p.problem.sizes(&p.cut)
 
 	memory, pinned := p.arenas[OnDevice], p.arenas[Pinned]
@@ -151,6 +156,31 @@ func mirrored(p *kernel.Product) bool {
 			!slices.ContainsFunc(p.Loops, func(l kernel.Loop) bool {
 				return l.Role != kernel.Batch || l.Stride[kernel.Left] != l.Stride[kernel.Right]
 			})
+}
+
+// scattered reports whether tiles would read an operand often, and a fraction of each sector at a
+// time: it is contiguous neither along its own loops nor along the innermost axis of k.
+func scattered(p *kernel.Product, side int) bool {
+	const sectorBytes, often = 32, 8
+	finest, useful, uses := math.MaxInt, math.MaxInt, 1
+	step := func(stride int, helps bool) {
+		if stride = ints.Abs(stride); stride != 0 {
+			if finest = min(finest, stride); helps {
+				useful = min(useful, stride)
+			}
+		}
+	}
+	for _, loop := range p.Loops {
+		if !has(side, loop.Role) {
+			uses *= loop.Extent
+		} else if loop.Extent > 1 {
+			step(loop.Stride[side], loop.Role != kernel.Batch)
+		}
+	}
+	for i, axis := range p.Operands[side].K {
+		step(axis.Stride, i == len(p.Operands[side].K)-1)
+	}
+	return finest < sectorBytes && useful >= sectorBytes && useful < math.MaxInt && uses >= often
 }
 
 // locate sets a box's loops to a block, which has an index for each role.

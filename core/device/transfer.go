@@ -43,6 +43,9 @@ func (p *pipeline) serve() {
 	}
 }
 
+// copier enters a strided box into a target.
+type copier func(to kernel.Target, from unsafe.Pointer, dtype tensor.DType, loops []kernel.Loop)
+
 // copyOnHost has the threads copy a strided box.
 func (p *pipeline) copyOnHost(target kernel.Target, from unsafe.Pointer, dtype tensor.DType, loops []kernel.Loop) {
 	p.copying = kernel.Product{Operands: [2]kernel.Operand{{Data: from, DType: dtype}}, Loops: loops}
@@ -63,7 +66,7 @@ func (p *pipeline) upload(s *slab, consumed Event) {
 		p.serve()
 		p.await(sent)
 		bytes := s.chunk(offset, slot.Bytes, p.chunk)
-		if p.gather(s, slot.Data); p.failure != nil {
+		if p.gather(s, p.chunk, slot.Data, p.copyOnHost); p.failure != nil {
 			return
 		}
 		p.driver.Transfer(Upload, unsafe.Add(s.data, offset), slot.Data, bytes)
@@ -74,27 +77,27 @@ func (p *pipeline) upload(s *slab, consumed Event) {
 	}
 }
 
-// gather copies the current chunk of a slab from its owner's memory.
-func (p *pipeline) gather(s *slab, to unsafe.Pointer) {
-	depth, corner, loops := len(s.strides), s.corner(p.chunk), p.loops[:0]
+// gather copies a chunk of a slab from its owner's memory.
+func (p *pipeline) gather(s *slab, chunk box, to unsafe.Pointer, store copier) {
+	depth, corner, loops := len(s.strides), s.corner(chunk), p.loops[:0]
 	for _, axis := range s.order {
 		if axis != depth {
-			loops = append(loops, copyLoop(p.chunk.extent[axis], s.stride(axis), s.strides[axis]))
+			loops = append(loops, copyLoop(chunk.extent[axis], s.stride(axis), s.strides[axis]))
 		}
 	}
 	target := kernel.Target{Data: to, DType: s.DType, Alpha: 1, Streams: true}
 	if !slices.Contains(s.order, depth) {
-		p.copyOnHost(target, unsafe.Add(s.Data, corner), s.DType, loops)
+		store(target, unsafe.Add(s.Data, corner), s.DType, loops)
 		return
 	}
-	first := p.chunk.first[depth]
-	s.overDepth(tensor.Span{First: first, End: first + p.chunk.extent[depth]}, func(k, offset int, axes tensor.Axes) {
+	first := chunk.first[depth]
+	s.overDepth(tensor.Span{First: first, End: first + chunk.extent[depth]}, func(k, offset int, axes tensor.Axes) {
 		all, stride := loops, s.stride(depth)
 		target.Data = unsafe.Add(to, (k-first)*stride)
 		for _, axis := range slices.Backward(axes) {
 			all, stride = append(all, copyLoop(axis.Extent, stride, axis.Stride)), stride*axis.Extent
 		}
-		p.copyOnHost(target, unsafe.Add(s.Data, corner+offset), s.DType, all)
+		store(target, unsafe.Add(s.Data, corner+offset), s.DType, all)
 	})
 }
 
@@ -124,7 +127,7 @@ func (p *pipeline) download() {
 }
 
 // enter stores a chunk of sums in its target, and its mirror image if it has one.
-func (p *pipeline) enter(a *arrival, sums unsafe.Pointer, store func(kernel.Target, unsafe.Pointer, tensor.DType, []kernel.Loop)) {
+func (p *pipeline) enter(a *arrival, sums unsafe.Pointer, store copier) {
 	s, target := &a.slab, a.target
 	for _, mirror := range [...]bool{false, true} {
 		if mirror && !a.mirrors {

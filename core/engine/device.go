@@ -1,7 +1,10 @@
 package engine
 
 import (
+	"math"
+
 	"vqtc/core/device"
+	"vqtc/core/ints"
 	"vqtc/core/kernel"
 	"vqtc/core/plan"
 	"vqtc/core/record"
@@ -22,12 +25,24 @@ func (s *Setup) Need() device.Need {
 	for side := range need.DTypes {
 		need.DTypes[side], need.Scalar[side] = p.Tensors[side].DType, len(p.Tensors[side].Labels) == 0
 		need.Staged[side] = side < p.Operands() && (!s.Accelerator.Holds(s.Arrays[side].Data) || z.InboxSlots > 0 || z.PanelBytes[side] > 0)
+		need.Scattered[side] = !p.Copies && s.scattered(side)
 	}
 	need.Staged[plan.Out] = !s.Accelerator.Holds(s.Arrays[plan.Out].Data) || z.Height > 0
 	if z.SlabBytes > 0 { // the run also makes slabs of other steps, whose operands may be anywhere
 		need.Staged, need.Scalar, need.Copies, need.Mirrored = [3]bool{true, true, true}, [2]bool{}, false, false
 	}
 	return need
+}
+
+// scattered reports whether an operand's finest step is along the batch or an outer summed label.
+func (s *Setup) scattered(side int) bool {
+	p, array, finest, step := s.Part, &s.Arrays[side], plan.Broadcast, math.MaxInt
+	for axis := range array.Shape {
+		if stride := ints.Abs(array.Stride(axis)); stride != 0 && stride < step {
+			finest, step = p.Tensors[side].Labels[axis], stride
+		}
+	}
+	return finest != plan.Broadcast && (finest >= p.Free && p.Inner(finest) > 1 || finest < p.Free && p.Labels[finest].Role == kernel.Batch)
 }
 
 // startDevice has the threads multiply or, beside an accelerator, fill its pinned slots.

@@ -231,7 +231,7 @@ func TestTheExactDeviceCapIsAdmittedAndOneByteLessIsNot(t *testing.T) {
 		j.hosts[1].options.DeviceMemoryLimit--
 		must(t, j.runCalls(c))
 		refusal := failureOf(t, c, fault.Admission, "rank 1", "device_memory_limit", fmt.Sprint(required))
-		if launched := j.hosts[0].device.Ended; refusal.RequiredBytes != required || refusal.Cap != required-1 || launched != [device.Streams]int{} {
+		if launched := j.hosts[0].device.Ended[device.Compute]; refusal.RequiredBytes != required || refusal.Cap != required-1 || launched != 0 {
 			t.Errorf("it was refused with %+v, after %v", refusal, launched)
 		}
 	}

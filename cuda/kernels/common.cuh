@@ -3,28 +3,41 @@
 
 #include "../launch.h"
 
-struct Place {
-    int64_t offset[3];
-    bool exists;
+template <int Value> struct Constant {
+    DEVICE constexpr operator int() const { return Value; }
 };
 
 DEVICE uint64_t quotient(uint64_t value, const launch_digit &by) {
     return (high_product(value, by.magic) + value) >> by.shift;
 }
 
-DEVICE Place locate(const launch &l, const launch_index &index, uint64_t value) {
-    Place place = {{0, 0, 0}, value < index.size};
+DEVICE uint32_t divided(uint32_t value, const launch_divisor &by) {
+    return (high_product(value, by.magic) + value) >> by.shift;
+}
+
+// Visits (digit, its value), and reports whether the number stands for an element.
+template <class Visit>
+DEVICE bool over_digits(const launch &l, const launch_index &index, uint64_t value, Visit visit) {
+    const bool within = value < index.size;
     uint64_t coordinate = 0;
-    ROLLED for (int i = 0; i < index.count; i++) {
-        const launch_digit &digit = l.digits[index.first + i];
-        const uint64_t rest = i + 1 < index.count ? quotient(value, digit) : 0;
-        const int64_t own = value - rest * digit.extent;
-        UNROLL for (int of = 0; of < 3; of++) place.offset[of] += own * digit.stride[of];
-        coordinate += own * digit.weight;
-        value = rest;
+    ROLLED for (int i = index.first; i < index.first + index.count; i++) {
+        const launch_digit &digit = l.digits[i];
+        const uint64_t rest = quotient(value, digit), own = value - rest * digit.extent;
+        visit(digit, own);
+        coordinate += own * uint32_t(digit.weight), value = rest;
     }
-    place.exists = place.exists && coordinate < index.limit;
-    return place;
+    return within && coordinate < index.limit;
+}
+
+struct Place {
+    uint64_t offset;
+    bool exists;
+};
+
+DEVICE Place locate(const launch &l, const launch_index &index, uint64_t value, int of) {
+    uint64_t offset = 0;
+    const bool exists = over_digits(l, index, value, [&](const launch_digit &digit, uint64_t own) { offset += own * digit.stride[of]; });
+    return {offset, exists};
 }
 
 // Every index of k has at least one digit.
@@ -62,27 +75,16 @@ DEVICE void store_element(const launch &l, uint64_t address, Pair value) {
 
 // A real factor multiplies each part alone.
 DEVICE Pair times(const double (&factor)[2], Pair value) {
-    if (factor[1] == 0) {
-        return {factor[0] * value.x, factor[0] * value.y};
-    }
-    return {factor[0] * value.x - factor[1] * value.y, factor[0] * value.y + factor[1] * value.x};
+    const Pair own = {factor[0] * value.x, factor[0] * value.y};
+    const Pair whole = {own.x - factor[1] * value.y, own.y + factor[1] * value.x};
+    return factor[1] == 0 ? own : whole;
 }
-
-DEVICE bool reads_out(const launch &l) { return l.beta[0] != 0 || l.beta[1] != 0; }
 
 // alpha * sum + beta * old. old is not looked at unless reads_out.
 DEVICE Pair entered(const launch &l, Pair sum, Pair old, bool conjugate) {
-    if (conjugate) {
-        sum.y = 0 - sum.y;
-    }
-    if (l.scales) {
-        sum = times(l.alpha, sum);
-        if (reads_out(l)) {
-            old = times(l.beta, old);
-            sum = {sum.x + old.x, sum.y + old.y};
-        }
-    }
-    return sum;
+    sum = times(l.alpha, {sum.x, conjugate ? 0 - sum.y : sum.y});
+    old = times(l.beta, old);
+    return l.reads_out ? Pair{sum.x + old.x, sum.y + old.y} : sum;
 }
 
 // The real and imaginary parts from the four products or chains re*re, im*im, re*im and im*re.

@@ -4,31 +4,35 @@
 
 #include "common.cuh"
 
-// Calls sum(place, first k, end k) for each element and run, and enters what it gives.
+using Offsets = uint64_t[3];
+
+// Calls sum(offsets, first k, end k) for each element and run, and enters what it gives.
 template <class Sum> DEVICE void over_elements(const launch &l, Sum sum) {
     const uint64_t threads = uint64_t(block_count()) * ELEMENT_THREADS;
     for (uint64_t item = uint64_t(block_index()) * ELEMENT_THREADS + thread_index();
          item < l.batch.size * l.runs; item += threads) {
         const uint64_t run = l.runs > 1 ? item / l.batch.size : 0;
-        const Place place = locate(l, l.batch, item - run * l.batch.size);
-        if (place.exists) {
-            const uint64_t out = l.data[OUT] + place.offset[OUT] + run * l.run_stride;
-            const Pair old = reads_out(l) ? load_element(l, OUT, out) : Pair{0, 0};
-            const Pair value = sum(place, run * l.run, smaller((run + 1) * l.run, l.depth));
-            store_element(l, out, entered(l, value, old, l.conjugate));
+        Offsets offsets = {};
+        if (over_digits(l, l.batch, item - run * l.batch.size, [&](const launch_digit &digit, uint64_t own) {
+                UNROLL for (int of = 0; of < 3; of++) offsets[of] += own * digit.stride[of];
+            })) {
+            const uint64_t out = l.data[OUT] + offsets[OUT] + run * l.run_stride;
+            const Pair old = l.reads_out ? load_element(l, OUT, out) : Pair{0, 0};
+            const Pair value = sum(offsets, run * l.run, smaller((run + 1) * l.run, l.depth));
+            store_element(l, out, l.scales || l.conjugate ? entered(l, value, old, l.conjugate) : value);
         }
     }
 }
 
 // Calls term(left, right) for each k in turn, having loaded several ahead.
 template <class Term>
-DEVICE void over_terms(const launch &l, const Place &place, uint64_t first, uint64_t end, Term term) {
+DEVICE void over_terms(const launch &l, const Offsets &offsets, uint64_t first, uint64_t end, Term term) {
     constexpr int Ahead = 4;
     ROLLED for (uint64_t k = first; k < end; k += Ahead) {
         Pair factors[Ahead][2];
         UNROLL for (int i = 0; i < Ahead; i++) {
             UNROLL for (int side = 0; side < 2; side++) {
-                const uint64_t row = l.data[side] + place.offset[side];
+                const uint64_t row = l.data[side] + offsets[side];
                 factors[i][side] = k + i < end ? load_element(l, side, row + depth_offset(l, side, k + i))
                                                : Pair{0, 0};
             }
@@ -49,21 +53,21 @@ DEVICE Pair parts_of(const launch &l, double re_re, double im_im, double re_im, 
     return {re_re, l.is_complex[LEFT] ? im_re : l.is_complex[RIGHT] ? re_im : 0.0};
 }
 
-DEVICE Pair seed(const launch &l, uint64_t from, const Place &place) {
-    return l.resumes ? load_element(l, OUT, from + place.offset[OUT]) : Pair{0, 0};
+DEVICE Pair seed(const launch &l, uint64_t from, const Offsets &offsets) {
+    return l.resumes ? load_element(l, OUT, from + offsets[OUT]) : Pair{0, 0};
 }
 
 KERNEL(chains, ELEMENT_THREADS, 2) {
     const auto stack = [&](uint64_t level) {
         return l.stack + 16 * ((level * block_count() + block_index()) * ELEMENT_THREADS + thread_index());
     };
-    over_elements(l, [&](const Place &place, uint64_t first, uint64_t end) {
+    over_elements(l, [&](const Offsets &offsets, uint64_t first, uint64_t end) {
         const uint64_t leaves = (end - first + LEAF - 1) / LEAF;
-        Pair start = seed(l, l.data[OUT], place), sum = start;
+        Pair start = seed(l, l.data[OUT], offsets), sum = start;
         ROLLED for (uint64_t leaf = 0; leaf < leaves; leaf++) {
             const uint64_t k = first + leaf * LEAF;
             double re_re = start.x, im_im = 0, re_im = start.y, im_re = start.y;
-            over_terms(l, place, k, smaller(k + LEAF, end), [&](Pair left, Pair right) {
+            over_terms(l, offsets, k, smaller(k + LEAF, end), [&](Pair left, Pair right) {
                 re_re = fma(left.x, right.x, re_re);
                 im_im = fma(left.y, right.y, im_im);
                 re_im = fma(left.x, right.y, re_im);
@@ -85,16 +89,16 @@ KERNEL(chains, ELEMENT_THREADS, 2) {
 }
 
 KERNEL(compensated_chains, ELEMENT_THREADS, 3) {
-    over_elements(l, [&](const Place &place, uint64_t first, uint64_t end) {
-        Pair sum = seed(l, l.data[OUT], place), correction = seed(l, l.corrections, place);
-        over_terms(l, place, first, end, [&](Pair left, Pair right) {
+    over_elements(l, [&](const Offsets &offsets, uint64_t first, uint64_t end) {
+        Pair sum = seed(l, l.data[OUT], offsets), correction = seed(l, l.corrections, offsets);
+        over_terms(l, offsets, first, end, [&](Pair left, Pair right) {
             const Pair term = parts_of(l, left.x * right.x, left.y * right.y, left.x * right.y,
                                        left.y * right.x);
             two_sum(sum.x, correction.x, term.x);
             two_sum(sum.y, correction.y, term.y);
         });
         if (l.suspends) {
-            store_element(l, l.corrections + place.offset[OUT], correction);
+            store_element(l, l.corrections + offsets[OUT], correction);
             return sum;
         }
         return Pair{corrected(sum.x, correction.x), corrected(sum.y, correction.y)};
@@ -116,13 +120,13 @@ template <int Count> DEVICE Pair subtree(const launch &l, uint64_t first, int64_
 // The left operand's k counts partial sums.
 KERNEL(combine, ELEMENT_THREADS, 2) {
     const int64_t step = l.digits[l.depths[LEFT].first].stride[LEFT];
-    over_elements(l, [&](const Place &place, uint64_t first, uint64_t end) {
-        return subtree<RADIX>(l, l.data[LEFT] + place.offset[LEFT] + first * step, step, end - first);
+    over_elements(l, [&](const Offsets &offsets, uint64_t first, uint64_t end) {
+        return subtree<RADIX>(l, l.data[LEFT] + offsets[LEFT] + first * step, step, end - first);
     });
 }
 
 KERNEL(copy, ELEMENT_THREADS, 6) {
-    over_elements(l, [&](const Place &place, uint64_t, uint64_t) {
-        return load_element(l, LEFT, l.data[LEFT] + place.offset[LEFT]);
+    over_elements(l, [&](const Offsets &offsets, uint64_t, uint64_t) {
+        return load_element(l, LEFT, l.data[LEFT] + offsets[LEFT]);
     });
 }

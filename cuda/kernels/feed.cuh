@@ -1,57 +1,88 @@
-// One thread's copies of an operand into the stages: one k, of every so many rows.
+// The warps that copy the operands into the stages, from their own strides. Each has some strips of
+// 32 lines, and runs ahead of the arithmetic as far as there are stages, into the next tiles too.
 #pragma once
 
-#include "fragments.cuh"
+#include "items.cuh"
 
-template <int Side, int Extent, int Threads> class Feed {
-    static constexpr int Lanes = Threads / STAGE_DEPTH;
+// A stage has the lines' values one k after another. This permutes their pairs, so that neither the
+// copies into it nor the reads from it meet in a bank.
+DEVICE int swizzle(int side, int k) { return side == LEFT ? k % 4 << 2 | k / 4 % 2 << 1 : k % 8 << 1; }
 
-    const launch &l;
-    int own_k, own_row;
-    // Of the k that is copied next: its offset, and its fastest digit.
-    int64_t offset;
-    uint32_t digit;
-    bool reads;
+// The stages are a ring. Each has a barrier for its being filled, and one for its being read.
+template <class Shape> struct Ring {
+    int slot = 0, parity = 0;
 
-  public:
-    // Neighbouring threads copy what is contiguous.
-    DEVICE Feed(const launch &given, int thread) : l(given) {
-        if (!l.along_depth[Side]) {
-            own_k = thread / Lanes, own_row = thread % Lanes << l.wide[Side];
-        } else if (l.wide[Side]) {
-            own_k = thread % 16, own_row = thread / 16 * 2;
-        } else {
-            own_k = thread / 2 % 16, own_row = thread / 32 * 2 + thread % 2;
-        }
+    DEVICE Barrier &filled() const { return reinterpret_cast<Barrier *>(shared_memory())[2 * slot]; }
+    DEVICE Barrier &emptied() const { return (&filled())[1]; }
+
+    DEVICE double *values(int side) const {
+        return reinterpret_cast<double *>(shared_memory() + BARRIER_BYTES) +
+               STAGE_DEPTH * (slot * (Shape::Rows + Shape::Columns) + side * Shape::Rows);
     }
 
-    // Goes to the stage that starts at a k. A last leaf that is not a whole number of stages gets
-    // zeros in front, where they leave a chain at +0; behind, they would undo a -0.
-    DEVICE void seek(uint64_t first) {
-        const uint64_t last_leaf = (l.depth - 1) / LEAF * LEAF;
-        const int zeros = first >= last_leaf ? -l.depth % STAGE_DEPTH : 0;
-        reads = first != last_leaf || own_k >= zeros;
-        const uint64_t k = first + (reads ? own_k - zeros : 0);
-        const launch_digit &fastest = l.digits[l.depths[Side].first];
-        offset = depth_offset(l, Side, k);
-        digit = k + l.origin[Side] - quotient(k + l.origin[Side], fastest) * fastest.extent;
-    }
-
-    // The addresses of the rows are in a table. Unless the launch seeks, this goes on to the next stage.
-    DEVICE void copy(double *lines, const uint64_t *addresses, bool wanted) {
-        const int to = own_k * Extent + (own_row ^ swizzle(own_k));
-        uint64_t from[Extent / Lanes];
-        UNROLL for (int i = 0; i < Extent / Lanes; i++) from[i] = addresses[own_row + i * Lanes] + offset;
-        UNROLL for (int i = 0; i < Extent / Lanes; i++) {
-            double *place = lines + (to ^ i * Lanes % 16) + i * Lanes / 16 * 16;
-            if (i % 2 == 0) {
-                copy_async<16>(place, from[i], wanted && l.wide[Side], reads);
-            }
-            copy_async<8>(place, from[i], wanted && !l.wide[Side], reads);
+    DEVICE void advance() {
+        if (++slot == Shape::Stages) {
+            slot = 0, parity ^= 1;
         }
-        const launch_step &step = l.steps[Side];
-        const bool carries = (digit += step.digit) >= step.extent;
-        digit -= carries ? step.extent : 0;
-        offset += carries ? step.carrying_offset : step.offset;
     }
 };
+
+// Lane i has line i's address, and the offset of k = i % 16. Neighbouring lanes copy what is
+// contiguous. The first `zeros` values of k are filled with zeros instead.
+template <int Width, bool AlongDepth>
+DEVICE void copy_strip(uint32_t strip, int side, int pitch, uint64_t line_address, uint64_t depth, int zeros) {
+    const int lane = thread_index() % 32;
+    const int own_line = AlongDepth ? (Width == 2 ? lane / 16 * 2 : lane % 2) : lane * Width % 32;
+    const int own_k = AlongDepth ? (Width == 2 ? lane % 16 : lane / 2) : lane * Width / 32;
+    const uint64_t fixed = AlongDepth ? from_lane(depth, own_k) : from_lane(line_address, own_line);
+    const uint32_t own = strip + 8 * (own_k * pitch + (own_line ^ swizzle(side, own_k)));
+    UNROLL for (int i = 0; i < STAGE_DEPTH / Width; i++) {
+        const int line = AlongDepth ? 2 * Width * i : 0, k = AlongDepth ? 0 : Width * i;
+        const uint64_t varying = AlongDepth ? from_lane(line_address, own_line + line) : from_lane(depth, own_k + k);
+        const uint32_t to = (own ^ 8 * (line % 16 ^ swizzle(side, k))) + 8 * (line / 16 * 16 + k * pitch);
+        copy_async<8 * Width>(to, fixed + varying, !((AlongDepth ? varying : fixed) & Missing), own_k + k >= zeros);
+    }
+}
+
+// One of the warps that feed a side.
+template <class Shape, int Side> DEVICE void feed(const launch &l, int warp) {
+    constexpr int Lines = Side == LEFT ? Shape::Rows : Shape::Columns, Step = 32 * (Side == LEFT ? Shape::LeftFeeders : Shape::RightFeeders);
+    constexpr int Strips = (Lines + Step - 1) / Step;
+    Ring<Shape> ring;
+    for (uint32_t number = block_index(); number < l.items; number += block_count()) {
+        const Item item(l, number);
+        const uint64_t matrix = l.data[Side] + locate(l, l.batch, item.matrix, Side).offset;
+        uint64_t addresses[Strips];
+        UNROLL for (int strip = 0; strip < Strips; strip++) {
+            const int first = 32 * warp + strip * Step;
+            addresses[strip] = matrix + find_line(l, Side, Side, uint64_t(item.tile[Side]) * Lines + first);
+            addresses[strip] |= Lines % Step == 0 || first + thread_index() % 32 < Lines ? 0 : Missing;
+        }
+
+        // A last leaf that is not a whole number of stages gets zeros in front, where they leave a
+        // chain at +0; behind, they would undo a -0.
+        const int stages = item.stages(l);
+        const int padded = item.run + 1 == l.runs ? (stages - 1) / (LEAF / STAGE_DEPTH) * (LEAF / STAGE_DEPTH) : -1;
+        uint64_t k = item.run * l.run + thread_index() % 16;
+        ROLLED for (int stage = 0; stage < stages; stage++, k += STAGE_DEPTH) {
+            const int zeros = stage == padded ? -l.depth % STAGE_DEPTH : 0;
+            const uint64_t depth = depth_offset(l, Side, k - smaller(zeros, thread_index() % 16));
+            k -= zeros;
+            ring.emptied().wait(ring.parity ^ 1);
+            const auto copy = [&](auto width, auto along_depth) {
+                UNROLL for (int strip = 0; strip < Strips; strip++) {
+                    const uint32_t to = in_shared(ring.values(Side) + 32 * warp + strip * Step);
+                    copy_strip<width, along_depth>(to, Side, Lines, addresses[strip], depth, zeros);
+                }
+            };
+            if (l.along_depth[Side]) {
+                l.wide[Side] ? copy(Constant<2>(), Constant<true>()) : copy(Constant<1>(), Constant<true>());
+            } else {
+                l.wide[Side] ? copy(Constant<2>(), Constant<false>()) : copy(Constant<1>(), Constant<false>());
+            }
+            ring.filled().arrive_after_copies();
+            ring.advance();
+        }
+    }
+    await_copies();
+}

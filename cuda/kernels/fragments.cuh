@@ -1,29 +1,30 @@
 // One thread's sums in a tile, and the arithmetic on them.
 //
-// A complex operand is read as a real one of twice the width. In each square of 16 x 16 sums, lane
-// 4g + t has rows 2g and 2g + 1 and columns 4t to 4t + 3, so it has all four chains of a complex sum.
+// A complex operand is read as a real one of twice the width. In each square of 16 x 16 sums, a lane
+// has two neighbouring rows and two pairs of columns, so it has all four chains of a complex sum.
 #pragma once
 
-#include "common.cuh"
+#include "feed.cuh"
 
-// A stage has one line for each k. This permutes a line's pairs of doubles, so that neither the
-// copies into it nor the reads from it meet in a bank.
-DEVICE int swizzle(int k) { return (k % 4) << 2 | (k / 4 % 2) << 1; }
+DEVICE int row_in_square(int lane, int row) { return lane / 4 * 2 + row; }
+DEVICE int column_in_square(int lane, int column) { return column / 2 * 8 + lane % 4 * 2 + column % 2; }
 
-// One operand's part of a stage, from a warp's first row on.
-template <int Extent> struct Lines {
+// One operand's part of a stage, from a warp's first line on.
+template <int Side, int Lines> struct Factors {
     const double *first;
     int lane;
 
-    DEVICE Pair at(int k, int square, int row) const {
-        return *reinterpret_cast<const Pair *>(first + k * Extent + 16 * square + (row ^ swizzle(k)));
+    DEVICE Pair at(int k, int square, int line) const {
+        return *reinterpret_cast<const Pair *>(first + k * Lines + 16 * square + (line ^ swizzle(Side, k)));
     }
 };
 
 template <int RowSquares, int ColumnSquares> struct Fragments {
-    static constexpr int Pairs = 4 * RowSquares * ColumnSquares;
+    static constexpr int Pairs = 4 * RowSquares * ColumnSquares, Across = ColumnSquares;
     // By square and by the column's parity, as the tensor cores have them.
     double values[RowSquares][ColumnSquares][2][4];
+
+    DEVICE static int number(int i, int j) { return i * Across + j; }
 
     DEVICE double &at(int i, int j, int row, int column) {
         return values[i][j][column % 2][2 * row + column / 2];
@@ -48,7 +49,7 @@ template <int RowSquares, int ColumnSquares> struct Fragments {
             if (row == 0 || odd_too) {
                 over_squares([&](int i, int j) {
                     UNROLL for (int parity = 0; parity < 2; parity++) {
-                        visit(((row * RowSquares + i) * ColumnSquares + j) * 2 + parity,
+                        visit(row * Pairs / 2 + 2 * number(i, j) + parity,
                               values[i][j][parity][2 * row], values[i][j][parity][2 * row + 1]);
                     }
                 });
@@ -74,10 +75,11 @@ template <int RowSquares, int ColumnSquares> struct Fragments {
     // Adds the four values of k from one on.
     template <class Left, class Right>
     DEVICE void add_on_tensor_cores(Left left, Right right, int first) {
-        const int lane = left.lane, k = first + lane % 4, own = lane / 4 * 2;
+        const int lane = left.lane, k = first + lane % 4, own = row_in_square(lane, 0);
+        const int lent = lane / 4 % 2 * 8 + lane / 8 * 2; // the columns that the tensor cores take from this lane
         Pair rows[RowSquares], columns[ColumnSquares];
         UNROLL for (int i = 0; i < RowSquares; i++) rows[i] = left.at(k, i, own);
-        UNROLL for (int j = 0; j < ColumnSquares; j++) columns[j] = right.at(k, j, own);
+        UNROLL for (int j = 0; j < ColumnSquares; j++) columns[j] = right.at(k, j, lent);
         over_squares([&](int i, int j) {
             multiply_fragments(values[i][j][0], rows[i], columns[j].x);
             multiply_fragments(values[i][j][1], rows[i], columns[j].y);
@@ -87,11 +89,12 @@ template <int RowSquares, int ColumnSquares> struct Fragments {
 #if MMA_K == 8
     template <class Left, class Right>
     DEVICE void add_on_tensor_cores8(Left left, Right right, int first) {
-        const int lane = left.lane, k = first + lane % 4, own = lane / 4 * 2;
+        const int lane = left.lane, k = first + lane % 4, own = row_in_square(lane, 0);
+        const int lent = lane / 4 % 2 * 8 + lane / 8 * 2; // the columns that the tensor cores take from this lane
         Pair rows[2][RowSquares], columns[2][ColumnSquares];
         UNROLL for (int h = 0; h < 2; h++) {
         UNROLL for (int i = 0; i < RowSquares; i++) rows[h][i] = left.at(k + 4 * h, i, own);
-        UNROLL for (int j = 0; j < ColumnSquares; j++) columns[h][j] = right.at(k + 4 * h, j, own);
+        UNROLL for (int j = 0; j < ColumnSquares; j++) columns[h][j] = right.at(k + 4 * h, j, lent);
         }
         over_squares([&](int i, int j) {
             multiply_fragments8(values[i][j][0], rows[0][i], rows[1][i], columns[0][j].x, columns[1][j].x);
@@ -106,7 +109,7 @@ template <int RowSquares, int ColumnSquares> struct Fragments {
         const int lane = left.lane;
         over_squares([&](int i, int j) {
             UNROLL for (int column = 0; column < 4; column += 2) {
-                visit(i, j, column, left.at(k, i, lane / 4 * 2), right.at(k, j, lane % 4 * 4 + column));
+                visit(i, j, column, left.at(k, i, row_in_square(lane, 0)), right.at(k, j, column_in_square(lane, column)));
             }
         });
     }

@@ -9,7 +9,6 @@
         const __grid_constant__ launch l)
 #define UNROLL _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
-#define UNROLL_SOME _Pragma("unroll 4")
 
 using Pair = double2;
 
@@ -24,8 +23,30 @@ DEVICE int thread_index() {
 DEVICE uint32_t block_index() { return blockIdx.x; }
 DEVICE uint32_t block_count() { return gridDim.x; }
 DEVICE void sync_block() { __syncthreads(); }
+DEVICE void sync_warp() { __syncwarp(); }
+template <class T> DEVICE T from_lane(T value, int lane) { return __shfl_sync(~0u, value, lane); }
+DEVICE uint32_t high_product(uint32_t a, uint32_t b) { return __umulhi(a, b); }
 DEVICE uint64_t high_product(uint64_t a, uint64_t b) { return __umul64hi(a, b); }
 DEVICE int lowest_bit(uint64_t bits) { return __ffsll(bits) - 1; }
+
+// Hides where a value came from, so that what follows from it is worked out anew and not kept.
+DEVICE uint32_t opaque(uint32_t value) {
+    asm volatile("" : "+r"(value));
+    return value;
+}
+
+// Four warps at a time change their number of registers. Zero changes nothing.
+template <int Count> DEVICE void take_registers() {
+    if constexpr (Count > 0) {
+        asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Count));
+    }
+}
+
+template <int Count> DEVICE void give_up_registers() {
+    if constexpr (Count > 0) {
+        asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Count));
+    }
+}
 
 DEVICE char *shared_memory() {
     extern __shared__ __align__(128) char memory[];
@@ -34,8 +55,11 @@ DEVICE char *shared_memory() {
 
 DEVICE uint32_t in_shared(const void *pointer) { return __cvta_generic_to_shared(pointer); }
 
-DEVICE void load(double &value, uint64_t from) {
-    asm volatile("ld.global.f64 %0, [%1];" : "=d"(value) : "l"(from));
+// A branch around each access would keep the next one from starting.
+#define IF_WANTED(operand) "{ .reg .pred wanted; setp.ne.b32 wanted, %" #operand ", 0; @wanted "
+
+DEVICE void load(double &value, uint64_t from, bool wanted = true) {
+    asm volatile(IF_WANTED(2) "ld.global.f64 %0, [%1]; }" : "+d"(value) : "l"(from), "r"(int(wanted)));
 }
 
 DEVICE void load(Pair &value, uint64_t from) {
@@ -47,22 +71,22 @@ DEVICE void load_once(Pair &value, uint64_t from) {
     asm volatile("ld.global.cg.v2.f64 {%0,%1}, [%2];" : "=d"(value.x), "=d"(value.y) : "l"(from));
 }
 
-DEVICE void store(uint64_t to, double value) {
-    asm volatile("st.global.f64 [%0], %1;" ::"l"(to), "d"(value));
+DEVICE void store(uint64_t to, double value, bool wanted = true) {
+    asm volatile(IF_WANTED(2) "st.global.f64 [%0], %1; }" ::"l"(to), "d"(value), "r"(int(wanted)));
 }
 
-DEVICE void store(uint64_t to, Pair value) {
-    asm volatile("st.global.v2.f64 [%0], {%1,%2};" ::"l"(to), "d"(value.x), "d"(value.y));
+DEVICE void store(uint64_t to, Pair value, bool wanted = true) {
+    asm volatile(IF_WANTED(3) "st.global.v2.f64 [%0], {%1,%2}; }" ::"l"(to), "d"(value.x), "d"(value.y),
+                 "r"(int(wanted)));
 }
 
-// If it is wanted, starts a copy to shared memory that either reads or fills in zeros. There is no
-// branch, so that the copies can be spread among the multiplications.
+// If it is wanted, starts a copy to shared memory that either reads or fills in zeros.
 #define COPY_ASYNC(cache, bytes)                                                              \
     asm volatile("{ .reg .pred wanted, zeros; setp.ne.b32 wanted, %2, 0; setp.eq.b32 zeros, %3, 0;" \
-                 "@wanted cp.async." cache ".shared.global" PREFETCH " [%0], [%1], " bytes ", zeros; }" ::"r"(in_shared(to)), \
+                 "@wanted cp.async." cache ".shared.global" PREFETCH " [%0], [%1], " bytes ", zeros; }" ::"r"(to), \
                  "l"(from), "r"(int(wanted)), "r"(int(reads)))
 
-template <int Bytes> DEVICE void copy_async(double *to, uint64_t from, bool wanted, bool reads) {
+template <int Bytes> DEVICE void copy_async(uint32_t to, uint64_t from, bool wanted, bool reads) {
     if constexpr (Bytes == 16) {
         COPY_ASYNC("cg", "16");
     } else {
@@ -70,8 +94,7 @@ template <int Bytes> DEVICE void copy_async(double *to, uint64_t from, bool want
     }
 }
 
-DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
-template <int Pending> DEVICE void await_copies() { asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory"); }
+DEVICE void await_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
 // A barrier that threads arrive at and wait for apart. Its phases alternate in parity.
 struct Barrier {
@@ -82,18 +105,14 @@ struct Barrier {
                      : "memory");
     }
 
-    DEVICE void arrive() {
-        asm volatile("{ .reg .b64 state; mbarrier.arrive.shared.b64 state, [%0]; }" ::"r"(
-                         in_shared(this))
+    DEVICE void arrive(bool wanted) {
+        asm volatile(IF_WANTED(1) "mbarrier.arrive.shared.b64 _, [%0]; }" ::"r"(in_shared(this)), "r"(int(wanted))
                      : "memory");
     }
 
     // Arrives once all copies that this thread has started are complete.
-    DEVICE void arrive_after_copies(bool wanted) {
-        asm volatile("{ .reg .pred wanted; setp.ne.b32 wanted, %1, 0;"
-                     "@wanted cp.async.mbarrier.arrive.noinc.shared.b64 [%0]; }" ::"r"(in_shared(this)),
-                     "r"(int(wanted))
-                     : "memory");
+    DEVICE void arrive_after_copies() {
+        asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(in_shared(this)) : "memory");
     }
 
     DEVICE void wait(uint32_t parity) {

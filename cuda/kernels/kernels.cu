@@ -1,18 +1,15 @@
 // All kernels. `make ptx` compiles this file, and the emulator includes it.
-#ifndef MBARRIER
-#define MBARRIER 1
-#endif
 #ifndef MMA_K
 #define MMA_K 4
 #endif
-#ifndef FILL_AT
-#define FILL_AT 8
+#ifndef SKEW
+#define SKEW 0
 #endif
 #ifndef NO_FOLD
 #define NO_FOLD 0
 #endif
 #ifndef PREFETCH
-#define PREFETCH ""
+#define PREFETCH ".L2::128B"
 #endif
 #ifdef __CUDACC__
 #include "hardware.cuh"
@@ -21,8 +18,17 @@
 #include "elements.cuh"
 #include "tile.cuh"
 
-#define DEFINE(name, arithmetic, rows, columns, warp_rows, warp_columns, blocks, near)    \
-    KERNEL(name, TILE_THREADS(rows, columns, warp_rows, warp_columns), blocks) {          \
-        Tile<arithmetic, rows, columns, warp_rows, warp_columns, near>(l).multiply_all(); \
+#define DEFINE(name, arithmetic, rows, columns, warp_rows, warp_columns, left, right, stages, near, blocks) \
+    struct name##_shape {                                                                               \
+        static constexpr int Arithmetic = arithmetic, Rows = rows, Columns = columns;                   \
+        static constexpr int WarpRows = warp_rows, WarpColumns = warp_columns;                          \
+        static constexpr int Multipliers = rows / warp_rows * (columns / warp_columns);                 \
+        static constexpr int LeftFeeders = left, RightFeeders = right, Stages = stages, NearLevels = near;                     \
+    };                                                                                                  \
+    KERNEL(name, 32 * (name##_shape::Multipliers + left + right), blocks) {                                  \
+        multiply_tiles<name##_shape>(l);                                                                \
     }
 TILE_KERNELS(DEFINE)
+#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ == 900
+HOPPER_TILE_KERNELS(DEFINE)
+#endif

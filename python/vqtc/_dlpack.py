@@ -81,7 +81,8 @@ class DevicePart(Part):
             steps = described.strides[: described.axes]
         else:
             steps = np.cumprod((1, *shape[:0:-1]))[: len(shape)][::-1].tolist()
-        self.form = form_of(dtype, shape, tuple(step * dtype.itemsize for step in steps))
+        # CuPy divides a negative stride as if it had no sign, which 64-bit arithmetic undoes.
+        self.form = form_of(dtype, shape, tuple(c_int64(n * dtype.itemsize).value for n in steps))
         self.readable = self.form.readable
         self._address: int = described.data + described.byte_offset
 

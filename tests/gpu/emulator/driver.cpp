@@ -42,7 +42,7 @@ struct Function {
 
 #define TILE(name, ...) {#name, {kernel_##name}},
 std::map<std::string, Function> functions = {
-    TILE_KERNELS(TILE) TILE(chains) TILE(compensated_chains) TILE(combine) TILE(copy)};
+    TILE_KERNELS(TILE) HOPPER_TILE_KERNELS(TILE) TILE(chains) TILE(compensated_chains) TILE(combine) TILE(copy)};
 
 std::list<Stream> streams(1); // the first is the default one
 std::vector<int> current;     // the stack of contexts, each of which is its device's number plus one

@@ -12,7 +12,6 @@
 #define DEVICE inline
 #define KERNEL(name, threads, blocks) void kernel_##name(const launch &l)
 #define UNROLL
-#define UNROLL_SOME
 #define ROLLED
 
 struct Pair {
@@ -27,9 +26,10 @@ struct Copy {
 };
 
 struct Warp {
-    // By the parity of the multiplication, since a lane may be one ahead of the others.
+    // By the parity of the meeting, since a lane may be one ahead of the others.
     Pair left[2][32];
     double right[2][32];
+    uint64_t lent[2][32];
     long arrivals;
 };
 
@@ -38,9 +38,9 @@ struct Block {
     int threads;
     std::vector<char> shared;
     long synced;
-    Warp warps[8];
-    long multiplied[256];
-    std::vector<Copy> started[256];
+    Warp warps[MaxThreads / 32];
+    long meetings[MaxThreads];
+    std::vector<Copy> started[MaxThreads];
     std::map<const void *, std::vector<Copy>> landing;
 };
 
@@ -63,6 +63,12 @@ inline int thread_index() { return threads.current; }
 inline uint32_t block_index() { return block.index; }
 inline uint32_t block_count() { return block.count; }
 inline char *shared_memory() { return block.shared.data(); }
+inline uint32_t in_shared(const void *pointer) { return static_cast<const char *>(pointer) - shared_memory(); }
+inline uint32_t opaque(uint32_t value) { return value; }
+template <int> void take_registers() {}
+template <int> void give_up_registers() {}
+inline void await_copies() {}
+inline uint32_t high_product(uint32_t a, uint32_t b) { return uint64_t(a) * b >> 32; }
 inline uint64_t high_product(uint64_t a, uint64_t b) { return __extension__(unsigned __int128) a * b >> 64; }
 inline int lowest_bit(uint64_t bits) { return __builtin_ctzll(bits); }
 
@@ -70,6 +76,22 @@ inline void sync_block() {
     const long all = (block.synced++ / block.threads + 1) * block.threads;
     threads.wait_until([&] { return block.synced >= all; });
 }
+
+// Has each lane of a warp put something in, and waits for all. Gives the warp and the meeting's parity.
+template <class Put> std::pair<Warp &, int> meet(Put put) {
+    Warp &warp = block.warps[thread_index() / 32];
+    const long number = block.meetings[thread_index()]++;
+    put(warp, number % 2, thread_index() % 32), warp.arrivals++;
+    threads.wait_until([&] { return warp.arrivals >= 32 * (number + 1); });
+    return {warp, number % 2};
+}
+
+template <class T> T from_lane(T value, int from) {
+    const auto [warp, parity] = meet([&](Warp &own, int turn, int lane) { own.lent[turn][lane] = value; });
+    return warp.lent[parity][from];
+}
+
+inline void sync_warp() { from_lane(0, 0); }
 
 inline void *global(uint64_t address, size_t bytes) {
     static Pair nowhere;
@@ -79,16 +101,26 @@ inline void *global(uint64_t address, size_t bytes) {
     return found ? static_cast<void *>(found) : &nowhere;
 }
 
-template <class T> void load(T &value, uint64_t from) { std::memcpy(&value, global(from, sizeof value), sizeof value); }
-template <class T> void store(uint64_t to, T value) { std::memcpy(global(to, sizeof value), &value, sizeof value); }
+template <class T> void load(T &value, uint64_t from, bool wanted = true) {
+    if (wanted) {
+        std::memcpy(&value, global(from, sizeof value), sizeof value);
+    }
+}
+
+template <class T> void store(uint64_t to, T value, bool wanted = true) {
+    if (wanted) {
+        std::memcpy(global(to, sizeof value), &value, sizeof value);
+    }
+}
+
 inline void load_once(Pair &value, uint64_t from) { load(value, from); }
 
-template <int Bytes> void copy_async(double *to, uint64_t from, bool wanted, bool reads) {
+template <int Bytes> void copy_async(uint32_t to, uint64_t from, bool wanted, bool reads) {
     static const Pair zeros = {0, 0};
     if (wanted) {
-        require((reinterpret_cast<char *>(to) - shared_memory()) % Bytes == 0, "a misaligned copy");
-        std::memset(to, Poison, Bytes);
-        block.started[thread_index()].push_back({to, reads ? global(from, Bytes) : &zeros, Bytes});
+        require(to % Bytes == 0, "a misaligned copy");
+        std::memset(shared_memory() + to, Poison, Bytes);
+        block.started[thread_index()].push_back({shared_memory() + to, reads ? global(from, Bytes) : &zeros, Bytes});
     }
 }
 
@@ -98,19 +130,17 @@ struct Barrier {
 
     void start(int arrivals) { expected = pending = arrivals, phase = 0; }
 
-    void arrive() {
-        if (--pending == 0) {
+    void arrive(bool wanted) {
+        if (wanted && --pending == 0) {
             pending = expected, phase++;
         }
     }
 
-    void arrive_after_copies(bool wanted) {
-        if (wanted) {
-            std::vector<Copy> &own = block.started[thread_index()], &all = block.landing[this];
-            all.insert(all.end(), own.begin(), own.end());
-            own.clear();
-            arrive();
-        }
+    void arrive_after_copies() {
+        std::vector<Copy> &own = block.started[thread_index()], &all = block.landing[this];
+        all.insert(all.end(), own.begin(), own.end());
+        own.clear();
+        arrive(true);
     }
 
     void wait(uint32_t parity) {
@@ -124,16 +154,13 @@ struct Barrier {
 // mma.m16n8k4.f64, as an ascending chain of fused multiply-adds.
 inline void multiply_fragments(double (&sums)[4], Pair left, double right) {
     const int lane = thread_index() % 32;
-    Warp &warp = block.warps[thread_index() / 32];
-    const long number = block.multiplied[thread_index()]++;
-    warp.left[number % 2][lane] = left, warp.right[number % 2][lane] = right, warp.arrivals++;
-    threads.wait_until([&] { return warp.arrivals >= 32 * (number + 1); });
+    const auto [warp, parity] = meet([&](Warp &own, int turn, int) { own.left[turn][lane] = left, own.right[turn][lane] = right; });
     for (int sum = 0; sum < 4; sum++) {
         const int group = lane / 4, column = lane % 4 * 2 + sum % 2;
         for (int step = 0; step < 4; step++) {
             const int k = tensor_cores_differ ? 3 - step : step;
-            const Pair rows = warp.left[number % 2][4 * group + k];
-            sums[sum] = fma(sum < 2 ? rows.x : rows.y, warp.right[number % 2][4 * column + k], sums[sum]);
+            const Pair rows = warp.left[parity][4 * group + k];
+            sums[sum] = fma(sum < 2 ? rows.x : rows.y, warp.right[parity][4 * column + k], sums[sum]);
         }
     }
 }

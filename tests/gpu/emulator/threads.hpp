@@ -8,6 +8,8 @@
 #include <functional>
 #include <vector>
 
+constexpr int MaxThreads = 384;
+
 class Threads {
     static constexpr size_t StackBytes = 64 << 10;
 
@@ -17,7 +19,7 @@ class Threads {
         bool started, finished;
     };
 
-    std::vector<Fiber> fibers = std::vector<Fiber>(256);
+    std::vector<Fiber> fibers = std::vector<Fiber>(MaxThreads);
     std::function<void()> body;
     jmp_buf scheduler;
     bool moved;
