@@ -72,6 +72,7 @@ def compare(context, name, case, repeats, ceilings):
     targets = [Target(f"{what}: over the NumPy loop", seconds["numpy"] / seconds["python"], 2)]
     if isinstance(case, Matrices):
         targets.append(Target(f"{what}: share of the FMA peak", share["python"], 0.5))
+        targets.append(Target(f"{what}: the same, planned", share["planned"], 0.5))
     if "dbcsr" in seconds:
         targets.append(Target(f"{what}: over DBCSR", seconds["dbcsr"] / seconds["python"], 1))
     return targets

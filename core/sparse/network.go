@@ -28,6 +28,7 @@ type Network struct {
 
 	exchanges int
 	cleared   float64
+	outgoing  []int // the room for other ranks' words, which each mail takes over from the last
 }
 
 // room asks for Room only when the tables have grown by a good part since it last did.
@@ -46,11 +47,11 @@ type mail [][]int
 // for as many as will come, since growing tables is what planning would spend most of its time on.
 func (n *Network) newMail(words int) mail {
 	m, share := make(mail, n.Ranks), (words+words/8)/n.Ranks
-	room := make([]int, share*(2*n.Ranks-1))
+	n.outgoing = slices.Grow(n.outgoing[:0], share*n.Ranks)
 	for rank := range m {
-		size := share * max(n.Ranks*ints.Bit(rank == n.Rank), 1)
-		m[rank], room = room[:0:size], room[size:]
+		m[rank] = n.outgoing[rank*share : rank*share : (rank+1)*share]
 	}
+	m[n.Rank] = make([]int, 0, share*n.Ranks)
 	return m
 }
 

@@ -3,9 +3,17 @@ package sparse
 import (
 	"math/bits"
 	"slices"
+	"sync"
+	"unsafe"
+
+	"vqtc/core/ints"
 )
 
+// sortingRoom spares the collector, whose cycles would otherwise be much of planning.
+var sortingRoom = sync.Pool{New: func() any { return new([]int) }}
+
 // sortBy is a stable radix sort on keys that are not negative, so that planning takes linear time.
+// The items must have no pointers.
 func sortBy[T any](items []T, key func(*T) int) {
 	all, last, sorted := 0, 0, true
 	for i := range items {
@@ -18,7 +26,10 @@ func sortBy[T any](items []T, key func(*T) int) {
 	width, widest := bits.Len(uint(all)), min(max(bits.Len(uint(len(items))), 4), 11)
 	passes := (width + widest - 1) / widest
 	digit := (width + passes - 1) / passes
-	from, to := items, make([]T, len(items))
+	room, words := sortingRoom.Get().(*[]int), ints.CeilDiv(bytesOf(items), 8)
+	defer sortingRoom.Put(room)
+	*room = slices.Grow((*room)[:0], words)[:words]
+	from, to := items, unsafe.Slice((*T)(unsafe.Pointer(&(*room)[0])), len(items))
 	counts, mask := make([]int, 1<<digit), 1<<digit-1
 	for shift := 0; shift < width; shift += digit {
 		clear(counts)

@@ -57,7 +57,7 @@ func (n *Network) shape(p *problem, census *operands) (k known, err error) {
 	}
 	if k.apart && err == nil {
 		// Moving pieces that are used once would cost more than a slight imbalance does.
-		if k.flops, err = s.join(entries[s.anchor], entries[1-s.anchor], 1); err == nil {
+		if k.flops, err = s.join(entries[s.anchor], slices.Clone(entries[1-s.anchor]), 1); err == nil {
 			k.apart, err = n.even(k.flops, 1.15, Limits.SlackFlops)
 		}
 	}
@@ -100,10 +100,11 @@ func (s *shaper) entriesOf(side int) ([]entry, error) {
 	return entries, err
 }
 
-// join finds the blocks to which some units contribute, as Gustavson's product does.
+// join finds the blocks to which some units contribute, as Gustavson's product does. It spoils the
+// other operand's entries.
 func (s *shaper) join(units, others []entry, groups int) (flops float64, err error) {
 	result, other := s.terms[out].Tensor, 1-s.anchor
-	result.keys, others = result.keys[:0], slices.Clone(others)
+	result.keys = result.keys[:0]
 	parts := make([]int, 0, min(len(others), s.free[other]*s.counts[kernel.Batch])) // what each of the other operand's strips adds to a block's key
 	sortBy(others, byStrip)
 	for strip, run := range runsOf(others, byStrip) {

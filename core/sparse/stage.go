@@ -123,7 +123,7 @@ func (s *stage) findPieces(n *Network, side int, apart bool) (pieces []piece, er
 		}
 	}
 	pieces, err = routeRecords[piece](n, m)
-	return slices.Clone(pieces), err // without the box's spare room
+	return slices.Clone(pieces), err // without the box's spare room, which the census would miss
 }
 
 func (s *stage) findSources(n *Network, apart bool) error {
