@@ -90,7 +90,8 @@ func (d *Device) Available() (int, error) {
 
 // Allocate implements device.Driver. The memory starts full of NaN.
 func (d *Device) Allocate(kind device.Memory, bytes int) (unsafe.Pointer, error) {
-	words := slices.Repeat([]uint64{1<<64 - 1}, bytes/8)
+	const margin = 64 // Go allows no pointer to the very end
+	words := slices.Repeat([]uint64{1<<64 - 1}, bytes/8+margin)[:bytes/8]
 	data := unsafe.Pointer(&words[0])
 	if kind == device.OnDevice {
 		data = OnDevice(data)

@@ -156,6 +156,7 @@ func (t *trial) refusal() {
 		case code == fault.Disagreement:
 			*options.Alpha += 1
 		default:
+			h.resident &^= outOnDevice // where the limit would not count it
 			options.MemoryLimit = c.einsum.census(h.id, 0).RequiredBytes - 1
 		}
 		return nil

@@ -84,3 +84,4 @@ def test_the_manuals_sample():
     for sample in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
         exec(sample, names)
     assert names["K"].shape == (200, 200)
+    np.testing.assert_allclose(names["S"][3], names["A"][:, 3] @ names["A"])
