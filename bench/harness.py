@@ -8,7 +8,9 @@ import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from threading import Barrier
 
 import numpy as np
 from mpi4py import MPI
@@ -43,12 +45,12 @@ def random_array(seed, shape, dtype):
     return values
 
 
-def reduce(partial):
+def reduce(part):
     """A peer's MPI_Reduce of a contiguous array: in place on rank 0, None elsewhere."""
-    lanes = partial.ravel("K").view(np.float64)
+    lanes = part.ravel("K").view(np.float64)
     if WORLD.rank == 0:
         WORLD.Reduce(MPI.IN_PLACE, lanes)
-        return partial
+        return part
     return WORLD.Reduce(lanes, None)
 
 
@@ -100,18 +102,27 @@ class Ceilings:
             "non-temporal write": lambda array: native.stream_out(*array),
         }
         arguments = [(array.ctypes, ctypes.c_int64(count)) for array in arrays]
+        own_cpus = sorted(os.sched_getaffinity(0))
+
+        def on_own_cpu(loop, thread):
+            """Two threads that shared a core would lower the ceiling, and flatter every result."""
+            os.sched_setaffinity(0, {own_cpus[thread % len(own_cpus)]})
+            together.wait()
+            loop(arguments[thread])
+
+        together, threads = Barrier(LAUNCH.threads), range(LAUNCH.threads)
         with ThreadPoolExecutor(LAUNCH.threads) as pool:
             runs = {
-                name: lambda loop=loop: list(pool.map(loop, arguments))
+                name: lambda loop=loop: list(pool.map(partial(on_own_cpu, loop), threads))
                 for name, loop in loops.items()
             }
-            best = best_times(runs, repeats=6)
+            best = best_times(runs, repeats=10)
         cores = LAUNCH.ranks * LAUNCH.threads
         flops = cores * rounds * native.flops_per_round() / best.pop("FMA")
         rates = {name: cores * 8 * count / seconds for name, seconds in best.items()}
 
         model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-        cpus = WORLD.allgather(sorted(os.sched_getaffinity(0)))
+        cpus = WORLD.allgather(own_cpus)
         mpi, version = MPI.get_vendor()
         say(
             f"\n{model[1] if model else 'CPU'}; {mpi} {version[0]}.{version[1]}; {LAUNCH} on {cpus}"
