@@ -31,7 +31,7 @@ func (d *Device) Move(host *kernel.Mover, t *kernel.Target, offset int, from uns
 	}
 	target := *t
 	if target.Data = unsafe.Add(t.Data, offset); toDevice && fromDevice {
-		d.mover.launch(target, from, dtype, loops)
+		d.launch(target, from, dtype, loops)
 		return
 	}
 
@@ -54,9 +54,9 @@ func (d *Device) Move(host *kernel.Mover, t *kernel.Target, offset int, from uns
 		}
 		if toDevice {
 			host.Store(&slot, 0, origin, dtype, hostSteps)
-			d.mover.launch(target, slot.Data, dtype, loops)
+			d.launch(target, slot.Data, dtype, loops)
 		} else {
-			d.mover.launch(slot, origin, dtype, loops)
+			d.launch(slot, origin, dtype, loops)
 			host.Store(&target, 0, slot.Data, dtype, hostSteps)
 		}
 	}

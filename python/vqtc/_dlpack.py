@@ -93,7 +93,8 @@ class DevicePart(Part):
 
     def new_like(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> DevicePart:
         """An array of the same library on the same GPU."""
-        library, place = _namespace(self.array), self.array.device
+        library = _namespace(self.array)
+        place: Any = self.array.device
         try:
             if hasattr(place, "__enter__"):  # CuPy's makes itself current, and cannot be passed.
                 with place:
