@@ -115,12 +115,12 @@ func (c *locator) locate(f *frame, v *view, key int, t *Tensor, block int) {
 		if t != nil && t.strides != nil {
 			stride = t.strides[block*len(f.axes)+axis]
 		}
-		this, length := &v.tracks[a.label], 0
+		this, length := &v.tracks[a.label], a.length(axis, &c.tiles)
 		if tile := c.tiles[axis]; a.Kind == Tiled {
-			offset, length = offset+(this.first-a.starts[tile])*stride, a.Sizes[tile]
+			offset += (this.first - a.starts[tile]) * stride
 		} else {
 			reach := a.reach(axis, c.tiles[:])
-			reach.stride, length = this.stride, reach.count
+			reach.stride = this.stride
 			offset += reach.clip(this.first, this.end()) * stride
 			*this = reach
 		}

@@ -254,9 +254,6 @@ func (p *Plan) Stages() int { return len(p.stages) }
 // Flops is this rank's in one stage.
 func (p *Plan) Flops(stage int) float64 { return p.stages[stage].flops }
 
-// DType is that of the sums.
-func (p *Plan) DType() tensor.DType { return p.stages[len(p.stages)-1].dtype }
-
 // Check reports how tensors differ from those for which the plan was made, if they do.
 func (p *Plan) Check(operands []*Tensor, output *Tensor) error {
 	const advice = "plan again with these tensors"

@@ -1,4 +1,4 @@
-// Tensors of blocks through the C interface: values, a plan's census, and arguments that are refused.
+// Tensors of blocks through the C interface: values, a plan's census, and refusals.
 #include "harness.hpp"
 
 namespace {
