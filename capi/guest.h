@@ -2,7 +2,7 @@
 #ifndef VQTC_CAPI_GUEST_H
 #define VQTC_CAPI_GUEST_H
 
-#include "vqtc.h"
+#include "../include/vqtc.h"
 
 /* One call into the library. It lies on the C stack, where Go neither moves nor scans it. */
 typedef struct guest_call {

@@ -3,7 +3,6 @@
 package main
 
 /*
-#cgo CFLAGS: -I${SRCDIR}/../include
 #include "guest.h"
 */
 import "C"

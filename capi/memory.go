@@ -1,6 +1,6 @@
 package main
 
-// #include "vqtc.h"
+// #include "../include/vqtc.h"
 import "C"
 
 import (
