@@ -42,7 +42,10 @@ class Call:
         self.invoke(library.vqtc_contract, context, session, provider, result)
 
     def polled(self, options: _abi.RunOptions) -> _abi.RunOptions:
-        """A copy of some options, with which the library asks this call whether to go on."""
+        """A copy of some options, with which the library asks this call whether to go on.
+
+        It points into the original, which must outlive it.
+        """
         copy = _abi.RunOptions.from_buffer_copy(options)
         copy.poll, copy.user = POLL, self
         return copy

@@ -8,15 +8,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from . import _abi, _arguments, _blocks_abi, _einsum
+from . import _abi, _arguments, _blocks_abi
 from ._arguments import DTYPES
 from ._arrays import COMPLEX, Part, allocate, as_out
 from ._blueprint import Question, blueprint_for, census_of, native_options
 from ._call import POLL, Call, Collective
+from ._execute import NEEDS_OUT, Scaling, out_of_memory, over_the_cap
 from ._layout import REPLICATED, Kind, Layout, Placement
 from ._library import Handle, check, library, record
+from ._operands import check_seat, read
+from ._results import as_numpy_would, check_out_dtype, result_dtype
 from .blocks import Blocks, BlocksHandle, find_blocks
 from .errors import ArgumentError, UnsupportedError
+from .plan import Sized
 from .session import Report
 from .tensor import Conjugate, Tensor
 
@@ -36,15 +40,6 @@ class Choices(NamedTuple):
     placement: Placement | None = None
     dense: bool = False
     masked: bool = False
-
-
-class Scaling(NamedTuple):
-    """The arguments of an einsum that may change from one run to the next."""
-
-    alpha: Any = 1
-    beta: Any = 0
-    threads: Any = None
-    memory_limit: Any = None
 
 
 class _PlanHandle(Handle):
@@ -72,7 +67,7 @@ class Einsum:
     ) -> None:
         self.context, self.out = context, out
         self.blocks = [find_blocks((operand,), None) for operand in operands]
-        self.request, self.parts = _einsum.read(
+        self.request, self.parts = read(
             seat,
             choices.subscripts,
             tuple(map(_stand_in, operands, self.blocks)),
@@ -99,7 +94,7 @@ class Einsum:
             return
         self.dense = self.dense or out is not None or not self.tiny.shape
         if type(out) is Tensor:
-            _einsum._check_seat("out", out, seat)
+            check_seat("out", out, seat)
             out = out.local
         if out is not None and (
             self.placement.kind != Kind.ROOT or self.placement.root == seat.rank
@@ -129,17 +124,9 @@ class Einsum:
         return operands, len(operands), output
 
     def _options(self, call: Call, scaling: Scaling) -> _abi.RunOptions:
-        return _abi.RunOptions(
-            sizeof(_abi.RunOptions),
-            _einsum._scalar("alpha", scaling.alpha, 1),
-            _einsum._scalar("beta", scaling.beta, 0),
-            _arguments.memory_limit(scaling.memory_limit),
-            _arguments.optional_count("threads", scaling.threads),
-            self.parts.copy_bytes(),
-            self.out is None,
-            POLL,
-            call,
-        )
+        options = scaling.options(0, self.parts.copy_bytes(), self.out is None)
+        options.poll, options.user = POLL, call
+        return options
 
     def plan(self, handle: c_void_p, call: Call, dtype: int) -> Planned:
         """Collective. What this rank raises afterwards must still reach the others."""
@@ -164,7 +151,7 @@ class Einsum:
     ) -> Any:
         """Collective. Plans apart if NumPy must allocate, so that a cap can refuse first."""
         options, made = self._options(call, scaling), BlocksHandle()
-        dtype = _einsum._result_dtype(self.tiny, scaling.alpha, scaling.beta)
+        dtype = result_dtype(self.tiny, scaling.alpha, scaling.beta)
         if planned is None and not (options.held_bytes or self.dense):
             subscripts = _arguments.text("subscripts", self.request.subscripts)
             arguments = (subscripts, *self._tensors(True, dtype), native_options(self.request))
@@ -189,7 +176,7 @@ class Einsum:
         array = None if self.written is None else self.written.array
         if layout.placement.splits:
             return Tensor(self.context, layout, array)
-        return _einsum._as_numpy_would(array) if self.out is None else array
+        return as_numpy_would(array) if self.out is None else array
 
     def _allocate(
         self, plan: _PlanHandle, layout: Layout, options: _abi.RunOptions, beta: Any
@@ -199,32 +186,25 @@ class Einsum:
         shape = layout.local_shape(seat) if self.dense and self.out is None else None
         fresh = 0 if shape is None else math.prod(shape) * DTYPES[layout.dtype].itemsize
         if fresh and beta != 0:
-            raise ArgumentError("beta scales what is in out, so it needs out=")
-        # A rank with no part could not know that the Tensor it returns is complex.
-        widens = self.written is not None and self.written.form.layout.dtype < layout.dtype
-        if widens and type(self.out) is not Tensor and layout.placement.splits:
-            raise ArgumentError("a complex out for a real, split result must be a Tensor")
+            raise ArgumentError(NEEDS_OUT)
+        check_out_dtype(self.out, self.written, layout, layout.dtype)
         required = _census(plan, Question(seat.rank, held_bytes=held + fresh)).required_bytes
         limit = min(filter(None, (options.memory_limit, self.context._memory_limit)), default=0)
         if limit and required > limit and (held or fresh):
-            problem = f"needs at least {required} bytes but its cap is {limit}; raise the cap"
-            raise _einsum._refusal(problem, required, limit)
+            raise over_the_cap(required, limit)
         try:
             if shape is not None:
                 self.written = Part(allocate(shape, DTYPES[layout.dtype], fresh))
             return self._tensors(True, layout.dtype)
         except MemoryError as failure:
-            problem = (
-                f"NumPy cannot allocate {held + fresh} bytes for the result and any conversions"
-            )
-            raise _einsum._refusal(problem, required, 0) from failure
+            raise out_of_memory(held + fresh, required) from failure
 
 
 def _census(plan: _PlanHandle, question: Question) -> Census:
     return census_of(library.vqtc_blocks_plan_census, plan, question)
 
 
-class BlocksPlan:
+class BlocksPlan(Sized):
     """Made by `Context.plan`. It serves for all tensors with the same blocks on the same ranks."""
 
     def __init__(
@@ -238,16 +218,6 @@ class BlocksPlan:
         self._question = Question(info.rank, info.memory_limit, info.threads, held, out is None)
 
     @property
-    def required_bytes(self) -> int:
-        """The smallest memory limit with which this rank runs."""
-        return self.census().required_bytes
-
-    @property
-    def preferred_bytes(self) -> int:
-        """This rank's limit for full speed on the context's threads."""
-        return self.census().preferred_bytes
-
-    @property
     def shape(self) -> tuple[int, ...]:
         """The shape of the whole result."""
         return self._planned.output.shape
@@ -256,12 +226,7 @@ class BlocksPlan:
         self, *, memory_limit: _arguments.Size | None = None, threads: int | None = None
     ) -> Census:
         """Local. For this rank, and by default for the context's settings."""
-        own = self._question
-        question = own._replace(
-            memory_limit=_arguments.memory_limit(memory_limit) or own.memory_limit,
-            threads=_arguments.optional_count("threads", threads) or own.threads,
-        )
-        return _census(self._planned.handle, question)
+        return _census(self._planned.handle, self._asking(memory_limit, threads))
 
     def __call__(
         self,

@@ -8,13 +8,16 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from . import _abi, _arguments, _einsum, _layout, _mpi, _progress, errors
+from . import _abi, _arguments, _layout, _mpi, _progress, errors
 from ._blueprint import blueprint_for
 from ._call import Collective, outcome, refusal
+from ._execute import Scaling, run_on
 from ._library import check, describe, encode, last_error, library, record
+from ._operands import read
 from ._repeat import recall
+from ._results import placed
 from .blocks import Blocks, agree_on_blocks, find_blocks
-from .blocks_plan import BlocksPlan, Choices, Einsum, Scaling
+from .blocks_plan import BlocksPlan, Choices, Einsum
 from .plan import Plan
 from .records import Record, record_of
 from .streams import Stream
@@ -26,8 +29,8 @@ if TYPE_CHECKING:
 
     from numpy.typing import ArrayLike, DTypeLike
 
-    from ._einsum import Out, Path, Summation
     from ._layout import Axes, PerAxis, Sizes
+    from ._operands import Out, Path, Summation
     from .axes import Tiling
 
 
@@ -227,20 +230,17 @@ class Context:
             memo, fields = recall(operands, out, (alpha, beta, self._handle.value, *where, *how))
             if memo and (repeat := memo.repeat):
                 result = repeat.run(self._handle, call, fields, out)
-                return _einsum.placed(self, repeat.blueprint, result, out, alpha, beta)
+                return placed(self, repeat.blueprint, result, out, alpha, beta)
             placement = _layout.placement(*where)
+            scaling = Scaling(alpha, beta, threads, memory_limit)
             if find_blocks(operands, out, masked):
                 choices = Choices(subscripts, summation, order, path, placement, dense, masked)
-                scaling = Scaling(alpha, beta, threads, memory_limit)
                 on_blocks = Einsum(self, self._seat, choices, operands, out)
                 return on_blocks.run(self._handle, call, scaling)
-            request, parts = _einsum.read(
+            request, parts = read(
                 self._seat, subscripts, operands, out, placement, summation, order, path, self._gpu
             )
-            blueprint = blueprint_for(request)
-            return _einsum.run_on(
-                self, call, blueprint, parts, out, alpha, beta, threads, memory_limit, memo
-            )
+            return run_on(self, call, blueprint_for(request), parts, out, scaling, memo)
 
     def plan(
         self,
@@ -269,7 +269,7 @@ class Context:
                 choices = Choices(subscripts, summation, order, path, placement, dense, masked)
                 return BlocksPlan(self, choices, operands, out, call)
         placement = _layout.placement(root, split, grid, block, source, sizes)
-        request, parts = _einsum.read(
+        request, parts = read(
             self._seat, subscripts, operands, out, placement, summation, order, path, self._gpu
         )
         new_output = out is None and not parts.on_device()

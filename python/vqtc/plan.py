@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from ctypes import sizeof
 from typing import TYPE_CHECKING, Any
 
-from . import _abi, _arguments, _einsum, _progress
+from . import _abi, _arguments, _progress
 from ._blueprint import Blueprint, Question, Request, blueprint_for
 from ._call import Collective
+from ._execute import Scaling, run_on
 from ._library import record
+from ._operands import Out, Parts, read
 from ._repeat import recall
+from ._results import placed
 from .errors import ArgumentError
 from .session import Report
 from .tensor import Conjugate, Operand
@@ -19,7 +23,33 @@ if TYPE_CHECKING:
     from .context import Context
 
 
-class Plan:
+class Sized(ABC):
+    """What all plans say of their memory."""
+
+    _question: Question
+
+    @abstractmethod
+    def census(self) -> Census: ...
+
+    @property
+    def required_bytes(self) -> int:
+        """The smallest memory limit with which this rank runs."""
+        return self.census().required_bytes
+
+    @property
+    def preferred_bytes(self) -> int:
+        """This rank's limit for full speed on the context's threads."""
+        return self.census().preferred_bytes
+
+    def _asking(self, memory_limit: _arguments.Size | None, threads: int | None) -> Question:
+        own = self._question
+        return own._replace(
+            memory_limit=_arguments.memory_limit(memory_limit) or own.memory_limit,
+            threads=_arguments.optional_count("threads", threads) or own.threads,
+        )
+
+
+class Plan(Sized):
     """Made by `Context.plan`. Its figures are for a call with arguments like those given there."""
 
     def __init__(
@@ -27,7 +57,7 @@ class Plan:
         context: Context,
         blueprint: Blueprint,
         operands: tuple[Operand, ...],
-        parts: _einsum.Parts,
+        parts: Parts,
         new_output: bool,
     ) -> None:
         self._context = context
@@ -40,16 +70,6 @@ class Plan:
         self._question = Question(
             info.rank, info.memory_limit, info.threads, held, new_output, same_array
         )
-
-    @property
-    def required_bytes(self) -> int:
-        """The smallest memory limit with which this rank runs."""
-        return self.census().required_bytes
-
-    @property
-    def preferred_bytes(self) -> int:
-        """This rank's limit for full speed on the context's threads."""
-        return self.census().preferred_bytes
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -73,18 +93,15 @@ class Plan:
         threads: int | None = None,
     ) -> Census:
         """Local. By default for this rank and the context's settings; rank -1 is the neediest."""
-        own = self._question
-        question = own._replace(
-            rank=own.rank if rank is None else _arguments.integer("rank", rank, least=-1),
-            memory_limit=_arguments.memory_limit(memory_limit) or own.memory_limit,
-            threads=_arguments.optional_count("threads", threads) or own.threads,
-        )
+        question = self._asking(memory_limit, threads)
+        if rank is not None:
+            question = question._replace(rank=_arguments.integer("rank", rank, least=-1))
         return self._blueprint.census(question)
 
     def __call__(
         self,
         *operands: Operand,
-        out: _einsum.Out = None,
+        out: Out = None,
         alpha: complex = 1,
         beta: complex = 0,
         threads: int | None = None,
@@ -102,9 +119,9 @@ class Plan:
             memo, fields = recall(operands, out, settings)
             if memo and (repeat := memo.repeat) and not report:
                 result = repeat.run(context._handle, call, fields, out)
-                return _einsum.placed(context, repeat.blueprint, result, out, alpha, beta)
+                return placed(context, repeat.blueprint, result, out, alpha, beta)
             native = _abi.Report(sizeof(_abi.Report)) if report else None
-            request, parts = _einsum.read(
+            request, parts = read(
                 planned.seat,
                 planned.subscripts,
                 operands,
@@ -116,19 +133,8 @@ class Plan:
                 context._gpu,
             )
             blueprint = self._blueprint if request == planned else self._variant(request)
-            result = _einsum.run_on(
-                context,
-                call,
-                blueprint,
-                parts,
-                out,
-                alpha,
-                beta,
-                threads,
-                memory_limit,
-                memo,
-                native,
-            )
+            scaling = Scaling(alpha, beta, threads, memory_limit)
+            result = run_on(context, call, blueprint, parts, out, scaling, memo, native)
         return result if native is None else (result, Report(**record(native)))
 
     def _variant(self, request: Request) -> Blueprint:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
 
     from ._call import Call
-    from ._einsum import Parts
+    from ._operands import Parts
 
 
 class StreamMark(NamedTuple):
