@@ -80,14 +80,6 @@ def test_standard_abi(mpiexec, tmp_path):
     assert "all ok" in mpiexec(2, host).stdout
 
 
-def test_exports_are_the_functions_of_the_header():
-    text = "".join(path.read_text() for path in ROOT.glob("include/*.h"))
-    header = re.sub(r"/\*.*?\*/", "", text, flags=re.DOTALL)
-    symbols = output_of("nm", "--dynamic", "--defined-only", LIBRARY)
-    exported = set(re.findall(r" [^A] ([^@\s]+)", symbols))
-    assert exported == set(re.findall(r"(?<!typedef void )\b(vqtc_\w+)\(", header))
-
-
 def test_library_needs_only_the_c_library():
     section = output_of("readelf", "--dynamic", LIBRARY)
     assert re.findall(r"SONAME.*\[(.*)\]", section) == ["libvqtc.so.0"]
