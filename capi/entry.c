@@ -113,12 +113,16 @@ ENTRY(vqtc_plan_run(vqtc_context *context, vqtc_plan *plan, const vqtc_array *op
                     const vqtc_array *out, const vqtc_run_options *run, vqtc_report *report),
       goPlanRun(&call, HANDLE(context), HANDLE(plan), IN(operands), IN(out), IN(run), report))
 
-int guest_attribute_deleted(uintptr_t comm, int keyval, void *value, void *state) {
-    (void)comm, (void)keyval, (void)state;
+static void release_attribute(void *value) {
     guest_call call;
     if (guest_enter(&call)) {
         goAttributeDeleted(HANDLE(value));
         guest_leave(&call);
     }
+}
+
+int guest_attribute_deleted(uintptr_t comm, int keyval, void *value, void *state) {
+    (void)comm, (void)keyval, (void)state;
+    guest_with_signal_stack(release_attribute, value);
     return 0;
 }

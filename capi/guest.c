@@ -57,6 +57,7 @@ __attribute__((constructor)) static void after_go_starts(void) { use_host_floats
 
 /* Beside Go's own few bytes of static TLS, where it is reached without a call to the loader. */
 static _Thread_local guest_call *current_call __attribute__((tls_model("initial-exec")));
+static _Thread_local char has_entered __attribute__((tls_model("initial-exec")));
 
 /* Checking the signal handlers takes a system call for each signal, too much for every small call.
  */
@@ -77,6 +78,7 @@ int guest_enter(guest_call *call) {
         repair_signals_now_and_then();
         call->outer = current_call;
         current_call = call;
+        has_entered = 1;
         use_default_floats(call);
     }
     return !forked;
@@ -144,5 +146,17 @@ void guest_repair_signals(void) {
             action.sa_flags |= SA_ONSTACK;
             sigaction(number, &action, NULL);
         }
+    }
+}
+
+/* A thread that is new to Go is lent nothing, since Go would keep it and makes its own otherwise. */
+void guest_with_signal_stack(void (*function)(void *), void *argument) {
+    char room[64 << 10];
+    stack_t hosts, lent = {.ss_sp = room, .ss_size = sizeof room};
+    int lends = has_entered && sigaltstack(NULL, &hosts) == 0 && hosts.ss_flags & SS_DISABLE &&
+                sigaltstack(&lent, NULL) == 0;
+    function(argument);
+    if (lends) {
+        sigaltstack(&hosts, NULL);
     }
 }

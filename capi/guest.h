@@ -34,6 +34,10 @@ vqtc_error *guest_error(void);
 /* Adds SA_ONSTACK to every signal handler: one without it would overrun a Go stack. */
 void guest_repair_signals(void);
 
+/* Go looks for a signal stack at a thread's first call only, and dies of a signal if the host has
+ * since removed it. Python's faulthandler does that just before mpi4py finalises MPI. */
+void guest_with_signal_stack(void (*function)(void *), void *argument);
+
 /* An MPI_Comm_delete_attr_function. */
 int guest_attribute_deleted(uintptr_t comm, int keyval, void *value, void *state);
 

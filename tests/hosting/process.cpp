@@ -117,6 +117,28 @@ void handlers_move_to_the_signal_stack() {
     CHECK(alarms > 0 && same_bits(interrupted.values, calm.values));
 }
 
+// Python's faulthandler takes the thread's signal stack away before mpi4py finalises MPI.
+void communicators_are_freed_without_a_signal_stack() {
+    sigevent preemption = {};
+    preemption.sigev_notify = SIGEV_SIGNAL;
+    preemption.sigev_signo = SIGURG;
+    timer_t timer;
+    CHECK(timer_create(CLOCK_MONOTONIC, &preemption, &timer) == 0);
+    for (int cycle = 0; cycle < 200; ++cycle) {
+        MPI_Comm comm = duplicate(MPI_COMM_SELF);
+        cached(comm);
+        stack_t none = {nullptr, SS_DISABLE}, own;
+        const itimerspec often = {{0, 100'000}, {0, 1000 + 250 * cycle}}, never = {};
+        sigaltstack(&none, &own);
+        timer_settime(timer, 0, &often, nullptr);
+        MPI_Comm_free(&comm);
+        timer_settime(timer, 0, &never, nullptr);
+        sigaltstack(&own, &none);
+        CHECK(none.ss_flags == SS_DISABLE);
+    }
+    timer_delete(timer);
+}
+
 void forked_children_are_refused() {
     Context context;
     vqtc_session *session = session_for(fixture.operation(), rank);
@@ -154,6 +176,7 @@ int main(int count, char **) {
         TEST(float_traps_and_flags_stay_the_hosts),
         TEST(a_providers_change_of_rounding_is_kept),
         TEST(handlers_move_to_the_signal_stack),
+        TEST(communicators_are_freed_without_a_signal_stack),
         TEST(forked_children_are_refused),
         TEST(variables_set_after_loading_count),
     });
