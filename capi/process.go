@@ -9,6 +9,7 @@ import "C"
 
 import (
 	"runtime"
+	"strings"
 	"unsafe"
 
 	"vqtc/core/kernel"
@@ -21,8 +22,8 @@ func getenv(name string) string {
 }
 
 // warn avoids os.Stderr, which ends the process on a broken pipe whatever the host has chosen.
-func warn(line string) {
-	text := []byte("vqtc: " + line + "\n")
+func warn(lines string) {
+	text := []byte("vqtc: " + strings.ReplaceAll(lines, "\n", "\nvqtc: ") + "\n")
 	C.write(C.STDERR_FILENO, unsafe.Pointer(&text[0]), C.size_t(len(text)))
 }
 

@@ -42,7 +42,7 @@ type Options struct {
 	Invalid error
 
 	Getenv  func(name string) string
-	Warn    func(line string)
+	Warn    func(lines string)
 	Machine node.Machine
 }
 
@@ -71,7 +71,7 @@ func NewContext(transport group.Transport, options Options) (*Context, error) {
 		options.Getenv = os.Getenv
 	}
 	if options.Warn == nil {
-		options.Warn = func(line string) { log.Print("vqtc: " + line) }
+		options.Warn = func(lines string) { log.Print("vqtc: " + lines) }
 	}
 	options.Machine = cmp.Or(options.Machine, node.Local)
 	c := &Context{options: options}

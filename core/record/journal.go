@@ -30,7 +30,7 @@ type Journal struct {
 	Seat
 	// Own is this rank's wish, and first is rank 0's.
 	Own, first Wish
-	warn       func(line string)
+	warn       func(lines string)
 
 	mine               totals
 	operations, phases *track
@@ -45,7 +45,7 @@ type Journal struct {
 
 // NewJournal reads VQTC_LOG and VQTC_TRACE. It opens the file now, so that a bad name does not cost
 // a run its timeline.
-func NewJournal(getenv func(string) string, warn func(line string)) (*Journal, error) {
+func NewJournal(getenv func(string) string, warn func(lines string)) (*Journal, error) {
 	j := &Journal{warn: warn}
 	switch text := getenv("VQTC_LOG"); strings.ToLower(strings.TrimSpace(text)) {
 	case "summary":
@@ -169,9 +169,8 @@ func (j *Journal) Close() {
 		return true
 	})
 	if len(j.all) > 0 {
-		for _, line := range j.all.table(j.title()) {
-			j.warn(line)
-		}
+		// As one text, so that the tables of processes that close together do not mix.
+		j.warn(strings.Join(j.all.table(j.title()), "\n"))
 	}
 	if j.operations != nil {
 		freeLane(j.lane)

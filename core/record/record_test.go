@@ -23,7 +23,7 @@ func newFixture(t *testing.T, env map[string]string) *fixture {
 	f := &fixture{}
 	f.Recorder = New(func() time.Duration { return f.time })
 	var err error
-	if f.Journal, err = NewJournal(func(name string) string { return env[name] }, func(line string) { f.lines = append(f.lines, line) }); err != nil {
+	if f.Journal, err = NewJournal(func(name string) string { return env[name] }, func(lines string) { f.lines = append(f.lines, strings.Split(lines, "\n")...) }); err != nil {
 		t.Fatal(err)
 	}
 	f.Follow(f.Recorder, Seat{Ranks: 1}, f.Own)

@@ -2,6 +2,7 @@ package sim_test
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"vqtc/core"
@@ -42,9 +43,9 @@ func newJob(ranks int, seed uint64) *job {
 	for id := range ranks {
 		h := &host{Rank: j.Rank(id), id: id, machine: sim.Machine{Node: uint64(id / 2)}}
 		h.options = core.Options{Machine: &h.machine, Getenv: func(name string) string { return j.env[name] }}
-		h.options.Warn = func(line string) {
+		h.options.Warn = func(lines string) {
 			if !h.Ended() {
-				h.warnings = append(h.warnings, line)
+				h.warnings = append(h.warnings, strings.Split(lines, "\n")...)
 			}
 		}
 		j.hosts = append(j.hosts, h)
