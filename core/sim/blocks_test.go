@@ -199,33 +199,22 @@ func (t *blocksTrial) runAndJudge() error {
 			end.returned, end.held = !h.Ended(), h.context.Info().HeldBytes
 		}
 	})
-	failed := 0
+	if err != nil {
+		return err
+	}
 	for i, c := range t.blocks {
 		failure, disagreement := c.agreed(t.cutOff)
-		switch err = errors.Join(err, disagreement, errors.Join(c.wrong...)); {
-		case err != nil:
-			return fmt.Errorf("call %d: %w", i, err)
-		case failure == nil && !c.dense && c.out == nil && t.cutOff == nil:
+		if err = errors.Join(disagreement, errors.Join(c.wrong...)); err == nil {
+			err = t.judge(failure, !c.newOutput)
+		}
+		if err == nil && failure == nil && !c.dense && c.out == nil && t.cutOff == nil {
 			err = c.checkNewBlocks()
-		case failure == nil, failure.Code.Fatal() && t.mayBreak:
-		case failure.Code == fault.Transport && slices.Contains(t.mayFail, fault.Message) && !c.newOutput:
-			t.mayBreak = true // past the commit point
-			failed++
-		case !slices.Contains(t.mayFail, failure.Code) || failed > 0:
-			return fmt.Errorf("call %d failed with code %d: %w", i, failure.Code, failure)
-		default:
-			failed++
+		}
+		if err != nil {
+			return fmt.Errorf("call %d: %w", i, err)
 		}
 	}
-	switch {
-	case err != nil:
-		return err
-	case t.mustFail && failed == 0:
-		return errors.New("no call failed")
-	case !t.mayBreak || !t.struck:
-		return t.checkClean()
-	}
-	return t.checkBroken()
+	return t.verdict()
 }
 
 func runBlockSeed(seed uint64, seen map[string]int) error {

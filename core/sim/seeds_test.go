@@ -149,23 +149,34 @@ func (t *trial) runAndJudge() error {
 	if err := t.runCalls(t.calls...); err != nil {
 		return err
 	}
-	failed := 0
 	for i, c := range t.calls {
 		failure, err := c.agreed(t.cutOff)
-		switch {
-		case err != nil:
+		if err == nil {
+			err = t.judge(failure, c.einsum != nil && c.einsum.commits())
+		}
+		if err != nil {
 			return fmt.Errorf("call %d: %w", i, err)
-		case failure == nil, failure.Code.Fatal() && t.mayBreak:
-		case failure.Code == fault.Transport && slices.Contains(t.mayFail, fault.Message) && c.einsum != nil && c.einsum.commits():
-			t.mayBreak = true // past the commit point
-			failed++
-		case !slices.Contains(t.mayFail, failure.Code) || failed > 0:
-			return fmt.Errorf("call %d failed with code %d: %w", i, failure.Code, failure)
-		default:
-			failed++
 		}
 	}
-	if t.mustFail && failed == 0 {
+	return t.verdict()
+}
+
+// judge holds a call's failure, if it has one, to those that the trouble allows.
+func (t *trial) judge(failure *fault.Error, commits bool) error {
+	switch {
+	case failure == nil, failure.Code.Fatal() && t.mayBreak:
+		return nil
+	case failure.Code == fault.Transport && slices.Contains(t.mayFail, fault.Message) && commits:
+		t.mayBreak = true // past the commit point
+	case !slices.Contains(t.mayFail, failure.Code) || t.hasFailed:
+		return fmt.Errorf("it failed with code %d: %w", failure.Code, failure)
+	}
+	t.hasFailed = true
+	return nil
+}
+
+func (t *trial) verdict() error {
+	if t.mustFail && !t.hasFailed {
 		return errors.New("no call failed")
 	}
 	if !t.mayBreak || !t.struck {

@@ -28,6 +28,8 @@ type trial struct {
 	mayBreak bool
 	// cutOff is the ranks that may miss a verdict, and then end with a fatal error of their own.
 	cutOff func(rank int) bool
+	// hasFailed says that the judging has met a call that failed.
+	hasFailed bool
 }
 
 const trialTimeout = 5 * time.Second
