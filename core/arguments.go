@@ -48,7 +48,7 @@ func (k *arguments) readScalars() {
 	if k.given.Alpha != nil {
 		k.target.Alpha = *k.given.Alpha
 	}
-	if k.given.Beta != nil {
+	if k.given.Beta != nil && *k.given.Beta != 0 { // ranks may differ in the sign of a zero, which scales nothing
 		k.target.Beta = *k.given.Beta
 	}
 	if imag(k.target.Alpha) != 0 || imag(k.target.Beta) != 0 || k.out.DType == tensor.Complex128 && (k.out.Shape != nil || k.out.Data != nil) {

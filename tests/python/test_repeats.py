@@ -98,3 +98,12 @@ def test_repeats_on_ranks(comm, where):
         other[0, 0] += comm.rank
         call = lambda: context.einsum("ki,kj->ij", slabs, other, **where)  # noqa: E731
         assert "checksum" in str(agreed_error(comm, call, vqtc.DisagreementError))
+
+
+@on_ranks(2)
+def test_a_zero_beta_of_either_sign(comm):
+    """A remembered 0.0 stands for -0.0, and only some ranks may have remembered it."""
+    ones, out = np.ones(3), np.full(3, np.nan)
+    with vqtc.Context(comm) as context:
+        context.einsum("i,i->i", ones, ones, out=out, beta=-0.0 if comm.rank else 0.0)
+    assert np.array_equal(out, ones)
