@@ -19,7 +19,7 @@ from ._library import memory
 from .errors import ArgumentError, UnsupportedError
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
+    from numpy.typing import DTypeLike, NDArray
 
 COMPLEX, REAL = 0, 1
 NO_PART = bytes(sizeof(_abi.Array))
@@ -63,6 +63,15 @@ class Form:
 
 
 form_of = lru_cache(maxsize=512)(Form)
+
+
+def widened(dtype: DTypeLike) -> int:
+    """The code of the dtype to which arrays of this one are converted."""
+    try:
+        given = np.dtype(dtype)
+    except (TypeError, ValueError):
+        raise ArgumentError(f"dtype must be one of NumPy's, not {dtype!r:.100}") from None
+    return Form(given, (), ()).layout.dtype
 
 
 class Part:
@@ -133,6 +142,8 @@ def as_operand(name: str, value: Any) -> Part:
 def as_out(value: Any) -> Part:
     """The library checks the shape, and that a complex result does not go into a real array."""
     _refuse_on_gpu("out", value)
+    if callable(value) or hasattr(value, "write_direct"):
+        raise ArgumentError("out must be a NumPy array; pass a function or data set in a vqtc.Sink")
     array = _arguments.ndarray("out", value)
     if array.dtype not in DTYPES:
         raise ArgumentError(

@@ -10,7 +10,7 @@ import numpy as np
 
 from . import _abi, _arguments, _layout
 from ._arguments import DTYPES
-from ._arrays import COMPLEX, Form, Part, as_array, convert_into
+from ._arrays import COMPLEX, Part, as_array, convert_into, widened
 from ._call import CALLBACK_CODE
 from ._layout import Axes, Layout, PerAxis, Placement, Seat, Sizes
 from ._library import describe, encode, memory
@@ -54,6 +54,10 @@ class Stream:
         max_slab: int | None,
     ) -> None:
         given: Any = getattr(provider, "shape", None) if shape is None else shape
+        if given is None:
+            raise ArgumentError(
+                "a stream needs shape=, unless its provider is an array or data set"
+            )
         shape = _arguments.integers("shape", (given,) if np.isscalar(given) else given)
         dtype = getattr(provider, "dtype", np.float64) if dtype is None else dtype
         if placement is None or len(placement.splits) != 1:
@@ -61,12 +65,11 @@ class Stream:
         split = placement.on_axes(len(shape)).splits[0]
         placement = placement._replace(splits=(split._replace(parts=split.parts or seat.ranks),))
         self._seat, self._axis = seat, split.axis
-        self._layout = Layout(Form(_numeric(dtype), (), ()).layout.dtype, shape, placement)
+        self._layout = Layout(widened(dtype), shape, placement)
         self._single_pass = _arguments.flag("single_pass", single_pass)
         self._max_slab = _arguments.optional_count("max_slab", max_slab)
         self._provider, self._spent = provider, False
-        self._own_bytes = math.prod(self._layout.local_shape(seat) or (0,)) * self.dtype.itemsize
-        if self._own_bytes or provider is not None:
+        if math.prod(self._layout.local_shape(seat) or (0,)) or provider is not None:
             _check_end("provider", provider, "__getitem__", shape)
 
     @property
@@ -103,7 +106,7 @@ class Stream:
         if part.form.layout.dtype == COMPLEX != request.dtype:
             raise ArgumentError(f"the slab is {part.array.dtype}, but the stream is real")
         # Another stream's provider may write to the same scratch array while this slab is in use.
-        scratch = not alone and callable(provider) and _owner(part.array).nbytes < self._own_bytes
+        scratch = not alone and callable(provider)
         if scratch or not part.readable or part.form.layout.dtype != request.dtype:
             return _with_view(request, lambda buffer: convert_into(buffer, part.array))
         request.data = part.array.ctypes.data
@@ -177,13 +180,6 @@ class Sink:
         if self.delivered and self.delivered[-1].stop == indices.start:
             indices = range(self.delivered.pop().start, indices.stop)
         self.delivered.append(indices)
-
-
-def _numeric(dtype: DTypeLike) -> np.dtype[Any]:
-    try:
-        return np.dtype(dtype)
-    except (TypeError, ValueError):
-        raise ArgumentError(f"dtype must be one of NumPy's, not {dtype!r:.100}") from None
 
 
 def _check_end(name: str, end: Any, access: str, shape: tuple[int, ...]) -> None:

@@ -230,8 +230,9 @@ def test_a_sink_may_overwrite_only_a_single_pass_along_its_own_axis(tmp_path):
             assert_same_bits(np.asarray(target), vqtc.einsum("ij,jk->ik", start, start))
 
 
-def test_two_providers_may_share_a_scratch_array():
-    scratch = np.empty((50, 5, 6))
+@pytest.mark.parametrize("room", [50, 700, 1000])
+def test_two_providers_may_share_a_scratch_array(room):
+    scratch = np.empty((room, 5, 6))
 
     def provider(factor, indices):
         return np.multiply(A[indices], factor, out=scratch[: len(indices)])
@@ -251,6 +252,8 @@ def test_wrong_streams_and_sinks_say_what_is_wrong():
         copy = functools.partial(context.einsum, "Pia->Pia", A)
         for call, text in [
             (lambda: stream(), "provider must be"),
+            (lambda: context.stream(provider=print), "needs shape="),
+            (lambda: copy(out=print), "in a vqtc.Sink"),
             (lambda: stream(provider=A[1:]), "must have"),
             (lambda: stream(provider=A, split=3), "axis 3"),
             (lambda: stream(provider=A, split=None), "one axis"),
