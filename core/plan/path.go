@@ -35,7 +35,7 @@ func parsePath(text string, operands int) (steps [][]int, err error) {
 		return [][]int{all}, nil
 	}
 	if !pathForm.MatchString(bare) {
-		return nil, fault.New(fault.Argument, `the path %.100q must list the steps as in "[(1, 2), (0, 1)]"`, text)
+		return nil, fault.New(fault.Argument, `the path %.100q must list the steps as in "[(1, 2), (0, 1)]"; leave it out for vqtc to choose`, text)
 	}
 	left := operands
 	for _, written := range pathStep.FindAllString(bare, -1) {

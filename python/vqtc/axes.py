@@ -45,10 +45,12 @@ Tiling = int | Sequence[int] | Selected | Dependent
 def int64_array(name: str, values: Any, axes: int = 1) -> NDArray[np.int64]:
     """Takes integers alone: NumPy would also turn floats and truth values into them."""
     try:
-        array = np.asarray(
-            values if isinstance(values, np.ndarray) else _arguments.sequence(name, values)
-        )
-    except ValueError:
+        listed = values if isinstance(values, np.ndarray) else _arguments.sequence(name, values)
+        array = np.asarray(listed)
+        if array.dtype.kind == "f":  # which is also what a np.uint64 beside an int comes to
+            entries = np.array(listed, object)
+            array = entries.astype(np.int64) if all(map(_is_one, entries.flat)) else array
+    except (ValueError, OverflowError):
         array = None
     if array is None or array.ndim != axes or (array.size and array.dtype.kind not in "iu"):
         raise ArgumentError(f"{name} must be integers, not {values!r:.100}")

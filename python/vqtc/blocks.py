@@ -13,7 +13,7 @@ import numpy as np
 
 from . import _arguments, _blocks_abi
 from ._arguments import DTYPES
-from ._arrays import COMPLEX, REAL, Part, as_array, convert_into
+from ._arrays import COMPLEX, REAL, Part, as_array, convert_into, widened
 from ._library import Handle, check, library
 from .axes import Dependent, NativeAxis, Selected, Tiling, int64_array, int64s_at, read_axis
 from .errors import ArgumentError
@@ -107,9 +107,9 @@ class Blocks:
         tiled = {axis: t for axis, t in enumerate(self.tilings) if isinstance(t, tuple)}
         return {axis: list(accumulate(sizes, initial=0)) for axis, sizes in tiled.items()}
 
-    def indices(self, key: int | Key) -> tuple[Sequence[int], ...]:
+    def indices(self, key: int | Sequence[int]) -> tuple[Sequence[int], ...]:
         """A block's coordinates along each axis: `whole[np.ix_(*indices)]` is that block."""
-        given = _arguments.integers("the key", key if isinstance(key, tuple) else (key,))
+        given = _arguments.integers("the key", key if np.iterable(key) else (key,))
         tiles = dict(zip(self._starts, given, strict=False))
         if len(given) != len(self._starts) or any(
             tile + 1 >= len(self._starts[axis]) for axis, tile in tiles.items()
@@ -196,9 +196,9 @@ def _dtype_of(arrays: list[NDArray[Any] | None], wanted: DTypeLike | None) -> in
     kinds = {array.dtype.kind for array in arrays if array is not None and array.size}
     if wanted is None:
         return COMPLEX if "c" in kinds else REAL if kinds else _blocks_abi.ANY_DTYPE
-    code = _arguments.dtype_code(wanted)
+    code = widened(wanted)
     if code == REAL and "c" in kinds:
-        raise ArgumentError("dtype is float64, but a block is complex")
+        raise ArgumentError("dtype is real, but a block is complex")
     return code
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from . import _abi, _arguments, _blocks_abi
+from . import _abi, _arguments, _blocks_abi, _progress
 from ._arguments import DTYPES
 from ._arrays import COMPLEX, Part, allocate, as_out
 from ._blueprint import Question, blueprint_for, census_of, native_options
@@ -237,10 +237,11 @@ class BlocksPlan(Sized):
         threads: int | None = None,
         memory_limit: _arguments.Size | None = None,
         report: bool = False,
+        progress: _progress.Option = None,
     ) -> Any:
         """Collective. Gives what `Context.einsum` would; with `report`, that and a Report."""
         context = self._context
-        with Collective(context._handle) as call:
+        with Collective(context._handle) as call, _progress.shown(context._handle, progress):
             native = _abi.Report(sizeof(_abi.Report)) if report else None
             einsum = Einsum(context, context._seat, self._choices, operands, out)
             if einsum.request.conjugate != self._request.conjugate:

@@ -155,3 +155,19 @@ def test_einsums_that_make_no_sense():
             np.asarray(a)
         assert out.to_numpy().sum() == 8
         assert_still_works(context)
+
+
+def test_keys_and_dtypes_as_numpy_has_them():
+    with vqtc.Context() as context:
+        block = ONES.astype(np.float32)
+        tensor = context.blocks(TILES, {(np.uint64(1), 0): block}, dtype=block.dtype)
+        assert tensor.dtype == np.float64
+        assert np.array_equal(tensor.to_numpy(), np.kron([[0, 0], [1, 0]], ONES))
+        assert tensor.indices(np.array([1, 0])) == (range(2, 4), range(2))
+
+
+def test_a_plan_on_blocks_shows_its_progress():
+    with vqtc.Context() as context:
+        a, reports = diagonal(context), []
+        context.plan("ik,kj->ij", a, a)(a, a, progress=reports.append)
+    assert (reports[-1].ended, reports[-1].done_flops) == (True, 32)
