@@ -17,7 +17,9 @@ import (
 const (
 	launchCycles = 8000
 	// A multiprocessor's share of the bandwidth of the device's memory, and of its second-level cache.
-	memoryBytesPerCycle, cacheBytesPerCycle = 11, 20
+	memoryBytesPerCycle, cacheBytesPerCycle = 11, 17
+	// What copies into the stages, and the stack, take from the arithmetic.
+	sharedBytesPerCycle, stackBytesPerCycle = 80, 48
 	// Finding a tile's addresses and awaiting its first stage, unless another block hides that.
 	tileLatencyCycles  = 1500
 	stageLatencyCycles = 500
@@ -139,8 +141,9 @@ func (d *driver) priceTiles(s *size, c choice, best *choice) {
 	}
 	// Rows past the edge are multiplied too, but all read the same memory.
 	read := float64(8 * C.STAGE_DEPTH * (min(t.rows, rows) + min(t.columns, columns)))
-	arithmetic := float64(t.rows*t.columns*C.STAGE_DEPTH) / termsPerCycle[t.arithmetic]
-	busy := float64(stages)*max(arithmetic, read/cacheBytesPerCycle) + float64(8*min(t.rows, rows)*min(t.columns, columns))/memoryBytesPerCycle
+	arithmetic := float64(t.rows*t.columns*C.STAGE_DEPTH)/termsPerCycle[t.arithmetic] + read/sharedBytesPerCycle
+	stacking := float64((tensor.Leaves(c.run)-1)*t.bytes()*(2-t.nearLevels)) / stackBytesPerCycle
+	busy := float64(stages)*max(arithmetic, read/cacheBytesPerCycle) + stacking + float64(8*min(t.rows, rows)*min(t.columns, columns))/memoryBytesPerCycle
 	alone := max(busy, float64(stages*stageLatencyCycles)) + tileLatencyCycles
 	// Each wave but the last has all blocks.
 	wave := func(blocks int) float64 { return max(float64(ints.CeilDiv(blocks, d.multiprocessors))*busy, alone) }

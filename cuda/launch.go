@@ -116,13 +116,13 @@ func (d *driver) combineRuns(stream uintptr, w device.Work, runs, stride int) {
 				pass.Loops[i].Stride[kernel.Out] = pass.Loops[i].Stride[kernel.Left]
 			}
 		}
-		y, e := elementLayout(&pass), &d.combine
+		y, e, perThread := elementLayout(&pass), &d.combine, 1
 		if runs == 1 {
-			e = &d.copy
+			e, perThread = &d.copy, C.COPIES
 		}
 		l := d.parametersOf(&y, &pass)
 		l.run, l.runs, l.run_stride = C.RADIX, C.uint64_t(ints.CeilDiv(runs, C.RADIX)), C.int64_t(stride*C.RADIX)
-		d.run(stream, e, min(ints.CeilDiv(y.batch.size()*int(l.runs), e.threads), e.blocks), l)
+		d.run(stream, e, min(ints.CeilDiv(y.batch.size()*int(l.runs), e.threads*perThread), e.blocks), l)
 		if runs <= C.RADIX {
 			return
 		}

@@ -83,10 +83,14 @@ func tileLayout(w *device.Work, t *tiling, swapped bool) layout {
 		if v := xenv("XLOW"); v != "" { //XXX
 			written = int(v[0] - 'a') //XXX
 		} //XXX
+		read := 16
+		if v := xenv("XREAD"); v != "" { //XXX
+			read, written = int(v[0]-'a'), 1 //XXX
+		} //XXX
 		if !y.symmetric && x.step(kernel.Out) > min(y.sides[1-side].step(kernel.Out), y.batch.step(kernel.Out)) {
 			written = 0
 		}
-		x.arrange(side, 16*ints.Bit(!y.alongDepth(side)), written, mostPadding)
+		x.arrange(side, read*ints.Bit(!y.alongDepth(side)), written, mostPadding)
 	}
 	if y.symmetric {
 		y.sides[1] = y.sides[0]
@@ -130,11 +134,18 @@ func (y *layout) describe(w *device.Work, l *C.launch) bool {
 	for side, operand := range y.operands {
 		p.put(&l.sides[side], &y.sides[side])
 		p.put(&l.depths[side], &y.depths[side])
-		paired := operand.DType == tensor.Float64 && y.sides[side].pairs(side)
-		alignment := int(uintptr(operand.Data)) | y.batch.strides(side, 0) | y.depths[side].strides(0, 0) | y.sides[side].strides(side, ints.Bit(paired))
-		l.is_complex[side] = flag(operand.DType == tensor.Complex128 && operand.Data != nil)
+		order, lines, depths := C.ALONG_LINES, &y.sides[side], &y.depths[side]
+		paired, others := lines.pairs(side), lines.strides(side, 1)|depths.strides(0, 0)
+		if y.alongDepth(side) {
+			order = C.ALONG_DEPTH + ints.Bit(operand.DType == tensor.Complex128)
+			// No stage may start between the two.
+			paired, others = depths.pairs(0) && (operand.Origin|w.K.Len())%2 == 0, lines.strides(side, 0)|depths.strides(0, 1)
+		}
+		if l.is_complex[side] = flag(operand.DType == tensor.Complex128 && operand.Data != nil); l.is_complex[side] != 0 {
+			paired, others = true, lines.strides(side, 0)|depths.strides(0, 0)
+		}
 		l.data[side], l.origin[side] = C.uint64_t(uintptr(operand.Data)), C.uint64_t(operand.Origin)
-		l.wide[side], l.along_depth[side] = flag(alignment%16 == 0 && (paired || l.is_complex[side] != 0)), flag(y.alongDepth(side))
+		l.order[side], l.wide[side] = C.uint8_t(order), flag(paired && (int(uintptr(operand.Data))|y.batch.strides(side, 0)|others)%16 == 0)
 		if operand.Conjugate {
 			l.signs[0], l.signs[2-side] = 1, -1
 		}

@@ -155,7 +155,9 @@ func twin(loops []kernel.Loop, i int) int {
 func (p *problem) choose(room int) cut {
 	var ladders [depthRole + 1][]rung
 	for role := range ladders {
-		ladders[role] = p.ladder(kernel.Role(role))
+		if ladders[role] = p.ladder(kernel.Role(role)); p.staged == [3]bool{} && p.gathered == [3]bool{} && p.depth <= MaxDepth {
+			ladders[role] = ladders[role][:1] // nothing is copied, so nothing is gained by cutting
+		}
 	}
 	best := cut{seconds: math.Inf(1)}
 	var descend func(c cut, role kernel.Role, steps float64)

@@ -1,6 +1,7 @@
 package device
 
 import (
+	"os"
 	"slices"
 	"unsafe"
 
@@ -85,7 +86,7 @@ func (p *pipeline) gather(s *slab, chunk box, to unsafe.Pointer, store copier) {
 			loops = append(loops, copyLoop(chunk.extent[axis], s.stride(axis), s.strides[axis]))
 		}
 	}
-	target := kernel.Target{Data: to, DType: s.DType, Alpha: 1, Streams: true}
+	target := kernel.Target{Data: to, DType: s.DType, Alpha: 1, Streams: os.Getenv("XCACHED") == ""} //XXX
 	if !slices.Contains(s.order, depth) {
 		store(target, unsafe.Add(s.Data, corner), s.DType, loops)
 		return

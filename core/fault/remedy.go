@@ -20,6 +20,7 @@ var remedies = map[Code]string{
 	Abandoned:    "close the context, and look for the cause on that rank",
 	Timeout:      "close the context, and raise the timeout if that rank is only slow",
 	Transport:    "close the context, and check MPI and the network",
+	Device:       "check nvidia-smi, and the pointers that were passed",
 }
 
 // remedy is empty if the text says what to do: after a semicolon, or by stating what must hold.

@@ -6,20 +6,28 @@
 
 using Offsets = uint64_t[3];
 
+DEVICE bool find_element(const launch &l, uint64_t number, Offsets &offsets) {
+    return over_digits(l, l.batch, number, [&](const launch_digit &digit, uint64_t own) {
+        UNROLL for (int of = 0; of < 3; of++) offsets[of] += own * digit.stride[of];
+    });
+}
+
+DEVICE void enter_element(const launch &l, uint64_t out, Pair value) {
+    if (l.scales || l.conjugate) {
+        value = entered(l, value, l.reads_out ? load_element(l, OUT, out) : Pair{0, 0}, l.conjugate);
+    }
+    store_element(l, out, value);
+}
+
 // Calls sum(offsets, first k, end k) for each element and run, and enters what it gives.
 template <class Sum> DEVICE void over_elements(const launch &l, Sum sum) {
     const uint64_t threads = uint64_t(block_count()) * ELEMENT_THREADS;
     for (uint64_t item = uint64_t(block_index()) * ELEMENT_THREADS + thread_index();
          item < l.batch.size * l.runs; item += threads) {
         const uint64_t run = l.runs > 1 ? item / l.batch.size : 0;
-        Offsets offsets = {};
-        if (over_digits(l, l.batch, item - run * l.batch.size, [&](const launch_digit &digit, uint64_t own) {
-                UNROLL for (int of = 0; of < 3; of++) offsets[of] += own * digit.stride[of];
-            })) {
-            const uint64_t out = l.data[OUT] + offsets[OUT] + run * l.run_stride;
-            const Pair old = l.reads_out ? load_element(l, OUT, out) : Pair{0, 0};
+        if (Offsets offsets = {}; find_element(l, item - run * l.batch.size, offsets)) {
             const Pair value = sum(offsets, run * l.run, smaller((run + 1) * l.run, l.depth));
-            store_element(l, out, l.scales || l.conjugate ? entered(l, value, old, l.conjugate) : value);
+            enter_element(l, l.data[OUT] + offsets[OUT] + run * l.run_stride, value);
         }
     }
 }
@@ -125,8 +133,19 @@ KERNEL(combine, ELEMENT_THREADS, 2) {
     });
 }
 
-KERNEL(copy, ELEMENT_THREADS, 6) {
-    over_elements(l, [&](const Offsets &offsets, uint64_t, uint64_t) {
-        return load_element(l, LEFT, l.data[LEFT] + offsets[LEFT]);
-    });
+// A thread moves several elements at a time, so that enough of them are on their way.
+KERNEL(copy, ELEMENT_THREADS, 4) {
+    for (uint64_t first = uint64_t(block_index()) * COPIES * ELEMENT_THREADS + thread_index(); first < l.batch.size;
+         first += uint64_t(block_count()) * COPIES * ELEMENT_THREADS) {
+        Offsets offsets[COPIES] = {};
+        bool exists[COPIES];
+        Pair values[COPIES];
+        UNROLL for (int i = 0; i < COPIES; i++) exists[i] = find_element(l, first + i * ELEMENT_THREADS, offsets[i]);
+        UNROLL for (int i = 0; i < COPIES; i++) values[i] = load_element(l, LEFT, l.data[LEFT] + (exists[i] ? offsets[i][LEFT] : 0));
+        UNROLL for (int i = 0; i < COPIES; i++) {
+            if (exists[i]) {
+                enter_element(l, l.data[OUT] + offsets[i][OUT], values[i]);
+            }
+        }
+    }
 }

@@ -4,9 +4,19 @@
 
 #include "items.cuh"
 
-// A stage has the lines' values one k after another. This permutes their pairs, so that neither the
-// copies into it nor the reads from it meet in a bank.
-DEVICE int swizzle(int side, int k) { return side == LEFT ? k % 4 << 2 | k / 4 % 2 << 1 : k % 8 << 1; }
+// A stage has a square of 16 lines by 16 values of k after another. Within one, what is contiguous in
+// the operand stays so, but for a permutation that spreads the fragments' reads over the banks. The
+// place is linear in the bits of the line and of k, so parts of it can be joined by XOR.
+constexpr int SquareValues = 16 * STAGE_DEPTH;
+
+DEVICE int place_in_square(int order, int side, int line, int k) {
+    // The bits that tell apart the lines which a quarter and a half of a warp read at once.
+    const int quarter = line >> (side == LEFT ? 1 : 3) & 1, half = line >> (side == LEFT ? 2 : 1) & 1;
+    const int along_lines = 16 * k + (line ^ k % 4 << (side == LEFT ? 2 : 1));
+    const int along_depth = 16 * line + (k ^ quarter << 2 ^ half << 3);
+    const int along_pairs = line / 2 * 32 + 2 * (k ^ quarter << 2) + line % 2;
+    return order == ALONG_LINES ? along_lines : order == ALONG_DEPTH ? along_depth : along_pairs;
+}
 
 // The stages are a ring. Each has a barrier for its being filled, and one for its being read.
 template <class Shape> struct Ring {
@@ -29,18 +39,22 @@ template <class Shape> struct Ring {
 
 // Lane i has line i's address, and the offset of k = i % 16. Neighbouring lanes copy what is
 // contiguous. The first `zeros` values of k are filled with zeros instead.
-template <int Width, bool AlongDepth>
-DEVICE void copy_strip(uint32_t strip, int side, int pitch, uint64_t line_address, uint64_t depth, int zeros) {
-    const int lane = thread_index() % 32;
-    const int own_line = AlongDepth ? (Width == 2 ? lane / 16 * 2 : lane % 2) : lane * Width % 32;
-    const int own_k = AlongDepth ? (Width == 2 ? lane % 16 : lane / 2) : lane * Width / 32;
-    const uint64_t fixed = AlongDepth ? from_lane(depth, own_k) : from_lane(line_address, own_line);
-    const uint32_t own = strip + 8 * (own_k * pitch + (own_line ^ swizzle(side, own_k)));
+template <int Width, int Order>
+DEVICE void copy_strip(uint32_t strip, int side, uint64_t line_address, uint64_t depth, int zeros) {
+    constexpr bool AlongLines = Order == ALONG_LINES;
+    // Where the lane's first value is among the 32 * Width that one copy of the warp's moves.
+    const int value = thread_index() % 32 * Width;
+    const int own_line = AlongLines ? value % 32 : Order == ALONG_DEPTH ? value / 16 : value / 32 * 2 + value % 2;
+    const int own_k = AlongLines ? value / 32 : Order == ALONG_DEPTH ? value % 16 : value / 2 % 16;
+    const uint64_t fixed = AlongLines ? from_lane(line_address, own_line) : from_lane(depth, own_k);
+    const uint32_t own = 8 * (own_line / 16 * SquareValues + place_in_square(Order, side, own_line % 16, own_k));
     UNROLL for (int i = 0; i < STAGE_DEPTH / Width; i++) {
-        const int line = AlongDepth ? 2 * Width * i : 0, k = AlongDepth ? 0 : Width * i;
-        const uint64_t varying = AlongDepth ? from_lane(line_address, own_line + line) : from_lane(depth, own_k + k);
-        const uint32_t to = (own ^ 8 * (line % 16 ^ swizzle(side, k))) + 8 * (line / 16 * 16 + k * pitch);
-        copy_async<8 * Width>(to, fixed + varying, !((AlongDepth ? varying : fixed) & Missing), own_k + k >= zeros);
+        const int line = AlongLines ? 0 : 2 * Width * i, k = AlongLines ? Width * i : 0;
+        const uint64_t varying = AlongLines ? from_lane(depth, own_k + k) : from_lane(line_address, own_line + line);
+        // Only the bits within 128 bytes can meet the lane's own.
+        const int step = 8 * (line / 16 * SquareValues + place_in_square(Order, side, line % 16, k));
+        copy_async<8 * Width>(((strip + own) ^ step % 128) + step / 128 * 128, fixed + varying,
+                              !((AlongLines ? fixed : varying) & Missing), own_k + k >= zeros);
     }
 }
 
@@ -69,16 +83,19 @@ template <class Shape, int Side> DEVICE void feed(const launch &l, int warp) {
             const uint64_t depth = depth_offset(l, Side, k - smaller(zeros, thread_index() % 16));
             k -= zeros;
             ring.emptied().wait(ring.parity ^ 1);
-            const auto copy = [&](auto width, auto along_depth) {
+            const auto copy = [&](auto width, auto order) {
                 UNROLL for (int strip = 0; strip < Strips; strip++) {
-                    const uint32_t to = in_shared(ring.values(Side) + 32 * warp + strip * Step);
-                    copy_strip<width, along_depth>(to, Side, Lines, addresses[strip], depth, zeros);
+                    const uint32_t to = in_shared(ring.values(Side) + (32 * warp + strip * Step) * STAGE_DEPTH);
+                    copy_strip<width, order>(to, Side, addresses[strip], depth, zeros);
                 }
             };
-            if (l.along_depth[Side]) {
-                l.wide[Side] ? copy(Constant<2>(), Constant<true>()) : copy(Constant<1>(), Constant<true>());
+            const auto copy_in = [&](auto order) { l.wide[Side] ? copy(Constant<2>(), order) : copy(Constant<1>(), order); };
+            if (l.order[Side] == ALONG_LINES) {
+                copy_in(Constant<ALONG_LINES>());
+            } else if (l.order[Side] == ALONG_DEPTH) {
+                copy_in(Constant<ALONG_DEPTH>());
             } else {
-                l.wide[Side] ? copy(Constant<2>(), Constant<false>()) : copy(Constant<1>(), Constant<false>());
+                copy_in(Constant<ALONG_PAIRS>());
             }
             ring.filled().arrive_after_copies();
             ring.advance();

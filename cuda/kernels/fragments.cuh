@@ -9,13 +9,28 @@
 DEVICE int row_in_square(int lane, int row) { return lane / 4 * 2 + row; }
 DEVICE int column_in_square(int lane, int column) { return column / 2 * 8 + lane % 4 * 2 + column % 2; }
 
-// One operand's part of a stage, from a warp's first line on.
-template <int Side, int Lines> struct Factors {
-    const double *first;
-    int lane;
+// How a lane reads one operand's stages.
+template <int Side> struct Reader {
+    int order, lane;
+    // Of the two lines that the tensor cores take from this lane, in bytes, for each four values of k.
+    int places[STAGE_DEPTH / 4];
 
-    DEVICE Pair at(int k, int square, int line) const {
-        return *reinterpret_cast<const Pair *>(first + k * Lines + 16 * square + (line ^ swizzle(Side, k)));
+    DEVICE Reader(const launch &l, int thread, int first_line) : order(l.order[Side]), lane(thread % 32) {
+        const int line = Side == LEFT ? row_in_square(lane, 0) : lane / 4 % 2 * 8 + lane / 8 * 2;
+        UNROLL for (int step = 0; step < STAGE_DEPTH / 4; step++) {
+            places[step] = opaque(8 * (first_line * STAGE_DEPTH + place_in_square(order, Side, line, 4 * step + lane % 4)));
+        }
+    }
+
+    template <bool Apart> DEVICE Pair fragment(const double *stage, int step, int square) const {
+        const double *at = reinterpret_cast<const double *>(reinterpret_cast<const char *>(stage) + places[step]) + square * SquareValues;
+        return Apart ? Pair{at[0], at[16]} : *reinterpret_cast<const Pair *>(at);
+    }
+
+    // Any even line and the next.
+    DEVICE Pair factors(const double *stage, int k, int square, int line) const {
+        const double *at = stage + places[0] / (8 * SquareValues) * SquareValues + square * SquareValues + place_in_square(order, Side, line, k);
+        return {at[0], at[order == ALONG_DEPTH ? 16 : 1]};
     }
 };
 
@@ -72,50 +87,30 @@ template <int RowSquares, int ColumnSquares> struct Fragments {
         });
     }
 
-    // Adds the four values of k from one on.
-    template <class Left, class Right>
-    DEVICE void add_on_tensor_cores(Left left, Right right, int first) {
-        const int lane = left.lane, k = first + lane % 4, own = row_in_square(lane, 0);
-        const int lent = lane / 4 % 2 * 8 + lane / 8 * 2; // the columns that the tensor cores take from this lane
+    // left and right give the fragments of four values of k, by square.
+    template <class Left, class Right> DEVICE void add_on_tensor_cores(Left left, Right right) {
         Pair rows[RowSquares], columns[ColumnSquares];
-        UNROLL for (int i = 0; i < RowSquares; i++) rows[i] = left.at(k, i, own);
-        UNROLL for (int j = 0; j < ColumnSquares; j++) columns[j] = right.at(k, j, lent);
+        UNROLL for (int i = 0; i < RowSquares; i++) rows[i] = left(i);
+        UNROLL for (int j = 0; j < ColumnSquares; j++) columns[j] = right(j);
         over_squares([&](int i, int j) {
             multiply_fragments(values[i][j][0], rows[i], columns[j].x);
             multiply_fragments(values[i][j][1], rows[i], columns[j].y);
         });
     }
 
-#if MMA_K == 8
-    template <class Left, class Right>
-    DEVICE void add_on_tensor_cores8(Left left, Right right, int first) {
-        const int lane = left.lane, k = first + lane % 4, own = row_in_square(lane, 0);
-        const int lent = lane / 4 % 2 * 8 + lane / 8 * 2; // the columns that the tensor cores take from this lane
-        Pair rows[2][RowSquares], columns[2][ColumnSquares];
-        UNROLL for (int h = 0; h < 2; h++) {
-        UNROLL for (int i = 0; i < RowSquares; i++) rows[h][i] = left.at(k + 4 * h, i, own);
-        UNROLL for (int j = 0; j < ColumnSquares; j++) columns[h][j] = right.at(k + 4 * h, j, lent);
-        }
-        over_squares([&](int i, int j) {
-            multiply_fragments8(values[i][j][0], rows[0][i], rows[1][i], columns[0][j].x, columns[1][j].x);
-            multiply_fragments8(values[i][j][1], rows[0][i], rows[1][i], columns[0][j].y, columns[1][j].y);
-        });
-    }
-#endif
-
-    // Visits (i, j, first column, two rows' factors, two columns' factors) for one k.
+    // Visits (i, j, first column, two rows' factors, two columns' factors) for one k. left and right
+    // give the factors by square and line.
     template <class Left, class Right, class Visit>
-    DEVICE static void over_factors(Left left, Right right, int k, Visit visit) {
-        const int lane = left.lane;
+    DEVICE static void over_factors(Left left, Right right, int lane, Visit visit) {
         over_squares([&](int i, int j) {
             UNROLL for (int column = 0; column < 4; column += 2) {
-                visit(i, j, column, left.at(k, i, row_in_square(lane, 0)), right.at(k, j, column_in_square(lane, column)));
+                visit(i, j, column, left(i, row_in_square(lane, 0)), right(j, column_in_square(lane, column)));
             }
         });
     }
 
-    template <class Left, class Right> DEVICE void add_fused(Left left, Right right, int k) {
-        over_factors(left, right, k, [&](int i, int j, int column, Pair a, Pair b) {
+    template <class Left, class Right> DEVICE void add_fused(Left left, Right right, int lane) {
+        over_factors(left, right, lane, [&](int i, int j, int column, Pair a, Pair b) {
             UNROLL for (int n = 0; n < 4; n++) {
                 double &sum = at(i, j, n / 2, column + n % 2);
                 sum = fma(n / 2 ? a.y : a.x, n % 2 ? b.y : b.x, sum);
@@ -124,8 +119,8 @@ template <int RowSquares, int ColumnSquares> struct Fragments {
     }
 
     template <bool Paired, class Left, class Right>
-    DEVICE void add_compensated(const launch &l, Fragments &corrections, Left left, Right right, int k) {
-        over_factors(left, right, k, [&](int i, int j, int column, Pair a, Pair b) {
+    DEVICE void add_compensated(const launch &l, Fragments &corrections, Left left, Right right, int lane) {
+        over_factors(left, right, lane, [&](int i, int j, int column, Pair a, Pair b) {
             const auto add = [&](int row, Pair terms) {
                 two_sum(at(i, j, row, column), corrections.at(i, j, row, column), terms.x);
                 two_sum(at(i, j, row, column + 1), corrections.at(i, j, row, column + 1), terms.y);

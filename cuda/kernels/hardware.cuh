@@ -83,7 +83,7 @@ DEVICE void store(uint64_t to, Pair value, bool wanted = true) {
 // If it is wanted, starts a copy to shared memory that either reads or fills in zeros.
 #define COPY_ASYNC(cache, bytes)                                                              \
     asm volatile("{ .reg .pred wanted, zeros; setp.ne.b32 wanted, %2, 0; setp.eq.b32 zeros, %3, 0;" \
-                 "@wanted cp.async." cache ".shared.global" PREFETCH " [%0], [%1], " bytes ", zeros; }" ::"r"(to), \
+                 "@wanted cp.async." cache ".shared.global.L2::128B [%0], [%1], " bytes ", zeros; }" ::"r"(to), \
                  "l"(from), "r"(int(wanted)), "r"(int(reads)))
 
 template <int Bytes> DEVICE void copy_async(uint32_t to, uint64_t from, bool wanted, bool reads) {
@@ -143,14 +143,5 @@ DEVICE void multiply_fragments(double (&sums)[4], Pair left, double right) {
             : "+d"(sums[2 * half]), "+d"(sums[2 * half + 1])
             : "d"(half ? left.y : left.x), "d"(right));
     }
-#endif
-}
-
-DEVICE void multiply_fragments8(double (&sums)[4], Pair left, Pair left2, double right, double right2) {
-#if __CUDA_ARCH__ >= 900
-    asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
-        "{%0,%1,%2,%3};"
-        : "+d"(sums[0]), "+d"(sums[1]), "+d"(sums[2]), "+d"(sums[3])
-        : "d"(left.x), "d"(left.y), "d"(left2.x), "d"(left2.y), "d"(right), "d"(right2));
 #endif
 }

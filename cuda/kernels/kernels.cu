@@ -1,16 +1,4 @@
 // All kernels. `make ptx` compiles this file, and the emulator includes it.
-#ifndef MMA_K
-#define MMA_K 4
-#endif
-#ifndef SKEW
-#define SKEW 0
-#endif
-#ifndef NO_FOLD
-#define NO_FOLD 0
-#endif
-#ifndef PREFETCH
-#define PREFETCH ".L2::128B"
-#endif
 #ifdef __CUDACC__
 #include "hardware.cuh"
 #endif

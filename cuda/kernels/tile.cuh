@@ -17,9 +17,6 @@ template <class Shape> class Multiplier {
     DEVICE explicit Multiplier(const launch &given) : l(given) {}
 
     DEVICE void run() {
-#if SKEW
-        if (thread_index() >= 128 && Shape::Multipliers == 8 && l.run >= 512) __nanosleep(SKEW);
-#endif
         for (uint32_t number = block_index(); number < l.items; number += block_count()) {
             start_sums(number);
             multiply(Item(l, number).stages(l));
@@ -54,38 +51,51 @@ template <class Shape> class Multiplier {
     }
 
     DEVICE void multiply(int stages) {
-        constexpr int LeafStages = NO_FOLD ? 1 << 30 : LEAF / STAGE_DEPTH;
+        constexpr int LeafStages = LEAF / STAGE_DEPTH;
         const int thread = thread_index();
+        const Reader<LEFT> left(l, thread, first_row(thread));
+        const Reader<RIGHT> right(l, thread, first_column(thread));
         ROLLED for (int leaf = 0; stages > 0; leaf++) {
             const int rest = stages > LeafStages ? stages - LeafStages : 0;
-            ROLLED do {
-                ring.filled().wait(ring.parity);
-                add_stage(thread);
-                sync_warp();
-                ring.emptied().arrive(thread % 32 == 0);
-                ring.advance();
-            } while (--stages > rest);
+            const auto add_leaf = [&](auto left_apart, auto right_apart) {
+                ROLLED do {
+                    ring.filled().wait(ring.parity);
+                    add_stage<left_apart, right_apart>(left, right);
+                    sync_warp();
+                    ring.emptied().arrive(left.lane == 0);
+                    ring.advance();
+                } while (--stages > rest);
+            };
+            // The tensor cores' loop is written out for each way in which two lines can lie.
+            const auto knowing = [&](int side, auto then) {
+                Shape::Arithmetic == TENSOR_CORES && l.order[side] == ALONG_DEPTH ? then(Constant<true>()) : then(Constant<false>());
+            };
+            knowing(LEFT, [&](auto left_apart) { knowing(RIGHT, [&](auto right_apart) { add_leaf(left_apart, right_apart); }); });
             if constexpr (Shape::Arithmetic != COMPENSATED) {
                 finish_leaf(leaf, stages == 0);
             }
         }
     }
 
-    DEVICE void add_stage(int thread) {
-        const Factors<LEFT, Shape::Rows> left = {ring.values(LEFT) + first_row(thread), thread % 32};
-        const Factors<RIGHT, Shape::Columns> right = {ring.values(RIGHT) + first_column(thread), thread % 32};
+    template <bool LeftApart, bool RightApart> DEVICE void add_stage(const Reader<LEFT> &left, const Reader<RIGHT> &right) {
+        const double *rows = ring.values(LEFT), *columns = ring.values(RIGHT);
         if constexpr (Shape::Arithmetic == TENSOR_CORES) {
-#if MMA_K == 8
-            UNROLL for (int k = 0; k < STAGE_DEPTH; k += 8) sums.add_on_tensor_cores8(left, right, k);
-#else
-            UNROLL for (int k = 0; k < STAGE_DEPTH; k += 4) sums.add_on_tensor_cores(left, right, k);
-#endif
-        } else if constexpr (Shape::Arithmetic == PLAIN_FMA) {
-            ROLLED for (int k = 0; k < STAGE_DEPTH; k++) sums.add_fused(left, right, k);
-        } else if (both_complex()) {
-            ROLLED for (int k = 0; k < STAGE_DEPTH; k++) sums.template add_compensated<true>(l, corrections, left, right, k);
+            UNROLL for (int step = 0; step < STAGE_DEPTH / 4; step++) {
+                sums.add_on_tensor_cores([&](int i) { return left.fragment<LeftApart>(rows, step, i); },
+                                         [&](int j) { return right.fragment<RightApart>(columns, step, j); });
+            }
         } else {
-            ROLLED for (int k = 0; k < STAGE_DEPTH; k++) sums.template add_compensated<false>(l, corrections, left, right, k);
+            ROLLED for (int k = 0; k < STAGE_DEPTH; k++) {
+                const auto down = [&](int i, int line) { return left.factors(rows, k, i, line); };
+                const auto across = [&](int j, int line) { return right.factors(columns, k, j, line); };
+                if constexpr (Shape::Arithmetic == PLAIN_FMA) {
+                    sums.add_fused(down, across, left.lane);
+                } else if (both_complex()) {
+                    sums.template add_compensated<true>(l, corrections, down, across, left.lane);
+                } else {
+                    sums.template add_compensated<false>(l, corrections, down, across, left.lane);
+                }
+            }
         }
     }
 

@@ -95,7 +95,7 @@ func (h *host) callAny() {
 	case status == C.VQTC_OK && h.invalid:
 		panic(call.name + " accepted a stale or foreign handle")
 	case status == C.VQTC_OK:
-	case status < 0 || status >= C.VQTC_ERROR_FORKED || last.status != status || message == "":
+	case status < 0 || status >= C.VQTC_ERROR_FORKED && status != C.VQTC_ERROR_DEVICE || last.status != status || message == "":
 		panic(fmt.Sprintf("%s returned %d with the error %d, %q", call.name, status, last.status, message))
 	}
 	if h.tally[call.name] == nil {
