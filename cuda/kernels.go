@@ -72,7 +72,10 @@ func (d *driver) findKernels(hopper bool) error {
 	for i := C.int(0); C.tile_kernel_at(i, C.int(ints.Bit(hopper))).name != nil; i++ {
 		k := C.tile_kernel_at(i, 1)
 		t := tiling{entry{name: C.GoString(k.name)}, arithmetic(k.arithmetic), int(k.rows), int(k.columns), int(k.near_levels)}
-		t.threads = int(32 * (k.rows/k.warp_rows*(k.columns/k.warp_columns) + k.left + k.right))
+		t.threads = int(32 * (k.rows/k.warp_rows*(k.columns/k.warp_columns) + k.left + k.right + C.STACKERS*k.near_levels))
+		if xenv("XOLD") != "" { //XXX
+			t.threads -= int(128 * k.near_levels) //XXX
+		} //XXX
 		stages := k.stages                 //XXX
 		if v := xenv("XSTAGES"); v != "" { //XXX
 			stages = C.int(v[i] - '0') //XXX

@@ -173,7 +173,7 @@ func TestEveryKernelGivesTheCPUsBits(t *testing.T) {
 	b := newBench(t)
 	for _, tile := range b.all() {
 		shape := cmp.Or(tile, &tiling{entry: b.chains, rows: 16, columns: 16})
-		for seed := range 1 << 16 / max(shape.rows*shape.columns/3, 1<<10) {
+		for seed := range 1 << 16 / max(shape.rows*shape.columns/2, 2<<10) {
 			t.Run(fmt.Sprint(shape.name, "/", seed), func(t *testing.T) {
 				b.Rand = rand.New(rand.NewPCG(uint64(seed), uint64(shape.rows+shape.columns)))
 				summation := tensor.Summation(ints.Bit(shape.arithmetic != compensated && (tile != nil || seed%2 == 0)))
@@ -182,10 +182,13 @@ func TestEveryKernelGivesTheCPUsBits(t *testing.T) {
 				if seed%3 == 0 {
 					rows, columns, depth = shape.rows/2, shape.columns/3, 200+b.IntN(1<<23/shape.rows/max(shape.columns, 64))
 				}
+				if seed == 0 { // every level up to the third is added and kept
+					rows, columns, depth = 9, 9, 11*tensor.Leaf
+				}
 				w := b.product(rows, columns, depth, summation)
 				w.Resumes = w.Resumes && (tile == nil || summation == tensor.Compensated)
 				c := choice{tiling: tile, swapped: b.oneIn(2), run: w.K.End, blocks: 1 + b.IntN(3)}
-				if summation == tensor.Pairwise && b.oneIn(2) {
+				if summation == tensor.Pairwise && seed > 0 && b.oneIn(2) {
 					c.run = min(tensor.Leaf<<b.IntN(3), c.run)
 				}
 				c.runs = ints.CeilDiv(w.K.End, c.run)

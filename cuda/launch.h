@@ -86,5 +86,7 @@ enum { TENSOR_CORES, PLAIN_FMA, COMPENSATED };
 
 /* Shared memory has the barriers, the stages, and any levels of the stack. */
 enum { BARRIER_BYTES = 128 };
+/* The further warps of a kernel that has such a level. */
+enum { STACKERS = 4 };
 
 #endif

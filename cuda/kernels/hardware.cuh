@@ -115,17 +115,30 @@ struct Barrier {
         asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(in_shared(this)) : "memory");
     }
 
-    DEVICE void wait(uint32_t parity) {
+    DEVICE bool is_past(uint32_t parity) {
 #if __CUDA_ARCH__ >= 900
 #define POLL "try_wait"
 #else
 #define POLL "test_wait"
 #endif
-        asm volatile("{ .reg .pred over; again: mbarrier." POLL
-                     ".parity.shared.b64 over, [%0], %1; @!over bra again; }" ::"r"(in_shared(this)),
-                     "r"(parity)
+        uint32_t past;
+        asm volatile("{ .reg .pred past; mbarrier." POLL ".parity.shared.b64 past, [%1], %2; selp.u32 %0, 1, 0, past; }"
+                     : "=r"(past)
+                     : "r"(in_shared(this)), "r"(parity)
                      : "memory");
-#undef POLL
+        return past;
+    }
+
+    DEVICE void wait(uint32_t parity) {
+        while (!is_past(parity)) {
+        }
+    }
+
+    // For a long wait, which should leave the others the scheduler.
+    DEVICE void rest(uint32_t parity) {
+        while (!is_past(parity)) {
+            __nanosleep(400);
+        }
     }
 };
 

@@ -13,7 +13,7 @@
         static constexpr int Multipliers = rows / warp_rows * (columns / warp_columns);                 \
         static constexpr int LeftFeeders = left, RightFeeders = right, Stages = stages, NearLevels = near;                     \
     };                                                                                                  \
-    KERNEL(name, 32 * (name##_shape::Multipliers + left + right), blocks) {                                  \
+    KERNEL(name, 32 * (name##_shape::Multipliers + left + right + STACKERS * near), blocks) {                                  \
         multiply_tiles<name##_shape>(l);                                                                \
     }
 TILE_KERNELS(DEFINE)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "output.cuh"
+#include "stack.cuh"
 
 template <class Shape> class Multiplier {
     static constexpr int RowSquares = Shape::WarpRows / 16, ColumnSquares = Shape::WarpColumns / 16;
@@ -11,6 +12,7 @@ template <class Shape> class Multiplier {
 
     const launch &l;
     Ring<Shape> ring;
+    uint32_t handovers = 0;
     Sums sums, corrections;
 
   public:
@@ -99,16 +101,12 @@ template <class Shape> class Multiplier {
         }
     }
 
-    // Each thread has its own entries in each level of the block's stack.
     DEVICE void finish_leaf(uint32_t leaf, bool last) {
         if (both_complex()) {
             sums.pair_chains(l);
         }
-        Pair *near = reinterpret_cast<Pair *>(Ring<Shape>{Shape::Stages}.values(LEFT)) + thread_index();
-        const auto far = [&](int level) {
-            const uint64_t entry = (level - NearLevels) * block_count() + block_index();
-            return l.stack + 16 * (entry * Sums::Pairs * Threads + thread_index());
-        };
+        Pair *near = Stack<Shape>::near() + thread_index();
+        const auto far = [&](int level) { return Stack<Shape>::far(l, level) + 16 * thread_index(); };
         const auto add = [&](auto fetch) {
             sums.over_pairs(!both_complex(), [&](int number, double &a, double &b) {
                 const Pair earlier = fetch(number * Threads);
@@ -119,11 +117,12 @@ template <class Shape> class Multiplier {
             sums.over_pairs(!both_complex(), [&](int number, double a, double b) { put(number * Threads, Pair{a, b}); });
         };
 
-        uint32_t levels = levels_to_add(leaf, last);
-        if (levels & NearLevels) {
+        if (leaf & NearLevels) {
             add([&](int at) { return near[at]; });
+        } else if (NearLevels && leaf > 0) {
+            Stack<Shape>::handover().emptied().wait(handovers++ % 2);
         }
-        ROLLED for (levels &= ~NearLevels; levels; levels &= levels - 1) {
+        ROLLED for (uint32_t levels = NearLevels && !last ? 0 : levels_to_add(leaf, last) & ~NearLevels; levels; levels &= levels - 1) {
             add([level = far(lowest_bit(levels))](int at) {
                 Pair earlier;
                 load_once(earlier, level + 16 * at);
@@ -133,8 +132,10 @@ template <class Shape> class Multiplier {
         if (last) {
             return;
         }
-        if (level_to_keep(leaf) < NearLevels) {
+        if constexpr (NearLevels) {
             keep([&](int at, Pair pair) { near[at] = pair; });
+            sync_warp();
+            Stack<Shape>::handover().filled().arrive(leaf % 2 && thread_index() % 32 == 0);
         } else {
             keep([level = far(level_to_keep(leaf))](int at, Pair pair) { store(level + 16 * at, pair); });
         }
@@ -156,20 +157,30 @@ template <class Shape> class Multiplier {
 };
 
 template <class Shape> DEVICE void multiply_tiles(const launch &l) {
-    static_assert(16 * Shape::Stages <= BARRIER_BYTES);
+    constexpr int Feeders = Shape::LeftFeeders + Shape::RightFeeders, Stacks = Shape::NearLevels;
+    static_assert(16 * (Shape::Stages + Stacks) <= BARRIER_BYTES);
     if (const Ring<Shape> ring = {thread_index()}; ring.slot < Shape::Stages) {
-        ring.filled().start(32 * (Shape::LeftFeeders + Shape::RightFeeders));
+        ring.filled().start(32 * Feeders);
         ring.emptied().start(Shape::Multipliers);
+    } else if (ring.slot == Stack<Shape>::handover().slot) {
+        ring.filled().start(Shape::Multipliers);
+        ring.emptied().start(STACKERS);
     }
     sync_block();
     // The largest tiles' sums need more registers than an even share.
-    constexpr bool Uneven = Shape::WarpRows * Shape::WarpColumns > 1024;
-    if (thread_index() < 32 * Shape::Multipliers) {
-        take_registers<Uneven ? 224 : 0>();
+    constexpr bool Uneven = Stacks || Shape::WarpRows * Shape::WarpColumns > 1024;
+    const int warp = from_lane(thread_index() / 32, 0) - Shape::Multipliers;
+    if (warp < 0) {
+        take_registers<Uneven ? Stacks ? 200 : 224 : 0>();
         Multiplier<Shape>(l).run();
-    } else {
-        give_up_registers<Uneven ? 56 : 0>();
-        const int warp = from_lane(thread_index() / 32, 0) - Shape::Multipliers;
-        warp < Shape::LeftFeeders ? feed<Shape, LEFT>(l, warp) : feed<Shape, RIGHT>(l, warp - Shape::LeftFeeders);
+        return;
+    }
+    give_up_registers<Uneven ? 56 : 0>();
+    if (warp < Shape::LeftFeeders) {
+        feed<Shape, LEFT>(l, warp);
+    } else if (warp < Feeders) {
+        feed<Shape, RIGHT>(l, warp - Shape::LeftFeeders);
+    } else if constexpr (Stacks) {
+        stack_up<Shape>(l, thread_index() - 32 * (Shape::Multipliers + Feeders));
     }
 }

@@ -143,6 +143,8 @@ struct Barrier {
         arrive(true);
     }
 
+    void rest(uint32_t parity) { wait(parity); }
+
     void wait(uint32_t parity) {
         threads.wait_until([&] { return phase % 2 != parity; });
         for (const Copy &copy : std::exchange(block.landing[this], {})) {

@@ -8,7 +8,7 @@
 #include <functional>
 #include <vector>
 
-constexpr int MaxThreads = 384;
+constexpr int MaxThreads = 512;
 
 class Threads {
     static constexpr size_t StackBytes = 64 << 10;
