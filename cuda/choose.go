@@ -71,14 +71,8 @@ func (d *driver) choose(w *device.Work) choice {
 		if c.runs > 1 && (wanted == compensated || s.sumBytes > w.Scratch.Bytes/2/c.runs) {
 			break
 		}
-		force := xenv("XTILE")                             //XXX
-		if force == "" || force == "chains" || w.Resumes { //XXX
-			d.priceElements(&s, c, &best)
-		} //XXX
+		d.priceElements(&s, c, &best)
 		for i := range d.tilings {
-			if force != "" && force != d.tilings[i].name && wanted != compensated {
-				continue
-			} //XXX
 			// Only a chain of one thread's can go on from a seed: a tile would put zeros before it.
 			if c.tiling = &d.tilings[i]; c.tiling.arithmetic == wanted && (!w.Resumes || wanted == compensated) {
 				d.priceTiles(&s, c, &best)

@@ -73,14 +73,7 @@ func (d *driver) findKernels(hopper bool) error {
 		k := C.tile_kernel_at(i, 1)
 		t := tiling{entry{name: C.GoString(k.name)}, arithmetic(k.arithmetic), int(k.rows), int(k.columns), int(k.near_levels)}
 		t.threads = int(32 * (k.rows/k.warp_rows*(k.columns/k.warp_columns) + k.left + k.right + C.STACKERS*k.near_levels))
-		if xenv("XOLD") != "" { //XXX
-			t.threads -= int(128 * k.near_levels) //XXX
-		} //XXX
-		stages := k.stages                 //XXX
-		if v := xenv("XSTAGES"); v != "" { //XXX
-			stages = C.int(v[i] - '0') //XXX
-		} //XXX
-		t.sharedBytes = C.BARRIER_BYTES + int(8*C.STAGE_DEPTH*stages*(k.rows+k.columns)) + t.nearLevels*t.bytes()
+		t.sharedBytes = C.BARRIER_BYTES + int(8*C.STAGE_DEPTH*k.stages*(k.rows+k.columns)) + t.nearLevels*t.bytes()
 		if t.sharedBytes <= mostShared {
 			d.find(&t.entry)
 			d.tilings = append(d.tilings, t)

@@ -5,7 +5,6 @@ import "C"
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"slices"
 	"unsafe"
@@ -22,15 +21,7 @@ func (d *driver) Launch(s device.Stream, w *device.Work) {
 	if w.Copies {
 		d.combineRuns(d.streams[s], *w, 1, 0)
 	} else {
-		c := d.choose(w)
-		if xenv("XSHOW") != "" { //XXX
-			name := "chains" //XXX
-			if c.tiling != nil {
-				name = c.tiling.name
-			} //XXX
-			fmt.Printf("[%s %v r%d b%d %.0fus] ", name, c.swapped, c.runs, c.blocks, c.cycles/1750) //XXX
-		} //XXX
-		d.multiply(d.streams[s], *w, c)
+		d.multiply(d.streams[s], *w, d.choose(w))
 	}
 }
 

@@ -1,17 +1,19 @@
-/* What the host tells a kernel, and the list of kernels. Go, CUDA and the emulator all read this. */
+/* What the host tells a kernel, and the list of kernels. Go, CUDA and the emulator all read this.
+ */
 #ifndef VQTC_LAUNCH_H
 #define VQTC_LAUNCH_H
 
 #include <stdint.h>
 
 enum { LEFT, RIGHT, OUT };
-/* Along what an operand is contiguous: its rows or columns, k, or k with the parts of complex numbers. */
+/* Along what an operand is contiguous: its rows or columns, k, or k with the parts of complex
+ * numbers. */
 enum { ALONG_LINES, ALONG_DEPTH, ALONG_PAIRS };
 enum {
     LEAF = 256,
     STAGE_DEPTH = 16, /* values of k that a tile loads at a time */
-    RADIX = 16, /* partial sums that one pass of `combine` adds */
-    COPIES = 4, /* elements that a thread of `copy` moves at a time */
+    RADIX = 16,       /* partial sums that one pass of `combine` adds */
+    COPIES = 4,       /* elements that a thread of `copy` moves at a time */
     ELEMENT_THREADS = 256,
     MAX_DIGITS = 75 /* a kernel's parameters must stay within 4 KiB */
 };
@@ -57,32 +59,24 @@ typedef struct {
     launch_digit digits[MAX_DIGITS];
 } launch;
 
-#ifndef S1
-#define S1 4
-#define S2 4
-#define S3 5
-#define S4 4
-#define S5 4
-#define S6 4
-#endif
 enum { TENSOR_CORES, PLAIN_FMA, COMPENSATED };
 
-/* Name, arithmetic, tile and each warp's share in doubles, warps that feed each side, stages, levels of the
- * stack in shared memory, and the blocks that a multiprocessor is to have room for. */
-#define TILE_KERNELS(X)                                        \
-    X(mma_128x32, TENSOR_CORES, 128, 32, 32, 32, 1, 1, S1, 0, 2)\
-    X(mma_64x64, TENSOR_CORES, 64, 64, 32, 32, 1, 1, S2, 0, 2)     \
-    X(mma_32x32, TENSOR_CORES, 32, 32, 16, 16, 1, 1, 8, 0, 2)     \
-    X(fma_64x64, PLAIN_FMA, 64, 64, 32, 32, 1, 1, 3, 0, 2)        \
+/* Name, arithmetic, tile and each warp's share in doubles, warps that feed each side, stages,
+ * levels of the stack in shared memory, and the blocks that a multiprocessor is to have room for.
+ */
+#define TILE_KERNELS(X)                                         \
+    X(mma_128x32, TENSOR_CORES, 128, 32, 32, 32, 1, 1, 4, 0, 2) \
+    X(mma_64x64, TENSOR_CORES, 64, 64, 32, 32, 1, 1, 4, 0, 2)   \
+    X(mma_32x32, TENSOR_CORES, 32, 32, 16, 16, 1, 1, 8, 0, 2)   \
+    X(fma_64x64, PLAIN_FMA, 64, 64, 32, 32, 1, 1, 3, 0, 2)      \
     X(compensated_64x64, COMPENSATED, 64, 64, 32, 16, 1, 1, 3, 0, 1)
 
-/* These need Hopper's shared memory, and the largest its way to move registers between warps. */
-#define HOPPER_TILE_KERNELS(X)                                  \
+/* These need Hopper's shared memory, and its way to move registers between warps. */
+#define HOPPER_TILE_KERNELS(X)                                     \
+    X(deep_128x128, TENSOR_CORES, 128, 128, 64, 32, 2, 2, 5, 0, 1) \
     X(mma_128x128, TENSOR_CORES, 128, 128, 64, 32, 2, 2, 3, 1, 1)  \
-    X(deep_128x128, TENSOR_CORES, 128, 128, 64, 32, 2, 2, S3, 0, 1) \
-    X(mma_128x80, TENSOR_CORES, 128, 80, 16, 80, 2, 2, S4, 1, 1)    \
-    X(mma_128x64, TENSOR_CORES, 128, 64, 32, 32, 2, 2, S5, 1, 1)    \
-    X(mma_256x32, TENSOR_CORES, 256, 32, 32, 32, 3, 1, S6, 0, 1)
+    X(mma_128x80, TENSOR_CORES, 128, 80, 16, 80, 2, 2, 4, 1, 1)    \
+    X(mma_128x64, TENSOR_CORES, 128, 64, 32, 32, 2, 2, 4, 1, 1)
 
 /* Shared memory has the barriers, the stages, and any levels of the stack. */
 enum { BARRIER_BYTES = 128 };

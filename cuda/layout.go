@@ -80,17 +80,10 @@ func tileLayout(w *device.Work, t *tiling, swapped bool) layout {
 		// A line is read once for each k, and written once for each line of the other side.
 		x, across := &y.sides[side], min([...]int{t.columns, t.rows}[side], y.sides[1-side].size())
 		written := [...]int{16, 8, 8, 4, 4, 1}[min(bits.Len(uint(2*w.K.Len()/across)), 5)]
-		if v := xenv("XLOW"); v != "" { //XXX
-			written = int(v[0] - 'a') //XXX
-		} //XXX
-		read := 16
-		if v := xenv("XREAD"); v != "" { //XXX
-			read, written = int(v[0]-'a'), 1 //XXX
-		} //XXX
 		if !y.symmetric && x.step(kernel.Out) > min(y.sides[1-side].step(kernel.Out), y.batch.step(kernel.Out)) {
 			written = 0
 		}
-		x.arrange(side, read*ints.Bit(!y.alongDepth(side)), written, mostPadding)
+		x.arrange(side, 16*ints.Bit(!y.alongDepth(side)), written, mostPadding)
 	}
 	if y.symmetric {
 		y.sides[1] = y.sides[0]

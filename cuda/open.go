@@ -5,7 +5,6 @@ import (
 	"cmp"
 	_ "embed"
 	"fmt"
-	"os"
 	"unsafe"
 
 	"vqtc/core/device"
@@ -50,9 +49,6 @@ func Open(choice device.Choice) (_ device.Driver, sharers int, err error) {
 	if err := d.start(); err != nil {
 		return nil, 0, err
 	}
-	if xenv("XPTX") != "" { //XXX
-		return d, sharers, nil //XXX
-	} //XXX
 	for _, d.arithmetic = range [...]arithmetic{tensorCores, plainFMA} {
 		if same, err := d.givesKnownAnswers(); same || err != nil {
 			return d, sharers, err
@@ -86,10 +82,6 @@ func (d *driver) start() error {
 	} else if hopper {
 		code = hopperCode
 	}
-	if path := xenv("XPTX"); path != "" { //XXX
-		b, _ := os.ReadFile(path) //XXX
-		code = string(b)          //XXX
-	} //XXX
 	var context uintptr
 	if err := d.call(cuDevicePrimaryCtxRetain, uintptr(unsafe.Pointer(&context)), d.handle); err != nil {
 		return err

@@ -2,7 +2,6 @@ package device
 
 import (
 	"math/bits"
-	"os"
 
 	"vqtc/core/budget"
 	"vqtc/core/ints"
@@ -97,9 +96,6 @@ func (n *Need) scratchBytes(most int) int {
 
 // stagingBytes is a power of two, so that calls of like size share an allocation.
 func (n *Need) stagingBytes(most int) (bytes int) {
-	if v := os.Getenv("XSLOT"); v != "" { //XXX
-		most = int(v[0]-'0') << 20 //XXX
-	} //XXX
 	p := n.problem()
 	for of, staged := range n.Staged {
 		if staged && n.Depth > 0 {

@@ -1,7 +1,6 @@
 package device
 
 import (
-	"os"
 	"slices"
 	"unsafe"
 
@@ -86,7 +85,7 @@ func (p *pipeline) gather(s *slab, chunk box, to unsafe.Pointer, store copier) {
 			loops = append(loops, copyLoop(chunk.extent[axis], s.stride(axis), s.strides[axis]))
 		}
 	}
-	target := kernel.Target{Data: to, DType: s.DType, Alpha: 1, Streams: os.Getenv("XCACHED") == ""} //XXX
+	target := kernel.Target{Data: to, DType: s.DType, Alpha: 1, Streams: true}
 	if !slices.Contains(s.order, depth) {
 		store(target, unsafe.Add(s.Data, corner), s.DType, loops)
 		return

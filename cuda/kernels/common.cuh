@@ -3,7 +3,8 @@
 
 #include "../launch.h"
 
-template <int Value> struct Constant {
+template <int Value>
+struct Constant {
     DEVICE constexpr operator int() const { return Value; }
 };
 
@@ -36,7 +37,9 @@ struct Place {
 
 DEVICE Place locate(const launch &l, const launch_index &index, uint64_t value, int of) {
     uint64_t offset = 0;
-    const bool exists = over_digits(l, index, value, [&](const launch_digit &digit, uint64_t own) { offset += own * digit.stride[of]; });
+    const bool exists = over_digits(l, index, value, [&](const launch_digit &digit, uint64_t own) {
+        offset += own * digit.stride[of];
+    });
     return {offset, exists};
 }
 

@@ -1,5 +1,5 @@
-// Kernels in which a thread has one element of the output: for products too thin to fill a tile, for
-// adding partial sums, and for copies.
+// Kernels in which a thread has one element of the output: for products too thin to fill a tile,
+// for adding partial sums, and for copies.
 #pragma once
 
 #include "common.cuh"
@@ -14,13 +14,15 @@ DEVICE bool find_element(const launch &l, uint64_t number, Offsets &offsets) {
 
 DEVICE void enter_element(const launch &l, uint64_t out, Pair value) {
     if (l.scales || l.conjugate) {
-        value = entered(l, value, l.reads_out ? load_element(l, OUT, out) : Pair{0, 0}, l.conjugate);
+        value =
+            entered(l, value, l.reads_out ? load_element(l, OUT, out) : Pair{0, 0}, l.conjugate);
     }
     store_element(l, out, value);
 }
 
 // Calls sum(offsets, first k, end k) for each element and run, and enters what it gives.
-template <class Sum> DEVICE void over_elements(const launch &l, Sum sum) {
+template <class Sum>
+DEVICE void over_elements(const launch &l, Sum sum) {
     const uint64_t threads = uint64_t(block_count()) * ELEMENT_THREADS;
     for (uint64_t item = uint64_t(block_index()) * ELEMENT_THREADS + thread_index();
          item < l.batch.size * l.runs; item += threads) {
@@ -34,15 +36,17 @@ template <class Sum> DEVICE void over_elements(const launch &l, Sum sum) {
 
 // Calls term(left, right) for each k in turn, having loaded several ahead.
 template <class Term>
-DEVICE void over_terms(const launch &l, const Offsets &offsets, uint64_t first, uint64_t end, Term term) {
+DEVICE void over_terms(const launch &l, const Offsets &offsets, uint64_t first, uint64_t end,
+                       Term term) {
     constexpr int Ahead = 4;
     ROLLED for (uint64_t k = first; k < end; k += Ahead) {
         Pair factors[Ahead][2];
         UNROLL for (int i = 0; i < Ahead; i++) {
             UNROLL for (int side = 0; side < 2; side++) {
                 const uint64_t row = l.data[side] + offsets[side];
-                factors[i][side] = k + i < end ? load_element(l, side, row + depth_offset(l, side, k + i))
-                                               : Pair{0, 0};
+                factors[i][side] = k + i < end
+                                       ? load_element(l, side, row + depth_offset(l, side, k + i))
+                                       : Pair{0, 0};
             }
         }
         UNROLL for (int i = 0; i < Ahead; i++) {
@@ -67,7 +71,8 @@ DEVICE Pair seed(const launch &l, uint64_t from, const Offsets &offsets) {
 
 KERNEL(chains, ELEMENT_THREADS, 2) {
     const auto stack = [&](uint64_t level) {
-        return l.stack + 16 * ((level * block_count() + block_index()) * ELEMENT_THREADS + thread_index());
+        return l.stack +
+               16 * ((level * block_count() + block_index()) * ELEMENT_THREADS + thread_index());
     };
     over_elements(l, [&](const Offsets &offsets, uint64_t first, uint64_t end) {
         const uint64_t leaves = (end - first + LEAF - 1) / LEAF;
@@ -100,8 +105,8 @@ KERNEL(compensated_chains, ELEMENT_THREADS, 3) {
     over_elements(l, [&](const Offsets &offsets, uint64_t first, uint64_t end) {
         Pair sum = seed(l, l.data[OUT], offsets), correction = seed(l, l.corrections, offsets);
         over_terms(l, offsets, first, end, [&](Pair left, Pair right) {
-            const Pair term = parts_of(l, left.x * right.x, left.y * right.y, left.x * right.y,
-                                       left.y * right.x);
+            const Pair term =
+                parts_of(l, left.x * right.x, left.y * right.y, left.x * right.y, left.y * right.x);
             two_sum(sum.x, correction.x, term.x);
             two_sum(sum.y, correction.y, term.y);
         });
@@ -114,7 +119,8 @@ KERNEL(compensated_chains, ELEMENT_THREADS, 3) {
 }
 
 // The tree over those of Count partial sums that exist.
-template <int Count> DEVICE Pair subtree(const launch &l, uint64_t first, int64_t step, int existing) {
+template <int Count>
+DEVICE Pair subtree(const launch &l, uint64_t first, int64_t step, int existing) {
     if constexpr (Count == 1) {
         return existing > 0 ? load_element(l, LEFT, first) : Pair{0, 0};
     } else {
@@ -135,13 +141,15 @@ KERNEL(combine, ELEMENT_THREADS, 2) {
 
 // A thread moves several elements at a time, so that enough of them are on their way.
 KERNEL(copy, ELEMENT_THREADS, 4) {
-    for (uint64_t first = uint64_t(block_index()) * COPIES * ELEMENT_THREADS + thread_index(); first < l.batch.size;
-         first += uint64_t(block_count()) * COPIES * ELEMENT_THREADS) {
+    for (uint64_t first = uint64_t(block_index()) * COPIES * ELEMENT_THREADS + thread_index();
+         first < l.batch.size; first += uint64_t(block_count()) * COPIES * ELEMENT_THREADS) {
         Offsets offsets[COPIES] = {};
         bool exists[COPIES];
         Pair values[COPIES];
-        UNROLL for (int i = 0; i < COPIES; i++) exists[i] = find_element(l, first + i * ELEMENT_THREADS, offsets[i]);
-        UNROLL for (int i = 0; i < COPIES; i++) values[i] = load_element(l, LEFT, l.data[LEFT] + (exists[i] ? offsets[i][LEFT] : 0));
+        UNROLL for (int i = 0; i < COPIES; i++) exists[i] =
+            find_element(l, first + i * ELEMENT_THREADS, offsets[i]);
+        UNROLL for (int i = 0; i < COPIES; i++) values[i] =
+            load_element(l, LEFT, l.data[LEFT] + (exists[i] ? offsets[i][LEFT] : 0));
         UNROLL for (int i = 0; i < COPIES; i++) {
             if (exists[i]) {
                 enter_element(l, l.data[OUT] + offsets[i][OUT], values[i]);

@@ -6,16 +6,21 @@
 #include "elements.cuh"
 #include "tile.cuh"
 
-#define DEFINE(name, arithmetic, rows, columns, warp_rows, warp_columns, left, right, stages, near, blocks) \
-    struct name##_shape {                                                                               \
-        static constexpr int Arithmetic = arithmetic, Rows = rows, Columns = columns;                   \
-        static constexpr int WarpRows = warp_rows, WarpColumns = warp_columns;                          \
-        static constexpr int Multipliers = rows / warp_rows * (columns / warp_columns);                 \
-        static constexpr int LeftFeeders = left, RightFeeders = right, Stages = stages, NearLevels = near;                     \
-    };                                                                                                  \
-    KERNEL(name, 32 * (name##_shape::Multipliers + left + right + STACKERS * near), blocks) {                                  \
-        multiply_tiles<name##_shape>(l);                                                                \
-    }
+template <int Kind, int R, int C, int WarpR, int WarpC, int Left, int Right, int Count, int Near,
+          int Together>
+struct TileShape {
+    static constexpr int Arithmetic = Kind, Rows = R, Columns = C, WarpRows = WarpR,
+                         WarpColumns = WarpC;
+    static constexpr int Multipliers = R / WarpR * (C / WarpC), LeftFeeders = Left,
+                         RightFeeders = Right;
+    static constexpr int Stages = Count, NearLevels = Near, Blocks = Together;
+    static constexpr int Threads = 32 * (Multipliers + Left + Right + STACKERS * Near);
+};
+
+#define DEFINE(name, ...)                        \
+    using name##_shape = TileShape<__VA_ARGS__>; \
+    KERNEL(name, name##_shape::Threads, name##_shape::Blocks) { multiply_tiles<name##_shape>(l); }
+
 TILE_KERNELS(DEFINE)
 #if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ == 900
 HOPPER_TILE_KERNELS(DEFINE)

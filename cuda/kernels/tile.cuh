@@ -1,11 +1,12 @@
-// The tiled product. Some warps of a block feed the stages, and the others multiply them. No barrier
-// stops them all, so one warp multiplies while another is at its stack or at the output.
+// The tiled product. Some warps of a block feed the stages, and the others multiply them. No
+// barrier stops them all, so one warp multiplies while another is at its stack or at the output.
 #pragma once
 
 #include "output.cuh"
 #include "stack.cuh"
 
-template <class Shape> class Multiplier {
+template <class Shape>
+class Multiplier {
     static constexpr int RowSquares = Shape::WarpRows / 16, ColumnSquares = Shape::WarpColumns / 16;
     static constexpr int Threads = 32 * Shape::Multipliers, NearLevels = Shape::NearLevels;
     using Sums = Fragments<RowSquares, ColumnSquares>;
@@ -15,7 +16,7 @@ template <class Shape> class Multiplier {
     uint32_t handovers = 0;
     Sums sums, corrections;
 
-  public:
+public:
     DEVICE explicit Multiplier(const launch &given) : l(given) {}
 
     DEVICE void run() {
@@ -26,9 +27,13 @@ template <class Shape> class Multiplier {
         }
     }
 
-  private:
-    DEVICE static int first_row(int thread) { return thread / 32 % (Shape::Rows / Shape::WarpRows) * Shape::WarpRows; }
-    DEVICE static int first_column(int thread) { return thread / 32 / (Shape::Rows / Shape::WarpRows) * Shape::WarpColumns; }
+private:
+    DEVICE static int first_row(int thread) {
+        return thread / 32 % (Shape::Rows / Shape::WarpRows) * Shape::WarpRows;
+    }
+    DEVICE static int first_column(int thread) {
+        return thread / 32 / (Shape::Rows / Shape::WarpRows) * Shape::WarpColumns;
+    }
     DEVICE bool both_complex() const { return l.is_complex[LEFT] && l.is_complex[RIGHT]; }
 
     DEVICE auto lines_in(uint64_t out, const Item &item, int mirror) const {
@@ -43,11 +48,12 @@ template <class Shape> class Multiplier {
         if constexpr (Shape::Arithmetic == COMPENSATED) {
             corrections.clear();
             if (l.resumes) {
-                lines_in(0, Item(l, number), 0).over_sums([&](int i, int j, int row, int column, uint64_t offset) {
-                    const bool wanted = exists(offset) && (row == 0 || !both_complex());
-                    load(sums.at(i, j, row, column), l.data[OUT] + offset, wanted);
-                    load(corrections.at(i, j, row, column), l.corrections + offset, wanted);
-                });
+                lines_in(0, Item(l, number), 0)
+                    .over_sums([&](int i, int j, int row, int column, uint64_t offset) {
+                        const bool wanted = exists(offset) && (row == 0 || !both_complex());
+                        load(sums.at(i, j, row, column), l.data[OUT] + offset, wanted);
+                        load(corrections.at(i, j, row, column), l.corrections + offset, wanted);
+                    });
             }
         }
     }
@@ -66,30 +72,39 @@ template <class Shape> class Multiplier {
                     sync_warp();
                     ring.emptied().arrive(left.lane == 0);
                     ring.advance();
-                } while (--stages > rest);
+                }
+                while (--stages > rest);
             };
             // The tensor cores' loop is written out for each way in which two lines can lie.
             const auto knowing = [&](int side, auto then) {
-                Shape::Arithmetic == TENSOR_CORES && l.order[side] == ALONG_DEPTH ? then(Constant<true>()) : then(Constant<false>());
+                const bool apart =
+                    Shape::Arithmetic == TENSOR_CORES && l.order[side] == ALONG_DEPTH;
+                apart ? then(Constant<true>()) : then(Constant<false>());
             };
-            knowing(LEFT, [&](auto left_apart) { knowing(RIGHT, [&](auto right_apart) { add_leaf(left_apart, right_apart); }); });
+            knowing(LEFT, [&](auto left_apart) {
+                knowing(RIGHT, [&](auto right_apart) { add_leaf(left_apart, right_apart); });
+            });
             if constexpr (Shape::Arithmetic != COMPENSATED) {
                 finish_leaf(leaf, stages == 0);
             }
         }
     }
 
-    template <bool LeftApart, bool RightApart> DEVICE void add_stage(const Reader<LEFT> &left, const Reader<RIGHT> &right) {
+    template <bool LeftApart, bool RightApart>
+    DEVICE void add_stage(const Reader<LEFT> &left, const Reader<RIGHT> &right) {
         const double *rows = ring.values(LEFT), *columns = ring.values(RIGHT);
         if constexpr (Shape::Arithmetic == TENSOR_CORES) {
             UNROLL for (int step = 0; step < STAGE_DEPTH / 4; step++) {
-                sums.add_on_tensor_cores([&](int i) { return left.fragment<LeftApart>(rows, step, i); },
-                                         [&](int j) { return right.fragment<RightApart>(columns, step, j); });
+                sums.add_on_tensor_cores(
+                    [&](int i) { return left.fragment<LeftApart>(rows, step, i); },
+                    [&](int j) { return right.fragment<RightApart>(columns, step, j); });
             }
         } else {
             ROLLED for (int k = 0; k < STAGE_DEPTH; k++) {
                 const auto down = [&](int i, int line) { return left.factors(rows, k, i, line); };
-                const auto across = [&](int j, int line) { return right.factors(columns, k, j, line); };
+                const auto across = [&](int j, int line) {
+                    return right.factors(columns, k, j, line);
+                };
                 if constexpr (Shape::Arithmetic == PLAIN_FMA) {
                     sums.add_fused(down, across, left.lane);
                 } else if (both_complex()) {
@@ -106,7 +121,9 @@ template <class Shape> class Multiplier {
             sums.pair_chains(l);
         }
         Pair *near = Stack<Shape>::near() + thread_index();
-        const auto far = [&](int level) { return Stack<Shape>::far(l, level) + 16 * thread_index(); };
+        const auto far = [&](int level) {
+            return Stack<Shape>::far(l, level) + 16 * thread_index();
+        };
         const auto add = [&](auto fetch) {
             sums.over_pairs(!both_complex(), [&](int number, double &a, double &b) {
                 const Pair earlier = fetch(number * Threads);
@@ -114,7 +131,9 @@ template <class Shape> class Multiplier {
             });
         };
         const auto keep = [&](auto put) {
-            sums.over_pairs(!both_complex(), [&](int number, double a, double b) { put(number * Threads, Pair{a, b}); });
+            sums.over_pairs(!both_complex(), [&](int number, double a, double b) {
+                put(number * Threads, Pair{a, b});
+            });
         };
 
         if (leaf & NearLevels) {
@@ -122,7 +141,9 @@ template <class Shape> class Multiplier {
         } else if (NearLevels && leaf > 0) {
             Stack<Shape>::handover().emptied().wait(handovers++ % 2);
         }
-        ROLLED for (uint32_t levels = NearLevels && !last ? 0 : levels_to_add(leaf, last) & ~NearLevels; levels; levels &= levels - 1) {
+        // Until the last leaf, the further levels are the stackers' if there are any.
+        uint32_t levels = NearLevels && !last ? 0 : levels_to_add(leaf, last) & ~NearLevels;
+        ROLLED for (; levels; levels &= levels - 1) {
             add([level = far(lowest_bit(levels))](int at) {
                 Pair earlier;
                 load_once(earlier, level + 16 * at);
@@ -137,7 +158,9 @@ template <class Shape> class Multiplier {
             sync_warp();
             Stack<Shape>::handover().filled().arrive(leaf % 2 && thread_index() % 32 == 0);
         } else {
-            keep([level = far(level_to_keep(leaf))](int at, Pair pair) { store(level + 16 * at, pair); });
+            keep([level = far(level_to_keep(leaf))](int at, Pair pair) {
+                store(level + 16 * at, pair);
+            });
         }
         sums.clear();
     }
@@ -145,18 +168,23 @@ template <class Shape> class Multiplier {
     DEVICE void finish(const Item &item) {
         if constexpr (Shape::Arithmetic == COMPENSATED) {
             if (l.suspends) {
-                store_plain<1, false>(corrections, lines_in(l.corrections, item, 0), !both_complex());
+                store_plain<1, false>(corrections, lines_in(l.corrections, item, 0),
+                                      !both_complex());
             } else {
-                Sums::over_sums([&](auto... at) { sums.at(at...) = corrected(sums.at(at...), corrections.at(at...)); });
+                Sums::over_sums([&](auto... at) {
+                    sums.at(at...) = corrected(sums.at(at...), corrections.at(at...));
+                });
             }
         }
-        ROLLED for (int mirror = 0; mirror <= (l.symmetric && item.tile[LEFT] != item.tile[RIGHT]); mirror++) {
+        ROLLED for (int mirror = 0; mirror <= (l.symmetric && item.tile[LEFT] != item.tile[RIGHT]);
+                    mirror++) {
             enter(l, sums, lines_in(l.data[OUT], item, mirror), mirror);
         }
     }
 };
 
-template <class Shape> DEVICE void multiply_tiles(const launch &l) {
+template <class Shape>
+DEVICE void multiply_tiles(const launch &l) {
     constexpr int Feeders = Shape::LeftFeeders + Shape::RightFeeders, Stacks = Shape::NearLevels;
     static_assert(16 * (Shape::Stages + Stacks) <= BARRIER_BYTES);
     if (const Ring<Shape> ring = {thread_index()}; ring.slot < Shape::Stages) {
@@ -171,11 +199,11 @@ template <class Shape> DEVICE void multiply_tiles(const launch &l) {
     constexpr bool Uneven = Stacks || Shape::WarpRows * Shape::WarpColumns > 1024;
     const int warp = from_lane(thread_index() / 32, 0) - Shape::Multipliers;
     if (warp < 0) {
-        take_registers<Uneven ? Stacks ? 200 : 224 : 0>();
+        take_registers<Uneven *(Stacks ? 200 : 224)>();
         Multiplier<Shape>(l).run();
         return;
     }
-    give_up_registers<Uneven ? 56 : 0>();
+    give_up_registers<Uneven * 56>();
     if (warp < Shape::LeftFeeders) {
         feed<Shape, LEFT>(l, warp);
     } else if (warp < Feeders) {

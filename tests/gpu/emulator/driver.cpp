@@ -16,7 +16,16 @@
 
 namespace {
 
-enum { Ok = 0, Invalid = 1, OutOfMemory = 2, NoDevice = 100, NoContext = 201, NotReady = 600, Illegal = 700, NoResources = 701 };
+enum {
+    Ok = 0,
+    Invalid = 1,
+    OutOfMemory = 2,
+    NoDevice = 100,
+    NoContext = 201,
+    NotReady = 600,
+    Illegal = 700,
+    NoResources = 701
+};
 
 long setting(const char *name, long otherwise) {
     const char *text = std::getenv(name);
@@ -41,11 +50,11 @@ struct Function {
 };
 
 #define TILE(name, ...) {#name, {kernel_##name}},
-std::map<std::string, Function> functions = {
-    TILE_KERNELS(TILE) HOPPER_TILE_KERNELS(TILE) TILE(chains) TILE(compensated_chains) TILE(combine) TILE(copy)};
+std::map<std::string, Function> functions = {TILE_KERNELS(TILE) HOPPER_TILE_KERNELS(TILE) TILE(
+    chains) TILE(compensated_chains) TILE(combine) TILE(copy)};
 
-std::list<Stream> streams(1); // the first is the default one
-std::vector<int> current;     // the stack of contexts, each of which is its device's number plus one
+std::list<Stream> streams(1);  // the first is the default one
+std::vector<int> current;  // the stack of contexts, each of which is its device's number plus one
 std::minstd_rand turns;
 long launches;
 
@@ -72,7 +81,7 @@ int allocate(uint64_t *address, size_t bytes, int device) {
     return Ok;
 }
 
-} // namespace
+}  // namespace
 
 extern "C" {
 
@@ -84,7 +93,9 @@ void emulated_repair() { kernel_fault.clear(); }
 int cuInit(unsigned) { return setting("EMULATED_DEVICES", 1) > 0 ? Ok : NoDevice; }
 int cuDeviceGetCount(int *count) { return *count = setting("EMULATED_DEVICES", 1), Ok; }
 int cuDeviceGet(int *device, int ordinal) { return *device = ordinal, Ok; }
-int cuDeviceGetName(char *name, int bytes, int) { return std::snprintf(name, bytes, "emulator"), Ok; }
+int cuDeviceGetName(char *name, int bytes, int) {
+    return std::snprintf(name, bytes, "emulator"), Ok;
+}
 int cuDevicePrimaryCtxRetain(uintptr_t *context, int device) { return *context = device + 1, Ok; }
 int cuDevicePrimaryCtxRelease_v2(int) { return Ok; }
 int cuCtxPushCurrent_v2(uintptr_t context) { return current.push_back(context), Ok; }
@@ -93,16 +104,22 @@ int cuModuleLoadData(void **module, const char *) { return *module = &functions,
 int cuModuleUnload(void *) { return Ok; }
 
 int cuGetErrorString(int code, const char **text) {
-    *text = code == Illegal ? kernel_fault.c_str() : code == NoDevice ? "no device" : code == NoResources ? "too many resources" : "invalid";
+    *text = code == Illegal       ? kernel_fault.c_str()
+            : code == NoDevice    ? "no device"
+            : code == NoResources ? "too many resources"
+                                  : "invalid";
     return Ok;
 }
 
 int cuDeviceGetAttribute(int *value, int attribute, int) {
-    const std::map<int, long> known = {{16, 3}, {75, setting("EMULATED_MAJOR", 9)}, {76, 0}, {97, shared_limit()}};
+    const std::map<int, long> known = {
+        {16, 3}, {75, setting("EMULATED_MAJOR", 9)}, {76, 0}, {97, shared_limit()}};
     return *value = known.at(attribute), Ok;
 }
 
-int cuModuleGetFunction(Function **function, void *, const char *name) { return *function = &functions.at(name), Ok; }
+int cuModuleGetFunction(Function **function, void *, const char *name) {
+    return *function = &functions.at(name), Ok;
+}
 
 int cuFuncSetAttribute(Function *function, int, int bytes) {
     function->shared_bytes = bytes;
@@ -113,8 +130,9 @@ int cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, Function *, int, si
     return *blocks = std::min<size_t>(shared_limit() / (bytes + 1), 2), Ok;
 }
 
-int cuLaunchKernel(Function *function, unsigned blocks, unsigned, unsigned, unsigned count, unsigned, unsigned,
-                   unsigned shared_bytes, Stream *stream, launch **parameters, void **) {
+int cuLaunchKernel(Function *function, unsigned blocks, unsigned, unsigned, unsigned count,
+                   unsigned, unsigned, unsigned shared_bytes, Stream *stream, launch **parameters,
+                   void **) {
     static_assert(sizeof(launch) <= 4096);
     if (blocks == 0 || int(shared_bytes) > function->shared_bytes || planted("launch")) {
         return NoResources;
@@ -126,16 +144,23 @@ int cuLaunchKernel(Function *function, unsigned blocks, unsigned, unsigned, unsi
     });
 }
 
-int cuMemGetInfo_v2(size_t *free, size_t *total) { return *total = total_bytes(), *free = *total - memory.held(false), status(); }
-int cuMemAlloc_v2(uint64_t *address, size_t bytes) { return allocate(address, bytes, current.back() - 1); }
-int cuMemHostAlloc(uint64_t *address, size_t bytes, unsigned) { return allocate(address, bytes, -1); }
+int cuMemGetInfo_v2(size_t *free, size_t *total) {
+    return *total = total_bytes(), *free = *total - memory.held(false), status();
+}
+int cuMemAlloc_v2(uint64_t *address, size_t bytes) {
+    return allocate(address, bytes, current.back() - 1);
+}
+int cuMemHostAlloc(uint64_t *address, size_t bytes, unsigned) {
+    return allocate(address, bytes, -1);
+}
 int cuMemFree_v2(uint64_t address) { return memory.free(address), Ok; }
 int cuMemFreeHost(uint64_t address) { return memory.free(address), Ok; }
 
 int cuMemcpyAsync(uint64_t to, uint64_t from, size_t bytes, Stream *stream) {
     return enqueue(stream, [=] {
         char *destination = memory.reach(to, bytes), *source = memory.reach(from, bytes);
-        if (require(destination && source, "a copy outside pinned or device memory"); kernel_fault.empty()) {
+        if (require(destination && source, "a copy outside pinned or device memory");
+            kernel_fault.empty()) {
             std::memcpy(destination, source, bytes);
         }
     });
@@ -151,7 +176,9 @@ int cuPointerGetAttributes(unsigned count, const int *attributes, int **values, 
     return Ok;
 }
 
-int cuStreamCreate(Stream **stream, unsigned) { return *stream = &streams.emplace_back(), status(); }
+int cuStreamCreate(Stream **stream, unsigned) {
+    return *stream = &streams.emplace_back(), status();
+}
 
 int cuStreamSynchronize(Stream *stream) {
     while (!queue_of(stream).empty()) {
@@ -186,4 +213,4 @@ int cuEventQuery(Event *event) {
     return status() != Ok ? status() : **event ? Ok : NotReady;
 }
 
-} // extern "C"
+}  // extern "C"

@@ -56,20 +56,28 @@ inline void require(bool condition, const char *otherwise) {
     }
 }
 
-inline double planted_fma(double a, double b, double c) { return fma_differs ? a * b + c : std::fma(a, b, c); }
+inline double planted_fma(double a, double b, double c) {
+    return fma_differs ? a * b + c : std::fma(a, b, c);
+}
 #define fma planted_fma
 
 inline int thread_index() { return threads.current; }
 inline uint32_t block_index() { return block.index; }
 inline uint32_t block_count() { return block.count; }
 inline char *shared_memory() { return block.shared.data(); }
-inline uint32_t in_shared(const void *pointer) { return static_cast<const char *>(pointer) - shared_memory(); }
+inline uint32_t in_shared(const void *pointer) {
+    return static_cast<const char *>(pointer) - shared_memory();
+}
 inline uint32_t opaque(uint32_t value) { return value; }
-template <int> void take_registers() {}
-template <int> void give_up_registers() {}
+template <int>
+void take_registers() {}
+template <int>
+void give_up_registers() {}
 inline void await_copies() {}
 inline uint32_t high_product(uint32_t a, uint32_t b) { return uint64_t(a) * b >> 32; }
-inline uint64_t high_product(uint64_t a, uint64_t b) { return __extension__(unsigned __int128) a * b >> 64; }
+inline uint64_t high_product(uint64_t a, uint64_t b) {
+    return __extension__(unsigned __int128) a * b >> 64;
+}
 inline int lowest_bit(uint64_t bits) { return __builtin_ctzll(bits); }
 
 inline void sync_block() {
@@ -77,8 +85,10 @@ inline void sync_block() {
     threads.wait_until([&] { return block.synced >= all; });
 }
 
-// Has each lane of a warp put something in, and waits for all. Gives the warp and the meeting's parity.
-template <class Put> std::pair<Warp &, int> meet(Put put) {
+// Has each lane of a warp put something in, and waits for all. Gives the warp and the meeting's
+// parity.
+template <class Put>
+std::pair<Warp &, int> meet(Put put) {
     Warp &warp = block.warps[thread_index() / 32];
     const long number = block.meetings[thread_index()]++;
     put(warp, number % 2, thread_index() % 32), warp.arrivals++;
@@ -86,8 +96,10 @@ template <class Put> std::pair<Warp &, int> meet(Put put) {
     return {warp, number % 2};
 }
 
-template <class T> T from_lane(T value, int from) {
-    const auto [warp, parity] = meet([&](Warp &own, int turn, int lane) { own.lent[turn][lane] = value; });
+template <class T>
+T from_lane(T value, int from) {
+    const auto [warp, parity] =
+        meet([&](Warp &own, int turn, int lane) { own.lent[turn][lane] = value; });
     return warp.lent[parity][from];
 }
 
@@ -101,13 +113,15 @@ inline void *global(uint64_t address, size_t bytes) {
     return found ? static_cast<void *>(found) : &nowhere;
 }
 
-template <class T> void load(T &value, uint64_t from, bool wanted = true) {
+template <class T>
+void load(T &value, uint64_t from, bool wanted = true) {
     if (wanted) {
         std::memcpy(&value, global(from, sizeof value), sizeof value);
     }
 }
 
-template <class T> void store(uint64_t to, T value, bool wanted = true) {
+template <class T>
+void store(uint64_t to, T value, bool wanted = true) {
     if (wanted) {
         std::memcpy(global(to, sizeof value), &value, sizeof value);
     }
@@ -115,12 +129,14 @@ template <class T> void store(uint64_t to, T value, bool wanted = true) {
 
 inline void load_once(Pair &value, uint64_t from) { load(value, from); }
 
-template <int Bytes> void copy_async(uint32_t to, uint64_t from, bool wanted, bool reads) {
+template <int Bytes>
+void copy_async(uint32_t to, uint64_t from, bool wanted, bool reads) {
     static const Pair zeros = {0, 0};
     if (wanted) {
         require(to % Bytes == 0, "a misaligned copy");
         std::memset(shared_memory() + to, Poison, Bytes);
-        block.started[thread_index()].push_back({shared_memory() + to, reads ? global(from, Bytes) : &zeros, Bytes});
+        block.started[thread_index()].push_back(
+            {shared_memory() + to, reads ? global(from, Bytes) : &zeros, Bytes});
     }
 }
 
@@ -156,24 +172,29 @@ struct Barrier {
 // mma.m16n8k4.f64, as an ascending chain of fused multiply-adds.
 inline void multiply_fragments(double (&sums)[4], Pair left, double right) {
     const int lane = thread_index() % 32;
-    const auto [warp, parity] = meet([&](Warp &own, int turn, int) { own.left[turn][lane] = left, own.right[turn][lane] = right; });
+    const auto [warp, parity] = meet([&](Warp &own, int turn, int) {
+        own.left[turn][lane] = left, own.right[turn][lane] = right;
+    });
     for (int sum = 0; sum < 4; sum++) {
         const int group = lane / 4, column = lane % 4 * 2 + sum % 2;
         for (int step = 0; step < 4; step++) {
             const int k = tensor_cores_differ ? 3 - step : step;
             const Pair rows = warp.left[parity][4 * group + k];
-            sums[sum] = fma(sum < 2 ? rows.x : rows.y, warp.right[parity][4 * column + k], sums[sum]);
+            sums[sum] =
+                fma(sum < 2 ? rows.x : rows.y, warp.right[parity][4 * column + k], sums[sum]);
         }
     }
 }
 
 // Runs a grid, one block after another. Bytes past its shared memory must stay as they are.
-inline void run_grid(uint32_t blocks, int count, size_t shared_bytes, const std::function<void()> &kernel) {
+inline void run_grid(uint32_t blocks, int count, size_t shared_bytes,
+                     const std::function<void()> &kernel) {
     constexpr size_t GuardBytes = 256 << 10;
     static std::vector<char> guard(GuardBytes, char(Poison));
     for (uint32_t index = 0; index < blocks && kernel_fault.empty(); index++) {
         block = {index, blocks, count, std::vector<char>(shared_bytes + GuardBytes, char(Poison))};
         require(threads.run(count, kernel), "a deadlock");
-        require(std::memcmp(&block.shared[shared_bytes], guard.data(), GuardBytes) == 0, "a write past shared memory");
+        require(std::memcmp(&block.shared[shared_bytes], guard.data(), GuardBytes) == 0,
+                "a write past shared memory");
     }
 }

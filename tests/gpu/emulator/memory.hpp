@@ -14,17 +14,18 @@ constexpr int Poison = 0xff;
 struct Allocation {
     size_t bytes;
     char *backing;
-    int device; // -1: pinned
+    int device;  // -1: pinned
 };
 
 class Memory {
     std::map<uint64_t, Allocation> allocations;
 
     static char *map(size_t bytes, int protection) {
-        return static_cast<char *>(mmap(nullptr, bytes, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+        return static_cast<char *>(
+            mmap(nullptr, bytes, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
     }
 
-  public:
+public:
     uint64_t allocate(size_t bytes, int device) {
         char *backing = map(bytes, PROT_READ | PROT_WRITE);
         std::memset(backing, Poison, bytes);
@@ -53,7 +54,8 @@ class Memory {
     // Gives null unless one allocation has all the bytes.
     char *reach(uint64_t address, size_t bytes, int *device = nullptr) const {
         auto found = allocations.upper_bound(address);
-        if (found == allocations.begin() || address + bytes > (--found)->first + found->second.bytes) {
+        if (found == allocations.begin() ||
+            address + bytes > (--found)->first + found->second.bytes) {
             return nullptr;
         }
         if (device) {

@@ -42,10 +42,11 @@ class Threads {
         setcontext(&start);
     }
 
-  public:
+public:
     int current;
 
-    template <class Condition> void wait_until(Condition holds) {
+    template <class Condition>
+    void wait_until(Condition holds) {
         while (!holds()) {
             yield();
         }

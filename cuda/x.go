@@ -1,6 +1,0 @@
-package cuda
-
-// #include <stdlib.h>
-import "C"
-
-func xenv(n string) string { return C.GoString(C.getenv(C.CString(n))) }
