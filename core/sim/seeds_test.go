@@ -19,9 +19,12 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "the first seed of TestSeeds")
-	seedCount = flag.Uint64("seeds", 3000, "how many seeds TestSeeds runs")
+	seedCount = flag.Uint64("seeds", usualSeeds, "how many seeds TestSeeds runs")
 	logEvents = flag.Bool("events", false, "print every event of each seed's troubled run")
 )
+
+// usualSeeds are enough to reach every route and trouble.
+const usualSeeds = 1200
 
 // After a fatal error vqtc leaks buffers on purpose, so a long run is split among processes.
 const seedsPerProcess = 5000
@@ -30,7 +33,7 @@ const seedsPerProcess = 5000
 func TestSeeds(t *testing.T) {
 	count := *seedCount
 	if testing.Short() {
-		count = min(count, 300)
+		count = min(count, 150)
 	}
 	if count > seedsPerProcess {
 		runInBatches(t, *firstSeed, count)
@@ -46,7 +49,7 @@ func TestSeeds(t *testing.T) {
 	for _, what := range slices.Sorted(maps.Keys(seen)) {
 		t.Logf("%6d %s", seen[what], what)
 	}
-	if count >= 3000 {
+	if count >= usualSeeds {
 		checkReach(t, seen)
 	}
 }

@@ -107,6 +107,9 @@ func mailFor[T any](n *Network, count int) mail {
 func routeRecords[T any](n *Network, m mail) ([]T, error) {
 	var record T
 	words, err := n.route(m)
+	if len(words) == 0 {
+		return nil, err
+	}
 	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(words))), 8*len(words)/int(unsafe.Sizeof(record))), err
 }
 

@@ -16,7 +16,7 @@ H = as_array(integer_product(FIXTURE_LEFT, FIXTURE_RIGHT, adjoint=True))
 SUMMATIONS = ("compensated", "pairwise")
 DTYPES = (np.complex128, np.float64)
 CPU_FLAGS = set(Path("/proc/cpuinfo").read_text().split())
-NEEDED_FLAGS = {"portable": set(), "avx2": {"avx2", "fma"}, "avx512": {"avx512f", "avx512dq"}}
+NEEDED_FLAGS = {"portable": set(), "avx2": {"avx2", "fma"}, "avx512": {"avx512f", "avx512vl"}}
 KERNELS = [kernel for kernel, flags in NEEDED_FLAGS.items() if flags <= CPU_FLAGS]
 
 
