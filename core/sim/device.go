@@ -124,6 +124,8 @@ func (d *Device) allocated(address unsafe.Pointer, bytes int) bool {
 }
 
 // reach gives the host's address of memory on the device or pinned.
+//
+//go:nocheckptr
 func (d *Device) reach(address unsafe.Pointer) unsafe.Pointer {
 	if resident, _ := d.Holds(address); resident {
 		return unsafe.Add(address, -deviceBit)
