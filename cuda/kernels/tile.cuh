@@ -70,7 +70,7 @@ private:
                     ring.filled().wait(ring.parity);
                     add_stage<left_apart, right_apart>(left, right);
                     sync_warp();
-                    ring.emptied().arrive(left.lane == 0);
+                    ring.emptied().arrive(true);
                     ring.advance();
                 }
                 while (--stages > rest);
@@ -189,7 +189,7 @@ DEVICE void multiply_tiles(const launch &l) {
     static_assert(16 * (Shape::Stages + Stacks) <= BARRIER_BYTES);
     if (const Ring<Shape> ring = {thread_index()}; ring.slot < Shape::Stages) {
         ring.filled().start(32 * Feeders);
-        ring.emptied().start(Shape::Multipliers);
+        ring.emptied().start(32 * Shape::Multipliers);
     } else if (ring.slot == Stack<Shape>::handover().slot) {
         ring.filled().start(Shape::Multipliers);
         ring.emptied().start(STACKERS);
