@@ -91,7 +91,8 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 	}
 	for i, plant := range plants {
 		t.Run(plant.name, func(t *testing.T) {
-			output, _ := runSeeds(fmt.Sprint(i))
+			// The rarest plant needs more than the usual seeds; the run ends at the first that fails.
+			output, _ := runSeeds(fmt.Sprint(i), fmt.Sprint("-seeds=", seedsPerProcess))
 			found := regexp.MustCompile(`seed (\d+): .*(?:` + plant.symptom + `)`).FindSubmatch(output)
 			if found == nil {
 				t.Fatalf("want %q, but the simulation says\n%s", plant.symptom, output)
