@@ -133,7 +133,7 @@ func (d *driver) priceTiles(s *size, c choice, best *choice) {
 	if items >= 1<<30 || !c.fit(s, t.blocks, int(items), t.bytes(), t.nearLevels) {
 		return
 	}
-	// Rows past the edge are multiplied too, but all read the same memory.
+	// Rows past the edge are multiplied too, but not read.
 	read := float64(8 * C.STAGE_DEPTH * (min(t.rows, rows) + min(t.columns, columns)))
 	arithmetic := float64(t.rows*t.columns*C.STAGE_DEPTH)/termsPerCycle[t.arithmetic] + read/sharedBytesPerCycle
 	stacking := float64((tensor.Leaves(c.run)-1)*t.bytes()*(2-t.nearLevels)) / stackBytesPerCycle
