@@ -191,7 +191,6 @@ func (r *blocksRun) runStage(binding *sparse.Binding, stage int) (err error) {
 	r.recorder.Step(r.plan.plan.Flops(stage))
 	run := binding.Start(stage)
 	err = r.group.Run(run)
-	r.recorder.Moved(run.SentBytes, run.ReceivedBytes)
-	r.report.SentBytes, r.report.ReceivedBytes = r.report.SentBytes+run.SentBytes, r.report.ReceivedBytes+run.ReceivedBytes
+	r.countTraffic(&r.report, run.SentBytes, run.ReceivedBytes)
 	return err
 }

@@ -109,7 +109,12 @@ func (c *Context) run(e *execution, report *Report) (err error) {
 	c.recorder.Brief(c.group.Size() == 1 && e.flops > 0 && e.flops < briefFlops)
 	c.recorder.Held(report.CensusBytes, report.PeakBytes)
 	err = cmp.Or(c.group.Run(run), c.device.Finish())
-	c.recorder.Moved(run.SentBytes, run.ReceivedBytes)
-	report.SentBytes, report.ReceivedBytes = report.SentBytes+run.SentBytes, report.ReceivedBytes+run.ReceivedBytes
+	c.countTraffic(report, run.SentBytes, run.ReceivedBytes)
 	return err
+}
+
+func (c *Context) countTraffic(report *Report, sentBytes, receivedBytes int) {
+	c.recorder.Moved(sentBytes, receivedBytes)
+	report.SentBytes += sentBytes
+	report.ReceivedBytes += receivedBytes
 }

@@ -74,14 +74,13 @@ func (r *Run) frameTile(f *frame, of, member, tile int, data unsafe.Pointer) (by
 }
 
 // framePanel makes the frame that of a dense buffer with one row for each k of a task.
-func (r *Run) framePanel(f *frame, side int, task plan.Task, data unsafe.Pointer) (rowBytes int) {
+func (r *Run) framePanel(f *frame, side int, task plan.Task, data unsafe.Pointer) {
 	p := r.Part
-	rowBytes = r.frameTile(f, side, p.Member, task.Tile, data)
+	rowBytes := r.frameTile(f, side, p.Member, task.Tile, data)
 	f.offset -= task.First * rowBytes
 	for label, stride := len(p.Labels)-1, rowBytes; label >= p.Free; label-- {
 		f.axes, stride = append(f.axes, frameAxis{label: label, stride: stride}), stride*p.Labels[label].Extent
 	}
-	return rowBytes
 }
 
 func messageFrame(payload []float64) frame {

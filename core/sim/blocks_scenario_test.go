@@ -25,8 +25,8 @@ type ownedBlock struct {
 }
 
 // blockPlaces lists a block's elements by their row-major places in the dense tensor, by the header's definition.
-func blockPlaces(axes []core.BlockAxis, shape, key []int) (extents, places []int) {
-	places = []int{0}
+func blockPlaces(axes []core.BlockAxis, shape, key []int) []int {
+	places := []int{0}
 	for axis, a := range axes {
 		list, first := key[axis], 0
 		if a.Kind == sparse.Dependent {
@@ -48,9 +48,9 @@ func blockPlaces(axes []core.BlockAxis, shape, key []int) (extents, places []int
 				}
 			}
 		}
-		extents, places = append(extents, a.Sizes[list]), inner
+		places = inner
 	}
-	return extents, places
+	return places
 }
 
 func (d dice) tiling(extent int) core.BlockAxis {
@@ -108,7 +108,7 @@ func (d dice) blocked(e *einsum, o *operand, irregular bool, percent int) *block
 func (b *blocked) mask(o *operand) {
 	present, values := make([]bool, elements(b.shape)), o.values
 	for _, block := range b.blocks {
-		_, places := blockPlaces(b.axes, b.shape, block.key)
+		places := blockPlaces(b.axes, b.shape, block.key)
 		for _, place := range places {
 			present[place] = true
 		}
@@ -126,7 +126,7 @@ func (b *blocked) on(h *host, o *operand) (*core.Blocks, error) {
 	var own []core.Block
 	for _, block := range b.blocks {
 		if block.owner == h.id {
-			_, places := blockPlaces(b.axes, b.shape, block.key)
+			places := blockPlaces(b.axes, b.shape, block.key)
 			var lanes []float64
 			for _, place := range places {
 				lanes = append(lanes, []float64{real(o.valueAt(place)), imag(o.valueAt(place))}[:b.dtype.Lanes()]...)
@@ -145,7 +145,7 @@ func eachValue(t *core.Blocks, visit func(place int, value complex128)) {
 	}
 	for i := range t.Len() {
 		b := t.Block(i)
-		_, places := blockPlaces(axes, t.Shape(), b.Key)
+		places := blockPlaces(axes, t.Shape(), b.Key)
 		for j, place := range places {
 			visit(place, valueIn(unsafe.Add(b.Array.Data, j*t.DType.Bytes()), t.DType))
 		}
