@@ -21,6 +21,8 @@ ENTRY(vqtc_blocks_plan_create(vqtc_context *context, const char *subscripts,
 ENTRY(vqtc_blocks_plan_destroy(vqtc_blocks_plan *plan), goBlocksPlanDestroy(HANDLE(plan)))
 ENTRY(vqtc_blocks_plan_output(vqtc_blocks_plan *plan, vqtc_layout *layout),
       goBlocksPlanOutput(HANDLE(plan), layout))
+ENTRY(vqtc_blocks_plan_path(vqtc_blocks_plan *plan, char path[VQTC_TEXT_BYTES]),
+      goBlocksPlanPath(HANDLE(plan), path))
 ENTRY(vqtc_blocks_plan_census(vqtc_blocks_plan *plan, vqtc_census *census),
       goBlocksPlanCensus(HANDLE(plan), census))
 ENTRY(vqtc_blocks_plan_run(vqtc_context *context, vqtc_blocks_plan *plan,

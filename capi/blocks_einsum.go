@@ -180,7 +180,7 @@ func goBlocksPlanCreate(call *C.guest_call, h handle, text *C.char, operands *C.
 			return c.Decline(err)
 		}
 		p := new(blocksPlan)
-		if p.BlocksPlan, err = c.PlanBlocks(subscripts, a.operands, a.out, options, a.run.Poll); err != nil {
+		if p.BlocksPlan, err = c.PlanBlocksUnder(a.run.MemoryLimit, subscripts, a.operands, a.out, options, a.run.Poll); err != nil {
 			return err
 		}
 		p.output = p.layoutOf(p.Output())
@@ -199,6 +199,18 @@ func goBlocksPlanOutput(h handle, out *C.vqtc_layout) C.vqtc_status {
 	return guard(func() error {
 		return blocksPlans.share(h, func(p *blocksPlan) error {
 			return answer("layout", out, func() (C.vqtc_layout, error) { return p.output, nil })
+		})
+	})
+}
+
+//export goBlocksPlanPath
+func goBlocksPlanPath(h handle, out *C.char) C.vqtc_status {
+	return guard(func() error {
+		return blocksPlans.share(h, func(p *blocksPlan) error {
+			return answer("path", (*[C.VQTC_TEXT_BYTES]C.char)(unsafe.Pointer(out)), func() (text [C.VQTC_TEXT_BYTES]C.char, _ error) {
+				putText(text[:], p.Path())
+				return text, nil
+			})
 		})
 	})
 }

@@ -2,6 +2,8 @@ package core
 
 import (
 	"cmp"
+	"fmt"
+	"math"
 
 	"vqtc/core/fault"
 	"vqtc/core/group"
@@ -83,7 +85,7 @@ func (c *Context) Blocks(axes []BlockAxis, dtype tensor.DType, blocks []Block) (
 		return nil, err
 	}
 	t.Serial = c.group.Round()
-	err = c.confer(func(n *sparse.Network) (err error) {
+	err = c.confer(c.allowance(0), func(n *sparse.Network) (err error) {
 		if t.DType, err = agreedDType(verdict, dtype, "the tensor"); err != nil {
 			return err
 		}
@@ -103,12 +105,9 @@ func (c *Context) checkHost() error {
 }
 
 // confer runs some collective planning as one round, which ends alike on every rank.
-func (c *Context) confer(plan func(*sparse.Network) error) error {
-	n := &sparse.Network{Group: c.group, Rank: c.group.Rank(), Ranks: c.group.Size(), Ledger: &c.ledger, Room: c.roomForTables}
-	settled, err := c.group.Conclude(func() (err error) {
-		defer fault.Recover(&err)
-		return plan(n)
-	}())
+func (c *Context) confer(allowance *sparse.Allowance, plan func(*sparse.Network) error) error {
+	n := &sparse.Network{Group: c.group, Rank: c.group.Rank(), Ranks: c.group.Size(), Ledger: &c.ledger, Allowance: allowance}
+	settled, err := c.group.Conclude(allowance.Spend(func() error { return plan(n) }))
 	if settled {
 		n.InFlight.Release()
 	} else {
@@ -117,15 +116,24 @@ func (c *Context) confer(plan func(*sparse.Network) error) error {
 	return err
 }
 
-// roomForTables keeps planning from exhausting the Go heap, which would end the process.
-func (c *Context) roomForTables(bytes int) error {
-	need := node.Memory{Node: bytes * len(c.onNode), Cgroup: bytes * len(c.inCgroup)}
-	available, err := c.availableFor(need)
-	if err != nil || need.Node <= available.Node && need.Cgroup <= available.Cgroup {
-		return err
-	}
-	share := min(available.Node/len(c.onNode), available.Cgroup/len(c.inCgroup))
-	return refusal("planning needs more memory for its tables of blocks than the node has; use larger blocks or more nodes", bytes, share)
+// allowance holds the tables of planning to a call's limit, and to what the node has: exhausting the
+// Go heap would end the process.
+func (c *Context) allowance(memoryLimit int) *sparse.Allowance {
+	// A small plan is finished under any cap, so that its refusal can name all that it needs.
+	const trifleBytes = 1 << 20
+	limit := c.within(cmp.Or(memoryLimit, math.MaxInt))
+	return &sparse.Allowance{Ask: func(bytes int) (granted int, err error) {
+		if bytes > max(limit, trifleBytes) {
+			return 0, refusal(fmt.Sprintf("needs %d bytes for its tables of blocks, and more once it has planned, but its cap is %d; raise the cap or use larger blocks", bytes, limit), bytes, limit)
+		}
+		need := node.Memory{Node: bytes * len(c.onNode), Cgroup: bytes * len(c.inCgroup)}
+		available, err := c.availableFor(need)
+		if err == nil && (need.Node > available.Node || need.Cgroup > available.Cgroup) {
+			share := min(available.Node/len(c.onNode), available.Cgroup/len(c.inCgroup))
+			err = refusal("planning needs more memory for its tables of blocks than the node has; use larger blocks or more nodes", bytes, share)
+		}
+		return min(bytes+bytes/4, max(limit, trifleBytes)), err
+	}}
 }
 
 // BlocksOperand is an operand of an einsum on blocks: Blocks, or else this rank's part of a dense
@@ -169,11 +177,9 @@ func (c *Context) resolve(name string, o *BlocksOperand) (Layout, error) {
 }
 
 // asBlocks presents a rank's part of a dense tensor as blocks, and clears it if it has no elements.
-func (c *Context) asBlocks(name string, layout *Layout, local *Array) (*sparse.Tensor, error) {
-	rank, ranks := c.group.Rank(), c.group.Size()
-	tables := int(min(sparse.DenseBytes(layout, ranks), 1<<40))
-	if err := cmp.Or(c.checkPart(name, local, layout), c.roomForTables(tables)); err != nil {
+func (c *Context) asBlocks(a *sparse.Allowance, name string, layout *Layout, local *Array) (*sparse.Tensor, error) {
+	if err := c.checkPart(name, local, layout); err != nil {
 		return nil, err
 	}
-	return sparse.Dense(layout, local, rank, ranks), nil
+	return sparse.Dense(a, layout, local, c.group.Rank(), c.group.Size()), nil
 }

@@ -22,12 +22,15 @@ import (
 type BlocksPlan struct {
 	plan       *sparse.Plan
 	subscripts string
+	path       string
 	serial     int
 	// output has no placement unless the result is dense.
 	output         Layout
 	dense, complex bool
 	rank, ranks    int
 	operandBytes   int
+	// tableBytes is what planning took, and what a run takes to present dense tensors as blocks.
+	tableBytes int
 	// Of the ranks that share memory: the least that they need, and the elements of their new results.
 	least, results node.Memory
 }
@@ -35,26 +38,30 @@ type BlocksPlan struct {
 // Output is the layout of the result. Its placement means nothing unless that is dense.
 func (p *BlocksPlan) Output() Layout { return p.output }
 
+// Path lists the pairs that are contracted, in opt_einsum's form.
+func (p *BlocksPlan) Path() string { return p.path }
+
 // blocksCall is the tensors of one call as the planner takes them.
 type blocksCall struct {
-	layouts  []Layout
-	locals   []Array
-	operands []*sparse.Tensor
-	out      *sparse.Tensor
+	allowance *sparse.Allowance
+	layouts   []Layout
+	locals    []Array
+	operands  []*sparse.Tensor
+	out       *sparse.Tensor
 }
 
-func (c *Context) readBlocksOperands(operands []BlocksOperand) (*blocksCall, error) {
+func (c *Context) readBlocksOperands(a *sparse.Allowance, operands []BlocksOperand) (*blocksCall, error) {
 	if err := cmp.Or(c.checkHost(), plan.CheckOperandCount(len(operands))); err != nil {
 		return nil, err
 	}
-	k := new(blocksCall)
+	k := &blocksCall{allowance: a}
 	for i, o := range operands {
 		var t *sparse.Tensor
 		layout, err := c.resolve(plan.OperandName(i), &o)
 		if o.Blocks != nil {
 			t = o.Blocks.Tensor
 		} else if err == nil {
-			t, err = c.asBlocks(plan.OperandName(i), &layout, &o.Local)
+			t, err = c.asBlocks(a, plan.OperandName(i), &layout, &o.Local)
 		}
 		if err != nil {
 			return nil, err
@@ -77,12 +84,12 @@ func (c *Context) readBlocksOutput(k *blocksCall, out *BlocksOutput, layout Layo
 		k.out = out.Blocks.Tensor
 		return c.checkSeat("out", out.Blocks)
 	case out.Dense != nil && planning && out.Local.Shape == nil && out.Local.Data == nil:
-		k.out = sparse.Dense(&layout, &out.Local, c.group.Rank(), c.group.Size())
+		k.out = sparse.Dense(k.allowance, &layout, &out.Local, c.group.Rank(), c.group.Size())
 	case out.Dense != nil:
 		if out.Local.DType == tensor.Complex128 {
 			layout.DType = tensor.Complex128
 		}
-		if k.out, err = c.asBlocks("out", &layout, &out.Local); err == nil && !out.Local.Distinct() {
+		if k.out, err = c.asBlocks(k.allowance, "out", &layout, &out.Local); err == nil && !out.Local.Distinct() {
 			err = fault.New(fault.Argument, "the strides %v of out make its elements overlap or interleave", out.Local.Strides)
 		}
 	}
@@ -109,25 +116,37 @@ func (k *blocksCall) manifest(m wire.Manifest, operands []BlocksOperand, out *Bl
 
 // PlanBlocks is collective, since the ranks must tell each other where their blocks are. It reads no values.
 func (c *Context) PlanBlocks(subscripts string, operands []BlocksOperand, out BlocksOutput, e EinsumOptions, poll func() error) (*BlocksPlan, error) {
+	return c.PlanBlocksUnder(0, subscripts, operands, out, e, poll)
+}
+
+// PlanBlocksUnder is PlanBlocks with a memory limit of its own, unless that is zero.
+func (c *Context) PlanBlocksUnder(memoryLimit int, subscripts string, operands []BlocksOperand, out BlocksOutput, e EinsumOptions, poll func() error) (*BlocksPlan, error) {
 	if err := c.usable(); err != nil {
 		return nil, err
 	}
 	c.begin(subscripts, poll)
 	defer c.end()
 	p := &BlocksPlan{subscripts: subscripts, dense: out.Dense != nil, complex: out.Complex, rank: c.group.Rank(), ranks: c.group.Size()}
-	request, manifest, err := c.blocksRequest(p, operands, &out, e)
+	var request *sparse.Request
+	var manifest wire.Manifest
+	allowance := c.allowance(memoryLimit)
+	err := allowance.Spend(func() (err error) {
+		request, manifest, err = c.blocksRequest(p, allowance, operands, &out, e)
+		return cmp.Or(checkResources(memoryLimit, 1, 0), err)
+	})
 	if err != nil {
 		return nil, c.Decline(err)
 	}
+	p.tableBytes = allowance.Spent
 	if _, err := c.group.Admit("planning", group.Ballot{Manifest: manifest.Shortened()}, nil); err != nil {
 		return nil, err
 	}
 	p.serial = c.group.Round()
-	err = c.confer(func(n *sparse.Network) (err error) {
+	err = c.confer(allowance, func(n *sparse.Network) (err error) {
 		if p.plan, err = sparse.NewPlan(n, request); err != nil {
 			return err
 		}
-		least := p.plan.Census(p.plan.Leanest(), p.output.DType).Total() - p.plan.ResultElements()*p.output.DType.Bytes()
+		least := allowance.Spent + p.plan.Census(p.plan.Leanest(), p.output.DType).Total() - p.plan.ResultElements()*p.output.DType.Bytes()
 		all, err := n.Survey(least, p.resultElements())
 		if err == nil {
 			p.least, p.results = c.sum(func(rank int) int { return all[rank][0] }), c.sum(func(rank int) int { return all[rank][1] })
@@ -137,12 +156,12 @@ func (c *Context) PlanBlocks(subscripts string, operands []BlocksOperand, out Bl
 	if err != nil {
 		return nil, err
 	}
+	p.tableBytes += allowance.Spent
 	return p, nil
 }
 
-func (c *Context) blocksRequest(p *BlocksPlan, operands []BlocksOperand, out *BlocksOutput, e EinsumOptions) (r *sparse.Request, m wire.Manifest, err error) {
-	defer fault.Recover(&err)
-	k, err := c.readBlocksOperands(operands)
+func (c *Context) blocksRequest(p *BlocksPlan, a *sparse.Allowance, operands []BlocksOperand, out *BlocksOutput, e EinsumOptions) (r *sparse.Request, m wire.Manifest, err error) {
+	k, err := c.readBlocksOperands(a, operands)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -162,6 +181,7 @@ func (c *Context) blocksRequest(p *BlocksPlan, operands []BlocksOperand, out *Bl
 	if m, r.Out = k.manifest(m, operands, out), k.out; p.dense {
 		m = plan.LayoutManifest(m, "the output", p.output)
 	}
+	p.path = r.Chain.Path
 	return r, m, nil
 }
 
@@ -174,7 +194,8 @@ func (p *BlocksPlan) resultElements() int {
 
 // census is that of a run with a result of that type.
 func (p *BlocksPlan) census(r sparse.Resources, dtype tensor.DType, heldBytes int, newOutput bool) budget.Census {
-	return append(p.plan.Census(r, dtype), budget.Item{Name: "held by the caller", Storage: budget.Declared, Count: 1, Bytes: heldBytes},
+	return append(p.plan.Census(r, dtype), budget.Item{Name: "block tables", Storage: budget.Declared, Count: 1, Bytes: p.tableBytes},
+		budget.Item{Name: "held by the caller", Storage: budget.Declared, Count: 1, Bytes: heldBytes},
 		budget.Item{Name: "result", Storage: budget.Declared, Count: ints.Bit(newOutput && p.dense), Bytes: p.resultElements() * dtype.Bytes()})
 }
 

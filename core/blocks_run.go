@@ -24,7 +24,7 @@ func (c *Context) EinsumBlocks(subscripts string, operands []BlocksOperand, out 
 	}
 	c.begin(subscripts, o.Poll)
 	defer c.end()
-	p, err := c.PlanBlocks(subscripts, operands, out, e, o.Poll)
+	p, err := c.PlanBlocksUnder(o.MemoryLimit, subscripts, operands, out, e, o.Poll)
 	if err != nil {
 		return nil, Report{}, err
 	}
@@ -55,7 +55,8 @@ func (c *Context) RunBlocks(p *BlocksPlan, operands []BlocksOperand, out BlocksO
 	defer c.end()
 	o.Threads = cmp.Or(o.Threads, c.Threads())
 	r := blocksRun{Context: c, plan: p, options: o, Setup: sparse.Setup{Group: c.group, Kernels: c.kernels}}
-	if err := r.prepare(operands, &out); err != nil {
+	allowance := c.allowance(o.MemoryLimit)
+	if err := allowance.Spend(func() error { return r.prepare(allowance, operands, &out) }); err != nil {
 		return nil, Report{}, c.Decline(err)
 	}
 	verdict, err := c.group.Admit("admission", r.ballot, nil)
@@ -75,10 +76,9 @@ func (c *Context) RunBlocks(p *BlocksPlan, operands []BlocksOperand, out BlocksO
 }
 
 // prepare checks the arguments and the memory, and only then reads the replicated arrays.
-func (r *blocksRun) prepare(operands []BlocksOperand, out *BlocksOutput) (err error) {
-	defer fault.Recover(&err)
+func (r *blocksRun) prepare(a *sparse.Allowance, operands []BlocksOperand, out *BlocksOutput) error {
 	o, p := &r.options, r.plan
-	k, err := r.readBlocksOperands(operands)
+	k, err := r.readBlocksOperands(a, operands)
 	if err := cmp.Or(err, checkResources(o.MemoryLimit, o.Threads, o.HeldBytes)); err != nil {
 		return err
 	}

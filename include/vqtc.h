@@ -656,7 +656,8 @@ vqtc_status vqtc_blocks_einsum(vqtc_context *context, const char *subscripts,
 /* One rank's part of such an einsum, for any tensors with the same blocks on the same ranks. */
 typedef struct vqtc_blocks_plan vqtc_blocks_plan;
 
-/* Collective. It reads no values and keeps no tensor. Of run, it uses only poll and user. */
+/* Collective. It reads no values and keeps no tensor. Of run, it uses only memory_limit, poll
+ * and user. */
 vqtc_status vqtc_blocks_plan_create(vqtc_context *context, const char *subscripts,
                                     const vqtc_blocks_operand *operands, int64_t count,
                                     const vqtc_blocks_output *output,
@@ -666,6 +667,9 @@ vqtc_status vqtc_blocks_plan_destroy(vqtc_blocks_plan *plan);
 
 /* As vqtc_plan_output. The placement means nothing unless the result is dense. */
 vqtc_status vqtc_blocks_plan_output(vqtc_blocks_plan *plan, vqtc_layout *layout);
+
+/* As vqtc_plan_path. */
+vqtc_status vqtc_blocks_plan_path(vqtc_blocks_plan *plan, char path[VQTC_TEXT_BYTES]);
 
 /* census.rank must be this rank, and fits speaks for it alone. The traffic is the least: a rank
  * with a low limit fetches some blocks again. */

@@ -5,8 +5,11 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"regexp"
+	"runtime"
 	"runtime/debug"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -312,6 +315,35 @@ func TestPlanningStopsBeforeItsTablesFillTheNode(t *testing.T) {
 	if f := failures[0]; f == nil || *f != *failures[1] || f.Code != fault.Admission || !strings.Contains(f.Text, "tables of blocks") {
 		t.Errorf("the ranks ended with %v", failures)
 	}
+}
+
+func TestTheCensusHasAllThatPlanningAllocates(t *testing.T) {
+	const tiles, band = 4000, 4
+	j, values := newJob(1, 1), make([]float64, 4)
+	must(t, j.run(func(h *host) {
+		var own []core.Block
+		for i := range (tiles - band) * band {
+			own = append(own, core.Block{Key: []int{i / band, i/band + i%band}, Array: tensor.ArrayOf(values, 2, 2)})
+		}
+		axis := core.BlockAxis{Sizes: slices.Repeat([]int{2}, tiles)}
+		a, _ := h.context.Blocks([]core.BlockAxis{axis, axis}, tensor.Float64, own)
+		for _, subscripts := range []string{"ik,kj->ij", "ij,ij->", "ij,ji->i", "ij,ij->ji"} {
+			var before, after runtime.MemStats
+			runtime.ReadMemStats(&before)
+			p, err := h.context.PlanBlocks(subscripts, []core.BlocksOperand{{Blocks: a}, {Blocks: a}}, core.BlocksOutput{}, core.EinsumOptions{}, nil)
+			runtime.ReadMemStats(&after)
+			if err != nil {
+				t.Error(err)
+				return
+			}
+			census, _ := p.Census(core.Question{})
+			counted, _ := strconv.Atoi(regexp.MustCompile(`block tables: (\d+)`).FindStringSubmatch(census.Census)[1])
+			// Go rounds each table up, and the race detector drops what a pool keeps.
+			if made := int(after.TotalAlloc - before.TotalAlloc); made > counted+counted/4 || made < counted/2 {
+				t.Errorf("planning %s allocated %d bytes, but counted %d", subscripts, made, counted)
+			}
+		}
+	}))
 }
 
 func TestBlocksAreRefusedOnADevice(t *testing.T) {

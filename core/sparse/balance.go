@@ -33,7 +33,7 @@ func (s *shaper) distribute(anchors, others []entry) (_, _ []entry, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	registered := grouped(others, byMeeting)
+	registered := grouped(s.Allowance, others, byMeeting)
 	shares, err := s.sendHome(s.weigh(anchors, registered))
 	if err == nil {
 		shares, err = s.balance(shares)
@@ -42,7 +42,7 @@ func (s *shaper) distribute(anchors, others []entry) (_, _ []entry, err error) {
 		return nil, nil, err
 	}
 
-	anchors = slices.Grow(anchors[:0], len(shares))
+	anchors = grown(s.Allowance, anchors[:0], len(shares))
 	for _, this := range shares {
 		anchors = append(anchors, entry{strip: this.unit, meeting: this.meeting*s.groups + this.unit%s.groups})
 	}
@@ -50,7 +50,7 @@ func (s *shaper) distribute(anchors, others []entry) (_, _ []entry, err error) {
 		return anchors, nil, nil
 	}
 	m := mailFor[claim](s.Network, len(anchors))
-	sortBy(anchors, byMeeting)
+	sortBy(s.Allowance, anchors, byMeeting)
 	for meeting := range runsOf(anchors, byMeeting) {
 		postRecord(m, s.registrar(meeting/s.groups), claim{meeting, s.Rank})
 	}
@@ -74,7 +74,7 @@ func (s *shaper) distribute(anchors, others []entry) (_, _ []entry, err error) {
 // everywhere, each rank sends a part.
 func (s *shaper) register(entries []entry, side int) ([]entry, error) {
 	if s.terms[side].everywhere {
-		sortBy(entries, byStrip)
+		sortBy(s.Allowance, entries, byStrip)
 		parts := tensor.EvenSplit(len(entries), s.Ranks)
 		entries = entries[parts.Start(s.Rank):parts.Start(s.Rank+1)]
 	}
@@ -91,7 +91,7 @@ func (s *shaper) weigh(anchors []entry, others groups[entry]) mail {
 	const termsPerProduct, mostTerms = 2000, 1 << 40
 	type partners struct{ count, width, elements float32 }
 	m, groups := mailFor[share](s.Network, len(anchors)*s.groups), make([]partners, s.groups)
-	sortBy(anchors, byMeeting)
+	sortBy(s.Allowance, anchors, byMeeting)
 	for meeting, run := range runsOf(anchors, byMeeting) {
 		if clear(groups); s.alone() {
 			groups[0] = partners{1, 1, math.MaxFloat32}
@@ -120,7 +120,7 @@ func (s *shaper) sendHome(weights mail) ([]share, error) {
 		return nil, err
 	}
 	m := mailFor[share](s.Network, len(shares))
-	sortBy(shares, byUnit)
+	sortBy(s.Allowance, shares, byUnit)
 	for unit, run := range runsOf(shares, byUnit) {
 		holder, lead := 0, float32(0)
 		for _, this := range run { // the majority vote of Boyer and Moore
@@ -159,14 +159,14 @@ func (s *shaper) balance(shares []share) ([]share, error) {
 	if float64(most) <= 1.03*float64(mean)+Limits.SlackFlops/16 {
 		return shares, nil
 	}
-	place, shortfalls := 0, make([]int, s.Ranks+1)
+	place, shortfalls := 0, table[int](s.Allowance, s.Ranks+1)
 	for rank, figures := range loads {
 		if shortfalls[rank+1] = shortfalls[rank] + max(mean-figures[0], 0); rank < s.Rank {
 			place += max(figures[0]-mean, 0)
 		}
 	}
 	m := mailFor[share](s.Network, len(shares))
-	sortBy(shares, byUnit)
+	sortBy(s.Allowance, shares, byUnit)
 	for _, run := range runsOf(shares, byUnit) {
 		rank, terms := s.Rank, loadOf(run)
 		if load-terms/2 > mean {
@@ -183,20 +183,17 @@ func (s *shaper) balance(shares []share) ([]share, error) {
 // apart is collective. It reports whether all of each batch cell lies on one rank, so that the ranks
 // need nothing from each other.
 func (s *shaper) apart(entries [2][]entry) (bool, error) {
-	var cells []int
-	placed := false
-	for _, side := range s.sides() {
-		if !s.terms[side].everywhere {
-			cells, placed = slices.Grow(cells, len(entries[side])), true
-			for _, e := range entries[side] {
-				cells = append(cells, e.strip/s.free[side])
-			}
-		}
-	}
-	if !placed || s.counts[kernel.Batch] < s.Ranks {
+	placed := slices.DeleteFunc(s.sides(), func(side int) bool { return s.terms[side].everywhere })
+	if len(placed) == 0 || s.counts[kernel.Batch] < s.Ranks {
 		return false, nil
 	}
-	sortBy(cells, func(cell *int) int { return *cell })
+	cells := roomFor[int](s.Allowance, len(entries[left])+len(entries[right]))
+	for _, side := range placed {
+		for _, e := range entries[side] {
+			cells = append(cells, e.strip/s.free[side])
+		}
+	}
+	sortBy(s.Allowance, cells, func(cell *int) int { return *cell })
 	clash, err := s.findClash(slices.Compact(cells))
 	if err != nil {
 		return false, err

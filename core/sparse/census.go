@@ -25,7 +25,7 @@ func (s *slot) end() int { return s.start + budget.Aligned(s.elements*s.DType.By
 
 // layOut places the blocks in the order in which they are written, so that a page is used while it
 // is fresh. An intermediate takes the lowest room that no living one has.
-func (p *Plan) layOut() {
+func (p *planner) layOut() {
 	for i, s := range p.stages {
 		for _, side := range s.sides() {
 			p.slots[s.terms[side].slot].lastStage = i
@@ -38,7 +38,10 @@ func (p *Plan) layOut() {
 		if !made.made {
 			continue
 		}
-		made.offsets = slices.Repeat([]int{-1}, made.Len())
+		made.offsets = table[int](p.Allowance, made.Len())
+		for block := range made.offsets {
+			made.offsets[block] = -1
+		}
 		for _, c := range s.cells {
 			if made.offsets[c.block] < 0 {
 				made.offsets[c.block], made.elements = made.elements, made.elements+made.blockBytes(int(c.block), &tiles)/made.DType.Bytes()
@@ -109,11 +112,8 @@ func (p *Plan) Within(threads, spare int) Resources {
 // Census lists all that a run holds, with a new result of that type.
 func (p *Plan) Census(r Resources, dtype tensor.DType) budget.Census {
 	tables, result := p.most(func(s *stage) int { return s.fetcherBytes() + s.flatBytes() }), &p.slots[p.result]
-	for _, s := range p.stages {
-		tables += s.tableBytes()
-	}
 	for _, s := range p.slots {
-		tables += 3 * bytesOf(s.offsets) // with the keys and the addresses
+		tables += bytesOf(s.offsets)
 	}
 	return budget.Census{
 		itemResult:    {Name: "result", Storage: budget.Output, Count: 1, Bytes: result.elements * dtype.Bytes()},
@@ -123,7 +123,7 @@ func (p *Plan) Census(r Resources, dtype tensor.DType) budget.Census {
 		itemReplies:   {Name: "blocks being sent", Count: r.Replies, Bytes: p.most(func(s *stage) int { return s.replyBytes })},
 		itemRequests:  {Name: "requests for blocks", Count: p.most(func(s *stage) int { return callsPerServer*len(s.servers) + len(s.clients) }), Bytes: requestBytes},
 		{Name: "thread tables", Storage: budget.Declared, Count: r.Threads, Bytes: p.most((*stage).workerBytes)},
-		{Name: "block tables", Storage: budget.Declared, Count: 1, Bytes: tables},
+		{Name: "addresses of blocks", Storage: budget.Declared, Count: 1, Bytes: tables},
 	}
 }
 

@@ -21,9 +21,6 @@ func (p *piece) spread(role kernel.Role, length int) {
 	}
 }
 
-// tableBytes is roughly what planning needs for each piece or block, scratch space included.
-const tableBytes = 256
-
 // cutter goes through the pieces of a rank's blocks.
 type cutter struct {
 	*frame
@@ -36,31 +33,42 @@ type cutter struct {
 	stored  []bool
 }
 
-// cut visits every piece that has elements.
-func (f *frame) cut(n *Network, visit func(piece)) error {
-	if f.whole {
-		return f.visitBlocks(n, visit)
-	}
+func (f *frame) newCutter() cutter {
 	labels := len(f.problem.labels)
-	c := cutter{frame: f, visit: visit, holder: n.Rank, stored: make([]bool, labels), cells: make([]tensor.Span, labels)}
-	c.reaches, c.parts = make([]track, labels), make([]track, labels)
+	return cutter{frame: f, reaches: make([]track, labels), parts: make([]track, labels), cells: make([]tensor.Span, labels), stored: make([]bool, labels)}
+}
+
+// count is about how many pieces there are. Only subtrees make more.
+func (f *frame) count() int {
+	if f.whole {
+		return f.shape.Len()
+	}
+	c, pieces := f.newCutter(), 0
 	var storage tileArray
-	pieces := 0.0
+	for _, key := range f.shape.keys {
+		pieces = min(pieces+c.reach(f.shape.tilesOf(key, &storage)), MaxElements)
+	}
+	return pieces
+}
+
+// cut visits every piece that has elements. They are that rank's.
+func (f *frame) cut(rank int, visit func(piece)) {
+	if f.whole {
+		f.visitBlocks(rank, visit)
+		return
+	}
+	c := f.newCutter()
+	c.visit, c.holder = visit, rank
+	var storage tileArray
 	for block, key := range f.shape.keys {
-		count := c.reach(f.shape.tilesOf(key, &storage))
-		pieces += count
-		if err := n.room(pieces * tableBytes); err != nil {
-			return err
-		}
-		if c.block = f.shape.number(block); count > 0 {
+		if c.block = f.shape.number(block); c.reach(f.shape.tilesOf(key, &storage)) > 0 {
 			c.descend(len(f.labels)-1, 0, 1, piece{bytes: f.shape.DType.Bytes(), width: 1, depth: 1})
 		}
 	}
-	return nil
 }
 
 // visitBlocks is cut where there is nothing to cut.
-func (f *frame) visitBlocks(n *Network, visit func(piece)) error {
+func (f *frame) visitBlocks(rank int, visit func(piece)) {
 	var tiles, steps tileArray
 	for axis, a := range f.axes {
 		steps[axis] = 1
@@ -70,12 +78,9 @@ func (f *frame) visitBlocks(n *Network, visit func(piece)) error {
 			}
 		}
 	}
-	if err := n.room(float64(f.shape.Len()) * tableBytes); err != nil {
-		return err
-	}
 	for block, key := range f.shape.keys {
 		f.shape.tilesOf(key, &tiles)
-		p := piece{bytes: f.shape.DType.Bytes(), holder: int32(n.Rank), block: int32(f.shape.number(block)), width: 1, depth: 1}
+		p := piece{bytes: f.shape.DType.Bytes(), holder: int32(rank), block: int32(f.shape.number(block)), width: 1, depth: 1}
 		for axis := range f.axes {
 			a := &f.axes[axis]
 			length := a.length(axis, &tiles)
@@ -86,11 +91,10 @@ func (f *frame) visitBlocks(n *Network, visit func(piece)) error {
 			visit(p)
 		}
 	}
-	return nil
 }
 
-// reach finds a block's coordinates, and counts the cells that they span.
-func (c *cutter) reach(tiles []int) (cells float64) {
+// reach finds a block's coordinates, and counts the cells that they may be in.
+func (c *cutter) reach(tiles []int) (cells int) {
 	for _, l := range c.labels {
 		c.reaches[l], c.cells[l] = track{count: c.problem.labels[l].extent}, tensor.Span{End: len(c.cuts[l]) - 1}
 	}
@@ -115,7 +119,7 @@ func (c *cutter) reach(tiles []int) (cells float64) {
 	cells = 1
 	for i, l := range c.labels {
 		if i > 0 || !c.divided {
-			cells *= float64(c.cells[l].Len())
+			cells *= min(c.cells[l].Len(), c.reaches[l].count)
 		}
 	}
 	return cells

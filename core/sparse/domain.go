@@ -117,25 +117,32 @@ func tiling(starts []int) *Domain {
 	return d
 }
 
+func (a *Allowance) tiling(starts []int) *Domain {
+	a.charge(1, bytesOf(starts))
+	return tiling(starts)
+}
+
 func digestOf(digest uint32, numbers []int) uint32 {
 	return crc32.Update(digest, crc32.IEEETable, unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(numbers))), bytesOf(numbers)))
 }
 
 // under is the same dependent domain with another axis as its parent, whose tiles are parts of the
 // old parent's.
-func (d *Domain) under(axis int, parent, old *Domain) *Domain {
+func (d *Domain) under(allowance *Allowance, axis int, parent, old *Domain) *Domain {
 	if moved := *d; slices.Equal(parent.starts, old.starts) {
 		moved.Parent = axis
 		return &moved
 	}
+	allowance.charge(1, bytesOf(d.Sizes))
 	a, offsets := Axis{Kind: Dependent, Parent: axis, Extent: d.Extent}, startsOf(d.Sizes)
 	for _, start := range parent.starts[:parent.Tiles()] {
 		list := min(old.tileOf(start), len(d.Sizes)-1)
-		if a.Sizes = append(a.Sizes, d.Sizes[list]); d.Coordinates != nil {
-			a.Coordinates = append(a.Coordinates, d.Coordinates[offsets[list]:offsets[list+1]]...)
+		if a.Sizes = appended(allowance, a.Sizes, d.Sizes[list]); d.Coordinates != nil {
+			a.Coordinates = appended(allowance, a.Coordinates, d.Coordinates[offsets[list]:offsets[list+1]]...)
 		}
 	}
-	refined, _ := newDomain(a) // its lists have been checked
+	allowance.charge(1, bytesOf(a.Sizes)+len(a.Sizes)*int(unsafe.Sizeof(track{}))+3*bytesOf(a.Coordinates)) // as given, sorted, and their places
+	refined, _ := newDomain(a)                                                                              // its lists have been checked
 	return refined
 }
 

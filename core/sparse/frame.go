@@ -52,6 +52,7 @@ func newFrame(g *grid, of int, labels []int) frame {
 			a.only = d.tileOf(0)
 		case !slices.Equal(d.starts, g.cuts[a.label]):
 			tile := 0
+			a.tiles = roomFor[int32](g.allowance, len(g.cuts[a.label])-1)
 			for _, start := range g.cuts[a.label][:len(g.cuts[a.label])-1] {
 				for d.starts[tile+1] <= start {
 					tile++

@@ -86,8 +86,8 @@ const maxCells = 1 << 22
 func (p *problem) fineCuts(sides [2]int) ([][]int, nest) {
 	s := sizer{p, make([][]int, len(p.labels))}
 	for l, this := range p.labels {
-		s.cuts[l] = joined([]int{0, this.extent}, nil)
-		p.eachAxis(l, []int{left, right, out}, func(_ *term, d *Domain) { s.cuts[l] = joined(s.cuts[l], d.starts) })
+		s.cuts[l] = p.joined([]int{0, this.extent}, nil)
+		p.eachAxis(l, []int{left, right, out}, func(_ *term, d *Domain) { s.cuts[l] = p.joined(s.cuts[l], d.starts) })
 	}
 	n := nest{loops: p.having(kernel.Batch), rows: p.having(kernel.Row), columns: p.having(kernel.Column), sums: p.having(summed)}
 	if p.span > 0 {
@@ -116,13 +116,13 @@ func (p *problem) fineCuts(sides [2]int) ([][]int, nest) {
 // cutAtSubtrees gives each subtree its own cell of its label, and its own cells of the outermost
 // summed label but for the coordinates that two subtrees share.
 func (s *sizer) cutAtSubtrees(outermost int) {
-	var numbers, ends []int
+	numbers, ends := roomFor[int](s.allowance, s.labels[0].extent), roomFor[int](s.allowance, 2*s.labels[0].extent)
 	for number := range s.labels[0].extent {
 		weight := s.labels[outermost].weight
 		numbers, ends = append(numbers, number), append(ends, number*s.span/weight, ints.CeilDiv(number*s.span, weight))
 	}
 	slices.Sort(ends)
-	s.cuts[0], s.cuts[outermost] = joined(s.cuts[0], numbers), joined(s.cuts[outermost], ends)
+	s.cuts[0], s.cuts[outermost] = s.joined(s.cuts[0], numbers), s.joined(s.cuts[outermost], ends)
 }
 
 // longest is the most coordinates that a term has in a cell of the label. An operand that is
@@ -157,7 +157,7 @@ func (s *sizer) fit(labels []int, most int) (elements int) {
 				}
 				parts := tensor.RoundSplit(size, ints.CeilDiv(size, length/unit*unit), unit)
 				for part := range parts.Parts {
-					cuts = append(cuts, first+parts.Start(part+1))
+					cuts = appended(s.allowance, cuts, first+parts.Start(part+1))
 				}
 			}
 			s.cuts[l] = cuts

@@ -10,7 +10,6 @@ import (
 	"vqtc/core/fault"
 	"vqtc/core/group"
 	"vqtc/core/ints"
-	"vqtc/core/plan"
 	"vqtc/core/tensor"
 	"vqtc/core/wire"
 )
@@ -21,45 +20,34 @@ type Network struct {
 	Group       *group.Group
 	Rank, Ranks int
 	Ledger      *budget.Ledger
-	// Room refuses tables of that many bytes if the node cannot hold them.
-	Room func(bytes int) error
+	*Allowance
 	// InFlight is memory that the transport may still hold after a failure.
 	InFlight *budget.Bundle
 
 	exchanges int
-	cleared   float64
 	outgoing  []int // the room for other ranks' words, which each mail takes over from the last
 }
 
-// room asks for Room only when the tables have grown by a good part since it last did.
-func (n *Network) room(bytes float64) error {
-	if bytes <= n.cleared {
-		return nil
-	}
-	n.cleared = 1.25 * bytes
-	return n.Room(int(min(bytes, MaxElements/plan.MaxRanks)))
-}
-
 // mail is some words for each rank.
-type mail [][]int
+type mail struct {
+	boxes [][]int
+	*Allowance
+}
 
 // newMail has room for about that many words, if they scatter evenly. This rank's box also has room
 // for as many as will come, since growing tables is what planning would spend most of its time on.
 func (n *Network) newMail(words int) mail {
-	m, share := make(mail, n.Ranks), (words+words/8)/n.Ranks
-	n.outgoing = slices.Grow(n.outgoing[:0], share*n.Ranks)
-	for rank := range m {
-		m[rank] = n.outgoing[rank*share : rank*share : (rank+1)*share]
+	m, share := mail{table[[]int](n.Allowance, n.Ranks), n.Allowance}, (words+words/8)/n.Ranks
+	n.outgoing = grown(n.Allowance, n.outgoing[:0], share*(n.Ranks-1))
+	for distance := 1; distance < n.Ranks; distance++ {
+		m.boxes[(n.Rank+distance)%n.Ranks] = n.outgoing[(distance-1)*share : distance*share][:0:share]
 	}
-	m[n.Rank] = make([]int, 0, share*n.Ranks)
+	m.boxes[n.Rank] = roomFor[int](n.Allowance, share*n.Ranks)
 	return m
 }
 
 func (m mail) post(rank int, words ...int) {
-	if box := m[rank]; len(words) > cap(box)-len(box) {
-		m[rank] = slices.Grow(box, len(box)+len(words))
-	}
-	m[rank] = append(m[rank], words...)
+	m.boxes[rank] = appended(m.Allowance, m.boxes[rank], words...)
 }
 
 // registrar is the rank at which all that concerns a key meets. Keys scatter evenly over the ranks.
@@ -72,24 +60,26 @@ func (n *Network) registrar(key int) int {
 // route is collective, and returns all words that were posted to this rank. They travel in hops of
 // 1, 2, 4, ... ranks, so that a rank talks to few others.
 func (n *Network) route(m mail) ([]int, error) {
-	boxes := slices.Concat(m[n.Rank:], m[:n.Rank]) // by the distance still to go
+	// A parcel has a label and then the words for each rank that it is bound for.
+	parcel, labels := roomFor[[]int](n.Allowance, n.Ranks), table[[2]int](n.Allowance, n.Ranks)
 	for hop := 1; hop < n.Ranks; hop *= 2 {
-		var parcel [][]int
-		for distance, words := range boxes {
-			if distance&hop != 0 && len(words) > 0 {
-				parcel, boxes[distance] = append(parcel, []int{distance - hop, len(words)}, words), nil
+		parcel = parcel[:0]
+		for rank, words := range m.boxes {
+			if (rank-n.Rank+n.Ranks)%n.Ranks&hop != 0 && len(words) > 0 {
+				labels[rank] = [2]int{rank, len(words)}
+				parcel, m.boxes[rank] = append(parcel, labels[rank][:], words), words[:0] // it is sent before more come
 			}
 		}
 		err := n.pass(hop, parcel, func(words []int) {
 			for ; len(words) > 0; words = words[2+words[1]:] {
-				boxes.post(words[0], words[2:2+words[1]]...)
+				m.post(words[0], words[2:2+words[1]]...)
 			}
 		})
 		if err != nil {
 			return nil, err
 		}
 	}
-	return boxes[0], nil
+	return m.boxes[n.Rank], nil
 }
 
 // postRecord posts a struct without pointers, whose size is a number of words.
@@ -100,7 +90,7 @@ func postRecord[T any](m mail, rank int, record T) {
 // mailFor has room for that many records.
 func mailFor[T any](n *Network, count int) mail {
 	var record T
-	return n.newMail(count * int(unsafe.Sizeof(record)) / 8)
+	return n.newMail(min(count, MaxElements>>8) * int(unsafe.Sizeof(record)) / 8)
 }
 
 // routeRecords is route for mail that has records of one type.
@@ -115,13 +105,14 @@ func routeRecords[T any](n *Network, m mail) ([]T, error) {
 
 // Survey is collective, and returns each rank's figures.
 func (n *Network) Survey(figures ...int) ([][]int, error) {
-	m := n.newMail(0)
-	for rank := range m {
-		m.post(rank, append([]int{n.Rank}, figures...)...)
+	row := append([]int{n.Rank}, figures...)
+	m := n.newMail(n.Ranks * len(row))
+	for rank := range n.Ranks {
+		m.post(rank, row...)
 	}
 	words, err := n.route(m)
-	all := make([][]int, n.Ranks)
-	for row := range slices.Chunk(words, 1+len(figures)) {
+	all := table[[]int](n.Allowance, n.Ranks)
+	for row := range slices.Chunk(words, len(row)) {
 		all[row[0]] = row[1:]
 	}
 	return all, err
@@ -137,7 +128,7 @@ func (n *Network) findClash(keys []int) ([]claim, error) {
 		postRecord(m, n.registrar(key), claim{key, n.Rank})
 	}
 	claims, err := routeRecords[claim](n, m)
-	sortBy(claims, func(c *claim) int { return c.key })
+	sortBy(n.Allowance, claims, func(c *claim) int { return c.key })
 	for i := 1; i < len(claims); i++ {
 		if claims[i].key == claims[i-1].key {
 			return claims[i-1 : i+1], nil
@@ -168,8 +159,8 @@ func (n *Network) even(own, factor, slack float64) (bool, error) {
 	return most <= factor*total/float64(n.Ranks)+slack, err
 }
 
-func column(Survey [][]int, index int) (total, most int) {
-	for _, figures := range Survey {
+func column(survey [][]int, index int) (total, most int) {
+	for _, figures := range survey {
 		total, most = total+figures[index], max(most, figures[index])
 	}
 	return total, most
@@ -211,14 +202,9 @@ func (n *Network) exchange(hop int, parts [][]int, length, expected int, read fu
 	if n.exchanges++; length == 0 && expected == 0 {
 		return nil
 	}
-	const copiesWhilePlanning = 6
-	if err := n.room(8 * copiesWhilePlanning * float64(expected)); err != nil {
-		return err
-	}
-	n.InFlight, err = n.Ledger.Reserve(budget.Census{
-		{Count: 1, Bytes: wire.BulkHeaderBytes + 8*length}, {Count: 1, Bytes: wire.BulkHeaderBytes + 8*expected},
-	})
-	if err != nil {
+	messages := budget.Census{{Count: 1, Bytes: wire.BulkHeaderBytes + 8*length}, {Count: 1, Bytes: wire.BulkHeaderBytes + 8*expected}}
+	n.raise(&n.exchanging, messages.Total())
+	if n.InFlight, err = n.Ledger.Reserve(messages); err != nil {
 		return err
 	}
 	s := &swap{Network: n, codec: codecOf(n.Group), sending: length > 0, receiving: expected > 0}

@@ -14,7 +14,7 @@ var sortingRoom = sync.Pool{New: func() any { return new([]int) }}
 
 // sortBy is a stable radix sort on keys that are not negative, so that planning takes linear time.
 // The items must have no pointers.
-func sortBy[T any](items []T, key func(*T) int) {
+func sortBy[T any](a *Allowance, items []T, key func(*T) int) {
 	all, last, sorted := 0, 0, true
 	for i := range items {
 		this := key(&items[i])
@@ -26,11 +26,15 @@ func sortBy[T any](items []T, key func(*T) int) {
 	width, widest := bits.Len(uint(all)), min(max(bits.Len(uint(len(items))), 4), 11)
 	passes := (width + widest - 1) / widest
 	digit := (width + passes - 1) / passes
-	room, words := sortingRoom.Get().(*[]int), ints.CeilDiv(bytesOf(items), 8)
+	words := 1<<digit + ints.CeilDiv(bytesOf(items), 8)
+	a.raise(&a.sorting, 8*words)
+	room := sortingRoom.Get().(*[]int)
 	defer sortingRoom.Put(room)
-	*room = slices.Grow((*room)[:0], words)[:words]
-	from, to := items, unsafe.Slice((*T)(unsafe.Pointer(&(*room)[0])), len(items))
-	counts, mask := make([]int, 1<<digit), 1<<digit-1
+	if len(*room) < words {
+		*room = make([]int, words)
+	}
+	from, to := items, unsafe.Slice((*T)(unsafe.Pointer(&(*room)[1<<digit])), len(items))
+	counts, mask := (*room)[:1<<digit], 1<<digit-1
 	for shift := 0; shift < width; shift += digit {
 		clear(counts)
 		for i := range from {
@@ -91,13 +95,13 @@ type groups[T any] struct {
 }
 
 // grouped sorts items and finds those of each key.
-func grouped[T any](items []T, key func(*T) int) groups[T] {
-	sortBy(items, key)
+func grouped[T any](a *Allowance, items []T, key func(*T) int) groups[T] {
+	sortBy(a, items, key)
 	count := 0
 	for range runsOf(items, key) {
 		count++
 	}
-	g := groups[T]{items, make(ascending, 0, count), make([]int32, 1, count+1)}
+	g := groups[T]{items, roomFor[int](a, count), table[int32](a, count+1)[:1]}
 	for this, run := range runsOf(items, key) {
 		g.starts = append(g.starts, g.starts[len(g.keys)]+int32(len(run)))
 		g.keys = append(g.keys, this)

@@ -13,7 +13,7 @@ type span struct{ low, high, block int }
 // spans lists the blocks that have elements, by their lowest address.
 func (t *Tensor) spans() []span {
 	t.footprint.Do(func() {
-		var spans []span
+		spans := make([]span, 0, len(t.data))
 		var tiles, shape tileArray
 		for block, data := range t.data {
 			if bytes := t.blockBytes(block, &tiles); data != nil && bytes > 0 {
@@ -65,18 +65,14 @@ func (t *Tensor) findClash() error {
 	if t.strides == nil || t.dense {
 		return nil
 	}
-	blocks := make([]Block, len(spans))
 	for i, s := range spans {
-		blocks[i] = t.Block(s.block)
-	}
-	for i := range blocks {
-		this := &blocks[i]
+		this := t.Block(s.block)
 		if !this.Array.Distinct() {
 			return fault.New(fault.Argument, "the strides %v of block %s of out make its elements overlap", this.Array.Strides, t.keyText(this.Key))
 		}
-		for j := i + 1; j < len(spans) && spans[j].low < spans[i].high; j++ {
-			if this.Array.Overlaps(&blocks[j].Array) {
-				return fault.New(fault.Argument, "blocks %s and %s of out share memory; give each its own", t.keyText(this.Key), t.keyText(blocks[j].Key))
+		for j := i + 1; j < len(spans) && spans[j].low < s.high; j++ {
+			if other := t.Block(spans[j].block); this.Array.Overlaps(&other.Array) {
+				return fault.New(fault.Argument, "blocks %s and %s of out share memory; give each its own", t.keyText(this.Key), t.keyText(other.Key))
 			}
 		}
 	}

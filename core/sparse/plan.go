@@ -63,7 +63,7 @@ func NewPlan(n *Network, r *Request) (*Plan, error) {
 			inputs = append(inputs, terms[input])
 		}
 		made := r.Chain.Terms[len(terms)]
-		problem, err := newProblem(inputs, made.Labels, step.Summed, r.Summation)
+		problem, err := newProblem(n.Allowance, inputs, made.Labels, step.Summed, r.Summation)
 		if err != nil {
 			return nil, err
 		}
@@ -72,7 +72,7 @@ func NewPlan(n *Network, r *Request) (*Plan, error) {
 		case last:
 			result, err = p.step(problem, given, r.Masked)
 		case !slices.ContainsFunc(inputs, func(t term) bool { return !t.dense }):
-			result, err = p.step(problem, p.create(slabs(problem.dtype, made.Shape, n.Rank, n.Ranks), made.Labels), false)
+			result, err = p.step(problem, p.create(slabs(n.Allowance, problem.dtype, made.Shape, n.Rank, n.Ranks), made.Labels), false)
 		default:
 			result, err = p.step(problem, term{}, false)
 		}
@@ -221,7 +221,7 @@ func (p *planner) sumApart(problem *problem, leaves int, sizes *operands) (sums 
 			cuts = nil
 		}
 	}
-	domains := problem.resultDomains(func(l int) *Domain { return tiling(cuts[l]) })
+	domains := problem.resultDomains(func(l int) *Domain { return p.tiling(cuts[l]) })
 	sums = p.create(&Tensor{DType: problem.dtype, Domains: domains}, problem.terms[out].names)
 	problem = problem.into(sums)
 	k, err := p.shape(problem, sizes)
@@ -236,7 +236,7 @@ func (p *planner) sumApart(problem *problem, leaves int, sizes *operands) (sums 
 // deliver adds the stage that takes sums to a result's owners, and adds up any subtrees there.
 func (p *planner) deliver(sums, result term) error {
 	sums.conjugate = false
-	problem, err := newProblem([]term{sums}, result.names, sums.names[:len(sums.names)-len(result.names)], tensor.Pairwise)
+	problem, err := newProblem(p.Allowance, []term{sums}, result.names, sums.names[:len(sums.names)-len(result.names)], tensor.Pairwise)
 	if err != nil {
 		return err
 	}

@@ -42,6 +42,7 @@ type label struct {
 // problem sums some labels of one or two terms into another. One term alone is the right one, and
 // all its free labels count as batch labels.
 type problem struct {
+	allowance *Allowance
 	labels    []label // by role; the free ones in the output's order, the summed ones outermost first
 	terms     [3]term
 	summation tensor.Summation
@@ -103,11 +104,13 @@ func (p *problem) eachAxis(l int, terms []int, visit func(t *term, d *Domain)) {
 	}
 }
 
-func newProblem(inputs []term, names, order []rune, summation tensor.Summation) (*problem, error) {
+func newProblem(allowance *Allowance, inputs []term, names, order []rune, summation tensor.Summation) (*problem, error) {
 	if len(names) > tensor.MaxArrayAxes {
 		return nil, fault.New(fault.Limit, "a result of this einsum has %d axes, over the limit of %d", len(names), tensor.MaxArrayAxes)
 	}
-	p, extents := &problem{summation: summation, k: 1}, map[rune]int{}
+	const labelsAndFrames = 16 << 10
+	allowance.charge(1, labelsAndFrames)
+	p, extents := &problem{allowance: allowance, summation: summation, k: 1}, map[rune]int{}
 	for _, t := range inputs {
 		for axis, name := range t.names {
 			if extent, known := extents[name]; !known || extent == 1 {
@@ -234,8 +237,11 @@ func (p problem) divided(leaves int) *problem {
 }
 
 // joined is the cuts of two tilings together.
-func joined(a, b []int) []int {
-	cuts := make([]int, 0, max(len(a), len(b)))
+func (p *problem) joined(a, b []int) []int {
+	if slices.Equal(a, b) {
+		b = nil
+	}
+	cuts := roomFor[int](p.allowance, len(a)+len(b))
 	for len(a) > 0 || len(b) > 0 {
 		if len(a) == 0 || len(b) > 0 && b[0] < a[0] {
 			a, b = b, a
@@ -258,7 +264,7 @@ func (p *problem) inherited(l int) *Domain {
 		case found == nil:
 			found = d
 		case !found.same(d):
-			found = tiling(joined(found.starts, d.starts))
+			found = p.allowance.tiling(p.joined(found.starts, d.starts))
 		}
 	})
 	if found == nil {
@@ -283,7 +289,7 @@ func (p *problem) resultDomains(tilingOf func(l int) *Domain) []*Domain {
 			case d.Kind == Selected:
 				domains[axis] = d
 			case parent >= 0 && t.Domains[d.Parent].Extent == domains[parent].Extent && domains[parent].Extent > 0:
-				domains[axis] = d.under(parent, domains[parent], t.Domains[d.Parent])
+				domains[axis] = d.under(p.allowance, parent, domains[parent], t.Domains[d.Parent])
 			}
 		})
 	}

@@ -38,9 +38,9 @@ func (n *Network) shape(p *problem, census *operands) (k known, err error) {
 	cuts := make([][]int, len(p.labels))
 	for l, this := range p.labels {
 		if axis := slices.Index(p.terms[out].names, this.name); axis >= 0 {
-			cuts[l] = joined(p.terms[out].Domains[axis].starts, nil)
+			cuts[l] = p.joined(p.terms[out].Domains[axis].starts, nil)
 		} else {
-			cuts[l] = joined(p.inherited(l).starts, nil)
+			cuts[l] = p.joined(p.inherited(l).starts, nil)
 		}
 	}
 	s := shaper{grid: newGrid(p, cuts), Network: n, groups: 1}
@@ -48,25 +48,26 @@ func (n *Network) shape(p *problem, census *operands) (k known, err error) {
 	s.chooseAnchor(census)
 	var entries [2][]entry
 	for _, side := range p.sides() {
-		if entries[side], err = s.entriesOf(side); err != nil {
-			return k, err
-		}
+		entries[side] = s.entriesOf(side)
 	}
 	if k.apart = n.Ranks == 1; !k.apart {
 		k.apart, err = s.apart(entries)
 	}
 	if k.apart && err == nil {
 		// Moving pieces that are used once would cost more than a slight imbalance does.
-		if k.flops, err = s.join(entries[s.anchor], slices.Clone(entries[1-s.anchor]), 1); err == nil {
-			k.apart, err = n.even(k.flops, 1.15, Limits.SlackFlops)
+		others := entries[1-s.anchor]
+		if n.Ranks > 1 { // they may be needed again
+			others = appended(n.Allowance, nil, others...)
 		}
+		k.flops = s.join(entries[s.anchor], others, 1)
+		k.apart, err = n.even(k.flops, 1.15, Limits.SlackFlops)
 	}
 	if k.apart || err != nil {
 		return k, err
 	}
 	units, others, err := s.distribute(entries[s.anchor], entries[1-s.anchor])
 	if err == nil {
-		_, err = s.join(units, others, s.groups)
+		s.join(units, others, s.groups)
 	}
 	return k, err
 }
@@ -90,36 +91,36 @@ func (s *shaper) chooseAnchor(census *operands) {
 }
 
 // entriesOf lists an operand's pieces.
-func (s *shaper) entriesOf(side int) ([]entry, error) {
+func (s *shaper) entriesOf(side int) []entry {
 	f, depth := &s.frames[side], s.counts[summed]
-	entries := make([]entry, 0, f.shape.Len())
-	err := f.cut(s.Network, func(p piece) {
+	entries := roomFor[entry](s.Allowance, f.count())
+	f.cut(s.Rank, func(p piece) {
 		strip := p.key / depth
-		entries = append(entries, entry{strip, strip/s.free[side]*depth + p.key%depth, p.width, p.depth, s.Rank})
+		entries = appended(s.Allowance, entries, entry{strip, strip/s.free[side]*depth + p.key%depth, p.width, p.depth, s.Rank})
 	})
-	return entries, err
+	return entries
 }
 
 // join finds the blocks to which some units contribute, as Gustavson's product does. It spoils the
 // other operand's entries.
-func (s *shaper) join(units, others []entry, groups int) (flops float64, err error) {
+func (s *shaper) join(units, others []entry, groups int) (flops float64) {
 	result, other := s.terms[out].Tensor, 1-s.anchor
 	result.keys = result.keys[:0]
-	parts := make([]int, 0, min(len(others), s.free[other]*s.counts[kernel.Batch])) // what each of the other operand's strips adds to a block's key
-	sortBy(others, byStrip)
+	parts := roomFor[int](s.Allowance, min(len(others), s.free[other]*s.counts[kernel.Batch])) // what each of the other operand's strips adds to a block's key
+	sortBy(s.Allowance, others, byStrip)
 	for strip, run := range runsOf(others, byStrip) {
 		for i := range run {
 			run[i].strip = len(parts)
 		}
 		parts = append(parts, s.keyPart(strip%s.free[other], kernel.Row+kernel.Role(other)))
 	}
-	met, seen := grouped(others, byMeeting), make([]int, len(parts))
+	met, seen := grouped(s.Allowance, others, byMeeting), table[int](s.Allowance, len(parts))
 	if s.alone() {
 		parts, seen = []int{0}, []int{0}
 	}
 
-	var found []int
-	sortBy(units, byStrip)
+	found := roomFor[int](s.Allowance, len(parts))
+	sortBy(s.Allowance, units, byStrip)
 	for unit, run := range runsOf(units, byStrip) {
 		found = found[:0]
 		for _, a := range run {
@@ -135,9 +136,6 @@ func (s *shaper) join(units, others []entry, groups int) (flops float64, err err
 			}
 			flops += float64(terms) * float64(a.width)
 		}
-		if err := s.room(float64(len(result.keys)+len(found)) * tableBytes); err != nil {
-			return 0, err
-		}
 		const denseEnough = 16
 		if len(found)*denseEnough < len(seen) {
 			slices.Sort(found)
@@ -149,16 +147,14 @@ func (s *shaper) join(units, others []entry, groups int) (flops float64, err err
 				}
 			}
 		}
-		if len(found) > cap(result.keys)-len(result.keys) { // doubling, since append's smaller steps copy more
-			result.keys = slices.Grow(result.keys, len(result.keys)+len(found))
-		}
+		result.keys = grown(s.Allowance, result.keys, len(found))
 		strip := unit / groups
 		base := s.keyPart(strip/s.free[s.anchor], kernel.Batch) + s.keyPart(strip%s.free[s.anchor], kernel.Row+kernel.Role(s.anchor))
 		for _, strip := range found {
 			result.keys = append(result.keys, base+parts[strip])
 		}
 	}
-	return flops * s.flopsPerTerm(), nil
+	return flops * s.flopsPerTerm()
 }
 
 func (p *problem) flopsPerTerm() float64 {
@@ -187,25 +183,24 @@ func (s *shaper) keyPart(cells int, role kernel.Role) (part int) {
 
 // covers is collective. It refuses an output that lacks an element of a result's blocks.
 func (n *Network) covers(result, output term) error {
-	p, err := newProblem([]term{result}, result.names, nil, 0)
+	p, err := newProblem(n.Allowance, []term{result}, result.names, nil, 0)
 	if err != nil {
 		return err
 	}
 	p.terms[out] = output
 	cuts := make([][]int, len(p.labels))
 	for l := range cuts {
-		cuts[l] = joined(result.Domains[l].starts, output.Domains[l].starts)
+		cuts[l] = p.joined(result.Domains[l].starts, output.Domains[l].starts)
 	}
-	g, m := newGrid(p, cuts), n.newMail(result.Len()+output.Len())
+	g := newGrid(p, cuts)
+	m := n.newMail(g.frames[out].count() + g.frames[right].count())
 	for _, of := range [...]int{out, right} {
-		if err := g.frames[of].cut(n, func(p piece) { m.post(n.registrar(p.key), 2*p.key+ints.Bit(of == right)) }); err != nil {
-			return err
-		}
+		g.frames[of].cut(n.Rank, func(p piece) { m.post(n.registrar(p.key), 2*p.key+ints.Bit(of == right)) })
 	}
 	words, err := n.route(m)
-	sortBy(words, func(word *int) int { return *word })
+	sortBy(n.Allowance, words, func(word *int) int { return *word })
 	var c locator
-	tables, needed, given := make(scratch, 0, g.tableRoom()), view{tracks: make([]track, len(cuts))}, view{tracks: make([]track, len(cuts))}
+	tables, needed, given := scratch(roomFor[int](n.Allowance, g.tableRoom())), view{tracks: make([]track, len(cuts))}, view{tracks: make([]track, len(cuts))}
 	for i, word := range words {
 		if word%2 == 0 {
 			continue

@@ -15,17 +15,17 @@ type source struct {
 	words   int
 }
 
-func newSource(pieces []piece, depth int) source {
-	sortBy(pieces, func(p *piece) int { return p.key })
-	s := source{pieces: pieces, strips: grouped(pieces, func(p *piece) int { return p.key / depth }), ks: make([]int, len(pieces))}
+func newSource(a *Allowance, pieces []piece, depth int) source {
+	sortBy(a, pieces, func(p *piece) int { return p.key })
+	s := source{pieces: pieces, strips: grouped(a, pieces, func(p *piece) int { return p.key / depth }), ks: table[int](a, len(pieces))}
 	for i, p := range pieces {
 		s.ks[i] = p.key % depth
 	}
 	return s
 }
 
-func (s *source) mapOut(words int) {
-	s.bitmaps, s.words = make([]uint64, words*len(s.strips.keys)), words
+func (s *source) mapOut(a *Allowance, words int) {
+	s.bitmaps, s.words = table[uint64](a, words*len(s.strips.keys)), words
 	for strip := range s.strips.keys {
 		for _, k := range s.ks[s.strips.starts[strip]:s.strips.starts[strip+1]] {
 			s.bitmaps[strip*words+k/64] |= 1 << (k % 64)

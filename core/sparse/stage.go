@@ -1,9 +1,7 @@
 package sparse
 
 import (
-	"cmp"
 	"slices"
-	"unsafe"
 
 	"vqtc/core/ints"
 	"vqtc/core/kernel"
@@ -53,12 +51,11 @@ type known struct {
 // newStage is collective.
 func (n *Network) newStage(p *problem, k known) (*stage, error) {
 	cuts, nest := p.fineCuts([2]int{Limits.Side, Limits.Side})
-	s := &stage{grid: newGrid(p, cuts), nest: nest, rank: n.Rank, cells: make([]cell, 0, p.terms[out].Len())}
-	if err := s.frames[out].cut(n, func(p piece) {
+	s := &stage{grid: newGrid(p, cuts), nest: nest, rank: n.Rank}
+	s.cells = roomFor[cell](n.Allowance, s.frames[out].count())
+	s.frames[out].cut(n.Rank, func(p piece) {
 		s.cells, s.mostElements = append(s.cells, cell{key: p.key, block: p.block}), max(s.mostElements, p.bytes)
-	}); err != nil {
-		return nil, err
-	}
+	})
 	s.mostElements /= p.terms[out].DType.Bytes()
 	if err := s.findSources(n, k.apart || n.Ranks == 1); err != nil {
 		return nil, err
@@ -70,7 +67,7 @@ func (n *Network) newStage(p *problem, k known) (*stage, error) {
 	if s.flops = k.flops; k.apart && !missing {
 		return s, nil
 	}
-	demands, err := s.survey()
+	demands, err := s.survey(n.Ranks)
 	if err != nil || k.apart {
 		return s, err
 	}
@@ -80,41 +77,39 @@ func (n *Network) newStage(p *problem, k known) (*stage, error) {
 // findPieces lists the pieces of an operand's strips that this rank's cells need. Holders and
 // users all tell a strip's registrar, so no rank hears of pieces outside its strips.
 func (s *stage) findPieces(n *Network, side int, apart bool) (pieces []piece, err error) {
-	t, depth := &s.terms[side], s.counts[summed]
-	if apart || t.everywhere {
-		pieces = make([]piece, 0, t.Len())
-		err = s.frames[side].cut(n, func(p piece) { pieces = append(pieces, p) })
-		return pieces, err
+	f, depth := &s.frames[side], s.counts[summed]
+	if apart || f.shape.everywhere {
+		pieces = roomFor[piece](n.Allowance, f.count())
+		f.cut(n.Rank, func(p piece) { pieces = appended(n.Allowance, pieces, p) })
+		return pieces, nil
 	}
-	m := mailFor[piece](n, t.Len())
-	if err = s.frames[side].cut(n, func(p piece) { postRecord(m, n.registrar(p.key/depth), p) }); err == nil {
-		pieces, err = routeRecords[piece](n, m)
-	}
-	if err != nil {
+	m := mailFor[piece](n, f.count())
+	f.cut(n.Rank, func(p piece) { postRecord(m, n.registrar(p.key/depth), p) })
+	if pieces, err = routeRecords[piece](n, m); err != nil {
 		return nil, err
 	}
-	registered := grouped(pieces, func(p *piece) int { return p.key / depth })
+	registered := grouped(n.Allowance, pieces, func(p *piece) int { return p.key / depth })
 
 	// Strips recur, and a small table of the latest catches most repeats before they are sorted out.
 	var strips []int
 	var latest [1024]int
 	for _, c := range s.cells {
 		if strip := s.stripsOf(c.key)[side]; latest[strip%len(latest)] != strip+1 {
-			latest[strip%len(latest)], strips = strip+1, append(strips, strip)
+			latest[strip%len(latest)], strips = strip+1, appended(n.Allowance, strips, strip)
 		}
 	}
-	sortBy(strips, func(strip *int) int { return *strip })
+	sortBy(n.Allowance, strips, func(strip *int) int { return *strip })
 	m = mailFor[claim](n, len(strips))
 	for _, strip := range slices.Compact(strips) {
 		postRecord(m, n.registrar(strip), claim{strip, n.Rank})
 	}
 	requests, err := routeRecords[claim](n, m)
+	if err != nil {
+		return nil, err
+	}
 	replies := 0
 	for _, request := range requests {
 		replies += len(registered.of(request.key))
-	}
-	if err := cmp.Or(err, n.room(float64(replies)*tableBytes)); err != nil {
-		return nil, err
 	}
 	m = mailFor[piece](n, replies)
 	for _, request := range requests {
@@ -122,8 +117,7 @@ func (s *stage) findPieces(n *Network, side int, apart bool) (pieces []piece, er
 			postRecord(m, request.rank, p)
 		}
 	}
-	pieces, err = routeRecords[piece](n, m)
-	return slices.Clone(pieces), err // without the box's spare room, which the census would miss
+	return routeRecords[piece](n, m)
 }
 
 func (s *stage) findSources(n *Network, apart bool) error {
@@ -133,12 +127,12 @@ func (s *stage) findSources(n *Network, apart bool) error {
 		if err != nil {
 			return err
 		}
-		s.sources[side] = newSource(pieces, depth)
+		s.sources[side] = newSource(n.Allowance, pieces, depth)
 	}
 	a, b := &s.sources[left], &s.sources[right]
 	if words := ints.CeilDiv(depth, 64); !s.alone() && words*(len(a.strips.keys)+len(b.strips.keys)) <= len(a.pieces)+len(b.pieces) {
-		a.mapOut(words)
-		b.mapOut(words)
+		a.mapOut(n.Allowance, words)
+		b.mapOut(n.Allowance, words)
 	}
 	return nil
 }
@@ -149,7 +143,7 @@ func (s *stage) orderCells() {
 	var longest [2]int
 	for side := range s.sources {
 		source, bytes := &s.sources[side], 0
-		groups[side] = make([]int, len(source.strips.keys)+1)
+		groups[side] = table[int](s.allowance, len(source.strips.keys)+1)
 		for strip := range source.strips.keys {
 			pieces := source.strips.at(strip)
 			place := [2]int{}
@@ -168,7 +162,7 @@ func (s *stage) orderCells() {
 			s.cells[i].strips[side] = int32(s.sources[side].strips.keys.find(strip))
 		}
 	}
-	sortBy(s.cells, func(c *cell) int { return groups[left][c.strips[left]+1] | groups[right][c.strips[right]+1] })
+	sortBy(s.allowance, s.cells, func(c *cell) int { return groups[left][c.strips[left]+1] | groups[right][c.strips[right]+1] })
 }
 
 func (s *stage) sizePatch() {
@@ -200,23 +194,4 @@ func (s *stage) sizePatch() {
 	if s.copies() {
 		s.patch.Rows, s.patch.K = 0, 0
 	}
-}
-
-func bytesOf[T any](table []T) int { return len(table) * int(unsafe.Sizeof(table[0])) }
-
-// tableBytes is what the stage keeps on the Go heap.
-func (s *stage) tableBytes() int {
-	bytes := bytesOf(s.cells) + bytesOf(s.servers) + bytesOf(s.clients)
-	for _, source := range s.sources {
-		bytes += bytesOf(source.pieces) + bytesOf(source.ks) + bytesOf(source.strips.keys) + bytesOf(source.strips.starts) + bytesOf(source.bitmaps)
-	}
-	for _, cuts := range s.cuts {
-		bytes += bytesOf(cuts)
-	}
-	for _, f := range s.frames {
-		for _, a := range f.axes {
-			bytes += bytesOf(a.tiles)
-		}
-	}
-	return bytes
 }

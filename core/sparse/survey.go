@@ -1,7 +1,6 @@
 package sparse
 
 import (
-	"maps"
 	"math"
 	"slices"
 
@@ -17,9 +16,9 @@ func (p *piece) windowBytes() int { return budget.Aligned(p.bytes) + wire.BulkHe
 type demand struct{ bytes, largest int }
 
 // survey goes through all terms, for their flops and for what must be fetched from each rank.
-func (s *stage) survey() (map[int]demand, error) {
-	demands, terms, uses := map[int]demand{}, make([]pair, 0, s.mostTerms), 0
-	used := [2][]bool{make([]bool, len(s.sources[left].pieces)), make([]bool, len(s.sources[right].pieces))}
+func (s *stage) survey(ranks int) ([]demand, error) {
+	demands, terms, uses := table[demand](s.allowance, ranks), roomFor[pair](s.allowance, s.mostTerms), 0
+	used := [2][]bool{table[bool](s.allowance, len(s.sources[left].pieces)), table[bool](s.allowance, len(s.sources[right].pieces))}
 	s.flops = 0
 	var finder locator
 	v, irregular := s.newView(), s.terms[out].irregular()
@@ -43,8 +42,8 @@ func (s *stage) survey() (map[int]demand, error) {
 					continue
 				}
 				if window += p.windowBytes(); !used[side][place] {
-					d := demands[int(p.holder)]
-					demands[int(p.holder)] = demand{d.bytes + budget.Aligned(p.bytes), max(d.largest, budget.Aligned(p.bytes))}
+					d := &demands[p.holder]
+					d.bytes, d.largest = d.bytes+budget.Aligned(p.bytes), max(d.largest, budget.Aligned(p.bytes))
 					used[side][place], s.wholeWindow = true, s.wholeWindow+p.windowBytes()
 				}
 			}
@@ -57,17 +56,18 @@ func (s *stage) survey() (map[int]demand, error) {
 }
 
 // meetServers is collective. It tells them what this rank needs of them.
-func (s *stage) meetServers(n *Network, demands map[int]demand) error {
+func (s *stage) meetServers(n *Network, demands []demand) error {
 	m := n.newMail(0)
-	s.servers = slices.Sorted(maps.Keys(demands))
-	for _, server := range s.servers {
-		s.fetchedBytes += demands[server].bytes
-		m.post(server, s.rank, demands[server].bytes, demands[server].largest)
+	for server, d := range demands {
+		if d.bytes > 0 {
+			s.servers, s.fetchedBytes = appended(n.Allowance, s.servers, server), s.fetchedBytes+d.bytes
+			m.post(server, s.rank, d.bytes, d.largest)
+		}
 	}
 	words, err := n.route(m)
 	for w := range slices.Chunk(words, 3) {
 		client, d := w[0], demand{w[1], w[2]}
-		s.clients, s.suppliedBytes = append(s.clients, client), s.suppliedBytes+d.bytes
+		s.clients, s.suppliedBytes = appended(n.Allowance, s.clients, client), s.suppliedBytes+d.bytes
 		s.replyBytes = max(s.replyBytes, wire.BulkHeaderBytes+max(min(d.bytes, Limits.MessageBytes), d.largest))
 	}
 	slices.Sort(s.clients)

@@ -20,7 +20,8 @@ type track struct {
 func listed(given []int) track {
 	t := track{count: len(given), coordinates: given}
 	if !slices.IsSorted(given) {
-		t.coordinates, t.ordinals = slices.Sorted(slices.Values(given)), make([]int, len(given))
+		t.coordinates, t.ordinals = slices.Clone(given), make([]int, len(given))
+		slices.Sort(t.coordinates)
 		for i := range t.ordinals {
 			t.ordinals[i] = i
 		}

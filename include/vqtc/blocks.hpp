@@ -183,6 +183,12 @@ public:
         return census;
     }
 
+    std::string path() const {
+        char text[VQTC_TEXT_BYTES];
+        check(vqtc_blocks_plan_path(get(), text));
+        return text;
+    }
+
     vqtc_blocks_plan *get() const noexcept { return plan_.get(); }
 
 private:

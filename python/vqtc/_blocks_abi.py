@@ -59,6 +59,7 @@ _abi.PARAMETERS.update(
     vqtc_blocks_plan_create=(_handle, c_char_p, *_tensors, _options, _run, _new_handle),
     vqtc_blocks_plan_destroy=(_handle,),
     vqtc_blocks_plan_output=(_handle, POINTER(_abi.Layout)),
+    vqtc_blocks_plan_path=(_handle, c_char_p),
     vqtc_blocks_plan_census=(_handle, POINTER(_abi.Census)),
     vqtc_blocks_plan_run=(_handle, _handle, *_tensors, _run, _report, _new_handle),
 )

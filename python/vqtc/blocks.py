@@ -49,6 +49,7 @@ class Blocks:
         given: list[NDArray[Any] | None] | None = None,
     ) -> None:
         self._context = context
+        _ = context._memory_limit  # Cached now, since vqtc.einsum asks even after the close.
         self._handle = handle
         self._dtype = dtype
         self._axes = axes

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from ctypes import c_void_p, pointer, sizeof
+from ast import literal_eval
+from ctypes import c_void_p, create_string_buffer, pointer, sizeof
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -123,17 +124,18 @@ class Einsum:
         )
         return operands, len(operands), output
 
-    def _options(self, call: Call, scaling: Scaling) -> _abi.RunOptions:
-        options = scaling.options(0, self.parts.copy_bytes(), self.out is None)
+    def options(self, call: Call, scaling: Scaling) -> _abi.RunOptions:
+        ceiling, held = self.context._memory_limit, self.parts.copy_bytes()
+        options = scaling.options(ceiling, held, self.out is None)
         options.poll, options.user = POLL, call
         return options
 
-    def plan(self, handle: c_void_p, call: Call, dtype: int) -> Planned:
+    def plan(self, handle: c_void_p, call: Call, dtype: int, run: _abi.RunOptions) -> Planned:
         """Collective. What this rank raises afterwards must still reach the others."""
         plan, described = _PlanHandle(), _abi.Layout()
         subscripts = _arguments.text("subscripts", self.request.subscripts)
-        options = native_options(self.request), self._options(call, Scaling())
-        arguments = (subscripts, *self._tensors(False, dtype), *options, plan)
+        tensors = self._tensors(False, dtype)
+        arguments = (subscripts, *tensors, native_options(self.request), run, plan)
         try:
             call.invoke(library.vqtc_blocks_plan_create, handle, *arguments)
         finally:
@@ -150,14 +152,14 @@ class Einsum:
         report: _abi.Report | None = None,
     ) -> Any:
         """Collective. Plans apart if NumPy must allocate, so that a cap can refuse first."""
-        options, made = self._options(call, scaling), BlocksHandle()
+        options, made = self.options(call, scaling), BlocksHandle()
         dtype = result_dtype(self.tiny, scaling.alpha, scaling.beta)
         if planned is None and not (options.held_bytes or self.dense):
             subscripts = _arguments.text("subscripts", self.request.subscripts)
             arguments = (subscripts, *self._tensors(True, dtype), native_options(self.request))
             call.invoke(library.vqtc_blocks_einsum, handle, *arguments, options, report, made)
         else:
-            planned = planned or self.plan(handle, call, dtype)
+            planned = planned or self.plan(handle, call, dtype, options)
             layout = planned.output._replace(dtype=dtype)
             tensors = self._allocate(planned.handle, layout, options, scaling.beta)
             call.invoke(
@@ -189,7 +191,7 @@ class Einsum:
             raise ArgumentError(NEEDS_OUT)
         check_out_dtype(self.out, self.written, layout, layout.dtype)
         required = _census(plan, Question(seat.rank, held_bytes=held + fresh)).required_bytes
-        limit = min(filter(None, (options.memory_limit, self.context._memory_limit)), default=0)
+        limit = options.memory_limit
         if limit and required > limit and (held or fresh):
             raise over_the_cap(required, limit)
         try:
@@ -212,7 +214,8 @@ class BlocksPlan(Sized):
     ) -> None:
         einsum, info = Einsum(context, context._seat, choices, operands, out), context.info()
         self._context, self._choices, self._request = context, choices, einsum.request
-        self._planned = einsum.plan(context._handle, call, einsum.tiny.dtype)
+        options = einsum.options(call, Scaling())
+        self._planned = einsum.plan(context._handle, call, einsum.tiny.dtype, options)
         call.entered = True
         held = einsum.parts.copy_bytes()
         self._question = Question(info.rank, info.memory_limit, info.threads, held, out is None)
@@ -221,6 +224,13 @@ class BlocksPlan(Sized):
     def shape(self) -> tuple[int, ...]:
         """The shape of the whole result."""
         return self._planned.output.shape
+
+    @property
+    def path(self) -> list[tuple[int, ...]]:
+        """The pairs that are contracted, in opt_einsum's form."""
+        text = create_string_buffer(_abi.TEXT_BYTES)
+        check(library.vqtc_blocks_plan_path(self._planned.handle, text))
+        return list(literal_eval(text.value.decode()))
 
     def census(
         self, *, memory_limit: _arguments.Size | None = None, threads: int | None = None

@@ -80,6 +80,9 @@ void a_plan_keeps_to_its_census() {
     vqtc_census census = {sizeof census, rank};
     OK(vqtc_blocks_plan_output(plan, &layout));
     OK(vqtc_blocks_plan_census(plan, &census));
+    char path[VQTC_TEXT_BYTES];
+    OK(vqtc_blocks_plan_path(plan, path));
+    CHECK(std::string(path) == "[(0, 1)]");
 
     double dense[products][4][columns] = {{{7}}};
     const vqtc_array out = {dense, layout.dtype, layout.axes, layout.shape};

@@ -206,7 +206,9 @@ def test_a_rank_keeps_tables_for_its_share_of_the_blocks(comm):
             a = banded(context, tiles, 2, owner=lambda key: key[0] * ranks // tiles)
             return table_bytes(context.plan("ik,kj->ij", a, a))
 
-    assert tables(comm, 600) < tables(None, 600) / 3
+    pair = comm.Split(comm.rank // 2)
+    assert tables(comm, 600) < 0.7 * tables(pair, 600)
+    pair.Free()
     assert tables(comm, 600) <= 12 * tables(comm, 60)
 
 
@@ -226,6 +228,41 @@ def test_the_least_cap_runs_and_one_byte_less_is_refused(comm):
         assert plan(*operands, report=True)[1].peak_bytes == plan.preferred_bytes
         assert np.array_equal(result.to_numpy(), vqtc.einsum("ik,kj", left.dense, right.dense))
         assert context.info().held_bytes == 0
+
+
+@on_ranks(1, 3)
+def test_the_cap_counts_planning(comm):
+    with vqtc.Context(comm, threads=1) as context:
+        a = banded(context, 6000, 1, owner=lambda key: key[0] % comm.size)
+        plan = context.plan("ik,kj->ij", a, a)
+        least, tables = plan.required_bytes, table_bytes(plan)
+        context.einsum("ik,kj->ij", a, a, memory_limit=least)
+        with pytest.raises(vqtc.AdmissionError) as refusal:
+            context.einsum("ik,kj->ij", a, a, memory_limit=least - 1)
+        assert refusal.value.required_bytes == refusal.value.cap + 1
+        for where in ({}, {"root": 0}):
+            cap = tables // 2 if comm.rank == comm.size - 1 else None
+            with pytest.raises(vqtc.AdmissionError, match="tables of blocks") as refusal:
+                context.einsum("ik,kj->ij", a, a, memory_limit=cap, **where)
+            assert refusal.value.rank == comm.size - 1
+        assert context.info().held_bytes == 0
+
+
+def test_the_cap_of_the_blocks_context_holds_without_it():
+    with vqtc.Context(memory_limit="2MB") as context:
+        v = context.blocks([[1000]], {0: np.ones(1000)})
+    assert vqtc.einsum("i,i->", v, v) == 1000
+    for dense in (False, True):
+        with pytest.raises(vqtc.AdmissionError) as refusal:
+            vqtc.einsum("i,j->ij", v, v, dense=dense)
+        assert refusal.value.cap == 2_000_000
+
+
+def test_a_plan_on_blocks_has_its_path():
+    with vqtc.Context() as context:
+        a, x = banded(context, 4, 5, owner=lambda key: 0), np.ones(20)
+        assert context.plan("ij,jk,k->i", a, a, x).path == [(1, 2), (0, 1)]
+        assert context.plan("ij,jk,k->i", a, a, x, path=[(0, 1), (0, 1)]).path == [(0, 1), (0, 1)]
 
 
 @on_ranks(1, 3)
