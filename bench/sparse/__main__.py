@@ -14,6 +14,7 @@ from bench.native import native, succeed
 from bench.options import parse, variants_in
 from bench.sparse import dbcsr
 from bench.sparse.cases import CASES, Matrices, Ragged, own
+from bench.sparse.kinds import KINDS
 from bench.targets import Target
 from vqtc.blocks import BlocksHandle
 
@@ -30,13 +31,14 @@ def contenders(context, case):
     """All make a new result, planning included, but for a plan that is run into an old one."""
     left, right = operands_of(context, case)
     out = context.einsum(case.subscripts, left, right)
+    out = out if isinstance(out, vqtc.Blocks) else np.array(out)
     plan = context.plan(case.subscripts, left, right, out=out)
 
     def from_c():
         made, text = BlocksHandle(), case.subscripts.encode()
         handles = left._handle, right._handle, ctypes.byref(made)
         succeed(native.multiply_blocks(context._handle, text, *handles))
-        return vqtc.Blocks(context, made, left._dtype, left.ndim)
+        return vqtc.Blocks(context, made, out._dtype, out.ndim)
 
     runs = {
         "python": lambda: context.einsum(case.subscripts, left, right),
@@ -44,6 +46,8 @@ def contenders(context, case):
         "planned": lambda: plan(left, right, out=out),
         "numpy": case.numpy_loop,
     }
+    if not isinstance(out, vqtc.Blocks):
+        del runs["c"]
     if dbcsr.library() and isinstance(case, Matrices) and case.dtype == np.float64:
         first, second = (dbcsr.Matrix(case.sizes, own(blocks)) for blocks in case.blocks)
         runs["dbcsr"] = lambda: first.times(second, case.transposed)
@@ -51,10 +55,13 @@ def contenders(context, case):
 
 
 def compare(context, name, case, repeats, ceilings):
-    runs, own_keys, checked = contenders(context, case), list(case.numpy_loop()), set()
+    runs, checked = contenders(context, case), set()
+    own_keys = None if case.subscripts.endswith("->") else list(case.numpy_loop())
 
     def check(contender, result):
-        if contender not in checked:
+        if own_keys is None:
+            assert np.isclose(result, case.numpy_loop()), contender
+        elif contender not in checked:
             checked.add(contender)
             blocks = result.local if isinstance(result, vqtc.Blocks) else result
             keys = list(blocks) if isinstance(result, vqtc.Blocks) else own_keys
@@ -65,11 +72,12 @@ def compare(context, name, case, repeats, ceilings):
     seconds = best_times(runs, repeats, check)
     share = {contender: case.flops / ceilings.flops / seconds[contender] for contender in seconds}
     times = (f"{1e3 * seconds[c]:9.2f}" if c in seconds else " " * 9 for c in CONTENDERS)
-    say(f"{name:<16}{''.join(times)}{share['python']:9.0%}{share['planned']:9.0%}")
+    over_numpy = seconds["numpy"] / seconds["python"]
+    say(f"{name:<20}{''.join(times)}{share['python']:9.0%}{share['planned']:9.0%}{over_numpy:9.2f}")
     if not case.targeted:
         return []
     what = f"{name}, {LAUNCH.ranks} x {LAUNCH.threads} threads"
-    targets = [Target(f"{what}: over the NumPy loop", seconds["numpy"] / seconds["python"], 2)]
+    targets = [Target(f"{what}: over the NumPy loop", over_numpy, 2)]
     if isinstance(case, Matrices):
         targets.append(Target(f"{what}: share of the FMA peak", share["python"], 0.5))
         targets.append(Target(f"{what}: the same, planned", share["planned"], 0.5))
@@ -113,8 +121,8 @@ def main():
         if set(variants) - {"planning"}:
             ceilings = Ceilings.measure()
             heading = "".join(f"{contender:>9}" for contender in CONTENDERS)
-            say(f"{'ms':<16}{heading}{'of peak':>9}{'planned':>9}")
-            for name, case in CASES.items():
+            say(f"{'ms':<20}{heading}{'of peak':>9}{'planned':>9}{'x numpy':>9}")
+            for name, case in (CASES | KINDS).items():
                 if any(text in name for text in options.cases):
                     targets += compare(context, name, copy.copy(case), options.repeats, ceilings)
         if "planning" in variants:
