@@ -23,7 +23,7 @@ import (
 )
 
 // protocol changes whenever ranks with different builds could not work together.
-const protocol = 2
+const protocol = 3
 
 // Options configure a context. They may differ between ranks, and zero selects each default.
 type Options struct {

@@ -5,6 +5,7 @@ import (
 	"vqtc/core/group"
 	"vqtc/core/kernel"
 	"vqtc/core/plan"
+	"vqtc/core/record"
 )
 
 // single is the one stage of an einsum from memory to memory.
@@ -13,7 +14,12 @@ type single struct {
 	// room is the limit for which it is laid out.
 	room    int
 	staging shelf
+	// brevity and load are those of its last run, if that was so small that an agreement takes much of it.
+	brevity group.Brevity
+	load    record.Load
 }
+
+const waivedFlops = 1 << 23
 
 // runSingle reserves memory for this rank's fastest option before it votes. Mostly that is every
 // rank's, and then the admission is the commit point too.
@@ -21,7 +27,7 @@ func (k *call) runSingle(ballot *group.Ballot) (err error) {
 	s := &k.single
 	defer func() { s.staging.Release() }() // the transport only ever sees the stage's own memory
 	if k.device == nil && k.reserveSingle(ballot.Choices) == nil {
-		ballot.Reserved = fastest(ballot.Choices)
+		ballot.Reserved, ballot.Brevity, ballot.Load = fastest(ballot.Choices), s.brevity, s.load
 	}
 	reserved := ballot.Reserved
 	if err := k.admit(ballot); err != nil {
@@ -31,7 +37,11 @@ func (k *call) runSingle(ballot *group.Ballot) (err error) {
 	if reserved != fastest(ballot.Choices) {
 		err = k.reserveSingle(ballot.Choices)
 	}
-	if ballot.Choices&outputIsNew == 0 {
+	// A damaged message can be survived only before the commit point, and only by an agreement.
+	commits := ballot.Choices&outputIsNew == 0
+	if ballot.Reserved != 0 && (ballot.Brevity == group.NoMessages || ballot.Brevity == group.OnlyShorts && commits) {
+		k.group.Waive()
+	} else if commits {
 		// Past the commit point out changes, so no rank may still be about to fail for want of memory.
 		if ballot.Reserved == 0 {
 			if _, err = k.group.Admit("the commit", group.Ballot{}, err); err != nil {
@@ -45,7 +55,10 @@ func (k *call) runSingle(ballot *group.Ballot) (err error) {
 	if err = k.perform(&s.execution, err, &k.report); err != nil {
 		return err
 	}
-	s.Memory.Release()
+	if s.Memory.Release(); s.flops <= waivedFlops {
+		s.brevity = k.group.Brevity()
+		k.recorder.Weigh(&s.load, k.rank)
+	}
 	return k.unstage(s.Arrays[plan.Out])
 }
 
@@ -60,7 +73,7 @@ func (k *call) reserveSingle(choices uint64) (err error) {
 	s.staging.Release()
 	stage := k.plan.einsum.Single
 	if schedule, room := k.chosen(k.options, choices, k.needs); s.Part == nil || s.Part.Schedule != schedule || s.room != room {
-		s.execution, s.room, k.report = execution{Setup: engine.Setup{Threads: k.given.Threads}}, room, Report{}
+		*s, k.report = single{execution: execution{Setup: engine.Setup{Threads: k.given.Threads}}, room: room}, Report{}
 		layOut(&s.Setup, schedule.Part(k.rank), k.held, room)
 	}
 	for side, input := range stage.Inputs {

@@ -12,48 +12,6 @@ import (
 	"vqtc/core/wire"
 )
 
-// Ballot is one rank's vote, the merged votes of a subtree, or the verdict.
-type Ballot struct {
-	// Manifest must be the same on every rank.
-	Manifest wire.Manifest
-	// Choices has a bit set for each option that is acceptable. The verdict has the common ones.
-	Choices uint64
-	// Reserved has the bit of the option for which the rank has its memory, if there is one. The verdict
-	// has it only if all ranks have the same.
-	Reserved uint64
-
-	failure *fault.Error
-	late    []int // ranks that did not answer a roll call
-	load    record.Load
-}
-
-// repeated stands in for the length of a manifest that is the last one on its link. It keeps the vote
-// of a repeated call within a few cache lines.
-const repeated = -1
-
-// write takes the link's last manifest, and keeps it up to date. So does read.
-func (b *Ballot) write(n note, last *wire.Manifest) note {
-	n = n.failure(b.failure).ranks(b.late).number(int(b.Choices)).number(int(b.Reserved)).load(&b.load)
-	if len(b.Manifest) > 0 {
-		if bytes.Equal(b.Manifest, *last) {
-			return n.number(repeated)
-		}
-		*last = append((*last)[:0], b.Manifest...)
-	}
-	return n.bytes(b.Manifest)
-}
-
-func (b *Ballot) read(body *fields, last *wire.Manifest) {
-	b.failure, b.late, b.Choices, b.Reserved, b.load = body.failure(), body.ranks(), uint64(body.number()), uint64(body.number()), body.load()
-	length := body.number()
-	if length > 0 {
-		*last = append((*last)[:0], body.take(length)...)
-	}
-	if b.Manifest = nil; length != 0 {
-		b.Manifest = *last
-	}
-}
-
 // Admit is the agreement that opens a collective call. It returns the choices that suit every
 // rank, or on every rank the same error: some rank's own, or a difference between manifests.
 func (g *Group) Admit(phase string, mine Ballot, own error) (choices uint64, err error) {
@@ -78,26 +36,24 @@ func (g *Group) fail(own error) {
 	}
 }
 
+// agree merges the votes up the tree, and passes the verdict down. In a small group every rank hears
+// every vote, so unanimous ones need no verdict.
 func (g *Group) agree(phase string, ballot *Ballot) error {
 	if g.broken != nil {
-		g.recorder.Agreed(&ballot.load, true)
+		g.recorder.Agreed(&ballot.Load, true)
 		return g.broken
 	}
-	g.recorder.Weigh(&ballot.load, g.rank)
-	if ballot.failure = g.failure(); len(g.children) > 0 {
-		g.collect(phase, ballot)
+	if ballot.Load.Ranks == 0 {
+		g.recorder.Weigh(&ballot.Load, g.rank)
 	}
-	if g.parent == nil {
-		ballot.failure = decide(ballot.failure, ballot.late)
+	if ballot.failure = g.failure(); g.size == 1 {
+		ballot.failure = decide(ballot.failure, nil)
 	} else {
-		*ballot = g.submit(phase, ballot)
-	}
-	if ballot.Manifest = nil; len(g.children) > 0 {
-		g.tell(ballot.write(g.compose(kindVerdict), nil), g.children...)
+		g.vote(phase, ballot)
 	}
 	g.round++
 	g.flushNotes()
-	g.recorder.Agreed(&ballot.load, ballot.failure != nil)
+	g.recorder.Agreed(&ballot.Load, ballot.failure != nil)
 
 	if failure := ballot.failure; failure != nil {
 		if failure.Code.Fatal() {
@@ -105,52 +61,121 @@ func (g *Group) agree(phase string, ballot *Ballot) error {
 		}
 		return failure
 	}
+	if g.garbled != nil { // the note may have been one of the new round
+		g.raise(g.garbled, true)
+	}
 	return nil
 }
 
-// answered reports whether a neighbour has sent this round's ballot, or never will.
-func (g *Group) answered(l *link) bool { return l.ballotRound >= g.round || l.departure != nil }
-
-// overruled reports whether the verdict has come without this rank's vote.
-func (g *Group) overruled() bool { return g.parent != nil && g.answered(g.parent) }
-
-// collect merges the children's votes and any alarm into the ballot.
-func (g *Group) collect(phase string, ballot *Ballot) {
-	silent := func(l *link) bool {
-		if l.ballotRound < g.round && l.departure != nil {
-			g.raise(l.departure, true)
-		}
-		return !g.answered(l)
+// vote turns a ballot into the verdict.
+func (g *Group) vote(phase string, ballot *Ballot) {
+	defer g.recorder.Enter(g.recorder.Enter(record.Waiting))
+	g.sendCredits() // a rank that awaits a receipt cannot vote
+	mine := cast{Ballot: *ballot, repeats: len(ballot.Manifest) > 0 && bytes.Equal(ballot.Manifest, g.agreed)}
+	if g.small {
+		// The others entered this round after this rank's last vote, and wait a roll call at least.
+		now := g.recorder.Latest()
+		mine.prompt, g.lastVote = now-g.lastVote < rollCallStep/2, now
+		g.tell(mine.write(g.compose(kindVote)), g.neighbours...)
 	}
-	levelsBelow := levelOf(g.size-1) - levelOf(g.rank)
+	g.collect(phase, &mine)
+	switch {
+	case g.parent != nil:
+		*ballot = g.submit(phase, &mine)
+	case g.unanimous(&mine):
+		*ballot = g.sum(&mine.Ballot)
+	default:
+		g.merge(&mine)
+		*ballot = mine.Ballot
+		ballot.failure = decide(mine.failure, mine.late)
+	}
+	if ballot.Manifest = nil; len(g.children) > 0 && !g.unanimous(&mine) {
+		g.tell((&cast{Ballot: *ballot}).write(g.compose(kindVerdict)), g.children...)
+	}
+	if ballot.failure == nil && len(mine.Manifest) > 0 && !mine.repeats {
+		g.agreed = append(g.agreed[:0], mine.Manifest...)
+	}
+}
+
+// voteOf is a neighbour's vote in this round, if it has come.
+func (g *Group) voteOf(l *link) *cast {
+	if vote := &l.votes[g.round%2]; vote.round == g.round {
+		return vote
+	}
+	return nil
+}
+
+// unanimous reports whether a small group's votes are all in, and make a success that each rank can
+// see for itself. An alarm that follows a rank's vote has no say in that.
+func (g *Group) unanimous(mine *cast) bool {
+	if !mine.prompt || mine.failure != nil {
+		return false
+	}
+	for _, l := range g.neighbours {
+		if vote := g.voteOf(l); vote == nil || !vote.prompt || vote.failure != nil || !g.sameManifests(mine, vote) {
+			return false
+		}
+	}
+	return true
+}
+
+// sum merges unanimous votes in the order of the ranks, so that all get the same bits.
+func (g *Group) sum(mine *Ballot) Ballot {
+	total := Ballot{Choices: mine.Choices, Reserved: mine.Reserved, Brevity: mine.Brevity}
+	for _, l := range g.neighbours[:g.rank] {
+		total.add(&g.voteOf(l).Ballot)
+	}
+	total.add(mine)
+	for _, l := range g.neighbours[g.rank:] {
+		total.add(&g.voteOf(l).Ballot)
+	}
+	return total
+}
+
+// overruled reports whether the verdict has come or never will, which is early if this rank has not voted.
+func (g *Group) overruled() bool {
+	return g.parent != nil && (g.verdict.round >= g.round || g.parent.departure != nil && g.voteOf(g.parent) == nil)
+}
+
+// silent reports whether a child's vote is still to come.
+func (g *Group) silent(l *link) bool {
+	if g.voteOf(l) != nil {
+		return false
+	} else if l.departure != nil {
+		g.raise(l.departure, true)
+	}
+	return l.departure == nil
+}
+
+// collect waits for the children's votes.
+func (g *Group) collect(phase string, mine *cast) {
 	g.untilNone(wait{
 		phase:    phase,
-		awaited:  func() []int { return ranksWhere(g.children, silent) },
-		deadline: func() time.Duration { return g.rollCallEnd(levelsBelow) },
+		awaited:  func() []int { return ranksWhere(g.children, g.silent) },
+		deadline: func() time.Duration { return g.rollCallEnd(levelOf(g.size-1) - levelOf(g.rank)) },
+		enough:   func() bool { return g.unanimous(mine) },
 	}, func() bool {
 		pending := false
 		for _, child := range g.children {
-			pending = silent(child) || pending
+			pending = g.silent(child) || pending
 		}
 		return pending && !g.overruled()
 	})
+}
 
-	ballot.failure, ballot.late = g.failure(), ranksWhere(g.children, silent)
-	voted := func(l *link) bool { return l.ballotRound == g.round }
+// merge adds the children's votes and any alarm to this rank's.
+func (g *Group) merge(mine *cast) {
+	mine.failure, mine.late, mine.prompt = g.failure(), ranksWhere(g.children, g.silent), false
 	for _, child := range g.children {
-		if voted(child) {
-			ballot.failure = graver(ballot.failure, child.ballot.failure)
-			ballot.late = append(ballot.late, child.ballot.late...)
-			ballot.Choices &= child.ballot.Choices
-			ballot.Reserved &= child.ballot.Reserved
-			ballot.load.Add(&child.ballot.load)
+		if vote := g.voteOf(child); vote != nil {
+			mine.add(&vote.Ballot)
 		}
 	}
 	for _, child := range g.children {
-		if ballot.failure == nil && voted(child) && !bytes.Equal(ballot.Manifest, child.ballot.Manifest) {
-			field, mine, theirs := wire.Difference(ballot.Manifest, child.ballot.Manifest)
-			ballot.failure = fault.New(fault.Disagreement, "%s is %s here but %s on rank %d; every rank must pass the same",
-				field, theirs, mine, g.rank).On(child.rank)
+		if vote := g.voteOf(child); mine.failure == nil && vote != nil && !g.sameManifests(mine, vote) {
+			field, ours, theirs := wire.Difference(mine.Manifest, g.manifestOf(vote))
+			mine.failure = fault.New(fault.Disagreement, "%s is %s here but %s on rank %d; every rank must pass the same",
+				field, theirs, ours, g.rank).On(child.rank)
 		}
 	}
 }
@@ -173,41 +198,45 @@ func decide(failure *fault.Error, late []int) *fault.Error {
 	return &decided
 }
 
-// submit sends the subtree's vote to the parent and returns the verdict.
-func (g *Group) submit(phase string, ballot *Ballot) Ballot {
+// submit sends the subtree's vote to the parent, unless all have it, and returns the verdict.
+func (g *Group) submit(phase string, mine *cast) Ballot {
 	parent := g.parent
-	g.tell(ballot.write(g.compose(kindVote), &parent.manifest), parent)
-	// Ranks nearer the root give up first, so that their verdict reaches the ones below in time.
-	steps := levelOf(g.size-1) + levelOf(g.rank)
+	if !g.small {
+		g.merge(mine)
+		g.tell(mine.write(g.compose(kindVote)), parent)
+	}
 	g.untilNone(wait{
-		phase:    phase,
-		awaited:  func() []int { return []int{parent.rank} },
-		deadline: func() time.Duration { return g.rollCallEnd(steps) },
-	}, func() bool { return !g.answered(parent) })
+		phase:   phase,
+		awaited: func() []int { return []int{parent.rank} },
+		// Ranks nearer the root give up first, so that their verdict reaches the ones below in time.
+		deadline: func() time.Duration { return g.rollCallEnd(levelOf(g.size-1) + levelOf(g.rank)) },
+		enough:   func() bool { return g.unanimous(mine) },
+	}, func() bool { return !g.overruled() && !g.unanimous(mine) })
 	switch {
-	case parent.ballotRound >= g.round:
-		return parent.ballot
+	case g.verdict.round >= g.round:
+		return g.verdict.Ballot
+	case g.unanimous(mine):
+		return g.sum(&mine.Ballot)
 	case g.severed != nil:
 		return Ballot{failure: g.severed}
-	case parent.departure != nil:
+	case g.overruled():
 		return Ballot{failure: parent.departure}
 	}
 	// Should the parent come back, it learns from a second vote that it was the late one.
-	lastWord := Ballot{failure: g.failure(), late: []int{parent.rank}}
-	g.tell(lastWord.write(g.compose(kindVote), nil), parent)
+	lastWord := cast{Ballot: Ballot{failure: g.failure(), late: []int{parent.rank}}}
+	g.tell(lastWord.write(g.compose(kindVote)), parent)
 	return Ballot{failure: decide(lastWord.failure, lastWord.late)}
 }
 
 // flushNotes hands every note to its receiver, since nothing moves once the call has returned.
 func (g *Group) flushNotes() {
-	pending := func() bool { return slices.ContainsFunc(g.linked, isTelling) }
-	if pending() {
+	if g.isTelling() {
 		g.untilNone(wait{
 			phase:    "completion",
 			awaited:  func() []int { return ranksWhere(g.linked, isTelling) },
 			deadline: g.after(rollCallStep),
 			quiet:    true,
-		}, pending)
+		}, g.isTelling)
 	}
 }
 

@@ -24,20 +24,20 @@ func (g *Group) failure() *fault.Error {
 	if g.severed != nil {
 		return g.severed
 	}
-	if g.alarm.round == g.round {
-		return g.alarm.failure
+	if a := &g.alarms[g.round%2]; a.round == g.round {
+		return a.failure
 	}
 	return nil
 }
 
-func (g *Group) callingRoll() bool { return g.alarm.round == g.round && g.alarm.rollCall }
+func (g *Group) callingRoll() bool { return g.rollCallEnd(0) != never }
 
 // rollCallEnd is when that many steps of this round's roll call are over.
 func (g *Group) rollCallEnd(steps int) time.Duration {
-	if !g.callingRoll() {
-		return never
+	if a := &g.alarms[g.round%2]; a.round == g.round && a.rollCall {
+		return a.since + time.Duration(steps)*rollCallStep
 	}
-	return g.alarm.since + time.Duration(steps)*rollCallStep
+	return never
 }
 
 // raise fails this round on every rank.
@@ -51,20 +51,21 @@ func (g *Group) readAlarm(round int, body *fields) {
 }
 
 func (g *Group) spread(round int, failure *fault.Error, rollCall bool) {
-	if round < g.alarm.round {
+	a := &g.alarms[round%2]
+	if round < a.round {
 		return
 	}
-	first := round > g.alarm.round
+	first := round > a.round
 	if first {
-		g.alarm = alarm{round: round}
+		*a = alarm{round: round}
 	}
-	g.alarm.failure = graver(g.alarm.failure, failure)
-	startsRollCall := (rollCall || failure.Code.Fatal()) && !g.alarm.rollCall
+	a.failure = graver(a.failure, failure)
+	startsRollCall := (rollCall || failure.Code.Fatal()) && !a.rollCall
 	if startsRollCall {
-		g.alarm.rollCall, g.alarm.since = true, g.now()
+		a.rollCall, a.since = true, g.now()
 	}
 	if first || startsRollCall {
-		g.tell(g.draft.start(kindAlarm, round).flag(g.alarm.rollCall).failure(g.alarm.failure), g.neighbours()...)
+		g.tell(g.draft.start(kindAlarm, round).flag(a.rollCall).failure(a.failure), g.neighbours...)
 	}
 }
 

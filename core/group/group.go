@@ -1,10 +1,12 @@
 package group
 
 import (
+	"slices"
 	"time"
 
 	"vqtc/core/fault"
 	"vqtc/core/record"
+	"vqtc/core/wire"
 )
 
 // Settings are one rank's own: they need not match the other ranks'.
@@ -34,18 +36,32 @@ type Group struct {
 	// Agreement runs on a tree, so that no rank talks to more than fanIn others.
 	parent   *link // nil on rank 0
 	children []*link
-	links    map[int]*link
-	linked   []*link // in the order of first use
-	draft    note
+	// neighbours are those, or in a small group all other ranks. They are in ascending order.
+	neighbours []*link
+	small      bool
+	links      map[int]*link
+	linked     []*link // in the order of first use
+	// heardLast is the link whose note was the last to come, until it is listened to again.
+	heardLast *link
+	draft     note
 
 	// A round is one agreement and the transfers before it. Notes of earlier rounds are dropped.
 	round, committed, hastened, concluded int
-	alarm                                 alarm
+	// alarms are by the parity of their round.
+	alarms [2]alarm
+	// verdict is the parent's latest, and agreed the last manifest that all ranks had.
+	verdict  cast
+	agreed   wire.Manifest
+	lastVote time.Duration
+	// garbled is set once a note has come damaged.
+	garbled *fault.Error
 	// broken is the fatal error after which only Close works.
 	broken *fault.Error
 	// severed is set once the transport has failed: it is never called again.
 	severed *fault.Error
 
+	// waived is set during transfers that no agreement concludes.
+	waived            bool
 	collectivePending bool
 	transfers
 	watch
@@ -54,6 +70,9 @@ type Group struct {
 
 // fanIn is a variable so that tests can grow deep trees from few ranks.
 var fanIn = 64
+
+// smallGroup is the most ranks that all hear each other's votes.
+const smallGroup = 4
 
 // New starts this rank's end of a group. A nil transport gives a group of one.
 func New(transport Transport, settings Settings) *Group {
@@ -70,6 +89,10 @@ func New(transport Transport, settings Settings) *Group {
 	for child := g.rank*fanIn + 1; child < min(g.size, (g.rank+1)*fanIn+1); child++ {
 		g.children = append(g.children, g.link(child))
 	}
+	if g.small = g.size <= min(smallGroup, fanIn+1); g.small {
+		g.everyone()
+	}
+	g.neighbours, g.lastVote = slices.Clone(g.linked), -rollCallStep
 	return g
 }
 
@@ -126,11 +149,12 @@ func request(purpose Request, index int) Request { return Request(index)*purpose
 const pollBurst = 256
 
 // poll handles what has completed and sends what that allows. It reports whether anything had.
-func (g *Group) poll() (active bool) {
+func (g *Group) poll(enough func() bool) (active bool) {
 	if g.transport == nil {
 		return false
 	}
 	for range pollBurst {
+		g.listenAgain()
 		g.sendCredits()
 		if g.severed != nil {
 			break
@@ -149,6 +173,9 @@ func (g *Group) poll() (active bool) {
 			g.transported(index, done.Bytes)
 		case forCollective:
 			g.collectivePending = false
+		}
+		if enough != nil && enough() {
+			break
 		}
 	}
 	return active

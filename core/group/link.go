@@ -5,7 +5,6 @@ import (
 
 	"vqtc/core/budget"
 	"vqtc/core/fault"
-	"vqtc/core/wire"
 )
 
 // link is the exchange of notes with one peer, and what they have said so far.
@@ -17,10 +16,8 @@ type link struct {
 	listening, telling bool
 	deaf               bool // the standing receive is being withdrawn
 
-	ballot      Ballot // a child's vote or the parent's verdict
-	ballotRound int
-	// manifest is the last that went from the child to the parent.
-	manifest wire.Manifest
+	// votes are by the parity of their round, since a peer may be one ahead.
+	votes [2]cast
 	// departure is set once the peer has begun to close.
 	departure *fault.Error
 	// silent is set once the peer has sent its last note.
@@ -97,14 +94,6 @@ func (g *Group) told(l *link) {
 	}
 }
 
-// neighbours are the links of the agreement tree.
-func (g *Group) neighbours() []*link {
-	if g.parent == nil {
-		return g.children
-	}
-	return g.linked[:1+len(g.children)]
-}
-
 // ranksWhere lists the ranks of the links that pass a test, ascending.
 func ranksWhere(links []*link, test func(*link) bool) (ranks []int) {
 	for _, l := range links {
@@ -118,12 +107,22 @@ func ranksWhere(links []*link, test func(*link) bool) (ranks []int) {
 
 func isTelling(l *link) bool { return l.telling }
 
+func (g *Group) isTelling() bool { return slices.ContainsFunc(g.linked, isTelling) }
+
 func (g *Group) heard(l *link, bytes int) {
 	l.listening = false
 	if bytes != Withdrawn {
 		g.read(l, l.memory.Bytes[:max(bytes, 0)])
 	}
-	g.listen(l)
+	g.heardLast = l
+}
+
+// listenAgain is put off until the next poll, so that what a note was awaited for comes first.
+func (g *Group) listenAgain() {
+	if l := g.heardLast; l != nil {
+		g.heardLast = nil
+		g.listen(l)
+	}
 }
 
 // read acts on one note. A peer may be one round ahead, so what it says is kept with its round.
@@ -138,7 +137,8 @@ func (g *Group) read(l *link, message []byte) {
 		g.outcome.MalformedAcks++
 	case !intact:
 		// It may have been a vote, for which there is no waiting any more.
-		g.raise(fault.New(fault.Transport, "a control message from rank %d was damaged", l.rank).On(g.rank), true)
+		g.garbled = fault.New(fault.Transport, "a control message from rank %d was damaged", l.rank).On(g.rank)
+		g.raise(g.garbled, true)
 	case k >= kindReady && k <= kindPage:
 		g.readClosing(l, k, &body)
 	case round < g.round || g.left:
@@ -148,8 +148,9 @@ func (g *Group) read(l *link, message []byte) {
 		g.readShort(l, round, &body, short)
 	case k == kindAlarm:
 		g.readAlarm(round, &body)
-	case round >= l.ballotRound:
-		l.ballot.read(&body, &l.manifest)
-		l.ballotRound = round
+	case k == kindVerdict && round >= g.verdict.round:
+		g.verdict.read(round, &body)
+	case k == kindVote && round >= l.votes[round%2].round:
+		l.votes[round%2].read(round, &body)
 	}
 }

@@ -1,6 +1,7 @@
 package group
 
 import (
+	"cmp"
 	"encoding/binary"
 	"hash/crc32"
 	"math"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"vqtc/core/fault"
+	"vqtc/core/ints"
 	"vqtc/core/record"
 )
 
@@ -42,12 +44,10 @@ func (n note) start(k kind, round int) note { return append(n[:0], byte(k)).numb
 
 func (n note) number(value int) note { return binary.BigEndian.AppendUint64(n, uint64(value)) }
 
-func (n note) flag(value bool) note {
-	if value {
-		return n.number(1)
-	}
-	return n.number(0)
-}
+// small takes one byte for every seven bits in use.
+func (n note) small(value uint64) note { return binary.AppendUvarint(n, value) }
+
+func (n note) flag(value bool) note { return append(n, byte(ints.Bit(value))) }
 
 func (n note) bytes(value []byte) note { return append(n.number(len(value)), value...) }
 
@@ -70,7 +70,7 @@ func (n note) failure(e *fault.Error) note {
 }
 
 func (n note) load(l *record.Load) note {
-	return n.number(l.Ranks).number(l.Busiest).number(int(math.Float64bits(l.Flops))).number(int(l.Busy)).number(int(l.MostBusy))
+	return n.small(uint64(l.Ranks)).small(uint64(l.Busiest)).number(int(math.Float64bits(l.Flops))).small(uint64(l.Busy)).small(uint64(l.MostBusy))
 }
 
 func (n note) sealed() note { return binary.BigEndian.AppendUint32(n, crc32.ChecksumIEEE(n)) }
@@ -117,7 +117,13 @@ func (f *fields) number() int {
 	return 0
 }
 
-func (f *fields) flag() bool { return f.number() != 0 }
+func (f *fields) small() uint64 {
+	value, length := binary.Uvarint(f.rest)
+	f.take(cmp.Or(length, -1))
+	return value
+}
+
+func (f *fields) flag() bool { return f.small() != 0 }
 
 func (f *fields) bytes() []byte { return f.take(f.number()) }
 
@@ -140,7 +146,7 @@ func (f *fields) failure() *fault.Error {
 
 func (f *fields) load() record.Load {
 	return record.Load{
-		Ranks: f.number(), Busiest: f.number(), Flops: math.Float64frombits(uint64(f.number())),
-		Busy: time.Duration(f.number()), MostBusy: time.Duration(f.number()),
+		Ranks: int(f.small()), Busiest: int(f.small()), Flops: math.Float64frombits(uint64(f.number())),
+		Busy: time.Duration(f.small()), MostBusy: time.Duration(f.small()),
 	}
 }

@@ -10,7 +10,9 @@ import (
 
 // Progress moves messages along. Its error means that some rank has failed and work should stop.
 func (g *Group) Progress() error {
-	g.poll()
+	if !g.waived {
+		g.poll(nil)
+	}
 	if g.askHost != nil {
 		g.consultHost(g.now())
 	}
@@ -18,6 +20,9 @@ func (g *Group) Progress() error {
 }
 
 func (g *Group) stopped() error {
+	if g.waived { // other ranks may be in their next call, whose errors are not this one's
+		return nil
+	}
 	if reason := graver(g.deserter, g.cancelled); reason != nil && g.failure() == nil {
 		g.raise(reason, false)
 	}
@@ -43,6 +48,9 @@ type Work interface {
 func (g *Group) Run(work Work) (err error) {
 	defer fault.Recover(&err)
 	defer g.recorder.Enter(g.recorder.Enter(record.Packing))
+	if g.waived {
+		return g.runBriefly(work)
+	}
 	g.until(wait{phase: "transfer", awaited: work.Awaited}, func() (done, progressed bool) {
 		if err = g.stopped(); err == nil {
 			progressed, err = work.Advance()
@@ -60,10 +68,13 @@ func (g *Group) Commit() { g.askHost, g.cancelled, g.committed = nil, nil, g.rou
 // also reports whether the transport is done with this rank's buffers. If not, which only follows
 // a fatal error, they must stay alive for as long as InFlight says so.
 func (g *Group) Conclude(own error) (settled bool, err error) {
-	g.draining, g.concluded = true, g.round
-	if failure := fault.From(own, fault.Internal); failure != nil && g.committed == g.round && !failure.Code.Fatal() && g.failure() == nil {
+	if failure := fault.From(own, fault.Internal); failure != nil && g.committed == g.round && !failure.Code.Fatal() && (g.waived || g.failure() == nil) {
 		own = fault.New(fault.Transport, "out is partly written, after: %v", failure.Text).On(g.rank)
 	}
+	if g.waived {
+		return true, g.concludeBriefly(own)
+	}
+	g.draining, g.concluded = true, g.round
 	g.fail(own)
 	g.finishSends()
 	err = g.agree("completion", &Ballot{})

@@ -20,12 +20,17 @@ type shorts struct {
 }
 
 // Hasten applies to the transfers before the next agreement. Every rank must call it, or none.
-func (g *Group) Hasten() { g.hastened = g.round }
+func (g *Group) Hasten() { g.hastened, g.brevity = g.round, NoMessages }
 
 // isShort takes a message off an allowance, if that has room for it.
 func (g *Group) isShort(t *Ticket, used *int) bool {
 	if t.short = g.hastened == g.round && t.Peer != g.rank && *used+len(t.Data) <= shortBytes; t.short {
 		*used += len(t.Data)
+	}
+	if t.short && g.small {
+		g.brevity = min(g.brevity, OnlyShorts)
+	} else if t.Peer != g.rank {
+		g.brevity = Lengthy
 	}
 	return t.short
 }

@@ -75,7 +75,7 @@ func (g *Group) Leave(reason string) {
 	if g.rank == coordinator || g.strays {
 		g.everyone()
 	}
-	told := g.neighbours()
+	told := g.neighbours
 	if g.parent != nil && g.parent.rank != coordinator {
 		told = append(slices.Clone(told), g.link(coordinator))
 	}
@@ -87,7 +87,7 @@ func (g *Group) Leave(reason string) {
 		departure = fault.New(fault.Abandoned, "closed the context while other ranks still use it; make every rank call the same operations before it closes").On(g.rank)
 	}
 	g.tell(g.compose(kindReady).failure(departure).flag(g.abnormal).flag(g.strays), told...)
-	g.poll()
+	g.poll(nil)
 }
 
 // everyone returns the links to all other ranks.
@@ -198,7 +198,7 @@ func (g *Group) coordinate(deadline, grace time.Duration) {
 	g.finishLateSends()
 	// Only now may the barrier's clock start on the ranks that acknowledged early.
 	g.tell(g.compose(kindRelease).ranks(g.outcome.Pending).flag(g.strays), others...)
-	g.poll()
+	g.poll(nil)
 }
 
 // acknowledge waits for this rank's STOP, cleans up, acknowledges and waits to be released.
@@ -286,7 +286,7 @@ func (g *Group) passBarrier() bool {
 	w := wait{phase: "the final barrier", awaited: func() []int { return nil }, deadline: g.after(grace), quiet: true}
 	// Notes keep their order, so a farewell shows that all earlier ones have been read. Outside the
 	// tree, only a failed round leaves any unread.
-	talkers := g.neighbours()
+	talkers := g.neighbours
 	if g.strays {
 		talkers = g.everyone()
 	}

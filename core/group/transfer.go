@@ -99,6 +99,7 @@ type transfers struct {
 	open        []*Ticket // by request; nil where vacant
 	vacant      []int
 	owing       []*link
+	brevity     Brevity
 	draining    bool // the round's work is over: send nothing more and discard what comes
 	withdrawing bool // the verdict is in: nothing more can come
 	strays      bool // some round has failed, so credits may have gone to ranks that never listened

@@ -59,6 +59,8 @@ type wait struct {
 	awaited func() []int
 	// deadline, if not nil, gives the time at which to give up. It may move during the wait.
 	deadline func() time.Duration
+	// enough, if not nil, says that what else has completed can wait for the next poll.
+	enough func() bool
 	// quiet waits lie outside any round, so neither the host nor the timeout can fail one.
 	quiet bool
 }
@@ -70,7 +72,7 @@ func (g *Group) until(w wait, step func() (done, progressed bool)) bool {
 	var since, silentSince time.Duration
 	polls, stalled, warned := 0, false, false
 	for {
-		active := g.poll()
+		active := g.poll(w.enough)
 		done, progressed := step()
 		if done || g.severed != nil {
 			return done

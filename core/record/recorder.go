@@ -71,6 +71,9 @@ func (r *Recorder) Enter(phase Phase) (was Phase) {
 	return was
 }
 
+// Latest is when time was last charged, which entering another phase does.
+func (r *Recorder) Latest() time.Duration { return r.since }
+
 // Brief says whether the current step takes only microseconds. Its packing is then not told apart,
 // which would take as long as doing it.
 func (r *Recorder) Brief(brief bool) { r.brief = brief }
@@ -88,6 +91,7 @@ func (r *Recorder) Turn(progressed bool) (now time.Duration) {
 // lap charges the time since the last charge to a phase, without entering it, and returns the time.
 func (r *Recorder) lap(phase Phase) (now time.Duration) {
 	if now = r.now(); r.depth == 0 {
+		r.since = now
 		return now
 	}
 	r.charge(phase, now)

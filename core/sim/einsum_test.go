@@ -50,17 +50,13 @@ func TestDamageIsRecoverableOnlyForANewOutput(t *testing.T) {
 }
 
 func TestCancellationWaitsForTheEndOncePastTheCommitPoint(t *testing.T) {
-	for _, test := range []struct {
-		newOutput, cancelled bool
-		held                 matcher
-	}{
-		{false, false, isData},
-		{true, true, isData},
-		// Creation takes two votes, so this holds the admission.
-		{false, true, nth(2, between(2, 0, isNote(vote)))},
-	} {
+	for _, test := range []struct{ newOutput, lateRank, cancelled bool }{{false, false, false}, {true, false, true}, {false, true, true}} {
 		j, c := newJob(3, 1), longProductCall(t, test.newOutput)
-		j.After(300*time.Millisecond, j.Hold(sim.Delivery, test.held).Release)
+		if test.lateRank {
+			c.prepareRun = func(h *host, _ *memory, _ *core.RunOptions) error { delayRank(2, 300*time.Millisecond)(h); return nil }
+		} else {
+			j.After(300*time.Millisecond, j.Hold(sim.Delivery, isData).Release)
+		}
 		c.poll = func(*host) error { return errHost }
 		if j.runAndRecover(t, c); test.cancelled {
 			failed(t, c, fault.Cancelled)

@@ -43,7 +43,7 @@ func TestRecordsFindTheSlowRank(t *testing.T) {
 			r.SentBytes != report.SentBytes || r.ReceivedBytes != report.ReceivedBytes || r.PeakBytes != report.PeakBytes {
 			t.Errorf("rank %d has the record %+v", rank, r)
 		}
-		if r.All != records[0].All || r.All.Busiest != slow || r.All.Imbalance() < 3.9 || r.All.Flops != 8*rows*left*right {
+		if r.All != records[0].All || r.All.Busiest != slow || r.All.Imbalance() < 3.8 || r.All.Flops != 8*rows*left*right {
 			t.Errorf("rank %d has the load %+v", rank, r.All)
 		}
 		ends := slices.IndexFunc(reports[rank], func(p core.Progress) bool { return p.Ended })

@@ -68,7 +68,7 @@ func TestTheCommitTakesAnAgreementOnlyWhereRanksReservedForDifferentOptions(t *t
 			e.limits[1] = e.census(1, 0).RequiredBytes
 		}
 		j, first, second := newJob(2, 1), newEinsumCall(e), newEinsumCall(e)
-		votes := j.count(isNote(vote))
+		votes := j.count(between(1, 0, isNote(vote)))
 		must(t, j.runCalls(first, second))
 		succeeded(t, first)
 		succeeded(t, second)

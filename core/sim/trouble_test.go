@@ -34,6 +34,9 @@ type trial struct {
 
 const trialTimeout = 5 * time.Second
 
+// smallGroup is the most ranks that all hear each other's votes.
+const smallGroup = 4
+
 var troubles = []struct {
 	name  string
 	apply func(*trial)
@@ -78,6 +81,8 @@ func (t *trial) pick(sort matcher) matcher {
 		t.struck = true
 		if isNote(verdict)(m) {
 			t.cutOff = subtree(m.To)
+		} else if t.mayBreak && isAnyNote(m) && len(t.hosts) <= smallGroup { // some ranks may need no more
+			t.cutOff = subtree(0)
 		}
 		return true
 	}
@@ -292,7 +297,9 @@ func (t *trial) lose(sort matcher) {
 func (t *trial) disable(how func(*sim.Rank)) {
 	h := t.anyHost()
 	t.allowBreaking()
-	t.cutOff = subtree(h.id)
+	if t.cutOff = subtree(h.id); len(t.hosts) <= smallGroup { // its vote may reach only some
+		t.cutOff = subtree(0)
+	}
 	t.atAnyStep(h, func() { how(h.Rank) })
 }
 
