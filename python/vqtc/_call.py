@@ -9,8 +9,8 @@ the host installed them, so Ctrl-C also breaks into a slow provider at once.
 from __future__ import annotations
 
 import sys
-import threading
 from ctypes import c_int32, c_void_p, sizeof
+from threading import get_ident, main_thread
 from typing import TYPE_CHECKING, Any
 
 from . import _abi, _progress, errors
@@ -33,7 +33,7 @@ class Call:
         self.cause: BaseException | None = None
         self.reported = False  # as a provider failure, which a cancellation must not hide
         self._unraisable: list[Any] = []
-        self._host_hook = sys.unraisablehook
+        self._host_hook = sys.__unraisablehook__
 
     def run(self, context: c_void_p, session: c_void_p, result: c_void_p) -> None:
         """Collective once `entered` is set. Raises the error that the ranks agreed on."""
@@ -52,7 +52,8 @@ class Call:
 
     def invoke(self, function: Callable[..., int], context: c_void_p, *arguments: Any) -> None:
         """Calls a collective function, whose callbacks have this object as their user pointer."""
-        handles_signals = threading.get_ident() == threading.main_thread().ident
+        handles_signals = get_ident() == main_thread().ident
+        self._host_hook = sys.unraisablehook
         try:
             if handles_signals:
                 sys.unraisablehook = self._unraisable.append

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from . import _arguments, _progress, _serial
+from . import _arguments, _progress
 from ._blueprint import blueprint_for
 from ._call import Call
 from ._execute import Scaling, run
@@ -12,6 +12,7 @@ from ._layout import Seat
 from ._operands import Out, Path, Summation, read
 from ._repeat import recall
 from ._results import as_numpy_would
+from ._serial import borrowed, idle
 from .blocks import find_blocks
 from .blocks_plan import Choices, Einsum
 
@@ -43,26 +44,23 @@ def einsum(
     `path` the pairs to contract, as opt_einsum does. `memory_limit` counts the workspace,
     intermediates, any conversions and a new result. `dense` and `masked` are for Blocks.
     """
-    settings: tuple[Any, ...] = alpha, beta, subscripts, summation
-    # The usual call has a short key, which is found sooner.
+    rare = None
     if masked or not (order is None and path is None and threads is None and memory_limit is None):
-        settings += order, path, masked, threads, memory_limit
-    memo, fields = recall(operands, out, settings)
+        rare = order, path, masked, threads, memory_limit
+    memo, fields = recall(operands, out, (alpha, beta, subscripts, summation), rare)
     if memo and (repeat := memo.repeat):
-        if repeat.brief and progress is None and (idle := _serial.idle.contexts):
-            result: Any = repeat.run(idle[-1].handle, None, fields, out)
-        else:
-            with _serial.borrowed() as context, _progress.shown(context, progress):
-                result = repeat.run(context, Call(), fields, out)
-        return out if out is not None else result if result.ndim else result[()]
+        if repeat.brief and progress is None and (contexts := idle.contexts):
+            return repeat.run(None, contexts[-1].handle, fields, out, False)
+        with borrowed() as context, _progress.shown(context, progress):
+            return repeat.run(None, context, fields, out, True)
     scaling = Scaling(alpha, beta, threads, memory_limit)
     if blocks := find_blocks(operands, out, masked):
         choices = Choices(subscripts, summation, order, path, None, dense, masked)
-        with _serial.borrowed() as context, _progress.shown(context, progress):
+        with borrowed() as context, _progress.shown(context, progress):
             on_blocks = Einsum(blocks._context, _ALONE, choices, operands, out)
             return on_blocks.run(context, Call(), scaling)
     request, parts = read(_ALONE, subscripts, operands, out, None, summation, order, path)
     blueprint = blueprint_for(request)
-    with _serial.borrowed() as context, _progress.shown(context, progress):
+    with borrowed() as context, _progress.shown(context, progress):
         result = run(context, Call(), blueprint, parts, out, scaling, memo)
     return as_numpy_would(result) if out is None else out

@@ -10,8 +10,10 @@ from ._arguments import DTYPES
 from ._arrays import NO_PART, Part, allocate
 from ._layout import int64s
 from ._library import library
+from ._refusals import admitted
+from ._repeat import Memo, Repeat
 from ._results import check_out_dtype, given_out, placed, result_dtype
-from .errors import AdmissionError, ArgumentError
+from .errors import ArgumentError
 from .streams import Ends, Sink
 
 if TYPE_CHECKING:
@@ -20,15 +22,12 @@ if TYPE_CHECKING:
     from ._blueprint import Blueprint
     from ._call import Call
     from ._operands import Parts
-    from ._repeat import Memo
     from .context import Context
 
 NEEDS_OUT = "beta scales what is in out, so it needs out="
 _OPTIONS_BYTES = sizeof(_abi.RunOptions)
 _Complex = c_double * 2
 _ONE = int64s([1])
-_TRIFLE_BYTES = 16 * 1024
-"""What NumPy may allocate for a call before the library has admitted it."""
 
 
 class Scaling(NamedTuple):
@@ -115,10 +114,7 @@ def run(
         unmade = bytes(_abi.Array(None, code, 1, _ONE))
         return blueprint.required_bytes(operands, unmade, options)
 
-    # The library would refuse too, but only once NumPy had made the arrays.
-    if limit and held + fresh > _TRIFLE_BYTES and (least := required()) > limit:
-        raise over_the_cap(least, limit)
-    try:
+    with admitted(held + fresh, limit, required):
         lent = [NO_PART if part is None else part.lend() for part in parts.arrays]
         if out is None and shape is not None:
             target = (
@@ -126,29 +122,12 @@ def run(
                 if resident
                 else Part(allocate(shape, dtype, fresh))
             )
-    except MemoryError as failure:
-        raise out_of_memory(held + fresh, required()) from failure
 
     written = None if target is None else target.lend()
     call.invoke(
         library.vqtc_plan_run, context, blueprint.handle, b"".join(lent), written, options, report
     )
-    if memo:
-        memo.learn(blueprint, parts.arrays, target, unpolled)
+    if memo and not held and not memo.repeat:
+        layout = blueprint.output._replace(dtype=target.form.layout.dtype if target else code)
+        memo.repeat = Repeat(blueprint, parts.arrays, target, layout, unpolled)
     return None if target is None else target.array
-
-
-def over_the_cap(required: int, cap: int) -> AdmissionError:
-    problem = f"needs at least {required} bytes but its cap is {cap}; raise the cap"
-    return _refusal(problem, required, cap)
-
-
-def out_of_memory(wanted: int, required: int) -> AdmissionError:
-    problem = f"NumPy cannot allocate {wanted} bytes for the result and any conversions"
-    return _refusal(problem, required, 0)
-
-
-def _refusal(problem: str, required: int, cap: int) -> AdmissionError:
-    error = AdmissionError(problem)
-    error.rank, error.required_bytes, error.cap = 0, required, cap  # Declining corrects the rank.
-    return error

@@ -1,4 +1,4 @@
-"""Remembers what the arguments of a small einsum came to, so that a loop reads them only once.
+"""Remembers what the arguments of an einsum came to, so that a loop reads them only once.
 
 Two calls come to the same if their settings are equal and of equal types, and their arrays have the
 same dtypes, shapes and strides. Only the arrays' addresses are then read again.
@@ -12,25 +12,24 @@ from ctypes import byref, c_void_p, cast
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from numpy import empty, ndarray
+from numpy import ndarray
 
 from ._arrays import ADDRESSES, NO_PART, Part, allocate
+from ._blueprint import Question
+from ._call import Call, decline
 from ._library import last_error, library
+from ._refusals import out_of_memory
 from .records import latest
-from .tensor import Conjugate, Tensor
+from .tensor import Conjugate, Tensor, kind_of
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
     from . import _abi
     from ._blueprint import Blueprint
-    from ._call import Call
+    from ._layout import Layout
+    from .context import Context
 
-# Beside a larger result, reading the arguments takes no time.
-_LARGEST_RESULT = 1 << 20
-# Within these bounds on the result's size and on the product of the operands' sizes, the
-# arithmetic ends before a Ctrl-C would be noticed.
-_BRIEF_RESULT, _BRIEF_OPERANDS = 1 << 16, 1 << 28
+# With no more terms and elements than this, the arithmetic ends before a Ctrl-C would be noticed.
+_BRIEF_WORK = 1 << 24
 _ABSENT = NO_PART[8:]
 _ARRAY = f"P{len(_ABSENT)}s"  # A vqtc_array: its address, and its form's tail.
 _pack_out = struct.Struct(_ARRAY).pack
@@ -44,65 +43,74 @@ class Memo:
 
     repeat: Repeat | None = None
 
-    def learn(
-        self,
-        blueprint: Blueprint,
-        parts: list[Part | None],
-        target: Part | None,
-        options: _abi.RunOptions,
-    ) -> None:
-        """Takes a call that has succeeded, if it is small and converted nothing."""
-        if blueprint.local_elements <= _LARGEST_RESULT and not options.held_bytes:
-            self.repeat = Repeat(blueprint, parts, target, options)
-
 
 class Repeat:
-    """A call that has succeeded, without its arrays."""
+    """A call that has succeeded and converted nothing, without its arrays."""
 
     def __init__(
         self,
         blueprint: Blueprint,
         parts: list[Part | None],
         target: Part | None,
+        layout: Layout,
         options: _abi.RunOptions,
     ) -> None:
-        self.blueprint = blueprint
-        elements = math.prod(max(part.array.size, 1) for part in parts if part)
-        self.brief = elements <= _BRIEF_OPERANDS and blueprint.local_elements <= _BRIEF_RESULT
+        """The layout is the result's."""
+        self._blueprint, seat = blueprint, blueprint.request.seat
         self._plan = c_void_p.from_param(blueprint.handle.value)
         self._forms = [part and part.form for part in (*parts, target)]  # What the tails point to.
         *self._tails, self._out_tail = (form.tail if form else _ABSENT for form in self._forms)
         self._pack = struct.Struct(_ARRAY * len(parts)).pack
         self._result = target and (target.array.shape, target.array.dtype, target.array.nbytes)
+        self._split = (layout, kind_of(layout, seat)) if layout.placement.splits else None
         self._options, self._unpolled = options, bytes(options)
+        self._idle: list[tuple[Call, Any]] = []
         # Without argtypes, ctypes passes handles and bytes in a third of the time.
         function: Any = library.vqtc_plan_run
         self._function = type(function)(cast(function, c_void_p).value)
+        # The root is the number of a matrix product's terms.
+        sizes = [max(part.array.size, 1) for part in (*parts, target) if part]
+        self.brief = sum(sizes) + math.isqrt(math.prod(sizes)) <= _BRIEF_WORK
 
     def run(
-        self, context: c_void_p, call: Call | None, fields: Fields, out: Any
-    ) -> NDArray[Any] | None:
-        """Gives this rank's part of the result. Without a `call`, no callback can run."""
+        self, context: Context | None, handle: c_void_p, fields: Fields, out: Any, polled: bool
+    ) -> Any:
+        """Collective. Gives what the first call did. Unless it is polled, no callback can run."""
         result = written = None
         if out is not None:
-            *fields, address, _ = fields
-            if self._result:
-                result = out._local if type(out) is Tensor else out
-                written = _pack_out(address, self._out_tail)
+            result, _ = out if self._result else None, fields.pop()
+            written = _pack_out(fields.pop(), self._out_tail)
         elif self._result:
             shape, dtype, size = self._result
-            result = allocate(shape, dtype, size) if shape else empty(shape, dtype)
+            try:
+                result = allocate(shape, dtype, size)
+            except MemoryError as failure:
+                raise decline(handle, self._refusal(size)) from failure
             written = _pack_out(ADDRESSES[id(result) >> 3], self._out_tail)
         fields[1::2] = self._tails
         operands = self._pack(*fields)
-        if call is not None:
-            options = byref(call.polled(self._options))
-            call.invoke(self._function, context, self._plan, operands, written, options, None)
-            return result
-        latest.context = context
-        if self._function(context, self._plan, operands, written, self._unpolled, None):
-            raise last_error()
-        return result
+        if polled:
+            call, options = idle = self._idle.pop() if self._idle else self._new_call()
+            call.invoke(self._function, handle, self._plan, operands, written, options, None)
+            self._idle.append(idle)
+        else:
+            latest.context = handle
+            if self._function(handle, self._plan, operands, written, self._unpolled, None):
+                raise last_error()
+        if type(out) is Tensor:
+            return out
+        if context is not None and self._split:
+            layout, kind = self._split
+            return Tensor(context, layout, result, kind)
+        return result if result is None or out is not None or shape else result[()]
+
+    def _new_call(self) -> tuple[Call, Any]:
+        call = Call()
+        return call, byref(call.polled(self._options))
+
+    def _refusal(self, size: int) -> Exception:
+        question = Question(self._blueprint.request.seat.rank, held_bytes=size)
+        return out_of_memory(size, self._blueprint.census(question).required_bytes)
 
 
 @lru_cache(maxsize=128, typed=True)
@@ -112,18 +120,27 @@ def _memo(forms: tuple[Any, ...], alpha: Any, beta: Any, *settings: object) -> M
     return Memo() if real and alpha else None
 
 
+def _typed(value: Any) -> tuple[Any, ...]:
+    """Tells (0, 1) from (0.0, True) at any depth."""
+    return type(value), *(map(_typed, value) if isinstance(value, (tuple, list)) else (value,))
+
+
 def recall(
-    operands: tuple[Any, ...], out: Any, settings: tuple[Any, ...]
+    operands: tuple[Any, ...], out: Any, settings: tuple[Any, ...], rare: Any
 ) -> tuple[Memo | None, Fields]:
-    """Gives the call's memo, if it can have one. The settings start with alpha and beta."""
-    forms: tuple[Any, ...] = (out is None,)
+    """Gives the call's memo, if it can have one. It raises nothing on account of its arguments.
+
+    The settings start with alpha and beta. The `rare` ones, which may be sequences, are slower to
+    compare, and None if all have their defaults.
+    """
+    forms: tuple[Any, ...] = ()
     fields: Fields = []
     for array in operands if out is None else (*operands, out):
         if type(array) is not ndarray:
             if type(array) is Conjugate:
                 forms, array = (*forms, Conjugate), array.operand
             if type(array) is Tensor:
-                forms += array._layout, array._context._seat
+                forms += (array._kind,)
                 if (array := array._local) is None:
                     fields += 0, None
                     continue
@@ -133,9 +150,11 @@ def recall(
         fields += (address := ADDRESSES[id(array) >> 3]), None
         if address & 7:
             return None, fields
-    if out is not None and array is not None and not array.flags.writeable:
-        return None, fields
+    if out is not None:
+        if array is not None and not array.flags.writeable:
+            return None, fields
+        forms += ("out",)
     try:
-        return _memo(forms, *settings), fields
-    except TypeError:  # A setting has no hash.
+        return _memo((*forms, _typed(rare)) if rare else forms, *settings), fields
+    except Exception:  # A setting has no hash, or holds itself.
         return None, fields

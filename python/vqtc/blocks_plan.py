@@ -14,10 +14,11 @@ from ._arguments import DTYPES
 from ._arrays import COMPLEX, Part, allocate, as_out
 from ._blueprint import Question, blueprint_for, census_of, native_options
 from ._call import POLL, Call, Collective
-from ._execute import NEEDS_OUT, Scaling, out_of_memory, over_the_cap
+from ._execute import NEEDS_OUT, Scaling
 from ._layout import REPLICATED, Kind, Layout, Placement
 from ._library import Handle, check, library, record
 from ._operands import check_seat, read
+from ._refusals import admitted
 from ._results import as_numpy_would, check_out_dtype, result_dtype
 from .blocks import Blocks, BlocksHandle, find_blocks
 from .errors import ArgumentError, UnsupportedError
@@ -191,15 +192,10 @@ class Einsum:
             raise ArgumentError(NEEDS_OUT)
         check_out_dtype(self.out, self.written, layout, layout.dtype)
         required = _census(plan, Question(seat.rank, held_bytes=held + fresh)).required_bytes
-        limit = options.memory_limit
-        if limit and required > limit and (held or fresh):
-            raise over_the_cap(required, limit)
-        try:
+        with admitted(held + fresh, options.memory_limit, lambda: required):
             if shape is not None:
                 self.written = Part(allocate(shape, DTYPES[layout.dtype], fresh))
             return self._tensors(True, layout.dtype)
-        except MemoryError as failure:
-            raise out_of_memory(held + fresh, required) from failure
 
 
 def _census(plan: _PlanHandle, question: Question) -> Census:

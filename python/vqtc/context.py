@@ -6,7 +6,7 @@ from contextlib import suppress
 from ctypes import c_void_p, pointer, sizeof
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from . import _abi, _arguments, _layout, _mpi, _progress, errors
 from ._blueprint import blueprint_for
@@ -15,7 +15,6 @@ from ._execute import Scaling, run_on
 from ._library import check, describe, encode, last_error, library, record
 from ._operands import read
 from ._repeat import recall
-from ._results import placed
 from .blocks import Blocks, agree_on_blocks, find_blocks
 from .blocks_plan import BlocksPlan, Choices, Einsum
 from .plan import Plan
@@ -224,14 +223,18 @@ class Context:
         or is to be `dense`. Blocks as `out` must have all that the result reaches, unless `masked`
         asks for nothing else.
         """
-        with Collective(self._handle) as call, _progress.shown(self._handle, progress):
-            where = root, split, grid, block, source, sizes
-            how = subscripts, summation, order, path, masked, threads, memory_limit
-            memo, fields = recall(operands, out, (alpha, beta, self._handle.value, *where, *how))
-            if memo and (repeat := memo.repeat):
-                result = repeat.run(self._handle, call, fields, out)
-                return placed(self, repeat.blueprint, result, out, alpha, beta)
-            placement = _layout.placement(*where)
+        handle, rare = self._handle, None
+        usual = (grid is None and block is None and source is None and sizes is None) and (
+            order is None and path is None and threads is None and memory_limit is None
+        )
+        if masked or not usual or isinstance(split, tuple):
+            rare = split, grid, block, source, sizes, order, path, masked, threads, memory_limit
+        settings = alpha, beta, subscripts, summation, root, split, handle.value
+        memo, fields = recall(operands, out, settings, rare)
+        if memo and (repeat := memo.repeat) and progress is None:
+            return repeat.run(self, handle, fields, out, True)
+        with Collective(handle) as call, _progress.shown(handle, progress):
+            placement = _layout.placement(root, split, grid, block, source, sizes)
             scaling = Scaling(alpha, beta, threads, memory_limit)
             if find_blocks(operands, out, masked):
                 choices = Choices(subscripts, summation, order, path, placement, dense, masked)
@@ -298,6 +301,12 @@ class Context:
             if abort and native.abort_code:
                 _mpi.abort(native.abort_code)
         return self._outcome
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "a vqtc.Context stands for all its ranks, so neither it nor its tensors and plans can "
+            "be pickled: pickle a Tensor's .local, or the .tilings and dict(.local) of Blocks"
+        )
 
     def __enter__(self) -> Context:
         return self

@@ -13,7 +13,6 @@ from ._execute import Scaling, run_on
 from ._library import record
 from ._operands import Out, Parts, read
 from ._repeat import recall
-from ._results import placed
 from .errors import ArgumentError
 from .session import Report
 from .tensor import Conjugate, Operand
@@ -113,13 +112,13 @@ class Plan(Sized):
 
         Gives what `Context.einsum` would; with `report`, that and this rank's Report.
         """
-        context, planned = self._context, self._blueprint.request
-        with Collective(context._handle) as call, _progress.shown(context._handle, progress):
-            settings = alpha, beta, context._handle.value, self._blueprint, threads, memory_limit
-            memo, fields = recall(operands, out, settings)
-            if memo and (repeat := memo.repeat) and not report:
-                result = repeat.run(context._handle, call, fields, out)
-                return placed(context, repeat.blueprint, result, out, alpha, beta)
+        context, handle = self._context, self._context._handle
+        rare = None if threads is memory_limit is None else (threads, memory_limit)
+        memo, fields = recall(operands, out, (alpha, beta, handle.value, self._blueprint), rare)
+        if memo and (repeat := memo.repeat) and progress is None and report is False:
+            return repeat.run(context, handle, fields, out, True)
+        with Collective(handle) as call, _progress.shown(handle, progress):
+            planned = self._blueprint.request
             native = _abi.Report(sizeof(_abi.Report)) if report else None
             request, parts = read(
                 planned.seat,

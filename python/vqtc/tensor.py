@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ctypes import sizeof
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NoReturn, Union
 
 import numpy as np
@@ -14,7 +15,7 @@ from ._arguments import DTYPES
 from ._arrays import Part, as_array, on_gpu
 from ._call import POLL
 from ._dlpack import device_operand
-from ._layout import REPLICATED, Kind, Layout, Placement
+from ._layout import REPLICATED, Kind, Layout, Placement, Seat
 from ._library import Handle, check, library
 from .errors import ArgumentError
 
@@ -29,16 +30,25 @@ if TYPE_CHECKING:
 Operand = Union["Tensor", "Blocks", "Stream", "Conjugate", ArrayLike]
 
 
+@lru_cache(maxsize=512)
+def kind_of(layout: Layout, seat: Seat) -> object:
+    """Stands for both in a key, and is much quicker to hash."""
+    return object()
+
+
 class Tensor:
     """A layout on which the ranks have agreed, and this rank's part of the data.
 
     `Context.tensor` makes one, as does an einsum with `split`.
     """
 
-    def __init__(self, context: Context, layout: Layout, local: NDArray[Any] | None) -> None:
+    def __init__(
+        self, context: Context, layout: Layout, local: NDArray[Any] | None, kind: object = None
+    ) -> None:
         self._context = context
         self._layout = layout
         self._local = local
+        self._kind = kind or kind_of(layout, context._seat)
 
     @property
     def local(self) -> NDArray[Any] | None:

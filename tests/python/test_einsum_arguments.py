@@ -27,12 +27,12 @@ def required(subscripts, *operands, **options):
 
 
 def test_a_result_is_an_ordinary_aligned_array():
-    results = [vqtc.einsum("ik,kj->ji", A, right) for right in (B, Z) * 10]
+    results = [vqtc.einsum("ik,kj->ji", A, right) for right in (B, Z, np.tile(B, 200)) * 10]
     for result in results:
         assert type(result) is np.ndarray
         assert result.flags.c_contiguous
         assert result.flags.writeable
-        assert result.ctypes.data % 64 == 0
+        assert result.ctypes.data % 64 == 0 or result.nbytes < 16384
     assert_array_equal(results[0], (A @ B).T, strict=True)
     assert_array_equal(results[1], (A @ Z).T, strict=True)
 

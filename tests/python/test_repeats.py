@@ -70,6 +70,38 @@ def test_settings_that_are_equal_but_not_the_same():
         vqtc.einsum("i,i->", ones, ones, threads=1, memory_limit=1)
 
 
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        ({"split": (0,)}, {"split": (0.0,)}),
+        ({"split": 0, "sizes": (3,)}, {"split": 0, "sizes": (3.0,)}),
+        ({"path": [(0, 1)]}, {"path": [(False, True)]}),
+        ({"root": 0}, {"root": False}),
+    ],
+)
+def test_sequences_that_are_equal_but_not_the_same(right, wrong):
+    ones = np.ones(3)
+    with vqtc.Context() as context:
+        for _ in range(2):
+            context.einsum("i,i->i", ones, ones, **right)
+        with pytest.raises(vqtc.ArgumentError, match="integer"):
+            context.einsum("i,i->i", ones, ones, **wrong)
+
+
+def test_a_repeat_gives_its_result_in_the_first_calls_form():
+    ones = np.ones(3)
+    with vqtc.Context() as context:
+        tensor = context.tensor(np.zeros(3), split=0)
+        for _ in range(2):
+            out, scalar = np.zeros(3), np.zeros(())
+            assert context.einsum("i,i->i", ones, ones, out=out) is out
+            assert context.einsum("i,i->i", ones, ones, out=out, split=0).local is out
+            assert context.einsum("i,i->i", ones, ones, out=tensor) is tensor
+            assert context.einsum("i,i->i", ones, ones, alpha=2, split=0).dtype == float
+            assert context.einsum("i,i->", ones, ones, out=scalar) is scalar
+            assert type(context.einsum("i,i->", ones, ones)) is np.float64
+
+
 def test_conjugation_counts():
     z = integers(4) + 1j * integers(4)
     for _ in range(3):
