@@ -10,7 +10,7 @@ import (
 
 // Contract is kernel.Team's, on the device.
 func (d *Device) Contract(p *kernel.Product, target *kernel.Target) error {
-	d.run(job{product: p, rows: tensor.Span{End: p.K.Len()}, target: *target})
+	d.run(job{product: p, rows: tensor.Span{End: p.K.Len()}, target: *target, resumes: p.K.First > 0})
 	return d.failure
 }
 

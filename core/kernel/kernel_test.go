@@ -216,6 +216,26 @@ func TestContractGivesTheDefinedBits(t *testing.T) {
 	})
 }
 
+func TestChainsGoOnFromTheTarget(t *testing.T) {
+	overSets(t, func(t *rapid.T, random *rand.Rand, set *Set) {
+		e := drawExample(t, random, set, true)
+		defer e.team.Disband()
+		p, out := e.product, e.arrays[Out]
+		if p.K.End > tensor.Leaf || p.Summation != tensor.Pairwise || p.DType() != tensor.Float64 {
+			return
+		}
+		old, target := slices.Clone(out.values), Target{Data: unsafe.Pointer(&out.values[out.start]), DType: out.dtype(), Alpha: 1}
+		for p.K.End = 0; p.K.End < e.product.K.End; {
+			p.K = tensor.Span{First: p.K.End, End: p.K.End + 1 + random.IntN(e.product.K.End-p.K.End)}
+			p.Operands[Left].Origin, p.Operands[Right].Origin = p.K.First, p.K.First
+			if err := e.team.Contract(&p, &target); err != nil {
+				t.Fatalf("%v in %s", err, e.describe)
+			}
+		}
+		e.check(t, old, func(sum, _ complex128) complex128 { return sum })
+	})
+}
+
 // accumulate sums the example in panels of random depth, and reports whether it stayed finite.
 func (e *example) accumulate(t *rapid.T, random *rand.Rand) (finite bool) {
 	p, depth, out := e.product, e.product.K.End, e.arrays[Out].values

@@ -191,6 +191,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -477,6 +479,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -718,6 +722,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -1075,6 +1081,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -1372,6 +1380,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -1800,6 +1810,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -2153,6 +2165,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -2652,6 +2666,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -2847,6 +2863,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -3155,6 +3173,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -3426,6 +3446,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -3827,6 +3849,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -4174,6 +4198,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -4668,6 +4694,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -5091,6 +5119,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -5678,6 +5708,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -5937,6 +5969,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -6268,6 +6302,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -6671,6 +6707,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -7146,6 +7184,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -7302,6 +7342,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -7564,6 +7606,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -7786,6 +7830,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -8129,6 +8175,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -8291,6 +8339,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -8567,6 +8617,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -8807,6 +8859,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -9178,6 +9232,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -9440,6 +9496,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -9783,6 +9841,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -10207,6 +10267,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -10712,6 +10774,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -10893,6 +10957,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -11183,6 +11249,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -11436,6 +11504,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -11813,6 +11883,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -12138,6 +12210,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -12602,6 +12676,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -12999,6 +13075,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -13550,6 +13628,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -13805,6 +13885,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -14136,6 +14218,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -14543,6 +14627,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -15026,6 +15112,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -15314,6 +15402,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -15724,6 +15814,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -16050,6 +16142,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -16513,6 +16607,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -16826,6 +16922,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -17270,6 +17368,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -17627,6 +17727,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -18132,6 +18234,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -18519,6 +18623,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -18964,6 +19070,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -19307,6 +19415,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -19776,6 +19886,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -20165,6 +20277,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -20695,6 +20809,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -21113,6 +21229,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -21593,6 +21711,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -21873,6 +21993,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -22275,6 +22397,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -22593,6 +22717,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -23048,6 +23174,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -23439,6 +23567,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -23888,6 +24018,8 @@ next:
 	ADDQ CX, tile_outRows+0(AX)
 	MOVQ tile_stride+stride_sumRows+0(AX), CX
 	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
 	MOVQ tile_stride+stride_rightRows+0(AX), CX
 	ADDQ CX, tile_rightRows+0(AX)
 	MOVQ tile_stride+stride_ahead+0(AX), CX
@@ -24066,6 +24198,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -24251,6 +24385,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -24458,6 +24594,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -24661,6 +24799,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -24967,6 +25107,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -25269,6 +25411,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -25618,6 +25762,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -25963,6 +26109,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -26214,6 +26362,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -26461,6 +26611,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -26758,6 +26910,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -27051,6 +27205,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -27440,6 +27596,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -27825,6 +27983,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -28296,6 +28456,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -28763,6 +28925,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -29076,6 +29240,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -29385,6 +29551,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -29772,6 +29940,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -30155,6 +30325,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -30627,6 +30799,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -31095,6 +31269,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -31688,6 +31864,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -32277,6 +32455,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -32429,6 +32609,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -32577,6 +32759,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -32741,6 +32925,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -32901,6 +33087,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -33080,6 +33268,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -33255,6 +33445,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -33446,6 +33638,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -33633,6 +33827,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -33896,6 +34092,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -34155,6 +34353,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -34452,6 +34652,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -34745,6 +34947,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -35083,6 +35287,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -35417,6 +35623,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -35789,6 +35997,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -36157,6 +36367,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -36346,6 +36558,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -36531,6 +36745,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -36742,6 +36958,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -36949,6 +37167,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -37259,6 +37479,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -37565,6 +37787,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -37930,6 +38154,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -38291,6 +38517,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -38418,6 +38646,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -38541,6 +38771,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -38697,6 +38929,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -38849,6 +39083,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -39034,6 +39270,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -39215,6 +39453,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -39429,6 +39669,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -39639,6 +39881,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -39774,6 +40018,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -39905,6 +40151,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -40074,6 +40322,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -40239,6 +40489,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -40442,6 +40694,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -40641,6 +40895,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -40878,6 +41134,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -41111,6 +41369,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -41238,6 +41498,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -41361,6 +41623,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -41511,6 +41775,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -41657,6 +41923,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -41793,6 +42061,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -41925,6 +42195,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -42091,6 +42363,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -42253,6 +42527,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	MOVQ  tile_queue+0(AX), DX
@@ -43100,6 +43376,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -43295,6 +43573,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -43510,6 +43790,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -43806,6 +44088,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -44157,6 +44441,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -44563,6 +44849,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -44800,6 +45088,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -45093,6 +45383,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -45442,6 +45734,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -45825,6 +46119,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -46316,6 +46612,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -46915,6 +47213,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -47214,6 +47514,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -47605,6 +47907,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -48088,6 +48392,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -48558,6 +48864,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -49189,6 +49497,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -49981,6 +50291,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -50342,6 +50654,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -50831,6 +51145,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -51448,6 +51764,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -52005,6 +52323,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -52776,6 +53096,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -53761,6 +54083,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -53996,6 +54320,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -54457,6 +54783,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -54862,6 +55190,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -55569,6 +55899,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -56144,6 +56476,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -57097,6 +57431,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -57255,6 +57591,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -57432,6 +57770,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -57628,6 +57968,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -57843,6 +58185,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -58077,6 +58421,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -58330,6 +58676,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -58602,6 +58950,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -58893,6 +59243,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -59170,6 +59522,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -59500,6 +59854,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -59883,6 +60239,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -60319,6 +60677,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -60808,6 +61168,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -61350,6 +61712,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -61945,6 +62309,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -62593,6 +62959,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -62768,6 +63136,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -62965,6 +63335,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -63184,6 +63556,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -63482,6 +63856,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -63841,6 +64217,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -64261,6 +64639,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -64390,6 +64770,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -64540,6 +64922,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -64697,6 +65081,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -64895,6 +65281,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -65080,6 +65468,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -65326,6 +65716,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -65539,6 +65931,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -65833,6 +66227,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -65970,6 +66366,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -66133,6 +66531,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -66303,6 +66703,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -66521,6 +66923,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -66724,6 +67128,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -66997,6 +67403,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -67233,6 +67641,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -67561,6 +67971,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -67690,6 +68102,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -67841,6 +68255,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -67979,6 +68395,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)
@@ -68146,6 +68564,8 @@ next:
 	ADDQ  CX, tile_outRows+0(AX)
 	MOVQ  tile_stride+stride_sumRows+0(AX), CX
 	ADDQ  CX, tile_sumRows+0(AX)
+	MOVQ  tile_stride+stride_seedRows+0(AX), CX
+	ADDQ  CX, tile_seedRows+0(AX)
 	MOVQ  tile_stride+stride_ahead+0(AX), CX
 	ADDQ  CX, tile_items+items_ahead+0(AX)
 	ADDQ  CX, tile_items+items_ahead+8(AX)

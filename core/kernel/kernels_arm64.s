@@ -233,6 +233,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_rightRows+0)(R0), R1
 	MOVD (tile_rightRows+0)(R0), R17
 	ADDS R1, R17, R17
@@ -570,6 +574,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_rightRows+0)(R0), R1
 	MOVD (tile_rightRows+0)(R0), R17
 	ADDS R1, R17, R17
@@ -868,6 +876,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_rightRows+0)(R0), R1
 	MOVD (tile_rightRows+0)(R0), R17
 	ADDS R1, R17, R17
@@ -1305,6 +1317,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_rightRows+0)(R0), R1
 	MOVD (tile_rightRows+0)(R0), R17
 	ADDS R1, R17, R17
@@ -1683,6 +1699,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_rightRows+0)(R0), R1
 	MOVD (tile_rightRows+0)(R0), R17
 	ADDS R1, R17, R17
@@ -2220,6 +2240,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_rightRows+0)(R0), R1
 	MOVD (tile_rightRows+0)(R0), R17
 	ADDS R1, R17, R17
@@ -2678,6 +2702,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_rightRows+0)(R0), R1
 	MOVD (tile_rightRows+0)(R0), R17
 	ADDS R1, R17, R17
@@ -3315,6 +3343,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_rightRows+0)(R0), R1
 	MOVD (tile_rightRows+0)(R0), R17
 	ADDS R1, R17, R17
@@ -3554,6 +3586,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_rightRows+0)(R0), R1
 	MOVD (tile_rightRows+0)(R0), R17
 	ADDS R1, R17, R17
@@ -3929,6 +3965,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_rightRows+0)(R0), R1
 	MOVD (tile_rightRows+0)(R0), R17
 	ADDS R1, R17, R17
@@ -4274,6 +4314,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_rightRows+0)(R0), R1
 	MOVD (tile_rightRows+0)(R0), R17
 	ADDS R1, R17, R17
@@ -4779,6 +4823,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_rightRows+0)(R0), R1
 	MOVD (tile_rightRows+0)(R0), R17
 	ADDS R1, R17, R17
@@ -5230,6 +5278,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_rightRows+0)(R0), R1
 	MOVD (tile_rightRows+0)(R0), R17
 	ADDS R1, R17, R17
@@ -5865,6 +5917,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_rightRows+0)(R0), R1
 	MOVD (tile_rightRows+0)(R0), R17
 	ADDS R1, R17, R17
@@ -6422,6 +6478,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_rightRows+0)(R0), R1
 	MOVD (tile_rightRows+0)(R0), R17
 	ADDS R1, R17, R17
@@ -7187,6 +7247,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_rightRows+0)(R0), R1
 	MOVD (tile_rightRows+0)(R0), R17
 	ADDS R1, R17, R17
@@ -7504,6 +7568,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_rightRows+0)(R0), R1
 	MOVD (tile_rightRows+0)(R0), R17
 	ADDS R1, R17, R17
@@ -7925,6 +7993,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_rightRows+0)(R0), R1
 	MOVD (tile_rightRows+0)(R0), R17
 	ADDS R1, R17, R17
@@ -8450,6 +8522,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_rightRows+0)(R0), R1
 	MOVD (tile_rightRows+0)(R0), R17
 	ADDS R1, R17, R17
@@ -9079,6 +9155,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_rightRows+0)(R0), R1
 	MOVD (tile_rightRows+0)(R0), R17
 	ADDS R1, R17, R17
@@ -9264,6 +9344,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_rightRows+0)(R0), R1
 	MOVD (tile_rightRows+0)(R0), R17
 	ADDS R1, R17, R17
@@ -9570,6 +9654,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_rightRows+0)(R0), R1
 	MOVD (tile_rightRows+0)(R0), R17
 	ADDS R1, R17, R17
@@ -9839,6 +9927,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_rightRows+0)(R0), R1
 	MOVD (tile_rightRows+0)(R0), R17
 	ADDS R1, R17, R17
@@ -10249,6 +10341,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_rightRows+0)(R0), R1
 	MOVD (tile_rightRows+0)(R0), R17
 	ADDS R1, R17, R17
@@ -10447,6 +10543,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_rightRows+0)(R0), R1
 	MOVD (tile_rightRows+0)(R0), R17
 	ADDS R1, R17, R17
@@ -10783,6 +10883,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_rightRows+0)(R0), R1
 	MOVD (tile_rightRows+0)(R0), R17
 	ADDS R1, R17, R17
@@ -11091,6 +11195,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_rightRows+0)(R0), R1
 	MOVD (tile_rightRows+0)(R0), R17
 	ADDS R1, R17, R17
@@ -11561,6 +11669,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_rightRows+0)(R0), R1
 	MOVD (tile_rightRows+0)(R0), R17
 	ADDS R1, R17, R17
@@ -11881,6 +11993,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_rightRows+0)(R0), R1
 	MOVD (tile_rightRows+0)(R0), R17
 	ADDS R1, R17, R17
@@ -12319,6 +12435,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_rightRows+0)(R0), R1
 	MOVD (tile_rightRows+0)(R0), R17
 	ADDS R1, R17, R17
@@ -12875,6 +12995,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_rightRows+0)(R0), R1
 	MOVD (tile_rightRows+0)(R0), R17
 	ADDS R1, R17, R17
@@ -13549,6 +13673,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_rightRows+0)(R0), R1
 	MOVD (tile_rightRows+0)(R0), R17
 	ADDS R1, R17, R17
@@ -13754,6 +13882,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_rightRows+0)(R0), R1
 	MOVD (tile_rightRows+0)(R0), R17
 	ADDS R1, R17, R17
@@ -14078,6 +14210,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_rightRows+0)(R0), R1
 	MOVD (tile_rightRows+0)(R0), R17
 	ADDS R1, R17, R17
@@ -14363,6 +14499,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_rightRows+0)(R0), R1
 	MOVD (tile_rightRows+0)(R0), R17
 	ADDS R1, R17, R17
@@ -14787,6 +14927,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_rightRows+0)(R0), R1
 	MOVD (tile_rightRows+0)(R0), R17
 	ADDS R1, R17, R17
@@ -15152,6 +15296,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_rightRows+0)(R0), R1
 	MOVD (tile_rightRows+0)(R0), R17
 	ADDS R1, R17, R17
@@ -15676,6 +15824,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_rightRows+0)(R0), R1
 	MOVD (tile_rightRows+0)(R0), R17
 	ADDS R1, R17, R17
@@ -16121,6 +16273,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_rightRows+0)(R0), R1
 	MOVD (tile_rightRows+0)(R0), R17
 	ADDS R1, R17, R17
@@ -16745,6 +16901,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_rightRows+0)(R0), R1
 	MOVD (tile_rightRows+0)(R0), R17
 	ADDS R1, R17, R17
@@ -17045,6 +17205,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_rightRows+0)(R0), R1
 	MOVD (tile_rightRows+0)(R0), R17
 	ADDS R1, R17, R17
@@ -17445,6 +17609,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_rightRows+0)(R0), R1
 	MOVD (tile_rightRows+0)(R0), R17
 	ADDS R1, R17, R17
@@ -17945,6 +18113,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_rightRows+0)(R0), R1
 	MOVD (tile_rightRows+0)(R0), R17
 	ADDS R1, R17, R17
@@ -18545,6 +18717,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_rightRows+0)(R0), R1
 	MOVD (tile_rightRows+0)(R0), R17
 	ADDS R1, R17, R17
@@ -18728,6 +18904,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -18922,6 +19102,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -19134,6 +19318,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -19344,6 +19532,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -19665,6 +19857,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -19984,6 +20180,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -20350,6 +20550,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -20714,6 +20918,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -20978,6 +21186,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -21240,6 +21452,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -21548,6 +21764,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -21854,6 +22074,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -22272,6 +22496,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -22688,6 +22916,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -23194,6 +23426,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -23698,6 +23934,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -24030,6 +24270,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -24360,6 +24604,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -24764,6 +25012,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -25166,6 +25418,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -25681,6 +25937,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -26194,6 +26454,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -26840,6 +27104,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -27484,6 +27752,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -27661,6 +27933,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -27836,6 +28112,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -28026,6 +28306,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -28214,6 +28498,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -28420,6 +28708,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -28624,6 +28916,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -28843,6 +29139,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -29060,6 +29360,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -29359,6 +29663,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -29656,6 +29964,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -29995,6 +30307,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -30332,6 +30648,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -30718,6 +31038,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -31102,6 +31426,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -31528,6 +31856,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -31952,6 +32284,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -32150,6 +32486,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -32346,6 +32686,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -32562,6 +32906,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -32776,6 +33124,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -33105,6 +33457,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -33432,6 +33788,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -33816,6 +34176,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -34198,6 +34562,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -34382,6 +34750,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -34564,6 +34936,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -34804,6 +35180,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -35042,6 +35422,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -35338,6 +35722,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -35632,6 +36020,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -35984,6 +36376,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -36334,6 +36730,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -36531,6 +36931,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -36726,6 +37130,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -36984,6 +37392,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -37240,6 +37652,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -37559,6 +37975,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -37876,6 +38296,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -38256,6 +38680,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -38634,6 +39062,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -38817,6 +39249,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -38998,6 +39434,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -39224,6 +39664,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -39448,6 +39892,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -39645,6 +40093,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -39840,6 +40292,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -40092,6 +40548,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17
@@ -40342,6 +40802,10 @@ next:
 	MOVD (tile_sumRows+0)(R0), R17
 	ADDS R1, R17, R17
 	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
 	MOVD (tile_stride+stride_ahead+0)(R0), R1
 	MOVD (tile_items+items_ahead+0)(R0), R17
 	ADDS R1, R17, R17

@@ -73,7 +73,8 @@ func (w *worker) sumPieces() bool {
 // cutPiece makes the product of the current block over a range of k, and stages its operands.
 func (w *worker) cutPiece(k tensor.Span) {
 	s, p := &w.whole, &w.piece
-	*p = Product{Operands: s.operands, Loops: append(w.pieceLoops[:0], s.block.loops...), K: tensor.Span{End: k.Len()}, Summation: s.product.Summation}
+	*p = Product{Operands: s.operands, Loops: append(w.pieceLoops[:0], s.block.loops...), Summation: s.product.Summation}
+	p.K = tensor.Span{First: k.First % tensor.Leaf, End: k.First%tensor.Leaf + k.Len()}
 	memory := w.pieceMemory[2*s.pieceStackBytes():]
 	for side := range p.Operands {
 		o := &p.Operands[side]

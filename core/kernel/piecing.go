@@ -26,7 +26,7 @@ type piecing struct {
 func (j *job) arrangeWhole() {
 	p, leaves := j.product, tensor.Leaves(j.product.K.Len())
 	j.piecing = piecing{}
-	possible := j.workspace.PieceBytes > 0 && p.K.First%tensor.Leaf == 0 && p.Operands[Left].Depth == nil && p.Operands[Right].Depth == nil &&
+	possible := j.workspace.PieceBytes > 0 && (j.sums == nil || p.K.First%tensor.Leaf == 0) && p.Operands[Left].Depth == nil && p.Operands[Right].Depth == nil &&
 		(p.Summation == tensor.Pairwise || j.sums == nil && leaves == 1) && len(p.Loops) < MaxLoops
 	var cycles float64
 	if j.sums == nil {

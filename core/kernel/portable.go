@@ -41,7 +41,7 @@ func portableFamily(rowStep int, multiply func(*tile)) family {
 			t.left, t.right, t.out = unsafe.Add(t.left, s.left), unsafe.Add(t.right, s.right), unsafe.Add(t.out, s.out)
 			t.leftRows, t.outRows, t.sumRows = later(t.leftRows, s.leftRows), later(t.outRows, s.outRows), later(t.sumRows, s.sumRows)
 			t.rightRows, t.sumOffset = later(t.rightRows, s.rightRows), t.sumOffset+s.sumOffset
-			t.seed = unsafe.Add(t.seed, s.seed)
+			t.seed, t.seedRows = unsafe.Add(t.seed, s.seed), later(t.seedRows, s.seedRows)
 			multiply(t)
 		}
 	}

@@ -66,7 +66,8 @@ type Product struct {
 	Operands [2]Operand
 	Loops    []Loop
 	// K is the range's place in the whole sum. Under pairwise summation it covers whole leaves, or,
-	// with a real left operand, a part of one: its chains then go on from the stack's only entry.
+	// with a real left operand, a part of one: its chains then go on from the target, or from the
+	// stack's only entry.
 	K         tensor.Span
 	Summation tensor.Summation
 	// Symmetry pairs the row loops with the column loops, in their order.

@@ -41,7 +41,7 @@ func (w *worker) planRepetition(strips []column) {
 		}
 	}
 	most := len(strips) / runs
-	if !w.brief || most >= 4 || w.k.First%tensor.Leaf != 0 || w.stepDepth < tensor.Leaf { // seeds go by column only
+	if !w.brief || most >= 4 || w.stepDepth < tensor.Leaf { // the chains between steps go by column only
 		return
 	}
 	rows, columns := w.rows, w.right.free.Len()
@@ -91,7 +91,7 @@ func (w *worker) repeat(column, end, rowStrips, row int, from, to place) (column
 		}
 	case Row:
 		table := 8 * w.stripRows >> (w.operands[Left].DType.Lanes() - 1)
-		if t.again, t.stride = rowStrips-1, (stride{leftRows: 8 * w.stripRows, rightRows: table, outRows: table, sumRows: table}); w.left.packs {
+		if t.again, t.stride = rowStrips-1, (stride{leftRows: 8 * w.stripRows, rightRows: table, outRows: table, sumRows: table, seedRows: table}); w.left.packs {
 			t.stride.left, t.stride.leftRows = w.left.stripBytes, 0
 		}
 	case Batch:
@@ -99,6 +99,7 @@ func (w *worker) repeat(column, end, rowStrips, row int, from, to place) (column
 		if t.again, t.stride = w.positions-1, (stride{left: batch[Left], right: batch[Right], out: batch[Out], sumOffset: w.positionBytes}); w.stack == w.sums {
 			t.stride.sumOffset = batch[Out]
 		}
+		t.stride.seed = [...]int{inSums: t.stride.sumOffset, inOutput: batch[Out]}[from.kind] * ints.Bit(from.base != nil)
 	}
 	if to.kind == inSums {
 		t.stride.out = t.stride.sumOffset

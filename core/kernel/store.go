@@ -106,6 +106,15 @@ func (s *share) denseSteps(steps []Step, spacing int) []Step {
 	return steps
 }
 
+// load copies the block's unfinished chains from the target.
+func (w *worker) load(s *share) {
+	steps := s.denseSteps(w.copySteps[:0], s.dtype.Bytes())
+	for i := range steps {
+		steps[i].To, steps[i].From = steps[i].From, steps[i].To
+	}
+	w.mover.Copy(address(s.stack.Stack[0]), unsafe.Add(s.target.Data, s.block.offsets[Out]), s.dtype, steps)
+}
+
 // store enters the block's finished sums, and their mirror image, into the target.
 func (w *worker) store(s *share) {
 	sums, steps := s.stack.Stack[0], s.denseSteps(w.copySteps[:0], s.dtype.Bytes())

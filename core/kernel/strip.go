@@ -41,10 +41,14 @@ func (w *worker) aim(leaf tensor.Span, outOffset int) (from, to place) {
 	}
 
 	sums, chains := place{t.sums[0], inSums}, place{unsafe.Pointer(&w.right.buffer[0]), inChains}
-	if leaf.First%tensor.Leaf != 0 && w.product.Summation == tensor.Pairwise {
-		if from = chains; leaf.First == w.k.First {
-			from = sums
-		}
+	switch {
+	case leaf.First%tensor.Leaf == 0 || w.product.Summation != tensor.Pairwise:
+	case leaf.First > w.k.First:
+		from = chains
+	case w.target != nil && w.direct:
+		from = place{unsafe.Add(w.target.Data, outOffset), inOutput}
+	default:
+		from = sums
 	}
 	switch {
 	case leaf.End%tensor.Leaf != 0 && leaf.End < w.k.End:
@@ -74,7 +78,7 @@ func (w *worker) multiplyStrips(index, first, end int, from, to place) (strips i
 	}
 	element := row >> (w.operands[Left].DType.Lanes() - 1)
 	rows := [...]*int{inSums: &w.sumRows[element], inOutput: &w.outRows[element], inChains: &w.chainRows[0]}
-	t.seed, t.seedRows = nil, rows[from.kind]
+	t.seed = nil
 	kernels := f.kernels[(t.rows>>(f.rowStep-1)-1)*f.vectors:]
 
 	for i := first; i < end; i++ {
@@ -89,7 +93,7 @@ func (w *worker) multiplyStrips(index, first, end int, from, to place) (strips i
 		if w.lanewise {
 			left = w.leftColumns().columns(i)
 		}
-		t.left, t.leftRows, t.sumRows, t.outRows = left, leftRows, rows[inSums], rows[to.kind]
+		t.left, t.leftRows, t.sumRows, t.outRows, t.seedRows = left, leftRows, rows[inSums], rows[to.kind], rows[from.kind]
 		t.rightRows = &w.right.positions[element]
 		if from.base != nil {
 			t.seed = unsafe.Add(from.base, c.offsets[from.kind]+skip)

@@ -99,7 +99,8 @@ func (t *Team) Disband() {
 // symmetric product it forms the upper triangle, and leaves the rest undefined.
 func (t *Team) Accumulate(p *Product, s *Sums) (finite bool, err error) { return t.multiply(p, nil, s) }
 
-// Contract enters a whole product, whose range of k starts at zero, into a target.
+// Contract enters a whole product, whose range of k starts at zero, into a target. Or the product is
+// a later part of the first leaf, and its chains go on from the values in a plain target.
 func (t *Team) Contract(p *Product, target *Target) error {
 	_, err := t.multiply(p, target, nil)
 	return err

@@ -111,7 +111,7 @@ type items struct {
 }
 
 // stride is the bytes that are added to a tile's fields of the same names.
-type stride struct{ left, right, out, seed, ahead, sumOffset, leftRows, rightRows, outRows, sumRows int }
+type stride struct{ left, right, out, seed, ahead, sumOffset, leftRows, rightRows, outRows, sumRows, seedRows int }
 
 // conjugate sets the signs for a product of complex operands, at most one of them conjugated.
 func (t *tile) conjugate(left, right bool) {

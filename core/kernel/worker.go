@@ -111,7 +111,9 @@ func (w *worker) sumBlock(s *share, number int) bool {
 	if s.following = s.block.offsets; number+1 < s.count {
 		s.following = s.offsetsOf(number + 1)
 	}
-	w.prepare()
+	if w.prepare(); s.target != nil && !s.direct && s.k.First%tensor.Leaf != 0 {
+		w.load(s)
+	}
 	finished := w.sumBatch()
 	if finished && s.target != nil && !s.direct && !s.byLeaves {
 		w.store(s)

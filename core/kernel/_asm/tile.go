@@ -186,7 +186,7 @@ func (s shape) overTiles(emit func()) {
 	CMPQ(field("tile_again"), U8(0))
 	JE(LabelRef("done"))
 	DECQ(field("tile_again"))
-	names := []string{"left", "right", "out", "seed", "sumOffset", "leftRows", "outRows", "sumRows"}
+	names := []string{"left", "right", "out", "seed", "sumOffset", "leftRows", "outRows", "sumRows", "seedRows"}
 	if s.lanes == narrow.lanes {
 		names = append(names, "rightRows")
 	}
