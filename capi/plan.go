@@ -235,11 +235,11 @@ func goPlanRun(call *C.guest_call, h, planned handle, givenOperands, givenOut *C
 		}
 		allowThreads(run.Threads)
 		repairSignalsBefore(p.products)
+		run.Described = reportOut != nil
 		report, err := c.Run(p.Plan, operands, out, run)
 		if reportOut == nil || err != nil {
 			return err
 		}
-		report.Route, report.Census = report.Describe()
 		return answerSized("report", reportOut, func() (C.vqtc_report, error) { return reportOf(report), nil })
 	})
 }

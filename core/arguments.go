@@ -43,15 +43,23 @@ func (p *Plan) RequiredBytes(rank int, operands []Array, out Array, o RunOptions
 	return p.leanest().Bytes(rank, 1) + k.stage(), nil
 }
 
+// target is how sums of a dtype enter the output.
+func (o *RunOptions) target(dtype tensor.DType) kernel.Target {
+	target := kernel.Target{DType: dtype, Alpha: 1}
+	if o.Alpha != nil {
+		target.Alpha = *o.Alpha
+	}
+	if o.Beta != nil && *o.Beta != 0 { // ranks may differ in the sign of a zero, which scales nothing
+		target.Beta = *o.Beta
+	}
+	if imag(target.Alpha) != 0 || imag(target.Beta) != 0 {
+		target.DType = tensor.Complex128
+	}
+	return target
+}
+
 func (k *arguments) readScalars() {
-	k.target = kernel.Target{DType: k.plan.einsum.Output.DType, Alpha: 1}
-	if k.given.Alpha != nil {
-		k.target.Alpha = *k.given.Alpha
-	}
-	if k.given.Beta != nil && *k.given.Beta != 0 { // ranks may differ in the sign of a zero, which scales nothing
-		k.target.Beta = *k.given.Beta
-	}
-	if imag(k.target.Alpha) != 0 || imag(k.target.Beta) != 0 || k.out.DType == tensor.Complex128 && (k.out.Shape != nil || k.out.Data != nil) {
+	if k.target = k.given.target(k.plan.einsum.Output.DType); k.out.DType == tensor.Complex128 && (k.out.Shape != nil || k.out.Data != nil) {
 		k.target.DType = tensor.Complex128
 	}
 }

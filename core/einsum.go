@@ -29,6 +29,8 @@ type RunOptions struct {
 	// NewOutput says that out was allocated for this call. It is then counted, and a failure leaves it
 	// undefined. If on some rank it was not, it is written only after a commit point, past which errors are fatal.
 	NewOutput bool
+	// Described asks for the report's Route and Census, which a kept call words only once.
+	Described bool
 	Poll      func() error
 	// Provide makes a slab of a streamed operand, and Consume takes a final one of a streamed output.
 	Provide, Consume func(*Slab) error
@@ -98,6 +100,9 @@ func (c *Context) Run(p *Plan, operands []Array, out Array, o RunOptions) (Repor
 	if err != nil {
 		return Report{}, err
 	}
+	if o.Described {
+		k.report.Route, k.report.Census = k.report.Describe()
+	}
 	c.keep(k)
 	return k.report, nil
 }
@@ -132,7 +137,7 @@ func (k *call) prepare(operands []Array, out *Array) error {
 	for range ints.Bit(k.staged) + ints.Bit(k.given.NewOutput && k.out.Data != nil && !k.outOnDevice) {
 		k.fresh = plus(k.fresh, k.options.outputs)
 	}
-	k.eligible = ^(k.unsuited() | outputMask) | k.outputBits()
+	k.eligible = ^(k.unsuited() | outputMask) | outputBits(k.given.NewOutput, k.out.Data != nil, k.out.DType)
 	return nil
 }
 
@@ -144,7 +149,7 @@ func (k *call) describe() (wire.Manifest, error) {
 		return k.manifest, nil
 	}
 	e := k.plan.einsum
-	manifest := append(k.manifest[:0], e.Manifest...).Text("alpha and beta", strconv.FormatComplex(scalars[0], 'g', -1, 128)+" "+strconv.FormatComplex(scalars[1], 'g', -1, 128))
+	manifest := scalarsManifest(append(k.manifest[:0], e.Manifest...), &k.target)
 	plain, sums := len(manifest), checksummer{mover: kernel.Mover{Set: k.kernels}, device: k.device, poll: k.given.Poll}
 	for i, layout := range e.Operands {
 		if layout.Placement.Kind == tensor.Replicated {
@@ -156,6 +161,10 @@ func (k *call) describe() (wire.Manifest, error) {
 	}
 	k.manifest, k.scalars, k.replicas = manifest.Shortened().Int(digestField, k.options.digest), scalars, len(manifest) > plain
 	return k.manifest, sums.err
+}
+
+func scalarsManifest(m wire.Manifest, target *kernel.Target) wire.Manifest {
+	return m.Text("alpha and beta", strconv.FormatComplex(target.Alpha, 'g', -1, 128)+" "+strconv.FormatComplex(target.Beta, 'g', -1, 128))
 }
 
 func (k *call) admission() *admission {
@@ -182,24 +191,22 @@ const (
 	outputMask = outputIsNew | outputIsReal | outputIsComplex
 )
 
-func (k *call) outputBits() (bits uint64) {
-	if k.given.NewOutput {
-		bits = outputIsNew
-	}
-	if k.out.Data == nil {
+func outputBits(isNew, hasPart bool, dtype tensor.DType) uint64 {
+	if !hasPart {
 		return outputMask
 	}
-	return bits | outputIsComplex>>k.out.DType
+	return outputIsNew*uint64(ints.Bit(isNew)) | outputIsComplex>>dtype
 }
 
-// admit turns a ballot into the verdict.
-func (k *call) admit(ballot *group.Ballot) error {
-	err := k.group.Decide("admission", ballot, nil)
+// admit turns a ballot with the bits of its output into the verdict.
+func (c *Context) admit(ballot *group.Ballot) error {
+	own := ballot.Choices
+	err := c.group.Decide("admission", ballot, nil)
 	if err == nil && ballot.Choices&(outputIsReal|outputIsComplex) == 0 {
-		if k.outputBits()&outputIsComplex == 0 {
+		if own&outputIsComplex == 0 {
 			err = fault.New(fault.Disagreement, "dtype of out is float64 here but complex128 on another rank; every rank must pass the same")
 		}
-		_, err = k.group.Admit("admission", group.Ballot{}, err) // so that all name the same rank
+		_, err = c.group.Admit("admission", group.Ballot{}, err) // so that all name the same rank
 	}
 	return err
 }

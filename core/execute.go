@@ -8,7 +8,9 @@ import (
 	"vqtc/core/budget"
 	"vqtc/core/engine"
 	"vqtc/core/fault"
+	"vqtc/core/group"
 	"vqtc/core/plan"
+	"vqtc/core/wire"
 )
 
 const digestField = "the planner's list of schedules"
@@ -20,7 +22,7 @@ type Report struct {
 	// DeviceBytes is the census of device and pinned memory, which has a cap of its own.
 	DeviceBytes int
 	Threads     int
-	// Route and Census are what Describe gives. Only a session's report has them filled in.
+	// Route and Census are what Describe gives. They are filled in for a session, or on request.
 	Route, Census string
 
 	schedule             fmt.Stringer
@@ -29,8 +31,8 @@ type Report struct {
 
 // Describe gives the route, and the census with a line for each item.
 func (r *Report) Describe() (route, census string) {
-	if r.schedule == nil {
-		return "", ""
+	if r.schedule == nil || r.Route != "" {
+		return r.Route, r.Census
 	}
 	return r.schedule.String(), r.census.String() + r.deviceCensus.String()
 }
@@ -78,24 +80,40 @@ func (c *Context) execute(setup engine.Setup, failure error, report *Report) err
 }
 
 // perform runs an execution, unless this rank has already failed, and agrees on the outcome.
-// After an error the memory is freed, or kept for as long as the transport may touch it.
 func (c *Context) perform(e *execution, failure error, report *Report) error {
 	if failure == nil {
 		failure = c.run(e, report)
 	}
+	return c.conclude(failure, e.Memory)
+}
+
+// conclude agrees on the outcome of some transfers. After an error their memory is freed, or kept for
+// as long as the transport may touch it.
+func (c *Context) conclude(failure error, memory *budget.Bundle) error {
 	settled, err := c.group.Conclude(failure)
 	if !settled {
-		c.stranded = e.Memory
+		c.stranded = memory
 	} else if err != nil {
-		e.Memory.Release()
+		memory.Release()
+	}
+	return err
+}
+
+// commit is the agreement past which out changes, so no rank may still be about to fail for want of memory.
+func (c *Context) commit(failure error) error {
+	_, err := c.group.Admit("the commit", group.Ballot{}, failure)
+	if err == nil {
+		c.group.Commit()
 	}
 	return err
 }
 
 func (c *Context) run(e *execution, report *Report) (err error) {
 	defer fault.Recover(&err)
-	if e.Codec == nil || c.group.Size() > 1 { // it numbers the messages between ranks
+	if e.Codec == nil {
 		e.Codec = e.Part.Codec(c.group.Round())
+	} else {
+		wire.Renumber(e.Codec, uint64(c.group.Round()))
 	}
 	if e.run == nil {
 		e.Link, e.Kernels, e.Recorder = c.group, c.kernels, c.recorder
@@ -106,7 +124,7 @@ func (c *Context) run(e *execution, report *Report) (err error) {
 	run := e.run
 	defer run.Close()
 	c.recorder.Step(e.flops)
-	c.recorder.Brief(c.group.Size() == 1 && e.flops > 0 && e.flops < briefFlops)
+	c.recorder.Brief(e.flops < briefFlops && (c.group.Waived() || c.group.Size() == 1 && e.flops > 0))
 	c.recorder.Held(report.CensusBytes, report.PeakBytes)
 	err = cmp.Or(c.group.Run(run), c.device.Finish())
 	c.countTraffic(report, run.SentBytes, run.ReceivedBytes)

@@ -6,6 +6,7 @@ import (
 	"vqtc/core/kernel"
 	"vqtc/core/plan"
 	"vqtc/core/record"
+	"vqtc/core/tensor"
 )
 
 // single is the one stage of an einsum from memory to memory.
@@ -19,7 +20,17 @@ type single struct {
 	load    record.Load
 }
 
-const waivedFlops = 1 << 23
+// waivedWork takes at most about a millisecond, for which a cancellation can wait.
+const waivedWork = 1 << 23
+
+// work counts the flops and the elements of a call that has run.
+func (k *call) work() float64 {
+	elements := tensor.Volume(k.out.Shape)
+	for i := range k.operands {
+		elements += tensor.Volume(k.operands[i].Shape)
+	}
+	return k.single.flops + float64(elements)
+}
 
 // runSingle reserves memory for this rank's fastest option before it votes. Mostly that is every
 // rank's, and then the admission is the commit point too.
@@ -39,23 +50,22 @@ func (k *call) runSingle(ballot *group.Ballot) (err error) {
 	}
 	// A damaged message can be survived only before the commit point, and only by an agreement.
 	commits := ballot.Choices&outputIsNew == 0
-	if ballot.Reserved != 0 && (ballot.Brevity == group.NoMessages || ballot.Brevity == group.OnlyShorts && commits) {
+	switch {
+	case ballot.Reserved != 0 && (ballot.Brevity == group.NoMessages || ballot.Brevity == group.OnlyShorts && commits):
 		k.group.Waive()
-	} else if commits {
-		// Past the commit point out changes, so no rank may still be about to fail for want of memory.
-		if ballot.Reserved == 0 {
-			if _, err = k.group.Admit("the commit", group.Ballot{}, err); err != nil {
-				s.Memory.Release()
-				return err
-			}
-		}
+	case ballot.Reserved != 0 && commits:
 		k.group.Commit()
+	case commits:
+		if err = k.commit(err); err != nil {
+			s.Memory.Release()
+			return err
+		}
 	}
 	k.group.Hasten()
 	if err = k.perform(&s.execution, err, &k.report); err != nil {
 		return err
 	}
-	if s.Memory.Release(); s.flops <= waivedFlops {
+	if s.Memory.Release(); k.work() <= waivedWork {
 		s.brevity = k.group.Brevity()
 		k.recorder.Weigh(&s.load, k.rank)
 	}

@@ -23,6 +23,9 @@ func (g *Group) Waive() {
 	g.waived = true
 }
 
+// Waived reports whether the current transfers are such.
+func (g *Group) Waived() bool { return g.waived }
+
 // runBriefly polls only while the work is held up. It also sees its messages off, since a rank that
 // awaits one must not have to await this one's next call.
 func (g *Group) runBriefly(work Work) (err error) {

@@ -13,7 +13,7 @@ import (
 	"vqtc/core/record"
 )
 
-// A note is a small control message: kind (1 byte), round (8), body, CRC-32 of all before it (4).
+// A note is a small control message: kind (1 byte), round (8), body, CRC-32C of all before it (4).
 type kind byte
 
 const (
@@ -36,6 +36,9 @@ const (
 	maxTextBytes = 900
 	maxListed    = 128 // ranks in one note
 )
+
+// castagnoli is the polynomial for which processors have an instruction that suits a few bytes.
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // note builds a note field by field, in network byte order.
 type note []byte
@@ -73,7 +76,7 @@ func (n note) load(l *record.Load) note {
 	return n.small(uint64(l.Ranks)).small(uint64(l.Busiest)).number(int(math.Float64bits(l.Flops))).small(uint64(l.Busy)).small(uint64(l.MostBusy))
 }
 
-func (n note) sealed() note { return binary.BigEndian.AppendUint32(n, crc32.ChecksumIEEE(n)) }
+func (n note) sealed() note { return binary.BigEndian.AppendUint32(n, crc32.Checksum(n, castagnoli)) }
 
 // clip shortens a text to what a note carries.
 func clip(text string) string {
@@ -92,7 +95,7 @@ type fields struct {
 // openNote checks a note's CRC and reads its heading.
 func openNote(message []byte) (k kind, round int, body fields, intact bool) {
 	end := len(message) - 4
-	if end < 9 || binary.BigEndian.Uint32(message[end:]) != crc32.ChecksumIEEE(message[:end]) {
+	if end < 9 || binary.BigEndian.Uint32(message[end:]) != crc32.Checksum(message[:end], castagnoli) {
 		return 0, 0, fields{}, false
 	}
 	body = fields{rest: message[1:end]}

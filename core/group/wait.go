@@ -35,9 +35,7 @@ type watch struct {
 
 // Watch has the host asked now and then whether to go on. Its error fails the operation.
 func (g *Group) Watch(ask func() error) {
-	if g.askHost, g.cancelled = ask, nil; ask != nil {
-		g.lastAsked = g.now()
-	}
+	g.askHost, g.cancelled, g.lastAsked = ask, nil, g.recorder.Latest()
 }
 
 func (g *Group) consultHost(now time.Duration) {

@@ -65,7 +65,7 @@ func tokenNote(kind byte, rank int, token string) []byte {
 		note = binary.BigEndian.AppendUint64(note, uint64(number))
 	}
 	note = append(note, token...)
-	return binary.BigEndian.AppendUint32(note, crc32.ChecksumIEEE(note))
+	return binary.BigEndian.AppendUint32(note, crc32.Checksum(note, crc32.MakeTable(crc32.Castagnoli)))
 }
 
 var otherToken = strings.Repeat("ab", 32)
