@@ -23,9 +23,11 @@ if TYPE_CHECKING:
 
 COMPLEX, REAL = 0, 1
 NO_PART = bytes(sizeof(_abi.Array))
-_ALIGNMENT, _BYTE = 64, np.dtype(np.uint8)
+_LINE, _HUGE_PAGE, _BYTE = 64, 2 << 20, np.dtype(np.uint8)
 _ALIGNED_FROM = 16 << 10
 """The bytes from which aligning a result saves more time than it takes."""
+_MAPPED_FROM = 32 << 20
+"""From here malloc never reuses memory. Whole huge pages then spare some 500 page faults."""
 _CUDA_MEMORY = (2, 13)  # DLPack's numbers for the plain and the managed kind
 _pointer = struct.Struct("P").pack
 _libm = CDLL("libm.so.6")
@@ -160,8 +162,9 @@ def as_out(value: Any) -> Part:
 
 
 def allocate(shape: tuple[int, ...], dtype: np.dtype[Any], size: int) -> NDArray[Any]:
-    """An array of `size` bytes that starts on a cache line, so that no vector store splits one."""
+    """An array of `size` bytes. Unless it is small, no vector store into it splits a cache line."""
     if size < _ALIGNED_FROM:
         return empty(shape, dtype)
-    room = empty(size + _ALIGNMENT, _BYTE)
-    return ndarray(shape, dtype, room, -ADDRESSES[id(room) >> 3] & _ALIGNMENT - 1)
+    unit = _LINE if size < _MAPPED_FROM else _HUGE_PAGE
+    room = empty(size + unit + (-size & unit - 1), _BYTE)
+    return ndarray(shape, dtype, room, -ADDRESSES[id(room) >> 3] & unit - 1)

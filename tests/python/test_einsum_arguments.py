@@ -37,6 +37,12 @@ def test_a_result_is_an_ordinary_aligned_array():
     assert_array_equal(results[1], (A @ Z).T, strict=True)
 
 
+def test_a_large_result_lies_on_whole_huge_pages():
+    result = vqtc.einsum("i,j->ij", np.arange(2051.0), np.ones(2051))
+    assert result.ctypes.data % (2 << 20) == 0
+    assert_array_equal(result[:, -1], np.arange(2051.0))
+
+
 def test_a_permutation_is_a_copy_of_the_bits():
     array = np.array([[-0.0, np.inf], [5e-324, np.nan]])
     result = vqtc.einsum("ij->ji", array)
