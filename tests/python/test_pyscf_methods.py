@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 from chemistry import WATER, assert_close, cation, molecule, solved, tight, with_orbitals_of
-from pyscf import df, dft, mp, scf
+from pyscf import df, dft, mcscf, mp, scf, tdscf
 from support import on_ranks
 
 import vqtc
@@ -92,6 +92,22 @@ def test_methods_that_pyscf_builds_on_the_tensor(comm):
     mf = distributed(comm, solved())
     for method in methods:
         assert_close(method(mf), method(solved()), 1e-8)
+
+
+@on_ranks(2)
+@pytest.mark.parametrize("first_to_stop", [0, 1])
+def test_a_solver_that_stops_early_on_one_rank_fails_on_all(comm, first_to_stop):
+    """The barrier would otherwise wait for a rank that waits for J and K."""
+    mf, cycles, hook = distributed(comm, solved()), 1 + (comm.rank != first_to_stop), sys.gettrace()
+    for solver in (
+        tdscf.rhf.TDA(mf).set(nstates=2, max_cycle=cycles),
+        mcscf.CASSCF(mf, 2, 2).set(max_cycle_macro=cycles),
+    ):
+        with pytest.raises(vqtc.DisagreementError, match="rank 0 is at"):
+            solver.run()
+        comm.Barrier()
+    assert_close(mf.TDA().run(nstates=2).e, solved().TDA().run(nstates=2).e, 1e-8)
+    assert sys.gettrace() is hook
 
 
 @on_ranks(1, 3)

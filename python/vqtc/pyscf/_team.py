@@ -17,6 +17,7 @@ from .._call import decline
 from .._library import check, library
 from ..context import Context
 from ..errors import AdmissionError, DisagreementError, Error
+from ._solvers import SolverWatch
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
@@ -51,6 +52,7 @@ class Team:
         self.rank, self.ranks = info.rank, info.ranks
         self._held: weakref.WeakKeyDictionary[object, int] = weakref.WeakKeyDictionary()
         self._workspace: int | None = None
+        self._depth, self._solver = 0, SolverWatch()
         with self.together():
             self._alone = self._context if self.ranks == 1 else self._serial_context(info.threads)
             limits = (_arguments.memory_limit(memory_limit), info.memory_limit)
@@ -76,14 +78,26 @@ class Team:
         if self.ranks == 1:
             yield
             return
+        self._depth += 1
         try:
             yield
             self.from_root("the end of the call", None)
             self.tensor(np.empty(0), split=0)  # A rank that has failed meets the others here.
-        except Exception as exception:
+            if self._depth == 1:
+                self._solver.start(self._leave_solver)
+        except BaseException as exception:
+            self._solver.stop()  # The other ranks may have left it already.
+            if not isinstance(exception, Exception):
+                raise
             if getattr(exception, _SEEN_BY_ALL, None) == self._context._handle.value:
                 raise
             raise self._seen_by_all(decline(self._context._handle, exception))  # noqa: B904
+        finally:
+            self._depth -= 1
+
+    def _leave_solver(self) -> None:
+        with self.together():
+            self.from_root("the end of PySCF's solver", None)
 
     def _seen_by_all(self, exception: BaseException) -> BaseException:
         """Names the context, since a callback may run another calculation on fewer ranks."""
