@@ -19,8 +19,6 @@ type arrangement struct {
 	choice
 	// narrow says that the tiles are one element wide.
 	narrow bool
-	// stages says which operands are copied out a piece at a time.
-	stages [2]bool
 	// direct says that tiles are written to the output rather than copied there from the stack.
 	direct bool
 	// ragged says that the output streams but that its rows are not whole cache lines.
@@ -40,6 +38,8 @@ type choice struct {
 	dots bool
 	// orderedBy is the tensor whose strides order the columns.
 	orderedBy int
+	// stages says which operands are staged.
+	stages [2]bool
 }
 
 // byRole returns the loops of one role.
@@ -78,9 +78,9 @@ func run(loops []Loop, of, elementBytes int) int {
 	return count
 }
 
-// arrange applies a choice. Given no target, it keeps the dense order of the partial sums.
+// arrange applies a choice. Given no target, the output is partial sums.
 func (a *arrangement) arrange(set *Set, p *Product, target *Target, c choice) {
-	a.operands, a.dtype, a.choice, a.stages, a.loops = c.operands(p), p.DType(), c, [2]bool{}, a.storage[:0]
+	a.operands, a.dtype, a.choice, a.loops = c.operands(p), p.DType(), c, a.storage[:0]
 	twins := 0
 	for _, loop := range p.Loops {
 		if loop.Role == Column && p.Symmetry != General {
@@ -123,7 +123,7 @@ func (a *arrangement) arrange(set *Set, p *Product, target *Target, c choice) {
 		})
 	}
 	columns := a.byRole(Column)
-	a.direct = target != nil && target.Plain(a.dtype) && p.Symmetry == General &&
+	a.direct = (target == nil || target.Plain(a.dtype) && p.Symmetry == General) &&
 		c.orderedBy == Out && (len(columns) == 0 || run(columns, Out, a.dtype.Bytes()) > 1)
 }
 
@@ -132,8 +132,8 @@ func (a *arrangement) narrowFamily(set *Set, k tensor.Span) *family {
 	same := a.dots && left.Data == right.Data && left.alike(right) &&
 		!slices.ContainsFunc(a.loops, func(l Loop) bool { return l.Stride[Left] != l.Stride[Right] })
 	families := set.narrow
-	if k.First%tensor.Leaf == 0 && k.Len() >= maxLanes && left.dense() && (!a.dots || right.dense()) &&
-		(k.Len() <= 8*maxLanes || 8*a.valuesOf(Left, k.Len()) <= hugeBytes) { // memory prefers the steady pace of plain loads
+	if k.First%tensor.Leaf == 0 && k.Len() >= maxLanes && (a.stages[Left] || left.dense()) && (!a.dots || a.stages[Right] || right.dense()) &&
+		(k.Len() <= 8*maxLanes || a.stages[Left] || 8*a.valuesOf(Left, k.Len()) <= hugeBytes) { // memory prefers the steady pace of plain loads
 		families = set.turned
 	}
 	return &families[ints.Bit(a.dots)+ints.Bit(same)][left.DType.Lanes()+a.dtype.Lanes()-2]
@@ -193,7 +193,7 @@ func (a *arrangement) order(byStride bool, columnsBy, depth int) {
 	merged := a.loops[:0]
 	for _, l := range a.loops {
 		spans := [3]int{l.Extent * l.Stride[Left], l.Extent * l.Stride[Right], l.Extent * l.Stride[Out]}
-		if last := len(merged) - 1; last >= 0 && merged[last].Role == l.Role && merged[last].Stride == spans {
+		if last := len(merged) - 1; last >= 0 && merged[last].Role == l.Role && merged[last].Stride == spans && !l.leaves && !merged[last].leaves {
 			merged[last].Extent, merged[last].Stride = merged[last].Extent*l.Extent, l.Stride
 		} else {
 			merged = append(merged, l)
@@ -224,7 +224,8 @@ const fewRows = 32
 func (a *arrangement) inPlace(side int, columns []Loop, rows int) bool {
 	o := &a.operands[side]
 	elements := run(columns, side, o.DType.Bytes())
-	return o.DType == a.dtype && (rows <= fewRows || len(columns) == 0) && (elements == volume(columns) || elements*o.DType.Lanes() >= 2*maxLanes)
+	return o.DType == a.dtype && (a.stages[side] ||
+		(rows <= fewRows || len(columns) == 0) && (elements == volume(columns) || elements*o.DType.Lanes() >= 2*maxLanes))
 }
 
 // stripRun is the number of values into runs of which the columns are cut before they are cut into
@@ -235,7 +236,7 @@ func (a *arrangement) stripRun(rows int, columns []Loop) int {
 		elements = run(columns, Out, element)
 	}
 	for side := Right; side == Right || side == Left && a.lanewise; side-- {
-		if a.inPlace(side, columns, rows) {
+		if !a.stages[side] && a.inPlace(side, columns, rows) {
 			elements = min(elements, run(columns, side, element))
 		}
 	}
@@ -251,7 +252,7 @@ func (a *arrangement) scattered(rows []Loop, depth int) bool {
 	if o.Depth != nil { // its rows are dense
 		return volume(rows)*o.DType.Bytes()*tensor.Leaf > compactBytes
 	}
-	if step = ints.Abs(step); step <= o.DType.Bytes() && steps >= maxLanes || depth <= maxLanes {
+	if step = ints.Abs(step); step <= o.DType.Bytes() && steps >= maxLanes || depth <= maxLanes || a.stages[Left] {
 		return false
 	}
 	return !o.even() || step*min(steps, tensor.Leaf) > compactBytes || step >= 512 && step%256 == 0 || run(rows, Left, o.DType.Bytes()) == 1

@@ -11,6 +11,8 @@ import (
 type blocking struct {
 	*arrangement
 	depth, stripWidth int
+	// chunkDepth is how much of k the nest takes at a time, and height that of a thread's own stack.
+	chunkDepth, height int
 	// leastRun is the elements for which the columns are contiguous in whatever may be used in place.
 	leastRun  int
 	symmetric bool
@@ -24,11 +26,9 @@ type blocking struct {
 // limits bound one block.
 type limits struct {
 	rows, strips int // rows count values
-	// Each element of a tensor, but for its summed labels, has a weight. The operands together have
-	// that many bytes, and so has the output. The batch may not count.
-	bytes   int
-	weights [3]int
-	batched bool
+	// The stack and the stages share the scratch memory. Within that, the caches bound one entry of the
+	// stack, and the stages.
+	scratchBytes, sumBytes, stageBytes int
 }
 
 // cut shrinks the blocks until they fit and the threads get even shares. Each step cuts the loop
@@ -40,14 +40,14 @@ func (b *blocking) cut(most limits, threads int) {
 	for b.count = 1; ; b.count = b.blocks() {
 		rows, _ := b.shape()
 		var roles [Column + 1]bool
-		excess, evenly := func() int { return b.elements(true)[Out] }, false
+		excess, evenly := func() float64 { return float64(b.elements(true)) }, false
 		switch {
 		case rows > most.rows:
 			roles[Row] = true
 		case b.strips() > most.strips:
 			roles[Column] = true
-		case b.bytes(&most) > most.bytes:
-			roles, excess = [...]bool{true, true, true}, func() int { return b.bytes(&most) }
+		case b.fullness(&most) > 1:
+			roles, excess = [...]bool{true, true, true}, func() float64 { return b.fullness(&most) }
 		case b.uneven(threads):
 			roles, evenly = [...]bool{true, true, true}, true
 		default:
@@ -69,7 +69,7 @@ func (b *blocking) uneven(threads int) bool {
 
 // imbalance bounds the busiest thread's work, over the mean.
 func (b *blocking) imbalance(threads int) float64 {
-	return float64(ints.RoundUp(b.count, threads)) * float64(b.elements(true)[Out]) / float64(volume(b.loops))
+	return float64(ints.RoundUp(b.count, threads)) * float64(b.elements(true)) / float64(volume(b.loops))
 }
 
 func (b *blocking) blocks() int {
@@ -89,22 +89,44 @@ func (b *blocking) shape() (rows, columns int) {
 	return sides[Row], sides[Column]
 }
 
-func (b *blocking) bytes(most *limits) int {
-	elements := b.elements(most.batched)
-	return max(elements[Left]*most.weights[Left]+elements[Right]*most.weights[Right], elements[Out]*most.weights[Out])
+// fullness is a block's memory over its limit.
+func (b *blocking) fullness(most *limits) float64 {
+	stack, stages := float64(b.stackBytes()), float64(b.stageBytes())
+	return max((stack+stages)/float64(most.scratchBytes), stack/float64(max(b.height, 1))/float64(most.sumBytes), stages/float64(most.stageBytes))
 }
 
-// elements counts those of each tensor in a block, for one k.
-func (b *blocking) elements(batched bool) [3]int {
-	counts := [3]int{1, 1, 1}
-	for i, loop := range b.loops {
-		for of, stride := range loop.Stride {
-			if (stride != 0 || of == Out) && (batched || loop.Role != Batch) {
-				counts[of] *= b.size[i]
+// batched reports whether the stack has a whole block. Sums that go straight to the output otherwise
+// need room for only one position of the batch.
+func (b *blocking) batched() bool { return !b.direct || b.chunkDepth < b.depth }
+
+func (b *blocking) stackBytes() int {
+	return b.height * ints.RoundUp(b.elements(b.batched())*b.dtype.Bytes(), lineBytes)
+}
+
+func (b *blocking) stageBytes() (total int) {
+	for side, staged := range b.stages {
+		if staged {
+			var storage [MaxLoops]Loop
+			loops := append(storage[:0], b.loops...)
+			for i := range loops {
+				loops[i].Extent = b.size[i]
 			}
+			_, bytes := b.layStage(side, loops, b.chunkDepth)
+			total += bytes
 		}
 	}
-	return counts
+	return total
+}
+
+// elements counts a block's sums.
+func (b *blocking) elements(batched bool) int {
+	count := 1
+	for i, loop := range b.loops {
+		if batched || loop.Role != Batch {
+			count *= b.size[i]
+		}
+	}
+	return count
 }
 
 // strips bounds the strips of a block's columns.
@@ -120,7 +142,7 @@ func (b *blocking) strips() int {
 }
 
 // cutCheapest cuts one loop of the given roles, for the least traffic by the fall of some figure.
-func (b *blocking) cutCheapest(roles [Column + 1]bool, excess func() int, evenly bool) bool {
+func (b *blocking) cutCheapest(roles [Column + 1]bool, excess func() float64, evenly bool) bool {
 	before, best, least := b.size, b.size, math.Inf(1)
 	traffic, was := b.traffic(), excess()
 	for i, loop := range b.loops {
@@ -136,7 +158,7 @@ func (b *blocking) cutCheapest(roles [Column + 1]bool, excess func() int, evenly
 		}
 		// Outer loops win ties, which keeps a block in one piece of memory.
 		if now := excess(); now < was {
-			if cost := (b.traffic() - traffic) / math.Log(float64(was)/float64(now)); cost < least {
+			if cost := (b.traffic() - traffic) / math.Log(was/now); cost < least {
 				best, least = b.size, cost
 			}
 		}
@@ -172,7 +194,7 @@ func (b *blocking) traffic() float64 {
 	if b.ragged {
 		runPenaltyBytes[Out] = 1024
 	}
-	const partialLineBytes, blockPenaltyBytes = 1024, 4096
+	const partialLineBytes, blockPenaltyBytes, stagedWeight = 1024, 4096, 2
 	blocks := float64(b.blocks())
 	sides := [...]float64{1, 1, 1}
 	for i, loop := range b.loops {
@@ -190,6 +212,9 @@ func (b *blocking) traffic() float64 {
 		run := b.runBytes(of)
 		// A line that blocks share is fetched by each of them, and cannot be streamed.
 		shared := partialLineBytes * ints.Bit(run < lineBytes)
+		if of != Out && b.stages[of] {
+			count *= stagedWeight
+		}
 		total += count * float64(b.dtype.Bytes()) * (1 + (runPenaltyBytes[of]+float64(shared))/float64(run))
 	}
 	rows, columns := b.shape()
@@ -228,6 +253,7 @@ func (b *blocking) runBytes(of int) int {
 type block struct {
 	loops   []Loop
 	storage [MaxLoops]Loop
+	starts  [MaxLoops]int
 	offsets [3]int
 	// Under symmetry, a block lies below, on or above the diagonal, and its mirror image at mirror.
 	side, mirror int
@@ -245,20 +271,19 @@ func (b *blocking) offsetsOf(number int) (offsets [3]int) {
 	return offsets
 }
 
-// locate fills in a block by its number, and reports whether its shape differs from the last one's.
+// locate fills in a block by its number, and reports whether its extents differ from the last one's.
+// It leaves the strides of its loops alone.
 func (b *blocking) locate(number int, into *block) (reshaped bool) {
-	reshaped = len(into.loops) != len(b.loops)
 	into.loops, into.offsets, into.side = into.storage[:len(b.loops)], b.offsetsOf(number), 0
-	var starts [MaxLoops]int
+	starts := &into.starts
 	for i := len(b.loops) - 1; i >= 0; i-- {
-		loop := b.loops[i]
-		if number > 0 {
-			pieces := ints.CeilDiv(loop.Extent, b.size[i])
+		extent := b.loops[i].Extent
+		if starts[i] = 0; number > 0 {
+			pieces := ints.CeilDiv(extent, b.size[i])
 			starts[i], number = number%pieces*b.size[i], number/pieces
 		}
-		loop.Extent = min(b.size[i], loop.Extent-starts[i])
-		reshaped = reshaped || loop != into.loops[i]
-		into.loops[i] = loop
+		extent = min(b.size[i], extent-starts[i])
+		reshaped, into.loops[i].Extent = reshaped || extent != into.loops[i].Extent, extent
 	}
 	into.mirror = into.offsets[Out]
 	for pairs, i := len(b.byRole(Row)), len(b.loops)-1; b.symmetric && i >= len(b.loops)-pairs; i-- {

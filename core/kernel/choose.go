@@ -4,35 +4,44 @@ import (
 	"math"
 	"slices"
 
-	"vqtc/core/ints"
 	"vqtc/core/tensor"
 )
 
-// choose arranges a whole product in the way that the estimate finds fastest, and returns its cycles.
-// Operands can be staged if there is memory for pieces.
-func (a *arrangement) choose(set *Set, p *Product, target *Target, pieceBytes int) (least float64) {
-	var best choice
-	var stages [2]bool
-	var loops [Column + 1]int
+// choose arranges a product in the way that the estimate finds fastest. Without a target, the tiles
+// must write straight to the partial sums.
+func (a *arrangement) choose(set *Set, p *Product, target *Target, space *Workspace) {
+	var batches, leaves bool
 	for _, l := range p.Loops {
-		loops[l.Role] += ints.Bit(l.Extent > 1)
+		batches, leaves = batches || l.Role == Batch && l.Extent > 1, leaves || l.leaves
 	}
-	least = math.Inf(1)
+	uneven := !p.Operands[Left].even() || !p.Operands[Right].even()
+	stages := space.canStage(min(p.K.Len(), tensor.Leaf)) && p.Symmetry == General && p.Operands[Left].Depth == nil && p.Operands[Right].Depth == nil
+	if target == nil && !batches && !(uneven && stages) { // the caller has chosen the sides, and rows come in small batches
+		a.arrange(set, p, nil, choice{orderedBy: Out})
+		return
+	}
+	best, least := choice{orderedBy: Out}, math.Inf(1)
 	for bits := range 10 {
 		c := choice{swapped: bits&1 != 0, orderedBy: [2]int{Out, Right}[bits>>1&1], lanewise: bits&4 != 0, dots: bits&8 != 0}
 		// A complex operand beside a real one must be the right one, whose pairs stay together.
-		if p.Operands[bits&1].DType < p.Operands[1-bits&1].DType ||
-			(c.lanewise || c.dots) && (loops[Batch] == 0 || p.Symmetry != General) || c.dots && p.Summation != tensor.Pairwise {
+		if p.Operands[bits&1].DType < p.Operands[1-bits&1].DType || leaves && !c.dots || target == nil && p.Symmetry != General && bits > 0 ||
+			(c.lanewise || c.dots) && (!batches && !leaves || p.Symmetry != General) || c.dots && p.Summation != tensor.Pairwise {
 			continue
 		}
-		a.arrange(set, p, target, c)
-		if cycles := a.cycles(set, p.K.Len(), pieceBytes*ints.Bit(p.Symmetry == General)); cycles < 0.999*least {
-			best, stages, least = c, a.stages, cycles
+		if a.arrange(set, p, target, c); target == nil && !a.direct {
+			continue
+		}
+		estimate := a.estimate(set, p.K.Len(), space)
+		for bits := 0; bits < 4 && (bits == 0 || stages); bits++ {
+			if c.stages = [2]bool{bits&1 != 0, bits&2 != 0}; leaves && c.stages != [2]bool{!a.operands[Left].even(), !a.operands[Right].even()} {
+				continue
+			}
+			if a.stages = c.stages; estimate.below(0.999 * least) {
+				best, least = c, estimate.cycles
+			}
 		}
 	}
 	a.arrange(set, p, target, best)
-	a.stages = stages
-	return least
 }
 
 // Swapped reports whether a product's operands are better exchanged, on any processor.
@@ -43,6 +52,6 @@ func Swapped(p *Product) bool {
 	pairwise := *p
 	pairwise.Summation, pairwise.Loops = tensor.Pairwise, slices.DeleteFunc(slices.Clone(p.Loops), func(l Loop) bool { return l.Role == Batch })
 	var a arrangement
-	a.choose(&nominal, &pairwise, &Target{}, 0)
+	a.choose(&nominal, &pairwise, &Target{}, &Workspace{})
 	return a.swapped
 }

@@ -16,7 +16,7 @@ const (
 	stageCycles  = 0.85
 	gatherCycles = 1.1
 	storeCycles  = 0.85 // transposed
-	againCycles  = 0.7  // for another piece
+	againCycles  = 0.7  // for another stage
 	farCycles    = 1.1  // from or to main memory, with no arithmetic to hide the wait
 	// Cycles for a cache line that is fetched again, within a leaf or after it.
 	nearLineCycles = 0.7
@@ -29,6 +29,8 @@ const (
 	columnCycles   = 3.5
 	dotsCycles     = 6.0
 	lanewiseCycles = 5.5 // for each vector
+	// Cycles for a step of a lone chain, and for each of many side by side.
+	chainCycles, acrossCycles = 4.0, 0.4
 	// Cycles to start and finish something.
 	runCycles            = 1.5
 	tileCycles           = 16.0
@@ -36,9 +38,9 @@ const (
 	callCycles           = 80.0
 	positionCycles       = 150.0
 	packedPositionCycles = 350.0
-	pieceCycles          = 2000.0
-	// A piece this wide takes twice the time for each value, for its poor tiles and short runs.
-	narrowPieceValues = 32.0
+	stageStartCycles     = 1000.0
+	// A stage this wide takes twice the time for each value, for its poor tiles and short runs.
+	narrowStageValues = 16.0
 )
 
 // Tensors up to these sizes are taken to be in the first, second and last cache.
@@ -49,33 +51,40 @@ func distance(bytes int) float64 {
 	return float64(ints.Bit(bytes > smallBytes) + ints.Bit(bytes > largeBytes) + ints.Bit(bytes > hugeBytes))
 }
 
-// cycles estimates the product's time on one thread, leaving out what no arrangement changes. It
-// notes the operands that are better staged.
-func (a *arrangement) cycles(set *Set, depth, pieceBytes int) float64 {
-	tiles, brief := a.arithmetic(set, depth)
-	reads := [2]reading{a.read(Left, depth), a.read(Right, depth)}
-	batch := float64(volume(a.byRole(Batch)))
-	rest := batch * (positionCycles*float64(ints.Bit(!brief)) + float64(volume(a.byRole(Row))*volume(a.byRole(Column))*a.dtype.Lanes())*a.entering())
+// estimate is an arrangement's time on one thread, leaving out what no arrangement changes.
+type estimate struct {
+	*arrangement
+	set    *Set
+	space  *Workspace
+	depth  int
+	reads  [2]reading
+	cycles float64
+}
 
-	least := math.Inf(1)
-	for bits := 0; bits < 4 && (bits == 0 || pieceBytes > 0); bits++ {
-		stages := [2]bool{bits&1 != 0, bits&2 != 0}
-		widths := a.pieceWidths(stages, &reads, depth, pieceBytes)
-		total, packs := rest+batch*tiles, false
-		for side, r := range reads {
-			// An operand is read again for each piece of the other.
-			visits := math.Ceil(reads[1-side].width / widths[1-side])
-			if stages[side] {
-				total += pieceCycles + batch*tiles*narrowPieceValues*(1/widths[side]-1/r.width) + visits*r.staged*(1+float64(bits/3)/4)
-			} else {
-				total, packs = total+r.unstaged*visits+(visits-1)*r.values*againCycles, packs || r.packs
-			}
-		}
-		if total += batch * packedPositionCycles * float64(ints.Bit(packs)); total < least {
-			least, a.stages = total, stages
+func (a *arrangement) estimate(set *Set, depth int, space *Workspace) estimate {
+	return estimate{arrangement: a, set: set, space: space, depth: depth, reads: [2]reading{a.read(Left, depth), a.read(Right, depth)}}
+}
+
+// below works out the cycles with the current stages, and compares them with a limit.
+func (e *estimate) below(limit float64) bool {
+	tiles, brief := e.arithmetic(e.set, e.depth)
+	batch := float64(volume(e.byRole(Batch)))
+	e.cycles = batch * (tiles + positionCycles*float64(ints.Bit(!brief)) + float64(volume(e.byRole(Row))*volume(e.byRole(Column))*e.dtype.Lanes())*e.entering())
+	if e.cycles >= limit {
+		return false
+	}
+	widths, packs := e.stageWidths(), false
+	for side, r := range e.reads {
+		// An operand is read again for each stage of the other.
+		visits := math.Ceil(e.reads[1-side].width / widths[1-side])
+		if e.stages[side] {
+			e.cycles += stageStartCycles + batch*tiles*narrowStageValues*(1/widths[side]-1/r.width) + visits*r.staged
+		} else {
+			e.cycles, packs = e.cycles+r.unstaged*visits+(visits-1)*r.values*againCycles, packs || r.packs
 		}
 	}
-	return least
+	e.cycles += batch * packedPositionCycles * float64(ints.Bit(packs))
+	return e.cycles < limit
 }
 
 // reading is what it takes to bring one operand to the tiles.
@@ -117,26 +126,24 @@ func (a *arrangement) read(side, depth int) (r reading) {
 	}
 	r.staged = r.values * (stageCycles + copyCycles*float64(ints.Bit(!a.contiguous(side))))
 	r.staged += r.values * far
-	if role == Column && (o.DType != a.dtype || rows > fewRows) {
-		r.staged += count * [...]float64{copyCycles, gatherCycles}[ints.Bit(o.DType != a.dtype)]
+	if role == Column && o.DType != a.dtype {
+		r.staged += count * gatherCycles
 	}
 	return r
 }
 
-// pieceWidths estimates how wide each operand can be in a piece.
-func (a *arrangement) pieceWidths(stages [2]bool, reads *[2]reading, depth, pieceBytes int) (widths [2]float64) {
-	leaves, positions := 1, 1
-	for side, staged := range stages {
-		if widths[side] = reads[side].width; staged {
-			leaves = max(leaves, a.operands[side].leavesForLines())
-		}
+// stageWidths estimates how wide each operand can be in a block.
+func (e *estimate) stageWidths() (widths [2]float64) {
+	stages, positions := e.stages, 1
+	if widths = [2]float64{e.reads[Left].width, e.reads[Right].width}; stages == [2]bool{} {
+		return widths
 	}
-	for _, l := range a.loops { // a piece spans the cache lines of what is staged
+	for _, l := range e.loops { // a stage has whole cache lines
 		if l.Stride[Left] != 0 && l.Stride[Right] != 0 {
 			positions *= max(inLine(l.Extent, l.Stride[Left]*ints.Bit(stages[Left])), inLine(l.Extent, l.Stride[Right]*ints.Bit(stages[Right])))
 		}
 	}
-	room, narrower := float64(operandBytes(pieceBytes))/float64(8*positions*min(depth, leaves*tensor.Leaf)), ints.Bit(widths[Right] < widths[Left])
+	room, narrower := float64(e.space.ScratchBytes*3/4)/float64(8*positions*e.leastChunk(e.depth, e.space)), ints.Bit(widths[Right] < widths[Left])
 	if stages[narrower] {
 		widths[narrower] = min(widths[narrower], room/float64(1+ints.Bit(stages[1-narrower])))
 		room -= widths[narrower]
@@ -258,14 +265,4 @@ func (a *arrangement) contiguous(side int) bool {
 	o := &a.operands[side]
 	return slices.ContainsFunc(a.loops, func(l Loop) bool { return l.Stride[side] == o.DType.Bytes() }) ||
 		slices.ContainsFunc(o.K, func(axis tensor.Axis) bool { return axis.Stride == o.DType.Bytes() })
-}
-
-// cyclesAcrossLeaves estimates a product's time with its leaves as the lanes.
-func (a *arrangement) cyclesAcrossLeaves(p *Product) float64 {
-	sums := volume(p.Loops)
-	if sums*a.dtype.Lanes() > maxLanes {
-		return math.Inf(1)
-	}
-	each := float64(1+a.dtype.Lanes())/2 + stageCycles*float64(ints.Bit(!p.Operands[Left].even())+ints.Bit(!p.Operands[Right].even()))
-	return float64(sums*p.K.Len())*each + pieceCycles
 }

@@ -316,7 +316,7 @@ func TestCopyKeepsEveryBitAndEveryGap(t *testing.T) {
 
 func square(side, depth int) (*Product, *Target, Shape) {
 	operand := Operand{Data: address(slices.Repeat([]float64{1}, side*depth)), DType: tensor.Float64, K: tensor.Axes{{Extent: depth, Stride: 8 * side}}}
-	loops := []Loop{{Row, side, [3]int{8, 0, 8 * side}}, {Column, side, [3]int{0, 8, 8}}}
+	loops := []Loop{{Role: Row, Extent: side, Stride: [3]int{8, 0, 8 * side}}, {Role: Column, Extent: side, Stride: [3]int{0, 8, 8}}}
 	return &Product{Operands: [2]Operand{operand, operand}, Loops: loops, K: tensor.Span{End: depth}, Summation: tensor.Pairwise},
 		&Target{Data: address(make([]float64, side*side)), DType: tensor.Float64, Alpha: 1}, Shape{Batch: 1, Rows: side, Columns: side, Depth: depth, Whole: true}
 }

@@ -78,16 +78,15 @@ func (w *worker) prepare() {
 	if w.bound && w.laidOut == wanted {
 		return
 	}
+	memory := w.placeStages(w.scratch)
 	w.tile.conjugate(w.operands[Left].Conjugate, w.operands[Right].Conjugate)
 	w.left.bind(w, Left)
 	w.right.bind(w, Right)
-	// Sums that go straight to the output are on the stack for one position of the batch at a time.
-	position := w.block.loops[len(byRole(w.block.loops, Batch)):]
-	count := volume(position) * w.dtype.Lanes()
-	if w.positionBytes = 0; w.target == nil || !w.direct {
+	count := volume(w.block.loops[len(byRole(w.block.loops, Batch)):]) * w.dtype.Lanes()
+	if w.positionBytes = 0; w.batched() {
 		w.positionBytes, count = 8*count, volume(w.block.loops)*w.dtype.Lanes()
 	}
-	if w.takeStack(w.stackMemory[:w.workspace.stackRoom()], count); w.laidOut != wanted {
+	if w.takeStack(memory, count); w.laidOut != wanted {
 		w.layOut()
 	}
 	if w.laidOut, w.bound = wanted, true; w.narrow {

@@ -4,11 +4,53 @@ import (
 	"vqtc/core/tensor"
 )
 
-// sumBatch goes through the positions of a block's batch, and reports whether it finished.
-func (w *worker) sumBatch() bool {
+// The loop nest goes over blocks, chunks of k, positions of the batch, leaves, groups of columns that
+// stay in the second-level cache, strips of rows and strips of columns. Each function here reports
+// whether it finished.
+
+func (w *worker) sumBlock(number int) bool {
+	if w.locate(number, &w.block) {
+		w.laidOut.job = nil
+	}
+	if w.block.side < 0 {
+		return true
+	}
+	if w.prepare(); w.target != nil && !w.direct && w.k.First%tensor.Leaf != 0 {
+		w.load()
+	}
+	at := w.unstaged(w.block.offsets)
+	for w.chunk.End = w.k.First; w.chunk.End < w.k.End; {
+		w.chunk = tensor.Span{First: w.chunk.End, End: min(w.chunk.End+w.chunkDepth, w.k.End)}
+		for side, staged := range w.stages {
+			if staged {
+				w.fillStage(side)
+			}
+		}
+		next := w.unitAt(at, w.chunk.End)
+		switch {
+		case w.chunk.End < w.k.End:
+		case number+1 < w.count:
+			next = w.unitAt(w.unstaged(w.offsetsOf(number+1)), w.k.First)
+		case w.count == 1 && (w.compact || w.narrow): // a later product most likely continues this one
+			next.leaf.End += tensor.Leaf
+		default:
+			next = w.unitAt(at, w.k.First)
+		}
+		if !w.sumBatch(at, next) {
+			return false
+		}
+	}
+	if w.target != nil && !w.direct && !w.byLeaves {
+		w.store()
+	}
+	return true
+}
+
+// sumBatch starts at some offsets. A unit follows its last position.
+func (w *worker) sumBatch(at [3]int, following unit) bool {
 	batch := byRole(w.block.loops, Batch)
 	var digits [MaxLoops]int
-	for at, position, positions := w.block.offsets, 0, volume(batch); position < positions; {
+	for position, positions := 0, volume(batch); position < positions; {
 		next, count := at, 1
 		if w.along == Batch {
 			count = min(w.atOnce, batch[len(batch)-1].Extent-digits[len(batch)-1])
@@ -22,10 +64,11 @@ func (w *worker) sumBatch() bool {
 			next = [3]int{next[Left] + step*stride[Left], next[Right] + step*stride[Right], next[Out] + step*stride[Out]}
 			digits[i], step = digits[i]+step, carry
 		}
-		if w.position, w.positions = position, count; position+count == positions {
-			next = w.following
+		then := following
+		if w.position, w.positions = position, count; position+count < positions {
+			then = w.unitAt(next, w.chunk.First)
 		}
-		if !w.sumLeaves(at, next) {
+		if !w.sumLeaves(at, then) {
 			return false
 		}
 		at, position = next, position+count
@@ -38,19 +81,12 @@ func (w *worker) unitAt(at [3]int, k int) unit {
 	return unit{at, tensor.Span{First: k, End: min(k&-w.stepDepth+w.stepDepth, w.k.End)}}
 }
 
-// sumLeaves is the loop nest for the matrix product at some offsets, which another follows. From the
-// outside in, it goes over leaves, groups of columns that stay in the second-level cache, strips of
-// rows and strips of columns. It reports whether it finished.
-func (w *worker) sumLeaves(at, following [3]int) bool {
-	for k := w.k.First; k < w.k.End; {
-		this := w.unitAt(at, k)
-		k = this.leaf.End
-		next := w.unitAt(at, k)
-		if k == w.k.End {
-			next = w.unitAt(following, w.k.First)
-			if following == at && (w.compact || w.narrow) { // a later product most likely continues this one
-				next.leaf = tensor.Span{First: w.k.End, End: w.k.End + tensor.Leaf}
-			}
+// sumLeaves multiplies the matrices at some offsets, over the current chunk.
+func (w *worker) sumLeaves(at [3]int, following unit) bool {
+	for k := w.chunk.First; k < w.chunk.End; {
+		this, next := w.unitAt(at, k), following
+		if k = this.leaf.End; k < w.chunk.End {
+			next = w.unitAt(at, k)
 		}
 		from, to := w.aim(this.leaf, at[Out])
 		w.left.seek(at[Left], this.leaf)

@@ -241,3 +241,5 @@ func (s *side) columns(index int) unsafe.Pointer {
 	}
 	return unsafe.Add(s.origin, s.strips[index].offset)
 }
+
+func (w *worker) side(of int) *side { return [...]*side{&w.left, &w.right}[of] }

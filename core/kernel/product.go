@@ -29,6 +29,8 @@ type Loop struct {
 	Role   Role
 	Extent int
 	Stride [3]int
+	// leaves marks a loop that stands for the leaves of a longer sum.
+	leaves bool
 }
 
 // Depth gives an operand's byte offsets by k, counted from the start of the product's range.

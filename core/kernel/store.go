@@ -97,48 +97,49 @@ func times(factor, value complex128) complex128 {
 	return complex(float64(x*u)-float64(y*v), float64(x*v)+float64(y*u))
 }
 
-// denseSteps lead from sums that are dense over the block, at some spacing, to the output.
-func (s *share) denseSteps(steps []Step, spacing int) []Step {
-	steps = steps[:len(s.block.loops)]
-	for i, loop := range slices.Backward(s.block.loops) {
+// denseSteps lead from the thread's own sums to the output.
+func (w *worker) denseSteps() []Step {
+	steps, spacing := w.copySteps[:len(w.block.loops)], w.dtype.Bytes()
+	for i, loop := range slices.Backward(w.block.loops) {
 		steps[i], spacing = Step{loop.Extent, loop.Stride[Out], spacing}, spacing*loop.Extent
 	}
 	return steps
 }
 
 // load copies the block's unfinished chains from the target.
-func (w *worker) load(s *share) {
-	steps := s.denseSteps(w.copySteps[:0], s.dtype.Bytes())
+func (w *worker) load() {
+	steps := w.denseSteps()
 	for i := range steps {
 		steps[i].To, steps[i].From = steps[i].From, steps[i].To
 	}
-	w.mover.Copy(address(s.stack.Stack[0]), unsafe.Add(s.target.Data, s.block.offsets[Out]), s.dtype, steps)
+	w.mover.Copy(address(w.stack.Stack[0]), unsafe.Add(w.target.Data, w.block.offsets[Out]), w.dtype, steps)
 }
 
 // store enters the block's finished sums, and their mirror image, into the target.
-func (w *worker) store(s *share) {
-	sums, steps := s.stack.Stack[0], s.denseSteps(w.copySteps[:0], s.dtype.Bytes())
+func (w *worker) store() {
+	sums, steps := w.stack.Stack[0], w.denseSteps()
 	w.recorder.StartPacking(8 * len(sums))
 	defer w.recorder.StopPacking()
-	rows := byRole(s.block.loops, Row)
-	if s.symmetric && s.block.side == 0 {
-		w.mover.Mirror(sums, volume(rows), s.dtype, s.product.Symmetry)
+	rows := byRole(w.block.loops, Row)
+	if w.symmetric && w.block.side == 0 {
+		w.mover.Mirror(sums, volume(rows), w.dtype, w.product.Symmetry)
 	}
-	w.mover.Store(s.target, s.block.offsets[Out], address(sums), s.dtype, steps)
-	if s.block.side > 0 {
+	w.mover.Store(w.target, w.block.offsets[Out], address(sums), w.dtype, steps)
+	if w.block.side > 0 {
 		for i := len(steps) - len(rows); i < len(steps); i++ {
 			steps[i].To, steps[i-len(rows)].To = steps[i-len(rows)].To, steps[i].To
 		}
-		mirror := *s.target
-		mirror.Conjugate = mirror.Conjugate != (s.product.Symmetry == Hermitian)
-		w.mover.Store(&mirror, s.block.mirror, address(sums), s.dtype, steps)
+		mirror := *w.target
+		mirror.Conjugate = mirror.Conjugate != (w.product.Symmetry == Hermitian)
+		w.mover.Store(&mirror, w.block.mirror, address(sums), w.dtype, steps)
 	}
 }
 
 // Store enters the left operand of a product without k, as it is, into a target.
 func (t *Team) Store(p *Product, target *Target) error {
-	t.product, t.target = p, target
-	t.signature.count, t.threads = 0, min(len(t.workers), Shape{Batch: 1, Rows: volume(p.Loops), Columns: 1}.Threads())
+	t.job = &t.recent.jobs[t.recent.oldest]
+	t.job.product, t.job.target, t.job.signature.count = p, target, 0
+	t.job.threads = min(len(t.workers), Shape{Batch: 1, Rows: volume(p.Loops), Columns: 1}.Threads())
 	return t.run(copying)
 }
 

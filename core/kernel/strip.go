@@ -25,7 +25,7 @@ const (
 // from, if not from zero, and where they go.
 func (w *worker) aim(leaf tensor.Span, outOffset int) (from, to place) {
 	t, entries := &w.tile, w.stack.Stack
-	t.depth, t.paired, t.streams, t.watches = leaf.Len(), w.paired(), false, w.watches
+	t.depth, t.paired, t.streams, t.watches = leaf.Len(), w.paired(), false, w.sums != nil
 	t.finishes, t.terms = w.target != nil && leaf.End == w.k.End, 2*ints.Bit(w.target == nil || leaf.First > 0)
 	if w.product.Summation == tensor.Pairwise {
 		index := leaf.First / tensor.Leaf

@@ -11,14 +11,17 @@ import (
 	"vqtc/core/tensor"
 )
 
-// Team is the threads that multiply for one rank, with their workspaces. It keeps the plan of its
-// last product, so that another of the same shape and strides starts at once.
+// Team is the threads that multiply for one rank, with their workspaces.
 type Team struct {
 	// Recorder, if not nil, is told what the calling thread does.
 	Recorder *record.Recorder
 
-	job
-	workers []*worker
+	set       *Set
+	workspace Workspace
+	job       *job
+	recent    recentJobs
+	across    across
+	workers   []*worker
 	// hired has the workers of this team and of those whose tables it reuses.
 	hired []*worker
 	crew  crew
@@ -53,11 +56,11 @@ func (t *Team) task(index int, onCaller bool) {
 	}
 	switch t.phase {
 	case summing:
-		w.work(&t.job, index)
+		w.work(t.job, index)
 	case merging:
 		t.mergeRuns(index)
 	case copying:
-		w.copyShare(&t.job, index)
+		w.copyShare(t.job, index)
 	}
 }
 
@@ -80,7 +83,7 @@ func (t *Team) Rebind(buffers [][]byte) {
 	for i, buffer := range buffers {
 		w := t.workers[i]
 		w.mover.Set, w.tile.poison, w.tile.again, w.unpaused, w.summed = t.set, lanes{}, 0, 0, 0
-		w.left.buffer, w.right.buffer, w.stackMemory, w.pieceMemory = t.workspace.divide(buffer)
+		w.left.buffer, w.right.buffer, w.scratch = t.workspace.divide(buffer)
 	}
 }
 
@@ -89,8 +92,10 @@ func (t *Team) Disband() {
 	for _, w := range t.workers {
 		w.forget()
 	}
-	t.forget()
-	t.pause, t.Recorder = nil, nil
+	for i := range t.recent.jobs {
+		t.recent.jobs[i].forget()
+	}
+	t.pause, t.Recorder, t.across = nil, nil, across{}
 	idleTeams.Put(t)
 }
 
@@ -108,26 +113,29 @@ func (t *Team) Contract(p *Product, target *Target) error {
 
 func (t *Team) multiply(p *Product, target *Target, sums *Sums) (finite bool, err error) {
 	defer t.Recorder.Enter(t.Recorder.Enter(record.Arithmetic))
-	s := &t.workers[0].signature
-	s.describe(t.set, &t.workspace, len(t.workers), p, target, sums)
-	t.take(s, len(t.workers), p, target, sums)
-	t.watches = sums != nil
-	if t.byLeaves {
+	if t.goesAcross(p) {
+		return t.multiplyAcross(p, target, sums)
+	}
+	return t.perform(p, target, sums)
+}
+
+func (t *Team) perform(p *Product, target *Target, sums *Sums) (finite bool, err error) {
+	if t.take(p, target, sums); t.job.byLeaves {
 		err = t.sumByLeaves()
 	} else {
 		err = t.run(summing)
 	}
 	finite = true
-	for _, w := range t.workers[:t.threads] {
+	for _, w := range t.workers[:t.job.threads] {
 		finite = w.tile.poison.clean() && finite
 	}
 	return finite, err
 }
 
 func (t *Team) run(p phase) error {
-	if t.phase = p; t.threads == 1 {
+	if t.phase = p; t.job.threads == 1 {
 		t.task(0, true)
-	} else if err := t.crew.run(t.threads); err != nil {
+	} else if err := t.crew.run(t.job.threads); err != nil {
 		return err
 	}
 	return t.cause
@@ -135,21 +143,20 @@ func (t *Team) run(p phase) error {
 
 // sumByLeaves has all threads work on one block after another.
 func (t *Team) sumByLeaves() error {
-	first := t.workers[0]
-	for t.sharedBlock = 0; t.sharedBlock < t.count; t.sharedBlock++ {
+	j, first := t.job, t.workers[0]
+	for j.sharedBlock = 0; j.sharedBlock < j.count; j.sharedBlock++ {
 		if err := t.run(summing); err != nil {
 			return err
 		}
-		s := first.shareOf(&t.job)
-		if s.block.side < 0 {
+		if first.block.side < 0 {
 			continue
 		}
 		if err := t.run(merging); err != nil {
 			return err
 		}
-		if t.target != nil {
+		if j.target != nil {
 			first.recorder = t.Recorder
-			first.store(s)
+			first.store()
 			drainStreams()
 		}
 	}
@@ -158,15 +165,15 @@ func (t *Team) sumByLeaves() error {
 
 // mergeRuns moves one thread's part of all the others' subtrees to the first one's stack.
 func (t *Team) mergeRuns(thread int) {
-	w, first := t.workers[thread], t.workers[0].shareOf(&t.job)
-	values := volume(first.block.loops) * t.dtype.Lanes()
-	each := ints.RoundUp(ints.CeilDiv(values, t.threads), maxLanes)
+	w, first := t.workers[thread], t.workers[0]
+	values := volume(first.block.loops) * first.dtype.Lanes()
+	each := ints.RoundUp(ints.CeilDiv(values, first.threads), maxLanes)
 	from, to := thread*each, min((thread+1)*each, values)
-	for i := 1; i < t.threads && from < to; i++ {
-		s := t.workers[i].shareOf(&t.job)
-		for leaf, end, entry := s.stack.Start, tensor.Leaves(s.k.End), 0; leaf < end; entry++ {
-			next := s.stack.Tree.NextNode(leaf, end)
-			if !w.mover.Merge(first.stack, tensor.Span{First: leaf, End: next}, from, s.stack.Stack[entry][from:to]) {
+	for i := 1; i < first.threads && from < to; i++ {
+		other := t.workers[i]
+		for leaf, end, entry := other.stack.Start, tensor.Leaves(other.k.End), 0; leaf < end; entry++ {
+			next := other.stack.Tree.NextNode(leaf, end)
+			if !w.mover.Merge(first.stack, tensor.Span{First: leaf, End: next}, from, other.stack.Stack[entry][from:to]) {
 				w.tile.poison[0] = math.NaN()
 			}
 			leaf = next

@@ -15,15 +15,23 @@ const termsPerPause = 1 << 22
 type worker struct {
 	tile tile
 	team *Team
-	// share is what the loop nest works on: the team's job or, if that goes in pieces, one of those.
-	share
-	pieces
+	*job
+	// k is the thread's range, and chunk the part of it that is under way.
+	k, chunk tensor.Span
+	block    block
+	// operands are the job's, or their stages.
+	operands [2]Operand
+	staged   [2]stage
 	layout
 	left, right side
 	mover       Mover
-	signature   signature
+	copySteps   [MaxSteps / 2]Step
 
-	stackMemory, pieceMemory []byte
+	// stack is the job's sums, or this thread's own, which are dense over the block.
+	stack      *Sums
+	own        Sums
+	ownEntries [maxHeight][]float64
+	scratch    []byte
 
 	onCaller bool
 	unpaused int // terms since the last pause
@@ -33,20 +41,7 @@ type worker struct {
 }
 
 // ThreadBytes is the size of the tables that each thread keeps on the Go heap.
-const ThreadBytes = unsafe.Sizeof(worker{})
-
-// share is one thread's part of a job.
-type share struct {
-	*job
-	k         tensor.Span
-	block     block
-	following [3]int // the offsets of the next block
-
-	// stack is the job's sums, or this thread's own, which are dense over the block.
-	stack      *Sums
-	own        Sums
-	ownEntries [maxHeight][]float64
-}
+const ThreadBytes = unsafe.Sizeof(worker{}) + unsafe.Sizeof(Team{})
 
 // forget drops the worker's pointers into its callers' memory.
 func (w *worker) forget() {
@@ -54,87 +49,37 @@ func (w *worker) forget() {
 	t.left, t.right, t.out, t.seed, t.sums = nil, nil, nil, nil, [maxHeight]unsafe.Pointer{}
 	w.left.view, w.right.view, w.mover.runs, w.mover.addition = view{}, view{}, runs{}, addition{}
 	w.mover.squares.from, w.mover.squares.to, w.recorder = nil, nil, nil
-	w.stackMemory, w.pieceMemory, w.left.buffer, w.right.buffer = nil, nil, nil, nil
-	w.share.forget()
-	w.pieces.forget()
+	w.scratch, w.left.buffer, w.right.buffer, w.operands, w.stack = nil, nil, nil, [2]Operand{}, nil
+	clear(w.own.Stack)
 }
 
-func (s *share) forget() {
-	s.stack = nil
-	clear(s.own.Stack)
-}
-
-func (w *worker) shareOf(j *job) *share {
-	if j.pieceLeaves > 0 {
-		return &w.whole
+// work sums one thread's share of a job.
+func (w *worker) work(j *job, thread int) {
+	if w.job, w.k, w.bound = j, j.product.K, false; j.byLeaves {
+		w.k = j.leavesOf(thread)
+		w.sumBlock(j.sharedBlock)
+		return
 	}
-	return &w.share
-}
-
-// work sums one thread's share of a job, and reports whether it finished.
-func (w *worker) work(j *job, thread int) bool {
-	s := w.shareOf(j)
-	if s.job, s.k = j, j.product.K; j.byLeaves {
-		s.k = j.leavesOf(thread)
-	}
-	if w.bound = false; s == &w.whole {
-		w.staged = [2]staged{}
-	}
-	if j.byLeaves {
-		return w.sumBlock(s, j.sharedBlock)
-	}
-	for {
-		end := int(j.nextBlock.Add(int64(j.claim)))
+	for end := 0; end < j.count; {
+		end = int(j.nextBlock.Add(int64(j.claim)))
 		for number := end - j.claim; number < min(end, j.count); number++ {
-			if w.team.stopped.Load() || !w.sumBlock(s, number) {
-				return false
+			if w.team.stopped.Load() || !w.sumBlock(number) {
+				return
 			}
 		}
-		if end >= j.count {
-			return true
-		}
 	}
-}
-
-func (w *worker) sumBlock(s *share, number int) bool {
-	if reshaped := s.locate(number, &s.block); reshaped && s == &w.whole {
-		w.staged = [2]staged{}
-	} else if reshaped {
-		w.laidOut.job = nil
-	}
-	switch {
-	case s.block.side < 0:
-		return true
-	case s == &w.whole:
-		return w.sumPieces()
-	}
-	if s.following = s.block.offsets; number+1 < s.count {
-		s.following = s.offsetsOf(number + 1)
-	}
-	if w.prepare(); s.target != nil && !s.direct && s.k.First%tensor.Leaf != 0 {
-		w.load(s)
-	}
-	finished := w.sumBatch()
-	if finished && s.target != nil && !s.direct && !s.byLeaves {
-		w.store(s)
-	}
-	return finished
 }
 
 // takeStack picks the partial sums for blocks of that many values.
-func (s *share) takeStack(memory []byte, count int) {
-	if s.stack = s.sums; s.sums != nil && s.k.First == s.product.K.First {
+func (w *worker) takeStack(memory []byte, count int) {
+	if w.stack = w.sums; w.sums != nil && w.k.First == w.product.K.First {
 		return
 	}
-	clear(s.own.Stack)
-	s.stack, s.own = &s.own, Sums{Stack: s.ownEntries[:0], Tree: s.tree(), Start: s.k.First / tensor.Leaf}
-	height := s.ownHeight()
-	if s.byLeaves {
-		height = maxHeight
-	}
-	for len(memory) >= 8*count && len(s.own.Stack) < height {
-		s.own.Stack = append(s.own.Stack, values(unsafe.Pointer(&memory[0]), 0, count))
-		memory = memory[min(ints.RoundUp(8*count, lineBytes), len(memory)):]
+	clear(w.own.Stack)
+	w.stack, w.own = &w.own, Sums{Stack: w.ownEntries[:w.height], Tree: w.tree(), Start: w.k.First / tensor.Leaf}
+	for i := range w.own.Stack {
+		entry := memory[i*ints.RoundUp(8*count, lineBytes):][:8*count]
+		w.own.Stack[i] = values(unsafe.Pointer(&entry[0]), 0, count)
 	}
 }
 
@@ -146,7 +91,7 @@ func (w *worker) stop(terms int) bool {
 
 func (w *worker) pause() (stopped bool) {
 	t := w.team
-	w.recorder.Advance(float64(2 * w.summed * t.threads))
+	w.recorder.Advance(float64(2 * w.summed * w.threads))
 	w.unpaused, w.summed = 0, 0
 	if w.onCaller && t.cause == nil {
 		defer w.recorder.Enter(w.recorder.Enter(record.Packing))

@@ -21,7 +21,7 @@ const (
 	termsPerThread = 1 << 18
 	// All threads' workspaces together stay within teamBytes, until each is down to leastThreadBytes.
 	teamBytes, leastThreadBytes, mostThreadBytes = 30 << 20, 13 << 17, 15 << 20
-	leastPieceBytes, mostPieceBytes              = 16 << 10, 3 << 20
+	leastStageBytes, mostStageBytes              = 16 << 10, 3 << 20
 	// Memory that is mapped for one call costs page faults, which only a long product repays. A
 	// thread with fewer multiply-adds than longTerms has at most shortBytes, or half more if alone.
 	longTerms, shortBytes = 1 << 28, 15 << 18
@@ -49,8 +49,8 @@ func (s Shape) Threads() int {
 type Workspace struct {
 	// Rows and Columns are the most values of each operand, and Depth the most k, packed at once.
 	Rows, Columns, Depth int
-	// StackBytes is for partial sums. So is PieceBytes, unless the product goes in pieces.
-	StackBytes, PieceBytes int
+	// ScratchBytes is for partial sums and staged operands.
+	ScratchBytes int
 }
 
 // Workspace sizes the memory of each of that many threads. A lean one packs more often.
@@ -64,10 +64,10 @@ func (s Shape) Workspace(threads int, lean bool) Workspace {
 	w := Workspace{Rows: min(quarter, maxRows), Columns: min(quarter, 20*stripValues), Depth: min(s.Depth, tensor.Leaf)}
 	if s.Whole || s.Depth > tensor.Leaf && (s.Batch > 1 || min(s.Rows, s.Columns) <= stripValues) {
 		values := float64(s.Batch) * (float64(s.Depth)*float64(s.Rows+s.Columns) + float64(s.Rows)*float64(s.Columns))
-		w.PieceBytes = ints.RoundUp(int(min(max(32*values, leastPieceBytes), mostPieceBytes, float64(budget/5*2))), 4*lineBytes)
+		w.ScratchBytes = ints.RoundUp(int(min(max(32*values, leastStageBytes), mostStageBytes, float64(budget/5*2))), 4*lineBytes)
 	}
 	if lean {
-		w.Rows, w.Columns, w.PieceBytes = 2*stripValues, 2*stripValues, 0
+		w.Rows, w.Columns, w.ScratchBytes = 2*stripValues, 2*stripValues, 0
 	}
 	rows, columns := s.Rows, s.Columns
 	if s.Whole { // either operand may become the left one, and the batch may become the columns
@@ -80,10 +80,10 @@ func (s Shape) Workspace(threads int, lean bool) Workspace {
 	height := max(bits.Len(uint(tensor.Leaves(s.Depth))), 2)
 	sumBytes := ints.RoundUp(8*min(s.Batch*s.Rows*s.Columns, allowance), lineBytes)
 	switch {
-	case s.Whole || w.PieceBytes > 0:
-		w.StackBytes = max(min(2*height*sumBytes, allowance), height*8*stripValues*stripValues)
+	case s.Whole || w.ScratchBytes > 0:
+		w.ScratchBytes += max(min(2*height*sumBytes, allowance), height*8*stripValues*stripValues)
 	case threads > 1 && s.Batch == 1 && s.Depth > tensor.Leaf && height*sumBytes <= allowance:
-		w.StackBytes = min(2*height*sumBytes, allowance) // lets the threads divide k
+		w.ScratchBytes = min(2*height*sumBytes, allowance) // lets the threads divide k
 	}
 	return w
 }
@@ -95,13 +95,15 @@ func (w Workspace) packedBytes(values int) int {
 
 // Bytes is the size of one thread's workspace.
 func (w Workspace) Bytes() int {
-	return w.packedBytes(w.Rows) + w.packedBytes(w.Columns) + w.StackBytes + w.PieceBytes
+	return w.packedBytes(w.Rows) + w.packedBytes(w.Columns) + w.ScratchBytes
 }
 
-func (w Workspace) stackRoom() int { return w.StackBytes + w.PieceBytes }
+// canStage reports whether there is room to stage that much of k, for a few elements of each operand.
+func (w *Workspace) canStage(depth int) bool {
+	return lineBytes*depth+maxHeight*lineBytes <= w.ScratchBytes
+}
 
-func (w Workspace) divide(buffer []byte) (left, right, stack, pieces []byte) {
+func (w Workspace) divide(buffer []byte) (left, right, scratch []byte) {
 	left, buffer = buffer[:w.packedBytes(w.Rows)], buffer[w.packedBytes(w.Rows):]
-	right, buffer = buffer[:w.packedBytes(w.Columns)], buffer[w.packedBytes(w.Columns):]
-	return left, right, buffer, buffer[w.StackBytes:]
+	return left, buffer[:w.packedBytes(w.Columns)], buffer[w.packedBytes(w.Columns):]
 }
