@@ -55,7 +55,7 @@ type recentJobs struct {
 
 // take makes a product the team's job.
 func (t *Team) take(p *Product, target *Target, sums *Sums) {
-	r, i := &t.recent, 0
+	r, i := t.recent, 0
 	for r.wanted.describe(t, p, target, sums); i < len(r.jobs) && !r.jobs[i].signature.matches(&r.wanted); {
 		i++
 	}

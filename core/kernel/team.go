@@ -19,7 +19,7 @@ type Team struct {
 	set       *Set
 	workspace Workspace
 	job       *job
-	recent    recentJobs
+	recent    *recentJobs
 	across    across
 	workers   []*worker
 	// hired has the workers of this team and of those whose tables it reuses.
@@ -43,7 +43,7 @@ const (
 )
 
 var idleTeams = sync.Pool{New: func() any {
-	t := new(Team)
+	t := &Team{recent: new(recentJobs)}
 	t.crew.task = t.task
 	return t
 }}

@@ -40,8 +40,8 @@ type worker struct {
 	summed   int // multiply-adds that it has not been told of
 }
 
-// ThreadBytes is the size of the tables that each thread keeps on the Go heap.
-const ThreadBytes = unsafe.Sizeof(worker{}) + unsafe.Sizeof(Team{})
+// ThreadBytes is the size of the tables that each thread keeps on the Go heap, the first one's plans included.
+const ThreadBytes = unsafe.Sizeof(worker{}) + unsafe.Sizeof(recentJobs{})
 
 // forget drops the worker's pointers into its callers' memory.
 func (w *worker) forget() {
