@@ -21,6 +21,19 @@ if TYPE_CHECKING:
 _TASK = "the three-index tensor"
 _BUILD_STEPS = 16
 _ROWS_AT_A_TIME = 32
+_BAND_ROWS = 128
+
+
+def _bands(fit: Array) -> list[tuple[slice, int]]:
+    """Runs of rows, each with the column from which it is zero: a Cholesky fit is triangular.
+
+    Trailing zeros change no bit of a sum. On several ranks, skipping them would leave the last rank
+    nearly all its work, and send the integrals once for each band.
+    """
+    return [
+        (rows, int(np.flatnonzero(fit[rows].any(axis=0))[-1]) + 1)
+        for rows in batches(len(fit), _BAND_ROWS)
+    ]
 
 
 class Share:
@@ -48,11 +61,15 @@ class Share:
         own_rows = integrals.fit_matrix(df.incore.LINEAR_DEP_THR)
         fit = team.tensor(own_rows, split=0)
         share = cls(team, panels, fit.shape[0])
+        bands = _bands(own_rows) if team.ranks == 1 else []
         for shells in shell_batches(offsets, integrals.orbital_shells, pairs_at_a_time):
             pairs = items_of(offsets, shells)
-            raw = team.tensor(integrals.compute(shells, integrals.own_shells), split=1)
+            raw = integrals.compute(shells, integrals.own_shells)
             fitted = np.empty((length(pairs), len(own_rows)))
-            team.einsum("xQ,PQ->xP", raw, fit, out=fitted, split="P")
+            for rows, reach in bands:
+                team.local("xQ,PQ->xP", raw[:, :reach], own_rows[rows, :reach], out=fitted[:, rows])
+            if not bands:
+                team.einsum("xQ,PQ->xP", team.tensor(raw, split=1), fit, out=fitted, split="P")
             panels.fill(share.stack, fitted, pairs)
             del raw, fitted  # The limit has room for one step's arrays.
         return share
