@@ -165,7 +165,7 @@ func (c *Context) blocksRequest(p *BlocksPlan, a *sparse.Allowance, operands []B
 	if err != nil {
 		return nil, nil, err
 	}
-	r = &sparse.Request{Operands: k.operands, Masked: out.Masked, Summation: tensor.Summation(ints.Bit(!e.Compensated))}
+	r = &sparse.Request{Operands: k.operands, Masked: out.Masked, Threads: c.Threads(), Summation: tensor.Summation(ints.Bit(!e.Compensated))}
 	if r.Chain, p.output, err = plan.ReadChain(p.subscripts, k.layouts, e, out.Dense, p.ranks); err != nil {
 		return nil, nil, err
 	}

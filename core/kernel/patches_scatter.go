@@ -60,7 +60,9 @@ func (p *Patcher) closeRow(row, level int) {
 	if t, pitch := &p.tile, p.pitches[Right]; p.lanes[Left] == 2 { // a term of zero takes the chains through the kernels' ending
 		chains, zeros := Matrix{Data: unsafe.Add(p.parts[partChains], 2*row*pitch), Free: pitch}, Matrix{Data: p.parts[partZeros]}
 		t.terms, t.paired = 0, true
-		p.sweep([2]int{1, p.sizes[Right]}, pitch, p.single(&segment{[2]Matrix{zeros, zeros}, 1}), &chains, Matrix{Data: address(p.rowEntry(row, top))})
+		p.cover(1, p.sizes[Right])
+		p.single(zeros, zeros, 1)
+		p.sweep(pitch, chains, Matrix{Data: address(p.rowEntry(row, top))})
 	}
 	into, a := joined(leaves[:top], leaves[top], level), &p.Mover.addition
 	a.vectors, a.lanes = p.set.split(p.sizes[Right] * p.lanes[Right])
@@ -73,8 +75,8 @@ func (p *Patcher) closeRow(row, level int) {
 
 // Scatter takes a run of k that covers only the listed rows and columns of the patch.
 func (p *Patcher) Scatter(left, right Matrix, depth int, rows, columns []int) {
-	if right.Free != p.shape.elementBytes(Right) && len(columns) > 1 {
-		p.pack(Right, &right, len(columns), 0, depth)
+	if right.Free != p.elements[Right] && len(columns) > 1 {
+		right = p.pack(Right, right, len(columns), 0, depth)
 	}
 	// Chains take turns by row, and corrections follow all sums.
 	t, pitch := &p.tile, p.pitches[Right]
@@ -103,7 +105,9 @@ func (p *Patcher) Scatter(left, right Matrix, depth int, rows, columns []int) {
 	if p.compensated {
 		t.terms = 2
 	}
-	p.sweep([2]int{len(rows), len(columns)}, pitch, p.single(&segment{[2]Matrix{left, right}, depth}), &gathered, gathered)
+	p.cover(len(rows), len(columns))
+	p.single(left, right, depth)
+	p.sweep(pitch, gathered, gathered)
 	exchange(true)
 }
 

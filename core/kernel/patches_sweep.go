@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"math/bits"
 	"unsafe"
 
 	"vqtc/core/ints"
@@ -9,39 +10,27 @@ import (
 
 // sweeper covers one leaf of a patch with tiles.
 type sweeper struct {
-	tile                  tile
-	set                   *Set
-	family                *family
-	lanewise, compensated bool
-	lanes                 [2]int // of each operand's elements
+	tile        tile
+	set         *Set
+	family      *family
+	compensated bool
+	// lanewise masks the offset of a column, which counts in the left operand only if it is all ones.
+	lanewise int
+	lanes    [2]int // of each operand's elements
 
-	leftRows, sumRows, outRows, seedRows [maxLanes]int
-	rowStrides                           [3]int // for which the first three are filled
-	tiling                               patchTiling
+	leftRows, rightRows, sumRows, outRows, seedRows [maxLanes]int
+	left, right                                     unsafe.Pointer // from which the depth tables count
+	leftStride, rightStride                         int
+	tiling                                          patchTiling
 	// tabled is the stride for which the end of each depth table is filled, and how far.
 	tabled [2]struct{ stride, depth int }
-	// expected is a queue of the memory that will soon be read.
-	expected [16]struct {
-		start uintptr
-		bytes int
-	}
-	pushed, fetched int
-	advance         int // of a prefetch over one tile
+	expectations
+	inRounds bool
 }
 
-// aheadSteps has tables that advance by 8, 16, ... and 64 bytes at each k.
-var aheadSteps = func() (tables [lineBytes / 8]offsets) {
-	for i := range tables {
-		for k := range tensor.Leaf {
-			tables[i][k] = (k - tensor.Leaf) * 8 * (i + 1)
-		}
-	}
-	return tables
-}()
-
 func (s *sweeper) start(set *Set, shape *PatchShape) {
-	s.set, s.lanewise, s.lanes = set, shape.Lanewise, [2]int{shape.DTypes[Left].Lanes(), shape.DTypes[Right].Lanes()}
-	s.compensated, s.rowStrides = shape.Summation == tensor.Compensated, [3]int{-1}
+	s.set, s.lanewise, s.lanes = set, -ints.Bit(shape.Lanewise), [2]int{shape.DTypes[Left].Lanes(), shape.DTypes[Right].Lanes()}
+	s.compensated = shape.Summation == tensor.Compensated
 	switch {
 	case shape.Lanewise && s.compensated:
 		s.family = &set.compensatedLanewise
@@ -56,16 +45,7 @@ func (s *sweeper) start(set *Set, shape *PatchShape) {
 	}
 	t := &s.tile
 	t.conjugate(shape.Conjugate[Left], shape.Conjugate[Right])
-	t.leftRows, t.sumRows, t.outRows, t.seedRows = &s.leftRows[0], &s.sumRows[0], &s.outRows[0], &s.seedRows[0]
-}
-
-// Expect names memory to prefetch while the next leaves are multiplied.
-func (s *sweeper) Expect(data unsafe.Pointer, bytes int) {
-	if e := &s.expected[s.pushed%len(s.expected)]; bytes > 0 {
-		e.start, e.bytes = uintptr(data), bytes
-		s.pushed++
-		s.fetched = max(s.fetched, s.pushed-len(s.expected)) // what has waited that long has been read by now
-	}
+	t.leftRows, t.rightRows, t.sumRows, t.outRows, t.seedRows = &s.leftRows[0], &s.rightRows[0], &s.sumRows[0], &s.outRows[0], &s.seedRows[0]
 }
 
 func (s *sweeper) depthTable(side int) *offsets {
@@ -75,23 +55,25 @@ func (s *sweeper) depthTable(side int) *offsets {
 	return &s.tile.rightDepth
 }
 
-// single sets the depth tables for one run of k. They count back from its end, so that they serve
-// again for any run with the same strides.
-func (s *sweeper) single(run *segment) [2]Matrix {
-	operands := run.operands
-	for side := range operands {
-		m, tabled := &operands[side], &s.tabled[side]
-		if tabled.stride != m.Depth {
-			tabled.stride, tabled.depth = m.Depth, 0
-		}
-		if tabled.depth < run.depth {
-			fillSteps(s.depthTable(side).last(run.depth)[:run.depth-tabled.depth], (1-run.depth)*m.Depth, m.Depth)
-			tabled.depth = run.depth
-		}
-		m.Data = unsafe.Add(m.Data, (run.depth-1)*m.Depth)
+// tabulate sets a depth table for one run of k. It counts back from the run's end, so that it serves
+// again for any run with that stride.
+func (s *sweeper) tabulate(side, stride, depth int) {
+	tabled := &s.tabled[side]
+	if tabled.stride != stride {
+		tabled.stride, tabled.depth = stride, 0
 	}
-	s.tile.depth = run.depth
-	return operands
+	if tabled.depth < depth {
+		fillSteps(s.depthTable(side).last(depth)[:depth-tabled.depth], (1-depth)*stride, stride)
+		tabled.depth = depth
+	}
+}
+
+// single points the tile at one run of k.
+func (s *sweeper) single(left, right Matrix, depth int) {
+	s.tabulate(Left, left.Depth, depth)
+	s.tabulate(Right, right.Depth, depth)
+	s.left, s.right = unsafe.Add(left.Data, (depth-1)*left.Depth), unsafe.Add(right.Data, (depth-1)*right.Depth)
+	s.leftStride, s.rightStride, s.tile.depth = left.Free, right.Free, depth
 }
 
 func fillSteps(table []int, offset, stride int) {
@@ -103,78 +85,123 @@ func fillSteps(table []int, offset, stride int) {
 	}
 }
 
-// several sets the depth tables for runs that may lie anywhere.
-func (s *sweeper) several(runs []segment, depth int) [2]Matrix {
-	for side, base := range runs[0].operands {
-		table := s.depthTable(side).last(depth)
-		for i := range runs {
-			m := &runs[i].operands[side]
-			fillSteps(table[:runs[i].depth], int(uintptr(m.Data)-uintptr(base.Data)), m.Depth)
-			table = table[runs[i].depth:]
-		}
-		s.tabled[side].depth = 0
+// several points the tile at runs that may lie anywhere.
+func (s *sweeper) several(runs []segment, depth int) {
+	first, lefts, rights := &runs[0], s.tile.leftDepth.last(depth), s.tile.rightDepth.last(depth)
+	for i := range runs {
+		run := &runs[i]
+		fillSteps(lefts[:run.depth], int(uintptr(run.left.Data)-uintptr(first.left.Data)), run.left.Depth)
+		fillSteps(rights[:run.depth], int(uintptr(run.right.Data)-uintptr(first.right.Data)), run.right.Depth)
+		lefts, rights = lefts[run.depth:], rights[run.depth:]
 	}
-	s.tile.depth = depth
-	return runs[0].operands
+	s.left, s.right, s.leftStride, s.rightStride, s.tile.depth = first.left.Data, first.right.Data, first.left.Free, first.right.Free, depth
+	s.tabled[Left].depth, s.tabled[Right].depth = 0, 0
+}
+
+func fillRows(rows *[maxLanes]int, stride int) {
+	rows[1], rows[2], rows[3], rows[4], rows[5], rows[6], rows[7] = stride, 2*stride, 3*stride, 4*stride, 5*stride, 6*stride, 7*stride
+}
+
+// cover says how many rows and columns the next sweeps have.
+func (s *sweeper) cover(rows, columns int) {
+	set, f, values := s.set, s.family, columns*s.lanes[Right]
+	vectors := (values + set.lanes - 1) >> bits.TrailingZeros(uint(set.lanes))
+	switch {
+	case f != &set.outer:
+	case values == 1:
+		f = &set.narrow[0][0]
+	case rows > f.rows && set.wide.vectors > 0 && (vectors == 4 || vectors == 8):
+		f = &set.wide
+	}
+	s.tiling = patchTiling{f, shareOut(rows, min(f.rows, maxLanes)>>(s.lanes[Left]-1)), shareOut(vectors, f.vectors), values - (vectors-1)*set.lanes, f == &set.narrow[0][0]}
+}
+
+// coverWithDots is cover for a lanewise patch whose columns are taken as the rows of narrow tiles.
+func (s *sweeper) coverWithDots(columns int) {
+	f := &s.set.narrow[1][s.lanes[Left]+s.lanes[Right]-2]
+	s.tiling = patchTiling{f, shareOut(columns, min(f.rows, maxLanes)/s.lanes[Left]), shares{parts: 1, size: 1}, s.lanes[Right], true}
 }
 
 // sweep multiplies the operands, a strip of columns at a time. The partial sums have rows of that
-// pitch, and seed and out give theirs as Free.
-func (s *sweeper) sweep(sizes [2]int, pitch int, operands [2]Matrix, seed *Matrix, out Matrix) {
-	t, f, parts := &s.tile, s.family, s.lanes[Left]
-	narrow := f == &s.set.outer && sizes[Right]*s.lanes[Right] == 1
-	if narrow {
-		f = &s.set.narrow[0][0]
+// pitch, and seed, if it has data, and out give theirs as Free.
+func (s *sweeper) sweep(pitch int, seed, out Matrix) {
+	t, f, parts := &s.tile, s.tiling.family, s.lanes[Left]
+	if s.lanewise != 0 && s.tiling.narrow { // its rows are the patch's columns
+		pitch = 8 * s.lanes[Right]
+		seed.Free, out.Free = pitch, pitch
 	}
 	// The sums and out have a row for each pair of chains, unless those are left unfinished.
 	outParts := parts >> ints.Bit(parts == 2 && (t.paired || s.compensated))
-	if strides := [...]int{operands[Left].Free, pitch, out.Free}; strides != s.rowStrides {
-		s.rowStrides = strides
-		for i := range maxLanes {
-			s.leftRows[i], s.sumRows[i], s.outRows[i] = i>>(parts-1)*strides[0]+i&(parts-1)*8, i*pitch, i*out.Free
+	if fillRows(&s.leftRows, s.leftStride); parts == 2 {
+		for i := range s.leftRows {
+			s.leftRows[i] = i>>1*s.leftStride + i&1*8
 		}
 	}
-	t.seed, t.stride.seed, t.fetches = nil, 0, t.finishes
-	for i := 0; i < maxLanes && seed != nil; i++ {
-		s.seedRows[i] = i * seed.Free
+	fillRows(&s.sumRows, pitch)
+	fillRows(&s.outRows, out.Free)
+	if t.seed, t.fetches = nil, t.finishes; seed.Data != nil {
+		fillRows(&s.seedRows, seed.Free)
 	}
-	if sizes != s.tiling.sizes {
-		vectors, lanes := s.set.split(sizes[Right] * s.lanes[Right])
-		s.tiling = patchTiling{sizes, shareOut(sizes[Left], f.rows/parts), shareOut(vectors, f.vectors), lanes}
-	}
-	rows, columns, lastLanes := s.tiling.rows, s.tiling.columns, s.tiling.lastLanes
+	rows, columns, vectorBytes := &s.tiling.rows, &s.tiling.columns, 8*s.set.lanes
 	s.pace(rows.parts * columns.parts * t.depth)
 
-	for strip, offset := 0, 0; strip < columns.parts; strip++ {
-		width, edge := columns.size+ints.Bit(strip < columns.larger), 0
+	for strip, offset := 0, 0; strip < columns.parts; {
+		// A kernel goes on by itself down a strip or, if that is one tile, along those that are alike.
+		width, strips, edge := columns.size+ints.Bit(strip < columns.larger), 1, 0
 		if t.lanes = s.set.lanes; strip == columns.parts-1 {
-			t.lanes, edge = lastLanes, s.set.edge(lastLanes)
+			t.lanes, edge = s.tiling.lastLanes, s.set.edge(s.tiling.lastLanes)
+		} else if rows.parts == 1 && strip < columns.larger {
+			strips = columns.larger - strip
+		} else if rows.parts == 1 {
+			strips = columns.parts - 1 - strip
 		}
-		t.right = unsafe.Add(operands[Right].Data, offset)
-		for row, height, tiles := 0, rows.size+1, rows.larger; row < sizes[Left]; row, height, tiles = row+height*tiles, rows.size, rows.parts-tiles {
+		for row, height, tiles, rest := 0, rows.size+1, rows.larger, rows.parts; rest > 0; row, height, tiles, rest = row+height*tiles, rows.size, rest-tiles, rest-tiles {
 			if tiles == 0 {
 				continue
 			}
-			t.rows, t.again = height*parts, tiles-1
-			t.left, t.stride.left = unsafe.Add(operands[Left].Data, row*operands[Left].Free+offset*ints.Bit(s.lanewise)), height*operands[Left].Free
-			t.out, t.stride.out = unsafe.Add(out.Data, row*outParts*out.Free+offset), height*outParts*out.Free
-			t.outAhead = t.stride.out
-			t.sumOffset, t.stride.sumOffset = row*outParts*pitch+offset, height*outParts*pitch
-			if seed != nil {
-				t.seed, t.stride.seed = unsafe.Add(seed.Data, row*parts*seed.Free+offset), t.rows*seed.Free
+			down, across, step := height, 0, &t.stride
+			if strips > 1 {
+				down, across = 0, width*vectorBytes
 			}
-			s.aim(tiles, narrow)
+			t.rows, t.again = height*parts, tiles*strips-1
+			t.left, step.left = unsafe.Add(s.left, row*s.leftStride+offset&s.lanewise), down*s.leftStride+across&s.lanewise
+			t.right, step.right = unsafe.Add(s.right, offset), across
+			t.out, step.out = unsafe.Add(out.Data, row*outParts*out.Free+offset), down*outParts*out.Free+across
+			t.sumOffset, step.sumOffset = row*outParts*pitch+offset, down*outParts*pitch+across
+			if t.outAhead, step.seed = step.out+8*across, 0; seed.Data != nil {
+				t.seed, step.seed = unsafe.Add(seed.Data, row*parts*seed.Free+offset), down*parts*seed.Free+across
+			}
+			if s.tiling.narrow {
+				s.aimNarrow(row, down)
+			} else {
+				s.aim(tiles * strips)
+			}
 			f.kernels[(t.rows>>(f.rowStep-1)-1)*f.vectors+width-1][edge](t)
 		}
-		offset += 8 * s.set.lanes * width
+		strip, offset = strip+strips, offset+strips*width*vectorBytes
 	}
 }
 
-// patchTiling is how tiles cover a patch of some sizes.
+// aimNarrow gives dots their rows of the right operand. Narrow tiles prefetch their own rows: further
+// along if the next round goes on there, and otherwise those of a later tile.
+func (s *sweeper) aimNarrow(row, height int) {
+	const tilesAhead = 2
+	t := &s.tile
+	if t.ahead[Left], t.ahead[Right], t.stride.ahead = 4*lineBytes, 4*lineBytes, 0; !s.inRounds {
+		t.ahead[Left], t.ahead[Right] = uintptr(tilesAhead*height*s.leftStride), uintptr(tilesAhead*height*s.rightStride)
+	}
+	if s.lanewise != 0 {
+		fillRows(&s.rightRows, s.rightStride)
+		t.right, t.stride.right = unsafe.Add(s.right, row*s.rightStride), height*s.rightStride
+	}
+}
+
+// patchTiling is how tiles cover a patch.
 type patchTiling struct {
-	sizes         [2]int
+	family        *family
 	rows, columns shares
 	lastLanes     int
+	narrow        bool
 }
 
 // shares is a count divided into parts of one size, but for some that are larger by one.
@@ -184,38 +211,4 @@ type shares struct{ parts, size, larger int }
 func shareOut(count, most int) shares {
 	parts := uint32(count+most-1) / uint32(most)
 	return shares{int(parts), int(uint32(count) / parts), int(uint32(count) % parts)}
-}
-
-// pace spreads what is expected over a few sweeps of that many steps, since memory is slow to
-// answer a burst.
-func (s *sweeper) pace(steps int) {
-	const sweeps = 3
-	t, backlog := &s.tile, 0
-	for i := s.fetched; i < s.pushed; i++ {
-		backlog += s.expected[i%len(s.expected)].bytes
-	}
-	step := min(int(uint32(backlog)/uint32(8*sweeps*s.set.prefetches*steps))+1, len(aheadSteps))
-	t.aheadDepth, s.advance = &aheadSteps[step-1][tensor.Leaf], 8*step*t.depth
-}
-
-// aim has the next call, of that many tiles, prefetch the oldest memory that is expected. Each of
-// its two addresses takes a half.
-func (s *sweeper) aim(tiles int, narrow bool) {
-	t := &s.tile
-	if narrow {
-		t.ahead, t.stride.ahead = [2]uintptr{4 * lineBytes, 0}, 0
-		return
-	}
-	if s.fetched == s.pushed {
-		own := uintptr(unsafe.Pointer(&t.rightDepth[tensor.Leaf]))
-		t.ahead, t.stride.ahead = [2]uintptr{own, own}, 0
-		return
-	}
-	e, half := &s.expected[s.fetched%len(s.expected)], s.advance*tiles
-	start := e.start + uintptr(s.advance)
-	if e.start, e.bytes = e.start+uintptr(s.set.prefetches*half), e.bytes-s.set.prefetches*half; e.bytes <= 0 {
-		start -= uintptr(-e.bytes) // going over it again costs less than running past its end
-		s.fetched++
-	}
-	t.ahead, t.stride.ahead = [2]uintptr{start, start + uintptr(half)}, s.advance
 }

@@ -26,10 +26,10 @@ func (w *worker) narrow(box, whole []track, f *factors) bool {
 // compute sums the current cell and enters it into the output.
 func (w *worker) compute() {
 	c := w.this
-	if w.tables = w.tables[:0]; c.inPlace {
+	if w.tables, w.ks = w.tables[:0], c.ks; c.inPlace {
 		w.begin(int(c.flats[0][left].width), int(c.flats[0][right].width))
 		w.addFlat()
-		w.patcher.Finish(c.out.data, c.rowStride)
+		w.finish(c.out.data, c.rowStride)
 		return
 	}
 	// Unless the terms are scattered, all of them reach the same elements.

@@ -1,6 +1,7 @@
 package sparse
 
 import (
+	"vqtc/core/ints"
 	"vqtc/core/kernel"
 	"vqtc/core/tensor"
 )
@@ -38,7 +39,7 @@ func (f *frame) newCutter() cutter {
 	return cutter{frame: f, reaches: make([]track, labels), parts: make([]track, labels), cells: make([]tensor.Span, labels), stored: make([]bool, labels)}
 }
 
-// count is about how many pieces there are. Only subtrees make more.
+// count bounds the pieces, unless they are divided among subtrees.
 func (f *frame) count() int {
 	if f.whole {
 		return f.shape.Len()
@@ -127,16 +128,16 @@ func (c *cutter) reach(tiles []int) (cells int) {
 
 // descend goes through the cells of the labels up to one, each of which adds that much to the key.
 func (c *cutter) descend(i, key, step int, p piece) {
-	if i < 0 {
-		p.key, p.holder, p.block = key, int32(c.holder), int32(c.block)
-		c.visit(p)
+	if i < ints.Bit(c.divided) {
+		if p.key, p.holder, p.block = key, int32(c.holder), int32(c.block); c.divided {
+			c.visitSubtrees(step, p)
+		} else {
+			c.visit(p)
+		}
 		return
 	}
 	l := c.labels[i]
 	cuts, cells, role := c.cuts[l], c.cells[l], c.problem.labels[l].role
-	if i == 0 && c.divided {
-		cells = c.subtrees()
-	}
 	for cell := cells.First; cell < cells.End; cell++ {
 		part, next := &c.parts[l], p
 		*part = c.reaches[l]
@@ -146,20 +147,7 @@ func (c *cutter) descend(i, key, step int, p piece) {
 		if c.stored[l] {
 			next.bytes *= part.count
 		}
-		if next.spread(role, part.count); i == 0 && c.divided {
-			next.depth /= float32(cells.Len())
-		}
+		next.spread(role, part.count)
 		c.descend(i-1, key+cell*step, step*(len(cuts)-1), next)
 	}
-}
-
-// subtrees is those that the current piece may have a k of.
-func (c *cutter) subtrees() tensor.Span {
-	first, last := 0, 0
-	for l, this := range c.problem.labels {
-		if this.role == summed {
-			first, last = first+c.parts[l].first*this.weight, last+(c.parts[l].end()-1)*this.weight
-		}
-	}
-	return tensor.Span{First: first / c.span, End: last/c.span + 1}
 }

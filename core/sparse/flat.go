@@ -84,7 +84,7 @@ func (w *worker) findFlat(into *located, c *cell, pairs []pair) bool {
 	}
 	rows, evenRows := w.flatten(&into.out, into.out.tracks, w.rows)
 	columns, evenColumns := w.flatten(&into.out, into.out.tracks, w.columns)
-	into.inPlace, into.rowStride = w.plain && w.span == 0 && evenRows && evenColumns && columns.step == w.dtype.Bytes(), rows.step
+	into.inPlace, into.rowStride = w.plain && evenRows && evenColumns && columns.step == w.dtype.Bytes(), rows.step
 	return true
 }
 
@@ -98,21 +98,13 @@ func (r *Run) outHasMatrices() bool {
 // addFlat gives the patcher the current cell's terms.
 func (w *worker) addFlat() {
 	for i := 0; i < len(w.this.flats) && !w.stopped.Load(); i++ {
+		a, b := &w.this.flats[i][left], &w.this.flats[i][right]
+		s, k := &w.series[0], max(a.k, b.k)
+		s.Operands[left], s.Operands[right], s.K, s.Depth = a.from(k), b.from(k), k, min(a.k+int(a.depth), b.k+int(b.depth))-k
+		s.Rounds, s.Period = tensor.Span{End: 1}, 0
 		w.expectUpTo(i)
-		w.addProduct(&w.this.flats[i][left], &w.this.flats[i][right])
-	}
-	w.expectUpTo(w.this.len())
-}
-
-// addProduct gives the patcher the k that two matrices and the cell have, a leaf at a time.
-func (w *worker) addProduct(a, b *flatPiece) {
-	first, end := w.ks()
-	for k, last := max(a.k, b.k, first), min(a.k+int(a.depth), b.k+int(b.depth), end); k < last; {
-		depth := min(last-k, tensor.Leaf-k&(tensor.Leaf-1))
-		w.patcher.Leaf(k / tensor.Leaf)
-		w.patcher.Add(a.from(k), b.from(k), depth)
-		w.count(w.area * depth)
-		k += depth
+		w.patcher.Add(w.series[:1], s.Rounds)
+		w.count(w.area * s.Depth)
 	}
 }
 

@@ -94,6 +94,9 @@ func (c *locator) locate(f *frame, v *view, key int, t *Tensor, block int) {
 		}
 		c.cellOf[l], v.tracks[l] = cell, track{first: cuts[cell], count: cuts[cell+1] - cuts[cell]}
 	}
+	if f.divided {
+		f.clipToSubtree(&v.tracks[f.outermost], c.cellOf[0])
+	}
 	for axis := range f.axes {
 		a := &f.axes[axis]
 		c.tiles[axis] = a.tileAt(c.cellOf[max(a.label, 0)])

@@ -91,7 +91,7 @@ func (p *problem) fineCuts(sides [2]int) ([][]int, nest) {
 	}
 	n := nest{loops: p.having(kernel.Batch), rows: p.having(kernel.Row), columns: p.having(kernel.Column), sums: p.having(summed)}
 	if p.span > 0 {
-		s.cutAtSubtrees(n.sums[0])
+		s.fit([]int{0}, 1) // a cell for each subtree
 	}
 	wide := func(labels ...[]int) bool {
 		return slices.ContainsFunc(slices.Concat(labels...), func(l int) bool { return s.longest(l) > 1 })
@@ -111,18 +111,6 @@ func (p *problem) fineCuts(sides [2]int) ([][]int, nest) {
 	depth := s.fit(n.sums, max(Limits.Area/max(rows, columns), 1))
 	s.fit(n.loops, max(Limits.Area/max(rows*columns, rows*depth, columns*depth), 1))
 	return s.cuts, n
-}
-
-// cutAtSubtrees gives each subtree its own cell of its label, and its own cells of the outermost
-// summed label but for the coordinates that two subtrees share.
-func (s *sizer) cutAtSubtrees(outermost int) {
-	numbers, ends := roomFor[int](s.allowance, s.labels[0].extent), roomFor[int](s.allowance, 2*s.labels[0].extent)
-	for number := range s.labels[0].extent {
-		weight := s.labels[outermost].weight
-		numbers, ends = append(numbers, number), append(ends, number*s.span/weight, ints.CeilDiv(number*s.span, weight))
-	}
-	slices.Sort(ends)
-	s.cuts[0], s.cuts[outermost] = s.joined(s.cuts[0], numbers), s.joined(s.cuts[outermost], ends)
 }
 
 // longest is the most coordinates that a term has in a cell of the label. An operand that is

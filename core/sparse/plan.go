@@ -2,7 +2,6 @@ package sparse
 
 import (
 	"fmt"
-	"math/bits"
 	"slices"
 	"strings"
 
@@ -22,6 +21,8 @@ type Request struct {
 	// are then not computed.
 	Out    *Tensor
 	Masked bool
+	// Threads is how many this rank is likely to run on.
+	Threads int
 }
 
 // Plan is one rank's part of a request. It keeps the tensors' structure but none of their values.
@@ -42,8 +43,11 @@ type planner struct {
 	*Request
 }
 
-// operands is the size of a problem's operands on all ranks together.
-type operands struct{ bytes, blocks [2]int }
+// operands is the size of a problem's operands, and the threads for it, on all ranks together.
+type operands struct {
+	bytes, blocks [2]int
+	threads       int
+}
 
 // NewPlan is collective.
 func NewPlan(n *Network, r *Request) (*Plan, error) {
@@ -126,7 +130,12 @@ func (p *planner) step(problem *problem, result term, masked bool) (_ term, err 
 		}
 	}
 
-	leaves := problem.subtreeLeaves(sizes) * ints.Bit(!masked)
+	leaves := 0
+	if !masked {
+		if leaves, err = p.subtreeLeaves(problem, sizes); err != nil {
+			return result, err
+		}
+	}
 	bound := masked || problem.copies() // to the owners, come what may
 	direct := bound || leaves == 0 && (p.Ranks == 1 || k.apart)
 	if !direct && leaves == 0 && !result.everywhere {
@@ -161,7 +170,7 @@ func (p *planner) step(problem *problem, result term, masked bool) (_ term, err 
 
 // measure also finds whether out overlaps an operand of the problem on some rank.
 func (p *planner) measure(problem *problem, given bool) (sizes *operands, overlaps bool, err error) {
-	var figures [5]int
+	figures := [6]int{5: max(p.Threads, 2)}
 	for _, side := range problem.sides() {
 		t := &problem.terms[side]
 		if !t.everywhere || p.Rank == 0 {
@@ -175,6 +184,7 @@ func (p *planner) measure(problem *problem, given bool) (sizes *operands, overla
 		return nil, false, err
 	}
 	sizes = new(operands)
+	sizes.threads, _ = column(all, 5)
 	for side := range sizes.bytes {
 		sizes.bytes[side], _ = column(all, side)
 		sizes.blocks[side], _ = column(all, 2+side)
@@ -191,19 +201,6 @@ func (p *planner) checkCover(natural, result term, k known) (known, error) {
 		return k, err
 	}
 	return known{}, p.covers(natural, result)
-}
-
-// subtreeLeaves is the size of the subtrees into which a long sum with a small result is divided, or
-// zero. It must not follow from the ranks: adding subtrees turns a sum of -0 into +0.
-func (p *problem) subtreeLeaves(sizes *operands) int {
-	const fewest, most, inputPerOutput = 4, 4096, 32
-	bytes, elements := sizes.bytes[left]+sizes.bytes[right], p.volume(kernel.Batch, kernel.Row, kernel.Column)
-	count := min(bytes/Limits.SubtreeBytes, int(float64(bytes)/(inputPerOutput*8*elements)), tensor.Leaves(p.k), most)
-	if p.summation != tensor.Pairwise || count < fewest || bytes < fewest*fewest*Limits.SubtreeBytes || elements > float64(16*Limits.Area) ||
-		p.volume(kernel.Batch, kernel.Row, kernel.Column, summed)*most > MaxElements || len(p.terms[out].names) == tensor.MaxArrayAxes {
-		return 0
-	}
-	return 1 << bits.Len(uint(tensor.Leaves(p.k)/count-1))
 }
 
 // sumApart sums a problem, or each of its subtrees of that many leaves, into a new tensor whose

@@ -20,9 +20,6 @@ const (
 // summed follows the kernel's roles.
 const summed = kernel.Column + 1
 
-// subtree is the label that numbers the subtrees of a sum that is divided. No subscript can be it.
-const subtree = '#'
-
 // term is a tensor of a plan, by its slot, with the label of each of its axes.
 type term struct {
 	*Tensor
@@ -48,7 +45,10 @@ type problem struct {
 	summation tensor.Summation
 	dtype     tensor.DType
 	// k is the length of the sum, and span that of a subtree if the first label numbers those.
-	k, span int
+	k, span   int
+	outermost int // of the summed labels, if there are subtrees
+	// positiveZeros turns a sum of -0 into +0, as adding subtrees does, so that dividing changes no bit.
+	positiveZeros bool
 	// scattered says that a summed label is the parent of a free one, so that the terms of one sum
 	// differ in the elements that they reach.
 	scattered bool
@@ -225,15 +225,6 @@ func (p *problem) checkDomains() (err error) {
 		}
 	}
 	return err
-}
-
-// divided is the same problem with a further free label, along which lie the sums of that many
-// leaves. They are subtrees, so adding them up the tree later gives the same bits.
-func (p problem) divided(leaves int) *problem {
-	p.span = leaves * tensor.Leaf
-	p.labels = slices.Concat([]label{{name: subtree, extent: ints.CeilDiv(p.k, p.span), role: kernel.Batch}}, p.labels)
-	p.terms[out].names = slices.Concat([]rune{subtree}, p.terms[out].names)
-	return &p
 }
 
 // joined is the cuts of two tilings together.

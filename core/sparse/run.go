@@ -36,7 +36,9 @@ type Run struct {
 	target  kernel.Target
 	codec   wire.Codec
 	// What the workers would otherwise work out at each cell.
-	firstSide                                int
+	firstSide, innermost int // the summed label, or -1
+	// unlisted says that every axis has consecutive coordinates, and the innermost one consecutive k.
+	unlisted                                 bool
 	plain, onlyCopies, ragged, outIsMatrices bool
 	// flats has an entry for each piece, if the stage is flat. They are filled before the first batch.
 	flats       [2][]flatPiece
@@ -58,6 +60,10 @@ func (s *stage) start(setup *Setup, tensors [3]*Tensor, target kernel.Target) *R
 	r := &Run{stage: s, Setup: setup, tensors: tensors, target: target, codec: codecOf(setup.Group), firstSide: s.sides()[0]}
 	r.target.Conjugate = s.terms[out].conjugate
 	r.plain, r.onlyCopies, r.ragged = r.target.Plain(s.dtype), s.copies(), s.irregular()
+	if r.innermost, r.unlisted = -1, s.tableRoom() == 0; len(s.sums) > 0 {
+		r.innermost = s.sums[len(s.sums)-1]
+		r.unlisted = r.unlisted && s.labels[r.innermost].weight == 1
+	}
 	for i := range min(setup.Threads, s.threads()) {
 		r.workers = append(r.workers, r.newWorker(setup.Memory.Buffer(itemWorkspace, i)))
 	}

@@ -27,49 +27,49 @@ func (w *worker) sumPatches(loop int, into *view, to unsafe.Pointer, rowStride i
 	w.begin(rows, columns)
 	w.walk(w.this.terms, 0, 0)
 	w.addFlat()
-	if !w.patcher.Finish(to, rowStride) {
-		for row := range rows {
-			clear(unsafe.Slice((*byte)(unsafe.Add(to, row*rowStride)), columns*w.dtype.Bytes()))
-		}
-	}
+	w.finish(to, rowStride)
 }
 
 func (w *worker) begin(rows, columns int) {
-	w.area = rows * columns
-	w.patcher.Begin(rows, columns)
+	w.patchRows, w.area = rows, rows*columns
+	w.patcher.Begin(rows, columns, w.ks)
+}
+
+// finish writes the patch's sums, or zeros if it had no terms.
+func (w *worker) finish(to unsafe.Pointer, rowStride int) {
+	written := w.patcher.Finish(to, rowStride)
+	for row := 0; row < w.patchRows && (!written || w.positiveZeros); row++ {
+		sums := unsafe.Slice((*float64)(unsafe.Add(to, row*rowStride)), w.area/w.patchRows*w.dtype.Lanes())
+		if !written {
+			clear(sums)
+		}
+		for i := 0; i < len(sums) && written; i++ {
+			sums[i] += 0
+		}
+	}
 }
 
 // expectUpTo has the terms prefetched up to a few past one of the current cell's.
 func (w *worker) expectUpTo(term int) {
-	const lead = 4
-	for w.expected.cell < w.ahead.taken {
-		c := w.ahead.at(w.expected.cell)
-		i := w.expected.term
+	for end := w.this.before + term + kernel.TermsAhead; w.expected.cell < w.ahead.taken; {
+		c, i := w.ahead.at(w.expected.cell), w.expected.term
 		if i == c.len() {
 			w.expected.cell, w.expected.term = w.expected.cell+1, 0
 			continue
 		}
-		if c.before+i > w.this.before+term+lead {
+		if c.before+i > end {
 			return
 		}
 		w.expected.term++
-		for side := w.firstSide; side <= right; side++ {
-			data, bytes := c.reads(i, side)
-			// A strip that the last cells used is most likely still in the cache.
-			if seen := &w.seen[uintptr(data)*0x9e3779b97f4a7c15>>58]; *seen != uintptr(data) {
-				*seen = uintptr(data)
-				w.patcher.Expect(data, bytes)
-			}
-		}
+		w.patcher.Expect(w.unseen(c.reads(i, left)), w.unseen(c.reads(i, right)))
 	}
 }
 
-// ks is the part of the sum that belongs to the current cell.
-func (w *worker) ks() (first, end int) {
-	if w.span == 0 {
-		return 0, math.MaxInt / 2
-	}
-	return w.box[0].first * w.span, (w.box[0].first + 1) * w.span
+// unseen leaves out a piece that the last cells used, which is most likely still in the cache.
+func (w *worker) unseen(data unsafe.Pointer, bytes int) kernel.Region {
+	seen := &w.seen[uintptr(data)*0x9e3779b97f4a7c15>>58]
+	bytes, *seen = bytes*ints.Bit(*seen != uintptr(data)), uintptr(data)
+	return kernel.Region{Start: uintptr(data), Bytes: bytes}
 }
 
 // walk goes through some terms in the order of the dense k. They share their cells along the summed
@@ -77,8 +77,8 @@ func (w *worker) ks() (first, end int) {
 func (w *worker) walk(terms []factors, level, k int) {
 	if level >= len(w.sums)-1 {
 		for i := 0; i < len(terms) && !w.stopped.Load(); i++ {
-			if f := &terms[i]; f.regular {
-				w.addRegular(f, k)
+			if terms[i].regular {
+				w.addRounds(terms[i:i+1], k, -1, tensor.Span{End: 1})
 				continue
 			}
 			mark := len(w.tables)
@@ -89,7 +89,6 @@ func (w *worker) walk(terms []factors, level, k int) {
 	}
 	l := w.sums[level]
 	cuts, weight := w.cuts[l], w.labels[l].weight
-	first, end := w.ks()
 	for len(terms) > 0 {
 		cell, count := tensor.Span{First: terms[0].views[right].tracks[l].first, End: terms[0].views[right].tracks[l].end()}, 1
 		if w.ragged { // a term may have only a part of its cell
@@ -99,18 +98,21 @@ func (w *worker) walk(terms []factors, level, k int) {
 		for count < len(terms) && terms[count].views[right].tracks[l].first < cell.End {
 			count++
 		}
-		at := cell.First
-		if k+(at+1)*weight <= first {
-			at = (first - k) / weight
+		if k+(cell.First+1)*weight <= w.ks.First {
+			cell.First = (w.ks.First - k) / weight
 		}
-		for ; ; at++ {
-			if at = w.seek(terms[:count], l, at); at >= cell.End || k+at*weight >= end {
-				break
-			}
+		if k+(cell.End-1)*weight >= w.ks.End {
+			cell.End = ints.CeilDiv(w.ks.End-k, weight)
+		}
+		group := terms[:count]
+		if terms = terms[count:]; level == len(w.sums)-2 && regular(group) {
+			w.addRounds(group, k, l, cell)
+			continue
+		}
+		for at := w.seek(group, l, cell.First); at < cell.End; at = w.seek(group, l, at+1) {
 			w.at[l] = at
-			w.walk(terms[:count], level+1, k+at*weight)
+			w.walk(group, level+1, k+at*weight)
 		}
-		terms = terms[count:]
 	}
 }
 
@@ -141,24 +143,7 @@ func (w *worker) flattenTerm(f *factors, box []track) {
 	}
 	// A real value that multiplies a complex one lane by lane must be there twice.
 	f.even[left] = f.even[left] && (!w.lanewise || w.patch.DTypes[left] == w.dtype)
-	f.regular = f.even[left] && f.even[right] && !w.ragged && len(w.sums) > 0 && w.labels[w.sums[len(w.sums)-1]].weight == 1
-}
-
-// addRegular is add for a term whose axes are all tiled and evenly spaced.
-func (w *worker) addRegular(f *factors, k int) {
-	var pieces [2]flatPiece
-	inner := w.sums[len(w.sums)-1]
-	for side := range pieces {
-		tracks, offset := f.views[side].tracks, f.free[side].origin
-		for _, l := range w.looped {
-			offset += (w.at[l] - tracks[l].first) * tracks[l].stride
-		}
-		p := &pieces[side]
-		p.Data, p.Free, p.Depth = unsafe.Add(f.views[side].data, offset), f.free[side].step, tracks[inner].stride
-		p.k, p.depth = k+tracks[inner].first, int32(tracks[inner].count)
-	}
-	w.expectUpTo(f.number)
-	w.addProduct(&pieces[left], &pieces[right])
+	f.regular = f.even[w.firstSide] && f.even[right] && w.unlisted
 }
 
 // add gives the patcher a term's coordinates along the innermost summed label, a leaf at a time.
@@ -172,15 +157,14 @@ func (w *worker) add(f *factors, k int) {
 			}
 		}
 	}
-	run, inner, weight := track{count: 1}, -1, 1
-	if len(w.sums) > 0 {
-		inner = w.sums[len(w.sums)-1]
+	run, inner, weight := track{count: 1}, w.innermost, 1
+	if inner >= 0 {
 		if run, weight = f.views[right].tracks[inner], w.labels[inner].weight; w.ragged {
 			run.meet(&f.views[w.firstSide].tracks[inner], &w.tables)
 		}
 	}
-	if first, end := w.ks(); w.span > 0 {
-		run.clip(first-k, end-k)
+	if w.span > 0 {
+		run.clip(w.ks.First-k, w.ks.End-k)
 	}
 	box := w.box
 	if w.scattered {
@@ -207,7 +191,7 @@ func (w *worker) add(f *factors, k int) {
 		if w.scattered {
 			w.patcher.Scatter(a, b, part.count, w.reached[left][:rows], w.reached[right][:columns])
 		} else {
-			w.patcher.Add(a, b, part.count)
+			w.patcher.AddRun(a, b, part.count)
 		}
 		if w.count(rows * columns * part.count); part.count == run.count {
 			break

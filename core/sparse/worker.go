@@ -31,7 +31,8 @@ type located struct {
 	// inPlace says that the flat terms go straight to out's data, in rows of that stride.
 	inPlace   bool
 	rowStride int
-	before    int // the terms of the claim's earlier cells
+	ks        tensor.Span // its part of the sum
+	before    int         // the terms of the claim's earlier cells
 }
 
 func (c *located) len() int { return len(c.terms) + len(c.flats) }
@@ -64,7 +65,10 @@ type worker struct {
 	box, part []track
 	// looped lists the loops and the outer summed labels, and at has their current coordinates.
 	looped, at []int
-	area       int // of the current patch
+	// Of the current patch:
+	patchRows, area int
+	ks              tensor.Span
+	series          []kernel.Series
 	// free lists the loops, the rows and the columns, and packed each side's labels in a run of k.
 	free   []int
 	packed [2][]int
@@ -96,7 +100,7 @@ func (s *stage) workspaceBytes() int {
 func (s *stage) workerBytes() int {
 	const fixedViews, wordBytes = 6, 8
 	view := len(s.labels) * int(unsafe.Sizeof(track{}))
-	term := s.cellsAhead()*(int(unsafe.Sizeof(factors{})+2*unsafe.Sizeof(flatPiece{}))+2*view) + int(unsafe.Sizeof(pair{}))
+	term := s.cellsAhead()*(int(unsafe.Sizeof(factors{})+2*unsafe.Sizeof(flatPiece{}))+2*view) + int(unsafe.Sizeof(pair{})+unsafe.Sizeof(kernel.Series{}))
 	words := tablesPerLabel*s.tableRoom() + (s.patch.Rows+s.patch.Columns)*ints.Bit(s.scattered)
 	return int(unsafe.Sizeof(worker{})) + fixedViews*view + s.mostTerms*term + words*wordBytes
 }
@@ -104,6 +108,7 @@ func (s *stage) workerBytes() int {
 func (r *Run) newWorker(memory []byte) *worker {
 	w := &worker{Run: r, box: r.newView().tracks, part: r.newView().tracks, spare: [2]view{r.newView(), r.newView()}}
 	w.mover, w.pairs, w.at = r.newMover(&w.patcher.Mover), make([]pair, 0, r.mostTerms), make([]int, len(r.labels))
+	w.series = make([]kernel.Series, r.mostTerms)
 	for i, bytes := range r.bufferBytes() {
 		w.buffers[i], memory = memory[:bytes], memory[bytes:]
 	}
@@ -166,6 +171,10 @@ func (w *worker) work(onCaller bool) {
 
 func (w *worker) find(into *located, c *cell) {
 	pairs := w.termsOf(c, w.pairs)
+	if into.ks = (tensor.Span{End: MaxElements}); w.span > 0 {
+		number := c.key / (w.counts[kernel.Batch] / w.labels[0].extent * w.counts[kernel.Row] * w.counts[kernel.Column])
+		into.ks = tensor.Span{First: number * w.span, End: (number + 1) * w.span}
+	}
 	if into.terms, into.inPlace = into.terms[:0], false; w.flat && w.findFlat(into, c, pairs) {
 		return
 	}
