@@ -120,6 +120,7 @@ func (a *blocksArguments) deliver(c *context, reportOut *C.vqtc_report, result *
 	if reportOut == nil || err != nil {
 		return err
 	}
+	report.Route, report.Census = report.Describe()
 	return answerSized("report", reportOut, func() (C.vqtc_report, error) { return reportOf(report), nil })
 }
 

@@ -7,7 +7,6 @@ import (
 
 	"vqtc/core/fault"
 	"vqtc/core/group"
-	"vqtc/core/ints"
 	"vqtc/core/node"
 	"vqtc/core/sparse"
 	"vqtc/core/tensor"
@@ -38,31 +37,6 @@ func (b *Blocks) Release() {
 	}
 }
 
-// The bits of a vote on blocks. Each survives if it holds on every rank.
-const (
-	votesComplex = 1 << iota
-	votesReal
-	votesNew
-)
-
-func dtypeVote(dtype tensor.DType) uint64 {
-	if dtype == AnyDType {
-		return votesComplex | votesReal
-	}
-	return votesComplex << ints.Bit(dtype == tensor.Float64)
-}
-
-// agreedDType reads the verdict of dtypeVote. Its error must go to the next agreement.
-func agreedDType(verdict uint64, own tensor.DType, what string) (tensor.DType, error) {
-	switch {
-	case verdict&votesReal != 0:
-		return tensor.Float64, nil
-	case verdict&votesComplex == 0 && own == tensor.Float64:
-		return own, fault.New(fault.Disagreement, "%s is float64 here but complex128 on another rank; give every rank the same dtype", what)
-	}
-	return tensor.Complex128, nil
-}
-
 // Blocks is collective. It makes one tensor of the blocks that the ranks give, without copying them.
 func (c *Context) Blocks(axes []BlockAxis, dtype tensor.DType, blocks []Block) (*Blocks, error) {
 	if err := c.usable(); err != nil {
@@ -79,15 +53,17 @@ func (c *Context) Blocks(axes []BlockAxis, dtype tensor.DType, blocks []Block) (
 	if err != nil {
 		return nil, c.Decline(err)
 	}
-	ballot := group.Ballot{Manifest: t.Manifest(wire.Manifest{}.Text("call", "blocks")).Shortened(), Choices: dtypeVote(dtype)}
+	ballot := group.Ballot{Manifest: t.Manifest(wire.Manifest{}.Text("call", "blocks")).Shortened(), Choices: outputBits(false, dtype != AnyDType, dtype)}
 	verdict, err := c.group.Admit("making blocks", ballot, nil)
 	if err != nil {
 		return nil, err
 	}
-	t.Serial = c.group.Round()
-	err = c.confer(c.allowance(0), func(n *sparse.Network) (err error) {
-		if t.DType, err = agreedDType(verdict, dtype, "the tensor"); err != nil {
-			return err
+	if t.Serial, t.DType = c.group.Round(), tensor.Complex128; verdict&outputIsReal != 0 {
+		t.DType = tensor.Float64
+	}
+	err = c.confer(c.allowance(0), func(n *sparse.Network) error {
+		if verdict&(outputIsReal|outputIsComplex) == 0 && dtype == tensor.Float64 {
+			return fault.New(fault.Disagreement, "the tensor is float64 here but complex128 on another rank; give every rank the same dtype")
 		}
 		return t.CheckOwners(n)
 	})
@@ -107,13 +83,8 @@ func (c *Context) checkHost() error {
 // confer runs some collective planning as one round, which ends alike on every rank.
 func (c *Context) confer(allowance *sparse.Allowance, plan func(*sparse.Network) error) error {
 	n := &sparse.Network{Group: c.group, Rank: c.group.Rank(), Ranks: c.group.Size(), Ledger: &c.ledger, Allowance: allowance}
-	settled, err := c.group.Conclude(allowance.Spend(func() error { return plan(n) }))
-	if settled {
-		n.InFlight.Release()
-	} else {
-		c.stranded = n.InFlight
-	}
-	return err
+	failure := allowance.Spend(func() error { return plan(n) })
+	return c.conclude(failure, n.InFlight) // only an exchange that has failed still has memory
 }
 
 // allowance holds the tables of planning to a call's limit, and to what the node has: exhausting the

@@ -2,7 +2,6 @@ package core
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 
 	"vqtc/core/budget"
@@ -59,16 +58,10 @@ func (c *Context) RunBlocks(p *BlocksPlan, operands []BlocksOperand, out BlocksO
 	if err := allowance.Spend(func() error { return r.prepare(allowance, operands, &out) }); err != nil {
 		return nil, Report{}, c.Decline(err)
 	}
-	verdict, err := c.group.Admit("admission", r.ballot, nil)
-	if err != nil {
+	if err := c.admit(&r.ballot); err != nil {
 		return nil, Report{}, err
 	}
-	if verdict&(votesReal|votesComplex) == 0 {
-		_, err = agreedDType(verdict, tensor.DType(ints.Bit(r.ballot.Choices&votesComplex == 0)), "the result")
-		_, err = c.group.Admit("admission", group.Ballot{}, err)
-		return nil, Report{}, err
-	}
-	result, err := r.runStages(verdict&votesNew == 0)
+	result, err := r.runStages()
 	if err != nil {
 		return nil, Report{}, err
 	}
@@ -85,8 +78,7 @@ func (r *blocksRun) prepare(a *sparse.Allowance, operands []BlocksOperand, out *
 	if p.rank != r.group.Rank() || p.ranks != r.group.Size() || p.dense != (out.Dense != nil) {
 		return fault.New(fault.Argument, "the plan was made for another context or another kind of result; plan again")
 	}
-	r.Target = kernel.Target{DType: p.output.DType, Alpha: *cmp.Or(o.Alpha, new(complex128(1))), Beta: *cmp.Or(o.Beta, new(complex128))}
-	if imag(r.Target.Alpha) != 0 || imag(r.Target.Beta) != 0 || out.Complex && out.Blocks == nil && !p.dense {
+	if r.Target = o.target(p.output.DType); out.Complex && out.Blocks == nil && !p.dense {
 		r.Target.DType = tensor.Complex128
 	}
 	if err := r.readBlocksOutput(k, out, Layout{DType: r.Target.DType, Shape: p.output.Shape, Placement: p.output.Placement}, false); err != nil {
@@ -106,24 +98,26 @@ func (r *blocksRun) prepare(a *sparse.Allowance, operands []BlocksOperand, out *
 		return err
 	}
 
-	if r.ballot.Choices = dtypeVote(r.Target.DType) | votesNew*uint64(ints.Bit(r.Out == nil || o.NewOutput)); p.dense && out.Local.Data == nil {
-		r.ballot.Choices = dtypeVote(AnyDType) | votesNew
+	r.ballot.Choices = outputBits(r.Out == nil || o.NewOutput, !p.dense || out.Local.Data != nil, r.Target.DType)
+	if p.ranks > 1 {
+		r.ballot.Manifest, err = r.describe(k, operands, out)
 	}
-	if p.ranks == 1 {
-		return nil
-	}
-	m := wire.Manifest{}.Text("call", "run on blocks").Int("the plan's call", p.serial).Text("alpha and beta", fmt.Sprint(r.Target.Alpha, r.Target.Beta))
-	m = k.manifest(m, operands, out)
+	return err
+}
+
+// describe gives the manifest.
+func (r *blocksRun) describe(k *blocksCall, operands []BlocksOperand, out *BlocksOutput) (wire.Manifest, error) {
+	p, sums := r.plan, checksummer{mover: kernel.Mover{Set: r.kernels}, poll: r.options.Poll}
+	m := k.manifest(scalarsManifest(wire.Manifest{}.Text("call", "run on blocks").Int("the plan's call", p.serial), &r.Target), operands, out)
 	for i, layout := range k.layouts {
 		if operands[i].Blocks == nil && layout.Placement.Kind == tensor.Replicated {
-			m = checksumManifest(m, plan.OperandName(i), &k.locals[i], r.kernels)
+			m = sums.append(m, plan.OperandName(i), &k.locals[i])
 		}
 	}
 	if p.dense && p.output.Placement.Kind == tensor.Replicated && r.Target.Beta != 0 {
-		m = checksumManifest(m, "out", &out.Local, r.kernels)
+		m = sums.append(m, "out", &out.Local)
 	}
-	r.ballot.Manifest = m.Shortened()
-	return nil
+	return m.Shortened(), sums.err
 }
 
 // fit takes the resources that the cap and the node have room for.
@@ -148,42 +142,35 @@ func (r *blocksRun) fit() error {
 }
 
 // runStages reserves the memory of all stages at once. If out is the caller's, the last one commits.
-func (r *blocksRun) runStages(commits bool) (result *Blocks, err error) {
+func (r *blocksRun) runStages() (result *Blocks, err error) {
 	p := r.plan.plan
 	var binding *sparse.Binding
 	if r.Memory, err = r.ledger.Reserve(r.census); err == nil {
 		binding = p.Bind(r.Setup)
-		r.report = Report{
-			CensusBytes: r.census.Total(), PeakBytes: r.Memory.Peak(), Threads: max(r.Resources.Threads, 1), Route: p.String(), Census: r.census.String(),
-		}
+		r.report = Report{CensusBytes: r.census.Total(), PeakBytes: r.Memory.Peak(), Threads: max(r.Resources.Threads, 1), schedule: p, census: r.census}
 		r.recorder.Held(r.report.CensusBytes, r.report.PeakBytes)
 		r.recorder.Expect(r.plan.flops())
 	}
-	settled := true
 	for stage := range p.Stages() {
-		if commits && stage == p.Stages()-1 {
-			if _, err = r.group.Admit("the commit", group.Ballot{}, err); err != nil {
-				break
+		if stage == p.Stages()-1 && r.ballot.Choices&outputIsNew == 0 {
+			if err = r.commit(err); err != nil {
+				r.Memory.Release()
+				return nil, err
 			}
-			r.group.Commit()
 		}
 		if err == nil {
 			err = r.runStage(binding, stage)
 		}
-		if settled, err = r.group.Conclude(err); err != nil {
-			break
+		if err = r.conclude(err, r.Memory); err != nil {
+			return nil, err
 		}
 	}
-	if !settled {
-		r.stranded = r.Memory
-		return nil, err
-	}
-	if err == nil && r.Out == nil {
+	if r.Out == nil {
 		result = &Blocks{Tensor: binding.Result(), rank: r.plan.rank, ranks: r.plan.ranks, release: r.Memory.Publish()}
 		result.Serial = r.group.Round()
 	}
 	r.Memory.Release()
-	return result, err
+	return result, nil
 }
 
 func (r *blocksRun) runStage(binding *sparse.Binding, stage int) (err error) {

@@ -234,7 +234,7 @@ func runBlockSeed(seed uint64, seen map[string]int) error {
 		return fmt.Errorf("without trouble: %w\n%v", err, e)
 	}
 	for _, stage := range blockStages {
-		if strings.Contains(calm.calls[0].endings[0].report.Route, stage) {
+		if route, _ := calm.calls[0].endings[0].report.Describe(); strings.Contains(route, stage) {
 			seen[stage]++
 		}
 	}

@@ -191,8 +191,9 @@ class Einsum:
         if fresh and beta != 0:
             raise ArgumentError(NEEDS_OUT)
         check_out_dtype(self.out, self.written, layout, layout.dtype)
-        required = _census(plan, Question(seat.rank, held_bytes=held + fresh)).required_bytes
-        with admitted(held + fresh, options.memory_limit, lambda: required):
+        question = Question(seat.rank, held_bytes=held + fresh)
+        limit = options.memory_limit
+        with admitted(held + fresh, limit, lambda: _census(plan, question).required_bytes):
             if shape is not None:
                 self.written = Part(allocate(shape, DTYPES[layout.dtype], fresh))
             return self._tensors(True, layout.dtype)

@@ -1,5 +1,7 @@
 """What Context.blocks and einsums on Blocks refuse: alike on every rank, and with nothing lost."""
 
+import pickle
+
 import numpy as np
 import pytest
 from support import on_ranks
@@ -164,6 +166,16 @@ def test_keys_and_dtypes_as_numpy_has_them():
         assert tensor.dtype == np.float64
         assert np.array_equal(tensor.to_numpy(), np.kron([[0, 0], [1, 0]], ONES))
         assert tensor.indices(np.array([1, 0])) == (range(2, 4), range(2))
+
+
+def test_blocks_say_how_to_pickle_them():
+    with vqtc.Context() as context:
+        v = context.blocks([[1, 1], Dependent(0, [[2, 0], [1]], 3)], {0: [1.0, 2.0], 1: [3.0]})
+        outer = context.einsum("pa,pb->pab", v, v)
+        with pytest.raises(TypeError, match=r"\.tilings and dict\(\.local\)"):
+            pickle.dumps(outer)
+        again = context.blocks(*pickle.loads(pickle.dumps((outer.tilings, dict(outer.local)))))
+        assert np.array_equal(again.to_numpy(), outer.to_numpy())
 
 
 def test_a_plan_on_blocks_shows_its_progress():
