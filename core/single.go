@@ -50,8 +50,12 @@ func (k *call) runSingle(ballot *group.Ballot) (err error) {
 	}
 	// A damaged message can be survived only before the commit point, and only by an agreement.
 	commits := ballot.Choices&outputIsNew == 0
+	brief := ballot.Reserved != 0 && ballot.Brevity != group.Lengthy
+	if brief {
+		k.group.Hurry()
+	}
 	switch {
-	case ballot.Reserved != 0 && (ballot.Brevity == group.NoMessages || ballot.Brevity == group.OnlyShorts && commits):
+	case brief && (commits || ballot.Brevity == group.NoMessages):
 		k.group.Waive()
 	case ballot.Reserved != 0 && commits:
 		k.group.Commit()

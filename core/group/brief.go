@@ -15,16 +15,18 @@ const (
 // Brevity is that of this rank's transfers since it called Hasten.
 func (g *Group) Brevity() Brevity { return g.brevity }
 
-// Waive commits to transfers that all ranks have voted to be brief, and does without the agreement
-// that would end them: the next call's takes its place. Only a fatal error can still come between a
-// rank and its result.
+// Hurry says that all ranks have voted the coming transfers brief.
+func (g *Group) Hurry() { g.hurried = true }
+
+// Hurried reports whether the current transfers are such.
+func (g *Group) Hurried() bool { return g.hurried }
+
+// Waive commits to brief transfers, and does without the agreement that would end them: the next
+// call's takes its place. Only a fatal error can still come between a rank and its result.
 func (g *Group) Waive() {
 	g.Commit()
 	g.waived = true
 }
-
-// Waived reports whether the current transfers are such.
-func (g *Group) Waived() bool { return g.waived }
 
 // runBriefly polls only while the work is held up. It also sees its messages off, since a rank that
 // awaits one must not have to await this one's next call.
@@ -58,6 +60,10 @@ func (g *Group) runBriefly(work Work) (err error) {
 
 // obstacle is why brief transfers may never end. A rank that has merely finished its own is none.
 func (g *Group) obstacle(work Work) error {
+	if !g.waived {
+		return g.stopped()
+	}
+	// Other ranks may be in their next call, whose errors are not this one's.
 	if failure := g.failure(); failure != nil && failure.Code.Fatal() {
 		return failure
 	}

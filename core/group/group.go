@@ -60,8 +60,8 @@ type Group struct {
 	// severed is set once the transport has failed: it is never called again.
 	severed *fault.Error
 
-	// waived is set during transfers that no agreement concludes.
-	waived            bool
+	// hurried is set during brief transfers, and waived if no agreement concludes them.
+	hurried, waived   bool
 	collectivePending bool
 	transfers
 	watch

@@ -10,9 +10,10 @@ import (
 
 // Progress moves messages along. Its error means that some rank has failed and work should stop.
 func (g *Group) Progress() error {
-	if !g.waived {
-		g.poll(nil)
+	if g.hurried {
+		return nil
 	}
+	g.poll(nil)
 	if g.askHost != nil {
 		g.consultHost(g.now())
 	}
@@ -20,9 +21,6 @@ func (g *Group) Progress() error {
 }
 
 func (g *Group) stopped() error {
-	if g.waived { // other ranks may be in their next call, whose errors are not this one's
-		return nil
-	}
 	if reason := graver(g.deserter, g.cancelled); reason != nil && g.failure() == nil {
 		g.raise(reason, false)
 	}
@@ -48,7 +46,7 @@ type Work interface {
 func (g *Group) Run(work Work) (err error) {
 	defer fault.Recover(&err)
 	defer g.recorder.Enter(g.recorder.Enter(record.Packing))
-	if g.waived {
+	if g.hurried {
 		return g.runBriefly(work)
 	}
 	g.until(wait{phase: "transfer", awaited: work.Awaited}, func() (done, progressed bool) {
@@ -71,7 +69,7 @@ func (g *Group) Conclude(own error) (settled bool, err error) {
 	if failure := fault.From(own, fault.Internal); failure != nil && g.committed == g.round && !failure.Code.Fatal() && (g.waived || g.failure() == nil) {
 		own = fault.New(fault.Transport, "out is partly written, after: %v", failure.Text).On(g.rank)
 	}
-	if g.waived {
+	if g.hurried = false; g.waived {
 		return true, g.concludeBriefly(own)
 	}
 	g.draining, g.concluded = true, g.round
