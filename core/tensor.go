@@ -151,11 +151,7 @@ func assemble(layout Layout, spread tensor.Spread, parts []description) (Layout,
 	return layout, nil
 }
 
-// checksumManifest adds the checksum of a replicated array's values, which its strides do not affect.
-func checksumManifest(m wire.Manifest, name string, array *Array, set *kernel.Set) wire.Manifest {
-	return (&checksummer{mover: kernel.Mover{Set: set}}).append(m, name, array)
-}
-
+// checksummer adds the checksums of replicated arrays' values, which their strides do not affect, to a manifest.
 type checksummer struct {
 	mover  kernel.Mover
 	device *device.Device

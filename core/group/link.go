@@ -142,6 +142,7 @@ func (g *Group) read(l *link, message []byte) {
 	case k >= kindReady && k <= kindPage:
 		g.readClosing(l, k, &body)
 	case round < g.round || g.left:
+	case round < l.channelRound && (k == kindCredit || k == kindShort):
 	case k == kindCredit:
 		g.readCredit(l, round, &body)
 	case k == kindShort:
