@@ -132,8 +132,7 @@ func (a *arrangement) narrowFamily(set *Set, k tensor.Span) *family {
 	same := a.dots && left.Data == right.Data && left.alike(right) &&
 		!slices.ContainsFunc(a.loops, func(l Loop) bool { return l.Stride[Left] != l.Stride[Right] })
 	families := set.narrow
-	if k.First%tensor.Leaf == 0 && k.Len() >= maxLanes && (a.stages[Left] || left.dense()) && (!a.dots || a.stages[Right] || right.dense()) &&
-		(k.Len() <= 8*maxLanes || a.stages[Left] || 8*a.valuesOf(Left, k.Len()) <= hugeBytes) { // memory prefers the steady pace of plain loads
+	if k.First%tensor.Leaf == 0 && k.Len() >= maxLanes && (a.stages[Left] || left.dense()) && (!a.dots || a.stages[Right] || right.dense()) {
 		families = set.turned
 	}
 	return &families[ints.Bit(a.dots)+ints.Bit(same)][left.DType.Lanes()+a.dtype.Lanes()-2]

@@ -21,9 +21,9 @@ type checker struct {
 	set    *Set
 	tile   tile
 	mover  Mover
-	values [(checkDepth + 1) * 2 * checkPitch]float64
-	out    [maxLanes * checkPitch]float64
-	rows   struct{ left, right, out [maxLanes]int }
+	values [checkPitch + maxTileRows*narrowPitch]float64
+	out    [maxTileRows * checkPitch]float64
+	rows   struct{ left, right, out [maxTileRows]int }
 }
 
 // check runs every kernel of the set, the first time that it is called. It names the first that gave
@@ -96,7 +96,7 @@ func (c *checker) multiplies(kernel func(*tile), k kind, rows, columns int) bool
 	if k.width > 0 {
 		depth, steps, leftStep = narrowDepth, [2]int{parts, k.width}, narrowPitch
 	}
-	for i := range maxLanes {
+	for i := range maxTileRows {
 		c.rows.left[i], c.rows.right[i], c.rows.out[i] = 8*(i/parts*leftStep+i%parts), 8*i*k.rightStep, 8*i*checkPitch
 	}
 	t.left, t.right, t.out = address(c.values[:]), address(right), address(c.out[:])

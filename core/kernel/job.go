@@ -77,7 +77,7 @@ func (j *job) limits() limits {
 		most.sumBytes = min(most.sumBytes, max(volume(j.loops[len(batch):])*j.dtype.Bytes(), caches.first))
 	}
 	// Where only the left operand is large, a few of its rows at a time make long streams.
-	if step, steps := j.operands[Left].step(); step == j.operands[Left].DType.Bytes() && steps > 2*tensor.Leaf && !j.symmetric &&
+	if step, steps := j.operands[Left].step(); step == j.operands[Left].DType.Bytes() && steps > tensor.Leaf && !j.symmetric &&
 		volume(columns)*j.dtype.Lanes() <= maxLanes && j.inPlace(Right, columns, 0) && j.stages == [2]bool{} {
 		most.rows = 16 * j.family.rows
 	}

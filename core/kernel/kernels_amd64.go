@@ -76,7 +76,7 @@ var narrowAssembly = narrowFamilies{
 
 var turnedAssembly = narrowFamilies{
 	{
-		{rows: 8, rowStep: 1, vectors: 1, kernels: [][2]func(*tile){
+		{rows: 16, rowStep: 1, vectors: 1, kernels: [][2]func(*tile){
 			{columnRealAVX1, columnRealAVX1},
 			{columnRealAVX2, columnRealAVX2},
 			{columnRealAVX3, columnRealAVX3},
@@ -85,8 +85,16 @@ var turnedAssembly = narrowFamilies{
 			{columnRealAVX6Turned, columnRealAVX6Turned},
 			{columnRealAVX7Turned, columnRealAVX7Turned},
 			{columnRealAVX8Turned, columnRealAVX8Turned},
+			{columnRealAVX9Turned, columnRealAVX9Turned},
+			{columnRealAVX10Turned, columnRealAVX10Turned},
+			{columnRealAVX11Turned, columnRealAVX11Turned},
+			{columnRealAVX12Turned, columnRealAVX12Turned},
+			{columnRealAVX13Turned, columnRealAVX13Turned},
+			{columnRealAVX14Turned, columnRealAVX14Turned},
+			{columnRealAVX15Turned, columnRealAVX15Turned},
+			{columnRealAVX16Turned, columnRealAVX16Turned},
 		}},
-		{rows: 8, rowStep: 1, vectors: 1, kernels: [][2]func(*tile){
+		{rows: 16, rowStep: 1, vectors: 1, kernels: [][2]func(*tile){
 			{columnMixedAVX1, columnMixedAVX1},
 			{columnMixedAVX2, columnMixedAVX2},
 			{columnMixedAVX3, columnMixedAVX3},
@@ -95,12 +103,24 @@ var turnedAssembly = narrowFamilies{
 			{columnMixedAVX6Turned, columnMixedAVX6Turned},
 			{columnMixedAVX7Turned, columnMixedAVX7Turned},
 			{columnMixedAVX8Turned, columnMixedAVX8Turned},
+			{columnMixedAVX9Turned, columnMixedAVX9Turned},
+			{columnMixedAVX10Turned, columnMixedAVX10Turned},
+			{columnMixedAVX11Turned, columnMixedAVX11Turned},
+			{columnMixedAVX12Turned, columnMixedAVX12Turned},
+			{columnMixedAVX13Turned, columnMixedAVX13Turned},
+			{columnMixedAVX14Turned, columnMixedAVX14Turned},
+			{columnMixedAVX15Turned, columnMixedAVX15Turned},
+			{columnMixedAVX16Turned, columnMixedAVX16Turned},
 		}},
-		{rows: 8, rowStep: 2, vectors: 1, kernels: [][2]func(*tile){
+		{rows: 16, rowStep: 2, vectors: 1, kernels: [][2]func(*tile){
 			{columnComplexAVX2, columnComplexAVX2},
 			{columnComplexAVX4, columnComplexAVX4},
 			{columnComplexAVX6Turned, columnComplexAVX6Turned},
 			{columnComplexAVX8Turned, columnComplexAVX8Turned},
+			{columnComplexAVX10Turned, columnComplexAVX10Turned},
+			{columnComplexAVX12Turned, columnComplexAVX12Turned},
+			{columnComplexAVX14Turned, columnComplexAVX14Turned},
+			{columnComplexAVX16Turned, columnComplexAVX16Turned},
 		}},
 	},
 	{
@@ -128,7 +148,7 @@ var turnedAssembly = narrowFamilies{
 		}},
 	},
 	{
-		{rows: 8, rowStep: 1, vectors: 1, kernels: [][2]func(*tile){
+		{rows: 16, rowStep: 1, vectors: 1, kernels: [][2]func(*tile){
 			{normsRealAVX1, normsRealAVX1},
 			{normsRealAVX2, normsRealAVX2},
 			{normsRealAVX3, normsRealAVX3},
@@ -137,13 +157,25 @@ var turnedAssembly = narrowFamilies{
 			{normsRealAVX6Turned, normsRealAVX6Turned},
 			{normsRealAVX7Turned, normsRealAVX7Turned},
 			{normsRealAVX8Turned, normsRealAVX8Turned},
+			{normsRealAVX9Turned, normsRealAVX9Turned},
+			{normsRealAVX10Turned, normsRealAVX10Turned},
+			{normsRealAVX11Turned, normsRealAVX11Turned},
+			{normsRealAVX12Turned, normsRealAVX12Turned},
+			{normsRealAVX13Turned, normsRealAVX13Turned},
+			{normsRealAVX14Turned, normsRealAVX14Turned},
+			{normsRealAVX15Turned, normsRealAVX15Turned},
+			{normsRealAVX16Turned, normsRealAVX16Turned},
 		}},
 		{rows: 0, rowStep: 1, vectors: 1, kernels: [][2]func(*tile){}},
-		{rows: 8, rowStep: 2, vectors: 1, kernels: [][2]func(*tile){
+		{rows: 16, rowStep: 2, vectors: 1, kernels: [][2]func(*tile){
 			{normsComplexAVX2, normsComplexAVX2},
 			{normsComplexAVX4, normsComplexAVX4},
 			{normsComplexAVX6Turned, normsComplexAVX6Turned},
 			{normsComplexAVX8Turned, normsComplexAVX8Turned},
+			{normsComplexAVX10Turned, normsComplexAVX10Turned},
+			{normsComplexAVX12Turned, normsComplexAVX12Turned},
+			{normsComplexAVX14Turned, normsComplexAVX14Turned},
+			{normsComplexAVX16Turned, normsComplexAVX16Turned},
 		}},
 	},
 }
@@ -481,6 +513,30 @@ func columnRealAVX7Turned(args *tile)
 func columnRealAVX8Turned(args *tile)
 
 //go:noescape
+func columnRealAVX9Turned(args *tile)
+
+//go:noescape
+func columnRealAVX10Turned(args *tile)
+
+//go:noescape
+func columnRealAVX11Turned(args *tile)
+
+//go:noescape
+func columnRealAVX12Turned(args *tile)
+
+//go:noescape
+func columnRealAVX13Turned(args *tile)
+
+//go:noescape
+func columnRealAVX14Turned(args *tile)
+
+//go:noescape
+func columnRealAVX15Turned(args *tile)
+
+//go:noescape
+func columnRealAVX16Turned(args *tile)
+
+//go:noescape
 func columnMixedAVX5Turned(args *tile)
 
 //go:noescape
@@ -493,10 +549,46 @@ func columnMixedAVX7Turned(args *tile)
 func columnMixedAVX8Turned(args *tile)
 
 //go:noescape
+func columnMixedAVX9Turned(args *tile)
+
+//go:noescape
+func columnMixedAVX10Turned(args *tile)
+
+//go:noescape
+func columnMixedAVX11Turned(args *tile)
+
+//go:noescape
+func columnMixedAVX12Turned(args *tile)
+
+//go:noescape
+func columnMixedAVX13Turned(args *tile)
+
+//go:noescape
+func columnMixedAVX14Turned(args *tile)
+
+//go:noescape
+func columnMixedAVX15Turned(args *tile)
+
+//go:noescape
+func columnMixedAVX16Turned(args *tile)
+
+//go:noescape
 func columnComplexAVX6Turned(args *tile)
 
 //go:noescape
 func columnComplexAVX8Turned(args *tile)
+
+//go:noescape
+func columnComplexAVX10Turned(args *tile)
+
+//go:noescape
+func columnComplexAVX12Turned(args *tile)
+
+//go:noescape
+func columnComplexAVX14Turned(args *tile)
+
+//go:noescape
+func columnComplexAVX16Turned(args *tile)
 
 //go:noescape
 func dotsRealAVX5Turned(args *tile)
@@ -529,10 +621,46 @@ func normsRealAVX7Turned(args *tile)
 func normsRealAVX8Turned(args *tile)
 
 //go:noescape
+func normsRealAVX9Turned(args *tile)
+
+//go:noescape
+func normsRealAVX10Turned(args *tile)
+
+//go:noescape
+func normsRealAVX11Turned(args *tile)
+
+//go:noescape
+func normsRealAVX12Turned(args *tile)
+
+//go:noescape
+func normsRealAVX13Turned(args *tile)
+
+//go:noescape
+func normsRealAVX14Turned(args *tile)
+
+//go:noescape
+func normsRealAVX15Turned(args *tile)
+
+//go:noescape
+func normsRealAVX16Turned(args *tile)
+
+//go:noescape
 func normsComplexAVX6Turned(args *tile)
 
 //go:noescape
 func normsComplexAVX8Turned(args *tile)
+
+//go:noescape
+func normsComplexAVX10Turned(args *tile)
+
+//go:noescape
+func normsComplexAVX12Turned(args *tile)
+
+//go:noescape
+func normsComplexAVX14Turned(args *tile)
+
+//go:noescape
+func normsComplexAVX16Turned(args *tile)
 
 //go:noescape
 func outerAVX21x4Edge(args *tile)

@@ -15189,19 +15189,7 @@ fetchRowsDone:
 	VMOVSD (DX)(SI*1), X4
 
 seeded:
-	VXORPD Z30, Z30, Z30
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   24(CX), R11
-	ADDQ   DX, R11
-	MOVQ   32(CX), R12
-	ADDQ   DX, R12
+	VXORPD Z28, Z28, Z28
 	MOVQ   tile_depth+0(AX), DI
 	NEGQ   DI
 	MOVQ   DI, BX
@@ -15211,84 +15199,102 @@ seeded:
 	MOVQ   $-1, DX
 	SHLXQ  CX, DX, DX
 	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
 
 loop:
-	MOVQ             tile_leftDepth+2104(AX)(BX*8), CX
-	MOVQ             tile_items+items_ahead+0(AX), SI
-	ADDQ             CX, SI
-	VMOVUPD.Z        -56(R8)(CX*1), K1, Z0
-	PREFETCHT0       (R8)(SI*1)
-	VMOVUPD.Z        -56(R9)(CX*1), K1, Z1
-	PREFETCHT0       (R9)(SI*1)
-	VMOVUPD.Z        -56(R10)(CX*1), K1, Z2
-	PREFETCHT0       (R10)(SI*1)
-	VMOVUPD.Z        -56(R11)(CX*1), K1, Z3
-	PREFETCHT0       (R11)(SI*1)
-	VMOVUPD.Z        -56(R12)(CX*1), K1, Z4
-	PREFETCHT0       (R12)(SI*1)
-	VXORPD           Z5, Z5, Z5
-	VXORPD           Z6, Z6, Z6
-	VXORPD           Z7, Z7, Z7
-	VUNPCKLPD        Z1, Z0, Z16
-	VUNPCKHPD        Z1, Z0, Z17
-	VUNPCKLPD        Z3, Z2, Z18
-	VUNPCKHPD        Z3, Z2, Z19
-	VUNPCKLPD        Z5, Z4, Z20
-	VUNPCKHPD        Z5, Z4, Z21
-	VUNPCKLPD        Z7, Z6, Z22
-	VUNPCKHPD        Z7, Z6, Z23
-	VSHUFF64X2       $0x88, Z18, Z16, Z0
-	VSHUFF64X2       $0xdd, Z18, Z16, Z2
-	VSHUFF64X2       $0x88, Z19, Z17, Z1
-	VSHUFF64X2       $0xdd, Z19, Z17, Z3
-	VSHUFF64X2       $0x88, Z22, Z20, Z4
-	VSHUFF64X2       $0xdd, Z22, Z20, Z6
-	VSHUFF64X2       $0x88, Z23, Z21, Z5
-	VSHUFF64X2       $0xdd, Z23, Z21, Z7
-	VSHUFF64X2       $0x88, Z4, Z0, Z16
-	VSHUFF64X2       $0xdd, Z4, Z0, Z20
-	VSHUFF64X2       $0x88, Z5, Z1, Z17
-	VSHUFF64X2       $0xdd, Z5, Z1, Z21
-	VSHUFF64X2       $0x88, Z6, Z2, Z18
-	VSHUFF64X2       $0xdd, Z6, Z2, Z22
-	VSHUFF64X2       $0x88, Z7, Z3, Z19
-	VSHUFF64X2       $0xdd, Z7, Z3, Z23
-	TESTQ            DI, DI
-	JNZ              skip
-	MOVQ             tile_rightDepth+2048(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z16, Z30
+	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         (R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         8(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         16(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         24(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         32(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	PREFETCHT0   (SI)(BP*1)
+	VXORPD       Z21, Z21, Z21
+	VXORPD       Z22, Z22, Z22
+	VXORPD       Z23, Z23, Z23
+	VUNPCKLPD    Z17, Z16, Z0
+	VUNPCKHPD    Z17, Z16, Z1
+	VUNPCKLPD    Z19, Z18, Z2
+	VUNPCKHPD    Z19, Z18, Z3
+	VUNPCKLPD    Z21, Z20, Z4
+	VUNPCKHPD    Z21, Z20, Z5
+	VUNPCKLPD    Z23, Z22, Z6
+	VUNPCKHPD    Z23, Z22, Z7
+	VSHUFF64X2   $0x88, Z2, Z0, Z16
+	VSHUFF64X2   $0xdd, Z2, Z0, Z18
+	VSHUFF64X2   $0x88, Z3, Z1, Z17
+	VSHUFF64X2   $0xdd, Z3, Z1, Z19
+	VSHUFF64X2   $0x88, Z6, Z4, Z20
+	VSHUFF64X2   $0xdd, Z6, Z4, Z22
+	VSHUFF64X2   $0x88, Z7, Z5, Z21
+	VSHUFF64X2   $0xdd, Z7, Z5, Z23
+	VSHUFF64X2   $0x88, Z20, Z16, Z0
+	VSHUFF64X2   $0xdd, Z20, Z16, Z4
+	VSHUFF64X2   $0x88, Z21, Z17, Z1
+	VSHUFF64X2   $0xdd, Z21, Z17, Z5
+	VSHUFF64X2   $0x88, Z22, Z18, Z2
+	VSHUFF64X2   $0xdd, Z22, Z18, Z6
+	VSHUFF64X2   $0x88, Z23, Z19, Z3
+	VSHUFF64X2   $0xdd, Z23, Z19, Z7
+	TESTQ        DI, DI
+	JNZ          skip
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z28
 
 step1:
-	MOVQ             tile_rightDepth+2056(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z17, Z30
+	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z28
 
 step2:
-	MOVQ             tile_rightDepth+2064(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z18, Z30
+	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z28
 
 step3:
-	MOVQ             tile_rightDepth+2072(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z19, Z30
+	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z28
 
 step4:
-	MOVQ             tile_rightDepth+2080(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z20, Z30
+	MOVQ         tile_rightDepth+2080(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z4, Z28
 
 step5:
-	MOVQ             tile_rightDepth+2088(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z21, Z30
+	MOVQ         tile_rightDepth+2088(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z5, Z28
 
 step6:
-	MOVQ             tile_rightDepth+2096(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z22, Z30
+	MOVQ         tile_rightDepth+2096(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z6, Z28
 
 step7:
-	MOVQ             tile_rightDepth+2104(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z23, Z30
-	ADDQ             $0x08, BX
-	JNZ              loop
-	JMP              summed
+	MOVQ         tile_rightDepth+2104(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z7, Z28
+	ADDQ         $0x08, BX
+	JNZ          loop
+	JMP          summed
 
 skip:
 	KXNORW K1, K1, K1
@@ -15308,7 +15314,7 @@ skip:
 	JZ     step7
 
 summed:
-	VMOVUPD Z30, tile_spill+0(AX)
+	VMOVUPD Z28, tile_spill+0(AX)
 	VMOVSD  tile_spill+0(AX), X0
 	VMOVSD  tile_spill+8(AX), X1
 	VMOVSD  tile_spill+16(AX), X2
@@ -15323,20 +15329,20 @@ finishRows:
 	ADDQ   tile_sumOffset+0(AX), DX
 	MOVQ   tile_sumRows+0(AX), CX
 	MOVQ   (CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X0, X0
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X0, X0
 	MOVQ   8(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X1, X1
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X1, X1
 	MOVQ   16(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X2, X2
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X2, X2
 	MOVQ   24(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X3, X3
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X3, X3
 	MOVQ   32(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X4, X4
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X4, X4
 	DECQ   BX
 	JNZ    finishRows
 
@@ -15372,15 +15378,15 @@ finishRowsCached:
 	VMOVSD      X4, (DX)(SI*1)
 	CMPB        tile_watches+0(AX), $0x00
 	JE          next
-	VXORPD      X9, X9, X9
-	VXORPD      X10, X10, X10
-	VFMADD231PD X0, X9, X10
-	VFMADD231PD X1, X9, X10
-	VFMADD231PD X2, X9, X10
-	VFMADD231PD X3, X9, X10
-	VFMADD231PD X4, X9, X10
-	VADDPD      tile_poison+0(AX), X10, X10
-	VMOVUPD     X10, tile_poison+0(AX)
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
 
 next:
 	CMPQ tile_again+0(AX), $0x00
@@ -15523,21 +15529,7 @@ fetchEnd:
 	VMOVSD (DX)(SI*1), X5
 
 seeded:
-	VXORPD Z30, Z30, Z30
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   24(CX), R11
-	ADDQ   DX, R11
-	MOVQ   32(CX), R12
-	ADDQ   DX, R12
-	MOVQ   40(CX), R13
-	ADDQ   DX, R13
+	VXORPD Z28, Z28, Z28
 	MOVQ   tile_depth+0(AX), DI
 	NEGQ   DI
 	MOVQ   DI, BX
@@ -15547,85 +15539,104 @@ seeded:
 	MOVQ   $-1, DX
 	SHLXQ  CX, DX, DX
 	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
 
 loop:
-	MOVQ             tile_leftDepth+2104(AX)(BX*8), CX
-	MOVQ             tile_items+items_ahead+0(AX), SI
-	ADDQ             CX, SI
-	VMOVUPD.Z        -56(R8)(CX*1), K1, Z0
-	PREFETCHT0       (R8)(SI*1)
-	VMOVUPD.Z        -56(R9)(CX*1), K1, Z1
-	PREFETCHT0       (R9)(SI*1)
-	VMOVUPD.Z        -56(R10)(CX*1), K1, Z2
-	PREFETCHT0       (R10)(SI*1)
-	VMOVUPD.Z        -56(R11)(CX*1), K1, Z3
-	PREFETCHT0       (R11)(SI*1)
-	VMOVUPD.Z        -56(R12)(CX*1), K1, Z4
-	PREFETCHT0       (R12)(SI*1)
-	VMOVUPD.Z        -56(R13)(CX*1), K1, Z5
-	PREFETCHT0       (R13)(SI*1)
-	VXORPD           Z6, Z6, Z6
-	VXORPD           Z7, Z7, Z7
-	VUNPCKLPD        Z1, Z0, Z16
-	VUNPCKHPD        Z1, Z0, Z17
-	VUNPCKLPD        Z3, Z2, Z18
-	VUNPCKHPD        Z3, Z2, Z19
-	VUNPCKLPD        Z5, Z4, Z20
-	VUNPCKHPD        Z5, Z4, Z21
-	VUNPCKLPD        Z7, Z6, Z22
-	VUNPCKHPD        Z7, Z6, Z23
-	VSHUFF64X2       $0x88, Z18, Z16, Z0
-	VSHUFF64X2       $0xdd, Z18, Z16, Z2
-	VSHUFF64X2       $0x88, Z19, Z17, Z1
-	VSHUFF64X2       $0xdd, Z19, Z17, Z3
-	VSHUFF64X2       $0x88, Z22, Z20, Z4
-	VSHUFF64X2       $0xdd, Z22, Z20, Z6
-	VSHUFF64X2       $0x88, Z23, Z21, Z5
-	VSHUFF64X2       $0xdd, Z23, Z21, Z7
-	VSHUFF64X2       $0x88, Z4, Z0, Z16
-	VSHUFF64X2       $0xdd, Z4, Z0, Z20
-	VSHUFF64X2       $0x88, Z5, Z1, Z17
-	VSHUFF64X2       $0xdd, Z5, Z1, Z21
-	VSHUFF64X2       $0x88, Z6, Z2, Z18
-	VSHUFF64X2       $0xdd, Z6, Z2, Z22
-	VSHUFF64X2       $0x88, Z7, Z3, Z19
-	VSHUFF64X2       $0xdd, Z7, Z3, Z23
-	TESTQ            DI, DI
-	JNZ              skip
-	MOVQ             tile_rightDepth+2048(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z16, Z30
+	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         (R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         8(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         16(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         24(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         32(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         40(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	PREFETCHT0   (SI)(BP*1)
+	VXORPD       Z22, Z22, Z22
+	VXORPD       Z23, Z23, Z23
+	VUNPCKLPD    Z17, Z16, Z0
+	VUNPCKHPD    Z17, Z16, Z1
+	VUNPCKLPD    Z19, Z18, Z2
+	VUNPCKHPD    Z19, Z18, Z3
+	VUNPCKLPD    Z21, Z20, Z4
+	VUNPCKHPD    Z21, Z20, Z5
+	VUNPCKLPD    Z23, Z22, Z6
+	VUNPCKHPD    Z23, Z22, Z7
+	VSHUFF64X2   $0x88, Z2, Z0, Z16
+	VSHUFF64X2   $0xdd, Z2, Z0, Z18
+	VSHUFF64X2   $0x88, Z3, Z1, Z17
+	VSHUFF64X2   $0xdd, Z3, Z1, Z19
+	VSHUFF64X2   $0x88, Z6, Z4, Z20
+	VSHUFF64X2   $0xdd, Z6, Z4, Z22
+	VSHUFF64X2   $0x88, Z7, Z5, Z21
+	VSHUFF64X2   $0xdd, Z7, Z5, Z23
+	VSHUFF64X2   $0x88, Z20, Z16, Z0
+	VSHUFF64X2   $0xdd, Z20, Z16, Z4
+	VSHUFF64X2   $0x88, Z21, Z17, Z1
+	VSHUFF64X2   $0xdd, Z21, Z17, Z5
+	VSHUFF64X2   $0x88, Z22, Z18, Z2
+	VSHUFF64X2   $0xdd, Z22, Z18, Z6
+	VSHUFF64X2   $0x88, Z23, Z19, Z3
+	VSHUFF64X2   $0xdd, Z23, Z19, Z7
+	TESTQ        DI, DI
+	JNZ          skip
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z28
 
 step1:
-	MOVQ             tile_rightDepth+2056(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z17, Z30
+	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z28
 
 step2:
-	MOVQ             tile_rightDepth+2064(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z18, Z30
+	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z28
 
 step3:
-	MOVQ             tile_rightDepth+2072(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z19, Z30
+	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z28
 
 step4:
-	MOVQ             tile_rightDepth+2080(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z20, Z30
+	MOVQ         tile_rightDepth+2080(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z4, Z28
 
 step5:
-	MOVQ             tile_rightDepth+2088(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z21, Z30
+	MOVQ         tile_rightDepth+2088(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z5, Z28
 
 step6:
-	MOVQ             tile_rightDepth+2096(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z22, Z30
+	MOVQ         tile_rightDepth+2096(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z6, Z28
 
 step7:
-	MOVQ             tile_rightDepth+2104(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z23, Z30
-	ADDQ             $0x08, BX
-	JNZ              loop
-	JMP              summed
+	MOVQ         tile_rightDepth+2104(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z7, Z28
+	ADDQ         $0x08, BX
+	JNZ          loop
+	JMP          summed
 
 skip:
 	KXNORW K1, K1, K1
@@ -15645,7 +15656,7 @@ skip:
 	JZ     step7
 
 summed:
-	VMOVUPD     Z30, tile_spill+0(AX)
+	VMOVUPD     Z28, tile_spill+0(AX)
 	VMOVSD      tile_spill+0(AX), X0
 	VMOVSD      tile_spill+8(AX), X1
 	VMOVSD      tile_spill+16(AX), X2
@@ -15655,14 +15666,14 @@ summed:
 	CMPB        tile_paired+0(AX), $0x00
 	JE          finishReal
 	VMULPD      tile_ownSigns+0(AX), X0, X0
-	VPERMILPD   $0x01, X1, X8
-	VFMADD231PD tile_crossSigns+0(AX), X8, X0
+	VPERMILPD   $0x01, X1, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X0
 	VMULPD      tile_ownSigns+0(AX), X2, X2
-	VPERMILPD   $0x01, X3, X8
-	VFMADD231PD tile_crossSigns+0(AX), X8, X2
+	VPERMILPD   $0x01, X3, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X2
 	VMULPD      tile_ownSigns+0(AX), X4, X4
-	VPERMILPD   $0x01, X5, X8
-	VFMADD231PD tile_crossSigns+0(AX), X8, X4
+	VPERMILPD   $0x01, X5, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X4
 	MOVQ        tile_terms+0(AX), BX
 	TESTQ       BX, BX
 	JZ          finishPairsDone
@@ -15672,14 +15683,14 @@ finishPairs:
 	ADDQ   tile_sumOffset+0(AX), DX
 	MOVQ   tile_sumRows+0(AX), CX
 	MOVQ   (CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X0, X0
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X0, X0
 	MOVQ   8(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X2, X2
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X2, X2
 	MOVQ   16(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X4, X4
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X4, X4
 	DECQ   BX
 	JNZ    finishPairs
 
@@ -15707,13 +15718,13 @@ finishPairsCached:
 	VMOVSD      X4, (DX)(SI*1)
 	CMPB        tile_watches+0(AX), $0x00
 	JE          next
-	VXORPD      X9, X9, X9
-	VXORPD      X10, X10, X10
-	VFMADD231PD X0, X9, X10
-	VFMADD231PD X2, X9, X10
-	VFMADD231PD X4, X9, X10
-	VADDPD      tile_poison+0(AX), X10, X10
-	VMOVUPD     X10, tile_poison+0(AX)
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X4, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
 	JMP         finishEnd
 
 finishReal:
@@ -15726,23 +15737,23 @@ finishRows:
 	ADDQ   tile_sumOffset+0(AX), DX
 	MOVQ   tile_sumRows+0(AX), CX
 	MOVQ   (CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X0, X0
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X0, X0
 	MOVQ   8(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X1, X1
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X1, X1
 	MOVQ   16(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X2, X2
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X2, X2
 	MOVQ   24(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X3, X3
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X3, X3
 	MOVQ   32(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X4, X4
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X4, X4
 	MOVQ   40(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X5, X5
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X5, X5
 	DECQ   BX
 	JNZ    finishRows
 
@@ -15782,16 +15793,16 @@ finishRowsCached:
 	VMOVSD      X5, (DX)(SI*1)
 	CMPB        tile_watches+0(AX), $0x00
 	JE          next
-	VXORPD      X9, X9, X9
-	VXORPD      X10, X10, X10
-	VFMADD231PD X0, X9, X10
-	VFMADD231PD X1, X9, X10
-	VFMADD231PD X2, X9, X10
-	VFMADD231PD X3, X9, X10
-	VFMADD231PD X4, X9, X10
-	VFMADD231PD X5, X9, X10
-	VADDPD      tile_poison+0(AX), X10, X10
-	VMOVUPD     X10, tile_poison+0(AX)
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
 
 finishEnd:
 next:
@@ -15905,23 +15916,7 @@ fetchRowsDone:
 	VMOVSD (DX)(SI*1), X6
 
 seeded:
-	VXORPD Z30, Z30, Z30
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   24(CX), R11
-	ADDQ   DX, R11
-	MOVQ   32(CX), R12
-	ADDQ   DX, R12
-	MOVQ   40(CX), R13
-	ADDQ   DX, R13
-	MOVQ   48(CX), R14
-	ADDQ   DX, R14
+	VXORPD Z28, Z28, Z28
 	MOVQ   tile_depth+0(AX), DI
 	NEGQ   DI
 	MOVQ   DI, BX
@@ -15931,86 +15926,106 @@ seeded:
 	MOVQ   $-1, DX
 	SHLXQ  CX, DX, DX
 	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
 
 loop:
-	MOVQ             tile_leftDepth+2104(AX)(BX*8), CX
-	MOVQ             tile_items+items_ahead+0(AX), SI
-	ADDQ             CX, SI
-	VMOVUPD.Z        -56(R8)(CX*1), K1, Z0
-	PREFETCHT0       (R8)(SI*1)
-	VMOVUPD.Z        -56(R9)(CX*1), K1, Z1
-	PREFETCHT0       (R9)(SI*1)
-	VMOVUPD.Z        -56(R10)(CX*1), K1, Z2
-	PREFETCHT0       (R10)(SI*1)
-	VMOVUPD.Z        -56(R11)(CX*1), K1, Z3
-	PREFETCHT0       (R11)(SI*1)
-	VMOVUPD.Z        -56(R12)(CX*1), K1, Z4
-	PREFETCHT0       (R12)(SI*1)
-	VMOVUPD.Z        -56(R13)(CX*1), K1, Z5
-	PREFETCHT0       (R13)(SI*1)
-	VMOVUPD.Z        -56(R14)(CX*1), K1, Z6
-	PREFETCHT0       (R14)(SI*1)
-	VXORPD           Z7, Z7, Z7
-	VUNPCKLPD        Z1, Z0, Z16
-	VUNPCKHPD        Z1, Z0, Z17
-	VUNPCKLPD        Z3, Z2, Z18
-	VUNPCKHPD        Z3, Z2, Z19
-	VUNPCKLPD        Z5, Z4, Z20
-	VUNPCKHPD        Z5, Z4, Z21
-	VUNPCKLPD        Z7, Z6, Z22
-	VUNPCKHPD        Z7, Z6, Z23
-	VSHUFF64X2       $0x88, Z18, Z16, Z0
-	VSHUFF64X2       $0xdd, Z18, Z16, Z2
-	VSHUFF64X2       $0x88, Z19, Z17, Z1
-	VSHUFF64X2       $0xdd, Z19, Z17, Z3
-	VSHUFF64X2       $0x88, Z22, Z20, Z4
-	VSHUFF64X2       $0xdd, Z22, Z20, Z6
-	VSHUFF64X2       $0x88, Z23, Z21, Z5
-	VSHUFF64X2       $0xdd, Z23, Z21, Z7
-	VSHUFF64X2       $0x88, Z4, Z0, Z16
-	VSHUFF64X2       $0xdd, Z4, Z0, Z20
-	VSHUFF64X2       $0x88, Z5, Z1, Z17
-	VSHUFF64X2       $0xdd, Z5, Z1, Z21
-	VSHUFF64X2       $0x88, Z6, Z2, Z18
-	VSHUFF64X2       $0xdd, Z6, Z2, Z22
-	VSHUFF64X2       $0x88, Z7, Z3, Z19
-	VSHUFF64X2       $0xdd, Z7, Z3, Z23
-	TESTQ            DI, DI
-	JNZ              skip
-	MOVQ             tile_rightDepth+2048(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z16, Z30
+	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         (R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         8(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         16(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         24(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         32(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         40(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         48(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	PREFETCHT0   (SI)(BP*1)
+	VXORPD       Z23, Z23, Z23
+	VUNPCKLPD    Z17, Z16, Z0
+	VUNPCKHPD    Z17, Z16, Z1
+	VUNPCKLPD    Z19, Z18, Z2
+	VUNPCKHPD    Z19, Z18, Z3
+	VUNPCKLPD    Z21, Z20, Z4
+	VUNPCKHPD    Z21, Z20, Z5
+	VUNPCKLPD    Z23, Z22, Z6
+	VUNPCKHPD    Z23, Z22, Z7
+	VSHUFF64X2   $0x88, Z2, Z0, Z16
+	VSHUFF64X2   $0xdd, Z2, Z0, Z18
+	VSHUFF64X2   $0x88, Z3, Z1, Z17
+	VSHUFF64X2   $0xdd, Z3, Z1, Z19
+	VSHUFF64X2   $0x88, Z6, Z4, Z20
+	VSHUFF64X2   $0xdd, Z6, Z4, Z22
+	VSHUFF64X2   $0x88, Z7, Z5, Z21
+	VSHUFF64X2   $0xdd, Z7, Z5, Z23
+	VSHUFF64X2   $0x88, Z20, Z16, Z0
+	VSHUFF64X2   $0xdd, Z20, Z16, Z4
+	VSHUFF64X2   $0x88, Z21, Z17, Z1
+	VSHUFF64X2   $0xdd, Z21, Z17, Z5
+	VSHUFF64X2   $0x88, Z22, Z18, Z2
+	VSHUFF64X2   $0xdd, Z22, Z18, Z6
+	VSHUFF64X2   $0x88, Z23, Z19, Z3
+	VSHUFF64X2   $0xdd, Z23, Z19, Z7
+	TESTQ        DI, DI
+	JNZ          skip
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z28
 
 step1:
-	MOVQ             tile_rightDepth+2056(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z17, Z30
+	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z28
 
 step2:
-	MOVQ             tile_rightDepth+2064(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z18, Z30
+	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z28
 
 step3:
-	MOVQ             tile_rightDepth+2072(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z19, Z30
+	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z28
 
 step4:
-	MOVQ             tile_rightDepth+2080(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z20, Z30
+	MOVQ         tile_rightDepth+2080(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z4, Z28
 
 step5:
-	MOVQ             tile_rightDepth+2088(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z21, Z30
+	MOVQ         tile_rightDepth+2088(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z5, Z28
 
 step6:
-	MOVQ             tile_rightDepth+2096(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z22, Z30
+	MOVQ         tile_rightDepth+2096(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z6, Z28
 
 step7:
-	MOVQ             tile_rightDepth+2104(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z23, Z30
-	ADDQ             $0x08, BX
-	JNZ              loop
-	JMP              summed
+	MOVQ         tile_rightDepth+2104(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z7, Z28
+	ADDQ         $0x08, BX
+	JNZ          loop
+	JMP          summed
 
 skip:
 	KXNORW K1, K1, K1
@@ -16030,7 +16045,7 @@ skip:
 	JZ     step7
 
 summed:
-	VMOVUPD Z30, tile_spill+0(AX)
+	VMOVUPD Z28, tile_spill+0(AX)
 	VMOVSD  tile_spill+0(AX), X0
 	VMOVSD  tile_spill+8(AX), X1
 	VMOVSD  tile_spill+16(AX), X2
@@ -16047,26 +16062,26 @@ finishRows:
 	ADDQ   tile_sumOffset+0(AX), DX
 	MOVQ   tile_sumRows+0(AX), CX
 	MOVQ   (CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X0, X0
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X0, X0
 	MOVQ   8(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X1, X1
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X1, X1
 	MOVQ   16(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X2, X2
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X2, X2
 	MOVQ   24(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X3, X3
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X3, X3
 	MOVQ   32(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X4, X4
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X4, X4
 	MOVQ   40(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X5, X5
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X5, X5
 	MOVQ   48(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X6, X6
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X6, X6
 	DECQ   BX
 	JNZ    finishRows
 
@@ -16110,17 +16125,17 @@ finishRowsCached:
 	VMOVSD      X6, (DX)(SI*1)
 	CMPB        tile_watches+0(AX), $0x00
 	JE          next
-	VXORPD      X9, X9, X9
-	VXORPD      X10, X10, X10
-	VFMADD231PD X0, X9, X10
-	VFMADD231PD X1, X9, X10
-	VFMADD231PD X2, X9, X10
-	VFMADD231PD X3, X9, X10
-	VFMADD231PD X4, X9, X10
-	VFMADD231PD X5, X9, X10
-	VFMADD231PD X6, X9, X10
-	VADDPD      tile_poison+0(AX), X10, X10
-	VMOVUPD     X10, tile_poison+0(AX)
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VFMADD231PD X6, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
 
 next:
 	CMPQ tile_again+0(AX), $0x00
@@ -16281,25 +16296,7 @@ fetchEnd:
 	VMOVSD (DX)(SI*1), X7
 
 seeded:
-	VXORPD Z30, Z30, Z30
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   24(CX), R11
-	ADDQ   DX, R11
-	MOVQ   32(CX), R12
-	ADDQ   DX, R12
-	MOVQ   40(CX), R13
-	ADDQ   DX, R13
-	MOVQ   48(CX), R14
-	ADDQ   DX, R14
-	MOVQ   56(CX), R15
-	ADDQ   DX, R15
+	VXORPD Z28, Z28, Z28
 	MOVQ   tile_depth+0(AX), DI
 	NEGQ   DI
 	MOVQ   DI, BX
@@ -16309,87 +16306,108 @@ seeded:
 	MOVQ   $-1, DX
 	SHLXQ  CX, DX, DX
 	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
 
 loop:
-	MOVQ             tile_leftDepth+2104(AX)(BX*8), CX
-	MOVQ             tile_items+items_ahead+0(AX), SI
-	ADDQ             CX, SI
-	VMOVUPD.Z        -56(R8)(CX*1), K1, Z0
-	PREFETCHT0       (R8)(SI*1)
-	VMOVUPD.Z        -56(R9)(CX*1), K1, Z1
-	PREFETCHT0       (R9)(SI*1)
-	VMOVUPD.Z        -56(R10)(CX*1), K1, Z2
-	PREFETCHT0       (R10)(SI*1)
-	VMOVUPD.Z        -56(R11)(CX*1), K1, Z3
-	PREFETCHT0       (R11)(SI*1)
-	VMOVUPD.Z        -56(R12)(CX*1), K1, Z4
-	PREFETCHT0       (R12)(SI*1)
-	VMOVUPD.Z        -56(R13)(CX*1), K1, Z5
-	PREFETCHT0       (R13)(SI*1)
-	VMOVUPD.Z        -56(R14)(CX*1), K1, Z6
-	PREFETCHT0       (R14)(SI*1)
-	VMOVUPD.Z        -56(R15)(CX*1), K1, Z7
-	PREFETCHT0       (R15)(SI*1)
-	VUNPCKLPD        Z1, Z0, Z16
-	VUNPCKHPD        Z1, Z0, Z17
-	VUNPCKLPD        Z3, Z2, Z18
-	VUNPCKHPD        Z3, Z2, Z19
-	VUNPCKLPD        Z5, Z4, Z20
-	VUNPCKHPD        Z5, Z4, Z21
-	VUNPCKLPD        Z7, Z6, Z22
-	VUNPCKHPD        Z7, Z6, Z23
-	VSHUFF64X2       $0x88, Z18, Z16, Z0
-	VSHUFF64X2       $0xdd, Z18, Z16, Z2
-	VSHUFF64X2       $0x88, Z19, Z17, Z1
-	VSHUFF64X2       $0xdd, Z19, Z17, Z3
-	VSHUFF64X2       $0x88, Z22, Z20, Z4
-	VSHUFF64X2       $0xdd, Z22, Z20, Z6
-	VSHUFF64X2       $0x88, Z23, Z21, Z5
-	VSHUFF64X2       $0xdd, Z23, Z21, Z7
-	VSHUFF64X2       $0x88, Z4, Z0, Z16
-	VSHUFF64X2       $0xdd, Z4, Z0, Z20
-	VSHUFF64X2       $0x88, Z5, Z1, Z17
-	VSHUFF64X2       $0xdd, Z5, Z1, Z21
-	VSHUFF64X2       $0x88, Z6, Z2, Z18
-	VSHUFF64X2       $0xdd, Z6, Z2, Z22
-	VSHUFF64X2       $0x88, Z7, Z3, Z19
-	VSHUFF64X2       $0xdd, Z7, Z3, Z23
-	TESTQ            DI, DI
-	JNZ              skip
-	MOVQ             tile_rightDepth+2048(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z16, Z30
+	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         (R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         8(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         16(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         24(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         32(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         40(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         48(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         56(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
+	PREFETCHT0   (SI)(BP*1)
+	VUNPCKLPD    Z17, Z16, Z0
+	VUNPCKHPD    Z17, Z16, Z1
+	VUNPCKLPD    Z19, Z18, Z2
+	VUNPCKHPD    Z19, Z18, Z3
+	VUNPCKLPD    Z21, Z20, Z4
+	VUNPCKHPD    Z21, Z20, Z5
+	VUNPCKLPD    Z23, Z22, Z6
+	VUNPCKHPD    Z23, Z22, Z7
+	VSHUFF64X2   $0x88, Z2, Z0, Z16
+	VSHUFF64X2   $0xdd, Z2, Z0, Z18
+	VSHUFF64X2   $0x88, Z3, Z1, Z17
+	VSHUFF64X2   $0xdd, Z3, Z1, Z19
+	VSHUFF64X2   $0x88, Z6, Z4, Z20
+	VSHUFF64X2   $0xdd, Z6, Z4, Z22
+	VSHUFF64X2   $0x88, Z7, Z5, Z21
+	VSHUFF64X2   $0xdd, Z7, Z5, Z23
+	VSHUFF64X2   $0x88, Z20, Z16, Z0
+	VSHUFF64X2   $0xdd, Z20, Z16, Z4
+	VSHUFF64X2   $0x88, Z21, Z17, Z1
+	VSHUFF64X2   $0xdd, Z21, Z17, Z5
+	VSHUFF64X2   $0x88, Z22, Z18, Z2
+	VSHUFF64X2   $0xdd, Z22, Z18, Z6
+	VSHUFF64X2   $0x88, Z23, Z19, Z3
+	VSHUFF64X2   $0xdd, Z23, Z19, Z7
+	TESTQ        DI, DI
+	JNZ          skip
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z28
 
 step1:
-	MOVQ             tile_rightDepth+2056(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z17, Z30
+	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z28
 
 step2:
-	MOVQ             tile_rightDepth+2064(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z18, Z30
+	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z28
 
 step3:
-	MOVQ             tile_rightDepth+2072(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z19, Z30
+	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z28
 
 step4:
-	MOVQ             tile_rightDepth+2080(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z20, Z30
+	MOVQ         tile_rightDepth+2080(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z4, Z28
 
 step5:
-	MOVQ             tile_rightDepth+2088(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z21, Z30
+	MOVQ         tile_rightDepth+2088(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z5, Z28
 
 step6:
-	MOVQ             tile_rightDepth+2096(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z22, Z30
+	MOVQ         tile_rightDepth+2096(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z6, Z28
 
 step7:
-	MOVQ             tile_rightDepth+2104(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z23, Z30
-	ADDQ             $0x08, BX
-	JNZ              loop
-	JMP              summed
+	MOVQ         tile_rightDepth+2104(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z7, Z28
+	ADDQ         $0x08, BX
+	JNZ          loop
+	JMP          summed
 
 skip:
 	KXNORW K1, K1, K1
@@ -16409,7 +16427,7 @@ skip:
 	JZ     step7
 
 summed:
-	VMOVUPD     Z30, tile_spill+0(AX)
+	VMOVUPD     Z28, tile_spill+0(AX)
 	VMOVSD      tile_spill+0(AX), X0
 	VMOVSD      tile_spill+8(AX), X1
 	VMOVSD      tile_spill+16(AX), X2
@@ -16421,17 +16439,17 @@ summed:
 	CMPB        tile_paired+0(AX), $0x00
 	JE          finishReal
 	VMULPD      tile_ownSigns+0(AX), X0, X0
-	VPERMILPD   $0x01, X1, X8
-	VFMADD231PD tile_crossSigns+0(AX), X8, X0
+	VPERMILPD   $0x01, X1, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X0
 	VMULPD      tile_ownSigns+0(AX), X2, X2
-	VPERMILPD   $0x01, X3, X8
-	VFMADD231PD tile_crossSigns+0(AX), X8, X2
+	VPERMILPD   $0x01, X3, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X2
 	VMULPD      tile_ownSigns+0(AX), X4, X4
-	VPERMILPD   $0x01, X5, X8
-	VFMADD231PD tile_crossSigns+0(AX), X8, X4
+	VPERMILPD   $0x01, X5, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X4
 	VMULPD      tile_ownSigns+0(AX), X6, X6
-	VPERMILPD   $0x01, X7, X8
-	VFMADD231PD tile_crossSigns+0(AX), X8, X6
+	VPERMILPD   $0x01, X7, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X6
 	MOVQ        tile_terms+0(AX), BX
 	TESTQ       BX, BX
 	JZ          finishPairsDone
@@ -16441,17 +16459,17 @@ finishPairs:
 	ADDQ   tile_sumOffset+0(AX), DX
 	MOVQ   tile_sumRows+0(AX), CX
 	MOVQ   (CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X0, X0
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X0, X0
 	MOVQ   8(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X2, X2
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X2, X2
 	MOVQ   16(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X4, X4
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X4, X4
 	MOVQ   24(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X6, X6
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X6, X6
 	DECQ   BX
 	JNZ    finishPairs
 
@@ -16483,14 +16501,14 @@ finishPairsCached:
 	VMOVSD      X6, (DX)(SI*1)
 	CMPB        tile_watches+0(AX), $0x00
 	JE          next
-	VXORPD      X9, X9, X9
-	VXORPD      X10, X10, X10
-	VFMADD231PD X0, X9, X10
-	VFMADD231PD X2, X9, X10
-	VFMADD231PD X4, X9, X10
-	VFMADD231PD X6, X9, X10
-	VADDPD      tile_poison+0(AX), X10, X10
-	VMOVUPD     X10, tile_poison+0(AX)
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X6, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
 	JMP         finishEnd
 
 finishReal:
@@ -16503,29 +16521,29 @@ finishRows:
 	ADDQ   tile_sumOffset+0(AX), DX
 	MOVQ   tile_sumRows+0(AX), CX
 	MOVQ   (CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X0, X0
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X0, X0
 	MOVQ   8(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X1, X1
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X1, X1
 	MOVQ   16(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X2, X2
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X2, X2
 	MOVQ   24(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X3, X3
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X3, X3
 	MOVQ   32(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X4, X4
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X4, X4
 	MOVQ   40(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X5, X5
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X5, X5
 	MOVQ   48(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X6, X6
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X6, X6
 	MOVQ   56(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X7, X7
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X7, X7
 	DECQ   BX
 	JNZ    finishRows
 
@@ -16573,18 +16591,4448 @@ finishRowsCached:
 	VMOVSD      X7, (DX)(SI*1)
 	CMPB        tile_watches+0(AX), $0x00
 	JE          next
-	VXORPD      X9, X9, X9
-	VXORPD      X10, X10, X10
-	VFMADD231PD X0, X9, X10
-	VFMADD231PD X1, X9, X10
-	VFMADD231PD X2, X9, X10
-	VFMADD231PD X3, X9, X10
-	VFMADD231PD X4, X9, X10
-	VFMADD231PD X5, X9, X10
-	VFMADD231PD X6, X9, X10
-	VFMADD231PD X7, X9, X10
-	VADDPD      tile_poison+0(AX), X10, X10
-	VMOVUPD     X10, tile_poison+0(AX)
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X7, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+
+finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func columnRealAVX9Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·columnRealAVX9Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD X0, X0, X0
+	VXORPD X1, X1, X1
+	VXORPD X2, X2, X2
+	VXORPD X3, X3, X3
+	VXORPD X4, X4, X4
+	VXORPD X5, X5, X5
+	VXORPD X6, X6, X6
+	VXORPD X7, X7, X7
+	VXORPD X8, X8, X8
+	MOVQ   tile_seed+0(AX), DX
+	TESTQ  DX, DX
+	JZ     seeded
+	MOVQ   tile_seedRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X5
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X6
+	MOVQ   56(CX), SI
+	VMOVSD (DX)(SI*1), X7
+	MOVQ   64(CX), SI
+	VMOVSD (DX)(SI*1), X8
+
+seeded:
+	VXORPD Z28, Z28, Z28
+	VXORPD Z30, Z30, Z30
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-8, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x01, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
+
+loop:
+	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         (R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         8(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         16(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         24(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         32(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         40(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         48(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         56(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
+	PREFETCHT0   (SI)(BP*1)
+	VUNPCKLPD    Z17, Z16, Z0
+	VUNPCKHPD    Z17, Z16, Z1
+	VUNPCKLPD    Z19, Z18, Z2
+	VUNPCKHPD    Z19, Z18, Z3
+	VUNPCKLPD    Z21, Z20, Z4
+	VUNPCKHPD    Z21, Z20, Z5
+	VUNPCKLPD    Z23, Z22, Z6
+	VUNPCKHPD    Z23, Z22, Z7
+	VSHUFF64X2   $0x88, Z2, Z0, Z16
+	VSHUFF64X2   $0xdd, Z2, Z0, Z18
+	VSHUFF64X2   $0x88, Z3, Z1, Z17
+	VSHUFF64X2   $0xdd, Z3, Z1, Z19
+	VSHUFF64X2   $0x88, Z6, Z4, Z20
+	VSHUFF64X2   $0xdd, Z6, Z4, Z22
+	VSHUFF64X2   $0x88, Z7, Z5, Z21
+	VSHUFF64X2   $0xdd, Z7, Z5, Z23
+	VSHUFF64X2   $0x88, Z20, Z16, Z0
+	VSHUFF64X2   $0xdd, Z20, Z16, Z4
+	VSHUFF64X2   $0x88, Z21, Z17, Z1
+	VSHUFF64X2   $0xdd, Z21, Z17, Z5
+	VSHUFF64X2   $0x88, Z22, Z18, Z2
+	VSHUFF64X2   $0xdd, Z22, Z18, Z6
+	VSHUFF64X2   $0x88, Z23, Z19, Z3
+	VSHUFF64X2   $0xdd, Z23, Z19, Z7
+	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         64(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	PREFETCHT0   (SI)(BP*1)
+	VXORPD       Z17, Z17, Z17
+	VXORPD       Z18, Z18, Z18
+	VXORPD       Z19, Z19, Z19
+	VXORPD       Z20, Z20, Z20
+	VXORPD       Z21, Z21, Z21
+	VXORPD       Z22, Z22, Z22
+	VXORPD       Z23, Z23, Z23
+	VUNPCKLPD    Z17, Z16, Z8
+	VUNPCKHPD    Z17, Z16, Z9
+	VUNPCKLPD    Z19, Z18, Z10
+	VUNPCKHPD    Z19, Z18, Z11
+	VUNPCKLPD    Z21, Z20, Z12
+	VUNPCKHPD    Z21, Z20, Z13
+	VUNPCKLPD    Z23, Z22, Z14
+	VUNPCKHPD    Z23, Z22, Z15
+	VSHUFF64X2   $0x88, Z10, Z8, Z16
+	VSHUFF64X2   $0xdd, Z10, Z8, Z18
+	VSHUFF64X2   $0x88, Z11, Z9, Z17
+	VSHUFF64X2   $0xdd, Z11, Z9, Z19
+	VSHUFF64X2   $0x88, Z14, Z12, Z20
+	VSHUFF64X2   $0xdd, Z14, Z12, Z22
+	VSHUFF64X2   $0x88, Z15, Z13, Z21
+	VSHUFF64X2   $0xdd, Z15, Z13, Z23
+	VSHUFF64X2   $0x88, Z20, Z16, Z8
+	VSHUFF64X2   $0xdd, Z20, Z16, Z12
+	VSHUFF64X2   $0x88, Z21, Z17, Z9
+	VSHUFF64X2   $0xdd, Z21, Z17, Z13
+	VSHUFF64X2   $0x88, Z22, Z18, Z10
+	VSHUFF64X2   $0xdd, Z22, Z18, Z14
+	VSHUFF64X2   $0x88, Z23, Z19, Z11
+	VSHUFF64X2   $0xdd, Z23, Z19, Z15
+	TESTQ        DI, DI
+	JNZ          skip
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z28
+	VFMADD231PD  Z27, Z8, Z30
+
+step1:
+	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z28
+	VFMADD231PD  Z27, Z9, Z30
+
+step2:
+	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z28
+	VFMADD231PD  Z27, Z10, Z30
+
+step3:
+	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z28
+	VFMADD231PD  Z27, Z11, Z30
+
+step4:
+	MOVQ         tile_rightDepth+2080(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z4, Z28
+	VFMADD231PD  Z27, Z12, Z30
+
+step5:
+	MOVQ         tile_rightDepth+2088(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z5, Z28
+	VFMADD231PD  Z27, Z13, Z30
+
+step6:
+	MOVQ         tile_rightDepth+2096(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z6, Z28
+	VFMADD231PD  Z27, Z14, Z30
+
+step7:
+	MOVQ         tile_rightDepth+2104(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z7, Z28
+	VFMADD231PD  Z27, Z15, Z30
+	ADDQ         $0x08, BX
+	JNZ          loop
+	JMP          summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+	DECQ   DI
+	JZ     step4
+	DECQ   DI
+	JZ     step5
+	DECQ   DI
+	JZ     step6
+	DECQ   DI
+	JZ     step7
+
+summed:
+	VMOVUPD Z28, tile_spill+0(AX)
+	VMOVUPD Z30, tile_spill+64(AX)
+	VMOVSD  tile_spill+0(AX), X0
+	VMOVSD  tile_spill+8(AX), X1
+	VMOVSD  tile_spill+16(AX), X2
+	VMOVSD  tile_spill+24(AX), X3
+	VMOVSD  tile_spill+32(AX), X4
+	VMOVSD  tile_spill+40(AX), X5
+	VMOVSD  tile_spill+48(AX), X6
+	VMOVSD  tile_spill+56(AX), X7
+	VMOVSD  tile_spill+64(AX), X8
+	MOVQ    tile_terms+0(AX), BX
+	TESTQ   BX, BX
+	JZ      finishRowsDone
+
+finishRows:
+	MOVQ   tile_sums-8(AX)(BX*8), DX
+	ADDQ   tile_sumOffset+0(AX), DX
+	MOVQ   tile_sumRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X0, X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X1, X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X2, X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X3, X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X4, X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X5, X5
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X6, X6
+	MOVQ   56(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X7, X7
+	MOVQ   64(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X8, X8
+	DECQ   BX
+	JNZ    finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD X7, (DX)(SI*1)
+	MOVQ     64(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVSD      X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVSD      X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVSD      X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVSD      X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVSD      X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVSD      X5, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVSD      X6, (DX)(SI*1)
+	MOVQ        56(CX), SI
+	VMOVSD      X7, (DX)(SI*1)
+	MOVQ        64(CX), SI
+	VMOVSD      X8, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X7, X17, X18
+	VFMADD231PD X8, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func columnRealAVX10Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·columnRealAVX10Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+
+fetchPairsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD X0, X0, X0
+	VXORPD X1, X1, X1
+	VXORPD X2, X2, X2
+	VXORPD X3, X3, X3
+	VXORPD X4, X4, X4
+	VXORPD X5, X5, X5
+	VXORPD X6, X6, X6
+	VXORPD X7, X7, X7
+	VXORPD X8, X8, X8
+	VXORPD X9, X9, X9
+	MOVQ   tile_seed+0(AX), DX
+	TESTQ  DX, DX
+	JZ     seeded
+	MOVQ   tile_seedRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X5
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X6
+	MOVQ   56(CX), SI
+	VMOVSD (DX)(SI*1), X7
+	MOVQ   64(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	MOVQ   72(CX), SI
+	VMOVSD (DX)(SI*1), X9
+
+seeded:
+	VXORPD Z28, Z28, Z28
+	VXORPD Z30, Z30, Z30
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-8, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x01, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
+
+loop:
+	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         (R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         8(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         16(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         24(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         32(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         40(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         48(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         56(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
+	PREFETCHT0   (SI)(BP*1)
+	VUNPCKLPD    Z17, Z16, Z0
+	VUNPCKHPD    Z17, Z16, Z1
+	VUNPCKLPD    Z19, Z18, Z2
+	VUNPCKHPD    Z19, Z18, Z3
+	VUNPCKLPD    Z21, Z20, Z4
+	VUNPCKHPD    Z21, Z20, Z5
+	VUNPCKLPD    Z23, Z22, Z6
+	VUNPCKHPD    Z23, Z22, Z7
+	VSHUFF64X2   $0x88, Z2, Z0, Z16
+	VSHUFF64X2   $0xdd, Z2, Z0, Z18
+	VSHUFF64X2   $0x88, Z3, Z1, Z17
+	VSHUFF64X2   $0xdd, Z3, Z1, Z19
+	VSHUFF64X2   $0x88, Z6, Z4, Z20
+	VSHUFF64X2   $0xdd, Z6, Z4, Z22
+	VSHUFF64X2   $0x88, Z7, Z5, Z21
+	VSHUFF64X2   $0xdd, Z7, Z5, Z23
+	VSHUFF64X2   $0x88, Z20, Z16, Z0
+	VSHUFF64X2   $0xdd, Z20, Z16, Z4
+	VSHUFF64X2   $0x88, Z21, Z17, Z1
+	VSHUFF64X2   $0xdd, Z21, Z17, Z5
+	VSHUFF64X2   $0x88, Z22, Z18, Z2
+	VSHUFF64X2   $0xdd, Z22, Z18, Z6
+	VSHUFF64X2   $0x88, Z23, Z19, Z3
+	VSHUFF64X2   $0xdd, Z23, Z19, Z7
+	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         64(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         72(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	PREFETCHT0   (SI)(BP*1)
+	VXORPD       Z18, Z18, Z18
+	VXORPD       Z19, Z19, Z19
+	VXORPD       Z20, Z20, Z20
+	VXORPD       Z21, Z21, Z21
+	VXORPD       Z22, Z22, Z22
+	VXORPD       Z23, Z23, Z23
+	VUNPCKLPD    Z17, Z16, Z8
+	VUNPCKHPD    Z17, Z16, Z9
+	VUNPCKLPD    Z19, Z18, Z10
+	VUNPCKHPD    Z19, Z18, Z11
+	VUNPCKLPD    Z21, Z20, Z12
+	VUNPCKHPD    Z21, Z20, Z13
+	VUNPCKLPD    Z23, Z22, Z14
+	VUNPCKHPD    Z23, Z22, Z15
+	VSHUFF64X2   $0x88, Z10, Z8, Z16
+	VSHUFF64X2   $0xdd, Z10, Z8, Z18
+	VSHUFF64X2   $0x88, Z11, Z9, Z17
+	VSHUFF64X2   $0xdd, Z11, Z9, Z19
+	VSHUFF64X2   $0x88, Z14, Z12, Z20
+	VSHUFF64X2   $0xdd, Z14, Z12, Z22
+	VSHUFF64X2   $0x88, Z15, Z13, Z21
+	VSHUFF64X2   $0xdd, Z15, Z13, Z23
+	VSHUFF64X2   $0x88, Z20, Z16, Z8
+	VSHUFF64X2   $0xdd, Z20, Z16, Z12
+	VSHUFF64X2   $0x88, Z21, Z17, Z9
+	VSHUFF64X2   $0xdd, Z21, Z17, Z13
+	VSHUFF64X2   $0x88, Z22, Z18, Z10
+	VSHUFF64X2   $0xdd, Z22, Z18, Z14
+	VSHUFF64X2   $0x88, Z23, Z19, Z11
+	VSHUFF64X2   $0xdd, Z23, Z19, Z15
+	TESTQ        DI, DI
+	JNZ          skip
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z28
+	VFMADD231PD  Z27, Z8, Z30
+
+step1:
+	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z28
+	VFMADD231PD  Z27, Z9, Z30
+
+step2:
+	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z28
+	VFMADD231PD  Z27, Z10, Z30
+
+step3:
+	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z28
+	VFMADD231PD  Z27, Z11, Z30
+
+step4:
+	MOVQ         tile_rightDepth+2080(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z4, Z28
+	VFMADD231PD  Z27, Z12, Z30
+
+step5:
+	MOVQ         tile_rightDepth+2088(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z5, Z28
+	VFMADD231PD  Z27, Z13, Z30
+
+step6:
+	MOVQ         tile_rightDepth+2096(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z6, Z28
+	VFMADD231PD  Z27, Z14, Z30
+
+step7:
+	MOVQ         tile_rightDepth+2104(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z7, Z28
+	VFMADD231PD  Z27, Z15, Z30
+	ADDQ         $0x08, BX
+	JNZ          loop
+	JMP          summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+	DECQ   DI
+	JZ     step4
+	DECQ   DI
+	JZ     step5
+	DECQ   DI
+	JZ     step6
+	DECQ   DI
+	JZ     step7
+
+summed:
+	VMOVUPD     Z28, tile_spill+0(AX)
+	VMOVUPD     Z30, tile_spill+64(AX)
+	VMOVSD      tile_spill+0(AX), X0
+	VMOVSD      tile_spill+8(AX), X1
+	VMOVSD      tile_spill+16(AX), X2
+	VMOVSD      tile_spill+24(AX), X3
+	VMOVSD      tile_spill+32(AX), X4
+	VMOVSD      tile_spill+40(AX), X5
+	VMOVSD      tile_spill+48(AX), X6
+	VMOVSD      tile_spill+56(AX), X7
+	VMOVSD      tile_spill+64(AX), X8
+	VMOVSD      tile_spill+72(AX), X9
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), X0, X0
+	VPERMILPD   $0x01, X1, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X0
+	VMULPD      tile_ownSigns+0(AX), X2, X2
+	VPERMILPD   $0x01, X3, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X2
+	VMULPD      tile_ownSigns+0(AX), X4, X4
+	VPERMILPD   $0x01, X5, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X4
+	VMULPD      tile_ownSigns+0(AX), X6, X6
+	VPERMILPD   $0x01, X7, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X6
+	VMULPD      tile_ownSigns+0(AX), X8, X8
+	VPERMILPD   $0x01, X9, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X8
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ   tile_sums-8(AX)(BX*8), DX
+	ADDQ   tile_sumOffset+0(AX), DX
+	MOVQ   tile_sumRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X0, X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X2, X2
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X4, X4
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X6, X6
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X8, X8
+	DECQ   BX
+	JNZ    finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	JMP      next
+
+finishPairsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVSD      X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVSD      X2, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVSD      X4, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVSD      X6, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVSD      X8, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X8, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ   tile_sums-8(AX)(BX*8), DX
+	ADDQ   tile_sumOffset+0(AX), DX
+	MOVQ   tile_sumRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X0, X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X1, X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X2, X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X3, X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X4, X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X5, X5
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X6, X6
+	MOVQ   56(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X7, X7
+	MOVQ   64(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X8, X8
+	MOVQ   72(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X9, X9
+	DECQ   BX
+	JNZ    finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD X7, (DX)(SI*1)
+	MOVQ     64(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	MOVQ     72(CX), SI
+	VMOVNTPD X9, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVSD      X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVSD      X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVSD      X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVSD      X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVSD      X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVSD      X5, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVSD      X6, (DX)(SI*1)
+	MOVQ        56(CX), SI
+	VMOVSD      X7, (DX)(SI*1)
+	MOVQ        64(CX), SI
+	VMOVSD      X8, (DX)(SI*1)
+	MOVQ        72(CX), SI
+	VMOVSD      X9, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X7, X17, X18
+	VFMADD231PD X8, X17, X18
+	VFMADD231PD X9, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+
+finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func columnRealAVX11Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·columnRealAVX11Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD X0, X0, X0
+	VXORPD X1, X1, X1
+	VXORPD X2, X2, X2
+	VXORPD X3, X3, X3
+	VXORPD X4, X4, X4
+	VXORPD X5, X5, X5
+	VXORPD X6, X6, X6
+	VXORPD X7, X7, X7
+	VXORPD X8, X8, X8
+	VXORPD X9, X9, X9
+	VXORPD X10, X10, X10
+	MOVQ   tile_seed+0(AX), DX
+	TESTQ  DX, DX
+	JZ     seeded
+	MOVQ   tile_seedRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X5
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X6
+	MOVQ   56(CX), SI
+	VMOVSD (DX)(SI*1), X7
+	MOVQ   64(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	MOVQ   72(CX), SI
+	VMOVSD (DX)(SI*1), X9
+	MOVQ   80(CX), SI
+	VMOVSD (DX)(SI*1), X10
+
+seeded:
+	VXORPD Z28, Z28, Z28
+	VXORPD Z30, Z30, Z30
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-8, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x01, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
+
+loop:
+	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         (R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         8(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         16(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         24(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         32(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         40(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         48(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         56(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
+	PREFETCHT0   (SI)(BP*1)
+	VUNPCKLPD    Z17, Z16, Z0
+	VUNPCKHPD    Z17, Z16, Z1
+	VUNPCKLPD    Z19, Z18, Z2
+	VUNPCKHPD    Z19, Z18, Z3
+	VUNPCKLPD    Z21, Z20, Z4
+	VUNPCKHPD    Z21, Z20, Z5
+	VUNPCKLPD    Z23, Z22, Z6
+	VUNPCKHPD    Z23, Z22, Z7
+	VSHUFF64X2   $0x88, Z2, Z0, Z16
+	VSHUFF64X2   $0xdd, Z2, Z0, Z18
+	VSHUFF64X2   $0x88, Z3, Z1, Z17
+	VSHUFF64X2   $0xdd, Z3, Z1, Z19
+	VSHUFF64X2   $0x88, Z6, Z4, Z20
+	VSHUFF64X2   $0xdd, Z6, Z4, Z22
+	VSHUFF64X2   $0x88, Z7, Z5, Z21
+	VSHUFF64X2   $0xdd, Z7, Z5, Z23
+	VSHUFF64X2   $0x88, Z20, Z16, Z0
+	VSHUFF64X2   $0xdd, Z20, Z16, Z4
+	VSHUFF64X2   $0x88, Z21, Z17, Z1
+	VSHUFF64X2   $0xdd, Z21, Z17, Z5
+	VSHUFF64X2   $0x88, Z22, Z18, Z2
+	VSHUFF64X2   $0xdd, Z22, Z18, Z6
+	VSHUFF64X2   $0x88, Z23, Z19, Z3
+	VSHUFF64X2   $0xdd, Z23, Z19, Z7
+	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         64(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         72(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         80(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	PREFETCHT0   (SI)(BP*1)
+	VXORPD       Z19, Z19, Z19
+	VXORPD       Z20, Z20, Z20
+	VXORPD       Z21, Z21, Z21
+	VXORPD       Z22, Z22, Z22
+	VXORPD       Z23, Z23, Z23
+	VUNPCKLPD    Z17, Z16, Z8
+	VUNPCKHPD    Z17, Z16, Z9
+	VUNPCKLPD    Z19, Z18, Z10
+	VUNPCKHPD    Z19, Z18, Z11
+	VUNPCKLPD    Z21, Z20, Z12
+	VUNPCKHPD    Z21, Z20, Z13
+	VUNPCKLPD    Z23, Z22, Z14
+	VUNPCKHPD    Z23, Z22, Z15
+	VSHUFF64X2   $0x88, Z10, Z8, Z16
+	VSHUFF64X2   $0xdd, Z10, Z8, Z18
+	VSHUFF64X2   $0x88, Z11, Z9, Z17
+	VSHUFF64X2   $0xdd, Z11, Z9, Z19
+	VSHUFF64X2   $0x88, Z14, Z12, Z20
+	VSHUFF64X2   $0xdd, Z14, Z12, Z22
+	VSHUFF64X2   $0x88, Z15, Z13, Z21
+	VSHUFF64X2   $0xdd, Z15, Z13, Z23
+	VSHUFF64X2   $0x88, Z20, Z16, Z8
+	VSHUFF64X2   $0xdd, Z20, Z16, Z12
+	VSHUFF64X2   $0x88, Z21, Z17, Z9
+	VSHUFF64X2   $0xdd, Z21, Z17, Z13
+	VSHUFF64X2   $0x88, Z22, Z18, Z10
+	VSHUFF64X2   $0xdd, Z22, Z18, Z14
+	VSHUFF64X2   $0x88, Z23, Z19, Z11
+	VSHUFF64X2   $0xdd, Z23, Z19, Z15
+	TESTQ        DI, DI
+	JNZ          skip
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z28
+	VFMADD231PD  Z27, Z8, Z30
+
+step1:
+	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z28
+	VFMADD231PD  Z27, Z9, Z30
+
+step2:
+	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z28
+	VFMADD231PD  Z27, Z10, Z30
+
+step3:
+	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z28
+	VFMADD231PD  Z27, Z11, Z30
+
+step4:
+	MOVQ         tile_rightDepth+2080(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z4, Z28
+	VFMADD231PD  Z27, Z12, Z30
+
+step5:
+	MOVQ         tile_rightDepth+2088(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z5, Z28
+	VFMADD231PD  Z27, Z13, Z30
+
+step6:
+	MOVQ         tile_rightDepth+2096(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z6, Z28
+	VFMADD231PD  Z27, Z14, Z30
+
+step7:
+	MOVQ         tile_rightDepth+2104(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z7, Z28
+	VFMADD231PD  Z27, Z15, Z30
+	ADDQ         $0x08, BX
+	JNZ          loop
+	JMP          summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+	DECQ   DI
+	JZ     step4
+	DECQ   DI
+	JZ     step5
+	DECQ   DI
+	JZ     step6
+	DECQ   DI
+	JZ     step7
+
+summed:
+	VMOVUPD Z28, tile_spill+0(AX)
+	VMOVUPD Z30, tile_spill+64(AX)
+	VMOVSD  tile_spill+0(AX), X0
+	VMOVSD  tile_spill+8(AX), X1
+	VMOVSD  tile_spill+16(AX), X2
+	VMOVSD  tile_spill+24(AX), X3
+	VMOVSD  tile_spill+32(AX), X4
+	VMOVSD  tile_spill+40(AX), X5
+	VMOVSD  tile_spill+48(AX), X6
+	VMOVSD  tile_spill+56(AX), X7
+	VMOVSD  tile_spill+64(AX), X8
+	VMOVSD  tile_spill+72(AX), X9
+	VMOVSD  tile_spill+80(AX), X10
+	MOVQ    tile_terms+0(AX), BX
+	TESTQ   BX, BX
+	JZ      finishRowsDone
+
+finishRows:
+	MOVQ   tile_sums-8(AX)(BX*8), DX
+	ADDQ   tile_sumOffset+0(AX), DX
+	MOVQ   tile_sumRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X0, X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X1, X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X2, X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X3, X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X4, X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X5, X5
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X6, X6
+	MOVQ   56(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X7, X7
+	MOVQ   64(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X8, X8
+	MOVQ   72(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X9, X9
+	MOVQ   80(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X10, X10
+	DECQ   BX
+	JNZ    finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD X7, (DX)(SI*1)
+	MOVQ     64(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	MOVQ     72(CX), SI
+	VMOVNTPD X9, (DX)(SI*1)
+	MOVQ     80(CX), SI
+	VMOVNTPD X10, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVSD      X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVSD      X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVSD      X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVSD      X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVSD      X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVSD      X5, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVSD      X6, (DX)(SI*1)
+	MOVQ        56(CX), SI
+	VMOVSD      X7, (DX)(SI*1)
+	MOVQ        64(CX), SI
+	VMOVSD      X8, (DX)(SI*1)
+	MOVQ        72(CX), SI
+	VMOVSD      X9, (DX)(SI*1)
+	MOVQ        80(CX), SI
+	VMOVSD      X10, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X7, X17, X18
+	VFMADD231PD X8, X17, X18
+	VFMADD231PD X9, X17, X18
+	VFMADD231PD X10, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func columnRealAVX12Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·columnRealAVX12Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+
+fetchPairsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       88(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       88(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD X0, X0, X0
+	VXORPD X1, X1, X1
+	VXORPD X2, X2, X2
+	VXORPD X3, X3, X3
+	VXORPD X4, X4, X4
+	VXORPD X5, X5, X5
+	VXORPD X6, X6, X6
+	VXORPD X7, X7, X7
+	VXORPD X8, X8, X8
+	VXORPD X9, X9, X9
+	VXORPD X10, X10, X10
+	VXORPD X11, X11, X11
+	MOVQ   tile_seed+0(AX), DX
+	TESTQ  DX, DX
+	JZ     seeded
+	MOVQ   tile_seedRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X5
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X6
+	MOVQ   56(CX), SI
+	VMOVSD (DX)(SI*1), X7
+	MOVQ   64(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	MOVQ   72(CX), SI
+	VMOVSD (DX)(SI*1), X9
+	MOVQ   80(CX), SI
+	VMOVSD (DX)(SI*1), X10
+	MOVQ   88(CX), SI
+	VMOVSD (DX)(SI*1), X11
+
+seeded:
+	VXORPD Z28, Z28, Z28
+	VXORPD Z30, Z30, Z30
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-8, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x01, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
+
+loop:
+	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         (R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         8(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         16(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         24(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         32(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         40(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         48(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         56(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
+	PREFETCHT0   (SI)(BP*1)
+	VUNPCKLPD    Z17, Z16, Z0
+	VUNPCKHPD    Z17, Z16, Z1
+	VUNPCKLPD    Z19, Z18, Z2
+	VUNPCKHPD    Z19, Z18, Z3
+	VUNPCKLPD    Z21, Z20, Z4
+	VUNPCKHPD    Z21, Z20, Z5
+	VUNPCKLPD    Z23, Z22, Z6
+	VUNPCKHPD    Z23, Z22, Z7
+	VSHUFF64X2   $0x88, Z2, Z0, Z16
+	VSHUFF64X2   $0xdd, Z2, Z0, Z18
+	VSHUFF64X2   $0x88, Z3, Z1, Z17
+	VSHUFF64X2   $0xdd, Z3, Z1, Z19
+	VSHUFF64X2   $0x88, Z6, Z4, Z20
+	VSHUFF64X2   $0xdd, Z6, Z4, Z22
+	VSHUFF64X2   $0x88, Z7, Z5, Z21
+	VSHUFF64X2   $0xdd, Z7, Z5, Z23
+	VSHUFF64X2   $0x88, Z20, Z16, Z0
+	VSHUFF64X2   $0xdd, Z20, Z16, Z4
+	VSHUFF64X2   $0x88, Z21, Z17, Z1
+	VSHUFF64X2   $0xdd, Z21, Z17, Z5
+	VSHUFF64X2   $0x88, Z22, Z18, Z2
+	VSHUFF64X2   $0xdd, Z22, Z18, Z6
+	VSHUFF64X2   $0x88, Z23, Z19, Z3
+	VSHUFF64X2   $0xdd, Z23, Z19, Z7
+	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         64(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         72(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         80(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         88(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	PREFETCHT0   (SI)(BP*1)
+	VXORPD       Z20, Z20, Z20
+	VXORPD       Z21, Z21, Z21
+	VXORPD       Z22, Z22, Z22
+	VXORPD       Z23, Z23, Z23
+	VUNPCKLPD    Z17, Z16, Z8
+	VUNPCKHPD    Z17, Z16, Z9
+	VUNPCKLPD    Z19, Z18, Z10
+	VUNPCKHPD    Z19, Z18, Z11
+	VUNPCKLPD    Z21, Z20, Z12
+	VUNPCKHPD    Z21, Z20, Z13
+	VUNPCKLPD    Z23, Z22, Z14
+	VUNPCKHPD    Z23, Z22, Z15
+	VSHUFF64X2   $0x88, Z10, Z8, Z16
+	VSHUFF64X2   $0xdd, Z10, Z8, Z18
+	VSHUFF64X2   $0x88, Z11, Z9, Z17
+	VSHUFF64X2   $0xdd, Z11, Z9, Z19
+	VSHUFF64X2   $0x88, Z14, Z12, Z20
+	VSHUFF64X2   $0xdd, Z14, Z12, Z22
+	VSHUFF64X2   $0x88, Z15, Z13, Z21
+	VSHUFF64X2   $0xdd, Z15, Z13, Z23
+	VSHUFF64X2   $0x88, Z20, Z16, Z8
+	VSHUFF64X2   $0xdd, Z20, Z16, Z12
+	VSHUFF64X2   $0x88, Z21, Z17, Z9
+	VSHUFF64X2   $0xdd, Z21, Z17, Z13
+	VSHUFF64X2   $0x88, Z22, Z18, Z10
+	VSHUFF64X2   $0xdd, Z22, Z18, Z14
+	VSHUFF64X2   $0x88, Z23, Z19, Z11
+	VSHUFF64X2   $0xdd, Z23, Z19, Z15
+	TESTQ        DI, DI
+	JNZ          skip
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z28
+	VFMADD231PD  Z27, Z8, Z30
+
+step1:
+	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z28
+	VFMADD231PD  Z27, Z9, Z30
+
+step2:
+	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z28
+	VFMADD231PD  Z27, Z10, Z30
+
+step3:
+	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z28
+	VFMADD231PD  Z27, Z11, Z30
+
+step4:
+	MOVQ         tile_rightDepth+2080(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z4, Z28
+	VFMADD231PD  Z27, Z12, Z30
+
+step5:
+	MOVQ         tile_rightDepth+2088(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z5, Z28
+	VFMADD231PD  Z27, Z13, Z30
+
+step6:
+	MOVQ         tile_rightDepth+2096(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z6, Z28
+	VFMADD231PD  Z27, Z14, Z30
+
+step7:
+	MOVQ         tile_rightDepth+2104(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z7, Z28
+	VFMADD231PD  Z27, Z15, Z30
+	ADDQ         $0x08, BX
+	JNZ          loop
+	JMP          summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+	DECQ   DI
+	JZ     step4
+	DECQ   DI
+	JZ     step5
+	DECQ   DI
+	JZ     step6
+	DECQ   DI
+	JZ     step7
+
+summed:
+	VMOVUPD     Z28, tile_spill+0(AX)
+	VMOVUPD     Z30, tile_spill+64(AX)
+	VMOVSD      tile_spill+0(AX), X0
+	VMOVSD      tile_spill+8(AX), X1
+	VMOVSD      tile_spill+16(AX), X2
+	VMOVSD      tile_spill+24(AX), X3
+	VMOVSD      tile_spill+32(AX), X4
+	VMOVSD      tile_spill+40(AX), X5
+	VMOVSD      tile_spill+48(AX), X6
+	VMOVSD      tile_spill+56(AX), X7
+	VMOVSD      tile_spill+64(AX), X8
+	VMOVSD      tile_spill+72(AX), X9
+	VMOVSD      tile_spill+80(AX), X10
+	VMOVSD      tile_spill+88(AX), X11
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), X0, X0
+	VPERMILPD   $0x01, X1, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X0
+	VMULPD      tile_ownSigns+0(AX), X2, X2
+	VPERMILPD   $0x01, X3, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X2
+	VMULPD      tile_ownSigns+0(AX), X4, X4
+	VPERMILPD   $0x01, X5, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X4
+	VMULPD      tile_ownSigns+0(AX), X6, X6
+	VPERMILPD   $0x01, X7, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X6
+	VMULPD      tile_ownSigns+0(AX), X8, X8
+	VPERMILPD   $0x01, X9, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X8
+	VMULPD      tile_ownSigns+0(AX), X10, X10
+	VPERMILPD   $0x01, X11, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X10
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ   tile_sums-8(AX)(BX*8), DX
+	ADDQ   tile_sumOffset+0(AX), DX
+	MOVQ   tile_sumRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X0, X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X2, X2
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X4, X4
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X6, X6
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X8, X8
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X10, X10
+	DECQ   BX
+	JNZ    finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X10, (DX)(SI*1)
+	JMP      next
+
+finishPairsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVSD      X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVSD      X2, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVSD      X4, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVSD      X6, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVSD      X8, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVSD      X10, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X8, X17, X18
+	VFMADD231PD X10, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ   tile_sums-8(AX)(BX*8), DX
+	ADDQ   tile_sumOffset+0(AX), DX
+	MOVQ   tile_sumRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X0, X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X1, X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X2, X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X3, X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X4, X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X5, X5
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X6, X6
+	MOVQ   56(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X7, X7
+	MOVQ   64(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X8, X8
+	MOVQ   72(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X9, X9
+	MOVQ   80(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X10, X10
+	MOVQ   88(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X11, X11
+	DECQ   BX
+	JNZ    finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD X7, (DX)(SI*1)
+	MOVQ     64(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	MOVQ     72(CX), SI
+	VMOVNTPD X9, (DX)(SI*1)
+	MOVQ     80(CX), SI
+	VMOVNTPD X10, (DX)(SI*1)
+	MOVQ     88(CX), SI
+	VMOVNTPD X11, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVSD      X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVSD      X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVSD      X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVSD      X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVSD      X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVSD      X5, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVSD      X6, (DX)(SI*1)
+	MOVQ        56(CX), SI
+	VMOVSD      X7, (DX)(SI*1)
+	MOVQ        64(CX), SI
+	VMOVSD      X8, (DX)(SI*1)
+	MOVQ        72(CX), SI
+	VMOVSD      X9, (DX)(SI*1)
+	MOVQ        80(CX), SI
+	VMOVSD      X10, (DX)(SI*1)
+	MOVQ        88(CX), SI
+	VMOVSD      X11, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X7, X17, X18
+	VFMADD231PD X8, X17, X18
+	VFMADD231PD X9, X17, X18
+	VFMADD231PD X10, X17, X18
+	VFMADD231PD X11, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+
+finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func columnRealAVX13Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·columnRealAVX13Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       88(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       96(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       88(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       96(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD X0, X0, X0
+	VXORPD X1, X1, X1
+	VXORPD X2, X2, X2
+	VXORPD X3, X3, X3
+	VXORPD X4, X4, X4
+	VXORPD X5, X5, X5
+	VXORPD X6, X6, X6
+	VXORPD X7, X7, X7
+	VXORPD X8, X8, X8
+	VXORPD X9, X9, X9
+	VXORPD X10, X10, X10
+	VXORPD X11, X11, X11
+	VXORPD X12, X12, X12
+	MOVQ   tile_seed+0(AX), DX
+	TESTQ  DX, DX
+	JZ     seeded
+	MOVQ   tile_seedRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X5
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X6
+	MOVQ   56(CX), SI
+	VMOVSD (DX)(SI*1), X7
+	MOVQ   64(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	MOVQ   72(CX), SI
+	VMOVSD (DX)(SI*1), X9
+	MOVQ   80(CX), SI
+	VMOVSD (DX)(SI*1), X10
+	MOVQ   88(CX), SI
+	VMOVSD (DX)(SI*1), X11
+	MOVQ   96(CX), SI
+	VMOVSD (DX)(SI*1), X12
+
+seeded:
+	VXORPD Z28, Z28, Z28
+	VXORPD Z30, Z30, Z30
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-8, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x01, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
+
+loop:
+	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         (R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         8(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         16(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         24(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         32(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         40(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         48(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         56(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
+	PREFETCHT0   (SI)(BP*1)
+	VUNPCKLPD    Z17, Z16, Z0
+	VUNPCKHPD    Z17, Z16, Z1
+	VUNPCKLPD    Z19, Z18, Z2
+	VUNPCKHPD    Z19, Z18, Z3
+	VUNPCKLPD    Z21, Z20, Z4
+	VUNPCKHPD    Z21, Z20, Z5
+	VUNPCKLPD    Z23, Z22, Z6
+	VUNPCKHPD    Z23, Z22, Z7
+	VSHUFF64X2   $0x88, Z2, Z0, Z16
+	VSHUFF64X2   $0xdd, Z2, Z0, Z18
+	VSHUFF64X2   $0x88, Z3, Z1, Z17
+	VSHUFF64X2   $0xdd, Z3, Z1, Z19
+	VSHUFF64X2   $0x88, Z6, Z4, Z20
+	VSHUFF64X2   $0xdd, Z6, Z4, Z22
+	VSHUFF64X2   $0x88, Z7, Z5, Z21
+	VSHUFF64X2   $0xdd, Z7, Z5, Z23
+	VSHUFF64X2   $0x88, Z20, Z16, Z0
+	VSHUFF64X2   $0xdd, Z20, Z16, Z4
+	VSHUFF64X2   $0x88, Z21, Z17, Z1
+	VSHUFF64X2   $0xdd, Z21, Z17, Z5
+	VSHUFF64X2   $0x88, Z22, Z18, Z2
+	VSHUFF64X2   $0xdd, Z22, Z18, Z6
+	VSHUFF64X2   $0x88, Z23, Z19, Z3
+	VSHUFF64X2   $0xdd, Z23, Z19, Z7
+	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         64(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         72(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         80(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         88(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         96(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	PREFETCHT0   (SI)(BP*1)
+	VXORPD       Z21, Z21, Z21
+	VXORPD       Z22, Z22, Z22
+	VXORPD       Z23, Z23, Z23
+	VUNPCKLPD    Z17, Z16, Z8
+	VUNPCKHPD    Z17, Z16, Z9
+	VUNPCKLPD    Z19, Z18, Z10
+	VUNPCKHPD    Z19, Z18, Z11
+	VUNPCKLPD    Z21, Z20, Z12
+	VUNPCKHPD    Z21, Z20, Z13
+	VUNPCKLPD    Z23, Z22, Z14
+	VUNPCKHPD    Z23, Z22, Z15
+	VSHUFF64X2   $0x88, Z10, Z8, Z16
+	VSHUFF64X2   $0xdd, Z10, Z8, Z18
+	VSHUFF64X2   $0x88, Z11, Z9, Z17
+	VSHUFF64X2   $0xdd, Z11, Z9, Z19
+	VSHUFF64X2   $0x88, Z14, Z12, Z20
+	VSHUFF64X2   $0xdd, Z14, Z12, Z22
+	VSHUFF64X2   $0x88, Z15, Z13, Z21
+	VSHUFF64X2   $0xdd, Z15, Z13, Z23
+	VSHUFF64X2   $0x88, Z20, Z16, Z8
+	VSHUFF64X2   $0xdd, Z20, Z16, Z12
+	VSHUFF64X2   $0x88, Z21, Z17, Z9
+	VSHUFF64X2   $0xdd, Z21, Z17, Z13
+	VSHUFF64X2   $0x88, Z22, Z18, Z10
+	VSHUFF64X2   $0xdd, Z22, Z18, Z14
+	VSHUFF64X2   $0x88, Z23, Z19, Z11
+	VSHUFF64X2   $0xdd, Z23, Z19, Z15
+	TESTQ        DI, DI
+	JNZ          skip
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z28
+	VFMADD231PD  Z27, Z8, Z30
+
+step1:
+	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z28
+	VFMADD231PD  Z27, Z9, Z30
+
+step2:
+	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z28
+	VFMADD231PD  Z27, Z10, Z30
+
+step3:
+	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z28
+	VFMADD231PD  Z27, Z11, Z30
+
+step4:
+	MOVQ         tile_rightDepth+2080(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z4, Z28
+	VFMADD231PD  Z27, Z12, Z30
+
+step5:
+	MOVQ         tile_rightDepth+2088(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z5, Z28
+	VFMADD231PD  Z27, Z13, Z30
+
+step6:
+	MOVQ         tile_rightDepth+2096(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z6, Z28
+	VFMADD231PD  Z27, Z14, Z30
+
+step7:
+	MOVQ         tile_rightDepth+2104(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z7, Z28
+	VFMADD231PD  Z27, Z15, Z30
+	ADDQ         $0x08, BX
+	JNZ          loop
+	JMP          summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+	DECQ   DI
+	JZ     step4
+	DECQ   DI
+	JZ     step5
+	DECQ   DI
+	JZ     step6
+	DECQ   DI
+	JZ     step7
+
+summed:
+	VMOVUPD Z28, tile_spill+0(AX)
+	VMOVUPD Z30, tile_spill+64(AX)
+	VMOVSD  tile_spill+0(AX), X0
+	VMOVSD  tile_spill+8(AX), X1
+	VMOVSD  tile_spill+16(AX), X2
+	VMOVSD  tile_spill+24(AX), X3
+	VMOVSD  tile_spill+32(AX), X4
+	VMOVSD  tile_spill+40(AX), X5
+	VMOVSD  tile_spill+48(AX), X6
+	VMOVSD  tile_spill+56(AX), X7
+	VMOVSD  tile_spill+64(AX), X8
+	VMOVSD  tile_spill+72(AX), X9
+	VMOVSD  tile_spill+80(AX), X10
+	VMOVSD  tile_spill+88(AX), X11
+	VMOVSD  tile_spill+96(AX), X12
+	MOVQ    tile_terms+0(AX), BX
+	TESTQ   BX, BX
+	JZ      finishRowsDone
+
+finishRows:
+	MOVQ   tile_sums-8(AX)(BX*8), DX
+	ADDQ   tile_sumOffset+0(AX), DX
+	MOVQ   tile_sumRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X0, X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X1, X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X2, X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X3, X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X4, X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X5, X5
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X6, X6
+	MOVQ   56(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X7, X7
+	MOVQ   64(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X8, X8
+	MOVQ   72(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X9, X9
+	MOVQ   80(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X10, X10
+	MOVQ   88(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X11, X11
+	MOVQ   96(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X12, X12
+	DECQ   BX
+	JNZ    finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD X7, (DX)(SI*1)
+	MOVQ     64(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	MOVQ     72(CX), SI
+	VMOVNTPD X9, (DX)(SI*1)
+	MOVQ     80(CX), SI
+	VMOVNTPD X10, (DX)(SI*1)
+	MOVQ     88(CX), SI
+	VMOVNTPD X11, (DX)(SI*1)
+	MOVQ     96(CX), SI
+	VMOVNTPD X12, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVSD      X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVSD      X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVSD      X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVSD      X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVSD      X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVSD      X5, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVSD      X6, (DX)(SI*1)
+	MOVQ        56(CX), SI
+	VMOVSD      X7, (DX)(SI*1)
+	MOVQ        64(CX), SI
+	VMOVSD      X8, (DX)(SI*1)
+	MOVQ        72(CX), SI
+	VMOVSD      X9, (DX)(SI*1)
+	MOVQ        80(CX), SI
+	VMOVSD      X10, (DX)(SI*1)
+	MOVQ        88(CX), SI
+	VMOVSD      X11, (DX)(SI*1)
+	MOVQ        96(CX), SI
+	VMOVSD      X12, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X7, X17, X18
+	VFMADD231PD X8, X17, X18
+	VFMADD231PD X9, X17, X18
+	VFMADD231PD X10, X17, X18
+	VFMADD231PD X11, X17, X18
+	VFMADD231PD X12, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func columnRealAVX14Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·columnRealAVX14Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+
+fetchPairsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       88(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       96(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       104(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       88(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       96(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       104(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD X0, X0, X0
+	VXORPD X1, X1, X1
+	VXORPD X2, X2, X2
+	VXORPD X3, X3, X3
+	VXORPD X4, X4, X4
+	VXORPD X5, X5, X5
+	VXORPD X6, X6, X6
+	VXORPD X7, X7, X7
+	VXORPD X8, X8, X8
+	VXORPD X9, X9, X9
+	VXORPD X10, X10, X10
+	VXORPD X11, X11, X11
+	VXORPD X12, X12, X12
+	VXORPD X13, X13, X13
+	MOVQ   tile_seed+0(AX), DX
+	TESTQ  DX, DX
+	JZ     seeded
+	MOVQ   tile_seedRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X5
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X6
+	MOVQ   56(CX), SI
+	VMOVSD (DX)(SI*1), X7
+	MOVQ   64(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	MOVQ   72(CX), SI
+	VMOVSD (DX)(SI*1), X9
+	MOVQ   80(CX), SI
+	VMOVSD (DX)(SI*1), X10
+	MOVQ   88(CX), SI
+	VMOVSD (DX)(SI*1), X11
+	MOVQ   96(CX), SI
+	VMOVSD (DX)(SI*1), X12
+	MOVQ   104(CX), SI
+	VMOVSD (DX)(SI*1), X13
+
+seeded:
+	VXORPD Z28, Z28, Z28
+	VXORPD Z30, Z30, Z30
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-8, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x01, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
+
+loop:
+	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         (R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         8(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         16(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         24(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         32(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         40(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         48(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         56(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
+	PREFETCHT0   (SI)(BP*1)
+	VUNPCKLPD    Z17, Z16, Z0
+	VUNPCKHPD    Z17, Z16, Z1
+	VUNPCKLPD    Z19, Z18, Z2
+	VUNPCKHPD    Z19, Z18, Z3
+	VUNPCKLPD    Z21, Z20, Z4
+	VUNPCKHPD    Z21, Z20, Z5
+	VUNPCKLPD    Z23, Z22, Z6
+	VUNPCKHPD    Z23, Z22, Z7
+	VSHUFF64X2   $0x88, Z2, Z0, Z16
+	VSHUFF64X2   $0xdd, Z2, Z0, Z18
+	VSHUFF64X2   $0x88, Z3, Z1, Z17
+	VSHUFF64X2   $0xdd, Z3, Z1, Z19
+	VSHUFF64X2   $0x88, Z6, Z4, Z20
+	VSHUFF64X2   $0xdd, Z6, Z4, Z22
+	VSHUFF64X2   $0x88, Z7, Z5, Z21
+	VSHUFF64X2   $0xdd, Z7, Z5, Z23
+	VSHUFF64X2   $0x88, Z20, Z16, Z0
+	VSHUFF64X2   $0xdd, Z20, Z16, Z4
+	VSHUFF64X2   $0x88, Z21, Z17, Z1
+	VSHUFF64X2   $0xdd, Z21, Z17, Z5
+	VSHUFF64X2   $0x88, Z22, Z18, Z2
+	VSHUFF64X2   $0xdd, Z22, Z18, Z6
+	VSHUFF64X2   $0x88, Z23, Z19, Z3
+	VSHUFF64X2   $0xdd, Z23, Z19, Z7
+	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         64(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         72(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         80(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         88(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         96(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         104(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	PREFETCHT0   (SI)(BP*1)
+	VXORPD       Z22, Z22, Z22
+	VXORPD       Z23, Z23, Z23
+	VUNPCKLPD    Z17, Z16, Z8
+	VUNPCKHPD    Z17, Z16, Z9
+	VUNPCKLPD    Z19, Z18, Z10
+	VUNPCKHPD    Z19, Z18, Z11
+	VUNPCKLPD    Z21, Z20, Z12
+	VUNPCKHPD    Z21, Z20, Z13
+	VUNPCKLPD    Z23, Z22, Z14
+	VUNPCKHPD    Z23, Z22, Z15
+	VSHUFF64X2   $0x88, Z10, Z8, Z16
+	VSHUFF64X2   $0xdd, Z10, Z8, Z18
+	VSHUFF64X2   $0x88, Z11, Z9, Z17
+	VSHUFF64X2   $0xdd, Z11, Z9, Z19
+	VSHUFF64X2   $0x88, Z14, Z12, Z20
+	VSHUFF64X2   $0xdd, Z14, Z12, Z22
+	VSHUFF64X2   $0x88, Z15, Z13, Z21
+	VSHUFF64X2   $0xdd, Z15, Z13, Z23
+	VSHUFF64X2   $0x88, Z20, Z16, Z8
+	VSHUFF64X2   $0xdd, Z20, Z16, Z12
+	VSHUFF64X2   $0x88, Z21, Z17, Z9
+	VSHUFF64X2   $0xdd, Z21, Z17, Z13
+	VSHUFF64X2   $0x88, Z22, Z18, Z10
+	VSHUFF64X2   $0xdd, Z22, Z18, Z14
+	VSHUFF64X2   $0x88, Z23, Z19, Z11
+	VSHUFF64X2   $0xdd, Z23, Z19, Z15
+	TESTQ        DI, DI
+	JNZ          skip
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z28
+	VFMADD231PD  Z27, Z8, Z30
+
+step1:
+	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z28
+	VFMADD231PD  Z27, Z9, Z30
+
+step2:
+	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z28
+	VFMADD231PD  Z27, Z10, Z30
+
+step3:
+	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z28
+	VFMADD231PD  Z27, Z11, Z30
+
+step4:
+	MOVQ         tile_rightDepth+2080(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z4, Z28
+	VFMADD231PD  Z27, Z12, Z30
+
+step5:
+	MOVQ         tile_rightDepth+2088(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z5, Z28
+	VFMADD231PD  Z27, Z13, Z30
+
+step6:
+	MOVQ         tile_rightDepth+2096(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z6, Z28
+	VFMADD231PD  Z27, Z14, Z30
+
+step7:
+	MOVQ         tile_rightDepth+2104(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z7, Z28
+	VFMADD231PD  Z27, Z15, Z30
+	ADDQ         $0x08, BX
+	JNZ          loop
+	JMP          summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+	DECQ   DI
+	JZ     step4
+	DECQ   DI
+	JZ     step5
+	DECQ   DI
+	JZ     step6
+	DECQ   DI
+	JZ     step7
+
+summed:
+	VMOVUPD     Z28, tile_spill+0(AX)
+	VMOVUPD     Z30, tile_spill+64(AX)
+	VMOVSD      tile_spill+0(AX), X0
+	VMOVSD      tile_spill+8(AX), X1
+	VMOVSD      tile_spill+16(AX), X2
+	VMOVSD      tile_spill+24(AX), X3
+	VMOVSD      tile_spill+32(AX), X4
+	VMOVSD      tile_spill+40(AX), X5
+	VMOVSD      tile_spill+48(AX), X6
+	VMOVSD      tile_spill+56(AX), X7
+	VMOVSD      tile_spill+64(AX), X8
+	VMOVSD      tile_spill+72(AX), X9
+	VMOVSD      tile_spill+80(AX), X10
+	VMOVSD      tile_spill+88(AX), X11
+	VMOVSD      tile_spill+96(AX), X12
+	VMOVSD      tile_spill+104(AX), X13
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), X0, X0
+	VPERMILPD   $0x01, X1, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X0
+	VMULPD      tile_ownSigns+0(AX), X2, X2
+	VPERMILPD   $0x01, X3, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X2
+	VMULPD      tile_ownSigns+0(AX), X4, X4
+	VPERMILPD   $0x01, X5, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X4
+	VMULPD      tile_ownSigns+0(AX), X6, X6
+	VPERMILPD   $0x01, X7, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X6
+	VMULPD      tile_ownSigns+0(AX), X8, X8
+	VPERMILPD   $0x01, X9, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X8
+	VMULPD      tile_ownSigns+0(AX), X10, X10
+	VPERMILPD   $0x01, X11, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X10
+	VMULPD      tile_ownSigns+0(AX), X12, X12
+	VPERMILPD   $0x01, X13, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X12
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ   tile_sums-8(AX)(BX*8), DX
+	ADDQ   tile_sumOffset+0(AX), DX
+	MOVQ   tile_sumRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X0, X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X2, X2
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X4, X4
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X6, X6
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X8, X8
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X10, X10
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X12, X12
+	DECQ   BX
+	JNZ    finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X10, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X12, (DX)(SI*1)
+	JMP      next
+
+finishPairsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVSD      X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVSD      X2, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVSD      X4, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVSD      X6, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVSD      X8, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVSD      X10, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVSD      X12, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X8, X17, X18
+	VFMADD231PD X10, X17, X18
+	VFMADD231PD X12, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ   tile_sums-8(AX)(BX*8), DX
+	ADDQ   tile_sumOffset+0(AX), DX
+	MOVQ   tile_sumRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X0, X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X1, X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X2, X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X3, X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X4, X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X5, X5
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X6, X6
+	MOVQ   56(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X7, X7
+	MOVQ   64(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X8, X8
+	MOVQ   72(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X9, X9
+	MOVQ   80(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X10, X10
+	MOVQ   88(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X11, X11
+	MOVQ   96(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X12, X12
+	MOVQ   104(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X13, X13
+	DECQ   BX
+	JNZ    finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD X7, (DX)(SI*1)
+	MOVQ     64(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	MOVQ     72(CX), SI
+	VMOVNTPD X9, (DX)(SI*1)
+	MOVQ     80(CX), SI
+	VMOVNTPD X10, (DX)(SI*1)
+	MOVQ     88(CX), SI
+	VMOVNTPD X11, (DX)(SI*1)
+	MOVQ     96(CX), SI
+	VMOVNTPD X12, (DX)(SI*1)
+	MOVQ     104(CX), SI
+	VMOVNTPD X13, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVSD      X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVSD      X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVSD      X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVSD      X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVSD      X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVSD      X5, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVSD      X6, (DX)(SI*1)
+	MOVQ        56(CX), SI
+	VMOVSD      X7, (DX)(SI*1)
+	MOVQ        64(CX), SI
+	VMOVSD      X8, (DX)(SI*1)
+	MOVQ        72(CX), SI
+	VMOVSD      X9, (DX)(SI*1)
+	MOVQ        80(CX), SI
+	VMOVSD      X10, (DX)(SI*1)
+	MOVQ        88(CX), SI
+	VMOVSD      X11, (DX)(SI*1)
+	MOVQ        96(CX), SI
+	VMOVSD      X12, (DX)(SI*1)
+	MOVQ        104(CX), SI
+	VMOVSD      X13, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X7, X17, X18
+	VFMADD231PD X8, X17, X18
+	VFMADD231PD X9, X17, X18
+	VFMADD231PD X10, X17, X18
+	VFMADD231PD X11, X17, X18
+	VFMADD231PD X12, X17, X18
+	VFMADD231PD X13, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+
+finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func columnRealAVX15Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·columnRealAVX15Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       88(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       96(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       104(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       112(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       88(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       96(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       104(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       112(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD X0, X0, X0
+	VXORPD X1, X1, X1
+	VXORPD X2, X2, X2
+	VXORPD X3, X3, X3
+	VXORPD X4, X4, X4
+	VXORPD X5, X5, X5
+	VXORPD X6, X6, X6
+	VXORPD X7, X7, X7
+	VXORPD X8, X8, X8
+	VXORPD X9, X9, X9
+	VXORPD X10, X10, X10
+	VXORPD X11, X11, X11
+	VXORPD X12, X12, X12
+	VXORPD X13, X13, X13
+	VXORPD X14, X14, X14
+	MOVQ   tile_seed+0(AX), DX
+	TESTQ  DX, DX
+	JZ     seeded
+	MOVQ   tile_seedRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X5
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X6
+	MOVQ   56(CX), SI
+	VMOVSD (DX)(SI*1), X7
+	MOVQ   64(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	MOVQ   72(CX), SI
+	VMOVSD (DX)(SI*1), X9
+	MOVQ   80(CX), SI
+	VMOVSD (DX)(SI*1), X10
+	MOVQ   88(CX), SI
+	VMOVSD (DX)(SI*1), X11
+	MOVQ   96(CX), SI
+	VMOVSD (DX)(SI*1), X12
+	MOVQ   104(CX), SI
+	VMOVSD (DX)(SI*1), X13
+	MOVQ   112(CX), SI
+	VMOVSD (DX)(SI*1), X14
+
+seeded:
+	VXORPD Z28, Z28, Z28
+	VXORPD Z30, Z30, Z30
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-8, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x01, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
+
+loop:
+	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         (R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         8(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         16(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         24(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         32(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         40(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         48(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         56(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
+	PREFETCHT0   (SI)(BP*1)
+	VUNPCKLPD    Z17, Z16, Z0
+	VUNPCKHPD    Z17, Z16, Z1
+	VUNPCKLPD    Z19, Z18, Z2
+	VUNPCKHPD    Z19, Z18, Z3
+	VUNPCKLPD    Z21, Z20, Z4
+	VUNPCKHPD    Z21, Z20, Z5
+	VUNPCKLPD    Z23, Z22, Z6
+	VUNPCKHPD    Z23, Z22, Z7
+	VSHUFF64X2   $0x88, Z2, Z0, Z16
+	VSHUFF64X2   $0xdd, Z2, Z0, Z18
+	VSHUFF64X2   $0x88, Z3, Z1, Z17
+	VSHUFF64X2   $0xdd, Z3, Z1, Z19
+	VSHUFF64X2   $0x88, Z6, Z4, Z20
+	VSHUFF64X2   $0xdd, Z6, Z4, Z22
+	VSHUFF64X2   $0x88, Z7, Z5, Z21
+	VSHUFF64X2   $0xdd, Z7, Z5, Z23
+	VSHUFF64X2   $0x88, Z20, Z16, Z0
+	VSHUFF64X2   $0xdd, Z20, Z16, Z4
+	VSHUFF64X2   $0x88, Z21, Z17, Z1
+	VSHUFF64X2   $0xdd, Z21, Z17, Z5
+	VSHUFF64X2   $0x88, Z22, Z18, Z2
+	VSHUFF64X2   $0xdd, Z22, Z18, Z6
+	VSHUFF64X2   $0x88, Z23, Z19, Z3
+	VSHUFF64X2   $0xdd, Z23, Z19, Z7
+	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         64(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         72(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         80(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         88(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         96(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         104(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         112(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	PREFETCHT0   (SI)(BP*1)
+	VXORPD       Z23, Z23, Z23
+	VUNPCKLPD    Z17, Z16, Z8
+	VUNPCKHPD    Z17, Z16, Z9
+	VUNPCKLPD    Z19, Z18, Z10
+	VUNPCKHPD    Z19, Z18, Z11
+	VUNPCKLPD    Z21, Z20, Z12
+	VUNPCKHPD    Z21, Z20, Z13
+	VUNPCKLPD    Z23, Z22, Z14
+	VUNPCKHPD    Z23, Z22, Z15
+	VSHUFF64X2   $0x88, Z10, Z8, Z16
+	VSHUFF64X2   $0xdd, Z10, Z8, Z18
+	VSHUFF64X2   $0x88, Z11, Z9, Z17
+	VSHUFF64X2   $0xdd, Z11, Z9, Z19
+	VSHUFF64X2   $0x88, Z14, Z12, Z20
+	VSHUFF64X2   $0xdd, Z14, Z12, Z22
+	VSHUFF64X2   $0x88, Z15, Z13, Z21
+	VSHUFF64X2   $0xdd, Z15, Z13, Z23
+	VSHUFF64X2   $0x88, Z20, Z16, Z8
+	VSHUFF64X2   $0xdd, Z20, Z16, Z12
+	VSHUFF64X2   $0x88, Z21, Z17, Z9
+	VSHUFF64X2   $0xdd, Z21, Z17, Z13
+	VSHUFF64X2   $0x88, Z22, Z18, Z10
+	VSHUFF64X2   $0xdd, Z22, Z18, Z14
+	VSHUFF64X2   $0x88, Z23, Z19, Z11
+	VSHUFF64X2   $0xdd, Z23, Z19, Z15
+	TESTQ        DI, DI
+	JNZ          skip
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z28
+	VFMADD231PD  Z27, Z8, Z30
+
+step1:
+	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z28
+	VFMADD231PD  Z27, Z9, Z30
+
+step2:
+	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z28
+	VFMADD231PD  Z27, Z10, Z30
+
+step3:
+	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z28
+	VFMADD231PD  Z27, Z11, Z30
+
+step4:
+	MOVQ         tile_rightDepth+2080(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z4, Z28
+	VFMADD231PD  Z27, Z12, Z30
+
+step5:
+	MOVQ         tile_rightDepth+2088(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z5, Z28
+	VFMADD231PD  Z27, Z13, Z30
+
+step6:
+	MOVQ         tile_rightDepth+2096(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z6, Z28
+	VFMADD231PD  Z27, Z14, Z30
+
+step7:
+	MOVQ         tile_rightDepth+2104(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z7, Z28
+	VFMADD231PD  Z27, Z15, Z30
+	ADDQ         $0x08, BX
+	JNZ          loop
+	JMP          summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+	DECQ   DI
+	JZ     step4
+	DECQ   DI
+	JZ     step5
+	DECQ   DI
+	JZ     step6
+	DECQ   DI
+	JZ     step7
+
+summed:
+	VMOVUPD Z28, tile_spill+0(AX)
+	VMOVUPD Z30, tile_spill+64(AX)
+	VMOVSD  tile_spill+0(AX), X0
+	VMOVSD  tile_spill+8(AX), X1
+	VMOVSD  tile_spill+16(AX), X2
+	VMOVSD  tile_spill+24(AX), X3
+	VMOVSD  tile_spill+32(AX), X4
+	VMOVSD  tile_spill+40(AX), X5
+	VMOVSD  tile_spill+48(AX), X6
+	VMOVSD  tile_spill+56(AX), X7
+	VMOVSD  tile_spill+64(AX), X8
+	VMOVSD  tile_spill+72(AX), X9
+	VMOVSD  tile_spill+80(AX), X10
+	VMOVSD  tile_spill+88(AX), X11
+	VMOVSD  tile_spill+96(AX), X12
+	VMOVSD  tile_spill+104(AX), X13
+	VMOVSD  tile_spill+112(AX), X14
+	MOVQ    tile_terms+0(AX), BX
+	TESTQ   BX, BX
+	JZ      finishRowsDone
+
+finishRows:
+	MOVQ   tile_sums-8(AX)(BX*8), DX
+	ADDQ   tile_sumOffset+0(AX), DX
+	MOVQ   tile_sumRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X0, X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X1, X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X2, X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X3, X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X4, X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X5, X5
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X6, X6
+	MOVQ   56(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X7, X7
+	MOVQ   64(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X8, X8
+	MOVQ   72(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X9, X9
+	MOVQ   80(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X10, X10
+	MOVQ   88(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X11, X11
+	MOVQ   96(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X12, X12
+	MOVQ   104(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X13, X13
+	MOVQ   112(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X14, X14
+	DECQ   BX
+	JNZ    finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD X7, (DX)(SI*1)
+	MOVQ     64(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	MOVQ     72(CX), SI
+	VMOVNTPD X9, (DX)(SI*1)
+	MOVQ     80(CX), SI
+	VMOVNTPD X10, (DX)(SI*1)
+	MOVQ     88(CX), SI
+	VMOVNTPD X11, (DX)(SI*1)
+	MOVQ     96(CX), SI
+	VMOVNTPD X12, (DX)(SI*1)
+	MOVQ     104(CX), SI
+	VMOVNTPD X13, (DX)(SI*1)
+	MOVQ     112(CX), SI
+	VMOVNTPD X14, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVSD      X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVSD      X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVSD      X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVSD      X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVSD      X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVSD      X5, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVSD      X6, (DX)(SI*1)
+	MOVQ        56(CX), SI
+	VMOVSD      X7, (DX)(SI*1)
+	MOVQ        64(CX), SI
+	VMOVSD      X8, (DX)(SI*1)
+	MOVQ        72(CX), SI
+	VMOVSD      X9, (DX)(SI*1)
+	MOVQ        80(CX), SI
+	VMOVSD      X10, (DX)(SI*1)
+	MOVQ        88(CX), SI
+	VMOVSD      X11, (DX)(SI*1)
+	MOVQ        96(CX), SI
+	VMOVSD      X12, (DX)(SI*1)
+	MOVQ        104(CX), SI
+	VMOVSD      X13, (DX)(SI*1)
+	MOVQ        112(CX), SI
+	VMOVSD      X14, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X7, X17, X18
+	VFMADD231PD X8, X17, X18
+	VFMADD231PD X9, X17, X18
+	VFMADD231PD X10, X17, X18
+	VFMADD231PD X11, X17, X18
+	VFMADD231PD X12, X17, X18
+	VFMADD231PD X13, X17, X18
+	VFMADD231PD X14, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func columnRealAVX16Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·columnRealAVX16Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+
+fetchPairsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       88(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       96(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       104(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       112(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       120(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       88(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       96(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       104(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       112(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       120(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD X0, X0, X0
+	VXORPD X1, X1, X1
+	VXORPD X2, X2, X2
+	VXORPD X3, X3, X3
+	VXORPD X4, X4, X4
+	VXORPD X5, X5, X5
+	VXORPD X6, X6, X6
+	VXORPD X7, X7, X7
+	VXORPD X8, X8, X8
+	VXORPD X9, X9, X9
+	VXORPD X10, X10, X10
+	VXORPD X11, X11, X11
+	VXORPD X12, X12, X12
+	VXORPD X13, X13, X13
+	VXORPD X14, X14, X14
+	VXORPD X15, X15, X15
+	MOVQ   tile_seed+0(AX), DX
+	TESTQ  DX, DX
+	JZ     seeded
+	MOVQ   tile_seedRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X5
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X6
+	MOVQ   56(CX), SI
+	VMOVSD (DX)(SI*1), X7
+	MOVQ   64(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	MOVQ   72(CX), SI
+	VMOVSD (DX)(SI*1), X9
+	MOVQ   80(CX), SI
+	VMOVSD (DX)(SI*1), X10
+	MOVQ   88(CX), SI
+	VMOVSD (DX)(SI*1), X11
+	MOVQ   96(CX), SI
+	VMOVSD (DX)(SI*1), X12
+	MOVQ   104(CX), SI
+	VMOVSD (DX)(SI*1), X13
+	MOVQ   112(CX), SI
+	VMOVSD (DX)(SI*1), X14
+	MOVQ   120(CX), SI
+	VMOVSD (DX)(SI*1), X15
+
+seeded:
+	VXORPD Z28, Z28, Z28
+	VXORPD Z30, Z30, Z30
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-8, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x01, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
+
+loop:
+	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         (R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         8(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         16(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         24(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         32(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         40(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         48(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         56(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
+	PREFETCHT0   (SI)(BP*1)
+	VUNPCKLPD    Z17, Z16, Z0
+	VUNPCKHPD    Z17, Z16, Z1
+	VUNPCKLPD    Z19, Z18, Z2
+	VUNPCKHPD    Z19, Z18, Z3
+	VUNPCKLPD    Z21, Z20, Z4
+	VUNPCKHPD    Z21, Z20, Z5
+	VUNPCKLPD    Z23, Z22, Z6
+	VUNPCKHPD    Z23, Z22, Z7
+	VSHUFF64X2   $0x88, Z2, Z0, Z16
+	VSHUFF64X2   $0xdd, Z2, Z0, Z18
+	VSHUFF64X2   $0x88, Z3, Z1, Z17
+	VSHUFF64X2   $0xdd, Z3, Z1, Z19
+	VSHUFF64X2   $0x88, Z6, Z4, Z20
+	VSHUFF64X2   $0xdd, Z6, Z4, Z22
+	VSHUFF64X2   $0x88, Z7, Z5, Z21
+	VSHUFF64X2   $0xdd, Z7, Z5, Z23
+	VSHUFF64X2   $0x88, Z20, Z16, Z0
+	VSHUFF64X2   $0xdd, Z20, Z16, Z4
+	VSHUFF64X2   $0x88, Z21, Z17, Z1
+	VSHUFF64X2   $0xdd, Z21, Z17, Z5
+	VSHUFF64X2   $0x88, Z22, Z18, Z2
+	VSHUFF64X2   $0xdd, Z22, Z18, Z6
+	VSHUFF64X2   $0x88, Z23, Z19, Z3
+	VSHUFF64X2   $0xdd, Z23, Z19, Z7
+	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         64(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         72(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         80(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         88(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         96(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         104(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         112(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         120(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
+	PREFETCHT0   (SI)(BP*1)
+	VUNPCKLPD    Z17, Z16, Z8
+	VUNPCKHPD    Z17, Z16, Z9
+	VUNPCKLPD    Z19, Z18, Z10
+	VUNPCKHPD    Z19, Z18, Z11
+	VUNPCKLPD    Z21, Z20, Z12
+	VUNPCKHPD    Z21, Z20, Z13
+	VUNPCKLPD    Z23, Z22, Z14
+	VUNPCKHPD    Z23, Z22, Z15
+	VSHUFF64X2   $0x88, Z10, Z8, Z16
+	VSHUFF64X2   $0xdd, Z10, Z8, Z18
+	VSHUFF64X2   $0x88, Z11, Z9, Z17
+	VSHUFF64X2   $0xdd, Z11, Z9, Z19
+	VSHUFF64X2   $0x88, Z14, Z12, Z20
+	VSHUFF64X2   $0xdd, Z14, Z12, Z22
+	VSHUFF64X2   $0x88, Z15, Z13, Z21
+	VSHUFF64X2   $0xdd, Z15, Z13, Z23
+	VSHUFF64X2   $0x88, Z20, Z16, Z8
+	VSHUFF64X2   $0xdd, Z20, Z16, Z12
+	VSHUFF64X2   $0x88, Z21, Z17, Z9
+	VSHUFF64X2   $0xdd, Z21, Z17, Z13
+	VSHUFF64X2   $0x88, Z22, Z18, Z10
+	VSHUFF64X2   $0xdd, Z22, Z18, Z14
+	VSHUFF64X2   $0x88, Z23, Z19, Z11
+	VSHUFF64X2   $0xdd, Z23, Z19, Z15
+	TESTQ        DI, DI
+	JNZ          skip
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z28
+	VFMADD231PD  Z27, Z8, Z30
+
+step1:
+	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z28
+	VFMADD231PD  Z27, Z9, Z30
+
+step2:
+	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z28
+	VFMADD231PD  Z27, Z10, Z30
+
+step3:
+	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z28
+	VFMADD231PD  Z27, Z11, Z30
+
+step4:
+	MOVQ         tile_rightDepth+2080(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z4, Z28
+	VFMADD231PD  Z27, Z12, Z30
+
+step5:
+	MOVQ         tile_rightDepth+2088(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z5, Z28
+	VFMADD231PD  Z27, Z13, Z30
+
+step6:
+	MOVQ         tile_rightDepth+2096(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z6, Z28
+	VFMADD231PD  Z27, Z14, Z30
+
+step7:
+	MOVQ         tile_rightDepth+2104(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z7, Z28
+	VFMADD231PD  Z27, Z15, Z30
+	ADDQ         $0x08, BX
+	JNZ          loop
+	JMP          summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+	DECQ   DI
+	JZ     step4
+	DECQ   DI
+	JZ     step5
+	DECQ   DI
+	JZ     step6
+	DECQ   DI
+	JZ     step7
+
+summed:
+	VMOVUPD     Z28, tile_spill+0(AX)
+	VMOVUPD     Z30, tile_spill+64(AX)
+	VMOVSD      tile_spill+0(AX), X0
+	VMOVSD      tile_spill+8(AX), X1
+	VMOVSD      tile_spill+16(AX), X2
+	VMOVSD      tile_spill+24(AX), X3
+	VMOVSD      tile_spill+32(AX), X4
+	VMOVSD      tile_spill+40(AX), X5
+	VMOVSD      tile_spill+48(AX), X6
+	VMOVSD      tile_spill+56(AX), X7
+	VMOVSD      tile_spill+64(AX), X8
+	VMOVSD      tile_spill+72(AX), X9
+	VMOVSD      tile_spill+80(AX), X10
+	VMOVSD      tile_spill+88(AX), X11
+	VMOVSD      tile_spill+96(AX), X12
+	VMOVSD      tile_spill+104(AX), X13
+	VMOVSD      tile_spill+112(AX), X14
+	VMOVSD      tile_spill+120(AX), X15
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), X0, X0
+	VPERMILPD   $0x01, X1, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X0
+	VMULPD      tile_ownSigns+0(AX), X2, X2
+	VPERMILPD   $0x01, X3, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X2
+	VMULPD      tile_ownSigns+0(AX), X4, X4
+	VPERMILPD   $0x01, X5, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X4
+	VMULPD      tile_ownSigns+0(AX), X6, X6
+	VPERMILPD   $0x01, X7, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X6
+	VMULPD      tile_ownSigns+0(AX), X8, X8
+	VPERMILPD   $0x01, X9, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X8
+	VMULPD      tile_ownSigns+0(AX), X10, X10
+	VPERMILPD   $0x01, X11, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X10
+	VMULPD      tile_ownSigns+0(AX), X12, X12
+	VPERMILPD   $0x01, X13, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X12
+	VMULPD      tile_ownSigns+0(AX), X14, X14
+	VPERMILPD   $0x01, X15, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X14
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ   tile_sums-8(AX)(BX*8), DX
+	ADDQ   tile_sumOffset+0(AX), DX
+	MOVQ   tile_sumRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X0, X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X2, X2
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X4, X4
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X6, X6
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X8, X8
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X10, X10
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X12, X12
+	MOVQ   56(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X14, X14
+	DECQ   BX
+	JNZ    finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X10, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X12, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD X14, (DX)(SI*1)
+	JMP      next
+
+finishPairsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVSD      X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVSD      X2, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVSD      X4, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVSD      X6, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVSD      X8, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVSD      X10, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVSD      X12, (DX)(SI*1)
+	MOVQ        56(CX), SI
+	VMOVSD      X14, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X8, X17, X18
+	VFMADD231PD X10, X17, X18
+	VFMADD231PD X12, X17, X18
+	VFMADD231PD X14, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ   tile_sums-8(AX)(BX*8), DX
+	ADDQ   tile_sumOffset+0(AX), DX
+	MOVQ   tile_sumRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X0, X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X1, X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X2, X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X3, X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X4, X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X5, X5
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X6, X6
+	MOVQ   56(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X7, X7
+	MOVQ   64(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X8, X8
+	MOVQ   72(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X9, X9
+	MOVQ   80(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X10, X10
+	MOVQ   88(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X11, X11
+	MOVQ   96(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X12, X12
+	MOVQ   104(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X13, X13
+	MOVQ   112(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X14, X14
+	MOVQ   120(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X15, X15
+	DECQ   BX
+	JNZ    finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD X7, (DX)(SI*1)
+	MOVQ     64(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	MOVQ     72(CX), SI
+	VMOVNTPD X9, (DX)(SI*1)
+	MOVQ     80(CX), SI
+	VMOVNTPD X10, (DX)(SI*1)
+	MOVQ     88(CX), SI
+	VMOVNTPD X11, (DX)(SI*1)
+	MOVQ     96(CX), SI
+	VMOVNTPD X12, (DX)(SI*1)
+	MOVQ     104(CX), SI
+	VMOVNTPD X13, (DX)(SI*1)
+	MOVQ     112(CX), SI
+	VMOVNTPD X14, (DX)(SI*1)
+	MOVQ     120(CX), SI
+	VMOVNTPD X15, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVSD      X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVSD      X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVSD      X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVSD      X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVSD      X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVSD      X5, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVSD      X6, (DX)(SI*1)
+	MOVQ        56(CX), SI
+	VMOVSD      X7, (DX)(SI*1)
+	MOVQ        64(CX), SI
+	VMOVSD      X8, (DX)(SI*1)
+	MOVQ        72(CX), SI
+	VMOVSD      X9, (DX)(SI*1)
+	MOVQ        80(CX), SI
+	VMOVSD      X10, (DX)(SI*1)
+	MOVQ        88(CX), SI
+	VMOVSD      X11, (DX)(SI*1)
+	MOVQ        96(CX), SI
+	VMOVSD      X12, (DX)(SI*1)
+	MOVQ        104(CX), SI
+	VMOVSD      X13, (DX)(SI*1)
+	MOVQ        112(CX), SI
+	VMOVSD      X14, (DX)(SI*1)
+	MOVQ        120(CX), SI
+	VMOVSD      X15, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X7, X17, X18
+	VFMADD231PD X8, X17, X18
+	VFMADD231PD X9, X17, X18
+	VFMADD231PD X10, X17, X18
+	VFMADD231PD X11, X17, X18
+	VFMADD231PD X12, X17, X18
+	VFMADD231PD X13, X17, X18
+	VFMADD231PD X14, X17, X18
+	VFMADD231PD X15, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
 
 finishEnd:
 next:
@@ -16694,20 +21142,8 @@ fetchRowsDone:
 	VMOVUPD (DX)(SI*1), X4
 
 seeded:
-	VXORPD Z30, Z30, Z30
-	VXORPD Z31, Z31, Z31
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   24(CX), R11
-	ADDQ   DX, R11
-	MOVQ   32(CX), R12
-	ADDQ   DX, R12
+	VXORPD Z28, Z28, Z28
+	VXORPD Z29, Z29, Z29
 	MOVQ   tile_depth+0(AX), DI
 	NEGQ   DI
 	MOVQ   DI, BX
@@ -16717,92 +21153,118 @@ seeded:
 	MOVQ   $-1, DX
 	SHLXQ  CX, DX, DX
 	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
 
 loop:
-	MOVQ             tile_leftDepth+2104(AX)(BX*8), CX
-	MOVQ             tile_items+items_ahead+0(AX), SI
-	ADDQ             CX, SI
-	VMOVUPD.Z        -56(R8)(CX*1), K1, Z0
-	PREFETCHT0       (R8)(SI*1)
-	VMOVUPD.Z        -56(R9)(CX*1), K1, Z1
-	PREFETCHT0       (R9)(SI*1)
-	VMOVUPD.Z        -56(R10)(CX*1), K1, Z2
-	PREFETCHT0       (R10)(SI*1)
-	VMOVUPD.Z        -56(R11)(CX*1), K1, Z3
-	PREFETCHT0       (R11)(SI*1)
-	VMOVUPD.Z        -56(R12)(CX*1), K1, Z4
-	PREFETCHT0       (R12)(SI*1)
-	VXORPD           Z5, Z5, Z5
-	VXORPD           Z6, Z6, Z6
-	VXORPD           Z7, Z7, Z7
-	VUNPCKLPD        Z1, Z0, Z16
-	VUNPCKHPD        Z1, Z0, Z17
-	VUNPCKLPD        Z3, Z2, Z18
-	VUNPCKHPD        Z3, Z2, Z19
-	VUNPCKLPD        Z5, Z4, Z20
-	VUNPCKHPD        Z5, Z4, Z21
-	VUNPCKLPD        Z7, Z6, Z22
-	VUNPCKHPD        Z7, Z6, Z23
-	VSHUFF64X2       $0x88, Z18, Z16, Z0
-	VSHUFF64X2       $0xdd, Z18, Z16, Z2
-	VSHUFF64X2       $0x88, Z19, Z17, Z1
-	VSHUFF64X2       $0xdd, Z19, Z17, Z3
-	VSHUFF64X2       $0x88, Z22, Z20, Z4
-	VSHUFF64X2       $0xdd, Z22, Z20, Z6
-	VSHUFF64X2       $0x88, Z23, Z21, Z5
-	VSHUFF64X2       $0xdd, Z23, Z21, Z7
-	VSHUFF64X2       $0x88, Z4, Z0, Z16
-	VSHUFF64X2       $0xdd, Z4, Z0, Z20
-	VSHUFF64X2       $0x88, Z5, Z1, Z17
-	VSHUFF64X2       $0xdd, Z5, Z1, Z21
-	VSHUFF64X2       $0x88, Z6, Z2, Z18
-	VSHUFF64X2       $0xdd, Z6, Z2, Z22
-	VSHUFF64X2       $0x88, Z7, Z3, Z19
-	VSHUFF64X2       $0xdd, Z7, Z3, Z23
-	TESTQ            DI, DI
-	JNZ              skip
-	MOVQ             tile_rightDepth+2048(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z16, Z30
-	VFMADD231PD.BCST 8(DX)(BP*1), Z16, Z31
+	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         (R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         8(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         16(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         24(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         32(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	PREFETCHT0   (SI)(BP*1)
+	VXORPD       Z21, Z21, Z21
+	VXORPD       Z22, Z22, Z22
+	VXORPD       Z23, Z23, Z23
+	VUNPCKLPD    Z17, Z16, Z0
+	VUNPCKHPD    Z17, Z16, Z1
+	VUNPCKLPD    Z19, Z18, Z2
+	VUNPCKHPD    Z19, Z18, Z3
+	VUNPCKLPD    Z21, Z20, Z4
+	VUNPCKHPD    Z21, Z20, Z5
+	VUNPCKLPD    Z23, Z22, Z6
+	VUNPCKHPD    Z23, Z22, Z7
+	VSHUFF64X2   $0x88, Z2, Z0, Z16
+	VSHUFF64X2   $0xdd, Z2, Z0, Z18
+	VSHUFF64X2   $0x88, Z3, Z1, Z17
+	VSHUFF64X2   $0xdd, Z3, Z1, Z19
+	VSHUFF64X2   $0x88, Z6, Z4, Z20
+	VSHUFF64X2   $0xdd, Z6, Z4, Z22
+	VSHUFF64X2   $0x88, Z7, Z5, Z21
+	VSHUFF64X2   $0xdd, Z7, Z5, Z23
+	VSHUFF64X2   $0x88, Z20, Z16, Z0
+	VSHUFF64X2   $0xdd, Z20, Z16, Z4
+	VSHUFF64X2   $0x88, Z21, Z17, Z1
+	VSHUFF64X2   $0xdd, Z21, Z17, Z5
+	VSHUFF64X2   $0x88, Z22, Z18, Z2
+	VSHUFF64X2   $0xdd, Z22, Z18, Z6
+	VSHUFF64X2   $0x88, Z23, Z19, Z3
+	VSHUFF64X2   $0xdd, Z23, Z19, Z7
+	TESTQ        DI, DI
+	JNZ          skip
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z28
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z29
 
 step1:
-	MOVQ             tile_rightDepth+2056(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z17, Z30
-	VFMADD231PD.BCST 8(DX)(BP*1), Z17, Z31
+	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z28
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z29
 
 step2:
-	MOVQ             tile_rightDepth+2064(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z18, Z30
-	VFMADD231PD.BCST 8(DX)(BP*1), Z18, Z31
+	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z28
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z29
 
 step3:
-	MOVQ             tile_rightDepth+2072(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z19, Z30
-	VFMADD231PD.BCST 8(DX)(BP*1), Z19, Z31
+	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z28
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z29
 
 step4:
-	MOVQ             tile_rightDepth+2080(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z20, Z30
-	VFMADD231PD.BCST 8(DX)(BP*1), Z20, Z31
+	MOVQ         tile_rightDepth+2080(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z4, Z28
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z4, Z29
 
 step5:
-	MOVQ             tile_rightDepth+2088(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z21, Z30
-	VFMADD231PD.BCST 8(DX)(BP*1), Z21, Z31
+	MOVQ         tile_rightDepth+2088(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z5, Z28
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z5, Z29
 
 step6:
-	MOVQ             tile_rightDepth+2096(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z22, Z30
-	VFMADD231PD.BCST 8(DX)(BP*1), Z22, Z31
+	MOVQ         tile_rightDepth+2096(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z6, Z28
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z6, Z29
 
 step7:
-	MOVQ             tile_rightDepth+2104(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z23, Z30
-	VFMADD231PD.BCST 8(DX)(BP*1), Z23, Z31
-	ADDQ             $0x08, BX
-	JNZ              loop
-	JMP              summed
+	MOVQ         tile_rightDepth+2104(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z7, Z28
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z7, Z29
+	ADDQ         $0x08, BX
+	JNZ          loop
+	JMP          summed
 
 skip:
 	KXNORW K1, K1, K1
@@ -16822,18 +21284,18 @@ skip:
 	JZ     step7
 
 summed:
-	VMOVUPD Z30, tile_spill+0(AX)
+	VMOVUPD Z28, tile_spill+0(AX)
 	VMOVSD  tile_spill+0(AX), X0
 	VMOVSD  tile_spill+8(AX), X1
 	VMOVSD  tile_spill+16(AX), X2
 	VMOVSD  tile_spill+24(AX), X3
 	VMOVSD  tile_spill+32(AX), X4
-	VMOVUPD Z31, tile_spill+64(AX)
-	VMOVHPD tile_spill+64(AX), X0, X0
-	VMOVHPD tile_spill+72(AX), X1, X1
-	VMOVHPD tile_spill+80(AX), X2, X2
-	VMOVHPD tile_spill+88(AX), X3, X3
-	VMOVHPD tile_spill+96(AX), X4, X4
+	VMOVUPD Z29, tile_spill+128(AX)
+	VMOVHPD tile_spill+128(AX), X0, X0
+	VMOVHPD tile_spill+136(AX), X1, X1
+	VMOVHPD tile_spill+144(AX), X2, X2
+	VMOVHPD tile_spill+152(AX), X3, X3
+	VMOVHPD tile_spill+160(AX), X4, X4
 	MOVQ    tile_terms+0(AX), BX
 	TESTQ   BX, BX
 	JZ      finishRowsDone
@@ -16843,20 +21305,20 @@ finishRows:
 	ADDQ    tile_sumOffset+0(AX), DX
 	MOVQ    tile_sumRows+0(AX), CX
 	MOVQ    (CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X0, X0
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X0, X0
 	MOVQ    8(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X1, X1
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X1, X1
 	MOVQ    16(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X2, X2
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X2, X2
 	MOVQ    24(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X3, X3
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X3, X3
 	MOVQ    32(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X4, X4
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X4, X4
 	DECQ    BX
 	JNZ     finishRows
 
@@ -16892,15 +21354,15 @@ finishRowsCached:
 	VMOVUPD     X4, (DX)(SI*1)
 	CMPB        tile_watches+0(AX), $0x00
 	JE          next
-	VXORPD      X9, X9, X9
-	VXORPD      X10, X10, X10
-	VFMADD231PD X0, X9, X10
-	VFMADD231PD X1, X9, X10
-	VFMADD231PD X2, X9, X10
-	VFMADD231PD X3, X9, X10
-	VFMADD231PD X4, X9, X10
-	VADDPD      tile_poison+0(AX), X10, X10
-	VMOVUPD     X10, tile_poison+0(AX)
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
 
 next:
 	CMPQ tile_again+0(AX), $0x00
@@ -17061,22 +21523,8 @@ fetchEnd:
 	VMOVUPD (DX)(SI*1), X5
 
 seeded:
-	VXORPD Z30, Z30, Z30
-	VXORPD Z31, Z31, Z31
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   24(CX), R11
-	ADDQ   DX, R11
-	MOVQ   32(CX), R12
-	ADDQ   DX, R12
-	MOVQ   40(CX), R13
-	ADDQ   DX, R13
+	VXORPD Z28, Z28, Z28
+	VXORPD Z29, Z29, Z29
 	MOVQ   tile_depth+0(AX), DI
 	NEGQ   DI
 	MOVQ   DI, BX
@@ -17086,93 +21534,120 @@ seeded:
 	MOVQ   $-1, DX
 	SHLXQ  CX, DX, DX
 	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
 
 loop:
-	MOVQ             tile_leftDepth+2104(AX)(BX*8), CX
-	MOVQ             tile_items+items_ahead+0(AX), SI
-	ADDQ             CX, SI
-	VMOVUPD.Z        -56(R8)(CX*1), K1, Z0
-	PREFETCHT0       (R8)(SI*1)
-	VMOVUPD.Z        -56(R9)(CX*1), K1, Z1
-	PREFETCHT0       (R9)(SI*1)
-	VMOVUPD.Z        -56(R10)(CX*1), K1, Z2
-	PREFETCHT0       (R10)(SI*1)
-	VMOVUPD.Z        -56(R11)(CX*1), K1, Z3
-	PREFETCHT0       (R11)(SI*1)
-	VMOVUPD.Z        -56(R12)(CX*1), K1, Z4
-	PREFETCHT0       (R12)(SI*1)
-	VMOVUPD.Z        -56(R13)(CX*1), K1, Z5
-	PREFETCHT0       (R13)(SI*1)
-	VXORPD           Z6, Z6, Z6
-	VXORPD           Z7, Z7, Z7
-	VUNPCKLPD        Z1, Z0, Z16
-	VUNPCKHPD        Z1, Z0, Z17
-	VUNPCKLPD        Z3, Z2, Z18
-	VUNPCKHPD        Z3, Z2, Z19
-	VUNPCKLPD        Z5, Z4, Z20
-	VUNPCKHPD        Z5, Z4, Z21
-	VUNPCKLPD        Z7, Z6, Z22
-	VUNPCKHPD        Z7, Z6, Z23
-	VSHUFF64X2       $0x88, Z18, Z16, Z0
-	VSHUFF64X2       $0xdd, Z18, Z16, Z2
-	VSHUFF64X2       $0x88, Z19, Z17, Z1
-	VSHUFF64X2       $0xdd, Z19, Z17, Z3
-	VSHUFF64X2       $0x88, Z22, Z20, Z4
-	VSHUFF64X2       $0xdd, Z22, Z20, Z6
-	VSHUFF64X2       $0x88, Z23, Z21, Z5
-	VSHUFF64X2       $0xdd, Z23, Z21, Z7
-	VSHUFF64X2       $0x88, Z4, Z0, Z16
-	VSHUFF64X2       $0xdd, Z4, Z0, Z20
-	VSHUFF64X2       $0x88, Z5, Z1, Z17
-	VSHUFF64X2       $0xdd, Z5, Z1, Z21
-	VSHUFF64X2       $0x88, Z6, Z2, Z18
-	VSHUFF64X2       $0xdd, Z6, Z2, Z22
-	VSHUFF64X2       $0x88, Z7, Z3, Z19
-	VSHUFF64X2       $0xdd, Z7, Z3, Z23
-	TESTQ            DI, DI
-	JNZ              skip
-	MOVQ             tile_rightDepth+2048(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z16, Z30
-	VFMADD231PD.BCST 8(DX)(BP*1), Z16, Z31
+	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         (R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         8(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         16(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         24(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         32(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         40(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	PREFETCHT0   (SI)(BP*1)
+	VXORPD       Z22, Z22, Z22
+	VXORPD       Z23, Z23, Z23
+	VUNPCKLPD    Z17, Z16, Z0
+	VUNPCKHPD    Z17, Z16, Z1
+	VUNPCKLPD    Z19, Z18, Z2
+	VUNPCKHPD    Z19, Z18, Z3
+	VUNPCKLPD    Z21, Z20, Z4
+	VUNPCKHPD    Z21, Z20, Z5
+	VUNPCKLPD    Z23, Z22, Z6
+	VUNPCKHPD    Z23, Z22, Z7
+	VSHUFF64X2   $0x88, Z2, Z0, Z16
+	VSHUFF64X2   $0xdd, Z2, Z0, Z18
+	VSHUFF64X2   $0x88, Z3, Z1, Z17
+	VSHUFF64X2   $0xdd, Z3, Z1, Z19
+	VSHUFF64X2   $0x88, Z6, Z4, Z20
+	VSHUFF64X2   $0xdd, Z6, Z4, Z22
+	VSHUFF64X2   $0x88, Z7, Z5, Z21
+	VSHUFF64X2   $0xdd, Z7, Z5, Z23
+	VSHUFF64X2   $0x88, Z20, Z16, Z0
+	VSHUFF64X2   $0xdd, Z20, Z16, Z4
+	VSHUFF64X2   $0x88, Z21, Z17, Z1
+	VSHUFF64X2   $0xdd, Z21, Z17, Z5
+	VSHUFF64X2   $0x88, Z22, Z18, Z2
+	VSHUFF64X2   $0xdd, Z22, Z18, Z6
+	VSHUFF64X2   $0x88, Z23, Z19, Z3
+	VSHUFF64X2   $0xdd, Z23, Z19, Z7
+	TESTQ        DI, DI
+	JNZ          skip
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z28
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z29
 
 step1:
-	MOVQ             tile_rightDepth+2056(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z17, Z30
-	VFMADD231PD.BCST 8(DX)(BP*1), Z17, Z31
+	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z28
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z29
 
 step2:
-	MOVQ             tile_rightDepth+2064(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z18, Z30
-	VFMADD231PD.BCST 8(DX)(BP*1), Z18, Z31
+	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z28
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z29
 
 step3:
-	MOVQ             tile_rightDepth+2072(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z19, Z30
-	VFMADD231PD.BCST 8(DX)(BP*1), Z19, Z31
+	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z28
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z29
 
 step4:
-	MOVQ             tile_rightDepth+2080(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z20, Z30
-	VFMADD231PD.BCST 8(DX)(BP*1), Z20, Z31
+	MOVQ         tile_rightDepth+2080(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z4, Z28
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z4, Z29
 
 step5:
-	MOVQ             tile_rightDepth+2088(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z21, Z30
-	VFMADD231PD.BCST 8(DX)(BP*1), Z21, Z31
+	MOVQ         tile_rightDepth+2088(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z5, Z28
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z5, Z29
 
 step6:
-	MOVQ             tile_rightDepth+2096(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z22, Z30
-	VFMADD231PD.BCST 8(DX)(BP*1), Z22, Z31
+	MOVQ         tile_rightDepth+2096(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z6, Z28
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z6, Z29
 
 step7:
-	MOVQ             tile_rightDepth+2104(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z23, Z30
-	VFMADD231PD.BCST 8(DX)(BP*1), Z23, Z31
-	ADDQ             $0x08, BX
-	JNZ              loop
-	JMP              summed
+	MOVQ         tile_rightDepth+2104(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z7, Z28
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z7, Z29
+	ADDQ         $0x08, BX
+	JNZ          loop
+	JMP          summed
 
 skip:
 	KXNORW K1, K1, K1
@@ -17192,31 +21667,31 @@ skip:
 	JZ     step7
 
 summed:
-	VMOVUPD     Z30, tile_spill+0(AX)
+	VMOVUPD     Z28, tile_spill+0(AX)
 	VMOVSD      tile_spill+0(AX), X0
 	VMOVSD      tile_spill+8(AX), X1
 	VMOVSD      tile_spill+16(AX), X2
 	VMOVSD      tile_spill+24(AX), X3
 	VMOVSD      tile_spill+32(AX), X4
 	VMOVSD      tile_spill+40(AX), X5
-	VMOVUPD     Z31, tile_spill+64(AX)
-	VMOVHPD     tile_spill+64(AX), X0, X0
-	VMOVHPD     tile_spill+72(AX), X1, X1
-	VMOVHPD     tile_spill+80(AX), X2, X2
-	VMOVHPD     tile_spill+88(AX), X3, X3
-	VMOVHPD     tile_spill+96(AX), X4, X4
-	VMOVHPD     tile_spill+104(AX), X5, X5
+	VMOVUPD     Z29, tile_spill+128(AX)
+	VMOVHPD     tile_spill+128(AX), X0, X0
+	VMOVHPD     tile_spill+136(AX), X1, X1
+	VMOVHPD     tile_spill+144(AX), X2, X2
+	VMOVHPD     tile_spill+152(AX), X3, X3
+	VMOVHPD     tile_spill+160(AX), X4, X4
+	VMOVHPD     tile_spill+168(AX), X5, X5
 	CMPB        tile_paired+0(AX), $0x00
 	JE          finishReal
 	VMULPD      tile_ownSigns+0(AX), X0, X0
-	VPERMILPD   $0x01, X1, X8
-	VFMADD231PD tile_crossSigns+0(AX), X8, X0
+	VPERMILPD   $0x01, X1, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X0
 	VMULPD      tile_ownSigns+0(AX), X2, X2
-	VPERMILPD   $0x01, X3, X8
-	VFMADD231PD tile_crossSigns+0(AX), X8, X2
+	VPERMILPD   $0x01, X3, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X2
 	VMULPD      tile_ownSigns+0(AX), X4, X4
-	VPERMILPD   $0x01, X5, X8
-	VFMADD231PD tile_crossSigns+0(AX), X8, X4
+	VPERMILPD   $0x01, X5, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X4
 	MOVQ        tile_terms+0(AX), BX
 	TESTQ       BX, BX
 	JZ          finishPairsDone
@@ -17226,14 +21701,14 @@ finishPairs:
 	ADDQ    tile_sumOffset+0(AX), DX
 	MOVQ    tile_sumRows+0(AX), CX
 	MOVQ    (CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X0, X0
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X0, X0
 	MOVQ    8(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X2, X2
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X2, X2
 	MOVQ    16(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X4, X4
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X4, X4
 	DECQ    BX
 	JNZ     finishPairs
 
@@ -17261,13 +21736,13 @@ finishPairsCached:
 	VMOVUPD     X4, (DX)(SI*1)
 	CMPB        tile_watches+0(AX), $0x00
 	JE          next
-	VXORPD      X9, X9, X9
-	VXORPD      X10, X10, X10
-	VFMADD231PD X0, X9, X10
-	VFMADD231PD X2, X9, X10
-	VFMADD231PD X4, X9, X10
-	VADDPD      tile_poison+0(AX), X10, X10
-	VMOVUPD     X10, tile_poison+0(AX)
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X4, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
 	JMP         finishEnd
 
 finishReal:
@@ -17280,23 +21755,23 @@ finishRows:
 	ADDQ    tile_sumOffset+0(AX), DX
 	MOVQ    tile_sumRows+0(AX), CX
 	MOVQ    (CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X0, X0
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X0, X0
 	MOVQ    8(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X1, X1
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X1, X1
 	MOVQ    16(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X2, X2
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X2, X2
 	MOVQ    24(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X3, X3
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X3, X3
 	MOVQ    32(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X4, X4
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X4, X4
 	MOVQ    40(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X5, X5
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X5, X5
 	DECQ    BX
 	JNZ     finishRows
 
@@ -17336,16 +21811,16 @@ finishRowsCached:
 	VMOVUPD     X5, (DX)(SI*1)
 	CMPB        tile_watches+0(AX), $0x00
 	JE          next
-	VXORPD      X9, X9, X9
-	VXORPD      X10, X10, X10
-	VFMADD231PD X0, X9, X10
-	VFMADD231PD X1, X9, X10
-	VFMADD231PD X2, X9, X10
-	VFMADD231PD X3, X9, X10
-	VFMADD231PD X4, X9, X10
-	VFMADD231PD X5, X9, X10
-	VADDPD      tile_poison+0(AX), X10, X10
-	VMOVUPD     X10, tile_poison+0(AX)
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
 
 finishEnd:
 next:
@@ -17473,24 +21948,8 @@ fetchRowsDone:
 	VMOVUPD (DX)(SI*1), X6
 
 seeded:
-	VXORPD Z30, Z30, Z30
-	VXORPD Z31, Z31, Z31
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   24(CX), R11
-	ADDQ   DX, R11
-	MOVQ   32(CX), R12
-	ADDQ   DX, R12
-	MOVQ   40(CX), R13
-	ADDQ   DX, R13
-	MOVQ   48(CX), R14
-	ADDQ   DX, R14
+	VXORPD Z28, Z28, Z28
+	VXORPD Z29, Z29, Z29
 	MOVQ   tile_depth+0(AX), DI
 	NEGQ   DI
 	MOVQ   DI, BX
@@ -17500,94 +21959,122 @@ seeded:
 	MOVQ   $-1, DX
 	SHLXQ  CX, DX, DX
 	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
 
 loop:
-	MOVQ             tile_leftDepth+2104(AX)(BX*8), CX
-	MOVQ             tile_items+items_ahead+0(AX), SI
-	ADDQ             CX, SI
-	VMOVUPD.Z        -56(R8)(CX*1), K1, Z0
-	PREFETCHT0       (R8)(SI*1)
-	VMOVUPD.Z        -56(R9)(CX*1), K1, Z1
-	PREFETCHT0       (R9)(SI*1)
-	VMOVUPD.Z        -56(R10)(CX*1), K1, Z2
-	PREFETCHT0       (R10)(SI*1)
-	VMOVUPD.Z        -56(R11)(CX*1), K1, Z3
-	PREFETCHT0       (R11)(SI*1)
-	VMOVUPD.Z        -56(R12)(CX*1), K1, Z4
-	PREFETCHT0       (R12)(SI*1)
-	VMOVUPD.Z        -56(R13)(CX*1), K1, Z5
-	PREFETCHT0       (R13)(SI*1)
-	VMOVUPD.Z        -56(R14)(CX*1), K1, Z6
-	PREFETCHT0       (R14)(SI*1)
-	VXORPD           Z7, Z7, Z7
-	VUNPCKLPD        Z1, Z0, Z16
-	VUNPCKHPD        Z1, Z0, Z17
-	VUNPCKLPD        Z3, Z2, Z18
-	VUNPCKHPD        Z3, Z2, Z19
-	VUNPCKLPD        Z5, Z4, Z20
-	VUNPCKHPD        Z5, Z4, Z21
-	VUNPCKLPD        Z7, Z6, Z22
-	VUNPCKHPD        Z7, Z6, Z23
-	VSHUFF64X2       $0x88, Z18, Z16, Z0
-	VSHUFF64X2       $0xdd, Z18, Z16, Z2
-	VSHUFF64X2       $0x88, Z19, Z17, Z1
-	VSHUFF64X2       $0xdd, Z19, Z17, Z3
-	VSHUFF64X2       $0x88, Z22, Z20, Z4
-	VSHUFF64X2       $0xdd, Z22, Z20, Z6
-	VSHUFF64X2       $0x88, Z23, Z21, Z5
-	VSHUFF64X2       $0xdd, Z23, Z21, Z7
-	VSHUFF64X2       $0x88, Z4, Z0, Z16
-	VSHUFF64X2       $0xdd, Z4, Z0, Z20
-	VSHUFF64X2       $0x88, Z5, Z1, Z17
-	VSHUFF64X2       $0xdd, Z5, Z1, Z21
-	VSHUFF64X2       $0x88, Z6, Z2, Z18
-	VSHUFF64X2       $0xdd, Z6, Z2, Z22
-	VSHUFF64X2       $0x88, Z7, Z3, Z19
-	VSHUFF64X2       $0xdd, Z7, Z3, Z23
-	TESTQ            DI, DI
-	JNZ              skip
-	MOVQ             tile_rightDepth+2048(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z16, Z30
-	VFMADD231PD.BCST 8(DX)(BP*1), Z16, Z31
+	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         (R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         8(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         16(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         24(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         32(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         40(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         48(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	PREFETCHT0   (SI)(BP*1)
+	VXORPD       Z23, Z23, Z23
+	VUNPCKLPD    Z17, Z16, Z0
+	VUNPCKHPD    Z17, Z16, Z1
+	VUNPCKLPD    Z19, Z18, Z2
+	VUNPCKHPD    Z19, Z18, Z3
+	VUNPCKLPD    Z21, Z20, Z4
+	VUNPCKHPD    Z21, Z20, Z5
+	VUNPCKLPD    Z23, Z22, Z6
+	VUNPCKHPD    Z23, Z22, Z7
+	VSHUFF64X2   $0x88, Z2, Z0, Z16
+	VSHUFF64X2   $0xdd, Z2, Z0, Z18
+	VSHUFF64X2   $0x88, Z3, Z1, Z17
+	VSHUFF64X2   $0xdd, Z3, Z1, Z19
+	VSHUFF64X2   $0x88, Z6, Z4, Z20
+	VSHUFF64X2   $0xdd, Z6, Z4, Z22
+	VSHUFF64X2   $0x88, Z7, Z5, Z21
+	VSHUFF64X2   $0xdd, Z7, Z5, Z23
+	VSHUFF64X2   $0x88, Z20, Z16, Z0
+	VSHUFF64X2   $0xdd, Z20, Z16, Z4
+	VSHUFF64X2   $0x88, Z21, Z17, Z1
+	VSHUFF64X2   $0xdd, Z21, Z17, Z5
+	VSHUFF64X2   $0x88, Z22, Z18, Z2
+	VSHUFF64X2   $0xdd, Z22, Z18, Z6
+	VSHUFF64X2   $0x88, Z23, Z19, Z3
+	VSHUFF64X2   $0xdd, Z23, Z19, Z7
+	TESTQ        DI, DI
+	JNZ          skip
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z28
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z29
 
 step1:
-	MOVQ             tile_rightDepth+2056(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z17, Z30
-	VFMADD231PD.BCST 8(DX)(BP*1), Z17, Z31
+	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z28
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z29
 
 step2:
-	MOVQ             tile_rightDepth+2064(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z18, Z30
-	VFMADD231PD.BCST 8(DX)(BP*1), Z18, Z31
+	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z28
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z29
 
 step3:
-	MOVQ             tile_rightDepth+2072(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z19, Z30
-	VFMADD231PD.BCST 8(DX)(BP*1), Z19, Z31
+	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z28
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z29
 
 step4:
-	MOVQ             tile_rightDepth+2080(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z20, Z30
-	VFMADD231PD.BCST 8(DX)(BP*1), Z20, Z31
+	MOVQ         tile_rightDepth+2080(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z4, Z28
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z4, Z29
 
 step5:
-	MOVQ             tile_rightDepth+2088(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z21, Z30
-	VFMADD231PD.BCST 8(DX)(BP*1), Z21, Z31
+	MOVQ         tile_rightDepth+2088(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z5, Z28
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z5, Z29
 
 step6:
-	MOVQ             tile_rightDepth+2096(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z22, Z30
-	VFMADD231PD.BCST 8(DX)(BP*1), Z22, Z31
+	MOVQ         tile_rightDepth+2096(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z6, Z28
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z6, Z29
 
 step7:
-	MOVQ             tile_rightDepth+2104(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z23, Z30
-	VFMADD231PD.BCST 8(DX)(BP*1), Z23, Z31
-	ADDQ             $0x08, BX
-	JNZ              loop
-	JMP              summed
+	MOVQ         tile_rightDepth+2104(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z7, Z28
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z7, Z29
+	ADDQ         $0x08, BX
+	JNZ          loop
+	JMP          summed
 
 skip:
 	KXNORW K1, K1, K1
@@ -17607,7 +22094,7 @@ skip:
 	JZ     step7
 
 summed:
-	VMOVUPD Z30, tile_spill+0(AX)
+	VMOVUPD Z28, tile_spill+0(AX)
 	VMOVSD  tile_spill+0(AX), X0
 	VMOVSD  tile_spill+8(AX), X1
 	VMOVSD  tile_spill+16(AX), X2
@@ -17615,14 +22102,14 @@ summed:
 	VMOVSD  tile_spill+32(AX), X4
 	VMOVSD  tile_spill+40(AX), X5
 	VMOVSD  tile_spill+48(AX), X6
-	VMOVUPD Z31, tile_spill+64(AX)
-	VMOVHPD tile_spill+64(AX), X0, X0
-	VMOVHPD tile_spill+72(AX), X1, X1
-	VMOVHPD tile_spill+80(AX), X2, X2
-	VMOVHPD tile_spill+88(AX), X3, X3
-	VMOVHPD tile_spill+96(AX), X4, X4
-	VMOVHPD tile_spill+104(AX), X5, X5
-	VMOVHPD tile_spill+112(AX), X6, X6
+	VMOVUPD Z29, tile_spill+128(AX)
+	VMOVHPD tile_spill+128(AX), X0, X0
+	VMOVHPD tile_spill+136(AX), X1, X1
+	VMOVHPD tile_spill+144(AX), X2, X2
+	VMOVHPD tile_spill+152(AX), X3, X3
+	VMOVHPD tile_spill+160(AX), X4, X4
+	VMOVHPD tile_spill+168(AX), X5, X5
+	VMOVHPD tile_spill+176(AX), X6, X6
 	MOVQ    tile_terms+0(AX), BX
 	TESTQ   BX, BX
 	JZ      finishRowsDone
@@ -17632,26 +22119,26 @@ finishRows:
 	ADDQ    tile_sumOffset+0(AX), DX
 	MOVQ    tile_sumRows+0(AX), CX
 	MOVQ    (CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X0, X0
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X0, X0
 	MOVQ    8(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X1, X1
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X1, X1
 	MOVQ    16(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X2, X2
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X2, X2
 	MOVQ    24(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X3, X3
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X3, X3
 	MOVQ    32(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X4, X4
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X4, X4
 	MOVQ    40(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X5, X5
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X5, X5
 	MOVQ    48(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X6, X6
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X6, X6
 	DECQ    BX
 	JNZ     finishRows
 
@@ -17695,17 +22182,17 @@ finishRowsCached:
 	VMOVUPD     X6, (DX)(SI*1)
 	CMPB        tile_watches+0(AX), $0x00
 	JE          next
-	VXORPD      X9, X9, X9
-	VXORPD      X10, X10, X10
-	VFMADD231PD X0, X9, X10
-	VFMADD231PD X1, X9, X10
-	VFMADD231PD X2, X9, X10
-	VFMADD231PD X3, X9, X10
-	VFMADD231PD X4, X9, X10
-	VFMADD231PD X5, X9, X10
-	VFMADD231PD X6, X9, X10
-	VADDPD      tile_poison+0(AX), X10, X10
-	VMOVUPD     X10, tile_poison+0(AX)
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VFMADD231PD X6, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
 
 next:
 	CMPQ tile_again+0(AX), $0x00
@@ -17890,26 +22377,8 @@ fetchEnd:
 	VMOVUPD (DX)(SI*1), X7
 
 seeded:
-	VXORPD Z30, Z30, Z30
-	VXORPD Z31, Z31, Z31
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   24(CX), R11
-	ADDQ   DX, R11
-	MOVQ   32(CX), R12
-	ADDQ   DX, R12
-	MOVQ   40(CX), R13
-	ADDQ   DX, R13
-	MOVQ   48(CX), R14
-	ADDQ   DX, R14
-	MOVQ   56(CX), R15
-	ADDQ   DX, R15
+	VXORPD Z28, Z28, Z28
+	VXORPD Z29, Z29, Z29
 	MOVQ   tile_depth+0(AX), DI
 	NEGQ   DI
 	MOVQ   DI, BX
@@ -17919,95 +22388,124 @@ seeded:
 	MOVQ   $-1, DX
 	SHLXQ  CX, DX, DX
 	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
 
 loop:
-	MOVQ             tile_leftDepth+2104(AX)(BX*8), CX
-	MOVQ             tile_items+items_ahead+0(AX), SI
-	ADDQ             CX, SI
-	VMOVUPD.Z        -56(R8)(CX*1), K1, Z0
-	PREFETCHT0       (R8)(SI*1)
-	VMOVUPD.Z        -56(R9)(CX*1), K1, Z1
-	PREFETCHT0       (R9)(SI*1)
-	VMOVUPD.Z        -56(R10)(CX*1), K1, Z2
-	PREFETCHT0       (R10)(SI*1)
-	VMOVUPD.Z        -56(R11)(CX*1), K1, Z3
-	PREFETCHT0       (R11)(SI*1)
-	VMOVUPD.Z        -56(R12)(CX*1), K1, Z4
-	PREFETCHT0       (R12)(SI*1)
-	VMOVUPD.Z        -56(R13)(CX*1), K1, Z5
-	PREFETCHT0       (R13)(SI*1)
-	VMOVUPD.Z        -56(R14)(CX*1), K1, Z6
-	PREFETCHT0       (R14)(SI*1)
-	VMOVUPD.Z        -56(R15)(CX*1), K1, Z7
-	PREFETCHT0       (R15)(SI*1)
-	VUNPCKLPD        Z1, Z0, Z16
-	VUNPCKHPD        Z1, Z0, Z17
-	VUNPCKLPD        Z3, Z2, Z18
-	VUNPCKHPD        Z3, Z2, Z19
-	VUNPCKLPD        Z5, Z4, Z20
-	VUNPCKHPD        Z5, Z4, Z21
-	VUNPCKLPD        Z7, Z6, Z22
-	VUNPCKHPD        Z7, Z6, Z23
-	VSHUFF64X2       $0x88, Z18, Z16, Z0
-	VSHUFF64X2       $0xdd, Z18, Z16, Z2
-	VSHUFF64X2       $0x88, Z19, Z17, Z1
-	VSHUFF64X2       $0xdd, Z19, Z17, Z3
-	VSHUFF64X2       $0x88, Z22, Z20, Z4
-	VSHUFF64X2       $0xdd, Z22, Z20, Z6
-	VSHUFF64X2       $0x88, Z23, Z21, Z5
-	VSHUFF64X2       $0xdd, Z23, Z21, Z7
-	VSHUFF64X2       $0x88, Z4, Z0, Z16
-	VSHUFF64X2       $0xdd, Z4, Z0, Z20
-	VSHUFF64X2       $0x88, Z5, Z1, Z17
-	VSHUFF64X2       $0xdd, Z5, Z1, Z21
-	VSHUFF64X2       $0x88, Z6, Z2, Z18
-	VSHUFF64X2       $0xdd, Z6, Z2, Z22
-	VSHUFF64X2       $0x88, Z7, Z3, Z19
-	VSHUFF64X2       $0xdd, Z7, Z3, Z23
-	TESTQ            DI, DI
-	JNZ              skip
-	MOVQ             tile_rightDepth+2048(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z16, Z30
-	VFMADD231PD.BCST 8(DX)(BP*1), Z16, Z31
+	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         (R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         8(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         16(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         24(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         32(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         40(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         48(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         56(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
+	PREFETCHT0   (SI)(BP*1)
+	VUNPCKLPD    Z17, Z16, Z0
+	VUNPCKHPD    Z17, Z16, Z1
+	VUNPCKLPD    Z19, Z18, Z2
+	VUNPCKHPD    Z19, Z18, Z3
+	VUNPCKLPD    Z21, Z20, Z4
+	VUNPCKHPD    Z21, Z20, Z5
+	VUNPCKLPD    Z23, Z22, Z6
+	VUNPCKHPD    Z23, Z22, Z7
+	VSHUFF64X2   $0x88, Z2, Z0, Z16
+	VSHUFF64X2   $0xdd, Z2, Z0, Z18
+	VSHUFF64X2   $0x88, Z3, Z1, Z17
+	VSHUFF64X2   $0xdd, Z3, Z1, Z19
+	VSHUFF64X2   $0x88, Z6, Z4, Z20
+	VSHUFF64X2   $0xdd, Z6, Z4, Z22
+	VSHUFF64X2   $0x88, Z7, Z5, Z21
+	VSHUFF64X2   $0xdd, Z7, Z5, Z23
+	VSHUFF64X2   $0x88, Z20, Z16, Z0
+	VSHUFF64X2   $0xdd, Z20, Z16, Z4
+	VSHUFF64X2   $0x88, Z21, Z17, Z1
+	VSHUFF64X2   $0xdd, Z21, Z17, Z5
+	VSHUFF64X2   $0x88, Z22, Z18, Z2
+	VSHUFF64X2   $0xdd, Z22, Z18, Z6
+	VSHUFF64X2   $0x88, Z23, Z19, Z3
+	VSHUFF64X2   $0xdd, Z23, Z19, Z7
+	TESTQ        DI, DI
+	JNZ          skip
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z28
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z29
 
 step1:
-	MOVQ             tile_rightDepth+2056(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z17, Z30
-	VFMADD231PD.BCST 8(DX)(BP*1), Z17, Z31
+	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z28
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z29
 
 step2:
-	MOVQ             tile_rightDepth+2064(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z18, Z30
-	VFMADD231PD.BCST 8(DX)(BP*1), Z18, Z31
+	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z28
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z29
 
 step3:
-	MOVQ             tile_rightDepth+2072(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z19, Z30
-	VFMADD231PD.BCST 8(DX)(BP*1), Z19, Z31
+	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z28
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z29
 
 step4:
-	MOVQ             tile_rightDepth+2080(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z20, Z30
-	VFMADD231PD.BCST 8(DX)(BP*1), Z20, Z31
+	MOVQ         tile_rightDepth+2080(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z4, Z28
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z4, Z29
 
 step5:
-	MOVQ             tile_rightDepth+2088(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z21, Z30
-	VFMADD231PD.BCST 8(DX)(BP*1), Z21, Z31
+	MOVQ         tile_rightDepth+2088(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z5, Z28
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z5, Z29
 
 step6:
-	MOVQ             tile_rightDepth+2096(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z22, Z30
-	VFMADD231PD.BCST 8(DX)(BP*1), Z22, Z31
+	MOVQ         tile_rightDepth+2096(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z6, Z28
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z6, Z29
 
 step7:
-	MOVQ             tile_rightDepth+2104(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z23, Z30
-	VFMADD231PD.BCST 8(DX)(BP*1), Z23, Z31
-	ADDQ             $0x08, BX
-	JNZ              loop
-	JMP              summed
+	MOVQ         tile_rightDepth+2104(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z7, Z28
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z7, Z29
+	ADDQ         $0x08, BX
+	JNZ          loop
+	JMP          summed
 
 skip:
 	KXNORW K1, K1, K1
@@ -18027,7 +22525,7 @@ skip:
 	JZ     step7
 
 summed:
-	VMOVUPD     Z30, tile_spill+0(AX)
+	VMOVUPD     Z28, tile_spill+0(AX)
 	VMOVSD      tile_spill+0(AX), X0
 	VMOVSD      tile_spill+8(AX), X1
 	VMOVSD      tile_spill+16(AX), X2
@@ -18036,29 +22534,29 @@ summed:
 	VMOVSD      tile_spill+40(AX), X5
 	VMOVSD      tile_spill+48(AX), X6
 	VMOVSD      tile_spill+56(AX), X7
-	VMOVUPD     Z31, tile_spill+64(AX)
-	VMOVHPD     tile_spill+64(AX), X0, X0
-	VMOVHPD     tile_spill+72(AX), X1, X1
-	VMOVHPD     tile_spill+80(AX), X2, X2
-	VMOVHPD     tile_spill+88(AX), X3, X3
-	VMOVHPD     tile_spill+96(AX), X4, X4
-	VMOVHPD     tile_spill+104(AX), X5, X5
-	VMOVHPD     tile_spill+112(AX), X6, X6
-	VMOVHPD     tile_spill+120(AX), X7, X7
+	VMOVUPD     Z29, tile_spill+128(AX)
+	VMOVHPD     tile_spill+128(AX), X0, X0
+	VMOVHPD     tile_spill+136(AX), X1, X1
+	VMOVHPD     tile_spill+144(AX), X2, X2
+	VMOVHPD     tile_spill+152(AX), X3, X3
+	VMOVHPD     tile_spill+160(AX), X4, X4
+	VMOVHPD     tile_spill+168(AX), X5, X5
+	VMOVHPD     tile_spill+176(AX), X6, X6
+	VMOVHPD     tile_spill+184(AX), X7, X7
 	CMPB        tile_paired+0(AX), $0x00
 	JE          finishReal
 	VMULPD      tile_ownSigns+0(AX), X0, X0
-	VPERMILPD   $0x01, X1, X8
-	VFMADD231PD tile_crossSigns+0(AX), X8, X0
+	VPERMILPD   $0x01, X1, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X0
 	VMULPD      tile_ownSigns+0(AX), X2, X2
-	VPERMILPD   $0x01, X3, X8
-	VFMADD231PD tile_crossSigns+0(AX), X8, X2
+	VPERMILPD   $0x01, X3, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X2
 	VMULPD      tile_ownSigns+0(AX), X4, X4
-	VPERMILPD   $0x01, X5, X8
-	VFMADD231PD tile_crossSigns+0(AX), X8, X4
+	VPERMILPD   $0x01, X5, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X4
 	VMULPD      tile_ownSigns+0(AX), X6, X6
-	VPERMILPD   $0x01, X7, X8
-	VFMADD231PD tile_crossSigns+0(AX), X8, X6
+	VPERMILPD   $0x01, X7, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X6
 	MOVQ        tile_terms+0(AX), BX
 	TESTQ       BX, BX
 	JZ          finishPairsDone
@@ -18068,17 +22566,17 @@ finishPairs:
 	ADDQ    tile_sumOffset+0(AX), DX
 	MOVQ    tile_sumRows+0(AX), CX
 	MOVQ    (CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X0, X0
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X0, X0
 	MOVQ    8(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X2, X2
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X2, X2
 	MOVQ    16(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X4, X4
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X4, X4
 	MOVQ    24(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X6, X6
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X6, X6
 	DECQ    BX
 	JNZ     finishPairs
 
@@ -18110,14 +22608,14 @@ finishPairsCached:
 	VMOVUPD     X6, (DX)(SI*1)
 	CMPB        tile_watches+0(AX), $0x00
 	JE          next
-	VXORPD      X9, X9, X9
-	VXORPD      X10, X10, X10
-	VFMADD231PD X0, X9, X10
-	VFMADD231PD X2, X9, X10
-	VFMADD231PD X4, X9, X10
-	VFMADD231PD X6, X9, X10
-	VADDPD      tile_poison+0(AX), X10, X10
-	VMOVUPD     X10, tile_poison+0(AX)
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X6, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
 	JMP         finishEnd
 
 finishReal:
@@ -18130,29 +22628,29 @@ finishRows:
 	ADDQ    tile_sumOffset+0(AX), DX
 	MOVQ    tile_sumRows+0(AX), CX
 	MOVQ    (CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X0, X0
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X0, X0
 	MOVQ    8(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X1, X1
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X1, X1
 	MOVQ    16(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X2, X2
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X2, X2
 	MOVQ    24(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X3, X3
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X3, X3
 	MOVQ    32(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X4, X4
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X4, X4
 	MOVQ    40(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X5, X5
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X5, X5
 	MOVQ    48(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X6, X6
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X6, X6
 	MOVQ    56(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X7, X7
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X7, X7
 	DECQ    BX
 	JNZ     finishRows
 
@@ -18200,18 +22698,5024 @@ finishRowsCached:
 	VMOVUPD     X7, (DX)(SI*1)
 	CMPB        tile_watches+0(AX), $0x00
 	JE          next
-	VXORPD      X9, X9, X9
-	VXORPD      X10, X10, X10
-	VFMADD231PD X0, X9, X10
-	VFMADD231PD X1, X9, X10
-	VFMADD231PD X2, X9, X10
-	VFMADD231PD X3, X9, X10
-	VFMADD231PD X4, X9, X10
-	VFMADD231PD X5, X9, X10
-	VFMADD231PD X6, X9, X10
-	VFMADD231PD X7, X9, X10
-	VADDPD      tile_poison+0(AX), X10, X10
-	VMOVUPD     X10, tile_poison+0(AX)
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X7, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+
+finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func columnMixedAVX9Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·columnMixedAVX9Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD  X0, X0, X0
+	VXORPD  X1, X1, X1
+	VXORPD  X2, X2, X2
+	VXORPD  X3, X3, X3
+	VXORPD  X4, X4, X4
+	VXORPD  X5, X5, X5
+	VXORPD  X6, X6, X6
+	VXORPD  X7, X7, X7
+	VXORPD  X8, X8, X8
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X5
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X6
+	MOVQ    56(CX), SI
+	VMOVUPD (DX)(SI*1), X7
+	MOVQ    64(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+
+seeded:
+	VXORPD Z28, Z28, Z28
+	VXORPD Z29, Z29, Z29
+	VXORPD Z30, Z30, Z30
+	VXORPD Z31, Z31, Z31
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-8, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x01, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
+
+loop:
+	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         (R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         8(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         16(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         24(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         32(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         40(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         48(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         56(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
+	PREFETCHT0   (SI)(BP*1)
+	VUNPCKLPD    Z17, Z16, Z0
+	VUNPCKHPD    Z17, Z16, Z1
+	VUNPCKLPD    Z19, Z18, Z2
+	VUNPCKHPD    Z19, Z18, Z3
+	VUNPCKLPD    Z21, Z20, Z4
+	VUNPCKHPD    Z21, Z20, Z5
+	VUNPCKLPD    Z23, Z22, Z6
+	VUNPCKHPD    Z23, Z22, Z7
+	VSHUFF64X2   $0x88, Z2, Z0, Z16
+	VSHUFF64X2   $0xdd, Z2, Z0, Z18
+	VSHUFF64X2   $0x88, Z3, Z1, Z17
+	VSHUFF64X2   $0xdd, Z3, Z1, Z19
+	VSHUFF64X2   $0x88, Z6, Z4, Z20
+	VSHUFF64X2   $0xdd, Z6, Z4, Z22
+	VSHUFF64X2   $0x88, Z7, Z5, Z21
+	VSHUFF64X2   $0xdd, Z7, Z5, Z23
+	VSHUFF64X2   $0x88, Z20, Z16, Z0
+	VSHUFF64X2   $0xdd, Z20, Z16, Z4
+	VSHUFF64X2   $0x88, Z21, Z17, Z1
+	VSHUFF64X2   $0xdd, Z21, Z17, Z5
+	VSHUFF64X2   $0x88, Z22, Z18, Z2
+	VSHUFF64X2   $0xdd, Z22, Z18, Z6
+	VSHUFF64X2   $0x88, Z23, Z19, Z3
+	VSHUFF64X2   $0xdd, Z23, Z19, Z7
+	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         64(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	PREFETCHT0   (SI)(BP*1)
+	VXORPD       Z17, Z17, Z17
+	VXORPD       Z18, Z18, Z18
+	VXORPD       Z19, Z19, Z19
+	VXORPD       Z20, Z20, Z20
+	VXORPD       Z21, Z21, Z21
+	VXORPD       Z22, Z22, Z22
+	VXORPD       Z23, Z23, Z23
+	VUNPCKLPD    Z17, Z16, Z8
+	VUNPCKHPD    Z17, Z16, Z9
+	VUNPCKLPD    Z19, Z18, Z10
+	VUNPCKHPD    Z19, Z18, Z11
+	VUNPCKLPD    Z21, Z20, Z12
+	VUNPCKHPD    Z21, Z20, Z13
+	VUNPCKLPD    Z23, Z22, Z14
+	VUNPCKHPD    Z23, Z22, Z15
+	VSHUFF64X2   $0x88, Z10, Z8, Z16
+	VSHUFF64X2   $0xdd, Z10, Z8, Z18
+	VSHUFF64X2   $0x88, Z11, Z9, Z17
+	VSHUFF64X2   $0xdd, Z11, Z9, Z19
+	VSHUFF64X2   $0x88, Z14, Z12, Z20
+	VSHUFF64X2   $0xdd, Z14, Z12, Z22
+	VSHUFF64X2   $0x88, Z15, Z13, Z21
+	VSHUFF64X2   $0xdd, Z15, Z13, Z23
+	VSHUFF64X2   $0x88, Z20, Z16, Z8
+	VSHUFF64X2   $0xdd, Z20, Z16, Z12
+	VSHUFF64X2   $0x88, Z21, Z17, Z9
+	VSHUFF64X2   $0xdd, Z21, Z17, Z13
+	VSHUFF64X2   $0x88, Z22, Z18, Z10
+	VSHUFF64X2   $0xdd, Z22, Z18, Z14
+	VSHUFF64X2   $0x88, Z23, Z19, Z11
+	VSHUFF64X2   $0xdd, Z23, Z19, Z15
+	TESTQ        DI, DI
+	JNZ          skip
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z28
+	VFMADD231PD  Z27, Z8, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z29
+	VFMADD231PD  Z27, Z8, Z31
+
+step1:
+	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z28
+	VFMADD231PD  Z27, Z9, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z29
+	VFMADD231PD  Z27, Z9, Z31
+
+step2:
+	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z28
+	VFMADD231PD  Z27, Z10, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z29
+	VFMADD231PD  Z27, Z10, Z31
+
+step3:
+	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z28
+	VFMADD231PD  Z27, Z11, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z29
+	VFMADD231PD  Z27, Z11, Z31
+
+step4:
+	MOVQ         tile_rightDepth+2080(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z4, Z28
+	VFMADD231PD  Z27, Z12, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z4, Z29
+	VFMADD231PD  Z27, Z12, Z31
+
+step5:
+	MOVQ         tile_rightDepth+2088(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z5, Z28
+	VFMADD231PD  Z27, Z13, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z5, Z29
+	VFMADD231PD  Z27, Z13, Z31
+
+step6:
+	MOVQ         tile_rightDepth+2096(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z6, Z28
+	VFMADD231PD  Z27, Z14, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z6, Z29
+	VFMADD231PD  Z27, Z14, Z31
+
+step7:
+	MOVQ         tile_rightDepth+2104(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z7, Z28
+	VFMADD231PD  Z27, Z15, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z7, Z29
+	VFMADD231PD  Z27, Z15, Z31
+	ADDQ         $0x08, BX
+	JNZ          loop
+	JMP          summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+	DECQ   DI
+	JZ     step4
+	DECQ   DI
+	JZ     step5
+	DECQ   DI
+	JZ     step6
+	DECQ   DI
+	JZ     step7
+
+summed:
+	VMOVUPD Z28, tile_spill+0(AX)
+	VMOVUPD Z30, tile_spill+64(AX)
+	VMOVSD  tile_spill+0(AX), X0
+	VMOVSD  tile_spill+8(AX), X1
+	VMOVSD  tile_spill+16(AX), X2
+	VMOVSD  tile_spill+24(AX), X3
+	VMOVSD  tile_spill+32(AX), X4
+	VMOVSD  tile_spill+40(AX), X5
+	VMOVSD  tile_spill+48(AX), X6
+	VMOVSD  tile_spill+56(AX), X7
+	VMOVSD  tile_spill+64(AX), X8
+	VMOVUPD Z29, tile_spill+128(AX)
+	VMOVUPD Z31, tile_spill+192(AX)
+	VMOVHPD tile_spill+128(AX), X0, X0
+	VMOVHPD tile_spill+136(AX), X1, X1
+	VMOVHPD tile_spill+144(AX), X2, X2
+	VMOVHPD tile_spill+152(AX), X3, X3
+	VMOVHPD tile_spill+160(AX), X4, X4
+	VMOVHPD tile_spill+168(AX), X5, X5
+	VMOVHPD tile_spill+176(AX), X6, X6
+	VMOVHPD tile_spill+184(AX), X7, X7
+	VMOVHPD tile_spill+192(AX), X8, X8
+	MOVQ    tile_terms+0(AX), BX
+	TESTQ   BX, BX
+	JZ      finishRowsDone
+
+finishRows:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X1, X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X2, X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X3, X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X4, X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X5, X5
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X6, X6
+	MOVQ    56(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X7, X7
+	MOVQ    64(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X8, X8
+	DECQ    BX
+	JNZ     finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD X7, (DX)(SI*1)
+	MOVQ     64(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVUPD     X5, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVUPD     X6, (DX)(SI*1)
+	MOVQ        56(CX), SI
+	VMOVUPD     X7, (DX)(SI*1)
+	MOVQ        64(CX), SI
+	VMOVUPD     X8, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X7, X17, X18
+	VFMADD231PD X8, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func columnMixedAVX10Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·columnMixedAVX10Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchPairsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD  X0, X0, X0
+	VXORPD  X1, X1, X1
+	VXORPD  X2, X2, X2
+	VXORPD  X3, X3, X3
+	VXORPD  X4, X4, X4
+	VXORPD  X5, X5, X5
+	VXORPD  X6, X6, X6
+	VXORPD  X7, X7, X7
+	VXORPD  X8, X8, X8
+	VXORPD  X9, X9, X9
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X5
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X6
+	MOVQ    56(CX), SI
+	VMOVUPD (DX)(SI*1), X7
+	MOVQ    64(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	MOVQ    72(CX), SI
+	VMOVUPD (DX)(SI*1), X9
+
+seeded:
+	VXORPD Z28, Z28, Z28
+	VXORPD Z29, Z29, Z29
+	VXORPD Z30, Z30, Z30
+	VXORPD Z31, Z31, Z31
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-8, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x01, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
+
+loop:
+	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         (R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         8(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         16(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         24(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         32(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         40(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         48(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         56(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
+	PREFETCHT0   (SI)(BP*1)
+	VUNPCKLPD    Z17, Z16, Z0
+	VUNPCKHPD    Z17, Z16, Z1
+	VUNPCKLPD    Z19, Z18, Z2
+	VUNPCKHPD    Z19, Z18, Z3
+	VUNPCKLPD    Z21, Z20, Z4
+	VUNPCKHPD    Z21, Z20, Z5
+	VUNPCKLPD    Z23, Z22, Z6
+	VUNPCKHPD    Z23, Z22, Z7
+	VSHUFF64X2   $0x88, Z2, Z0, Z16
+	VSHUFF64X2   $0xdd, Z2, Z0, Z18
+	VSHUFF64X2   $0x88, Z3, Z1, Z17
+	VSHUFF64X2   $0xdd, Z3, Z1, Z19
+	VSHUFF64X2   $0x88, Z6, Z4, Z20
+	VSHUFF64X2   $0xdd, Z6, Z4, Z22
+	VSHUFF64X2   $0x88, Z7, Z5, Z21
+	VSHUFF64X2   $0xdd, Z7, Z5, Z23
+	VSHUFF64X2   $0x88, Z20, Z16, Z0
+	VSHUFF64X2   $0xdd, Z20, Z16, Z4
+	VSHUFF64X2   $0x88, Z21, Z17, Z1
+	VSHUFF64X2   $0xdd, Z21, Z17, Z5
+	VSHUFF64X2   $0x88, Z22, Z18, Z2
+	VSHUFF64X2   $0xdd, Z22, Z18, Z6
+	VSHUFF64X2   $0x88, Z23, Z19, Z3
+	VSHUFF64X2   $0xdd, Z23, Z19, Z7
+	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         64(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         72(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	PREFETCHT0   (SI)(BP*1)
+	VXORPD       Z18, Z18, Z18
+	VXORPD       Z19, Z19, Z19
+	VXORPD       Z20, Z20, Z20
+	VXORPD       Z21, Z21, Z21
+	VXORPD       Z22, Z22, Z22
+	VXORPD       Z23, Z23, Z23
+	VUNPCKLPD    Z17, Z16, Z8
+	VUNPCKHPD    Z17, Z16, Z9
+	VUNPCKLPD    Z19, Z18, Z10
+	VUNPCKHPD    Z19, Z18, Z11
+	VUNPCKLPD    Z21, Z20, Z12
+	VUNPCKHPD    Z21, Z20, Z13
+	VUNPCKLPD    Z23, Z22, Z14
+	VUNPCKHPD    Z23, Z22, Z15
+	VSHUFF64X2   $0x88, Z10, Z8, Z16
+	VSHUFF64X2   $0xdd, Z10, Z8, Z18
+	VSHUFF64X2   $0x88, Z11, Z9, Z17
+	VSHUFF64X2   $0xdd, Z11, Z9, Z19
+	VSHUFF64X2   $0x88, Z14, Z12, Z20
+	VSHUFF64X2   $0xdd, Z14, Z12, Z22
+	VSHUFF64X2   $0x88, Z15, Z13, Z21
+	VSHUFF64X2   $0xdd, Z15, Z13, Z23
+	VSHUFF64X2   $0x88, Z20, Z16, Z8
+	VSHUFF64X2   $0xdd, Z20, Z16, Z12
+	VSHUFF64X2   $0x88, Z21, Z17, Z9
+	VSHUFF64X2   $0xdd, Z21, Z17, Z13
+	VSHUFF64X2   $0x88, Z22, Z18, Z10
+	VSHUFF64X2   $0xdd, Z22, Z18, Z14
+	VSHUFF64X2   $0x88, Z23, Z19, Z11
+	VSHUFF64X2   $0xdd, Z23, Z19, Z15
+	TESTQ        DI, DI
+	JNZ          skip
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z28
+	VFMADD231PD  Z27, Z8, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z29
+	VFMADD231PD  Z27, Z8, Z31
+
+step1:
+	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z28
+	VFMADD231PD  Z27, Z9, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z29
+	VFMADD231PD  Z27, Z9, Z31
+
+step2:
+	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z28
+	VFMADD231PD  Z27, Z10, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z29
+	VFMADD231PD  Z27, Z10, Z31
+
+step3:
+	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z28
+	VFMADD231PD  Z27, Z11, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z29
+	VFMADD231PD  Z27, Z11, Z31
+
+step4:
+	MOVQ         tile_rightDepth+2080(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z4, Z28
+	VFMADD231PD  Z27, Z12, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z4, Z29
+	VFMADD231PD  Z27, Z12, Z31
+
+step5:
+	MOVQ         tile_rightDepth+2088(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z5, Z28
+	VFMADD231PD  Z27, Z13, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z5, Z29
+	VFMADD231PD  Z27, Z13, Z31
+
+step6:
+	MOVQ         tile_rightDepth+2096(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z6, Z28
+	VFMADD231PD  Z27, Z14, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z6, Z29
+	VFMADD231PD  Z27, Z14, Z31
+
+step7:
+	MOVQ         tile_rightDepth+2104(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z7, Z28
+	VFMADD231PD  Z27, Z15, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z7, Z29
+	VFMADD231PD  Z27, Z15, Z31
+	ADDQ         $0x08, BX
+	JNZ          loop
+	JMP          summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+	DECQ   DI
+	JZ     step4
+	DECQ   DI
+	JZ     step5
+	DECQ   DI
+	JZ     step6
+	DECQ   DI
+	JZ     step7
+
+summed:
+	VMOVUPD     Z28, tile_spill+0(AX)
+	VMOVUPD     Z30, tile_spill+64(AX)
+	VMOVSD      tile_spill+0(AX), X0
+	VMOVSD      tile_spill+8(AX), X1
+	VMOVSD      tile_spill+16(AX), X2
+	VMOVSD      tile_spill+24(AX), X3
+	VMOVSD      tile_spill+32(AX), X4
+	VMOVSD      tile_spill+40(AX), X5
+	VMOVSD      tile_spill+48(AX), X6
+	VMOVSD      tile_spill+56(AX), X7
+	VMOVSD      tile_spill+64(AX), X8
+	VMOVSD      tile_spill+72(AX), X9
+	VMOVUPD     Z29, tile_spill+128(AX)
+	VMOVUPD     Z31, tile_spill+192(AX)
+	VMOVHPD     tile_spill+128(AX), X0, X0
+	VMOVHPD     tile_spill+136(AX), X1, X1
+	VMOVHPD     tile_spill+144(AX), X2, X2
+	VMOVHPD     tile_spill+152(AX), X3, X3
+	VMOVHPD     tile_spill+160(AX), X4, X4
+	VMOVHPD     tile_spill+168(AX), X5, X5
+	VMOVHPD     tile_spill+176(AX), X6, X6
+	VMOVHPD     tile_spill+184(AX), X7, X7
+	VMOVHPD     tile_spill+192(AX), X8, X8
+	VMOVHPD     tile_spill+200(AX), X9, X9
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), X0, X0
+	VPERMILPD   $0x01, X1, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X0
+	VMULPD      tile_ownSigns+0(AX), X2, X2
+	VPERMILPD   $0x01, X3, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X2
+	VMULPD      tile_ownSigns+0(AX), X4, X4
+	VPERMILPD   $0x01, X5, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X4
+	VMULPD      tile_ownSigns+0(AX), X6, X6
+	VPERMILPD   $0x01, X7, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X6
+	VMULPD      tile_ownSigns+0(AX), X8, X8
+	VPERMILPD   $0x01, X9, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X8
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X2, X2
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X4, X4
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X6, X6
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X8, X8
+	DECQ    BX
+	JNZ     finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	JMP      next
+
+finishPairsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     X6, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVUPD     X8, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X8, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X1, X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X2, X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X3, X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X4, X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X5, X5
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X6, X6
+	MOVQ    56(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X7, X7
+	MOVQ    64(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X8, X8
+	MOVQ    72(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X9, X9
+	DECQ    BX
+	JNZ     finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD X7, (DX)(SI*1)
+	MOVQ     64(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	MOVQ     72(CX), SI
+	VMOVNTPD X9, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVUPD     X5, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVUPD     X6, (DX)(SI*1)
+	MOVQ        56(CX), SI
+	VMOVUPD     X7, (DX)(SI*1)
+	MOVQ        64(CX), SI
+	VMOVUPD     X8, (DX)(SI*1)
+	MOVQ        72(CX), SI
+	VMOVUPD     X9, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X7, X17, X18
+	VFMADD231PD X8, X17, X18
+	VFMADD231PD X9, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+
+finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func columnMixedAVX11Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·columnMixedAVX11Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD  X0, X0, X0
+	VXORPD  X1, X1, X1
+	VXORPD  X2, X2, X2
+	VXORPD  X3, X3, X3
+	VXORPD  X4, X4, X4
+	VXORPD  X5, X5, X5
+	VXORPD  X6, X6, X6
+	VXORPD  X7, X7, X7
+	VXORPD  X8, X8, X8
+	VXORPD  X9, X9, X9
+	VXORPD  X10, X10, X10
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X5
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X6
+	MOVQ    56(CX), SI
+	VMOVUPD (DX)(SI*1), X7
+	MOVQ    64(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	MOVQ    72(CX), SI
+	VMOVUPD (DX)(SI*1), X9
+	MOVQ    80(CX), SI
+	VMOVUPD (DX)(SI*1), X10
+
+seeded:
+	VXORPD Z28, Z28, Z28
+	VXORPD Z29, Z29, Z29
+	VXORPD Z30, Z30, Z30
+	VXORPD Z31, Z31, Z31
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-8, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x01, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
+
+loop:
+	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         (R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         8(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         16(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         24(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         32(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         40(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         48(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         56(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
+	PREFETCHT0   (SI)(BP*1)
+	VUNPCKLPD    Z17, Z16, Z0
+	VUNPCKHPD    Z17, Z16, Z1
+	VUNPCKLPD    Z19, Z18, Z2
+	VUNPCKHPD    Z19, Z18, Z3
+	VUNPCKLPD    Z21, Z20, Z4
+	VUNPCKHPD    Z21, Z20, Z5
+	VUNPCKLPD    Z23, Z22, Z6
+	VUNPCKHPD    Z23, Z22, Z7
+	VSHUFF64X2   $0x88, Z2, Z0, Z16
+	VSHUFF64X2   $0xdd, Z2, Z0, Z18
+	VSHUFF64X2   $0x88, Z3, Z1, Z17
+	VSHUFF64X2   $0xdd, Z3, Z1, Z19
+	VSHUFF64X2   $0x88, Z6, Z4, Z20
+	VSHUFF64X2   $0xdd, Z6, Z4, Z22
+	VSHUFF64X2   $0x88, Z7, Z5, Z21
+	VSHUFF64X2   $0xdd, Z7, Z5, Z23
+	VSHUFF64X2   $0x88, Z20, Z16, Z0
+	VSHUFF64X2   $0xdd, Z20, Z16, Z4
+	VSHUFF64X2   $0x88, Z21, Z17, Z1
+	VSHUFF64X2   $0xdd, Z21, Z17, Z5
+	VSHUFF64X2   $0x88, Z22, Z18, Z2
+	VSHUFF64X2   $0xdd, Z22, Z18, Z6
+	VSHUFF64X2   $0x88, Z23, Z19, Z3
+	VSHUFF64X2   $0xdd, Z23, Z19, Z7
+	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         64(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         72(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         80(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	PREFETCHT0   (SI)(BP*1)
+	VXORPD       Z19, Z19, Z19
+	VXORPD       Z20, Z20, Z20
+	VXORPD       Z21, Z21, Z21
+	VXORPD       Z22, Z22, Z22
+	VXORPD       Z23, Z23, Z23
+	VUNPCKLPD    Z17, Z16, Z8
+	VUNPCKHPD    Z17, Z16, Z9
+	VUNPCKLPD    Z19, Z18, Z10
+	VUNPCKHPD    Z19, Z18, Z11
+	VUNPCKLPD    Z21, Z20, Z12
+	VUNPCKHPD    Z21, Z20, Z13
+	VUNPCKLPD    Z23, Z22, Z14
+	VUNPCKHPD    Z23, Z22, Z15
+	VSHUFF64X2   $0x88, Z10, Z8, Z16
+	VSHUFF64X2   $0xdd, Z10, Z8, Z18
+	VSHUFF64X2   $0x88, Z11, Z9, Z17
+	VSHUFF64X2   $0xdd, Z11, Z9, Z19
+	VSHUFF64X2   $0x88, Z14, Z12, Z20
+	VSHUFF64X2   $0xdd, Z14, Z12, Z22
+	VSHUFF64X2   $0x88, Z15, Z13, Z21
+	VSHUFF64X2   $0xdd, Z15, Z13, Z23
+	VSHUFF64X2   $0x88, Z20, Z16, Z8
+	VSHUFF64X2   $0xdd, Z20, Z16, Z12
+	VSHUFF64X2   $0x88, Z21, Z17, Z9
+	VSHUFF64X2   $0xdd, Z21, Z17, Z13
+	VSHUFF64X2   $0x88, Z22, Z18, Z10
+	VSHUFF64X2   $0xdd, Z22, Z18, Z14
+	VSHUFF64X2   $0x88, Z23, Z19, Z11
+	VSHUFF64X2   $0xdd, Z23, Z19, Z15
+	TESTQ        DI, DI
+	JNZ          skip
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z28
+	VFMADD231PD  Z27, Z8, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z29
+	VFMADD231PD  Z27, Z8, Z31
+
+step1:
+	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z28
+	VFMADD231PD  Z27, Z9, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z29
+	VFMADD231PD  Z27, Z9, Z31
+
+step2:
+	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z28
+	VFMADD231PD  Z27, Z10, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z29
+	VFMADD231PD  Z27, Z10, Z31
+
+step3:
+	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z28
+	VFMADD231PD  Z27, Z11, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z29
+	VFMADD231PD  Z27, Z11, Z31
+
+step4:
+	MOVQ         tile_rightDepth+2080(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z4, Z28
+	VFMADD231PD  Z27, Z12, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z4, Z29
+	VFMADD231PD  Z27, Z12, Z31
+
+step5:
+	MOVQ         tile_rightDepth+2088(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z5, Z28
+	VFMADD231PD  Z27, Z13, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z5, Z29
+	VFMADD231PD  Z27, Z13, Z31
+
+step6:
+	MOVQ         tile_rightDepth+2096(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z6, Z28
+	VFMADD231PD  Z27, Z14, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z6, Z29
+	VFMADD231PD  Z27, Z14, Z31
+
+step7:
+	MOVQ         tile_rightDepth+2104(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z7, Z28
+	VFMADD231PD  Z27, Z15, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z7, Z29
+	VFMADD231PD  Z27, Z15, Z31
+	ADDQ         $0x08, BX
+	JNZ          loop
+	JMP          summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+	DECQ   DI
+	JZ     step4
+	DECQ   DI
+	JZ     step5
+	DECQ   DI
+	JZ     step6
+	DECQ   DI
+	JZ     step7
+
+summed:
+	VMOVUPD Z28, tile_spill+0(AX)
+	VMOVUPD Z30, tile_spill+64(AX)
+	VMOVSD  tile_spill+0(AX), X0
+	VMOVSD  tile_spill+8(AX), X1
+	VMOVSD  tile_spill+16(AX), X2
+	VMOVSD  tile_spill+24(AX), X3
+	VMOVSD  tile_spill+32(AX), X4
+	VMOVSD  tile_spill+40(AX), X5
+	VMOVSD  tile_spill+48(AX), X6
+	VMOVSD  tile_spill+56(AX), X7
+	VMOVSD  tile_spill+64(AX), X8
+	VMOVSD  tile_spill+72(AX), X9
+	VMOVSD  tile_spill+80(AX), X10
+	VMOVUPD Z29, tile_spill+128(AX)
+	VMOVUPD Z31, tile_spill+192(AX)
+	VMOVHPD tile_spill+128(AX), X0, X0
+	VMOVHPD tile_spill+136(AX), X1, X1
+	VMOVHPD tile_spill+144(AX), X2, X2
+	VMOVHPD tile_spill+152(AX), X3, X3
+	VMOVHPD tile_spill+160(AX), X4, X4
+	VMOVHPD tile_spill+168(AX), X5, X5
+	VMOVHPD tile_spill+176(AX), X6, X6
+	VMOVHPD tile_spill+184(AX), X7, X7
+	VMOVHPD tile_spill+192(AX), X8, X8
+	VMOVHPD tile_spill+200(AX), X9, X9
+	VMOVHPD tile_spill+208(AX), X10, X10
+	MOVQ    tile_terms+0(AX), BX
+	TESTQ   BX, BX
+	JZ      finishRowsDone
+
+finishRows:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X1, X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X2, X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X3, X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X4, X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X5, X5
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X6, X6
+	MOVQ    56(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X7, X7
+	MOVQ    64(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X8, X8
+	MOVQ    72(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X9, X9
+	MOVQ    80(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X10, X10
+	DECQ    BX
+	JNZ     finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD X7, (DX)(SI*1)
+	MOVQ     64(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	MOVQ     72(CX), SI
+	VMOVNTPD X9, (DX)(SI*1)
+	MOVQ     80(CX), SI
+	VMOVNTPD X10, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVUPD     X5, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVUPD     X6, (DX)(SI*1)
+	MOVQ        56(CX), SI
+	VMOVUPD     X7, (DX)(SI*1)
+	MOVQ        64(CX), SI
+	VMOVUPD     X8, (DX)(SI*1)
+	MOVQ        72(CX), SI
+	VMOVUPD     X9, (DX)(SI*1)
+	MOVQ        80(CX), SI
+	VMOVUPD     X10, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X7, X17, X18
+	VFMADD231PD X8, X17, X18
+	VFMADD231PD X9, X17, X18
+	VFMADD231PD X10, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func columnMixedAVX12Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·columnMixedAVX12Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchPairsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       88(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       88(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD  X0, X0, X0
+	VXORPD  X1, X1, X1
+	VXORPD  X2, X2, X2
+	VXORPD  X3, X3, X3
+	VXORPD  X4, X4, X4
+	VXORPD  X5, X5, X5
+	VXORPD  X6, X6, X6
+	VXORPD  X7, X7, X7
+	VXORPD  X8, X8, X8
+	VXORPD  X9, X9, X9
+	VXORPD  X10, X10, X10
+	VXORPD  X11, X11, X11
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X5
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X6
+	MOVQ    56(CX), SI
+	VMOVUPD (DX)(SI*1), X7
+	MOVQ    64(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	MOVQ    72(CX), SI
+	VMOVUPD (DX)(SI*1), X9
+	MOVQ    80(CX), SI
+	VMOVUPD (DX)(SI*1), X10
+	MOVQ    88(CX), SI
+	VMOVUPD (DX)(SI*1), X11
+
+seeded:
+	VXORPD Z28, Z28, Z28
+	VXORPD Z29, Z29, Z29
+	VXORPD Z30, Z30, Z30
+	VXORPD Z31, Z31, Z31
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-8, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x01, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
+
+loop:
+	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         (R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         8(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         16(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         24(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         32(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         40(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         48(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         56(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
+	PREFETCHT0   (SI)(BP*1)
+	VUNPCKLPD    Z17, Z16, Z0
+	VUNPCKHPD    Z17, Z16, Z1
+	VUNPCKLPD    Z19, Z18, Z2
+	VUNPCKHPD    Z19, Z18, Z3
+	VUNPCKLPD    Z21, Z20, Z4
+	VUNPCKHPD    Z21, Z20, Z5
+	VUNPCKLPD    Z23, Z22, Z6
+	VUNPCKHPD    Z23, Z22, Z7
+	VSHUFF64X2   $0x88, Z2, Z0, Z16
+	VSHUFF64X2   $0xdd, Z2, Z0, Z18
+	VSHUFF64X2   $0x88, Z3, Z1, Z17
+	VSHUFF64X2   $0xdd, Z3, Z1, Z19
+	VSHUFF64X2   $0x88, Z6, Z4, Z20
+	VSHUFF64X2   $0xdd, Z6, Z4, Z22
+	VSHUFF64X2   $0x88, Z7, Z5, Z21
+	VSHUFF64X2   $0xdd, Z7, Z5, Z23
+	VSHUFF64X2   $0x88, Z20, Z16, Z0
+	VSHUFF64X2   $0xdd, Z20, Z16, Z4
+	VSHUFF64X2   $0x88, Z21, Z17, Z1
+	VSHUFF64X2   $0xdd, Z21, Z17, Z5
+	VSHUFF64X2   $0x88, Z22, Z18, Z2
+	VSHUFF64X2   $0xdd, Z22, Z18, Z6
+	VSHUFF64X2   $0x88, Z23, Z19, Z3
+	VSHUFF64X2   $0xdd, Z23, Z19, Z7
+	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         64(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         72(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         80(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         88(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	PREFETCHT0   (SI)(BP*1)
+	VXORPD       Z20, Z20, Z20
+	VXORPD       Z21, Z21, Z21
+	VXORPD       Z22, Z22, Z22
+	VXORPD       Z23, Z23, Z23
+	VUNPCKLPD    Z17, Z16, Z8
+	VUNPCKHPD    Z17, Z16, Z9
+	VUNPCKLPD    Z19, Z18, Z10
+	VUNPCKHPD    Z19, Z18, Z11
+	VUNPCKLPD    Z21, Z20, Z12
+	VUNPCKHPD    Z21, Z20, Z13
+	VUNPCKLPD    Z23, Z22, Z14
+	VUNPCKHPD    Z23, Z22, Z15
+	VSHUFF64X2   $0x88, Z10, Z8, Z16
+	VSHUFF64X2   $0xdd, Z10, Z8, Z18
+	VSHUFF64X2   $0x88, Z11, Z9, Z17
+	VSHUFF64X2   $0xdd, Z11, Z9, Z19
+	VSHUFF64X2   $0x88, Z14, Z12, Z20
+	VSHUFF64X2   $0xdd, Z14, Z12, Z22
+	VSHUFF64X2   $0x88, Z15, Z13, Z21
+	VSHUFF64X2   $0xdd, Z15, Z13, Z23
+	VSHUFF64X2   $0x88, Z20, Z16, Z8
+	VSHUFF64X2   $0xdd, Z20, Z16, Z12
+	VSHUFF64X2   $0x88, Z21, Z17, Z9
+	VSHUFF64X2   $0xdd, Z21, Z17, Z13
+	VSHUFF64X2   $0x88, Z22, Z18, Z10
+	VSHUFF64X2   $0xdd, Z22, Z18, Z14
+	VSHUFF64X2   $0x88, Z23, Z19, Z11
+	VSHUFF64X2   $0xdd, Z23, Z19, Z15
+	TESTQ        DI, DI
+	JNZ          skip
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z28
+	VFMADD231PD  Z27, Z8, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z29
+	VFMADD231PD  Z27, Z8, Z31
+
+step1:
+	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z28
+	VFMADD231PD  Z27, Z9, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z29
+	VFMADD231PD  Z27, Z9, Z31
+
+step2:
+	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z28
+	VFMADD231PD  Z27, Z10, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z29
+	VFMADD231PD  Z27, Z10, Z31
+
+step3:
+	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z28
+	VFMADD231PD  Z27, Z11, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z29
+	VFMADD231PD  Z27, Z11, Z31
+
+step4:
+	MOVQ         tile_rightDepth+2080(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z4, Z28
+	VFMADD231PD  Z27, Z12, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z4, Z29
+	VFMADD231PD  Z27, Z12, Z31
+
+step5:
+	MOVQ         tile_rightDepth+2088(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z5, Z28
+	VFMADD231PD  Z27, Z13, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z5, Z29
+	VFMADD231PD  Z27, Z13, Z31
+
+step6:
+	MOVQ         tile_rightDepth+2096(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z6, Z28
+	VFMADD231PD  Z27, Z14, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z6, Z29
+	VFMADD231PD  Z27, Z14, Z31
+
+step7:
+	MOVQ         tile_rightDepth+2104(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z7, Z28
+	VFMADD231PD  Z27, Z15, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z7, Z29
+	VFMADD231PD  Z27, Z15, Z31
+	ADDQ         $0x08, BX
+	JNZ          loop
+	JMP          summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+	DECQ   DI
+	JZ     step4
+	DECQ   DI
+	JZ     step5
+	DECQ   DI
+	JZ     step6
+	DECQ   DI
+	JZ     step7
+
+summed:
+	VMOVUPD     Z28, tile_spill+0(AX)
+	VMOVUPD     Z30, tile_spill+64(AX)
+	VMOVSD      tile_spill+0(AX), X0
+	VMOVSD      tile_spill+8(AX), X1
+	VMOVSD      tile_spill+16(AX), X2
+	VMOVSD      tile_spill+24(AX), X3
+	VMOVSD      tile_spill+32(AX), X4
+	VMOVSD      tile_spill+40(AX), X5
+	VMOVSD      tile_spill+48(AX), X6
+	VMOVSD      tile_spill+56(AX), X7
+	VMOVSD      tile_spill+64(AX), X8
+	VMOVSD      tile_spill+72(AX), X9
+	VMOVSD      tile_spill+80(AX), X10
+	VMOVSD      tile_spill+88(AX), X11
+	VMOVUPD     Z29, tile_spill+128(AX)
+	VMOVUPD     Z31, tile_spill+192(AX)
+	VMOVHPD     tile_spill+128(AX), X0, X0
+	VMOVHPD     tile_spill+136(AX), X1, X1
+	VMOVHPD     tile_spill+144(AX), X2, X2
+	VMOVHPD     tile_spill+152(AX), X3, X3
+	VMOVHPD     tile_spill+160(AX), X4, X4
+	VMOVHPD     tile_spill+168(AX), X5, X5
+	VMOVHPD     tile_spill+176(AX), X6, X6
+	VMOVHPD     tile_spill+184(AX), X7, X7
+	VMOVHPD     tile_spill+192(AX), X8, X8
+	VMOVHPD     tile_spill+200(AX), X9, X9
+	VMOVHPD     tile_spill+208(AX), X10, X10
+	VMOVHPD     tile_spill+216(AX), X11, X11
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), X0, X0
+	VPERMILPD   $0x01, X1, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X0
+	VMULPD      tile_ownSigns+0(AX), X2, X2
+	VPERMILPD   $0x01, X3, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X2
+	VMULPD      tile_ownSigns+0(AX), X4, X4
+	VPERMILPD   $0x01, X5, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X4
+	VMULPD      tile_ownSigns+0(AX), X6, X6
+	VPERMILPD   $0x01, X7, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X6
+	VMULPD      tile_ownSigns+0(AX), X8, X8
+	VPERMILPD   $0x01, X9, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X8
+	VMULPD      tile_ownSigns+0(AX), X10, X10
+	VPERMILPD   $0x01, X11, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X10
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X2, X2
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X4, X4
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X6, X6
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X8, X8
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X10, X10
+	DECQ    BX
+	JNZ     finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X10, (DX)(SI*1)
+	JMP      next
+
+finishPairsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     X6, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVUPD     X8, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVUPD     X10, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X8, X17, X18
+	VFMADD231PD X10, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X1, X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X2, X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X3, X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X4, X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X5, X5
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X6, X6
+	MOVQ    56(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X7, X7
+	MOVQ    64(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X8, X8
+	MOVQ    72(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X9, X9
+	MOVQ    80(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X10, X10
+	MOVQ    88(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X11, X11
+	DECQ    BX
+	JNZ     finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD X7, (DX)(SI*1)
+	MOVQ     64(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	MOVQ     72(CX), SI
+	VMOVNTPD X9, (DX)(SI*1)
+	MOVQ     80(CX), SI
+	VMOVNTPD X10, (DX)(SI*1)
+	MOVQ     88(CX), SI
+	VMOVNTPD X11, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVUPD     X5, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVUPD     X6, (DX)(SI*1)
+	MOVQ        56(CX), SI
+	VMOVUPD     X7, (DX)(SI*1)
+	MOVQ        64(CX), SI
+	VMOVUPD     X8, (DX)(SI*1)
+	MOVQ        72(CX), SI
+	VMOVUPD     X9, (DX)(SI*1)
+	MOVQ        80(CX), SI
+	VMOVUPD     X10, (DX)(SI*1)
+	MOVQ        88(CX), SI
+	VMOVUPD     X11, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X7, X17, X18
+	VFMADD231PD X8, X17, X18
+	VFMADD231PD X9, X17, X18
+	VFMADD231PD X10, X17, X18
+	VFMADD231PD X11, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+
+finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func columnMixedAVX13Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·columnMixedAVX13Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       88(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       96(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       88(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       96(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD  X0, X0, X0
+	VXORPD  X1, X1, X1
+	VXORPD  X2, X2, X2
+	VXORPD  X3, X3, X3
+	VXORPD  X4, X4, X4
+	VXORPD  X5, X5, X5
+	VXORPD  X6, X6, X6
+	VXORPD  X7, X7, X7
+	VXORPD  X8, X8, X8
+	VXORPD  X9, X9, X9
+	VXORPD  X10, X10, X10
+	VXORPD  X11, X11, X11
+	VXORPD  X12, X12, X12
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X5
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X6
+	MOVQ    56(CX), SI
+	VMOVUPD (DX)(SI*1), X7
+	MOVQ    64(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	MOVQ    72(CX), SI
+	VMOVUPD (DX)(SI*1), X9
+	MOVQ    80(CX), SI
+	VMOVUPD (DX)(SI*1), X10
+	MOVQ    88(CX), SI
+	VMOVUPD (DX)(SI*1), X11
+	MOVQ    96(CX), SI
+	VMOVUPD (DX)(SI*1), X12
+
+seeded:
+	VXORPD Z28, Z28, Z28
+	VXORPD Z29, Z29, Z29
+	VXORPD Z30, Z30, Z30
+	VXORPD Z31, Z31, Z31
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-8, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x01, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
+
+loop:
+	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         (R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         8(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         16(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         24(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         32(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         40(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         48(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         56(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
+	PREFETCHT0   (SI)(BP*1)
+	VUNPCKLPD    Z17, Z16, Z0
+	VUNPCKHPD    Z17, Z16, Z1
+	VUNPCKLPD    Z19, Z18, Z2
+	VUNPCKHPD    Z19, Z18, Z3
+	VUNPCKLPD    Z21, Z20, Z4
+	VUNPCKHPD    Z21, Z20, Z5
+	VUNPCKLPD    Z23, Z22, Z6
+	VUNPCKHPD    Z23, Z22, Z7
+	VSHUFF64X2   $0x88, Z2, Z0, Z16
+	VSHUFF64X2   $0xdd, Z2, Z0, Z18
+	VSHUFF64X2   $0x88, Z3, Z1, Z17
+	VSHUFF64X2   $0xdd, Z3, Z1, Z19
+	VSHUFF64X2   $0x88, Z6, Z4, Z20
+	VSHUFF64X2   $0xdd, Z6, Z4, Z22
+	VSHUFF64X2   $0x88, Z7, Z5, Z21
+	VSHUFF64X2   $0xdd, Z7, Z5, Z23
+	VSHUFF64X2   $0x88, Z20, Z16, Z0
+	VSHUFF64X2   $0xdd, Z20, Z16, Z4
+	VSHUFF64X2   $0x88, Z21, Z17, Z1
+	VSHUFF64X2   $0xdd, Z21, Z17, Z5
+	VSHUFF64X2   $0x88, Z22, Z18, Z2
+	VSHUFF64X2   $0xdd, Z22, Z18, Z6
+	VSHUFF64X2   $0x88, Z23, Z19, Z3
+	VSHUFF64X2   $0xdd, Z23, Z19, Z7
+	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         64(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         72(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         80(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         88(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         96(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	PREFETCHT0   (SI)(BP*1)
+	VXORPD       Z21, Z21, Z21
+	VXORPD       Z22, Z22, Z22
+	VXORPD       Z23, Z23, Z23
+	VUNPCKLPD    Z17, Z16, Z8
+	VUNPCKHPD    Z17, Z16, Z9
+	VUNPCKLPD    Z19, Z18, Z10
+	VUNPCKHPD    Z19, Z18, Z11
+	VUNPCKLPD    Z21, Z20, Z12
+	VUNPCKHPD    Z21, Z20, Z13
+	VUNPCKLPD    Z23, Z22, Z14
+	VUNPCKHPD    Z23, Z22, Z15
+	VSHUFF64X2   $0x88, Z10, Z8, Z16
+	VSHUFF64X2   $0xdd, Z10, Z8, Z18
+	VSHUFF64X2   $0x88, Z11, Z9, Z17
+	VSHUFF64X2   $0xdd, Z11, Z9, Z19
+	VSHUFF64X2   $0x88, Z14, Z12, Z20
+	VSHUFF64X2   $0xdd, Z14, Z12, Z22
+	VSHUFF64X2   $0x88, Z15, Z13, Z21
+	VSHUFF64X2   $0xdd, Z15, Z13, Z23
+	VSHUFF64X2   $0x88, Z20, Z16, Z8
+	VSHUFF64X2   $0xdd, Z20, Z16, Z12
+	VSHUFF64X2   $0x88, Z21, Z17, Z9
+	VSHUFF64X2   $0xdd, Z21, Z17, Z13
+	VSHUFF64X2   $0x88, Z22, Z18, Z10
+	VSHUFF64X2   $0xdd, Z22, Z18, Z14
+	VSHUFF64X2   $0x88, Z23, Z19, Z11
+	VSHUFF64X2   $0xdd, Z23, Z19, Z15
+	TESTQ        DI, DI
+	JNZ          skip
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z28
+	VFMADD231PD  Z27, Z8, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z29
+	VFMADD231PD  Z27, Z8, Z31
+
+step1:
+	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z28
+	VFMADD231PD  Z27, Z9, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z29
+	VFMADD231PD  Z27, Z9, Z31
+
+step2:
+	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z28
+	VFMADD231PD  Z27, Z10, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z29
+	VFMADD231PD  Z27, Z10, Z31
+
+step3:
+	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z28
+	VFMADD231PD  Z27, Z11, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z29
+	VFMADD231PD  Z27, Z11, Z31
+
+step4:
+	MOVQ         tile_rightDepth+2080(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z4, Z28
+	VFMADD231PD  Z27, Z12, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z4, Z29
+	VFMADD231PD  Z27, Z12, Z31
+
+step5:
+	MOVQ         tile_rightDepth+2088(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z5, Z28
+	VFMADD231PD  Z27, Z13, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z5, Z29
+	VFMADD231PD  Z27, Z13, Z31
+
+step6:
+	MOVQ         tile_rightDepth+2096(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z6, Z28
+	VFMADD231PD  Z27, Z14, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z6, Z29
+	VFMADD231PD  Z27, Z14, Z31
+
+step7:
+	MOVQ         tile_rightDepth+2104(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z7, Z28
+	VFMADD231PD  Z27, Z15, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z7, Z29
+	VFMADD231PD  Z27, Z15, Z31
+	ADDQ         $0x08, BX
+	JNZ          loop
+	JMP          summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+	DECQ   DI
+	JZ     step4
+	DECQ   DI
+	JZ     step5
+	DECQ   DI
+	JZ     step6
+	DECQ   DI
+	JZ     step7
+
+summed:
+	VMOVUPD Z28, tile_spill+0(AX)
+	VMOVUPD Z30, tile_spill+64(AX)
+	VMOVSD  tile_spill+0(AX), X0
+	VMOVSD  tile_spill+8(AX), X1
+	VMOVSD  tile_spill+16(AX), X2
+	VMOVSD  tile_spill+24(AX), X3
+	VMOVSD  tile_spill+32(AX), X4
+	VMOVSD  tile_spill+40(AX), X5
+	VMOVSD  tile_spill+48(AX), X6
+	VMOVSD  tile_spill+56(AX), X7
+	VMOVSD  tile_spill+64(AX), X8
+	VMOVSD  tile_spill+72(AX), X9
+	VMOVSD  tile_spill+80(AX), X10
+	VMOVSD  tile_spill+88(AX), X11
+	VMOVSD  tile_spill+96(AX), X12
+	VMOVUPD Z29, tile_spill+128(AX)
+	VMOVUPD Z31, tile_spill+192(AX)
+	VMOVHPD tile_spill+128(AX), X0, X0
+	VMOVHPD tile_spill+136(AX), X1, X1
+	VMOVHPD tile_spill+144(AX), X2, X2
+	VMOVHPD tile_spill+152(AX), X3, X3
+	VMOVHPD tile_spill+160(AX), X4, X4
+	VMOVHPD tile_spill+168(AX), X5, X5
+	VMOVHPD tile_spill+176(AX), X6, X6
+	VMOVHPD tile_spill+184(AX), X7, X7
+	VMOVHPD tile_spill+192(AX), X8, X8
+	VMOVHPD tile_spill+200(AX), X9, X9
+	VMOVHPD tile_spill+208(AX), X10, X10
+	VMOVHPD tile_spill+216(AX), X11, X11
+	VMOVHPD tile_spill+224(AX), X12, X12
+	MOVQ    tile_terms+0(AX), BX
+	TESTQ   BX, BX
+	JZ      finishRowsDone
+
+finishRows:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X1, X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X2, X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X3, X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X4, X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X5, X5
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X6, X6
+	MOVQ    56(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X7, X7
+	MOVQ    64(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X8, X8
+	MOVQ    72(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X9, X9
+	MOVQ    80(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X10, X10
+	MOVQ    88(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X11, X11
+	MOVQ    96(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X12, X12
+	DECQ    BX
+	JNZ     finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD X7, (DX)(SI*1)
+	MOVQ     64(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	MOVQ     72(CX), SI
+	VMOVNTPD X9, (DX)(SI*1)
+	MOVQ     80(CX), SI
+	VMOVNTPD X10, (DX)(SI*1)
+	MOVQ     88(CX), SI
+	VMOVNTPD X11, (DX)(SI*1)
+	MOVQ     96(CX), SI
+	VMOVNTPD X12, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVUPD     X5, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVUPD     X6, (DX)(SI*1)
+	MOVQ        56(CX), SI
+	VMOVUPD     X7, (DX)(SI*1)
+	MOVQ        64(CX), SI
+	VMOVUPD     X8, (DX)(SI*1)
+	MOVQ        72(CX), SI
+	VMOVUPD     X9, (DX)(SI*1)
+	MOVQ        80(CX), SI
+	VMOVUPD     X10, (DX)(SI*1)
+	MOVQ        88(CX), SI
+	VMOVUPD     X11, (DX)(SI*1)
+	MOVQ        96(CX), SI
+	VMOVUPD     X12, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X7, X17, X18
+	VFMADD231PD X8, X17, X18
+	VFMADD231PD X9, X17, X18
+	VFMADD231PD X10, X17, X18
+	VFMADD231PD X11, X17, X18
+	VFMADD231PD X12, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func columnMixedAVX14Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·columnMixedAVX14Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchPairsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       88(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       96(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       104(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       88(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       96(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       104(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD  X0, X0, X0
+	VXORPD  X1, X1, X1
+	VXORPD  X2, X2, X2
+	VXORPD  X3, X3, X3
+	VXORPD  X4, X4, X4
+	VXORPD  X5, X5, X5
+	VXORPD  X6, X6, X6
+	VXORPD  X7, X7, X7
+	VXORPD  X8, X8, X8
+	VXORPD  X9, X9, X9
+	VXORPD  X10, X10, X10
+	VXORPD  X11, X11, X11
+	VXORPD  X12, X12, X12
+	VXORPD  X13, X13, X13
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X5
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X6
+	MOVQ    56(CX), SI
+	VMOVUPD (DX)(SI*1), X7
+	MOVQ    64(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	MOVQ    72(CX), SI
+	VMOVUPD (DX)(SI*1), X9
+	MOVQ    80(CX), SI
+	VMOVUPD (DX)(SI*1), X10
+	MOVQ    88(CX), SI
+	VMOVUPD (DX)(SI*1), X11
+	MOVQ    96(CX), SI
+	VMOVUPD (DX)(SI*1), X12
+	MOVQ    104(CX), SI
+	VMOVUPD (DX)(SI*1), X13
+
+seeded:
+	VXORPD Z28, Z28, Z28
+	VXORPD Z29, Z29, Z29
+	VXORPD Z30, Z30, Z30
+	VXORPD Z31, Z31, Z31
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-8, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x01, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
+
+loop:
+	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         (R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         8(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         16(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         24(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         32(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         40(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         48(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         56(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
+	PREFETCHT0   (SI)(BP*1)
+	VUNPCKLPD    Z17, Z16, Z0
+	VUNPCKHPD    Z17, Z16, Z1
+	VUNPCKLPD    Z19, Z18, Z2
+	VUNPCKHPD    Z19, Z18, Z3
+	VUNPCKLPD    Z21, Z20, Z4
+	VUNPCKHPD    Z21, Z20, Z5
+	VUNPCKLPD    Z23, Z22, Z6
+	VUNPCKHPD    Z23, Z22, Z7
+	VSHUFF64X2   $0x88, Z2, Z0, Z16
+	VSHUFF64X2   $0xdd, Z2, Z0, Z18
+	VSHUFF64X2   $0x88, Z3, Z1, Z17
+	VSHUFF64X2   $0xdd, Z3, Z1, Z19
+	VSHUFF64X2   $0x88, Z6, Z4, Z20
+	VSHUFF64X2   $0xdd, Z6, Z4, Z22
+	VSHUFF64X2   $0x88, Z7, Z5, Z21
+	VSHUFF64X2   $0xdd, Z7, Z5, Z23
+	VSHUFF64X2   $0x88, Z20, Z16, Z0
+	VSHUFF64X2   $0xdd, Z20, Z16, Z4
+	VSHUFF64X2   $0x88, Z21, Z17, Z1
+	VSHUFF64X2   $0xdd, Z21, Z17, Z5
+	VSHUFF64X2   $0x88, Z22, Z18, Z2
+	VSHUFF64X2   $0xdd, Z22, Z18, Z6
+	VSHUFF64X2   $0x88, Z23, Z19, Z3
+	VSHUFF64X2   $0xdd, Z23, Z19, Z7
+	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         64(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         72(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         80(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         88(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         96(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         104(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	PREFETCHT0   (SI)(BP*1)
+	VXORPD       Z22, Z22, Z22
+	VXORPD       Z23, Z23, Z23
+	VUNPCKLPD    Z17, Z16, Z8
+	VUNPCKHPD    Z17, Z16, Z9
+	VUNPCKLPD    Z19, Z18, Z10
+	VUNPCKHPD    Z19, Z18, Z11
+	VUNPCKLPD    Z21, Z20, Z12
+	VUNPCKHPD    Z21, Z20, Z13
+	VUNPCKLPD    Z23, Z22, Z14
+	VUNPCKHPD    Z23, Z22, Z15
+	VSHUFF64X2   $0x88, Z10, Z8, Z16
+	VSHUFF64X2   $0xdd, Z10, Z8, Z18
+	VSHUFF64X2   $0x88, Z11, Z9, Z17
+	VSHUFF64X2   $0xdd, Z11, Z9, Z19
+	VSHUFF64X2   $0x88, Z14, Z12, Z20
+	VSHUFF64X2   $0xdd, Z14, Z12, Z22
+	VSHUFF64X2   $0x88, Z15, Z13, Z21
+	VSHUFF64X2   $0xdd, Z15, Z13, Z23
+	VSHUFF64X2   $0x88, Z20, Z16, Z8
+	VSHUFF64X2   $0xdd, Z20, Z16, Z12
+	VSHUFF64X2   $0x88, Z21, Z17, Z9
+	VSHUFF64X2   $0xdd, Z21, Z17, Z13
+	VSHUFF64X2   $0x88, Z22, Z18, Z10
+	VSHUFF64X2   $0xdd, Z22, Z18, Z14
+	VSHUFF64X2   $0x88, Z23, Z19, Z11
+	VSHUFF64X2   $0xdd, Z23, Z19, Z15
+	TESTQ        DI, DI
+	JNZ          skip
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z28
+	VFMADD231PD  Z27, Z8, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z29
+	VFMADD231PD  Z27, Z8, Z31
+
+step1:
+	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z28
+	VFMADD231PD  Z27, Z9, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z29
+	VFMADD231PD  Z27, Z9, Z31
+
+step2:
+	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z28
+	VFMADD231PD  Z27, Z10, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z29
+	VFMADD231PD  Z27, Z10, Z31
+
+step3:
+	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z28
+	VFMADD231PD  Z27, Z11, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z29
+	VFMADD231PD  Z27, Z11, Z31
+
+step4:
+	MOVQ         tile_rightDepth+2080(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z4, Z28
+	VFMADD231PD  Z27, Z12, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z4, Z29
+	VFMADD231PD  Z27, Z12, Z31
+
+step5:
+	MOVQ         tile_rightDepth+2088(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z5, Z28
+	VFMADD231PD  Z27, Z13, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z5, Z29
+	VFMADD231PD  Z27, Z13, Z31
+
+step6:
+	MOVQ         tile_rightDepth+2096(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z6, Z28
+	VFMADD231PD  Z27, Z14, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z6, Z29
+	VFMADD231PD  Z27, Z14, Z31
+
+step7:
+	MOVQ         tile_rightDepth+2104(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z7, Z28
+	VFMADD231PD  Z27, Z15, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z7, Z29
+	VFMADD231PD  Z27, Z15, Z31
+	ADDQ         $0x08, BX
+	JNZ          loop
+	JMP          summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+	DECQ   DI
+	JZ     step4
+	DECQ   DI
+	JZ     step5
+	DECQ   DI
+	JZ     step6
+	DECQ   DI
+	JZ     step7
+
+summed:
+	VMOVUPD     Z28, tile_spill+0(AX)
+	VMOVUPD     Z30, tile_spill+64(AX)
+	VMOVSD      tile_spill+0(AX), X0
+	VMOVSD      tile_spill+8(AX), X1
+	VMOVSD      tile_spill+16(AX), X2
+	VMOVSD      tile_spill+24(AX), X3
+	VMOVSD      tile_spill+32(AX), X4
+	VMOVSD      tile_spill+40(AX), X5
+	VMOVSD      tile_spill+48(AX), X6
+	VMOVSD      tile_spill+56(AX), X7
+	VMOVSD      tile_spill+64(AX), X8
+	VMOVSD      tile_spill+72(AX), X9
+	VMOVSD      tile_spill+80(AX), X10
+	VMOVSD      tile_spill+88(AX), X11
+	VMOVSD      tile_spill+96(AX), X12
+	VMOVSD      tile_spill+104(AX), X13
+	VMOVUPD     Z29, tile_spill+128(AX)
+	VMOVUPD     Z31, tile_spill+192(AX)
+	VMOVHPD     tile_spill+128(AX), X0, X0
+	VMOVHPD     tile_spill+136(AX), X1, X1
+	VMOVHPD     tile_spill+144(AX), X2, X2
+	VMOVHPD     tile_spill+152(AX), X3, X3
+	VMOVHPD     tile_spill+160(AX), X4, X4
+	VMOVHPD     tile_spill+168(AX), X5, X5
+	VMOVHPD     tile_spill+176(AX), X6, X6
+	VMOVHPD     tile_spill+184(AX), X7, X7
+	VMOVHPD     tile_spill+192(AX), X8, X8
+	VMOVHPD     tile_spill+200(AX), X9, X9
+	VMOVHPD     tile_spill+208(AX), X10, X10
+	VMOVHPD     tile_spill+216(AX), X11, X11
+	VMOVHPD     tile_spill+224(AX), X12, X12
+	VMOVHPD     tile_spill+232(AX), X13, X13
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), X0, X0
+	VPERMILPD   $0x01, X1, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X0
+	VMULPD      tile_ownSigns+0(AX), X2, X2
+	VPERMILPD   $0x01, X3, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X2
+	VMULPD      tile_ownSigns+0(AX), X4, X4
+	VPERMILPD   $0x01, X5, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X4
+	VMULPD      tile_ownSigns+0(AX), X6, X6
+	VPERMILPD   $0x01, X7, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X6
+	VMULPD      tile_ownSigns+0(AX), X8, X8
+	VPERMILPD   $0x01, X9, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X8
+	VMULPD      tile_ownSigns+0(AX), X10, X10
+	VPERMILPD   $0x01, X11, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X10
+	VMULPD      tile_ownSigns+0(AX), X12, X12
+	VPERMILPD   $0x01, X13, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X12
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X2, X2
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X4, X4
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X6, X6
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X8, X8
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X10, X10
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X12, X12
+	DECQ    BX
+	JNZ     finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X10, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X12, (DX)(SI*1)
+	JMP      next
+
+finishPairsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     X6, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVUPD     X8, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVUPD     X10, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVUPD     X12, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X8, X17, X18
+	VFMADD231PD X10, X17, X18
+	VFMADD231PD X12, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X1, X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X2, X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X3, X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X4, X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X5, X5
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X6, X6
+	MOVQ    56(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X7, X7
+	MOVQ    64(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X8, X8
+	MOVQ    72(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X9, X9
+	MOVQ    80(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X10, X10
+	MOVQ    88(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X11, X11
+	MOVQ    96(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X12, X12
+	MOVQ    104(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X13, X13
+	DECQ    BX
+	JNZ     finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD X7, (DX)(SI*1)
+	MOVQ     64(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	MOVQ     72(CX), SI
+	VMOVNTPD X9, (DX)(SI*1)
+	MOVQ     80(CX), SI
+	VMOVNTPD X10, (DX)(SI*1)
+	MOVQ     88(CX), SI
+	VMOVNTPD X11, (DX)(SI*1)
+	MOVQ     96(CX), SI
+	VMOVNTPD X12, (DX)(SI*1)
+	MOVQ     104(CX), SI
+	VMOVNTPD X13, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVUPD     X5, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVUPD     X6, (DX)(SI*1)
+	MOVQ        56(CX), SI
+	VMOVUPD     X7, (DX)(SI*1)
+	MOVQ        64(CX), SI
+	VMOVUPD     X8, (DX)(SI*1)
+	MOVQ        72(CX), SI
+	VMOVUPD     X9, (DX)(SI*1)
+	MOVQ        80(CX), SI
+	VMOVUPD     X10, (DX)(SI*1)
+	MOVQ        88(CX), SI
+	VMOVUPD     X11, (DX)(SI*1)
+	MOVQ        96(CX), SI
+	VMOVUPD     X12, (DX)(SI*1)
+	MOVQ        104(CX), SI
+	VMOVUPD     X13, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X7, X17, X18
+	VFMADD231PD X8, X17, X18
+	VFMADD231PD X9, X17, X18
+	VFMADD231PD X10, X17, X18
+	VFMADD231PD X11, X17, X18
+	VFMADD231PD X12, X17, X18
+	VFMADD231PD X13, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+
+finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func columnMixedAVX15Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·columnMixedAVX15Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       88(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       96(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       104(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       112(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       88(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       96(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       104(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       112(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD  X0, X0, X0
+	VXORPD  X1, X1, X1
+	VXORPD  X2, X2, X2
+	VXORPD  X3, X3, X3
+	VXORPD  X4, X4, X4
+	VXORPD  X5, X5, X5
+	VXORPD  X6, X6, X6
+	VXORPD  X7, X7, X7
+	VXORPD  X8, X8, X8
+	VXORPD  X9, X9, X9
+	VXORPD  X10, X10, X10
+	VXORPD  X11, X11, X11
+	VXORPD  X12, X12, X12
+	VXORPD  X13, X13, X13
+	VXORPD  X14, X14, X14
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X5
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X6
+	MOVQ    56(CX), SI
+	VMOVUPD (DX)(SI*1), X7
+	MOVQ    64(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	MOVQ    72(CX), SI
+	VMOVUPD (DX)(SI*1), X9
+	MOVQ    80(CX), SI
+	VMOVUPD (DX)(SI*1), X10
+	MOVQ    88(CX), SI
+	VMOVUPD (DX)(SI*1), X11
+	MOVQ    96(CX), SI
+	VMOVUPD (DX)(SI*1), X12
+	MOVQ    104(CX), SI
+	VMOVUPD (DX)(SI*1), X13
+	MOVQ    112(CX), SI
+	VMOVUPD (DX)(SI*1), X14
+
+seeded:
+	VXORPD Z28, Z28, Z28
+	VXORPD Z29, Z29, Z29
+	VXORPD Z30, Z30, Z30
+	VXORPD Z31, Z31, Z31
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-8, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x01, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
+
+loop:
+	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         (R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         8(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         16(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         24(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         32(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         40(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         48(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         56(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
+	PREFETCHT0   (SI)(BP*1)
+	VUNPCKLPD    Z17, Z16, Z0
+	VUNPCKHPD    Z17, Z16, Z1
+	VUNPCKLPD    Z19, Z18, Z2
+	VUNPCKHPD    Z19, Z18, Z3
+	VUNPCKLPD    Z21, Z20, Z4
+	VUNPCKHPD    Z21, Z20, Z5
+	VUNPCKLPD    Z23, Z22, Z6
+	VUNPCKHPD    Z23, Z22, Z7
+	VSHUFF64X2   $0x88, Z2, Z0, Z16
+	VSHUFF64X2   $0xdd, Z2, Z0, Z18
+	VSHUFF64X2   $0x88, Z3, Z1, Z17
+	VSHUFF64X2   $0xdd, Z3, Z1, Z19
+	VSHUFF64X2   $0x88, Z6, Z4, Z20
+	VSHUFF64X2   $0xdd, Z6, Z4, Z22
+	VSHUFF64X2   $0x88, Z7, Z5, Z21
+	VSHUFF64X2   $0xdd, Z7, Z5, Z23
+	VSHUFF64X2   $0x88, Z20, Z16, Z0
+	VSHUFF64X2   $0xdd, Z20, Z16, Z4
+	VSHUFF64X2   $0x88, Z21, Z17, Z1
+	VSHUFF64X2   $0xdd, Z21, Z17, Z5
+	VSHUFF64X2   $0x88, Z22, Z18, Z2
+	VSHUFF64X2   $0xdd, Z22, Z18, Z6
+	VSHUFF64X2   $0x88, Z23, Z19, Z3
+	VSHUFF64X2   $0xdd, Z23, Z19, Z7
+	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         64(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         72(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         80(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         88(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         96(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         104(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         112(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	PREFETCHT0   (SI)(BP*1)
+	VXORPD       Z23, Z23, Z23
+	VUNPCKLPD    Z17, Z16, Z8
+	VUNPCKHPD    Z17, Z16, Z9
+	VUNPCKLPD    Z19, Z18, Z10
+	VUNPCKHPD    Z19, Z18, Z11
+	VUNPCKLPD    Z21, Z20, Z12
+	VUNPCKHPD    Z21, Z20, Z13
+	VUNPCKLPD    Z23, Z22, Z14
+	VUNPCKHPD    Z23, Z22, Z15
+	VSHUFF64X2   $0x88, Z10, Z8, Z16
+	VSHUFF64X2   $0xdd, Z10, Z8, Z18
+	VSHUFF64X2   $0x88, Z11, Z9, Z17
+	VSHUFF64X2   $0xdd, Z11, Z9, Z19
+	VSHUFF64X2   $0x88, Z14, Z12, Z20
+	VSHUFF64X2   $0xdd, Z14, Z12, Z22
+	VSHUFF64X2   $0x88, Z15, Z13, Z21
+	VSHUFF64X2   $0xdd, Z15, Z13, Z23
+	VSHUFF64X2   $0x88, Z20, Z16, Z8
+	VSHUFF64X2   $0xdd, Z20, Z16, Z12
+	VSHUFF64X2   $0x88, Z21, Z17, Z9
+	VSHUFF64X2   $0xdd, Z21, Z17, Z13
+	VSHUFF64X2   $0x88, Z22, Z18, Z10
+	VSHUFF64X2   $0xdd, Z22, Z18, Z14
+	VSHUFF64X2   $0x88, Z23, Z19, Z11
+	VSHUFF64X2   $0xdd, Z23, Z19, Z15
+	TESTQ        DI, DI
+	JNZ          skip
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z28
+	VFMADD231PD  Z27, Z8, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z29
+	VFMADD231PD  Z27, Z8, Z31
+
+step1:
+	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z28
+	VFMADD231PD  Z27, Z9, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z29
+	VFMADD231PD  Z27, Z9, Z31
+
+step2:
+	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z28
+	VFMADD231PD  Z27, Z10, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z29
+	VFMADD231PD  Z27, Z10, Z31
+
+step3:
+	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z28
+	VFMADD231PD  Z27, Z11, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z29
+	VFMADD231PD  Z27, Z11, Z31
+
+step4:
+	MOVQ         tile_rightDepth+2080(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z4, Z28
+	VFMADD231PD  Z27, Z12, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z4, Z29
+	VFMADD231PD  Z27, Z12, Z31
+
+step5:
+	MOVQ         tile_rightDepth+2088(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z5, Z28
+	VFMADD231PD  Z27, Z13, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z5, Z29
+	VFMADD231PD  Z27, Z13, Z31
+
+step6:
+	MOVQ         tile_rightDepth+2096(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z6, Z28
+	VFMADD231PD  Z27, Z14, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z6, Z29
+	VFMADD231PD  Z27, Z14, Z31
+
+step7:
+	MOVQ         tile_rightDepth+2104(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z7, Z28
+	VFMADD231PD  Z27, Z15, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z7, Z29
+	VFMADD231PD  Z27, Z15, Z31
+	ADDQ         $0x08, BX
+	JNZ          loop
+	JMP          summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+	DECQ   DI
+	JZ     step4
+	DECQ   DI
+	JZ     step5
+	DECQ   DI
+	JZ     step6
+	DECQ   DI
+	JZ     step7
+
+summed:
+	VMOVUPD Z28, tile_spill+0(AX)
+	VMOVUPD Z30, tile_spill+64(AX)
+	VMOVSD  tile_spill+0(AX), X0
+	VMOVSD  tile_spill+8(AX), X1
+	VMOVSD  tile_spill+16(AX), X2
+	VMOVSD  tile_spill+24(AX), X3
+	VMOVSD  tile_spill+32(AX), X4
+	VMOVSD  tile_spill+40(AX), X5
+	VMOVSD  tile_spill+48(AX), X6
+	VMOVSD  tile_spill+56(AX), X7
+	VMOVSD  tile_spill+64(AX), X8
+	VMOVSD  tile_spill+72(AX), X9
+	VMOVSD  tile_spill+80(AX), X10
+	VMOVSD  tile_spill+88(AX), X11
+	VMOVSD  tile_spill+96(AX), X12
+	VMOVSD  tile_spill+104(AX), X13
+	VMOVSD  tile_spill+112(AX), X14
+	VMOVUPD Z29, tile_spill+128(AX)
+	VMOVUPD Z31, tile_spill+192(AX)
+	VMOVHPD tile_spill+128(AX), X0, X0
+	VMOVHPD tile_spill+136(AX), X1, X1
+	VMOVHPD tile_spill+144(AX), X2, X2
+	VMOVHPD tile_spill+152(AX), X3, X3
+	VMOVHPD tile_spill+160(AX), X4, X4
+	VMOVHPD tile_spill+168(AX), X5, X5
+	VMOVHPD tile_spill+176(AX), X6, X6
+	VMOVHPD tile_spill+184(AX), X7, X7
+	VMOVHPD tile_spill+192(AX), X8, X8
+	VMOVHPD tile_spill+200(AX), X9, X9
+	VMOVHPD tile_spill+208(AX), X10, X10
+	VMOVHPD tile_spill+216(AX), X11, X11
+	VMOVHPD tile_spill+224(AX), X12, X12
+	VMOVHPD tile_spill+232(AX), X13, X13
+	VMOVHPD tile_spill+240(AX), X14, X14
+	MOVQ    tile_terms+0(AX), BX
+	TESTQ   BX, BX
+	JZ      finishRowsDone
+
+finishRows:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X1, X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X2, X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X3, X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X4, X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X5, X5
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X6, X6
+	MOVQ    56(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X7, X7
+	MOVQ    64(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X8, X8
+	MOVQ    72(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X9, X9
+	MOVQ    80(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X10, X10
+	MOVQ    88(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X11, X11
+	MOVQ    96(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X12, X12
+	MOVQ    104(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X13, X13
+	MOVQ    112(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X14, X14
+	DECQ    BX
+	JNZ     finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD X7, (DX)(SI*1)
+	MOVQ     64(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	MOVQ     72(CX), SI
+	VMOVNTPD X9, (DX)(SI*1)
+	MOVQ     80(CX), SI
+	VMOVNTPD X10, (DX)(SI*1)
+	MOVQ     88(CX), SI
+	VMOVNTPD X11, (DX)(SI*1)
+	MOVQ     96(CX), SI
+	VMOVNTPD X12, (DX)(SI*1)
+	MOVQ     104(CX), SI
+	VMOVNTPD X13, (DX)(SI*1)
+	MOVQ     112(CX), SI
+	VMOVNTPD X14, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVUPD     X5, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVUPD     X6, (DX)(SI*1)
+	MOVQ        56(CX), SI
+	VMOVUPD     X7, (DX)(SI*1)
+	MOVQ        64(CX), SI
+	VMOVUPD     X8, (DX)(SI*1)
+	MOVQ        72(CX), SI
+	VMOVUPD     X9, (DX)(SI*1)
+	MOVQ        80(CX), SI
+	VMOVUPD     X10, (DX)(SI*1)
+	MOVQ        88(CX), SI
+	VMOVUPD     X11, (DX)(SI*1)
+	MOVQ        96(CX), SI
+	VMOVUPD     X12, (DX)(SI*1)
+	MOVQ        104(CX), SI
+	VMOVUPD     X13, (DX)(SI*1)
+	MOVQ        112(CX), SI
+	VMOVUPD     X14, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X7, X17, X18
+	VFMADD231PD X8, X17, X18
+	VFMADD231PD X9, X17, X18
+	VFMADD231PD X10, X17, X18
+	VFMADD231PD X11, X17, X18
+	VFMADD231PD X12, X17, X18
+	VFMADD231PD X13, X17, X18
+	VFMADD231PD X14, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func columnMixedAVX16Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·columnMixedAVX16Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchPairsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       88(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       96(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       104(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       112(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       120(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       88(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       96(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       104(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       112(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       120(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD  X0, X0, X0
+	VXORPD  X1, X1, X1
+	VXORPD  X2, X2, X2
+	VXORPD  X3, X3, X3
+	VXORPD  X4, X4, X4
+	VXORPD  X5, X5, X5
+	VXORPD  X6, X6, X6
+	VXORPD  X7, X7, X7
+	VXORPD  X8, X8, X8
+	VXORPD  X9, X9, X9
+	VXORPD  X10, X10, X10
+	VXORPD  X11, X11, X11
+	VXORPD  X12, X12, X12
+	VXORPD  X13, X13, X13
+	VXORPD  X14, X14, X14
+	VXORPD  X15, X15, X15
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X5
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X6
+	MOVQ    56(CX), SI
+	VMOVUPD (DX)(SI*1), X7
+	MOVQ    64(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	MOVQ    72(CX), SI
+	VMOVUPD (DX)(SI*1), X9
+	MOVQ    80(CX), SI
+	VMOVUPD (DX)(SI*1), X10
+	MOVQ    88(CX), SI
+	VMOVUPD (DX)(SI*1), X11
+	MOVQ    96(CX), SI
+	VMOVUPD (DX)(SI*1), X12
+	MOVQ    104(CX), SI
+	VMOVUPD (DX)(SI*1), X13
+	MOVQ    112(CX), SI
+	VMOVUPD (DX)(SI*1), X14
+	MOVQ    120(CX), SI
+	VMOVUPD (DX)(SI*1), X15
+
+seeded:
+	VXORPD Z28, Z28, Z28
+	VXORPD Z29, Z29, Z29
+	VXORPD Z30, Z30, Z30
+	VXORPD Z31, Z31, Z31
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-8, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x01, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
+
+loop:
+	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         (R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         8(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         16(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         24(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         32(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         40(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         48(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         56(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
+	PREFETCHT0   (SI)(BP*1)
+	VUNPCKLPD    Z17, Z16, Z0
+	VUNPCKHPD    Z17, Z16, Z1
+	VUNPCKLPD    Z19, Z18, Z2
+	VUNPCKHPD    Z19, Z18, Z3
+	VUNPCKLPD    Z21, Z20, Z4
+	VUNPCKHPD    Z21, Z20, Z5
+	VUNPCKLPD    Z23, Z22, Z6
+	VUNPCKHPD    Z23, Z22, Z7
+	VSHUFF64X2   $0x88, Z2, Z0, Z16
+	VSHUFF64X2   $0xdd, Z2, Z0, Z18
+	VSHUFF64X2   $0x88, Z3, Z1, Z17
+	VSHUFF64X2   $0xdd, Z3, Z1, Z19
+	VSHUFF64X2   $0x88, Z6, Z4, Z20
+	VSHUFF64X2   $0xdd, Z6, Z4, Z22
+	VSHUFF64X2   $0x88, Z7, Z5, Z21
+	VSHUFF64X2   $0xdd, Z7, Z5, Z23
+	VSHUFF64X2   $0x88, Z20, Z16, Z0
+	VSHUFF64X2   $0xdd, Z20, Z16, Z4
+	VSHUFF64X2   $0x88, Z21, Z17, Z1
+	VSHUFF64X2   $0xdd, Z21, Z17, Z5
+	VSHUFF64X2   $0x88, Z22, Z18, Z2
+	VSHUFF64X2   $0xdd, Z22, Z18, Z6
+	VSHUFF64X2   $0x88, Z23, Z19, Z3
+	VSHUFF64X2   $0xdd, Z23, Z19, Z7
+	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         64(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         72(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         80(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         88(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         96(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         104(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         112(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         120(R8), BP
+	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
+	PREFETCHT0   (SI)(BP*1)
+	VUNPCKLPD    Z17, Z16, Z8
+	VUNPCKHPD    Z17, Z16, Z9
+	VUNPCKLPD    Z19, Z18, Z10
+	VUNPCKHPD    Z19, Z18, Z11
+	VUNPCKLPD    Z21, Z20, Z12
+	VUNPCKHPD    Z21, Z20, Z13
+	VUNPCKLPD    Z23, Z22, Z14
+	VUNPCKHPD    Z23, Z22, Z15
+	VSHUFF64X2   $0x88, Z10, Z8, Z16
+	VSHUFF64X2   $0xdd, Z10, Z8, Z18
+	VSHUFF64X2   $0x88, Z11, Z9, Z17
+	VSHUFF64X2   $0xdd, Z11, Z9, Z19
+	VSHUFF64X2   $0x88, Z14, Z12, Z20
+	VSHUFF64X2   $0xdd, Z14, Z12, Z22
+	VSHUFF64X2   $0x88, Z15, Z13, Z21
+	VSHUFF64X2   $0xdd, Z15, Z13, Z23
+	VSHUFF64X2   $0x88, Z20, Z16, Z8
+	VSHUFF64X2   $0xdd, Z20, Z16, Z12
+	VSHUFF64X2   $0x88, Z21, Z17, Z9
+	VSHUFF64X2   $0xdd, Z21, Z17, Z13
+	VSHUFF64X2   $0x88, Z22, Z18, Z10
+	VSHUFF64X2   $0xdd, Z22, Z18, Z14
+	VSHUFF64X2   $0x88, Z23, Z19, Z11
+	VSHUFF64X2   $0xdd, Z23, Z19, Z15
+	TESTQ        DI, DI
+	JNZ          skip
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z28
+	VFMADD231PD  Z27, Z8, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z29
+	VFMADD231PD  Z27, Z8, Z31
+
+step1:
+	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z28
+	VFMADD231PD  Z27, Z9, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z29
+	VFMADD231PD  Z27, Z9, Z31
+
+step2:
+	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z28
+	VFMADD231PD  Z27, Z10, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z29
+	VFMADD231PD  Z27, Z10, Z31
+
+step3:
+	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z28
+	VFMADD231PD  Z27, Z11, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z29
+	VFMADD231PD  Z27, Z11, Z31
+
+step4:
+	MOVQ         tile_rightDepth+2080(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z4, Z28
+	VFMADD231PD  Z27, Z12, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z4, Z29
+	VFMADD231PD  Z27, Z12, Z31
+
+step5:
+	MOVQ         tile_rightDepth+2088(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z5, Z28
+	VFMADD231PD  Z27, Z13, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z5, Z29
+	VFMADD231PD  Z27, Z13, Z31
+
+step6:
+	MOVQ         tile_rightDepth+2096(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z6, Z28
+	VFMADD231PD  Z27, Z14, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z6, Z29
+	VFMADD231PD  Z27, Z14, Z31
+
+step7:
+	MOVQ         tile_rightDepth+2104(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z7, Z28
+	VFMADD231PD  Z27, Z15, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z7, Z29
+	VFMADD231PD  Z27, Z15, Z31
+	ADDQ         $0x08, BX
+	JNZ          loop
+	JMP          summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+	DECQ   DI
+	JZ     step4
+	DECQ   DI
+	JZ     step5
+	DECQ   DI
+	JZ     step6
+	DECQ   DI
+	JZ     step7
+
+summed:
+	VMOVUPD     Z28, tile_spill+0(AX)
+	VMOVUPD     Z30, tile_spill+64(AX)
+	VMOVSD      tile_spill+0(AX), X0
+	VMOVSD      tile_spill+8(AX), X1
+	VMOVSD      tile_spill+16(AX), X2
+	VMOVSD      tile_spill+24(AX), X3
+	VMOVSD      tile_spill+32(AX), X4
+	VMOVSD      tile_spill+40(AX), X5
+	VMOVSD      tile_spill+48(AX), X6
+	VMOVSD      tile_spill+56(AX), X7
+	VMOVSD      tile_spill+64(AX), X8
+	VMOVSD      tile_spill+72(AX), X9
+	VMOVSD      tile_spill+80(AX), X10
+	VMOVSD      tile_spill+88(AX), X11
+	VMOVSD      tile_spill+96(AX), X12
+	VMOVSD      tile_spill+104(AX), X13
+	VMOVSD      tile_spill+112(AX), X14
+	VMOVSD      tile_spill+120(AX), X15
+	VMOVUPD     Z29, tile_spill+128(AX)
+	VMOVUPD     Z31, tile_spill+192(AX)
+	VMOVHPD     tile_spill+128(AX), X0, X0
+	VMOVHPD     tile_spill+136(AX), X1, X1
+	VMOVHPD     tile_spill+144(AX), X2, X2
+	VMOVHPD     tile_spill+152(AX), X3, X3
+	VMOVHPD     tile_spill+160(AX), X4, X4
+	VMOVHPD     tile_spill+168(AX), X5, X5
+	VMOVHPD     tile_spill+176(AX), X6, X6
+	VMOVHPD     tile_spill+184(AX), X7, X7
+	VMOVHPD     tile_spill+192(AX), X8, X8
+	VMOVHPD     tile_spill+200(AX), X9, X9
+	VMOVHPD     tile_spill+208(AX), X10, X10
+	VMOVHPD     tile_spill+216(AX), X11, X11
+	VMOVHPD     tile_spill+224(AX), X12, X12
+	VMOVHPD     tile_spill+232(AX), X13, X13
+	VMOVHPD     tile_spill+240(AX), X14, X14
+	VMOVHPD     tile_spill+248(AX), X15, X15
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), X0, X0
+	VPERMILPD   $0x01, X1, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X0
+	VMULPD      tile_ownSigns+0(AX), X2, X2
+	VPERMILPD   $0x01, X3, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X2
+	VMULPD      tile_ownSigns+0(AX), X4, X4
+	VPERMILPD   $0x01, X5, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X4
+	VMULPD      tile_ownSigns+0(AX), X6, X6
+	VPERMILPD   $0x01, X7, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X6
+	VMULPD      tile_ownSigns+0(AX), X8, X8
+	VPERMILPD   $0x01, X9, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X8
+	VMULPD      tile_ownSigns+0(AX), X10, X10
+	VPERMILPD   $0x01, X11, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X10
+	VMULPD      tile_ownSigns+0(AX), X12, X12
+	VPERMILPD   $0x01, X13, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X12
+	VMULPD      tile_ownSigns+0(AX), X14, X14
+	VPERMILPD   $0x01, X15, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X14
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X2, X2
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X4, X4
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X6, X6
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X8, X8
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X10, X10
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X12, X12
+	MOVQ    56(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X14, X14
+	DECQ    BX
+	JNZ     finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X10, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X12, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD X14, (DX)(SI*1)
+	JMP      next
+
+finishPairsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     X6, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVUPD     X8, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVUPD     X10, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVUPD     X12, (DX)(SI*1)
+	MOVQ        56(CX), SI
+	VMOVUPD     X14, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X8, X17, X18
+	VFMADD231PD X10, X17, X18
+	VFMADD231PD X12, X17, X18
+	VFMADD231PD X14, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X1, X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X2, X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X3, X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X4, X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X5, X5
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X6, X6
+	MOVQ    56(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X7, X7
+	MOVQ    64(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X8, X8
+	MOVQ    72(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X9, X9
+	MOVQ    80(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X10, X10
+	MOVQ    88(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X11, X11
+	MOVQ    96(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X12, X12
+	MOVQ    104(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X13, X13
+	MOVQ    112(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X14, X14
+	MOVQ    120(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X15, X15
+	DECQ    BX
+	JNZ     finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD X7, (DX)(SI*1)
+	MOVQ     64(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	MOVQ     72(CX), SI
+	VMOVNTPD X9, (DX)(SI*1)
+	MOVQ     80(CX), SI
+	VMOVNTPD X10, (DX)(SI*1)
+	MOVQ     88(CX), SI
+	VMOVNTPD X11, (DX)(SI*1)
+	MOVQ     96(CX), SI
+	VMOVNTPD X12, (DX)(SI*1)
+	MOVQ     104(CX), SI
+	VMOVNTPD X13, (DX)(SI*1)
+	MOVQ     112(CX), SI
+	VMOVNTPD X14, (DX)(SI*1)
+	MOVQ     120(CX), SI
+	VMOVNTPD X15, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVUPD     X5, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVUPD     X6, (DX)(SI*1)
+	MOVQ        56(CX), SI
+	VMOVUPD     X7, (DX)(SI*1)
+	MOVQ        64(CX), SI
+	VMOVUPD     X8, (DX)(SI*1)
+	MOVQ        72(CX), SI
+	VMOVUPD     X9, (DX)(SI*1)
+	MOVQ        80(CX), SI
+	VMOVUPD     X10, (DX)(SI*1)
+	MOVQ        88(CX), SI
+	VMOVUPD     X11, (DX)(SI*1)
+	MOVQ        96(CX), SI
+	VMOVUPD     X12, (DX)(SI*1)
+	MOVQ        104(CX), SI
+	VMOVUPD     X13, (DX)(SI*1)
+	MOVQ        112(CX), SI
+	VMOVUPD     X14, (DX)(SI*1)
+	MOVQ        120(CX), SI
+	VMOVUPD     X15, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X7, X17, X18
+	VFMADD231PD X8, X17, X18
+	VFMADD231PD X9, X17, X18
+	VFMADD231PD X10, X17, X18
+	VFMADD231PD X11, X17, X18
+	VFMADD231PD X12, X17, X18
+	VFMADD231PD X13, X17, X18
+	VFMADD231PD X14, X17, X18
+	VFMADD231PD X15, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
 
 finishEnd:
 next:
@@ -18373,16 +27877,8 @@ fetchEnd:
 	VMOVUPD (DX)(SI*1), X5
 
 seeded:
-	VXORPD Z30, Z30, Z30
-	VXORPD Z31, Z31, Z31
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   16(CX), R9
-	ADDQ   DX, R9
-	MOVQ   32(CX), R10
-	ADDQ   DX, R10
+	VXORPD Z28, Z28, Z28
+	VXORPD Z29, Z29, Z29
 	MOVQ   tile_depth+0(AX), DI
 	NEGQ   DI
 	MOVQ   DI, BX
@@ -18392,50 +27888,66 @@ seeded:
 	MOVQ   $-1, DX
 	SHLXQ  CX, DX, DX
 	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
 
 loop:
-	MOVQ             tile_leftDepth+2072(AX)(BX*8), CX
-	MOVQ             tile_items+items_ahead+0(AX), SI
-	ADDQ             CX, SI
-	VMOVUPD.Z        -48(R8)(CX*1), K1, Z0
-	PREFETCHT0       (R8)(SI*1)
-	VMOVUPD.Z        -48(R9)(CX*1), K1, Z1
-	PREFETCHT0       (R9)(SI*1)
-	VMOVUPD.Z        -48(R10)(CX*1), K1, Z2
-	PREFETCHT0       (R10)(SI*1)
-	VXORPD           Z3, Z3, Z3
-	VSHUFF64X2       $0x88, Z1, Z0, Z16
-	VSHUFF64X2       $0xdd, Z1, Z0, Z17
-	VSHUFF64X2       $0x88, Z3, Z2, Z18
-	VSHUFF64X2       $0xdd, Z3, Z2, Z19
-	VSHUFF64X2       $0x88, Z18, Z16, Z0
-	VSHUFF64X2       $0xdd, Z18, Z16, Z2
-	VSHUFF64X2       $0x88, Z19, Z17, Z1
-	VSHUFF64X2       $0xdd, Z19, Z17, Z3
-	TESTQ            DI, DI
-	JNZ              skip
-	MOVQ             tile_rightDepth+2048(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z0, Z30
-	VFMADD231PD.BCST 8(DX)(BP*1), Z0, Z31
+	MOVQ         tile_leftDepth+2072(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         (R8), BP
+	VMOVUPD.Z    -48(CX)(BP*1), K1, Z0
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         16(R8), BP
+	VMOVUPD.Z    -48(CX)(BP*1), K1, Z1
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         32(R8), BP
+	VMOVUPD.Z    -48(CX)(BP*1), K1, Z2
+	PREFETCHT0   (SI)(BP*1)
+	VXORPD       Z3, Z3, Z3
+	VSHUFF64X2   $0x88, Z1, Z0, Z16
+	VSHUFF64X2   $0xdd, Z1, Z0, Z17
+	VSHUFF64X2   $0x88, Z3, Z2, Z18
+	VSHUFF64X2   $0xdd, Z3, Z2, Z19
+	VSHUFF64X2   $0x88, Z18, Z16, Z0
+	VSHUFF64X2   $0xdd, Z18, Z16, Z2
+	VSHUFF64X2   $0x88, Z19, Z17, Z1
+	VSHUFF64X2   $0xdd, Z19, Z17, Z3
+	TESTQ        DI, DI
+	JNZ          skip
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z28
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z29
 
 step1:
-	MOVQ             tile_rightDepth+2056(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z1, Z30
-	VFMADD231PD.BCST 8(DX)(BP*1), Z1, Z31
+	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z28
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z29
 
 step2:
-	MOVQ             tile_rightDepth+2064(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z2, Z30
-	VFMADD231PD.BCST 8(DX)(BP*1), Z2, Z31
+	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z28
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z29
 
 step3:
-	MOVQ             tile_rightDepth+2072(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z3, Z30
-	VFMADD231PD.BCST 8(DX)(BP*1), Z3, Z31
-	ADDQ             $0x04, BX
-	JNZ              loop
-	JMP              summed
+	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z28
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z29
+	ADDQ         $0x04, BX
+	JNZ          loop
+	JMP          summed
 
 skip:
 	KXNORW K1, K1, K1
@@ -18447,31 +27959,31 @@ skip:
 	JZ     step3
 
 summed:
-	VMOVUPD     Z30, tile_spill+0(AX)
+	VMOVUPD     Z28, tile_spill+0(AX)
 	VMOVSD      tile_spill+0(AX), X0
 	VMOVSD      tile_spill+8(AX), X1
 	VMOVSD      tile_spill+16(AX), X2
 	VMOVSD      tile_spill+24(AX), X3
 	VMOVSD      tile_spill+32(AX), X4
 	VMOVSD      tile_spill+40(AX), X5
-	VMOVUPD     Z31, tile_spill+64(AX)
-	VMOVHPD     tile_spill+64(AX), X0, X0
-	VMOVHPD     tile_spill+72(AX), X1, X1
-	VMOVHPD     tile_spill+80(AX), X2, X2
-	VMOVHPD     tile_spill+88(AX), X3, X3
-	VMOVHPD     tile_spill+96(AX), X4, X4
-	VMOVHPD     tile_spill+104(AX), X5, X5
+	VMOVUPD     Z29, tile_spill+128(AX)
+	VMOVHPD     tile_spill+128(AX), X0, X0
+	VMOVHPD     tile_spill+136(AX), X1, X1
+	VMOVHPD     tile_spill+144(AX), X2, X2
+	VMOVHPD     tile_spill+152(AX), X3, X3
+	VMOVHPD     tile_spill+160(AX), X4, X4
+	VMOVHPD     tile_spill+168(AX), X5, X5
 	CMPB        tile_paired+0(AX), $0x00
 	JE          finishReal
 	VMULPD      tile_ownSigns+0(AX), X0, X0
-	VPERMILPD   $0x01, X1, X8
-	VFMADD231PD tile_crossSigns+0(AX), X8, X0
+	VPERMILPD   $0x01, X1, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X0
 	VMULPD      tile_ownSigns+0(AX), X2, X2
-	VPERMILPD   $0x01, X3, X8
-	VFMADD231PD tile_crossSigns+0(AX), X8, X2
+	VPERMILPD   $0x01, X3, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X2
 	VMULPD      tile_ownSigns+0(AX), X4, X4
-	VPERMILPD   $0x01, X5, X8
-	VFMADD231PD tile_crossSigns+0(AX), X8, X4
+	VPERMILPD   $0x01, X5, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X4
 	MOVQ        tile_terms+0(AX), BX
 	TESTQ       BX, BX
 	JZ          finishPairsDone
@@ -18481,14 +27993,14 @@ finishPairs:
 	ADDQ    tile_sumOffset+0(AX), DX
 	MOVQ    tile_sumRows+0(AX), CX
 	MOVQ    (CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X0, X0
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X0, X0
 	MOVQ    8(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X2, X2
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X2, X2
 	MOVQ    16(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X4, X4
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X4, X4
 	DECQ    BX
 	JNZ     finishPairs
 
@@ -18516,13 +28028,13 @@ finishPairsCached:
 	VMOVUPD     X4, (DX)(SI*1)
 	CMPB        tile_watches+0(AX), $0x00
 	JE          next
-	VXORPD      X9, X9, X9
-	VXORPD      X10, X10, X10
-	VFMADD231PD X0, X9, X10
-	VFMADD231PD X2, X9, X10
-	VFMADD231PD X4, X9, X10
-	VADDPD      tile_poison+0(AX), X10, X10
-	VMOVUPD     X10, tile_poison+0(AX)
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X4, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
 	JMP         finishEnd
 
 finishReal:
@@ -18535,23 +28047,23 @@ finishRows:
 	ADDQ    tile_sumOffset+0(AX), DX
 	MOVQ    tile_sumRows+0(AX), CX
 	MOVQ    (CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X0, X0
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X0, X0
 	MOVQ    8(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X1, X1
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X1, X1
 	MOVQ    16(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X2, X2
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X2, X2
 	MOVQ    24(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X3, X3
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X3, X3
 	MOVQ    32(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X4, X4
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X4, X4
 	MOVQ    40(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X5, X5
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X5, X5
 	DECQ    BX
 	JNZ     finishRows
 
@@ -18591,16 +28103,16 @@ finishRowsCached:
 	VMOVUPD     X5, (DX)(SI*1)
 	CMPB        tile_watches+0(AX), $0x00
 	JE          next
-	VXORPD      X9, X9, X9
-	VXORPD      X10, X10, X10
-	VFMADD231PD X0, X9, X10
-	VFMADD231PD X1, X9, X10
-	VFMADD231PD X2, X9, X10
-	VFMADD231PD X3, X9, X10
-	VFMADD231PD X4, X9, X10
-	VFMADD231PD X5, X9, X10
-	VADDPD      tile_poison+0(AX), X10, X10
-	VMOVUPD     X10, tile_poison+0(AX)
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
 
 finishEnd:
 next:
@@ -18786,18 +28298,8 @@ fetchEnd:
 	VMOVUPD (DX)(SI*1), X7
 
 seeded:
-	VXORPD Z30, Z30, Z30
-	VXORPD Z31, Z31, Z31
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   16(CX), R9
-	ADDQ   DX, R9
-	MOVQ   32(CX), R10
-	ADDQ   DX, R10
-	MOVQ   48(CX), R11
-	ADDQ   DX, R11
+	VXORPD Z28, Z28, Z28
+	VXORPD Z29, Z29, Z29
 	MOVQ   tile_depth+0(AX), DI
 	NEGQ   DI
 	MOVQ   DI, BX
@@ -18807,51 +28309,68 @@ seeded:
 	MOVQ   $-1, DX
 	SHLXQ  CX, DX, DX
 	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
 
 loop:
-	MOVQ             tile_leftDepth+2072(AX)(BX*8), CX
-	MOVQ             tile_items+items_ahead+0(AX), SI
-	ADDQ             CX, SI
-	VMOVUPD.Z        -48(R8)(CX*1), K1, Z0
-	PREFETCHT0       (R8)(SI*1)
-	VMOVUPD.Z        -48(R9)(CX*1), K1, Z1
-	PREFETCHT0       (R9)(SI*1)
-	VMOVUPD.Z        -48(R10)(CX*1), K1, Z2
-	PREFETCHT0       (R10)(SI*1)
-	VMOVUPD.Z        -48(R11)(CX*1), K1, Z3
-	PREFETCHT0       (R11)(SI*1)
-	VSHUFF64X2       $0x88, Z1, Z0, Z16
-	VSHUFF64X2       $0xdd, Z1, Z0, Z17
-	VSHUFF64X2       $0x88, Z3, Z2, Z18
-	VSHUFF64X2       $0xdd, Z3, Z2, Z19
-	VSHUFF64X2       $0x88, Z18, Z16, Z0
-	VSHUFF64X2       $0xdd, Z18, Z16, Z2
-	VSHUFF64X2       $0x88, Z19, Z17, Z1
-	VSHUFF64X2       $0xdd, Z19, Z17, Z3
-	TESTQ            DI, DI
-	JNZ              skip
-	MOVQ             tile_rightDepth+2048(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z0, Z30
-	VFMADD231PD.BCST 8(DX)(BP*1), Z0, Z31
+	MOVQ         tile_leftDepth+2072(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         (R8), BP
+	VMOVUPD.Z    -48(CX)(BP*1), K1, Z0
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         16(R8), BP
+	VMOVUPD.Z    -48(CX)(BP*1), K1, Z1
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         32(R8), BP
+	VMOVUPD.Z    -48(CX)(BP*1), K1, Z2
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         48(R8), BP
+	VMOVUPD.Z    -48(CX)(BP*1), K1, Z3
+	PREFETCHT0   (SI)(BP*1)
+	VSHUFF64X2   $0x88, Z1, Z0, Z16
+	VSHUFF64X2   $0xdd, Z1, Z0, Z17
+	VSHUFF64X2   $0x88, Z3, Z2, Z18
+	VSHUFF64X2   $0xdd, Z3, Z2, Z19
+	VSHUFF64X2   $0x88, Z18, Z16, Z0
+	VSHUFF64X2   $0xdd, Z18, Z16, Z2
+	VSHUFF64X2   $0x88, Z19, Z17, Z1
+	VSHUFF64X2   $0xdd, Z19, Z17, Z3
+	TESTQ        DI, DI
+	JNZ          skip
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z28
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z29
 
 step1:
-	MOVQ             tile_rightDepth+2056(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z1, Z30
-	VFMADD231PD.BCST 8(DX)(BP*1), Z1, Z31
+	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z28
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z29
 
 step2:
-	MOVQ             tile_rightDepth+2064(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z2, Z30
-	VFMADD231PD.BCST 8(DX)(BP*1), Z2, Z31
+	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z28
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z29
 
 step3:
-	MOVQ             tile_rightDepth+2072(AX)(BX*8), BP
-	VFMADD231PD.BCST (DX)(BP*1), Z3, Z30
-	VFMADD231PD.BCST 8(DX)(BP*1), Z3, Z31
-	ADDQ             $0x04, BX
-	JNZ              loop
-	JMP              summed
+	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z28
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z29
+	ADDQ         $0x04, BX
+	JNZ          loop
+	JMP          summed
 
 skip:
 	KXNORW K1, K1, K1
@@ -18863,7 +28382,7 @@ skip:
 	JZ     step3
 
 summed:
-	VMOVUPD     Z30, tile_spill+0(AX)
+	VMOVUPD     Z28, tile_spill+0(AX)
 	VMOVSD      tile_spill+0(AX), X0
 	VMOVSD      tile_spill+8(AX), X1
 	VMOVSD      tile_spill+16(AX), X2
@@ -18872,29 +28391,29 @@ summed:
 	VMOVSD      tile_spill+40(AX), X5
 	VMOVSD      tile_spill+48(AX), X6
 	VMOVSD      tile_spill+56(AX), X7
-	VMOVUPD     Z31, tile_spill+64(AX)
-	VMOVHPD     tile_spill+64(AX), X0, X0
-	VMOVHPD     tile_spill+72(AX), X1, X1
-	VMOVHPD     tile_spill+80(AX), X2, X2
-	VMOVHPD     tile_spill+88(AX), X3, X3
-	VMOVHPD     tile_spill+96(AX), X4, X4
-	VMOVHPD     tile_spill+104(AX), X5, X5
-	VMOVHPD     tile_spill+112(AX), X6, X6
-	VMOVHPD     tile_spill+120(AX), X7, X7
+	VMOVUPD     Z29, tile_spill+128(AX)
+	VMOVHPD     tile_spill+128(AX), X0, X0
+	VMOVHPD     tile_spill+136(AX), X1, X1
+	VMOVHPD     tile_spill+144(AX), X2, X2
+	VMOVHPD     tile_spill+152(AX), X3, X3
+	VMOVHPD     tile_spill+160(AX), X4, X4
+	VMOVHPD     tile_spill+168(AX), X5, X5
+	VMOVHPD     tile_spill+176(AX), X6, X6
+	VMOVHPD     tile_spill+184(AX), X7, X7
 	CMPB        tile_paired+0(AX), $0x00
 	JE          finishReal
 	VMULPD      tile_ownSigns+0(AX), X0, X0
-	VPERMILPD   $0x01, X1, X8
-	VFMADD231PD tile_crossSigns+0(AX), X8, X0
+	VPERMILPD   $0x01, X1, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X0
 	VMULPD      tile_ownSigns+0(AX), X2, X2
-	VPERMILPD   $0x01, X3, X8
-	VFMADD231PD tile_crossSigns+0(AX), X8, X2
+	VPERMILPD   $0x01, X3, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X2
 	VMULPD      tile_ownSigns+0(AX), X4, X4
-	VPERMILPD   $0x01, X5, X8
-	VFMADD231PD tile_crossSigns+0(AX), X8, X4
+	VPERMILPD   $0x01, X5, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X4
 	VMULPD      tile_ownSigns+0(AX), X6, X6
-	VPERMILPD   $0x01, X7, X8
-	VFMADD231PD tile_crossSigns+0(AX), X8, X6
+	VPERMILPD   $0x01, X7, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X6
 	MOVQ        tile_terms+0(AX), BX
 	TESTQ       BX, BX
 	JZ          finishPairsDone
@@ -18904,17 +28423,17 @@ finishPairs:
 	ADDQ    tile_sumOffset+0(AX), DX
 	MOVQ    tile_sumRows+0(AX), CX
 	MOVQ    (CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X0, X0
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X0, X0
 	MOVQ    8(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X2, X2
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X2, X2
 	MOVQ    16(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X4, X4
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X4, X4
 	MOVQ    24(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X6, X6
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X6, X6
 	DECQ    BX
 	JNZ     finishPairs
 
@@ -18946,14 +28465,14 @@ finishPairsCached:
 	VMOVUPD     X6, (DX)(SI*1)
 	CMPB        tile_watches+0(AX), $0x00
 	JE          next
-	VXORPD      X9, X9, X9
-	VXORPD      X10, X10, X10
-	VFMADD231PD X0, X9, X10
-	VFMADD231PD X2, X9, X10
-	VFMADD231PD X4, X9, X10
-	VFMADD231PD X6, X9, X10
-	VADDPD      tile_poison+0(AX), X10, X10
-	VMOVUPD     X10, tile_poison+0(AX)
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X6, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
 	JMP         finishEnd
 
 finishReal:
@@ -18966,29 +28485,29 @@ finishRows:
 	ADDQ    tile_sumOffset+0(AX), DX
 	MOVQ    tile_sumRows+0(AX), CX
 	MOVQ    (CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X0, X0
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X0, X0
 	MOVQ    8(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X1, X1
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X1, X1
 	MOVQ    16(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X2, X2
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X2, X2
 	MOVQ    24(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X3, X3
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X3, X3
 	MOVQ    32(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X4, X4
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X4, X4
 	MOVQ    40(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X5, X5
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X5, X5
 	MOVQ    48(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X6, X6
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X6, X6
 	MOVQ    56(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X7, X7
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X7, X7
 	DECQ    BX
 	JNZ     finishRows
 
@@ -19036,18 +28555,2512 @@ finishRowsCached:
 	VMOVUPD     X7, (DX)(SI*1)
 	CMPB        tile_watches+0(AX), $0x00
 	JE          next
-	VXORPD      X9, X9, X9
-	VXORPD      X10, X10, X10
-	VFMADD231PD X0, X9, X10
-	VFMADD231PD X1, X9, X10
-	VFMADD231PD X2, X9, X10
-	VFMADD231PD X3, X9, X10
-	VFMADD231PD X4, X9, X10
-	VFMADD231PD X5, X9, X10
-	VFMADD231PD X6, X9, X10
-	VFMADD231PD X7, X9, X10
-	VADDPD      tile_poison+0(AX), X10, X10
-	VMOVUPD     X10, tile_poison+0(AX)
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X7, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+
+finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func columnComplexAVX10Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·columnComplexAVX10Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchPairsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD  X0, X0, X0
+	VXORPD  X1, X1, X1
+	VXORPD  X2, X2, X2
+	VXORPD  X3, X3, X3
+	VXORPD  X4, X4, X4
+	VXORPD  X5, X5, X5
+	VXORPD  X6, X6, X6
+	VXORPD  X7, X7, X7
+	VXORPD  X8, X8, X8
+	VXORPD  X9, X9, X9
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X5
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X6
+	MOVQ    56(CX), SI
+	VMOVUPD (DX)(SI*1), X7
+	MOVQ    64(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	MOVQ    72(CX), SI
+	VMOVUPD (DX)(SI*1), X9
+
+seeded:
+	VXORPD Z28, Z28, Z28
+	VXORPD Z29, Z29, Z29
+	VXORPD Z30, Z30, Z30
+	VXORPD Z31, Z31, Z31
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-4, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x02, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
+
+loop:
+	MOVQ         tile_leftDepth+2072(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         (R8), BP
+	VMOVUPD.Z    -48(CX)(BP*1), K1, Z0
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         16(R8), BP
+	VMOVUPD.Z    -48(CX)(BP*1), K1, Z1
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         32(R8), BP
+	VMOVUPD.Z    -48(CX)(BP*1), K1, Z2
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         48(R8), BP
+	VMOVUPD.Z    -48(CX)(BP*1), K1, Z3
+	PREFETCHT0   (SI)(BP*1)
+	VSHUFF64X2   $0x88, Z1, Z0, Z16
+	VSHUFF64X2   $0xdd, Z1, Z0, Z17
+	VSHUFF64X2   $0x88, Z3, Z2, Z18
+	VSHUFF64X2   $0xdd, Z3, Z2, Z19
+	VSHUFF64X2   $0x88, Z18, Z16, Z0
+	VSHUFF64X2   $0xdd, Z18, Z16, Z2
+	VSHUFF64X2   $0x88, Z19, Z17, Z1
+	VSHUFF64X2   $0xdd, Z19, Z17, Z3
+	MOVQ         tile_leftDepth+2072(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         64(R8), BP
+	VMOVUPD.Z    -48(CX)(BP*1), K1, Z8
+	PREFETCHT0   (SI)(BP*1)
+	VXORPD       Z9, Z9, Z9
+	VXORPD       Z10, Z10, Z10
+	VXORPD       Z11, Z11, Z11
+	VSHUFF64X2   $0x88, Z9, Z8, Z16
+	VSHUFF64X2   $0xdd, Z9, Z8, Z17
+	VSHUFF64X2   $0x88, Z11, Z10, Z18
+	VSHUFF64X2   $0xdd, Z11, Z10, Z19
+	VSHUFF64X2   $0x88, Z18, Z16, Z8
+	VSHUFF64X2   $0xdd, Z18, Z16, Z10
+	VSHUFF64X2   $0x88, Z19, Z17, Z9
+	VSHUFF64X2   $0xdd, Z19, Z17, Z11
+	TESTQ        DI, DI
+	JNZ          skip
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z28
+	VFMADD231PD  Z27, Z8, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z29
+	VFMADD231PD  Z27, Z8, Z31
+
+step1:
+	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z28
+	VFMADD231PD  Z27, Z9, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z29
+	VFMADD231PD  Z27, Z9, Z31
+
+step2:
+	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z28
+	VFMADD231PD  Z27, Z10, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z29
+	VFMADD231PD  Z27, Z10, Z31
+
+step3:
+	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z28
+	VFMADD231PD  Z27, Z11, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z29
+	VFMADD231PD  Z27, Z11, Z31
+	ADDQ         $0x04, BX
+	JNZ          loop
+	JMP          summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+
+summed:
+	VMOVUPD     Z28, tile_spill+0(AX)
+	VMOVUPD     Z30, tile_spill+64(AX)
+	VMOVSD      tile_spill+0(AX), X0
+	VMOVSD      tile_spill+8(AX), X1
+	VMOVSD      tile_spill+16(AX), X2
+	VMOVSD      tile_spill+24(AX), X3
+	VMOVSD      tile_spill+32(AX), X4
+	VMOVSD      tile_spill+40(AX), X5
+	VMOVSD      tile_spill+48(AX), X6
+	VMOVSD      tile_spill+56(AX), X7
+	VMOVSD      tile_spill+64(AX), X8
+	VMOVSD      tile_spill+72(AX), X9
+	VMOVUPD     Z29, tile_spill+128(AX)
+	VMOVUPD     Z31, tile_spill+192(AX)
+	VMOVHPD     tile_spill+128(AX), X0, X0
+	VMOVHPD     tile_spill+136(AX), X1, X1
+	VMOVHPD     tile_spill+144(AX), X2, X2
+	VMOVHPD     tile_spill+152(AX), X3, X3
+	VMOVHPD     tile_spill+160(AX), X4, X4
+	VMOVHPD     tile_spill+168(AX), X5, X5
+	VMOVHPD     tile_spill+176(AX), X6, X6
+	VMOVHPD     tile_spill+184(AX), X7, X7
+	VMOVHPD     tile_spill+192(AX), X8, X8
+	VMOVHPD     tile_spill+200(AX), X9, X9
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), X0, X0
+	VPERMILPD   $0x01, X1, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X0
+	VMULPD      tile_ownSigns+0(AX), X2, X2
+	VPERMILPD   $0x01, X3, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X2
+	VMULPD      tile_ownSigns+0(AX), X4, X4
+	VPERMILPD   $0x01, X5, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X4
+	VMULPD      tile_ownSigns+0(AX), X6, X6
+	VPERMILPD   $0x01, X7, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X6
+	VMULPD      tile_ownSigns+0(AX), X8, X8
+	VPERMILPD   $0x01, X9, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X8
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X2, X2
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X4, X4
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X6, X6
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X8, X8
+	DECQ    BX
+	JNZ     finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	JMP      next
+
+finishPairsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     X6, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVUPD     X8, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X8, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X1, X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X2, X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X3, X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X4, X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X5, X5
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X6, X6
+	MOVQ    56(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X7, X7
+	MOVQ    64(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X8, X8
+	MOVQ    72(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X9, X9
+	DECQ    BX
+	JNZ     finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD X7, (DX)(SI*1)
+	MOVQ     64(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	MOVQ     72(CX), SI
+	VMOVNTPD X9, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVUPD     X5, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVUPD     X6, (DX)(SI*1)
+	MOVQ        56(CX), SI
+	VMOVUPD     X7, (DX)(SI*1)
+	MOVQ        64(CX), SI
+	VMOVUPD     X8, (DX)(SI*1)
+	MOVQ        72(CX), SI
+	VMOVUPD     X9, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X7, X17, X18
+	VFMADD231PD X8, X17, X18
+	VFMADD231PD X9, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+
+finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func columnComplexAVX12Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·columnComplexAVX12Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchPairsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       88(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       88(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD  X0, X0, X0
+	VXORPD  X1, X1, X1
+	VXORPD  X2, X2, X2
+	VXORPD  X3, X3, X3
+	VXORPD  X4, X4, X4
+	VXORPD  X5, X5, X5
+	VXORPD  X6, X6, X6
+	VXORPD  X7, X7, X7
+	VXORPD  X8, X8, X8
+	VXORPD  X9, X9, X9
+	VXORPD  X10, X10, X10
+	VXORPD  X11, X11, X11
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X5
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X6
+	MOVQ    56(CX), SI
+	VMOVUPD (DX)(SI*1), X7
+	MOVQ    64(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	MOVQ    72(CX), SI
+	VMOVUPD (DX)(SI*1), X9
+	MOVQ    80(CX), SI
+	VMOVUPD (DX)(SI*1), X10
+	MOVQ    88(CX), SI
+	VMOVUPD (DX)(SI*1), X11
+
+seeded:
+	VXORPD Z28, Z28, Z28
+	VXORPD Z29, Z29, Z29
+	VXORPD Z30, Z30, Z30
+	VXORPD Z31, Z31, Z31
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-4, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x02, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
+
+loop:
+	MOVQ         tile_leftDepth+2072(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         (R8), BP
+	VMOVUPD.Z    -48(CX)(BP*1), K1, Z0
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         16(R8), BP
+	VMOVUPD.Z    -48(CX)(BP*1), K1, Z1
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         32(R8), BP
+	VMOVUPD.Z    -48(CX)(BP*1), K1, Z2
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         48(R8), BP
+	VMOVUPD.Z    -48(CX)(BP*1), K1, Z3
+	PREFETCHT0   (SI)(BP*1)
+	VSHUFF64X2   $0x88, Z1, Z0, Z16
+	VSHUFF64X2   $0xdd, Z1, Z0, Z17
+	VSHUFF64X2   $0x88, Z3, Z2, Z18
+	VSHUFF64X2   $0xdd, Z3, Z2, Z19
+	VSHUFF64X2   $0x88, Z18, Z16, Z0
+	VSHUFF64X2   $0xdd, Z18, Z16, Z2
+	VSHUFF64X2   $0x88, Z19, Z17, Z1
+	VSHUFF64X2   $0xdd, Z19, Z17, Z3
+	MOVQ         tile_leftDepth+2072(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         64(R8), BP
+	VMOVUPD.Z    -48(CX)(BP*1), K1, Z8
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         80(R8), BP
+	VMOVUPD.Z    -48(CX)(BP*1), K1, Z9
+	PREFETCHT0   (SI)(BP*1)
+	VXORPD       Z10, Z10, Z10
+	VXORPD       Z11, Z11, Z11
+	VSHUFF64X2   $0x88, Z9, Z8, Z16
+	VSHUFF64X2   $0xdd, Z9, Z8, Z17
+	VSHUFF64X2   $0x88, Z11, Z10, Z18
+	VSHUFF64X2   $0xdd, Z11, Z10, Z19
+	VSHUFF64X2   $0x88, Z18, Z16, Z8
+	VSHUFF64X2   $0xdd, Z18, Z16, Z10
+	VSHUFF64X2   $0x88, Z19, Z17, Z9
+	VSHUFF64X2   $0xdd, Z19, Z17, Z11
+	TESTQ        DI, DI
+	JNZ          skip
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z28
+	VFMADD231PD  Z27, Z8, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z29
+	VFMADD231PD  Z27, Z8, Z31
+
+step1:
+	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z28
+	VFMADD231PD  Z27, Z9, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z29
+	VFMADD231PD  Z27, Z9, Z31
+
+step2:
+	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z28
+	VFMADD231PD  Z27, Z10, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z29
+	VFMADD231PD  Z27, Z10, Z31
+
+step3:
+	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z28
+	VFMADD231PD  Z27, Z11, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z29
+	VFMADD231PD  Z27, Z11, Z31
+	ADDQ         $0x04, BX
+	JNZ          loop
+	JMP          summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+
+summed:
+	VMOVUPD     Z28, tile_spill+0(AX)
+	VMOVUPD     Z30, tile_spill+64(AX)
+	VMOVSD      tile_spill+0(AX), X0
+	VMOVSD      tile_spill+8(AX), X1
+	VMOVSD      tile_spill+16(AX), X2
+	VMOVSD      tile_spill+24(AX), X3
+	VMOVSD      tile_spill+32(AX), X4
+	VMOVSD      tile_spill+40(AX), X5
+	VMOVSD      tile_spill+48(AX), X6
+	VMOVSD      tile_spill+56(AX), X7
+	VMOVSD      tile_spill+64(AX), X8
+	VMOVSD      tile_spill+72(AX), X9
+	VMOVSD      tile_spill+80(AX), X10
+	VMOVSD      tile_spill+88(AX), X11
+	VMOVUPD     Z29, tile_spill+128(AX)
+	VMOVUPD     Z31, tile_spill+192(AX)
+	VMOVHPD     tile_spill+128(AX), X0, X0
+	VMOVHPD     tile_spill+136(AX), X1, X1
+	VMOVHPD     tile_spill+144(AX), X2, X2
+	VMOVHPD     tile_spill+152(AX), X3, X3
+	VMOVHPD     tile_spill+160(AX), X4, X4
+	VMOVHPD     tile_spill+168(AX), X5, X5
+	VMOVHPD     tile_spill+176(AX), X6, X6
+	VMOVHPD     tile_spill+184(AX), X7, X7
+	VMOVHPD     tile_spill+192(AX), X8, X8
+	VMOVHPD     tile_spill+200(AX), X9, X9
+	VMOVHPD     tile_spill+208(AX), X10, X10
+	VMOVHPD     tile_spill+216(AX), X11, X11
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), X0, X0
+	VPERMILPD   $0x01, X1, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X0
+	VMULPD      tile_ownSigns+0(AX), X2, X2
+	VPERMILPD   $0x01, X3, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X2
+	VMULPD      tile_ownSigns+0(AX), X4, X4
+	VPERMILPD   $0x01, X5, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X4
+	VMULPD      tile_ownSigns+0(AX), X6, X6
+	VPERMILPD   $0x01, X7, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X6
+	VMULPD      tile_ownSigns+0(AX), X8, X8
+	VPERMILPD   $0x01, X9, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X8
+	VMULPD      tile_ownSigns+0(AX), X10, X10
+	VPERMILPD   $0x01, X11, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X10
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X2, X2
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X4, X4
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X6, X6
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X8, X8
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X10, X10
+	DECQ    BX
+	JNZ     finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X10, (DX)(SI*1)
+	JMP      next
+
+finishPairsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     X6, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVUPD     X8, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVUPD     X10, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X8, X17, X18
+	VFMADD231PD X10, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X1, X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X2, X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X3, X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X4, X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X5, X5
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X6, X6
+	MOVQ    56(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X7, X7
+	MOVQ    64(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X8, X8
+	MOVQ    72(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X9, X9
+	MOVQ    80(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X10, X10
+	MOVQ    88(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X11, X11
+	DECQ    BX
+	JNZ     finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD X7, (DX)(SI*1)
+	MOVQ     64(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	MOVQ     72(CX), SI
+	VMOVNTPD X9, (DX)(SI*1)
+	MOVQ     80(CX), SI
+	VMOVNTPD X10, (DX)(SI*1)
+	MOVQ     88(CX), SI
+	VMOVNTPD X11, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVUPD     X5, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVUPD     X6, (DX)(SI*1)
+	MOVQ        56(CX), SI
+	VMOVUPD     X7, (DX)(SI*1)
+	MOVQ        64(CX), SI
+	VMOVUPD     X8, (DX)(SI*1)
+	MOVQ        72(CX), SI
+	VMOVUPD     X9, (DX)(SI*1)
+	MOVQ        80(CX), SI
+	VMOVUPD     X10, (DX)(SI*1)
+	MOVQ        88(CX), SI
+	VMOVUPD     X11, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X7, X17, X18
+	VFMADD231PD X8, X17, X18
+	VFMADD231PD X9, X17, X18
+	VFMADD231PD X10, X17, X18
+	VFMADD231PD X11, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+
+finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func columnComplexAVX14Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·columnComplexAVX14Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchPairsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       88(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       96(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       104(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       88(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       96(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       104(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD  X0, X0, X0
+	VXORPD  X1, X1, X1
+	VXORPD  X2, X2, X2
+	VXORPD  X3, X3, X3
+	VXORPD  X4, X4, X4
+	VXORPD  X5, X5, X5
+	VXORPD  X6, X6, X6
+	VXORPD  X7, X7, X7
+	VXORPD  X8, X8, X8
+	VXORPD  X9, X9, X9
+	VXORPD  X10, X10, X10
+	VXORPD  X11, X11, X11
+	VXORPD  X12, X12, X12
+	VXORPD  X13, X13, X13
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X5
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X6
+	MOVQ    56(CX), SI
+	VMOVUPD (DX)(SI*1), X7
+	MOVQ    64(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	MOVQ    72(CX), SI
+	VMOVUPD (DX)(SI*1), X9
+	MOVQ    80(CX), SI
+	VMOVUPD (DX)(SI*1), X10
+	MOVQ    88(CX), SI
+	VMOVUPD (DX)(SI*1), X11
+	MOVQ    96(CX), SI
+	VMOVUPD (DX)(SI*1), X12
+	MOVQ    104(CX), SI
+	VMOVUPD (DX)(SI*1), X13
+
+seeded:
+	VXORPD Z28, Z28, Z28
+	VXORPD Z29, Z29, Z29
+	VXORPD Z30, Z30, Z30
+	VXORPD Z31, Z31, Z31
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-4, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x02, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
+
+loop:
+	MOVQ         tile_leftDepth+2072(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         (R8), BP
+	VMOVUPD.Z    -48(CX)(BP*1), K1, Z0
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         16(R8), BP
+	VMOVUPD.Z    -48(CX)(BP*1), K1, Z1
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         32(R8), BP
+	VMOVUPD.Z    -48(CX)(BP*1), K1, Z2
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         48(R8), BP
+	VMOVUPD.Z    -48(CX)(BP*1), K1, Z3
+	PREFETCHT0   (SI)(BP*1)
+	VSHUFF64X2   $0x88, Z1, Z0, Z16
+	VSHUFF64X2   $0xdd, Z1, Z0, Z17
+	VSHUFF64X2   $0x88, Z3, Z2, Z18
+	VSHUFF64X2   $0xdd, Z3, Z2, Z19
+	VSHUFF64X2   $0x88, Z18, Z16, Z0
+	VSHUFF64X2   $0xdd, Z18, Z16, Z2
+	VSHUFF64X2   $0x88, Z19, Z17, Z1
+	VSHUFF64X2   $0xdd, Z19, Z17, Z3
+	MOVQ         tile_leftDepth+2072(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         64(R8), BP
+	VMOVUPD.Z    -48(CX)(BP*1), K1, Z8
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         80(R8), BP
+	VMOVUPD.Z    -48(CX)(BP*1), K1, Z9
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         96(R8), BP
+	VMOVUPD.Z    -48(CX)(BP*1), K1, Z10
+	PREFETCHT0   (SI)(BP*1)
+	VXORPD       Z11, Z11, Z11
+	VSHUFF64X2   $0x88, Z9, Z8, Z16
+	VSHUFF64X2   $0xdd, Z9, Z8, Z17
+	VSHUFF64X2   $0x88, Z11, Z10, Z18
+	VSHUFF64X2   $0xdd, Z11, Z10, Z19
+	VSHUFF64X2   $0x88, Z18, Z16, Z8
+	VSHUFF64X2   $0xdd, Z18, Z16, Z10
+	VSHUFF64X2   $0x88, Z19, Z17, Z9
+	VSHUFF64X2   $0xdd, Z19, Z17, Z11
+	TESTQ        DI, DI
+	JNZ          skip
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z28
+	VFMADD231PD  Z27, Z8, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z29
+	VFMADD231PD  Z27, Z8, Z31
+
+step1:
+	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z28
+	VFMADD231PD  Z27, Z9, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z29
+	VFMADD231PD  Z27, Z9, Z31
+
+step2:
+	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z28
+	VFMADD231PD  Z27, Z10, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z29
+	VFMADD231PD  Z27, Z10, Z31
+
+step3:
+	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z28
+	VFMADD231PD  Z27, Z11, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z29
+	VFMADD231PD  Z27, Z11, Z31
+	ADDQ         $0x04, BX
+	JNZ          loop
+	JMP          summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+
+summed:
+	VMOVUPD     Z28, tile_spill+0(AX)
+	VMOVUPD     Z30, tile_spill+64(AX)
+	VMOVSD      tile_spill+0(AX), X0
+	VMOVSD      tile_spill+8(AX), X1
+	VMOVSD      tile_spill+16(AX), X2
+	VMOVSD      tile_spill+24(AX), X3
+	VMOVSD      tile_spill+32(AX), X4
+	VMOVSD      tile_spill+40(AX), X5
+	VMOVSD      tile_spill+48(AX), X6
+	VMOVSD      tile_spill+56(AX), X7
+	VMOVSD      tile_spill+64(AX), X8
+	VMOVSD      tile_spill+72(AX), X9
+	VMOVSD      tile_spill+80(AX), X10
+	VMOVSD      tile_spill+88(AX), X11
+	VMOVSD      tile_spill+96(AX), X12
+	VMOVSD      tile_spill+104(AX), X13
+	VMOVUPD     Z29, tile_spill+128(AX)
+	VMOVUPD     Z31, tile_spill+192(AX)
+	VMOVHPD     tile_spill+128(AX), X0, X0
+	VMOVHPD     tile_spill+136(AX), X1, X1
+	VMOVHPD     tile_spill+144(AX), X2, X2
+	VMOVHPD     tile_spill+152(AX), X3, X3
+	VMOVHPD     tile_spill+160(AX), X4, X4
+	VMOVHPD     tile_spill+168(AX), X5, X5
+	VMOVHPD     tile_spill+176(AX), X6, X6
+	VMOVHPD     tile_spill+184(AX), X7, X7
+	VMOVHPD     tile_spill+192(AX), X8, X8
+	VMOVHPD     tile_spill+200(AX), X9, X9
+	VMOVHPD     tile_spill+208(AX), X10, X10
+	VMOVHPD     tile_spill+216(AX), X11, X11
+	VMOVHPD     tile_spill+224(AX), X12, X12
+	VMOVHPD     tile_spill+232(AX), X13, X13
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), X0, X0
+	VPERMILPD   $0x01, X1, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X0
+	VMULPD      tile_ownSigns+0(AX), X2, X2
+	VPERMILPD   $0x01, X3, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X2
+	VMULPD      tile_ownSigns+0(AX), X4, X4
+	VPERMILPD   $0x01, X5, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X4
+	VMULPD      tile_ownSigns+0(AX), X6, X6
+	VPERMILPD   $0x01, X7, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X6
+	VMULPD      tile_ownSigns+0(AX), X8, X8
+	VPERMILPD   $0x01, X9, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X8
+	VMULPD      tile_ownSigns+0(AX), X10, X10
+	VPERMILPD   $0x01, X11, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X10
+	VMULPD      tile_ownSigns+0(AX), X12, X12
+	VPERMILPD   $0x01, X13, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X12
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X2, X2
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X4, X4
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X6, X6
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X8, X8
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X10, X10
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X12, X12
+	DECQ    BX
+	JNZ     finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X10, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X12, (DX)(SI*1)
+	JMP      next
+
+finishPairsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     X6, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVUPD     X8, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVUPD     X10, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVUPD     X12, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X8, X17, X18
+	VFMADD231PD X10, X17, X18
+	VFMADD231PD X12, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X1, X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X2, X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X3, X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X4, X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X5, X5
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X6, X6
+	MOVQ    56(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X7, X7
+	MOVQ    64(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X8, X8
+	MOVQ    72(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X9, X9
+	MOVQ    80(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X10, X10
+	MOVQ    88(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X11, X11
+	MOVQ    96(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X12, X12
+	MOVQ    104(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X13, X13
+	DECQ    BX
+	JNZ     finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD X7, (DX)(SI*1)
+	MOVQ     64(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	MOVQ     72(CX), SI
+	VMOVNTPD X9, (DX)(SI*1)
+	MOVQ     80(CX), SI
+	VMOVNTPD X10, (DX)(SI*1)
+	MOVQ     88(CX), SI
+	VMOVNTPD X11, (DX)(SI*1)
+	MOVQ     96(CX), SI
+	VMOVNTPD X12, (DX)(SI*1)
+	MOVQ     104(CX), SI
+	VMOVNTPD X13, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVUPD     X5, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVUPD     X6, (DX)(SI*1)
+	MOVQ        56(CX), SI
+	VMOVUPD     X7, (DX)(SI*1)
+	MOVQ        64(CX), SI
+	VMOVUPD     X8, (DX)(SI*1)
+	MOVQ        72(CX), SI
+	VMOVUPD     X9, (DX)(SI*1)
+	MOVQ        80(CX), SI
+	VMOVUPD     X10, (DX)(SI*1)
+	MOVQ        88(CX), SI
+	VMOVUPD     X11, (DX)(SI*1)
+	MOVQ        96(CX), SI
+	VMOVUPD     X12, (DX)(SI*1)
+	MOVQ        104(CX), SI
+	VMOVUPD     X13, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X7, X17, X18
+	VFMADD231PD X8, X17, X18
+	VFMADD231PD X9, X17, X18
+	VFMADD231PD X10, X17, X18
+	VFMADD231PD X11, X17, X18
+	VFMADD231PD X12, X17, X18
+	VFMADD231PD X13, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+
+finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func columnComplexAVX16Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·columnComplexAVX16Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchPairsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       88(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       96(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       104(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       112(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       120(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       88(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       96(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       104(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       112(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       120(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD  X0, X0, X0
+	VXORPD  X1, X1, X1
+	VXORPD  X2, X2, X2
+	VXORPD  X3, X3, X3
+	VXORPD  X4, X4, X4
+	VXORPD  X5, X5, X5
+	VXORPD  X6, X6, X6
+	VXORPD  X7, X7, X7
+	VXORPD  X8, X8, X8
+	VXORPD  X9, X9, X9
+	VXORPD  X10, X10, X10
+	VXORPD  X11, X11, X11
+	VXORPD  X12, X12, X12
+	VXORPD  X13, X13, X13
+	VXORPD  X14, X14, X14
+	VXORPD  X15, X15, X15
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X5
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X6
+	MOVQ    56(CX), SI
+	VMOVUPD (DX)(SI*1), X7
+	MOVQ    64(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	MOVQ    72(CX), SI
+	VMOVUPD (DX)(SI*1), X9
+	MOVQ    80(CX), SI
+	VMOVUPD (DX)(SI*1), X10
+	MOVQ    88(CX), SI
+	VMOVUPD (DX)(SI*1), X11
+	MOVQ    96(CX), SI
+	VMOVUPD (DX)(SI*1), X12
+	MOVQ    104(CX), SI
+	VMOVUPD (DX)(SI*1), X13
+	MOVQ    112(CX), SI
+	VMOVUPD (DX)(SI*1), X14
+	MOVQ    120(CX), SI
+	VMOVUPD (DX)(SI*1), X15
+
+seeded:
+	VXORPD Z28, Z28, Z28
+	VXORPD Z29, Z29, Z29
+	VXORPD Z30, Z30, Z30
+	VXORPD Z31, Z31, Z31
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-4, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x02, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
+
+loop:
+	MOVQ         tile_leftDepth+2072(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         (R8), BP
+	VMOVUPD.Z    -48(CX)(BP*1), K1, Z0
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         16(R8), BP
+	VMOVUPD.Z    -48(CX)(BP*1), K1, Z1
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         32(R8), BP
+	VMOVUPD.Z    -48(CX)(BP*1), K1, Z2
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         48(R8), BP
+	VMOVUPD.Z    -48(CX)(BP*1), K1, Z3
+	PREFETCHT0   (SI)(BP*1)
+	VSHUFF64X2   $0x88, Z1, Z0, Z16
+	VSHUFF64X2   $0xdd, Z1, Z0, Z17
+	VSHUFF64X2   $0x88, Z3, Z2, Z18
+	VSHUFF64X2   $0xdd, Z3, Z2, Z19
+	VSHUFF64X2   $0x88, Z18, Z16, Z0
+	VSHUFF64X2   $0xdd, Z18, Z16, Z2
+	VSHUFF64X2   $0x88, Z19, Z17, Z1
+	VSHUFF64X2   $0xdd, Z19, Z17, Z3
+	MOVQ         tile_leftDepth+2072(AX)(BX*8), CX
+	ADDQ         R10, CX
+	LEAQ         (CX)(R11*1), SI
+	MOVQ         64(R8), BP
+	VMOVUPD.Z    -48(CX)(BP*1), K1, Z8
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         80(R8), BP
+	VMOVUPD.Z    -48(CX)(BP*1), K1, Z9
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         96(R8), BP
+	VMOVUPD.Z    -48(CX)(BP*1), K1, Z10
+	PREFETCHT0   (SI)(BP*1)
+	MOVQ         112(R8), BP
+	VMOVUPD.Z    -48(CX)(BP*1), K1, Z11
+	PREFETCHT0   (SI)(BP*1)
+	VSHUFF64X2   $0x88, Z9, Z8, Z16
+	VSHUFF64X2   $0xdd, Z9, Z8, Z17
+	VSHUFF64X2   $0x88, Z11, Z10, Z18
+	VSHUFF64X2   $0xdd, Z11, Z10, Z19
+	VSHUFF64X2   $0x88, Z18, Z16, Z8
+	VSHUFF64X2   $0xdd, Z18, Z16, Z10
+	VSHUFF64X2   $0x88, Z19, Z17, Z9
+	VSHUFF64X2   $0xdd, Z19, Z17, Z11
+	TESTQ        DI, DI
+	JNZ          skip
+	MOVQ         tile_rightDepth+2048(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z28
+	VFMADD231PD  Z27, Z8, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z0, Z29
+	VFMADD231PD  Z27, Z8, Z31
+
+step1:
+	MOVQ         tile_rightDepth+2056(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z28
+	VFMADD231PD  Z27, Z9, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z1, Z29
+	VFMADD231PD  Z27, Z9, Z31
+
+step2:
+	MOVQ         tile_rightDepth+2064(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z28
+	VFMADD231PD  Z27, Z10, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z2, Z29
+	VFMADD231PD  Z27, Z10, Z31
+
+step3:
+	MOVQ         tile_rightDepth+2072(AX)(BX*8), CX
+	VBROADCASTSD (DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z28
+	VFMADD231PD  Z27, Z11, Z30
+	VBROADCASTSD 8(DX)(CX*1), Z27
+	VFMADD231PD  Z27, Z3, Z29
+	VFMADD231PD  Z27, Z11, Z31
+	ADDQ         $0x04, BX
+	JNZ          loop
+	JMP          summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+
+summed:
+	VMOVUPD     Z28, tile_spill+0(AX)
+	VMOVUPD     Z30, tile_spill+64(AX)
+	VMOVSD      tile_spill+0(AX), X0
+	VMOVSD      tile_spill+8(AX), X1
+	VMOVSD      tile_spill+16(AX), X2
+	VMOVSD      tile_spill+24(AX), X3
+	VMOVSD      tile_spill+32(AX), X4
+	VMOVSD      tile_spill+40(AX), X5
+	VMOVSD      tile_spill+48(AX), X6
+	VMOVSD      tile_spill+56(AX), X7
+	VMOVSD      tile_spill+64(AX), X8
+	VMOVSD      tile_spill+72(AX), X9
+	VMOVSD      tile_spill+80(AX), X10
+	VMOVSD      tile_spill+88(AX), X11
+	VMOVSD      tile_spill+96(AX), X12
+	VMOVSD      tile_spill+104(AX), X13
+	VMOVSD      tile_spill+112(AX), X14
+	VMOVSD      tile_spill+120(AX), X15
+	VMOVUPD     Z29, tile_spill+128(AX)
+	VMOVUPD     Z31, tile_spill+192(AX)
+	VMOVHPD     tile_spill+128(AX), X0, X0
+	VMOVHPD     tile_spill+136(AX), X1, X1
+	VMOVHPD     tile_spill+144(AX), X2, X2
+	VMOVHPD     tile_spill+152(AX), X3, X3
+	VMOVHPD     tile_spill+160(AX), X4, X4
+	VMOVHPD     tile_spill+168(AX), X5, X5
+	VMOVHPD     tile_spill+176(AX), X6, X6
+	VMOVHPD     tile_spill+184(AX), X7, X7
+	VMOVHPD     tile_spill+192(AX), X8, X8
+	VMOVHPD     tile_spill+200(AX), X9, X9
+	VMOVHPD     tile_spill+208(AX), X10, X10
+	VMOVHPD     tile_spill+216(AX), X11, X11
+	VMOVHPD     tile_spill+224(AX), X12, X12
+	VMOVHPD     tile_spill+232(AX), X13, X13
+	VMOVHPD     tile_spill+240(AX), X14, X14
+	VMOVHPD     tile_spill+248(AX), X15, X15
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), X0, X0
+	VPERMILPD   $0x01, X1, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X0
+	VMULPD      tile_ownSigns+0(AX), X2, X2
+	VPERMILPD   $0x01, X3, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X2
+	VMULPD      tile_ownSigns+0(AX), X4, X4
+	VPERMILPD   $0x01, X5, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X4
+	VMULPD      tile_ownSigns+0(AX), X6, X6
+	VPERMILPD   $0x01, X7, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X6
+	VMULPD      tile_ownSigns+0(AX), X8, X8
+	VPERMILPD   $0x01, X9, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X8
+	VMULPD      tile_ownSigns+0(AX), X10, X10
+	VPERMILPD   $0x01, X11, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X10
+	VMULPD      tile_ownSigns+0(AX), X12, X12
+	VPERMILPD   $0x01, X13, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X12
+	VMULPD      tile_ownSigns+0(AX), X14, X14
+	VPERMILPD   $0x01, X15, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X14
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X2, X2
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X4, X4
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X6, X6
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X8, X8
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X10, X10
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X12, X12
+	MOVQ    56(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X14, X14
+	DECQ    BX
+	JNZ     finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X10, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X12, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD X14, (DX)(SI*1)
+	JMP      next
+
+finishPairsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     X6, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVUPD     X8, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVUPD     X10, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVUPD     X12, (DX)(SI*1)
+	MOVQ        56(CX), SI
+	VMOVUPD     X14, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X8, X17, X18
+	VFMADD231PD X10, X17, X18
+	VFMADD231PD X12, X17, X18
+	VFMADD231PD X14, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X1, X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X2, X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X3, X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X4, X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X5, X5
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X6, X6
+	MOVQ    56(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X7, X7
+	MOVQ    64(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X8, X8
+	MOVQ    72(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X9, X9
+	MOVQ    80(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X10, X10
+	MOVQ    88(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X11, X11
+	MOVQ    96(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X12, X12
+	MOVQ    104(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X13, X13
+	MOVQ    112(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X14, X14
+	MOVQ    120(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X15, X15
+	DECQ    BX
+	JNZ     finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD X7, (DX)(SI*1)
+	MOVQ     64(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	MOVQ     72(CX), SI
+	VMOVNTPD X9, (DX)(SI*1)
+	MOVQ     80(CX), SI
+	VMOVNTPD X10, (DX)(SI*1)
+	MOVQ     88(CX), SI
+	VMOVNTPD X11, (DX)(SI*1)
+	MOVQ     96(CX), SI
+	VMOVNTPD X12, (DX)(SI*1)
+	MOVQ     104(CX), SI
+	VMOVNTPD X13, (DX)(SI*1)
+	MOVQ     112(CX), SI
+	VMOVNTPD X14, (DX)(SI*1)
+	MOVQ     120(CX), SI
+	VMOVNTPD X15, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVUPD     X5, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVUPD     X6, (DX)(SI*1)
+	MOVQ        56(CX), SI
+	VMOVUPD     X7, (DX)(SI*1)
+	MOVQ        64(CX), SI
+	VMOVUPD     X8, (DX)(SI*1)
+	MOVQ        72(CX), SI
+	VMOVUPD     X9, (DX)(SI*1)
+	MOVQ        80(CX), SI
+	VMOVUPD     X10, (DX)(SI*1)
+	MOVQ        88(CX), SI
+	VMOVUPD     X11, (DX)(SI*1)
+	MOVQ        96(CX), SI
+	VMOVUPD     X12, (DX)(SI*1)
+	MOVQ        104(CX), SI
+	VMOVUPD     X13, (DX)(SI*1)
+	MOVQ        112(CX), SI
+	VMOVUPD     X14, (DX)(SI*1)
+	MOVQ        120(CX), SI
+	VMOVUPD     X15, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X7, X17, X18
+	VFMADD231PD X8, X17, X18
+	VFMADD231PD X9, X17, X18
+	VFMADD231PD X10, X17, X18
+	VFMADD231PD X11, X17, X18
+	VFMADD231PD X12, X17, X18
+	VFMADD231PD X13, X17, X18
+	VFMADD231PD X14, X17, X18
+	VFMADD231PD X15, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
 
 finishEnd:
 next:
@@ -19147,19 +31160,7 @@ fetchRowsDone:
 	VMOVSD (DX)(SI*1), X4
 
 seeded:
-	VXORPD Z30, Z30, Z30
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   24(CX), R11
-	ADDQ   DX, R11
-	MOVQ   32(CX), R12
-	ADDQ   DX, R12
+	VXORPD Z28, Z28, Z28
 	MOVQ   tile_depth+0(AX), DI
 	NEGQ   DI
 	MOVQ   DI, BX
@@ -19169,136 +31170,128 @@ seeded:
 	MOVQ   $-1, DX
 	SHLXQ  CX, DX, DX
 	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
 
 loop:
 	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
-	MOVQ        tile_items+items_ahead+0(AX), SI
-	ADDQ        CX, SI
-	VMOVUPD.Z   -56(R8)(CX*1), K1, Z0
-	PREFETCHT0  (R8)(SI*1)
-	VMOVUPD.Z   -56(R9)(CX*1), K1, Z1
-	PREFETCHT0  (R9)(SI*1)
-	VMOVUPD.Z   -56(R10)(CX*1), K1, Z2
-	PREFETCHT0  (R10)(SI*1)
-	VMOVUPD.Z   -56(R11)(CX*1), K1, Z3
-	PREFETCHT0  (R11)(SI*1)
-	VMOVUPD.Z   -56(R12)(CX*1), K1, Z4
-	PREFETCHT0  (R12)(SI*1)
-	VXORPD      Z5, Z5, Z5
-	VXORPD      Z6, Z6, Z6
-	VXORPD      Z7, Z7, Z7
-	VUNPCKLPD   Z1, Z0, Z16
-	VUNPCKHPD   Z1, Z0, Z17
-	VUNPCKLPD   Z3, Z2, Z18
-	VUNPCKHPD   Z3, Z2, Z19
-	VUNPCKLPD   Z5, Z4, Z20
-	VUNPCKHPD   Z5, Z4, Z21
-	VUNPCKLPD   Z7, Z6, Z22
-	VUNPCKHPD   Z7, Z6, Z23
-	VSHUFF64X2  $0x88, Z18, Z16, Z0
-	VSHUFF64X2  $0xdd, Z18, Z16, Z2
-	VSHUFF64X2  $0x88, Z19, Z17, Z1
-	VSHUFF64X2  $0xdd, Z19, Z17, Z3
-	VSHUFF64X2  $0x88, Z22, Z20, Z4
-	VSHUFF64X2  $0xdd, Z22, Z20, Z6
-	VSHUFF64X2  $0x88, Z23, Z21, Z5
-	VSHUFF64X2  $0xdd, Z23, Z21, Z7
-	VSHUFF64X2  $0x88, Z4, Z0, Z16
-	VSHUFF64X2  $0xdd, Z4, Z0, Z20
-	VSHUFF64X2  $0x88, Z5, Z1, Z17
-	VSHUFF64X2  $0xdd, Z5, Z1, Z21
-	VSHUFF64X2  $0x88, Z6, Z2, Z18
-	VSHUFF64X2  $0xdd, Z6, Z2, Z22
-	VSHUFF64X2  $0x88, Z7, Z3, Z19
-	VSHUFF64X2  $0xdd, Z7, Z3, Z23
-	VMOVAPD     Z16, Z0
-	VMOVAPD     Z17, Z1
-	VMOVAPD     Z18, Z2
-	VMOVAPD     Z19, Z3
-	VMOVAPD     Z20, Z4
-	VMOVAPD     Z21, Z5
-	VMOVAPD     Z22, Z6
-	VMOVAPD     Z23, Z7
+	ADDQ        R10, CX
+	LEAQ        (CX)(R11*1), SI
+	MOVQ        (R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        8(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        16(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        24(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        32(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
+	PREFETCHT0  (SI)(BP*1)
+	VXORPD      Z21, Z21, Z21
+	VXORPD      Z22, Z22, Z22
+	VXORPD      Z23, Z23, Z23
+	VUNPCKLPD   Z17, Z16, Z0
+	VUNPCKHPD   Z17, Z16, Z1
+	VUNPCKLPD   Z19, Z18, Z2
+	VUNPCKHPD   Z19, Z18, Z3
+	VUNPCKLPD   Z21, Z20, Z4
+	VUNPCKHPD   Z21, Z20, Z5
+	VUNPCKLPD   Z23, Z22, Z6
+	VUNPCKHPD   Z23, Z22, Z7
+	VSHUFF64X2  $0x88, Z2, Z0, Z16
+	VSHUFF64X2  $0xdd, Z2, Z0, Z18
+	VSHUFF64X2  $0x88, Z3, Z1, Z17
+	VSHUFF64X2  $0xdd, Z3, Z1, Z19
+	VSHUFF64X2  $0x88, Z6, Z4, Z20
+	VSHUFF64X2  $0xdd, Z6, Z4, Z22
+	VSHUFF64X2  $0x88, Z7, Z5, Z21
+	VSHUFF64X2  $0xdd, Z7, Z5, Z23
+	VSHUFF64X2  $0x88, Z20, Z16, Z0
+	VSHUFF64X2  $0xdd, Z20, Z16, Z4
+	VSHUFF64X2  $0x88, Z21, Z17, Z1
+	VSHUFF64X2  $0xdd, Z21, Z17, Z5
+	VSHUFF64X2  $0x88, Z22, Z18, Z2
+	VSHUFF64X2  $0xdd, Z22, Z18, Z6
+	VSHUFF64X2  $0x88, Z23, Z19, Z3
+	VSHUFF64X2  $0xdd, Z23, Z19, Z7
 	MOVQ        tile_rightDepth+2104(AX)(BX*8), CX
-	MOVQ        tile_items+items_ahead+8(AX), SI
-	ADDQ        CX, SI
-	MOVQ        tile_rightRows+0(AX), BP
-	MOVQ        (BP), BP
-	ADDQ        DX, BP
-	VMOVUPD.Z   -56(BP)(CX*1), K1, Z8
-	PREFETCHT0  (BP)(SI*1)
-	MOVQ        tile_rightRows+0(AX), BP
-	MOVQ        8(BP), BP
-	ADDQ        DX, BP
-	VMOVUPD.Z   -56(BP)(CX*1), K1, Z9
-	PREFETCHT0  (BP)(SI*1)
-	MOVQ        tile_rightRows+0(AX), BP
-	MOVQ        16(BP), BP
-	ADDQ        DX, BP
-	VMOVUPD.Z   -56(BP)(CX*1), K1, Z10
-	PREFETCHT0  (BP)(SI*1)
-	MOVQ        tile_rightRows+0(AX), BP
-	MOVQ        24(BP), BP
-	ADDQ        DX, BP
-	VMOVUPD.Z   -56(BP)(CX*1), K1, Z11
-	PREFETCHT0  (BP)(SI*1)
-	MOVQ        tile_rightRows+0(AX), BP
-	MOVQ        32(BP), BP
-	ADDQ        DX, BP
-	VMOVUPD.Z   -56(BP)(CX*1), K1, Z12
-	PREFETCHT0  (BP)(SI*1)
-	VXORPD      Z13, Z13, Z13
-	VXORPD      Z14, Z14, Z14
-	VXORPD      Z15, Z15, Z15
-	VUNPCKLPD   Z9, Z8, Z16
-	VUNPCKHPD   Z9, Z8, Z17
-	VUNPCKLPD   Z11, Z10, Z18
-	VUNPCKHPD   Z11, Z10, Z19
-	VUNPCKLPD   Z13, Z12, Z20
-	VUNPCKHPD   Z13, Z12, Z21
-	VUNPCKLPD   Z15, Z14, Z22
-	VUNPCKHPD   Z15, Z14, Z23
-	VSHUFF64X2  $0x88, Z18, Z16, Z8
-	VSHUFF64X2  $0xdd, Z18, Z16, Z10
-	VSHUFF64X2  $0x88, Z19, Z17, Z9
-	VSHUFF64X2  $0xdd, Z19, Z17, Z11
-	VSHUFF64X2  $0x88, Z22, Z20, Z12
-	VSHUFF64X2  $0xdd, Z22, Z20, Z14
-	VSHUFF64X2  $0x88, Z23, Z21, Z13
-	VSHUFF64X2  $0xdd, Z23, Z21, Z15
-	VSHUFF64X2  $0x88, Z12, Z8, Z16
-	VSHUFF64X2  $0xdd, Z12, Z8, Z20
-	VSHUFF64X2  $0x88, Z13, Z9, Z17
-	VSHUFF64X2  $0xdd, Z13, Z9, Z21
-	VSHUFF64X2  $0x88, Z14, Z10, Z18
-	VSHUFF64X2  $0xdd, Z14, Z10, Z22
-	VSHUFF64X2  $0x88, Z15, Z11, Z19
-	VSHUFF64X2  $0xdd, Z15, Z11, Z23
+	ADDQ        DX, CX
+	LEAQ        (CX)(R12*1), SI
+	MOVQ        (R9), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        8(R9), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        16(R9), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        24(R9), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        32(R9), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
+	PREFETCHT0  (SI)(BP*1)
+	VXORPD      Z21, Z21, Z21
+	VXORPD      Z22, Z22, Z22
+	VXORPD      Z23, Z23, Z23
+	VUNPCKLPD   Z17, Z16, Z8
+	VUNPCKHPD   Z17, Z16, Z9
+	VUNPCKLPD   Z19, Z18, Z10
+	VUNPCKHPD   Z19, Z18, Z11
+	VUNPCKLPD   Z21, Z20, Z12
+	VUNPCKHPD   Z21, Z20, Z13
+	VUNPCKLPD   Z23, Z22, Z14
+	VUNPCKHPD   Z23, Z22, Z15
+	VSHUFF64X2  $0x88, Z10, Z8, Z16
+	VSHUFF64X2  $0xdd, Z10, Z8, Z18
+	VSHUFF64X2  $0x88, Z11, Z9, Z17
+	VSHUFF64X2  $0xdd, Z11, Z9, Z19
+	VSHUFF64X2  $0x88, Z14, Z12, Z20
+	VSHUFF64X2  $0xdd, Z14, Z12, Z22
+	VSHUFF64X2  $0x88, Z15, Z13, Z21
+	VSHUFF64X2  $0xdd, Z15, Z13, Z23
+	VSHUFF64X2  $0x88, Z20, Z16, Z8
+	VSHUFF64X2  $0xdd, Z20, Z16, Z12
+	VSHUFF64X2  $0x88, Z21, Z17, Z9
+	VSHUFF64X2  $0xdd, Z21, Z17, Z13
+	VSHUFF64X2  $0x88, Z22, Z18, Z10
+	VSHUFF64X2  $0xdd, Z22, Z18, Z14
+	VSHUFF64X2  $0x88, Z23, Z19, Z11
+	VSHUFF64X2  $0xdd, Z23, Z19, Z15
 	TESTQ       DI, DI
 	JNZ         skip
-	VFMADD231PD Z16, Z0, Z30
+	VFMADD231PD Z8, Z0, Z28
 
 step1:
-	VFMADD231PD Z17, Z1, Z30
+	VFMADD231PD Z9, Z1, Z28
 
 step2:
-	VFMADD231PD Z18, Z2, Z30
+	VFMADD231PD Z10, Z2, Z28
 
 step3:
-	VFMADD231PD Z19, Z3, Z30
+	VFMADD231PD Z11, Z3, Z28
 
 step4:
-	VFMADD231PD Z20, Z4, Z30
+	VFMADD231PD Z12, Z4, Z28
 
 step5:
-	VFMADD231PD Z21, Z5, Z30
+	VFMADD231PD Z13, Z5, Z28
 
 step6:
-	VFMADD231PD Z22, Z6, Z30
+	VFMADD231PD Z14, Z6, Z28
 
 step7:
-	VFMADD231PD Z23, Z7, Z30
+	VFMADD231PD Z15, Z7, Z28
 	ADDQ        $0x08, BX
 	JNZ         loop
 	JMP         summed
@@ -19321,7 +31314,7 @@ skip:
 	JZ     step7
 
 summed:
-	VMOVUPD Z30, tile_spill+0(AX)
+	VMOVUPD Z28, tile_spill+0(AX)
 	VMOVSD  tile_spill+0(AX), X0
 	VMOVSD  tile_spill+8(AX), X1
 	VMOVSD  tile_spill+16(AX), X2
@@ -19536,21 +31529,7 @@ fetchEnd:
 	VMOVSD (DX)(SI*1), X5
 
 seeded:
-	VXORPD Z30, Z30, Z30
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   24(CX), R11
-	ADDQ   DX, R11
-	MOVQ   32(CX), R12
-	ADDQ   DX, R12
-	MOVQ   40(CX), R13
-	ADDQ   DX, R13
+	VXORPD Z28, Z28, Z28
 	MOVQ   tile_depth+0(AX), DI
 	NEGQ   DI
 	MOVQ   DI, BX
@@ -19560,141 +31539,132 @@ seeded:
 	MOVQ   $-1, DX
 	SHLXQ  CX, DX, DX
 	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
 
 loop:
 	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
-	MOVQ        tile_items+items_ahead+0(AX), SI
-	ADDQ        CX, SI
-	VMOVUPD.Z   -56(R8)(CX*1), K1, Z0
-	PREFETCHT0  (R8)(SI*1)
-	VMOVUPD.Z   -56(R9)(CX*1), K1, Z1
-	PREFETCHT0  (R9)(SI*1)
-	VMOVUPD.Z   -56(R10)(CX*1), K1, Z2
-	PREFETCHT0  (R10)(SI*1)
-	VMOVUPD.Z   -56(R11)(CX*1), K1, Z3
-	PREFETCHT0  (R11)(SI*1)
-	VMOVUPD.Z   -56(R12)(CX*1), K1, Z4
-	PREFETCHT0  (R12)(SI*1)
-	VMOVUPD.Z   -56(R13)(CX*1), K1, Z5
-	PREFETCHT0  (R13)(SI*1)
-	VXORPD      Z6, Z6, Z6
-	VXORPD      Z7, Z7, Z7
-	VUNPCKLPD   Z1, Z0, Z16
-	VUNPCKHPD   Z1, Z0, Z17
-	VUNPCKLPD   Z3, Z2, Z18
-	VUNPCKHPD   Z3, Z2, Z19
-	VUNPCKLPD   Z5, Z4, Z20
-	VUNPCKHPD   Z5, Z4, Z21
-	VUNPCKLPD   Z7, Z6, Z22
-	VUNPCKHPD   Z7, Z6, Z23
-	VSHUFF64X2  $0x88, Z18, Z16, Z0
-	VSHUFF64X2  $0xdd, Z18, Z16, Z2
-	VSHUFF64X2  $0x88, Z19, Z17, Z1
-	VSHUFF64X2  $0xdd, Z19, Z17, Z3
-	VSHUFF64X2  $0x88, Z22, Z20, Z4
-	VSHUFF64X2  $0xdd, Z22, Z20, Z6
-	VSHUFF64X2  $0x88, Z23, Z21, Z5
-	VSHUFF64X2  $0xdd, Z23, Z21, Z7
-	VSHUFF64X2  $0x88, Z4, Z0, Z16
-	VSHUFF64X2  $0xdd, Z4, Z0, Z20
-	VSHUFF64X2  $0x88, Z5, Z1, Z17
-	VSHUFF64X2  $0xdd, Z5, Z1, Z21
-	VSHUFF64X2  $0x88, Z6, Z2, Z18
-	VSHUFF64X2  $0xdd, Z6, Z2, Z22
-	VSHUFF64X2  $0x88, Z7, Z3, Z19
-	VSHUFF64X2  $0xdd, Z7, Z3, Z23
-	VMOVAPD     Z16, Z0
-	VMOVAPD     Z17, Z1
-	VMOVAPD     Z18, Z2
-	VMOVAPD     Z19, Z3
-	VMOVAPD     Z20, Z4
-	VMOVAPD     Z21, Z5
-	VMOVAPD     Z22, Z6
-	VMOVAPD     Z23, Z7
+	ADDQ        R10, CX
+	LEAQ        (CX)(R11*1), SI
+	MOVQ        (R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        8(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        16(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        24(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        32(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        40(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
+	PREFETCHT0  (SI)(BP*1)
+	VXORPD      Z22, Z22, Z22
+	VXORPD      Z23, Z23, Z23
+	VUNPCKLPD   Z17, Z16, Z0
+	VUNPCKHPD   Z17, Z16, Z1
+	VUNPCKLPD   Z19, Z18, Z2
+	VUNPCKHPD   Z19, Z18, Z3
+	VUNPCKLPD   Z21, Z20, Z4
+	VUNPCKHPD   Z21, Z20, Z5
+	VUNPCKLPD   Z23, Z22, Z6
+	VUNPCKHPD   Z23, Z22, Z7
+	VSHUFF64X2  $0x88, Z2, Z0, Z16
+	VSHUFF64X2  $0xdd, Z2, Z0, Z18
+	VSHUFF64X2  $0x88, Z3, Z1, Z17
+	VSHUFF64X2  $0xdd, Z3, Z1, Z19
+	VSHUFF64X2  $0x88, Z6, Z4, Z20
+	VSHUFF64X2  $0xdd, Z6, Z4, Z22
+	VSHUFF64X2  $0x88, Z7, Z5, Z21
+	VSHUFF64X2  $0xdd, Z7, Z5, Z23
+	VSHUFF64X2  $0x88, Z20, Z16, Z0
+	VSHUFF64X2  $0xdd, Z20, Z16, Z4
+	VSHUFF64X2  $0x88, Z21, Z17, Z1
+	VSHUFF64X2  $0xdd, Z21, Z17, Z5
+	VSHUFF64X2  $0x88, Z22, Z18, Z2
+	VSHUFF64X2  $0xdd, Z22, Z18, Z6
+	VSHUFF64X2  $0x88, Z23, Z19, Z3
+	VSHUFF64X2  $0xdd, Z23, Z19, Z7
 	MOVQ        tile_rightDepth+2104(AX)(BX*8), CX
-	MOVQ        tile_items+items_ahead+8(AX), SI
-	ADDQ        CX, SI
-	MOVQ        tile_rightRows+0(AX), BP
-	MOVQ        (BP), BP
-	ADDQ        DX, BP
-	VMOVUPD.Z   -56(BP)(CX*1), K1, Z8
-	PREFETCHT0  (BP)(SI*1)
-	MOVQ        tile_rightRows+0(AX), BP
-	MOVQ        8(BP), BP
-	ADDQ        DX, BP
-	VMOVUPD.Z   -56(BP)(CX*1), K1, Z9
-	PREFETCHT0  (BP)(SI*1)
-	MOVQ        tile_rightRows+0(AX), BP
-	MOVQ        16(BP), BP
-	ADDQ        DX, BP
-	VMOVUPD.Z   -56(BP)(CX*1), K1, Z10
-	PREFETCHT0  (BP)(SI*1)
-	MOVQ        tile_rightRows+0(AX), BP
-	MOVQ        24(BP), BP
-	ADDQ        DX, BP
-	VMOVUPD.Z   -56(BP)(CX*1), K1, Z11
-	PREFETCHT0  (BP)(SI*1)
-	MOVQ        tile_rightRows+0(AX), BP
-	MOVQ        32(BP), BP
-	ADDQ        DX, BP
-	VMOVUPD.Z   -56(BP)(CX*1), K1, Z12
-	PREFETCHT0  (BP)(SI*1)
-	MOVQ        tile_rightRows+0(AX), BP
-	MOVQ        40(BP), BP
-	ADDQ        DX, BP
-	VMOVUPD.Z   -56(BP)(CX*1), K1, Z13
-	PREFETCHT0  (BP)(SI*1)
-	VXORPD      Z14, Z14, Z14
-	VXORPD      Z15, Z15, Z15
-	VUNPCKLPD   Z9, Z8, Z16
-	VUNPCKHPD   Z9, Z8, Z17
-	VUNPCKLPD   Z11, Z10, Z18
-	VUNPCKHPD   Z11, Z10, Z19
-	VUNPCKLPD   Z13, Z12, Z20
-	VUNPCKHPD   Z13, Z12, Z21
-	VUNPCKLPD   Z15, Z14, Z22
-	VUNPCKHPD   Z15, Z14, Z23
-	VSHUFF64X2  $0x88, Z18, Z16, Z8
-	VSHUFF64X2  $0xdd, Z18, Z16, Z10
-	VSHUFF64X2  $0x88, Z19, Z17, Z9
-	VSHUFF64X2  $0xdd, Z19, Z17, Z11
-	VSHUFF64X2  $0x88, Z22, Z20, Z12
-	VSHUFF64X2  $0xdd, Z22, Z20, Z14
-	VSHUFF64X2  $0x88, Z23, Z21, Z13
-	VSHUFF64X2  $0xdd, Z23, Z21, Z15
-	VSHUFF64X2  $0x88, Z12, Z8, Z16
-	VSHUFF64X2  $0xdd, Z12, Z8, Z20
-	VSHUFF64X2  $0x88, Z13, Z9, Z17
-	VSHUFF64X2  $0xdd, Z13, Z9, Z21
-	VSHUFF64X2  $0x88, Z14, Z10, Z18
-	VSHUFF64X2  $0xdd, Z14, Z10, Z22
-	VSHUFF64X2  $0x88, Z15, Z11, Z19
-	VSHUFF64X2  $0xdd, Z15, Z11, Z23
+	ADDQ        DX, CX
+	LEAQ        (CX)(R12*1), SI
+	MOVQ        (R9), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        8(R9), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        16(R9), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        24(R9), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        32(R9), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        40(R9), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
+	PREFETCHT0  (SI)(BP*1)
+	VXORPD      Z22, Z22, Z22
+	VXORPD      Z23, Z23, Z23
+	VUNPCKLPD   Z17, Z16, Z8
+	VUNPCKHPD   Z17, Z16, Z9
+	VUNPCKLPD   Z19, Z18, Z10
+	VUNPCKHPD   Z19, Z18, Z11
+	VUNPCKLPD   Z21, Z20, Z12
+	VUNPCKHPD   Z21, Z20, Z13
+	VUNPCKLPD   Z23, Z22, Z14
+	VUNPCKHPD   Z23, Z22, Z15
+	VSHUFF64X2  $0x88, Z10, Z8, Z16
+	VSHUFF64X2  $0xdd, Z10, Z8, Z18
+	VSHUFF64X2  $0x88, Z11, Z9, Z17
+	VSHUFF64X2  $0xdd, Z11, Z9, Z19
+	VSHUFF64X2  $0x88, Z14, Z12, Z20
+	VSHUFF64X2  $0xdd, Z14, Z12, Z22
+	VSHUFF64X2  $0x88, Z15, Z13, Z21
+	VSHUFF64X2  $0xdd, Z15, Z13, Z23
+	VSHUFF64X2  $0x88, Z20, Z16, Z8
+	VSHUFF64X2  $0xdd, Z20, Z16, Z12
+	VSHUFF64X2  $0x88, Z21, Z17, Z9
+	VSHUFF64X2  $0xdd, Z21, Z17, Z13
+	VSHUFF64X2  $0x88, Z22, Z18, Z10
+	VSHUFF64X2  $0xdd, Z22, Z18, Z14
+	VSHUFF64X2  $0x88, Z23, Z19, Z11
+	VSHUFF64X2  $0xdd, Z23, Z19, Z15
 	TESTQ       DI, DI
 	JNZ         skip
-	VFMADD231PD Z16, Z0, Z30
+	VFMADD231PD Z8, Z0, Z28
 
 step1:
-	VFMADD231PD Z17, Z1, Z30
+	VFMADD231PD Z9, Z1, Z28
 
 step2:
-	VFMADD231PD Z18, Z2, Z30
+	VFMADD231PD Z10, Z2, Z28
 
 step3:
-	VFMADD231PD Z19, Z3, Z30
+	VFMADD231PD Z11, Z3, Z28
 
 step4:
-	VFMADD231PD Z20, Z4, Z30
+	VFMADD231PD Z12, Z4, Z28
 
 step5:
-	VFMADD231PD Z21, Z5, Z30
+	VFMADD231PD Z13, Z5, Z28
 
 step6:
-	VFMADD231PD Z22, Z6, Z30
+	VFMADD231PD Z14, Z6, Z28
 
 step7:
-	VFMADD231PD Z23, Z7, Z30
+	VFMADD231PD Z15, Z7, Z28
 	ADDQ        $0x08, BX
 	JNZ         loop
 	JMP         summed
@@ -19717,7 +31687,7 @@ skip:
 	JZ     step7
 
 summed:
-	VMOVUPD     Z30, tile_spill+0(AX)
+	VMOVUPD     Z28, tile_spill+0(AX)
 	VMOVSD      tile_spill+0(AX), X0
 	VMOVSD      tile_spill+8(AX), X1
 	VMOVSD      tile_spill+16(AX), X2
@@ -19977,23 +31947,7 @@ fetchRowsDone:
 	VMOVSD (DX)(SI*1), X6
 
 seeded:
-	VXORPD Z30, Z30, Z30
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   24(CX), R11
-	ADDQ   DX, R11
-	MOVQ   32(CX), R12
-	ADDQ   DX, R12
-	MOVQ   40(CX), R13
-	ADDQ   DX, R13
-	MOVQ   48(CX), R14
-	ADDQ   DX, R14
+	VXORPD Z28, Z28, Z28
 	MOVQ   tile_depth+0(AX), DI
 	NEGQ   DI
 	MOVQ   DI, BX
@@ -20003,146 +31957,136 @@ seeded:
 	MOVQ   $-1, DX
 	SHLXQ  CX, DX, DX
 	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
 
 loop:
 	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
-	MOVQ        tile_items+items_ahead+0(AX), SI
-	ADDQ        CX, SI
-	VMOVUPD.Z   -56(R8)(CX*1), K1, Z0
-	PREFETCHT0  (R8)(SI*1)
-	VMOVUPD.Z   -56(R9)(CX*1), K1, Z1
-	PREFETCHT0  (R9)(SI*1)
-	VMOVUPD.Z   -56(R10)(CX*1), K1, Z2
-	PREFETCHT0  (R10)(SI*1)
-	VMOVUPD.Z   -56(R11)(CX*1), K1, Z3
-	PREFETCHT0  (R11)(SI*1)
-	VMOVUPD.Z   -56(R12)(CX*1), K1, Z4
-	PREFETCHT0  (R12)(SI*1)
-	VMOVUPD.Z   -56(R13)(CX*1), K1, Z5
-	PREFETCHT0  (R13)(SI*1)
-	VMOVUPD.Z   -56(R14)(CX*1), K1, Z6
-	PREFETCHT0  (R14)(SI*1)
-	VXORPD      Z7, Z7, Z7
-	VUNPCKLPD   Z1, Z0, Z16
-	VUNPCKHPD   Z1, Z0, Z17
-	VUNPCKLPD   Z3, Z2, Z18
-	VUNPCKHPD   Z3, Z2, Z19
-	VUNPCKLPD   Z5, Z4, Z20
-	VUNPCKHPD   Z5, Z4, Z21
-	VUNPCKLPD   Z7, Z6, Z22
-	VUNPCKHPD   Z7, Z6, Z23
-	VSHUFF64X2  $0x88, Z18, Z16, Z0
-	VSHUFF64X2  $0xdd, Z18, Z16, Z2
-	VSHUFF64X2  $0x88, Z19, Z17, Z1
-	VSHUFF64X2  $0xdd, Z19, Z17, Z3
-	VSHUFF64X2  $0x88, Z22, Z20, Z4
-	VSHUFF64X2  $0xdd, Z22, Z20, Z6
-	VSHUFF64X2  $0x88, Z23, Z21, Z5
-	VSHUFF64X2  $0xdd, Z23, Z21, Z7
-	VSHUFF64X2  $0x88, Z4, Z0, Z16
-	VSHUFF64X2  $0xdd, Z4, Z0, Z20
-	VSHUFF64X2  $0x88, Z5, Z1, Z17
-	VSHUFF64X2  $0xdd, Z5, Z1, Z21
-	VSHUFF64X2  $0x88, Z6, Z2, Z18
-	VSHUFF64X2  $0xdd, Z6, Z2, Z22
-	VSHUFF64X2  $0x88, Z7, Z3, Z19
-	VSHUFF64X2  $0xdd, Z7, Z3, Z23
-	VMOVAPD     Z16, Z0
-	VMOVAPD     Z17, Z1
-	VMOVAPD     Z18, Z2
-	VMOVAPD     Z19, Z3
-	VMOVAPD     Z20, Z4
-	VMOVAPD     Z21, Z5
-	VMOVAPD     Z22, Z6
-	VMOVAPD     Z23, Z7
+	ADDQ        R10, CX
+	LEAQ        (CX)(R11*1), SI
+	MOVQ        (R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        8(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        16(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        24(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        32(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        40(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        48(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z22
+	PREFETCHT0  (SI)(BP*1)
+	VXORPD      Z23, Z23, Z23
+	VUNPCKLPD   Z17, Z16, Z0
+	VUNPCKHPD   Z17, Z16, Z1
+	VUNPCKLPD   Z19, Z18, Z2
+	VUNPCKHPD   Z19, Z18, Z3
+	VUNPCKLPD   Z21, Z20, Z4
+	VUNPCKHPD   Z21, Z20, Z5
+	VUNPCKLPD   Z23, Z22, Z6
+	VUNPCKHPD   Z23, Z22, Z7
+	VSHUFF64X2  $0x88, Z2, Z0, Z16
+	VSHUFF64X2  $0xdd, Z2, Z0, Z18
+	VSHUFF64X2  $0x88, Z3, Z1, Z17
+	VSHUFF64X2  $0xdd, Z3, Z1, Z19
+	VSHUFF64X2  $0x88, Z6, Z4, Z20
+	VSHUFF64X2  $0xdd, Z6, Z4, Z22
+	VSHUFF64X2  $0x88, Z7, Z5, Z21
+	VSHUFF64X2  $0xdd, Z7, Z5, Z23
+	VSHUFF64X2  $0x88, Z20, Z16, Z0
+	VSHUFF64X2  $0xdd, Z20, Z16, Z4
+	VSHUFF64X2  $0x88, Z21, Z17, Z1
+	VSHUFF64X2  $0xdd, Z21, Z17, Z5
+	VSHUFF64X2  $0x88, Z22, Z18, Z2
+	VSHUFF64X2  $0xdd, Z22, Z18, Z6
+	VSHUFF64X2  $0x88, Z23, Z19, Z3
+	VSHUFF64X2  $0xdd, Z23, Z19, Z7
 	MOVQ        tile_rightDepth+2104(AX)(BX*8), CX
-	MOVQ        tile_items+items_ahead+8(AX), SI
-	ADDQ        CX, SI
-	MOVQ        tile_rightRows+0(AX), BP
-	MOVQ        (BP), BP
-	ADDQ        DX, BP
-	VMOVUPD.Z   -56(BP)(CX*1), K1, Z8
-	PREFETCHT0  (BP)(SI*1)
-	MOVQ        tile_rightRows+0(AX), BP
-	MOVQ        8(BP), BP
-	ADDQ        DX, BP
-	VMOVUPD.Z   -56(BP)(CX*1), K1, Z9
-	PREFETCHT0  (BP)(SI*1)
-	MOVQ        tile_rightRows+0(AX), BP
-	MOVQ        16(BP), BP
-	ADDQ        DX, BP
-	VMOVUPD.Z   -56(BP)(CX*1), K1, Z10
-	PREFETCHT0  (BP)(SI*1)
-	MOVQ        tile_rightRows+0(AX), BP
-	MOVQ        24(BP), BP
-	ADDQ        DX, BP
-	VMOVUPD.Z   -56(BP)(CX*1), K1, Z11
-	PREFETCHT0  (BP)(SI*1)
-	MOVQ        tile_rightRows+0(AX), BP
-	MOVQ        32(BP), BP
-	ADDQ        DX, BP
-	VMOVUPD.Z   -56(BP)(CX*1), K1, Z12
-	PREFETCHT0  (BP)(SI*1)
-	MOVQ        tile_rightRows+0(AX), BP
-	MOVQ        40(BP), BP
-	ADDQ        DX, BP
-	VMOVUPD.Z   -56(BP)(CX*1), K1, Z13
-	PREFETCHT0  (BP)(SI*1)
-	MOVQ        tile_rightRows+0(AX), BP
-	MOVQ        48(BP), BP
-	ADDQ        DX, BP
-	VMOVUPD.Z   -56(BP)(CX*1), K1, Z14
-	PREFETCHT0  (BP)(SI*1)
-	VXORPD      Z15, Z15, Z15
-	VUNPCKLPD   Z9, Z8, Z16
-	VUNPCKHPD   Z9, Z8, Z17
-	VUNPCKLPD   Z11, Z10, Z18
-	VUNPCKHPD   Z11, Z10, Z19
-	VUNPCKLPD   Z13, Z12, Z20
-	VUNPCKHPD   Z13, Z12, Z21
-	VUNPCKLPD   Z15, Z14, Z22
-	VUNPCKHPD   Z15, Z14, Z23
-	VSHUFF64X2  $0x88, Z18, Z16, Z8
-	VSHUFF64X2  $0xdd, Z18, Z16, Z10
-	VSHUFF64X2  $0x88, Z19, Z17, Z9
-	VSHUFF64X2  $0xdd, Z19, Z17, Z11
-	VSHUFF64X2  $0x88, Z22, Z20, Z12
-	VSHUFF64X2  $0xdd, Z22, Z20, Z14
-	VSHUFF64X2  $0x88, Z23, Z21, Z13
-	VSHUFF64X2  $0xdd, Z23, Z21, Z15
-	VSHUFF64X2  $0x88, Z12, Z8, Z16
-	VSHUFF64X2  $0xdd, Z12, Z8, Z20
-	VSHUFF64X2  $0x88, Z13, Z9, Z17
-	VSHUFF64X2  $0xdd, Z13, Z9, Z21
-	VSHUFF64X2  $0x88, Z14, Z10, Z18
-	VSHUFF64X2  $0xdd, Z14, Z10, Z22
-	VSHUFF64X2  $0x88, Z15, Z11, Z19
-	VSHUFF64X2  $0xdd, Z15, Z11, Z23
+	ADDQ        DX, CX
+	LEAQ        (CX)(R12*1), SI
+	MOVQ        (R9), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        8(R9), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        16(R9), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        24(R9), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        32(R9), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        40(R9), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        48(R9), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z22
+	PREFETCHT0  (SI)(BP*1)
+	VXORPD      Z23, Z23, Z23
+	VUNPCKLPD   Z17, Z16, Z8
+	VUNPCKHPD   Z17, Z16, Z9
+	VUNPCKLPD   Z19, Z18, Z10
+	VUNPCKHPD   Z19, Z18, Z11
+	VUNPCKLPD   Z21, Z20, Z12
+	VUNPCKHPD   Z21, Z20, Z13
+	VUNPCKLPD   Z23, Z22, Z14
+	VUNPCKHPD   Z23, Z22, Z15
+	VSHUFF64X2  $0x88, Z10, Z8, Z16
+	VSHUFF64X2  $0xdd, Z10, Z8, Z18
+	VSHUFF64X2  $0x88, Z11, Z9, Z17
+	VSHUFF64X2  $0xdd, Z11, Z9, Z19
+	VSHUFF64X2  $0x88, Z14, Z12, Z20
+	VSHUFF64X2  $0xdd, Z14, Z12, Z22
+	VSHUFF64X2  $0x88, Z15, Z13, Z21
+	VSHUFF64X2  $0xdd, Z15, Z13, Z23
+	VSHUFF64X2  $0x88, Z20, Z16, Z8
+	VSHUFF64X2  $0xdd, Z20, Z16, Z12
+	VSHUFF64X2  $0x88, Z21, Z17, Z9
+	VSHUFF64X2  $0xdd, Z21, Z17, Z13
+	VSHUFF64X2  $0x88, Z22, Z18, Z10
+	VSHUFF64X2  $0xdd, Z22, Z18, Z14
+	VSHUFF64X2  $0x88, Z23, Z19, Z11
+	VSHUFF64X2  $0xdd, Z23, Z19, Z15
 	TESTQ       DI, DI
 	JNZ         skip
-	VFMADD231PD Z16, Z0, Z30
+	VFMADD231PD Z8, Z0, Z28
 
 step1:
-	VFMADD231PD Z17, Z1, Z30
+	VFMADD231PD Z9, Z1, Z28
 
 step2:
-	VFMADD231PD Z18, Z2, Z30
+	VFMADD231PD Z10, Z2, Z28
 
 step3:
-	VFMADD231PD Z19, Z3, Z30
+	VFMADD231PD Z11, Z3, Z28
 
 step4:
-	VFMADD231PD Z20, Z4, Z30
+	VFMADD231PD Z12, Z4, Z28
 
 step5:
-	VFMADD231PD Z21, Z5, Z30
+	VFMADD231PD Z13, Z5, Z28
 
 step6:
-	VFMADD231PD Z22, Z6, Z30
+	VFMADD231PD Z14, Z6, Z28
 
 step7:
-	VFMADD231PD Z23, Z7, Z30
+	VFMADD231PD Z15, Z7, Z28
 	ADDQ        $0x08, BX
 	JNZ         loop
 	JMP         summed
@@ -20165,7 +32109,7 @@ skip:
 	JZ     step7
 
 summed:
-	VMOVUPD Z30, tile_spill+0(AX)
+	VMOVUPD Z28, tile_spill+0(AX)
 	VMOVSD  tile_spill+0(AX), X0
 	VMOVSD  tile_spill+8(AX), X1
 	VMOVSD  tile_spill+16(AX), X2
@@ -20416,25 +32360,7 @@ fetchEnd:
 	VMOVSD (DX)(SI*1), X7
 
 seeded:
-	VXORPD Z30, Z30, Z30
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   24(CX), R11
-	ADDQ   DX, R11
-	MOVQ   32(CX), R12
-	ADDQ   DX, R12
-	MOVQ   40(CX), R13
-	ADDQ   DX, R13
-	MOVQ   48(CX), R14
-	ADDQ   DX, R14
-	MOVQ   56(CX), R15
-	ADDQ   DX, R15
+	VXORPD Z28, Z28, Z28
 	MOVQ   tile_depth+0(AX), DI
 	NEGQ   DI
 	MOVQ   DI, BX
@@ -20444,151 +32370,140 @@ seeded:
 	MOVQ   $-1, DX
 	SHLXQ  CX, DX, DX
 	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
 
 loop:
 	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
-	MOVQ        tile_items+items_ahead+0(AX), SI
-	ADDQ        CX, SI
-	VMOVUPD.Z   -56(R8)(CX*1), K1, Z0
-	PREFETCHT0  (R8)(SI*1)
-	VMOVUPD.Z   -56(R9)(CX*1), K1, Z1
-	PREFETCHT0  (R9)(SI*1)
-	VMOVUPD.Z   -56(R10)(CX*1), K1, Z2
-	PREFETCHT0  (R10)(SI*1)
-	VMOVUPD.Z   -56(R11)(CX*1), K1, Z3
-	PREFETCHT0  (R11)(SI*1)
-	VMOVUPD.Z   -56(R12)(CX*1), K1, Z4
-	PREFETCHT0  (R12)(SI*1)
-	VMOVUPD.Z   -56(R13)(CX*1), K1, Z5
-	PREFETCHT0  (R13)(SI*1)
-	VMOVUPD.Z   -56(R14)(CX*1), K1, Z6
-	PREFETCHT0  (R14)(SI*1)
-	VMOVUPD.Z   -56(R15)(CX*1), K1, Z7
-	PREFETCHT0  (R15)(SI*1)
-	VUNPCKLPD   Z1, Z0, Z16
-	VUNPCKHPD   Z1, Z0, Z17
-	VUNPCKLPD   Z3, Z2, Z18
-	VUNPCKHPD   Z3, Z2, Z19
-	VUNPCKLPD   Z5, Z4, Z20
-	VUNPCKHPD   Z5, Z4, Z21
-	VUNPCKLPD   Z7, Z6, Z22
-	VUNPCKHPD   Z7, Z6, Z23
-	VSHUFF64X2  $0x88, Z18, Z16, Z0
-	VSHUFF64X2  $0xdd, Z18, Z16, Z2
-	VSHUFF64X2  $0x88, Z19, Z17, Z1
-	VSHUFF64X2  $0xdd, Z19, Z17, Z3
-	VSHUFF64X2  $0x88, Z22, Z20, Z4
-	VSHUFF64X2  $0xdd, Z22, Z20, Z6
-	VSHUFF64X2  $0x88, Z23, Z21, Z5
-	VSHUFF64X2  $0xdd, Z23, Z21, Z7
-	VSHUFF64X2  $0x88, Z4, Z0, Z16
-	VSHUFF64X2  $0xdd, Z4, Z0, Z20
-	VSHUFF64X2  $0x88, Z5, Z1, Z17
-	VSHUFF64X2  $0xdd, Z5, Z1, Z21
-	VSHUFF64X2  $0x88, Z6, Z2, Z18
-	VSHUFF64X2  $0xdd, Z6, Z2, Z22
-	VSHUFF64X2  $0x88, Z7, Z3, Z19
-	VSHUFF64X2  $0xdd, Z7, Z3, Z23
-	VMOVAPD     Z16, Z0
-	VMOVAPD     Z17, Z1
-	VMOVAPD     Z18, Z2
-	VMOVAPD     Z19, Z3
-	VMOVAPD     Z20, Z4
-	VMOVAPD     Z21, Z5
-	VMOVAPD     Z22, Z6
-	VMOVAPD     Z23, Z7
+	ADDQ        R10, CX
+	LEAQ        (CX)(R11*1), SI
+	MOVQ        (R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        8(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        16(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        24(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        32(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        40(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        48(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z22
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        56(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z23
+	PREFETCHT0  (SI)(BP*1)
+	VUNPCKLPD   Z17, Z16, Z0
+	VUNPCKHPD   Z17, Z16, Z1
+	VUNPCKLPD   Z19, Z18, Z2
+	VUNPCKHPD   Z19, Z18, Z3
+	VUNPCKLPD   Z21, Z20, Z4
+	VUNPCKHPD   Z21, Z20, Z5
+	VUNPCKLPD   Z23, Z22, Z6
+	VUNPCKHPD   Z23, Z22, Z7
+	VSHUFF64X2  $0x88, Z2, Z0, Z16
+	VSHUFF64X2  $0xdd, Z2, Z0, Z18
+	VSHUFF64X2  $0x88, Z3, Z1, Z17
+	VSHUFF64X2  $0xdd, Z3, Z1, Z19
+	VSHUFF64X2  $0x88, Z6, Z4, Z20
+	VSHUFF64X2  $0xdd, Z6, Z4, Z22
+	VSHUFF64X2  $0x88, Z7, Z5, Z21
+	VSHUFF64X2  $0xdd, Z7, Z5, Z23
+	VSHUFF64X2  $0x88, Z20, Z16, Z0
+	VSHUFF64X2  $0xdd, Z20, Z16, Z4
+	VSHUFF64X2  $0x88, Z21, Z17, Z1
+	VSHUFF64X2  $0xdd, Z21, Z17, Z5
+	VSHUFF64X2  $0x88, Z22, Z18, Z2
+	VSHUFF64X2  $0xdd, Z22, Z18, Z6
+	VSHUFF64X2  $0x88, Z23, Z19, Z3
+	VSHUFF64X2  $0xdd, Z23, Z19, Z7
 	MOVQ        tile_rightDepth+2104(AX)(BX*8), CX
-	MOVQ        tile_items+items_ahead+8(AX), SI
-	ADDQ        CX, SI
-	MOVQ        tile_rightRows+0(AX), BP
-	MOVQ        (BP), BP
-	ADDQ        DX, BP
-	VMOVUPD.Z   -56(BP)(CX*1), K1, Z8
-	PREFETCHT0  (BP)(SI*1)
-	MOVQ        tile_rightRows+0(AX), BP
-	MOVQ        8(BP), BP
-	ADDQ        DX, BP
-	VMOVUPD.Z   -56(BP)(CX*1), K1, Z9
-	PREFETCHT0  (BP)(SI*1)
-	MOVQ        tile_rightRows+0(AX), BP
-	MOVQ        16(BP), BP
-	ADDQ        DX, BP
-	VMOVUPD.Z   -56(BP)(CX*1), K1, Z10
-	PREFETCHT0  (BP)(SI*1)
-	MOVQ        tile_rightRows+0(AX), BP
-	MOVQ        24(BP), BP
-	ADDQ        DX, BP
-	VMOVUPD.Z   -56(BP)(CX*1), K1, Z11
-	PREFETCHT0  (BP)(SI*1)
-	MOVQ        tile_rightRows+0(AX), BP
-	MOVQ        32(BP), BP
-	ADDQ        DX, BP
-	VMOVUPD.Z   -56(BP)(CX*1), K1, Z12
-	PREFETCHT0  (BP)(SI*1)
-	MOVQ        tile_rightRows+0(AX), BP
-	MOVQ        40(BP), BP
-	ADDQ        DX, BP
-	VMOVUPD.Z   -56(BP)(CX*1), K1, Z13
-	PREFETCHT0  (BP)(SI*1)
-	MOVQ        tile_rightRows+0(AX), BP
-	MOVQ        48(BP), BP
-	ADDQ        DX, BP
-	VMOVUPD.Z   -56(BP)(CX*1), K1, Z14
-	PREFETCHT0  (BP)(SI*1)
-	MOVQ        tile_rightRows+0(AX), BP
-	MOVQ        56(BP), BP
-	ADDQ        DX, BP
-	VMOVUPD.Z   -56(BP)(CX*1), K1, Z15
-	PREFETCHT0  (BP)(SI*1)
-	VUNPCKLPD   Z9, Z8, Z16
-	VUNPCKHPD   Z9, Z8, Z17
-	VUNPCKLPD   Z11, Z10, Z18
-	VUNPCKHPD   Z11, Z10, Z19
-	VUNPCKLPD   Z13, Z12, Z20
-	VUNPCKHPD   Z13, Z12, Z21
-	VUNPCKLPD   Z15, Z14, Z22
-	VUNPCKHPD   Z15, Z14, Z23
-	VSHUFF64X2  $0x88, Z18, Z16, Z8
-	VSHUFF64X2  $0xdd, Z18, Z16, Z10
-	VSHUFF64X2  $0x88, Z19, Z17, Z9
-	VSHUFF64X2  $0xdd, Z19, Z17, Z11
-	VSHUFF64X2  $0x88, Z22, Z20, Z12
-	VSHUFF64X2  $0xdd, Z22, Z20, Z14
-	VSHUFF64X2  $0x88, Z23, Z21, Z13
-	VSHUFF64X2  $0xdd, Z23, Z21, Z15
-	VSHUFF64X2  $0x88, Z12, Z8, Z16
-	VSHUFF64X2  $0xdd, Z12, Z8, Z20
-	VSHUFF64X2  $0x88, Z13, Z9, Z17
-	VSHUFF64X2  $0xdd, Z13, Z9, Z21
-	VSHUFF64X2  $0x88, Z14, Z10, Z18
-	VSHUFF64X2  $0xdd, Z14, Z10, Z22
-	VSHUFF64X2  $0x88, Z15, Z11, Z19
-	VSHUFF64X2  $0xdd, Z15, Z11, Z23
+	ADDQ        DX, CX
+	LEAQ        (CX)(R12*1), SI
+	MOVQ        (R9), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        8(R9), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        16(R9), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        24(R9), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        32(R9), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        40(R9), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        48(R9), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z22
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        56(R9), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z23
+	PREFETCHT0  (SI)(BP*1)
+	VUNPCKLPD   Z17, Z16, Z8
+	VUNPCKHPD   Z17, Z16, Z9
+	VUNPCKLPD   Z19, Z18, Z10
+	VUNPCKHPD   Z19, Z18, Z11
+	VUNPCKLPD   Z21, Z20, Z12
+	VUNPCKHPD   Z21, Z20, Z13
+	VUNPCKLPD   Z23, Z22, Z14
+	VUNPCKHPD   Z23, Z22, Z15
+	VSHUFF64X2  $0x88, Z10, Z8, Z16
+	VSHUFF64X2  $0xdd, Z10, Z8, Z18
+	VSHUFF64X2  $0x88, Z11, Z9, Z17
+	VSHUFF64X2  $0xdd, Z11, Z9, Z19
+	VSHUFF64X2  $0x88, Z14, Z12, Z20
+	VSHUFF64X2  $0xdd, Z14, Z12, Z22
+	VSHUFF64X2  $0x88, Z15, Z13, Z21
+	VSHUFF64X2  $0xdd, Z15, Z13, Z23
+	VSHUFF64X2  $0x88, Z20, Z16, Z8
+	VSHUFF64X2  $0xdd, Z20, Z16, Z12
+	VSHUFF64X2  $0x88, Z21, Z17, Z9
+	VSHUFF64X2  $0xdd, Z21, Z17, Z13
+	VSHUFF64X2  $0x88, Z22, Z18, Z10
+	VSHUFF64X2  $0xdd, Z22, Z18, Z14
+	VSHUFF64X2  $0x88, Z23, Z19, Z11
+	VSHUFF64X2  $0xdd, Z23, Z19, Z15
 	TESTQ       DI, DI
 	JNZ         skip
-	VFMADD231PD Z16, Z0, Z30
+	VFMADD231PD Z8, Z0, Z28
 
 step1:
-	VFMADD231PD Z17, Z1, Z30
+	VFMADD231PD Z9, Z1, Z28
 
 step2:
-	VFMADD231PD Z18, Z2, Z30
+	VFMADD231PD Z10, Z2, Z28
 
 step3:
-	VFMADD231PD Z19, Z3, Z30
+	VFMADD231PD Z11, Z3, Z28
 
 step4:
-	VFMADD231PD Z20, Z4, Z30
+	VFMADD231PD Z12, Z4, Z28
 
 step5:
-	VFMADD231PD Z21, Z5, Z30
+	VFMADD231PD Z13, Z5, Z28
 
 step6:
-	VFMADD231PD Z22, Z6, Z30
+	VFMADD231PD Z14, Z6, Z28
 
 step7:
-	VFMADD231PD Z23, Z7, Z30
+	VFMADD231PD Z15, Z7, Z28
 	ADDQ        $0x08, BX
 	JNZ         loop
 	JMP         summed
@@ -20611,7 +32526,7 @@ skip:
 	JZ     step7
 
 summed:
-	VMOVUPD     Z30, tile_spill+0(AX)
+	VMOVUPD     Z28, tile_spill+0(AX)
 	VMOVSD      tile_spill+0(AX), X0
 	VMOVSD      tile_spill+8(AX), X1
 	VMOVSD      tile_spill+16(AX), X2
@@ -20948,16 +32863,8 @@ fetchEnd:
 	VMOVUPD (DX)(SI*1), X5
 
 seeded:
-	VXORPD Z30, Z30, Z30
-	VXORPD Z31, Z31, Z31
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   16(CX), R9
-	ADDQ   DX, R9
-	MOVQ   32(CX), R10
-	ADDQ   DX, R10
+	VXORPD Z28, Z28, Z28
+	VXORPD Z29, Z29, Z29
 	MOVQ   tile_depth+0(AX), DI
 	NEGQ   DI
 	MOVQ   DI, BX
@@ -20967,18 +32874,26 @@ seeded:
 	MOVQ   $-1, DX
 	SHLXQ  CX, DX, DX
 	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
 
 loop:
 	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
-	MOVQ        tile_items+items_ahead+0(AX), SI
-	ADDQ        CX, SI
-	VMOVUPD.Z   -48(R8)(CX*1), K1, Z0
-	PREFETCHT0  (R8)(SI*1)
-	VMOVUPD.Z   -48(R9)(CX*1), K1, Z1
-	PREFETCHT0  (R9)(SI*1)
-	VMOVUPD.Z   -48(R10)(CX*1), K1, Z2
-	PREFETCHT0  (R10)(SI*1)
+	ADDQ        R10, CX
+	LEAQ        (CX)(R11*1), SI
+	MOVQ        (R8), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z0
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        16(R8), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z1
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        32(R8), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z2
+	PREFETCHT0  (SI)(BP*1)
 	VXORPD      Z3, Z3, Z3
 	VSHUFF64X2  $0x88, Z1, Z0, Z16
 	VSHUFF64X2  $0xdd, Z1, Z0, Z17
@@ -20989,23 +32904,17 @@ loop:
 	VSHUFF64X2  $0x88, Z19, Z17, Z1
 	VSHUFF64X2  $0xdd, Z19, Z17, Z3
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), CX
-	MOVQ        tile_items+items_ahead+8(AX), SI
-	ADDQ        CX, SI
-	MOVQ        tile_rightRows+0(AX), BP
-	MOVQ        (BP), BP
-	ADDQ        DX, BP
-	VMOVUPD.Z   -48(BP)(CX*1), K1, Z8
-	PREFETCHT0  (BP)(SI*1)
-	MOVQ        tile_rightRows+0(AX), BP
-	MOVQ        8(BP), BP
-	ADDQ        DX, BP
-	VMOVUPD.Z   -48(BP)(CX*1), K1, Z9
-	PREFETCHT0  (BP)(SI*1)
-	MOVQ        tile_rightRows+0(AX), BP
-	MOVQ        16(BP), BP
-	ADDQ        DX, BP
-	VMOVUPD.Z   -48(BP)(CX*1), K1, Z10
-	PREFETCHT0  (BP)(SI*1)
+	ADDQ        DX, CX
+	LEAQ        (CX)(R12*1), SI
+	MOVQ        (R9), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z8
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        8(R9), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z9
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        16(R9), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z10
+	PREFETCHT0  (SI)(BP*1)
 	VXORPD      Z11, Z11, Z11
 	VSHUFF64X2  $0x88, Z9, Z8, Z16
 	VSHUFF64X2  $0xdd, Z9, Z8, Z17
@@ -21017,28 +32926,28 @@ loop:
 	VSHUFF64X2  $0xdd, Z19, Z17, Z11
 	TESTQ       DI, DI
 	JNZ         skip
-	VPERMILPD   $0x00, Z8, Z29
-	VFMADD231PD Z29, Z0, Z30
-	VPERMILPD   $0xff, Z8, Z29
-	VFMADD231PD Z29, Z0, Z31
+	VPERMILPD   $0x00, Z8, Z27
+	VFMADD231PD Z27, Z0, Z28
+	VPERMILPD   $0xff, Z8, Z27
+	VFMADD231PD Z27, Z0, Z29
 
 step1:
-	VPERMILPD   $0x00, Z9, Z29
-	VFMADD231PD Z29, Z1, Z30
-	VPERMILPD   $0xff, Z9, Z29
-	VFMADD231PD Z29, Z1, Z31
+	VPERMILPD   $0x00, Z9, Z27
+	VFMADD231PD Z27, Z1, Z28
+	VPERMILPD   $0xff, Z9, Z27
+	VFMADD231PD Z27, Z1, Z29
 
 step2:
-	VPERMILPD   $0x00, Z10, Z29
-	VFMADD231PD Z29, Z2, Z30
-	VPERMILPD   $0xff, Z10, Z29
-	VFMADD231PD Z29, Z2, Z31
+	VPERMILPD   $0x00, Z10, Z27
+	VFMADD231PD Z27, Z2, Z28
+	VPERMILPD   $0xff, Z10, Z27
+	VFMADD231PD Z27, Z2, Z29
 
 step3:
-	VPERMILPD   $0x00, Z11, Z29
-	VFMADD231PD Z29, Z3, Z30
-	VPERMILPD   $0xff, Z11, Z29
-	VFMADD231PD Z29, Z3, Z31
+	VPERMILPD   $0x00, Z11, Z27
+	VFMADD231PD Z27, Z3, Z28
+	VPERMILPD   $0xff, Z11, Z27
+	VFMADD231PD Z27, Z3, Z29
 	ADDQ        $0x04, BX
 	JNZ         loop
 	JMP         summed
@@ -21053,20 +32962,20 @@ skip:
 	JZ     step3
 
 summed:
-	VMOVUPD     Z30, tile_spill+0(AX)
+	VMOVUPD     Z28, tile_spill+0(AX)
 	VMOVSD      tile_spill+0(AX), X0
 	VMOVSD      tile_spill+8(AX), X1
 	VMOVSD      tile_spill+16(AX), X2
 	VMOVSD      tile_spill+24(AX), X3
 	VMOVSD      tile_spill+32(AX), X4
 	VMOVSD      tile_spill+40(AX), X5
-	VMOVUPD     Z31, tile_spill+64(AX)
-	VMOVHPD     tile_spill+64(AX), X0, X0
-	VMOVHPD     tile_spill+72(AX), X1, X1
-	VMOVHPD     tile_spill+80(AX), X2, X2
-	VMOVHPD     tile_spill+88(AX), X3, X3
-	VMOVHPD     tile_spill+96(AX), X4, X4
-	VMOVHPD     tile_spill+104(AX), X5, X5
+	VMOVUPD     Z29, tile_spill+128(AX)
+	VMOVHPD     tile_spill+128(AX), X0, X0
+	VMOVHPD     tile_spill+136(AX), X1, X1
+	VMOVHPD     tile_spill+144(AX), X2, X2
+	VMOVHPD     tile_spill+152(AX), X3, X3
+	VMOVHPD     tile_spill+160(AX), X4, X4
+	VMOVHPD     tile_spill+168(AX), X5, X5
 	CMPB        tile_paired+0(AX), $0x00
 	JE          finishReal
 	VMULPD      tile_ownSigns+0(AX), X0, X0
@@ -21392,18 +33301,8 @@ fetchEnd:
 	VMOVUPD (DX)(SI*1), X7
 
 seeded:
-	VXORPD Z30, Z30, Z30
-	VXORPD Z31, Z31, Z31
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   16(CX), R9
-	ADDQ   DX, R9
-	MOVQ   32(CX), R10
-	ADDQ   DX, R10
-	MOVQ   48(CX), R11
-	ADDQ   DX, R11
+	VXORPD Z28, Z28, Z28
+	VXORPD Z29, Z29, Z29
 	MOVQ   tile_depth+0(AX), DI
 	NEGQ   DI
 	MOVQ   DI, BX
@@ -21413,20 +33312,29 @@ seeded:
 	MOVQ   $-1, DX
 	SHLXQ  CX, DX, DX
 	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
 
 loop:
 	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
-	MOVQ        tile_items+items_ahead+0(AX), SI
-	ADDQ        CX, SI
-	VMOVUPD.Z   -48(R8)(CX*1), K1, Z0
-	PREFETCHT0  (R8)(SI*1)
-	VMOVUPD.Z   -48(R9)(CX*1), K1, Z1
-	PREFETCHT0  (R9)(SI*1)
-	VMOVUPD.Z   -48(R10)(CX*1), K1, Z2
-	PREFETCHT0  (R10)(SI*1)
-	VMOVUPD.Z   -48(R11)(CX*1), K1, Z3
-	PREFETCHT0  (R11)(SI*1)
+	ADDQ        R10, CX
+	LEAQ        (CX)(R11*1), SI
+	MOVQ        (R8), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z0
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        16(R8), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z1
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        32(R8), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z2
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        48(R8), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z3
+	PREFETCHT0  (SI)(BP*1)
 	VSHUFF64X2  $0x88, Z1, Z0, Z16
 	VSHUFF64X2  $0xdd, Z1, Z0, Z17
 	VSHUFF64X2  $0x88, Z3, Z2, Z18
@@ -21436,28 +33344,20 @@ loop:
 	VSHUFF64X2  $0x88, Z19, Z17, Z1
 	VSHUFF64X2  $0xdd, Z19, Z17, Z3
 	MOVQ        tile_rightDepth+2072(AX)(BX*8), CX
-	MOVQ        tile_items+items_ahead+8(AX), SI
-	ADDQ        CX, SI
-	MOVQ        tile_rightRows+0(AX), BP
-	MOVQ        (BP), BP
-	ADDQ        DX, BP
-	VMOVUPD.Z   -48(BP)(CX*1), K1, Z8
-	PREFETCHT0  (BP)(SI*1)
-	MOVQ        tile_rightRows+0(AX), BP
-	MOVQ        8(BP), BP
-	ADDQ        DX, BP
-	VMOVUPD.Z   -48(BP)(CX*1), K1, Z9
-	PREFETCHT0  (BP)(SI*1)
-	MOVQ        tile_rightRows+0(AX), BP
-	MOVQ        16(BP), BP
-	ADDQ        DX, BP
-	VMOVUPD.Z   -48(BP)(CX*1), K1, Z10
-	PREFETCHT0  (BP)(SI*1)
-	MOVQ        tile_rightRows+0(AX), BP
-	MOVQ        24(BP), BP
-	ADDQ        DX, BP
-	VMOVUPD.Z   -48(BP)(CX*1), K1, Z11
-	PREFETCHT0  (BP)(SI*1)
+	ADDQ        DX, CX
+	LEAQ        (CX)(R12*1), SI
+	MOVQ        (R9), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z8
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        8(R9), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z9
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        16(R9), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z10
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        24(R9), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z11
+	PREFETCHT0  (SI)(BP*1)
 	VSHUFF64X2  $0x88, Z9, Z8, Z16
 	VSHUFF64X2  $0xdd, Z9, Z8, Z17
 	VSHUFF64X2  $0x88, Z11, Z10, Z18
@@ -21468,28 +33368,28 @@ loop:
 	VSHUFF64X2  $0xdd, Z19, Z17, Z11
 	TESTQ       DI, DI
 	JNZ         skip
-	VPERMILPD   $0x00, Z8, Z29
-	VFMADD231PD Z29, Z0, Z30
-	VPERMILPD   $0xff, Z8, Z29
-	VFMADD231PD Z29, Z0, Z31
+	VPERMILPD   $0x00, Z8, Z27
+	VFMADD231PD Z27, Z0, Z28
+	VPERMILPD   $0xff, Z8, Z27
+	VFMADD231PD Z27, Z0, Z29
 
 step1:
-	VPERMILPD   $0x00, Z9, Z29
-	VFMADD231PD Z29, Z1, Z30
-	VPERMILPD   $0xff, Z9, Z29
-	VFMADD231PD Z29, Z1, Z31
+	VPERMILPD   $0x00, Z9, Z27
+	VFMADD231PD Z27, Z1, Z28
+	VPERMILPD   $0xff, Z9, Z27
+	VFMADD231PD Z27, Z1, Z29
 
 step2:
-	VPERMILPD   $0x00, Z10, Z29
-	VFMADD231PD Z29, Z2, Z30
-	VPERMILPD   $0xff, Z10, Z29
-	VFMADD231PD Z29, Z2, Z31
+	VPERMILPD   $0x00, Z10, Z27
+	VFMADD231PD Z27, Z2, Z28
+	VPERMILPD   $0xff, Z10, Z27
+	VFMADD231PD Z27, Z2, Z29
 
 step3:
-	VPERMILPD   $0x00, Z11, Z29
-	VFMADD231PD Z29, Z3, Z30
-	VPERMILPD   $0xff, Z11, Z29
-	VFMADD231PD Z29, Z3, Z31
+	VPERMILPD   $0x00, Z11, Z27
+	VFMADD231PD Z27, Z3, Z28
+	VPERMILPD   $0xff, Z11, Z27
+	VFMADD231PD Z27, Z3, Z29
 	ADDQ        $0x04, BX
 	JNZ         loop
 	JMP         summed
@@ -21504,7 +33404,7 @@ skip:
 	JZ     step3
 
 summed:
-	VMOVUPD     Z30, tile_spill+0(AX)
+	VMOVUPD     Z28, tile_spill+0(AX)
 	VMOVSD      tile_spill+0(AX), X0
 	VMOVSD      tile_spill+8(AX), X1
 	VMOVSD      tile_spill+16(AX), X2
@@ -21513,15 +33413,15 @@ summed:
 	VMOVSD      tile_spill+40(AX), X5
 	VMOVSD      tile_spill+48(AX), X6
 	VMOVSD      tile_spill+56(AX), X7
-	VMOVUPD     Z31, tile_spill+64(AX)
-	VMOVHPD     tile_spill+64(AX), X0, X0
-	VMOVHPD     tile_spill+72(AX), X1, X1
-	VMOVHPD     tile_spill+80(AX), X2, X2
-	VMOVHPD     tile_spill+88(AX), X3, X3
-	VMOVHPD     tile_spill+96(AX), X4, X4
-	VMOVHPD     tile_spill+104(AX), X5, X5
-	VMOVHPD     tile_spill+112(AX), X6, X6
-	VMOVHPD     tile_spill+120(AX), X7, X7
+	VMOVUPD     Z29, tile_spill+128(AX)
+	VMOVHPD     tile_spill+128(AX), X0, X0
+	VMOVHPD     tile_spill+136(AX), X1, X1
+	VMOVHPD     tile_spill+144(AX), X2, X2
+	VMOVHPD     tile_spill+152(AX), X3, X3
+	VMOVHPD     tile_spill+160(AX), X4, X4
+	VMOVHPD     tile_spill+168(AX), X5, X5
+	VMOVHPD     tile_spill+176(AX), X6, X6
+	VMOVHPD     tile_spill+184(AX), X7, X7
 	CMPB        tile_paired+0(AX), $0x00
 	JE          finishReal
 	VMULPD      tile_ownSigns+0(AX), X0, X0
@@ -21724,7 +33624,7 @@ done:
 
 // func normsRealAVX5Turned(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
-TEXT ·normsRealAVX5Turned(SB), NOSPLIT, $0-8
+TEXT ·normsRealAVX5Turned(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -21788,19 +33688,7 @@ fetchRowsDone:
 	VMOVSD (DX)(SI*1), X4
 
 seeded:
-	VXORPD Z30, Z30, Z30
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   24(CX), R11
-	ADDQ   DX, R11
-	MOVQ   32(CX), R12
-	ADDQ   DX, R12
+	VXORPD Z28, Z28, Z28
 	MOVQ   tile_depth+0(AX), DI
 	NEGQ   DI
 	MOVQ   DI, BX
@@ -21810,73 +33698,83 @@ seeded:
 	MOVQ   $-1, DX
 	SHLXQ  CX, DX, DX
 	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
 
 loop:
 	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
-	MOVQ        tile_items+items_ahead+0(AX), SI
-	ADDQ        CX, SI
-	VMOVUPD.Z   -56(R8)(CX*1), K1, Z0
-	PREFETCHT0  (R8)(SI*1)
-	VMOVUPD.Z   -56(R9)(CX*1), K1, Z1
-	PREFETCHT0  (R9)(SI*1)
-	VMOVUPD.Z   -56(R10)(CX*1), K1, Z2
-	PREFETCHT0  (R10)(SI*1)
-	VMOVUPD.Z   -56(R11)(CX*1), K1, Z3
-	PREFETCHT0  (R11)(SI*1)
-	VMOVUPD.Z   -56(R12)(CX*1), K1, Z4
-	PREFETCHT0  (R12)(SI*1)
-	VXORPD      Z5, Z5, Z5
-	VXORPD      Z6, Z6, Z6
-	VXORPD      Z7, Z7, Z7
-	VUNPCKLPD   Z1, Z0, Z16
-	VUNPCKHPD   Z1, Z0, Z17
-	VUNPCKLPD   Z3, Z2, Z18
-	VUNPCKHPD   Z3, Z2, Z19
-	VUNPCKLPD   Z5, Z4, Z20
-	VUNPCKHPD   Z5, Z4, Z21
-	VUNPCKLPD   Z7, Z6, Z22
-	VUNPCKHPD   Z7, Z6, Z23
-	VSHUFF64X2  $0x88, Z18, Z16, Z0
-	VSHUFF64X2  $0xdd, Z18, Z16, Z2
-	VSHUFF64X2  $0x88, Z19, Z17, Z1
-	VSHUFF64X2  $0xdd, Z19, Z17, Z3
-	VSHUFF64X2  $0x88, Z22, Z20, Z4
-	VSHUFF64X2  $0xdd, Z22, Z20, Z6
-	VSHUFF64X2  $0x88, Z23, Z21, Z5
-	VSHUFF64X2  $0xdd, Z23, Z21, Z7
-	VSHUFF64X2  $0x88, Z4, Z0, Z16
-	VSHUFF64X2  $0xdd, Z4, Z0, Z20
-	VSHUFF64X2  $0x88, Z5, Z1, Z17
-	VSHUFF64X2  $0xdd, Z5, Z1, Z21
-	VSHUFF64X2  $0x88, Z6, Z2, Z18
-	VSHUFF64X2  $0xdd, Z6, Z2, Z22
-	VSHUFF64X2  $0x88, Z7, Z3, Z19
-	VSHUFF64X2  $0xdd, Z7, Z3, Z23
+	ADDQ        R10, CX
+	LEAQ        (CX)(R11*1), SI
+	MOVQ        (R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        8(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        16(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        24(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        32(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
+	PREFETCHT0  (SI)(BP*1)
+	VXORPD      Z21, Z21, Z21
+	VXORPD      Z22, Z22, Z22
+	VXORPD      Z23, Z23, Z23
+	VUNPCKLPD   Z17, Z16, Z0
+	VUNPCKHPD   Z17, Z16, Z1
+	VUNPCKLPD   Z19, Z18, Z2
+	VUNPCKHPD   Z19, Z18, Z3
+	VUNPCKLPD   Z21, Z20, Z4
+	VUNPCKHPD   Z21, Z20, Z5
+	VUNPCKLPD   Z23, Z22, Z6
+	VUNPCKHPD   Z23, Z22, Z7
+	VSHUFF64X2  $0x88, Z2, Z0, Z16
+	VSHUFF64X2  $0xdd, Z2, Z0, Z18
+	VSHUFF64X2  $0x88, Z3, Z1, Z17
+	VSHUFF64X2  $0xdd, Z3, Z1, Z19
+	VSHUFF64X2  $0x88, Z6, Z4, Z20
+	VSHUFF64X2  $0xdd, Z6, Z4, Z22
+	VSHUFF64X2  $0x88, Z7, Z5, Z21
+	VSHUFF64X2  $0xdd, Z7, Z5, Z23
+	VSHUFF64X2  $0x88, Z20, Z16, Z0
+	VSHUFF64X2  $0xdd, Z20, Z16, Z4
+	VSHUFF64X2  $0x88, Z21, Z17, Z1
+	VSHUFF64X2  $0xdd, Z21, Z17, Z5
+	VSHUFF64X2  $0x88, Z22, Z18, Z2
+	VSHUFF64X2  $0xdd, Z22, Z18, Z6
+	VSHUFF64X2  $0x88, Z23, Z19, Z3
+	VSHUFF64X2  $0xdd, Z23, Z19, Z7
 	TESTQ       DI, DI
 	JNZ         skip
-	VFMADD231PD Z16, Z16, Z30
+	VFMADD231PD Z0, Z0, Z28
 
 step1:
-	VFMADD231PD Z17, Z17, Z30
+	VFMADD231PD Z1, Z1, Z28
 
 step2:
-	VFMADD231PD Z18, Z18, Z30
+	VFMADD231PD Z2, Z2, Z28
 
 step3:
-	VFMADD231PD Z19, Z19, Z30
+	VFMADD231PD Z3, Z3, Z28
 
 step4:
-	VFMADD231PD Z20, Z20, Z30
+	VFMADD231PD Z4, Z4, Z28
 
 step5:
-	VFMADD231PD Z21, Z21, Z30
+	VFMADD231PD Z5, Z5, Z28
 
 step6:
-	VFMADD231PD Z22, Z22, Z30
+	VFMADD231PD Z6, Z6, Z28
 
 step7:
-	VFMADD231PD Z23, Z23, Z30
+	VFMADD231PD Z7, Z7, Z28
 	ADDQ        $0x08, BX
 	JNZ         loop
 	JMP         summed
@@ -21899,7 +33797,7 @@ skip:
 	JZ     step7
 
 summed:
-	VMOVUPD Z30, tile_spill+0(AX)
+	VMOVUPD Z28, tile_spill+0(AX)
 	VMOVSD  tile_spill+0(AX), X0
 	VMOVSD  tile_spill+8(AX), X1
 	VMOVSD  tile_spill+16(AX), X2
@@ -21914,20 +33812,20 @@ finishRows:
 	ADDQ   tile_sumOffset+0(AX), DX
 	MOVQ   tile_sumRows+0(AX), CX
 	MOVQ   (CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X0, X0
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X0, X0
 	MOVQ   8(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X1, X1
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X1, X1
 	MOVQ   16(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X2, X2
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X2, X2
 	MOVQ   24(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X3, X3
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X3, X3
 	MOVQ   32(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X4, X4
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X4, X4
 	DECQ   BX
 	JNZ    finishRows
 
@@ -21963,15 +33861,15 @@ finishRowsCached:
 	VMOVSD      X4, (DX)(SI*1)
 	CMPB        tile_watches+0(AX), $0x00
 	JE          next
-	VXORPD      X9, X9, X9
-	VXORPD      X10, X10, X10
-	VFMADD231PD X0, X9, X10
-	VFMADD231PD X1, X9, X10
-	VFMADD231PD X2, X9, X10
-	VFMADD231PD X3, X9, X10
-	VFMADD231PD X4, X9, X10
-	VADDPD      tile_poison+0(AX), X10, X10
-	VMOVUPD     X10, tile_poison+0(AX)
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
 
 next:
 	CMPQ tile_again+0(AX), $0x00
@@ -22006,7 +33904,7 @@ done:
 
 // func normsRealAVX6Turned(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
-TEXT ·normsRealAVX6Turned(SB), NOSPLIT, $0-8
+TEXT ·normsRealAVX6Turned(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -22114,21 +34012,7 @@ fetchEnd:
 	VMOVSD (DX)(SI*1), X5
 
 seeded:
-	VXORPD Z30, Z30, Z30
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   24(CX), R11
-	ADDQ   DX, R11
-	MOVQ   32(CX), R12
-	ADDQ   DX, R12
-	MOVQ   40(CX), R13
-	ADDQ   DX, R13
+	VXORPD Z28, Z28, Z28
 	MOVQ   tile_depth+0(AX), DI
 	NEGQ   DI
 	MOVQ   DI, BX
@@ -22138,74 +34022,85 @@ seeded:
 	MOVQ   $-1, DX
 	SHLXQ  CX, DX, DX
 	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
 
 loop:
 	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
-	MOVQ        tile_items+items_ahead+0(AX), SI
-	ADDQ        CX, SI
-	VMOVUPD.Z   -56(R8)(CX*1), K1, Z0
-	PREFETCHT0  (R8)(SI*1)
-	VMOVUPD.Z   -56(R9)(CX*1), K1, Z1
-	PREFETCHT0  (R9)(SI*1)
-	VMOVUPD.Z   -56(R10)(CX*1), K1, Z2
-	PREFETCHT0  (R10)(SI*1)
-	VMOVUPD.Z   -56(R11)(CX*1), K1, Z3
-	PREFETCHT0  (R11)(SI*1)
-	VMOVUPD.Z   -56(R12)(CX*1), K1, Z4
-	PREFETCHT0  (R12)(SI*1)
-	VMOVUPD.Z   -56(R13)(CX*1), K1, Z5
-	PREFETCHT0  (R13)(SI*1)
-	VXORPD      Z6, Z6, Z6
-	VXORPD      Z7, Z7, Z7
-	VUNPCKLPD   Z1, Z0, Z16
-	VUNPCKHPD   Z1, Z0, Z17
-	VUNPCKLPD   Z3, Z2, Z18
-	VUNPCKHPD   Z3, Z2, Z19
-	VUNPCKLPD   Z5, Z4, Z20
-	VUNPCKHPD   Z5, Z4, Z21
-	VUNPCKLPD   Z7, Z6, Z22
-	VUNPCKHPD   Z7, Z6, Z23
-	VSHUFF64X2  $0x88, Z18, Z16, Z0
-	VSHUFF64X2  $0xdd, Z18, Z16, Z2
-	VSHUFF64X2  $0x88, Z19, Z17, Z1
-	VSHUFF64X2  $0xdd, Z19, Z17, Z3
-	VSHUFF64X2  $0x88, Z22, Z20, Z4
-	VSHUFF64X2  $0xdd, Z22, Z20, Z6
-	VSHUFF64X2  $0x88, Z23, Z21, Z5
-	VSHUFF64X2  $0xdd, Z23, Z21, Z7
-	VSHUFF64X2  $0x88, Z4, Z0, Z16
-	VSHUFF64X2  $0xdd, Z4, Z0, Z20
-	VSHUFF64X2  $0x88, Z5, Z1, Z17
-	VSHUFF64X2  $0xdd, Z5, Z1, Z21
-	VSHUFF64X2  $0x88, Z6, Z2, Z18
-	VSHUFF64X2  $0xdd, Z6, Z2, Z22
-	VSHUFF64X2  $0x88, Z7, Z3, Z19
-	VSHUFF64X2  $0xdd, Z7, Z3, Z23
+	ADDQ        R10, CX
+	LEAQ        (CX)(R11*1), SI
+	MOVQ        (R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        8(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        16(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        24(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        32(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        40(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
+	PREFETCHT0  (SI)(BP*1)
+	VXORPD      Z22, Z22, Z22
+	VXORPD      Z23, Z23, Z23
+	VUNPCKLPD   Z17, Z16, Z0
+	VUNPCKHPD   Z17, Z16, Z1
+	VUNPCKLPD   Z19, Z18, Z2
+	VUNPCKHPD   Z19, Z18, Z3
+	VUNPCKLPD   Z21, Z20, Z4
+	VUNPCKHPD   Z21, Z20, Z5
+	VUNPCKLPD   Z23, Z22, Z6
+	VUNPCKHPD   Z23, Z22, Z7
+	VSHUFF64X2  $0x88, Z2, Z0, Z16
+	VSHUFF64X2  $0xdd, Z2, Z0, Z18
+	VSHUFF64X2  $0x88, Z3, Z1, Z17
+	VSHUFF64X2  $0xdd, Z3, Z1, Z19
+	VSHUFF64X2  $0x88, Z6, Z4, Z20
+	VSHUFF64X2  $0xdd, Z6, Z4, Z22
+	VSHUFF64X2  $0x88, Z7, Z5, Z21
+	VSHUFF64X2  $0xdd, Z7, Z5, Z23
+	VSHUFF64X2  $0x88, Z20, Z16, Z0
+	VSHUFF64X2  $0xdd, Z20, Z16, Z4
+	VSHUFF64X2  $0x88, Z21, Z17, Z1
+	VSHUFF64X2  $0xdd, Z21, Z17, Z5
+	VSHUFF64X2  $0x88, Z22, Z18, Z2
+	VSHUFF64X2  $0xdd, Z22, Z18, Z6
+	VSHUFF64X2  $0x88, Z23, Z19, Z3
+	VSHUFF64X2  $0xdd, Z23, Z19, Z7
 	TESTQ       DI, DI
 	JNZ         skip
-	VFMADD231PD Z16, Z16, Z30
+	VFMADD231PD Z0, Z0, Z28
 
 step1:
-	VFMADD231PD Z17, Z17, Z30
+	VFMADD231PD Z1, Z1, Z28
 
 step2:
-	VFMADD231PD Z18, Z18, Z30
+	VFMADD231PD Z2, Z2, Z28
 
 step3:
-	VFMADD231PD Z19, Z19, Z30
+	VFMADD231PD Z3, Z3, Z28
 
 step4:
-	VFMADD231PD Z20, Z20, Z30
+	VFMADD231PD Z4, Z4, Z28
 
 step5:
-	VFMADD231PD Z21, Z21, Z30
+	VFMADD231PD Z5, Z5, Z28
 
 step6:
-	VFMADD231PD Z22, Z22, Z30
+	VFMADD231PD Z6, Z6, Z28
 
 step7:
-	VFMADD231PD Z23, Z23, Z30
+	VFMADD231PD Z7, Z7, Z28
 	ADDQ        $0x08, BX
 	JNZ         loop
 	JMP         summed
@@ -22228,7 +34123,7 @@ skip:
 	JZ     step7
 
 summed:
-	VMOVUPD     Z30, tile_spill+0(AX)
+	VMOVUPD     Z28, tile_spill+0(AX)
 	VMOVSD      tile_spill+0(AX), X0
 	VMOVSD      tile_spill+8(AX), X1
 	VMOVSD      tile_spill+16(AX), X2
@@ -22238,14 +34133,14 @@ summed:
 	CMPB        tile_paired+0(AX), $0x00
 	JE          finishReal
 	VMULPD      tile_ownSigns+0(AX), X0, X0
-	VPERMILPD   $0x01, X1, X8
-	VFMADD231PD tile_crossSigns+0(AX), X8, X0
+	VPERMILPD   $0x01, X1, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X0
 	VMULPD      tile_ownSigns+0(AX), X2, X2
-	VPERMILPD   $0x01, X3, X8
-	VFMADD231PD tile_crossSigns+0(AX), X8, X2
+	VPERMILPD   $0x01, X3, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X2
 	VMULPD      tile_ownSigns+0(AX), X4, X4
-	VPERMILPD   $0x01, X5, X8
-	VFMADD231PD tile_crossSigns+0(AX), X8, X4
+	VPERMILPD   $0x01, X5, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X4
 	MOVQ        tile_terms+0(AX), BX
 	TESTQ       BX, BX
 	JZ          finishPairsDone
@@ -22255,14 +34150,14 @@ finishPairs:
 	ADDQ   tile_sumOffset+0(AX), DX
 	MOVQ   tile_sumRows+0(AX), CX
 	MOVQ   (CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X0, X0
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X0, X0
 	MOVQ   8(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X2, X2
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X2, X2
 	MOVQ   16(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X4, X4
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X4, X4
 	DECQ   BX
 	JNZ    finishPairs
 
@@ -22290,13 +34185,13 @@ finishPairsCached:
 	VMOVSD      X4, (DX)(SI*1)
 	CMPB        tile_watches+0(AX), $0x00
 	JE          next
-	VXORPD      X9, X9, X9
-	VXORPD      X10, X10, X10
-	VFMADD231PD X0, X9, X10
-	VFMADD231PD X2, X9, X10
-	VFMADD231PD X4, X9, X10
-	VADDPD      tile_poison+0(AX), X10, X10
-	VMOVUPD     X10, tile_poison+0(AX)
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X4, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
 	JMP         finishEnd
 
 finishReal:
@@ -22309,23 +34204,23 @@ finishRows:
 	ADDQ   tile_sumOffset+0(AX), DX
 	MOVQ   tile_sumRows+0(AX), CX
 	MOVQ   (CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X0, X0
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X0, X0
 	MOVQ   8(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X1, X1
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X1, X1
 	MOVQ   16(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X2, X2
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X2, X2
 	MOVQ   24(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X3, X3
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X3, X3
 	MOVQ   32(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X4, X4
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X4, X4
 	MOVQ   40(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X5, X5
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X5, X5
 	DECQ   BX
 	JNZ    finishRows
 
@@ -22365,16 +34260,16 @@ finishRowsCached:
 	VMOVSD      X5, (DX)(SI*1)
 	CMPB        tile_watches+0(AX), $0x00
 	JE          next
-	VXORPD      X9, X9, X9
-	VXORPD      X10, X10, X10
-	VFMADD231PD X0, X9, X10
-	VFMADD231PD X1, X9, X10
-	VFMADD231PD X2, X9, X10
-	VFMADD231PD X3, X9, X10
-	VFMADD231PD X4, X9, X10
-	VFMADD231PD X5, X9, X10
-	VADDPD      tile_poison+0(AX), X10, X10
-	VMOVUPD     X10, tile_poison+0(AX)
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
 
 finishEnd:
 next:
@@ -22410,7 +34305,7 @@ done:
 
 // func normsRealAVX7Turned(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
-TEXT ·normsRealAVX7Turned(SB), NOSPLIT, $0-8
+TEXT ·normsRealAVX7Turned(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -22488,23 +34383,7 @@ fetchRowsDone:
 	VMOVSD (DX)(SI*1), X6
 
 seeded:
-	VXORPD Z30, Z30, Z30
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   24(CX), R11
-	ADDQ   DX, R11
-	MOVQ   32(CX), R12
-	ADDQ   DX, R12
-	MOVQ   40(CX), R13
-	ADDQ   DX, R13
-	MOVQ   48(CX), R14
-	ADDQ   DX, R14
+	VXORPD Z28, Z28, Z28
 	MOVQ   tile_depth+0(AX), DI
 	NEGQ   DI
 	MOVQ   DI, BX
@@ -22514,75 +34393,87 @@ seeded:
 	MOVQ   $-1, DX
 	SHLXQ  CX, DX, DX
 	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
 
 loop:
 	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
-	MOVQ        tile_items+items_ahead+0(AX), SI
-	ADDQ        CX, SI
-	VMOVUPD.Z   -56(R8)(CX*1), K1, Z0
-	PREFETCHT0  (R8)(SI*1)
-	VMOVUPD.Z   -56(R9)(CX*1), K1, Z1
-	PREFETCHT0  (R9)(SI*1)
-	VMOVUPD.Z   -56(R10)(CX*1), K1, Z2
-	PREFETCHT0  (R10)(SI*1)
-	VMOVUPD.Z   -56(R11)(CX*1), K1, Z3
-	PREFETCHT0  (R11)(SI*1)
-	VMOVUPD.Z   -56(R12)(CX*1), K1, Z4
-	PREFETCHT0  (R12)(SI*1)
-	VMOVUPD.Z   -56(R13)(CX*1), K1, Z5
-	PREFETCHT0  (R13)(SI*1)
-	VMOVUPD.Z   -56(R14)(CX*1), K1, Z6
-	PREFETCHT0  (R14)(SI*1)
-	VXORPD      Z7, Z7, Z7
-	VUNPCKLPD   Z1, Z0, Z16
-	VUNPCKHPD   Z1, Z0, Z17
-	VUNPCKLPD   Z3, Z2, Z18
-	VUNPCKHPD   Z3, Z2, Z19
-	VUNPCKLPD   Z5, Z4, Z20
-	VUNPCKHPD   Z5, Z4, Z21
-	VUNPCKLPD   Z7, Z6, Z22
-	VUNPCKHPD   Z7, Z6, Z23
-	VSHUFF64X2  $0x88, Z18, Z16, Z0
-	VSHUFF64X2  $0xdd, Z18, Z16, Z2
-	VSHUFF64X2  $0x88, Z19, Z17, Z1
-	VSHUFF64X2  $0xdd, Z19, Z17, Z3
-	VSHUFF64X2  $0x88, Z22, Z20, Z4
-	VSHUFF64X2  $0xdd, Z22, Z20, Z6
-	VSHUFF64X2  $0x88, Z23, Z21, Z5
-	VSHUFF64X2  $0xdd, Z23, Z21, Z7
-	VSHUFF64X2  $0x88, Z4, Z0, Z16
-	VSHUFF64X2  $0xdd, Z4, Z0, Z20
-	VSHUFF64X2  $0x88, Z5, Z1, Z17
-	VSHUFF64X2  $0xdd, Z5, Z1, Z21
-	VSHUFF64X2  $0x88, Z6, Z2, Z18
-	VSHUFF64X2  $0xdd, Z6, Z2, Z22
-	VSHUFF64X2  $0x88, Z7, Z3, Z19
-	VSHUFF64X2  $0xdd, Z7, Z3, Z23
+	ADDQ        R10, CX
+	LEAQ        (CX)(R11*1), SI
+	MOVQ        (R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        8(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        16(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        24(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        32(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        40(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        48(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z22
+	PREFETCHT0  (SI)(BP*1)
+	VXORPD      Z23, Z23, Z23
+	VUNPCKLPD   Z17, Z16, Z0
+	VUNPCKHPD   Z17, Z16, Z1
+	VUNPCKLPD   Z19, Z18, Z2
+	VUNPCKHPD   Z19, Z18, Z3
+	VUNPCKLPD   Z21, Z20, Z4
+	VUNPCKHPD   Z21, Z20, Z5
+	VUNPCKLPD   Z23, Z22, Z6
+	VUNPCKHPD   Z23, Z22, Z7
+	VSHUFF64X2  $0x88, Z2, Z0, Z16
+	VSHUFF64X2  $0xdd, Z2, Z0, Z18
+	VSHUFF64X2  $0x88, Z3, Z1, Z17
+	VSHUFF64X2  $0xdd, Z3, Z1, Z19
+	VSHUFF64X2  $0x88, Z6, Z4, Z20
+	VSHUFF64X2  $0xdd, Z6, Z4, Z22
+	VSHUFF64X2  $0x88, Z7, Z5, Z21
+	VSHUFF64X2  $0xdd, Z7, Z5, Z23
+	VSHUFF64X2  $0x88, Z20, Z16, Z0
+	VSHUFF64X2  $0xdd, Z20, Z16, Z4
+	VSHUFF64X2  $0x88, Z21, Z17, Z1
+	VSHUFF64X2  $0xdd, Z21, Z17, Z5
+	VSHUFF64X2  $0x88, Z22, Z18, Z2
+	VSHUFF64X2  $0xdd, Z22, Z18, Z6
+	VSHUFF64X2  $0x88, Z23, Z19, Z3
+	VSHUFF64X2  $0xdd, Z23, Z19, Z7
 	TESTQ       DI, DI
 	JNZ         skip
-	VFMADD231PD Z16, Z16, Z30
+	VFMADD231PD Z0, Z0, Z28
 
 step1:
-	VFMADD231PD Z17, Z17, Z30
+	VFMADD231PD Z1, Z1, Z28
 
 step2:
-	VFMADD231PD Z18, Z18, Z30
+	VFMADD231PD Z2, Z2, Z28
 
 step3:
-	VFMADD231PD Z19, Z19, Z30
+	VFMADD231PD Z3, Z3, Z28
 
 step4:
-	VFMADD231PD Z20, Z20, Z30
+	VFMADD231PD Z4, Z4, Z28
 
 step5:
-	VFMADD231PD Z21, Z21, Z30
+	VFMADD231PD Z5, Z5, Z28
 
 step6:
-	VFMADD231PD Z22, Z22, Z30
+	VFMADD231PD Z6, Z6, Z28
 
 step7:
-	VFMADD231PD Z23, Z23, Z30
+	VFMADD231PD Z7, Z7, Z28
 	ADDQ        $0x08, BX
 	JNZ         loop
 	JMP         summed
@@ -22605,7 +34496,7 @@ skip:
 	JZ     step7
 
 summed:
-	VMOVUPD Z30, tile_spill+0(AX)
+	VMOVUPD Z28, tile_spill+0(AX)
 	VMOVSD  tile_spill+0(AX), X0
 	VMOVSD  tile_spill+8(AX), X1
 	VMOVSD  tile_spill+16(AX), X2
@@ -22622,26 +34513,26 @@ finishRows:
 	ADDQ   tile_sumOffset+0(AX), DX
 	MOVQ   tile_sumRows+0(AX), CX
 	MOVQ   (CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X0, X0
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X0, X0
 	MOVQ   8(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X1, X1
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X1, X1
 	MOVQ   16(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X2, X2
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X2, X2
 	MOVQ   24(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X3, X3
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X3, X3
 	MOVQ   32(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X4, X4
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X4, X4
 	MOVQ   40(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X5, X5
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X5, X5
 	MOVQ   48(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X6, X6
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X6, X6
 	DECQ   BX
 	JNZ    finishRows
 
@@ -22685,17 +34576,17 @@ finishRowsCached:
 	VMOVSD      X6, (DX)(SI*1)
 	CMPB        tile_watches+0(AX), $0x00
 	JE          next
-	VXORPD      X9, X9, X9
-	VXORPD      X10, X10, X10
-	VFMADD231PD X0, X9, X10
-	VFMADD231PD X1, X9, X10
-	VFMADD231PD X2, X9, X10
-	VFMADD231PD X3, X9, X10
-	VFMADD231PD X4, X9, X10
-	VFMADD231PD X5, X9, X10
-	VFMADD231PD X6, X9, X10
-	VADDPD      tile_poison+0(AX), X10, X10
-	VMOVUPD     X10, tile_poison+0(AX)
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VFMADD231PD X6, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
 
 next:
 	CMPQ tile_again+0(AX), $0x00
@@ -22730,7 +34621,7 @@ done:
 
 // func normsRealAVX8Turned(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
-TEXT ·normsRealAVX8Turned(SB), NOSPLIT, $0-8
+TEXT ·normsRealAVX8Turned(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -22856,25 +34747,7 @@ fetchEnd:
 	VMOVSD (DX)(SI*1), X7
 
 seeded:
-	VXORPD Z30, Z30, Z30
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   8(CX), R9
-	ADDQ   DX, R9
-	MOVQ   16(CX), R10
-	ADDQ   DX, R10
-	MOVQ   24(CX), R11
-	ADDQ   DX, R11
-	MOVQ   32(CX), R12
-	ADDQ   DX, R12
-	MOVQ   40(CX), R13
-	ADDQ   DX, R13
-	MOVQ   48(CX), R14
-	ADDQ   DX, R14
-	MOVQ   56(CX), R15
-	ADDQ   DX, R15
+	VXORPD Z28, Z28, Z28
 	MOVQ   tile_depth+0(AX), DI
 	NEGQ   DI
 	MOVQ   DI, BX
@@ -22884,76 +34757,89 @@ seeded:
 	MOVQ   $-1, DX
 	SHLXQ  CX, DX, DX
 	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
 
 loop:
 	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
-	MOVQ        tile_items+items_ahead+0(AX), SI
-	ADDQ        CX, SI
-	VMOVUPD.Z   -56(R8)(CX*1), K1, Z0
-	PREFETCHT0  (R8)(SI*1)
-	VMOVUPD.Z   -56(R9)(CX*1), K1, Z1
-	PREFETCHT0  (R9)(SI*1)
-	VMOVUPD.Z   -56(R10)(CX*1), K1, Z2
-	PREFETCHT0  (R10)(SI*1)
-	VMOVUPD.Z   -56(R11)(CX*1), K1, Z3
-	PREFETCHT0  (R11)(SI*1)
-	VMOVUPD.Z   -56(R12)(CX*1), K1, Z4
-	PREFETCHT0  (R12)(SI*1)
-	VMOVUPD.Z   -56(R13)(CX*1), K1, Z5
-	PREFETCHT0  (R13)(SI*1)
-	VMOVUPD.Z   -56(R14)(CX*1), K1, Z6
-	PREFETCHT0  (R14)(SI*1)
-	VMOVUPD.Z   -56(R15)(CX*1), K1, Z7
-	PREFETCHT0  (R15)(SI*1)
-	VUNPCKLPD   Z1, Z0, Z16
-	VUNPCKHPD   Z1, Z0, Z17
-	VUNPCKLPD   Z3, Z2, Z18
-	VUNPCKHPD   Z3, Z2, Z19
-	VUNPCKLPD   Z5, Z4, Z20
-	VUNPCKHPD   Z5, Z4, Z21
-	VUNPCKLPD   Z7, Z6, Z22
-	VUNPCKHPD   Z7, Z6, Z23
-	VSHUFF64X2  $0x88, Z18, Z16, Z0
-	VSHUFF64X2  $0xdd, Z18, Z16, Z2
-	VSHUFF64X2  $0x88, Z19, Z17, Z1
-	VSHUFF64X2  $0xdd, Z19, Z17, Z3
-	VSHUFF64X2  $0x88, Z22, Z20, Z4
-	VSHUFF64X2  $0xdd, Z22, Z20, Z6
-	VSHUFF64X2  $0x88, Z23, Z21, Z5
-	VSHUFF64X2  $0xdd, Z23, Z21, Z7
-	VSHUFF64X2  $0x88, Z4, Z0, Z16
-	VSHUFF64X2  $0xdd, Z4, Z0, Z20
-	VSHUFF64X2  $0x88, Z5, Z1, Z17
-	VSHUFF64X2  $0xdd, Z5, Z1, Z21
-	VSHUFF64X2  $0x88, Z6, Z2, Z18
-	VSHUFF64X2  $0xdd, Z6, Z2, Z22
-	VSHUFF64X2  $0x88, Z7, Z3, Z19
-	VSHUFF64X2  $0xdd, Z7, Z3, Z23
+	ADDQ        R10, CX
+	LEAQ        (CX)(R11*1), SI
+	MOVQ        (R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        8(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        16(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        24(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        32(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        40(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        48(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z22
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        56(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z23
+	PREFETCHT0  (SI)(BP*1)
+	VUNPCKLPD   Z17, Z16, Z0
+	VUNPCKHPD   Z17, Z16, Z1
+	VUNPCKLPD   Z19, Z18, Z2
+	VUNPCKHPD   Z19, Z18, Z3
+	VUNPCKLPD   Z21, Z20, Z4
+	VUNPCKHPD   Z21, Z20, Z5
+	VUNPCKLPD   Z23, Z22, Z6
+	VUNPCKHPD   Z23, Z22, Z7
+	VSHUFF64X2  $0x88, Z2, Z0, Z16
+	VSHUFF64X2  $0xdd, Z2, Z0, Z18
+	VSHUFF64X2  $0x88, Z3, Z1, Z17
+	VSHUFF64X2  $0xdd, Z3, Z1, Z19
+	VSHUFF64X2  $0x88, Z6, Z4, Z20
+	VSHUFF64X2  $0xdd, Z6, Z4, Z22
+	VSHUFF64X2  $0x88, Z7, Z5, Z21
+	VSHUFF64X2  $0xdd, Z7, Z5, Z23
+	VSHUFF64X2  $0x88, Z20, Z16, Z0
+	VSHUFF64X2  $0xdd, Z20, Z16, Z4
+	VSHUFF64X2  $0x88, Z21, Z17, Z1
+	VSHUFF64X2  $0xdd, Z21, Z17, Z5
+	VSHUFF64X2  $0x88, Z22, Z18, Z2
+	VSHUFF64X2  $0xdd, Z22, Z18, Z6
+	VSHUFF64X2  $0x88, Z23, Z19, Z3
+	VSHUFF64X2  $0xdd, Z23, Z19, Z7
 	TESTQ       DI, DI
 	JNZ         skip
-	VFMADD231PD Z16, Z16, Z30
+	VFMADD231PD Z0, Z0, Z28
 
 step1:
-	VFMADD231PD Z17, Z17, Z30
+	VFMADD231PD Z1, Z1, Z28
 
 step2:
-	VFMADD231PD Z18, Z18, Z30
+	VFMADD231PD Z2, Z2, Z28
 
 step3:
-	VFMADD231PD Z19, Z19, Z30
+	VFMADD231PD Z3, Z3, Z28
 
 step4:
-	VFMADD231PD Z20, Z20, Z30
+	VFMADD231PD Z4, Z4, Z28
 
 step5:
-	VFMADD231PD Z21, Z21, Z30
+	VFMADD231PD Z5, Z5, Z28
 
 step6:
-	VFMADD231PD Z22, Z22, Z30
+	VFMADD231PD Z6, Z6, Z28
 
 step7:
-	VFMADD231PD Z23, Z23, Z30
+	VFMADD231PD Z7, Z7, Z28
 	ADDQ        $0x08, BX
 	JNZ         loop
 	JMP         summed
@@ -22976,7 +34862,7 @@ skip:
 	JZ     step7
 
 summed:
-	VMOVUPD     Z30, tile_spill+0(AX)
+	VMOVUPD     Z28, tile_spill+0(AX)
 	VMOVSD      tile_spill+0(AX), X0
 	VMOVSD      tile_spill+8(AX), X1
 	VMOVSD      tile_spill+16(AX), X2
@@ -22988,17 +34874,17 @@ summed:
 	CMPB        tile_paired+0(AX), $0x00
 	JE          finishReal
 	VMULPD      tile_ownSigns+0(AX), X0, X0
-	VPERMILPD   $0x01, X1, X8
-	VFMADD231PD tile_crossSigns+0(AX), X8, X0
+	VPERMILPD   $0x01, X1, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X0
 	VMULPD      tile_ownSigns+0(AX), X2, X2
-	VPERMILPD   $0x01, X3, X8
-	VFMADD231PD tile_crossSigns+0(AX), X8, X2
+	VPERMILPD   $0x01, X3, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X2
 	VMULPD      tile_ownSigns+0(AX), X4, X4
-	VPERMILPD   $0x01, X5, X8
-	VFMADD231PD tile_crossSigns+0(AX), X8, X4
+	VPERMILPD   $0x01, X5, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X4
 	VMULPD      tile_ownSigns+0(AX), X6, X6
-	VPERMILPD   $0x01, X7, X8
-	VFMADD231PD tile_crossSigns+0(AX), X8, X6
+	VPERMILPD   $0x01, X7, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X6
 	MOVQ        tile_terms+0(AX), BX
 	TESTQ       BX, BX
 	JZ          finishPairsDone
@@ -23008,17 +34894,17 @@ finishPairs:
 	ADDQ   tile_sumOffset+0(AX), DX
 	MOVQ   tile_sumRows+0(AX), CX
 	MOVQ   (CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X0, X0
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X0, X0
 	MOVQ   8(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X2, X2
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X2, X2
 	MOVQ   16(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X4, X4
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X4, X4
 	MOVQ   24(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X6, X6
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X6, X6
 	DECQ   BX
 	JNZ    finishPairs
 
@@ -23050,14 +34936,14 @@ finishPairsCached:
 	VMOVSD      X6, (DX)(SI*1)
 	CMPB        tile_watches+0(AX), $0x00
 	JE          next
-	VXORPD      X9, X9, X9
-	VXORPD      X10, X10, X10
-	VFMADD231PD X0, X9, X10
-	VFMADD231PD X2, X9, X10
-	VFMADD231PD X4, X9, X10
-	VFMADD231PD X6, X9, X10
-	VADDPD      tile_poison+0(AX), X10, X10
-	VMOVUPD     X10, tile_poison+0(AX)
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X6, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
 	JMP         finishEnd
 
 finishReal:
@@ -23070,29 +34956,29 @@ finishRows:
 	ADDQ   tile_sumOffset+0(AX), DX
 	MOVQ   tile_sumRows+0(AX), CX
 	MOVQ   (CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X0, X0
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X0, X0
 	MOVQ   8(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X1, X1
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X1, X1
 	MOVQ   16(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X2, X2
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X2, X2
 	MOVQ   24(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X3, X3
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X3, X3
 	MOVQ   32(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X4, X4
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X4, X4
 	MOVQ   40(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X5, X5
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X5, X5
 	MOVQ   48(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X6, X6
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X6, X6
 	MOVQ   56(CX), SI
-	VMOVSD (DX)(SI*1), X8
-	VADDPD X8, X7, X7
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X7, X7
 	DECQ   BX
 	JNZ    finishRows
 
@@ -23140,18 +35026,4320 @@ finishRowsCached:
 	VMOVSD      X7, (DX)(SI*1)
 	CMPB        tile_watches+0(AX), $0x00
 	JE          next
-	VXORPD      X9, X9, X9
-	VXORPD      X10, X10, X10
-	VFMADD231PD X0, X9, X10
-	VFMADD231PD X1, X9, X10
-	VFMADD231PD X2, X9, X10
-	VFMADD231PD X3, X9, X10
-	VFMADD231PD X4, X9, X10
-	VFMADD231PD X5, X9, X10
-	VFMADD231PD X6, X9, X10
-	VFMADD231PD X7, X9, X10
-	VADDPD      tile_poison+0(AX), X10, X10
-	VMOVUPD     X10, tile_poison+0(AX)
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X7, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+
+finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func normsRealAVX9Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·normsRealAVX9Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD X0, X0, X0
+	VXORPD X1, X1, X1
+	VXORPD X2, X2, X2
+	VXORPD X3, X3, X3
+	VXORPD X4, X4, X4
+	VXORPD X5, X5, X5
+	VXORPD X6, X6, X6
+	VXORPD X7, X7, X7
+	VXORPD X8, X8, X8
+	MOVQ   tile_seed+0(AX), DX
+	TESTQ  DX, DX
+	JZ     seeded
+	MOVQ   tile_seedRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X5
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X6
+	MOVQ   56(CX), SI
+	VMOVSD (DX)(SI*1), X7
+	MOVQ   64(CX), SI
+	VMOVSD (DX)(SI*1), X8
+
+seeded:
+	VXORPD Z28, Z28, Z28
+	VXORPD Z30, Z30, Z30
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-8, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x01, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
+
+loop:
+	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ        R10, CX
+	LEAQ        (CX)(R11*1), SI
+	MOVQ        (R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        8(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        16(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        24(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        32(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        40(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        48(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z22
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        56(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z23
+	PREFETCHT0  (SI)(BP*1)
+	VUNPCKLPD   Z17, Z16, Z0
+	VUNPCKHPD   Z17, Z16, Z1
+	VUNPCKLPD   Z19, Z18, Z2
+	VUNPCKHPD   Z19, Z18, Z3
+	VUNPCKLPD   Z21, Z20, Z4
+	VUNPCKHPD   Z21, Z20, Z5
+	VUNPCKLPD   Z23, Z22, Z6
+	VUNPCKHPD   Z23, Z22, Z7
+	VSHUFF64X2  $0x88, Z2, Z0, Z16
+	VSHUFF64X2  $0xdd, Z2, Z0, Z18
+	VSHUFF64X2  $0x88, Z3, Z1, Z17
+	VSHUFF64X2  $0xdd, Z3, Z1, Z19
+	VSHUFF64X2  $0x88, Z6, Z4, Z20
+	VSHUFF64X2  $0xdd, Z6, Z4, Z22
+	VSHUFF64X2  $0x88, Z7, Z5, Z21
+	VSHUFF64X2  $0xdd, Z7, Z5, Z23
+	VSHUFF64X2  $0x88, Z20, Z16, Z0
+	VSHUFF64X2  $0xdd, Z20, Z16, Z4
+	VSHUFF64X2  $0x88, Z21, Z17, Z1
+	VSHUFF64X2  $0xdd, Z21, Z17, Z5
+	VSHUFF64X2  $0x88, Z22, Z18, Z2
+	VSHUFF64X2  $0xdd, Z22, Z18, Z6
+	VSHUFF64X2  $0x88, Z23, Z19, Z3
+	VSHUFF64X2  $0xdd, Z23, Z19, Z7
+	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ        R10, CX
+	LEAQ        (CX)(R11*1), SI
+	MOVQ        64(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	PREFETCHT0  (SI)(BP*1)
+	VXORPD      Z17, Z17, Z17
+	VXORPD      Z18, Z18, Z18
+	VXORPD      Z19, Z19, Z19
+	VXORPD      Z20, Z20, Z20
+	VXORPD      Z21, Z21, Z21
+	VXORPD      Z22, Z22, Z22
+	VXORPD      Z23, Z23, Z23
+	VUNPCKLPD   Z17, Z16, Z8
+	VUNPCKHPD   Z17, Z16, Z9
+	VUNPCKLPD   Z19, Z18, Z10
+	VUNPCKHPD   Z19, Z18, Z11
+	VUNPCKLPD   Z21, Z20, Z12
+	VUNPCKHPD   Z21, Z20, Z13
+	VUNPCKLPD   Z23, Z22, Z14
+	VUNPCKHPD   Z23, Z22, Z15
+	VSHUFF64X2  $0x88, Z10, Z8, Z16
+	VSHUFF64X2  $0xdd, Z10, Z8, Z18
+	VSHUFF64X2  $0x88, Z11, Z9, Z17
+	VSHUFF64X2  $0xdd, Z11, Z9, Z19
+	VSHUFF64X2  $0x88, Z14, Z12, Z20
+	VSHUFF64X2  $0xdd, Z14, Z12, Z22
+	VSHUFF64X2  $0x88, Z15, Z13, Z21
+	VSHUFF64X2  $0xdd, Z15, Z13, Z23
+	VSHUFF64X2  $0x88, Z20, Z16, Z8
+	VSHUFF64X2  $0xdd, Z20, Z16, Z12
+	VSHUFF64X2  $0x88, Z21, Z17, Z9
+	VSHUFF64X2  $0xdd, Z21, Z17, Z13
+	VSHUFF64X2  $0x88, Z22, Z18, Z10
+	VSHUFF64X2  $0xdd, Z22, Z18, Z14
+	VSHUFF64X2  $0x88, Z23, Z19, Z11
+	VSHUFF64X2  $0xdd, Z23, Z19, Z15
+	TESTQ       DI, DI
+	JNZ         skip
+	VFMADD231PD Z0, Z0, Z28
+	VFMADD231PD Z8, Z8, Z30
+
+step1:
+	VFMADD231PD Z1, Z1, Z28
+	VFMADD231PD Z9, Z9, Z30
+
+step2:
+	VFMADD231PD Z2, Z2, Z28
+	VFMADD231PD Z10, Z10, Z30
+
+step3:
+	VFMADD231PD Z3, Z3, Z28
+	VFMADD231PD Z11, Z11, Z30
+
+step4:
+	VFMADD231PD Z4, Z4, Z28
+	VFMADD231PD Z12, Z12, Z30
+
+step5:
+	VFMADD231PD Z5, Z5, Z28
+	VFMADD231PD Z13, Z13, Z30
+
+step6:
+	VFMADD231PD Z6, Z6, Z28
+	VFMADD231PD Z14, Z14, Z30
+
+step7:
+	VFMADD231PD Z7, Z7, Z28
+	VFMADD231PD Z15, Z15, Z30
+	ADDQ        $0x08, BX
+	JNZ         loop
+	JMP         summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+	DECQ   DI
+	JZ     step4
+	DECQ   DI
+	JZ     step5
+	DECQ   DI
+	JZ     step6
+	DECQ   DI
+	JZ     step7
+
+summed:
+	VMOVUPD Z28, tile_spill+0(AX)
+	VMOVUPD Z30, tile_spill+64(AX)
+	VMOVSD  tile_spill+0(AX), X0
+	VMOVSD  tile_spill+8(AX), X1
+	VMOVSD  tile_spill+16(AX), X2
+	VMOVSD  tile_spill+24(AX), X3
+	VMOVSD  tile_spill+32(AX), X4
+	VMOVSD  tile_spill+40(AX), X5
+	VMOVSD  tile_spill+48(AX), X6
+	VMOVSD  tile_spill+56(AX), X7
+	VMOVSD  tile_spill+64(AX), X8
+	MOVQ    tile_terms+0(AX), BX
+	TESTQ   BX, BX
+	JZ      finishRowsDone
+
+finishRows:
+	MOVQ   tile_sums-8(AX)(BX*8), DX
+	ADDQ   tile_sumOffset+0(AX), DX
+	MOVQ   tile_sumRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X0, X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X1, X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X2, X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X3, X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X4, X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X5, X5
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X6, X6
+	MOVQ   56(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X7, X7
+	MOVQ   64(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X8, X8
+	DECQ   BX
+	JNZ    finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD X7, (DX)(SI*1)
+	MOVQ     64(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVSD      X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVSD      X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVSD      X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVSD      X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVSD      X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVSD      X5, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVSD      X6, (DX)(SI*1)
+	MOVQ        56(CX), SI
+	VMOVSD      X7, (DX)(SI*1)
+	MOVQ        64(CX), SI
+	VMOVSD      X8, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X7, X17, X18
+	VFMADD231PD X8, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func normsRealAVX10Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·normsRealAVX10Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+
+fetchPairsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD X0, X0, X0
+	VXORPD X1, X1, X1
+	VXORPD X2, X2, X2
+	VXORPD X3, X3, X3
+	VXORPD X4, X4, X4
+	VXORPD X5, X5, X5
+	VXORPD X6, X6, X6
+	VXORPD X7, X7, X7
+	VXORPD X8, X8, X8
+	VXORPD X9, X9, X9
+	MOVQ   tile_seed+0(AX), DX
+	TESTQ  DX, DX
+	JZ     seeded
+	MOVQ   tile_seedRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X5
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X6
+	MOVQ   56(CX), SI
+	VMOVSD (DX)(SI*1), X7
+	MOVQ   64(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	MOVQ   72(CX), SI
+	VMOVSD (DX)(SI*1), X9
+
+seeded:
+	VXORPD Z28, Z28, Z28
+	VXORPD Z30, Z30, Z30
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-8, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x01, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
+
+loop:
+	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ        R10, CX
+	LEAQ        (CX)(R11*1), SI
+	MOVQ        (R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        8(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        16(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        24(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        32(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        40(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        48(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z22
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        56(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z23
+	PREFETCHT0  (SI)(BP*1)
+	VUNPCKLPD   Z17, Z16, Z0
+	VUNPCKHPD   Z17, Z16, Z1
+	VUNPCKLPD   Z19, Z18, Z2
+	VUNPCKHPD   Z19, Z18, Z3
+	VUNPCKLPD   Z21, Z20, Z4
+	VUNPCKHPD   Z21, Z20, Z5
+	VUNPCKLPD   Z23, Z22, Z6
+	VUNPCKHPD   Z23, Z22, Z7
+	VSHUFF64X2  $0x88, Z2, Z0, Z16
+	VSHUFF64X2  $0xdd, Z2, Z0, Z18
+	VSHUFF64X2  $0x88, Z3, Z1, Z17
+	VSHUFF64X2  $0xdd, Z3, Z1, Z19
+	VSHUFF64X2  $0x88, Z6, Z4, Z20
+	VSHUFF64X2  $0xdd, Z6, Z4, Z22
+	VSHUFF64X2  $0x88, Z7, Z5, Z21
+	VSHUFF64X2  $0xdd, Z7, Z5, Z23
+	VSHUFF64X2  $0x88, Z20, Z16, Z0
+	VSHUFF64X2  $0xdd, Z20, Z16, Z4
+	VSHUFF64X2  $0x88, Z21, Z17, Z1
+	VSHUFF64X2  $0xdd, Z21, Z17, Z5
+	VSHUFF64X2  $0x88, Z22, Z18, Z2
+	VSHUFF64X2  $0xdd, Z22, Z18, Z6
+	VSHUFF64X2  $0x88, Z23, Z19, Z3
+	VSHUFF64X2  $0xdd, Z23, Z19, Z7
+	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ        R10, CX
+	LEAQ        (CX)(R11*1), SI
+	MOVQ        64(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        72(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	PREFETCHT0  (SI)(BP*1)
+	VXORPD      Z18, Z18, Z18
+	VXORPD      Z19, Z19, Z19
+	VXORPD      Z20, Z20, Z20
+	VXORPD      Z21, Z21, Z21
+	VXORPD      Z22, Z22, Z22
+	VXORPD      Z23, Z23, Z23
+	VUNPCKLPD   Z17, Z16, Z8
+	VUNPCKHPD   Z17, Z16, Z9
+	VUNPCKLPD   Z19, Z18, Z10
+	VUNPCKHPD   Z19, Z18, Z11
+	VUNPCKLPD   Z21, Z20, Z12
+	VUNPCKHPD   Z21, Z20, Z13
+	VUNPCKLPD   Z23, Z22, Z14
+	VUNPCKHPD   Z23, Z22, Z15
+	VSHUFF64X2  $0x88, Z10, Z8, Z16
+	VSHUFF64X2  $0xdd, Z10, Z8, Z18
+	VSHUFF64X2  $0x88, Z11, Z9, Z17
+	VSHUFF64X2  $0xdd, Z11, Z9, Z19
+	VSHUFF64X2  $0x88, Z14, Z12, Z20
+	VSHUFF64X2  $0xdd, Z14, Z12, Z22
+	VSHUFF64X2  $0x88, Z15, Z13, Z21
+	VSHUFF64X2  $0xdd, Z15, Z13, Z23
+	VSHUFF64X2  $0x88, Z20, Z16, Z8
+	VSHUFF64X2  $0xdd, Z20, Z16, Z12
+	VSHUFF64X2  $0x88, Z21, Z17, Z9
+	VSHUFF64X2  $0xdd, Z21, Z17, Z13
+	VSHUFF64X2  $0x88, Z22, Z18, Z10
+	VSHUFF64X2  $0xdd, Z22, Z18, Z14
+	VSHUFF64X2  $0x88, Z23, Z19, Z11
+	VSHUFF64X2  $0xdd, Z23, Z19, Z15
+	TESTQ       DI, DI
+	JNZ         skip
+	VFMADD231PD Z0, Z0, Z28
+	VFMADD231PD Z8, Z8, Z30
+
+step1:
+	VFMADD231PD Z1, Z1, Z28
+	VFMADD231PD Z9, Z9, Z30
+
+step2:
+	VFMADD231PD Z2, Z2, Z28
+	VFMADD231PD Z10, Z10, Z30
+
+step3:
+	VFMADD231PD Z3, Z3, Z28
+	VFMADD231PD Z11, Z11, Z30
+
+step4:
+	VFMADD231PD Z4, Z4, Z28
+	VFMADD231PD Z12, Z12, Z30
+
+step5:
+	VFMADD231PD Z5, Z5, Z28
+	VFMADD231PD Z13, Z13, Z30
+
+step6:
+	VFMADD231PD Z6, Z6, Z28
+	VFMADD231PD Z14, Z14, Z30
+
+step7:
+	VFMADD231PD Z7, Z7, Z28
+	VFMADD231PD Z15, Z15, Z30
+	ADDQ        $0x08, BX
+	JNZ         loop
+	JMP         summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+	DECQ   DI
+	JZ     step4
+	DECQ   DI
+	JZ     step5
+	DECQ   DI
+	JZ     step6
+	DECQ   DI
+	JZ     step7
+
+summed:
+	VMOVUPD     Z28, tile_spill+0(AX)
+	VMOVUPD     Z30, tile_spill+64(AX)
+	VMOVSD      tile_spill+0(AX), X0
+	VMOVSD      tile_spill+8(AX), X1
+	VMOVSD      tile_spill+16(AX), X2
+	VMOVSD      tile_spill+24(AX), X3
+	VMOVSD      tile_spill+32(AX), X4
+	VMOVSD      tile_spill+40(AX), X5
+	VMOVSD      tile_spill+48(AX), X6
+	VMOVSD      tile_spill+56(AX), X7
+	VMOVSD      tile_spill+64(AX), X8
+	VMOVSD      tile_spill+72(AX), X9
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), X0, X0
+	VPERMILPD   $0x01, X1, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X0
+	VMULPD      tile_ownSigns+0(AX), X2, X2
+	VPERMILPD   $0x01, X3, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X2
+	VMULPD      tile_ownSigns+0(AX), X4, X4
+	VPERMILPD   $0x01, X5, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X4
+	VMULPD      tile_ownSigns+0(AX), X6, X6
+	VPERMILPD   $0x01, X7, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X6
+	VMULPD      tile_ownSigns+0(AX), X8, X8
+	VPERMILPD   $0x01, X9, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X8
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ   tile_sums-8(AX)(BX*8), DX
+	ADDQ   tile_sumOffset+0(AX), DX
+	MOVQ   tile_sumRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X0, X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X2, X2
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X4, X4
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X6, X6
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X8, X8
+	DECQ   BX
+	JNZ    finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	JMP      next
+
+finishPairsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVSD      X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVSD      X2, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVSD      X4, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVSD      X6, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVSD      X8, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X8, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ   tile_sums-8(AX)(BX*8), DX
+	ADDQ   tile_sumOffset+0(AX), DX
+	MOVQ   tile_sumRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X0, X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X1, X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X2, X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X3, X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X4, X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X5, X5
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X6, X6
+	MOVQ   56(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X7, X7
+	MOVQ   64(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X8, X8
+	MOVQ   72(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X9, X9
+	DECQ   BX
+	JNZ    finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD X7, (DX)(SI*1)
+	MOVQ     64(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	MOVQ     72(CX), SI
+	VMOVNTPD X9, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVSD      X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVSD      X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVSD      X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVSD      X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVSD      X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVSD      X5, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVSD      X6, (DX)(SI*1)
+	MOVQ        56(CX), SI
+	VMOVSD      X7, (DX)(SI*1)
+	MOVQ        64(CX), SI
+	VMOVSD      X8, (DX)(SI*1)
+	MOVQ        72(CX), SI
+	VMOVSD      X9, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X7, X17, X18
+	VFMADD231PD X8, X17, X18
+	VFMADD231PD X9, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+
+finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func normsRealAVX11Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·normsRealAVX11Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD X0, X0, X0
+	VXORPD X1, X1, X1
+	VXORPD X2, X2, X2
+	VXORPD X3, X3, X3
+	VXORPD X4, X4, X4
+	VXORPD X5, X5, X5
+	VXORPD X6, X6, X6
+	VXORPD X7, X7, X7
+	VXORPD X8, X8, X8
+	VXORPD X9, X9, X9
+	VXORPD X10, X10, X10
+	MOVQ   tile_seed+0(AX), DX
+	TESTQ  DX, DX
+	JZ     seeded
+	MOVQ   tile_seedRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X5
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X6
+	MOVQ   56(CX), SI
+	VMOVSD (DX)(SI*1), X7
+	MOVQ   64(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	MOVQ   72(CX), SI
+	VMOVSD (DX)(SI*1), X9
+	MOVQ   80(CX), SI
+	VMOVSD (DX)(SI*1), X10
+
+seeded:
+	VXORPD Z28, Z28, Z28
+	VXORPD Z30, Z30, Z30
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-8, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x01, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
+
+loop:
+	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ        R10, CX
+	LEAQ        (CX)(R11*1), SI
+	MOVQ        (R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        8(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        16(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        24(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        32(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        40(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        48(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z22
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        56(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z23
+	PREFETCHT0  (SI)(BP*1)
+	VUNPCKLPD   Z17, Z16, Z0
+	VUNPCKHPD   Z17, Z16, Z1
+	VUNPCKLPD   Z19, Z18, Z2
+	VUNPCKHPD   Z19, Z18, Z3
+	VUNPCKLPD   Z21, Z20, Z4
+	VUNPCKHPD   Z21, Z20, Z5
+	VUNPCKLPD   Z23, Z22, Z6
+	VUNPCKHPD   Z23, Z22, Z7
+	VSHUFF64X2  $0x88, Z2, Z0, Z16
+	VSHUFF64X2  $0xdd, Z2, Z0, Z18
+	VSHUFF64X2  $0x88, Z3, Z1, Z17
+	VSHUFF64X2  $0xdd, Z3, Z1, Z19
+	VSHUFF64X2  $0x88, Z6, Z4, Z20
+	VSHUFF64X2  $0xdd, Z6, Z4, Z22
+	VSHUFF64X2  $0x88, Z7, Z5, Z21
+	VSHUFF64X2  $0xdd, Z7, Z5, Z23
+	VSHUFF64X2  $0x88, Z20, Z16, Z0
+	VSHUFF64X2  $0xdd, Z20, Z16, Z4
+	VSHUFF64X2  $0x88, Z21, Z17, Z1
+	VSHUFF64X2  $0xdd, Z21, Z17, Z5
+	VSHUFF64X2  $0x88, Z22, Z18, Z2
+	VSHUFF64X2  $0xdd, Z22, Z18, Z6
+	VSHUFF64X2  $0x88, Z23, Z19, Z3
+	VSHUFF64X2  $0xdd, Z23, Z19, Z7
+	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ        R10, CX
+	LEAQ        (CX)(R11*1), SI
+	MOVQ        64(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        72(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        80(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	PREFETCHT0  (SI)(BP*1)
+	VXORPD      Z19, Z19, Z19
+	VXORPD      Z20, Z20, Z20
+	VXORPD      Z21, Z21, Z21
+	VXORPD      Z22, Z22, Z22
+	VXORPD      Z23, Z23, Z23
+	VUNPCKLPD   Z17, Z16, Z8
+	VUNPCKHPD   Z17, Z16, Z9
+	VUNPCKLPD   Z19, Z18, Z10
+	VUNPCKHPD   Z19, Z18, Z11
+	VUNPCKLPD   Z21, Z20, Z12
+	VUNPCKHPD   Z21, Z20, Z13
+	VUNPCKLPD   Z23, Z22, Z14
+	VUNPCKHPD   Z23, Z22, Z15
+	VSHUFF64X2  $0x88, Z10, Z8, Z16
+	VSHUFF64X2  $0xdd, Z10, Z8, Z18
+	VSHUFF64X2  $0x88, Z11, Z9, Z17
+	VSHUFF64X2  $0xdd, Z11, Z9, Z19
+	VSHUFF64X2  $0x88, Z14, Z12, Z20
+	VSHUFF64X2  $0xdd, Z14, Z12, Z22
+	VSHUFF64X2  $0x88, Z15, Z13, Z21
+	VSHUFF64X2  $0xdd, Z15, Z13, Z23
+	VSHUFF64X2  $0x88, Z20, Z16, Z8
+	VSHUFF64X2  $0xdd, Z20, Z16, Z12
+	VSHUFF64X2  $0x88, Z21, Z17, Z9
+	VSHUFF64X2  $0xdd, Z21, Z17, Z13
+	VSHUFF64X2  $0x88, Z22, Z18, Z10
+	VSHUFF64X2  $0xdd, Z22, Z18, Z14
+	VSHUFF64X2  $0x88, Z23, Z19, Z11
+	VSHUFF64X2  $0xdd, Z23, Z19, Z15
+	TESTQ       DI, DI
+	JNZ         skip
+	VFMADD231PD Z0, Z0, Z28
+	VFMADD231PD Z8, Z8, Z30
+
+step1:
+	VFMADD231PD Z1, Z1, Z28
+	VFMADD231PD Z9, Z9, Z30
+
+step2:
+	VFMADD231PD Z2, Z2, Z28
+	VFMADD231PD Z10, Z10, Z30
+
+step3:
+	VFMADD231PD Z3, Z3, Z28
+	VFMADD231PD Z11, Z11, Z30
+
+step4:
+	VFMADD231PD Z4, Z4, Z28
+	VFMADD231PD Z12, Z12, Z30
+
+step5:
+	VFMADD231PD Z5, Z5, Z28
+	VFMADD231PD Z13, Z13, Z30
+
+step6:
+	VFMADD231PD Z6, Z6, Z28
+	VFMADD231PD Z14, Z14, Z30
+
+step7:
+	VFMADD231PD Z7, Z7, Z28
+	VFMADD231PD Z15, Z15, Z30
+	ADDQ        $0x08, BX
+	JNZ         loop
+	JMP         summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+	DECQ   DI
+	JZ     step4
+	DECQ   DI
+	JZ     step5
+	DECQ   DI
+	JZ     step6
+	DECQ   DI
+	JZ     step7
+
+summed:
+	VMOVUPD Z28, tile_spill+0(AX)
+	VMOVUPD Z30, tile_spill+64(AX)
+	VMOVSD  tile_spill+0(AX), X0
+	VMOVSD  tile_spill+8(AX), X1
+	VMOVSD  tile_spill+16(AX), X2
+	VMOVSD  tile_spill+24(AX), X3
+	VMOVSD  tile_spill+32(AX), X4
+	VMOVSD  tile_spill+40(AX), X5
+	VMOVSD  tile_spill+48(AX), X6
+	VMOVSD  tile_spill+56(AX), X7
+	VMOVSD  tile_spill+64(AX), X8
+	VMOVSD  tile_spill+72(AX), X9
+	VMOVSD  tile_spill+80(AX), X10
+	MOVQ    tile_terms+0(AX), BX
+	TESTQ   BX, BX
+	JZ      finishRowsDone
+
+finishRows:
+	MOVQ   tile_sums-8(AX)(BX*8), DX
+	ADDQ   tile_sumOffset+0(AX), DX
+	MOVQ   tile_sumRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X0, X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X1, X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X2, X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X3, X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X4, X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X5, X5
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X6, X6
+	MOVQ   56(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X7, X7
+	MOVQ   64(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X8, X8
+	MOVQ   72(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X9, X9
+	MOVQ   80(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X10, X10
+	DECQ   BX
+	JNZ    finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD X7, (DX)(SI*1)
+	MOVQ     64(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	MOVQ     72(CX), SI
+	VMOVNTPD X9, (DX)(SI*1)
+	MOVQ     80(CX), SI
+	VMOVNTPD X10, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVSD      X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVSD      X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVSD      X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVSD      X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVSD      X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVSD      X5, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVSD      X6, (DX)(SI*1)
+	MOVQ        56(CX), SI
+	VMOVSD      X7, (DX)(SI*1)
+	MOVQ        64(CX), SI
+	VMOVSD      X8, (DX)(SI*1)
+	MOVQ        72(CX), SI
+	VMOVSD      X9, (DX)(SI*1)
+	MOVQ        80(CX), SI
+	VMOVSD      X10, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X7, X17, X18
+	VFMADD231PD X8, X17, X18
+	VFMADD231PD X9, X17, X18
+	VFMADD231PD X10, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func normsRealAVX12Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·normsRealAVX12Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+
+fetchPairsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       88(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       88(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD X0, X0, X0
+	VXORPD X1, X1, X1
+	VXORPD X2, X2, X2
+	VXORPD X3, X3, X3
+	VXORPD X4, X4, X4
+	VXORPD X5, X5, X5
+	VXORPD X6, X6, X6
+	VXORPD X7, X7, X7
+	VXORPD X8, X8, X8
+	VXORPD X9, X9, X9
+	VXORPD X10, X10, X10
+	VXORPD X11, X11, X11
+	MOVQ   tile_seed+0(AX), DX
+	TESTQ  DX, DX
+	JZ     seeded
+	MOVQ   tile_seedRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X5
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X6
+	MOVQ   56(CX), SI
+	VMOVSD (DX)(SI*1), X7
+	MOVQ   64(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	MOVQ   72(CX), SI
+	VMOVSD (DX)(SI*1), X9
+	MOVQ   80(CX), SI
+	VMOVSD (DX)(SI*1), X10
+	MOVQ   88(CX), SI
+	VMOVSD (DX)(SI*1), X11
+
+seeded:
+	VXORPD Z28, Z28, Z28
+	VXORPD Z30, Z30, Z30
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-8, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x01, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
+
+loop:
+	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ        R10, CX
+	LEAQ        (CX)(R11*1), SI
+	MOVQ        (R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        8(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        16(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        24(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        32(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        40(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        48(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z22
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        56(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z23
+	PREFETCHT0  (SI)(BP*1)
+	VUNPCKLPD   Z17, Z16, Z0
+	VUNPCKHPD   Z17, Z16, Z1
+	VUNPCKLPD   Z19, Z18, Z2
+	VUNPCKHPD   Z19, Z18, Z3
+	VUNPCKLPD   Z21, Z20, Z4
+	VUNPCKHPD   Z21, Z20, Z5
+	VUNPCKLPD   Z23, Z22, Z6
+	VUNPCKHPD   Z23, Z22, Z7
+	VSHUFF64X2  $0x88, Z2, Z0, Z16
+	VSHUFF64X2  $0xdd, Z2, Z0, Z18
+	VSHUFF64X2  $0x88, Z3, Z1, Z17
+	VSHUFF64X2  $0xdd, Z3, Z1, Z19
+	VSHUFF64X2  $0x88, Z6, Z4, Z20
+	VSHUFF64X2  $0xdd, Z6, Z4, Z22
+	VSHUFF64X2  $0x88, Z7, Z5, Z21
+	VSHUFF64X2  $0xdd, Z7, Z5, Z23
+	VSHUFF64X2  $0x88, Z20, Z16, Z0
+	VSHUFF64X2  $0xdd, Z20, Z16, Z4
+	VSHUFF64X2  $0x88, Z21, Z17, Z1
+	VSHUFF64X2  $0xdd, Z21, Z17, Z5
+	VSHUFF64X2  $0x88, Z22, Z18, Z2
+	VSHUFF64X2  $0xdd, Z22, Z18, Z6
+	VSHUFF64X2  $0x88, Z23, Z19, Z3
+	VSHUFF64X2  $0xdd, Z23, Z19, Z7
+	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ        R10, CX
+	LEAQ        (CX)(R11*1), SI
+	MOVQ        64(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        72(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        80(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        88(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	PREFETCHT0  (SI)(BP*1)
+	VXORPD      Z20, Z20, Z20
+	VXORPD      Z21, Z21, Z21
+	VXORPD      Z22, Z22, Z22
+	VXORPD      Z23, Z23, Z23
+	VUNPCKLPD   Z17, Z16, Z8
+	VUNPCKHPD   Z17, Z16, Z9
+	VUNPCKLPD   Z19, Z18, Z10
+	VUNPCKHPD   Z19, Z18, Z11
+	VUNPCKLPD   Z21, Z20, Z12
+	VUNPCKHPD   Z21, Z20, Z13
+	VUNPCKLPD   Z23, Z22, Z14
+	VUNPCKHPD   Z23, Z22, Z15
+	VSHUFF64X2  $0x88, Z10, Z8, Z16
+	VSHUFF64X2  $0xdd, Z10, Z8, Z18
+	VSHUFF64X2  $0x88, Z11, Z9, Z17
+	VSHUFF64X2  $0xdd, Z11, Z9, Z19
+	VSHUFF64X2  $0x88, Z14, Z12, Z20
+	VSHUFF64X2  $0xdd, Z14, Z12, Z22
+	VSHUFF64X2  $0x88, Z15, Z13, Z21
+	VSHUFF64X2  $0xdd, Z15, Z13, Z23
+	VSHUFF64X2  $0x88, Z20, Z16, Z8
+	VSHUFF64X2  $0xdd, Z20, Z16, Z12
+	VSHUFF64X2  $0x88, Z21, Z17, Z9
+	VSHUFF64X2  $0xdd, Z21, Z17, Z13
+	VSHUFF64X2  $0x88, Z22, Z18, Z10
+	VSHUFF64X2  $0xdd, Z22, Z18, Z14
+	VSHUFF64X2  $0x88, Z23, Z19, Z11
+	VSHUFF64X2  $0xdd, Z23, Z19, Z15
+	TESTQ       DI, DI
+	JNZ         skip
+	VFMADD231PD Z0, Z0, Z28
+	VFMADD231PD Z8, Z8, Z30
+
+step1:
+	VFMADD231PD Z1, Z1, Z28
+	VFMADD231PD Z9, Z9, Z30
+
+step2:
+	VFMADD231PD Z2, Z2, Z28
+	VFMADD231PD Z10, Z10, Z30
+
+step3:
+	VFMADD231PD Z3, Z3, Z28
+	VFMADD231PD Z11, Z11, Z30
+
+step4:
+	VFMADD231PD Z4, Z4, Z28
+	VFMADD231PD Z12, Z12, Z30
+
+step5:
+	VFMADD231PD Z5, Z5, Z28
+	VFMADD231PD Z13, Z13, Z30
+
+step6:
+	VFMADD231PD Z6, Z6, Z28
+	VFMADD231PD Z14, Z14, Z30
+
+step7:
+	VFMADD231PD Z7, Z7, Z28
+	VFMADD231PD Z15, Z15, Z30
+	ADDQ        $0x08, BX
+	JNZ         loop
+	JMP         summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+	DECQ   DI
+	JZ     step4
+	DECQ   DI
+	JZ     step5
+	DECQ   DI
+	JZ     step6
+	DECQ   DI
+	JZ     step7
+
+summed:
+	VMOVUPD     Z28, tile_spill+0(AX)
+	VMOVUPD     Z30, tile_spill+64(AX)
+	VMOVSD      tile_spill+0(AX), X0
+	VMOVSD      tile_spill+8(AX), X1
+	VMOVSD      tile_spill+16(AX), X2
+	VMOVSD      tile_spill+24(AX), X3
+	VMOVSD      tile_spill+32(AX), X4
+	VMOVSD      tile_spill+40(AX), X5
+	VMOVSD      tile_spill+48(AX), X6
+	VMOVSD      tile_spill+56(AX), X7
+	VMOVSD      tile_spill+64(AX), X8
+	VMOVSD      tile_spill+72(AX), X9
+	VMOVSD      tile_spill+80(AX), X10
+	VMOVSD      tile_spill+88(AX), X11
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), X0, X0
+	VPERMILPD   $0x01, X1, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X0
+	VMULPD      tile_ownSigns+0(AX), X2, X2
+	VPERMILPD   $0x01, X3, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X2
+	VMULPD      tile_ownSigns+0(AX), X4, X4
+	VPERMILPD   $0x01, X5, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X4
+	VMULPD      tile_ownSigns+0(AX), X6, X6
+	VPERMILPD   $0x01, X7, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X6
+	VMULPD      tile_ownSigns+0(AX), X8, X8
+	VPERMILPD   $0x01, X9, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X8
+	VMULPD      tile_ownSigns+0(AX), X10, X10
+	VPERMILPD   $0x01, X11, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X10
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ   tile_sums-8(AX)(BX*8), DX
+	ADDQ   tile_sumOffset+0(AX), DX
+	MOVQ   tile_sumRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X0, X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X2, X2
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X4, X4
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X6, X6
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X8, X8
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X10, X10
+	DECQ   BX
+	JNZ    finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X10, (DX)(SI*1)
+	JMP      next
+
+finishPairsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVSD      X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVSD      X2, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVSD      X4, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVSD      X6, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVSD      X8, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVSD      X10, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X8, X17, X18
+	VFMADD231PD X10, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ   tile_sums-8(AX)(BX*8), DX
+	ADDQ   tile_sumOffset+0(AX), DX
+	MOVQ   tile_sumRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X0, X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X1, X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X2, X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X3, X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X4, X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X5, X5
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X6, X6
+	MOVQ   56(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X7, X7
+	MOVQ   64(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X8, X8
+	MOVQ   72(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X9, X9
+	MOVQ   80(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X10, X10
+	MOVQ   88(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X11, X11
+	DECQ   BX
+	JNZ    finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD X7, (DX)(SI*1)
+	MOVQ     64(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	MOVQ     72(CX), SI
+	VMOVNTPD X9, (DX)(SI*1)
+	MOVQ     80(CX), SI
+	VMOVNTPD X10, (DX)(SI*1)
+	MOVQ     88(CX), SI
+	VMOVNTPD X11, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVSD      X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVSD      X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVSD      X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVSD      X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVSD      X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVSD      X5, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVSD      X6, (DX)(SI*1)
+	MOVQ        56(CX), SI
+	VMOVSD      X7, (DX)(SI*1)
+	MOVQ        64(CX), SI
+	VMOVSD      X8, (DX)(SI*1)
+	MOVQ        72(CX), SI
+	VMOVSD      X9, (DX)(SI*1)
+	MOVQ        80(CX), SI
+	VMOVSD      X10, (DX)(SI*1)
+	MOVQ        88(CX), SI
+	VMOVSD      X11, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X7, X17, X18
+	VFMADD231PD X8, X17, X18
+	VFMADD231PD X9, X17, X18
+	VFMADD231PD X10, X17, X18
+	VFMADD231PD X11, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+
+finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func normsRealAVX13Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·normsRealAVX13Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       88(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       96(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       88(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       96(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD X0, X0, X0
+	VXORPD X1, X1, X1
+	VXORPD X2, X2, X2
+	VXORPD X3, X3, X3
+	VXORPD X4, X4, X4
+	VXORPD X5, X5, X5
+	VXORPD X6, X6, X6
+	VXORPD X7, X7, X7
+	VXORPD X8, X8, X8
+	VXORPD X9, X9, X9
+	VXORPD X10, X10, X10
+	VXORPD X11, X11, X11
+	VXORPD X12, X12, X12
+	MOVQ   tile_seed+0(AX), DX
+	TESTQ  DX, DX
+	JZ     seeded
+	MOVQ   tile_seedRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X5
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X6
+	MOVQ   56(CX), SI
+	VMOVSD (DX)(SI*1), X7
+	MOVQ   64(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	MOVQ   72(CX), SI
+	VMOVSD (DX)(SI*1), X9
+	MOVQ   80(CX), SI
+	VMOVSD (DX)(SI*1), X10
+	MOVQ   88(CX), SI
+	VMOVSD (DX)(SI*1), X11
+	MOVQ   96(CX), SI
+	VMOVSD (DX)(SI*1), X12
+
+seeded:
+	VXORPD Z28, Z28, Z28
+	VXORPD Z30, Z30, Z30
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-8, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x01, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
+
+loop:
+	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ        R10, CX
+	LEAQ        (CX)(R11*1), SI
+	MOVQ        (R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        8(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        16(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        24(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        32(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        40(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        48(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z22
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        56(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z23
+	PREFETCHT0  (SI)(BP*1)
+	VUNPCKLPD   Z17, Z16, Z0
+	VUNPCKHPD   Z17, Z16, Z1
+	VUNPCKLPD   Z19, Z18, Z2
+	VUNPCKHPD   Z19, Z18, Z3
+	VUNPCKLPD   Z21, Z20, Z4
+	VUNPCKHPD   Z21, Z20, Z5
+	VUNPCKLPD   Z23, Z22, Z6
+	VUNPCKHPD   Z23, Z22, Z7
+	VSHUFF64X2  $0x88, Z2, Z0, Z16
+	VSHUFF64X2  $0xdd, Z2, Z0, Z18
+	VSHUFF64X2  $0x88, Z3, Z1, Z17
+	VSHUFF64X2  $0xdd, Z3, Z1, Z19
+	VSHUFF64X2  $0x88, Z6, Z4, Z20
+	VSHUFF64X2  $0xdd, Z6, Z4, Z22
+	VSHUFF64X2  $0x88, Z7, Z5, Z21
+	VSHUFF64X2  $0xdd, Z7, Z5, Z23
+	VSHUFF64X2  $0x88, Z20, Z16, Z0
+	VSHUFF64X2  $0xdd, Z20, Z16, Z4
+	VSHUFF64X2  $0x88, Z21, Z17, Z1
+	VSHUFF64X2  $0xdd, Z21, Z17, Z5
+	VSHUFF64X2  $0x88, Z22, Z18, Z2
+	VSHUFF64X2  $0xdd, Z22, Z18, Z6
+	VSHUFF64X2  $0x88, Z23, Z19, Z3
+	VSHUFF64X2  $0xdd, Z23, Z19, Z7
+	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ        R10, CX
+	LEAQ        (CX)(R11*1), SI
+	MOVQ        64(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        72(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        80(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        88(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        96(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
+	PREFETCHT0  (SI)(BP*1)
+	VXORPD      Z21, Z21, Z21
+	VXORPD      Z22, Z22, Z22
+	VXORPD      Z23, Z23, Z23
+	VUNPCKLPD   Z17, Z16, Z8
+	VUNPCKHPD   Z17, Z16, Z9
+	VUNPCKLPD   Z19, Z18, Z10
+	VUNPCKHPD   Z19, Z18, Z11
+	VUNPCKLPD   Z21, Z20, Z12
+	VUNPCKHPD   Z21, Z20, Z13
+	VUNPCKLPD   Z23, Z22, Z14
+	VUNPCKHPD   Z23, Z22, Z15
+	VSHUFF64X2  $0x88, Z10, Z8, Z16
+	VSHUFF64X2  $0xdd, Z10, Z8, Z18
+	VSHUFF64X2  $0x88, Z11, Z9, Z17
+	VSHUFF64X2  $0xdd, Z11, Z9, Z19
+	VSHUFF64X2  $0x88, Z14, Z12, Z20
+	VSHUFF64X2  $0xdd, Z14, Z12, Z22
+	VSHUFF64X2  $0x88, Z15, Z13, Z21
+	VSHUFF64X2  $0xdd, Z15, Z13, Z23
+	VSHUFF64X2  $0x88, Z20, Z16, Z8
+	VSHUFF64X2  $0xdd, Z20, Z16, Z12
+	VSHUFF64X2  $0x88, Z21, Z17, Z9
+	VSHUFF64X2  $0xdd, Z21, Z17, Z13
+	VSHUFF64X2  $0x88, Z22, Z18, Z10
+	VSHUFF64X2  $0xdd, Z22, Z18, Z14
+	VSHUFF64X2  $0x88, Z23, Z19, Z11
+	VSHUFF64X2  $0xdd, Z23, Z19, Z15
+	TESTQ       DI, DI
+	JNZ         skip
+	VFMADD231PD Z0, Z0, Z28
+	VFMADD231PD Z8, Z8, Z30
+
+step1:
+	VFMADD231PD Z1, Z1, Z28
+	VFMADD231PD Z9, Z9, Z30
+
+step2:
+	VFMADD231PD Z2, Z2, Z28
+	VFMADD231PD Z10, Z10, Z30
+
+step3:
+	VFMADD231PD Z3, Z3, Z28
+	VFMADD231PD Z11, Z11, Z30
+
+step4:
+	VFMADD231PD Z4, Z4, Z28
+	VFMADD231PD Z12, Z12, Z30
+
+step5:
+	VFMADD231PD Z5, Z5, Z28
+	VFMADD231PD Z13, Z13, Z30
+
+step6:
+	VFMADD231PD Z6, Z6, Z28
+	VFMADD231PD Z14, Z14, Z30
+
+step7:
+	VFMADD231PD Z7, Z7, Z28
+	VFMADD231PD Z15, Z15, Z30
+	ADDQ        $0x08, BX
+	JNZ         loop
+	JMP         summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+	DECQ   DI
+	JZ     step4
+	DECQ   DI
+	JZ     step5
+	DECQ   DI
+	JZ     step6
+	DECQ   DI
+	JZ     step7
+
+summed:
+	VMOVUPD Z28, tile_spill+0(AX)
+	VMOVUPD Z30, tile_spill+64(AX)
+	VMOVSD  tile_spill+0(AX), X0
+	VMOVSD  tile_spill+8(AX), X1
+	VMOVSD  tile_spill+16(AX), X2
+	VMOVSD  tile_spill+24(AX), X3
+	VMOVSD  tile_spill+32(AX), X4
+	VMOVSD  tile_spill+40(AX), X5
+	VMOVSD  tile_spill+48(AX), X6
+	VMOVSD  tile_spill+56(AX), X7
+	VMOVSD  tile_spill+64(AX), X8
+	VMOVSD  tile_spill+72(AX), X9
+	VMOVSD  tile_spill+80(AX), X10
+	VMOVSD  tile_spill+88(AX), X11
+	VMOVSD  tile_spill+96(AX), X12
+	MOVQ    tile_terms+0(AX), BX
+	TESTQ   BX, BX
+	JZ      finishRowsDone
+
+finishRows:
+	MOVQ   tile_sums-8(AX)(BX*8), DX
+	ADDQ   tile_sumOffset+0(AX), DX
+	MOVQ   tile_sumRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X0, X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X1, X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X2, X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X3, X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X4, X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X5, X5
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X6, X6
+	MOVQ   56(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X7, X7
+	MOVQ   64(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X8, X8
+	MOVQ   72(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X9, X9
+	MOVQ   80(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X10, X10
+	MOVQ   88(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X11, X11
+	MOVQ   96(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X12, X12
+	DECQ   BX
+	JNZ    finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD X7, (DX)(SI*1)
+	MOVQ     64(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	MOVQ     72(CX), SI
+	VMOVNTPD X9, (DX)(SI*1)
+	MOVQ     80(CX), SI
+	VMOVNTPD X10, (DX)(SI*1)
+	MOVQ     88(CX), SI
+	VMOVNTPD X11, (DX)(SI*1)
+	MOVQ     96(CX), SI
+	VMOVNTPD X12, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVSD      X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVSD      X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVSD      X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVSD      X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVSD      X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVSD      X5, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVSD      X6, (DX)(SI*1)
+	MOVQ        56(CX), SI
+	VMOVSD      X7, (DX)(SI*1)
+	MOVQ        64(CX), SI
+	VMOVSD      X8, (DX)(SI*1)
+	MOVQ        72(CX), SI
+	VMOVSD      X9, (DX)(SI*1)
+	MOVQ        80(CX), SI
+	VMOVSD      X10, (DX)(SI*1)
+	MOVQ        88(CX), SI
+	VMOVSD      X11, (DX)(SI*1)
+	MOVQ        96(CX), SI
+	VMOVSD      X12, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X7, X17, X18
+	VFMADD231PD X8, X17, X18
+	VFMADD231PD X9, X17, X18
+	VFMADD231PD X10, X17, X18
+	VFMADD231PD X11, X17, X18
+	VFMADD231PD X12, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func normsRealAVX14Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·normsRealAVX14Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+
+fetchPairsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       88(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       96(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       104(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       88(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       96(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       104(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD X0, X0, X0
+	VXORPD X1, X1, X1
+	VXORPD X2, X2, X2
+	VXORPD X3, X3, X3
+	VXORPD X4, X4, X4
+	VXORPD X5, X5, X5
+	VXORPD X6, X6, X6
+	VXORPD X7, X7, X7
+	VXORPD X8, X8, X8
+	VXORPD X9, X9, X9
+	VXORPD X10, X10, X10
+	VXORPD X11, X11, X11
+	VXORPD X12, X12, X12
+	VXORPD X13, X13, X13
+	MOVQ   tile_seed+0(AX), DX
+	TESTQ  DX, DX
+	JZ     seeded
+	MOVQ   tile_seedRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X5
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X6
+	MOVQ   56(CX), SI
+	VMOVSD (DX)(SI*1), X7
+	MOVQ   64(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	MOVQ   72(CX), SI
+	VMOVSD (DX)(SI*1), X9
+	MOVQ   80(CX), SI
+	VMOVSD (DX)(SI*1), X10
+	MOVQ   88(CX), SI
+	VMOVSD (DX)(SI*1), X11
+	MOVQ   96(CX), SI
+	VMOVSD (DX)(SI*1), X12
+	MOVQ   104(CX), SI
+	VMOVSD (DX)(SI*1), X13
+
+seeded:
+	VXORPD Z28, Z28, Z28
+	VXORPD Z30, Z30, Z30
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-8, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x01, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
+
+loop:
+	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ        R10, CX
+	LEAQ        (CX)(R11*1), SI
+	MOVQ        (R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        8(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        16(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        24(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        32(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        40(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        48(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z22
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        56(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z23
+	PREFETCHT0  (SI)(BP*1)
+	VUNPCKLPD   Z17, Z16, Z0
+	VUNPCKHPD   Z17, Z16, Z1
+	VUNPCKLPD   Z19, Z18, Z2
+	VUNPCKHPD   Z19, Z18, Z3
+	VUNPCKLPD   Z21, Z20, Z4
+	VUNPCKHPD   Z21, Z20, Z5
+	VUNPCKLPD   Z23, Z22, Z6
+	VUNPCKHPD   Z23, Z22, Z7
+	VSHUFF64X2  $0x88, Z2, Z0, Z16
+	VSHUFF64X2  $0xdd, Z2, Z0, Z18
+	VSHUFF64X2  $0x88, Z3, Z1, Z17
+	VSHUFF64X2  $0xdd, Z3, Z1, Z19
+	VSHUFF64X2  $0x88, Z6, Z4, Z20
+	VSHUFF64X2  $0xdd, Z6, Z4, Z22
+	VSHUFF64X2  $0x88, Z7, Z5, Z21
+	VSHUFF64X2  $0xdd, Z7, Z5, Z23
+	VSHUFF64X2  $0x88, Z20, Z16, Z0
+	VSHUFF64X2  $0xdd, Z20, Z16, Z4
+	VSHUFF64X2  $0x88, Z21, Z17, Z1
+	VSHUFF64X2  $0xdd, Z21, Z17, Z5
+	VSHUFF64X2  $0x88, Z22, Z18, Z2
+	VSHUFF64X2  $0xdd, Z22, Z18, Z6
+	VSHUFF64X2  $0x88, Z23, Z19, Z3
+	VSHUFF64X2  $0xdd, Z23, Z19, Z7
+	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ        R10, CX
+	LEAQ        (CX)(R11*1), SI
+	MOVQ        64(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        72(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        80(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        88(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        96(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        104(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
+	PREFETCHT0  (SI)(BP*1)
+	VXORPD      Z22, Z22, Z22
+	VXORPD      Z23, Z23, Z23
+	VUNPCKLPD   Z17, Z16, Z8
+	VUNPCKHPD   Z17, Z16, Z9
+	VUNPCKLPD   Z19, Z18, Z10
+	VUNPCKHPD   Z19, Z18, Z11
+	VUNPCKLPD   Z21, Z20, Z12
+	VUNPCKHPD   Z21, Z20, Z13
+	VUNPCKLPD   Z23, Z22, Z14
+	VUNPCKHPD   Z23, Z22, Z15
+	VSHUFF64X2  $0x88, Z10, Z8, Z16
+	VSHUFF64X2  $0xdd, Z10, Z8, Z18
+	VSHUFF64X2  $0x88, Z11, Z9, Z17
+	VSHUFF64X2  $0xdd, Z11, Z9, Z19
+	VSHUFF64X2  $0x88, Z14, Z12, Z20
+	VSHUFF64X2  $0xdd, Z14, Z12, Z22
+	VSHUFF64X2  $0x88, Z15, Z13, Z21
+	VSHUFF64X2  $0xdd, Z15, Z13, Z23
+	VSHUFF64X2  $0x88, Z20, Z16, Z8
+	VSHUFF64X2  $0xdd, Z20, Z16, Z12
+	VSHUFF64X2  $0x88, Z21, Z17, Z9
+	VSHUFF64X2  $0xdd, Z21, Z17, Z13
+	VSHUFF64X2  $0x88, Z22, Z18, Z10
+	VSHUFF64X2  $0xdd, Z22, Z18, Z14
+	VSHUFF64X2  $0x88, Z23, Z19, Z11
+	VSHUFF64X2  $0xdd, Z23, Z19, Z15
+	TESTQ       DI, DI
+	JNZ         skip
+	VFMADD231PD Z0, Z0, Z28
+	VFMADD231PD Z8, Z8, Z30
+
+step1:
+	VFMADD231PD Z1, Z1, Z28
+	VFMADD231PD Z9, Z9, Z30
+
+step2:
+	VFMADD231PD Z2, Z2, Z28
+	VFMADD231PD Z10, Z10, Z30
+
+step3:
+	VFMADD231PD Z3, Z3, Z28
+	VFMADD231PD Z11, Z11, Z30
+
+step4:
+	VFMADD231PD Z4, Z4, Z28
+	VFMADD231PD Z12, Z12, Z30
+
+step5:
+	VFMADD231PD Z5, Z5, Z28
+	VFMADD231PD Z13, Z13, Z30
+
+step6:
+	VFMADD231PD Z6, Z6, Z28
+	VFMADD231PD Z14, Z14, Z30
+
+step7:
+	VFMADD231PD Z7, Z7, Z28
+	VFMADD231PD Z15, Z15, Z30
+	ADDQ        $0x08, BX
+	JNZ         loop
+	JMP         summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+	DECQ   DI
+	JZ     step4
+	DECQ   DI
+	JZ     step5
+	DECQ   DI
+	JZ     step6
+	DECQ   DI
+	JZ     step7
+
+summed:
+	VMOVUPD     Z28, tile_spill+0(AX)
+	VMOVUPD     Z30, tile_spill+64(AX)
+	VMOVSD      tile_spill+0(AX), X0
+	VMOVSD      tile_spill+8(AX), X1
+	VMOVSD      tile_spill+16(AX), X2
+	VMOVSD      tile_spill+24(AX), X3
+	VMOVSD      tile_spill+32(AX), X4
+	VMOVSD      tile_spill+40(AX), X5
+	VMOVSD      tile_spill+48(AX), X6
+	VMOVSD      tile_spill+56(AX), X7
+	VMOVSD      tile_spill+64(AX), X8
+	VMOVSD      tile_spill+72(AX), X9
+	VMOVSD      tile_spill+80(AX), X10
+	VMOVSD      tile_spill+88(AX), X11
+	VMOVSD      tile_spill+96(AX), X12
+	VMOVSD      tile_spill+104(AX), X13
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), X0, X0
+	VPERMILPD   $0x01, X1, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X0
+	VMULPD      tile_ownSigns+0(AX), X2, X2
+	VPERMILPD   $0x01, X3, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X2
+	VMULPD      tile_ownSigns+0(AX), X4, X4
+	VPERMILPD   $0x01, X5, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X4
+	VMULPD      tile_ownSigns+0(AX), X6, X6
+	VPERMILPD   $0x01, X7, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X6
+	VMULPD      tile_ownSigns+0(AX), X8, X8
+	VPERMILPD   $0x01, X9, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X8
+	VMULPD      tile_ownSigns+0(AX), X10, X10
+	VPERMILPD   $0x01, X11, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X10
+	VMULPD      tile_ownSigns+0(AX), X12, X12
+	VPERMILPD   $0x01, X13, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X12
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ   tile_sums-8(AX)(BX*8), DX
+	ADDQ   tile_sumOffset+0(AX), DX
+	MOVQ   tile_sumRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X0, X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X2, X2
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X4, X4
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X6, X6
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X8, X8
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X10, X10
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X12, X12
+	DECQ   BX
+	JNZ    finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X10, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X12, (DX)(SI*1)
+	JMP      next
+
+finishPairsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVSD      X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVSD      X2, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVSD      X4, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVSD      X6, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVSD      X8, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVSD      X10, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVSD      X12, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X8, X17, X18
+	VFMADD231PD X10, X17, X18
+	VFMADD231PD X12, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ   tile_sums-8(AX)(BX*8), DX
+	ADDQ   tile_sumOffset+0(AX), DX
+	MOVQ   tile_sumRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X0, X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X1, X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X2, X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X3, X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X4, X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X5, X5
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X6, X6
+	MOVQ   56(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X7, X7
+	MOVQ   64(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X8, X8
+	MOVQ   72(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X9, X9
+	MOVQ   80(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X10, X10
+	MOVQ   88(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X11, X11
+	MOVQ   96(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X12, X12
+	MOVQ   104(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X13, X13
+	DECQ   BX
+	JNZ    finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD X7, (DX)(SI*1)
+	MOVQ     64(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	MOVQ     72(CX), SI
+	VMOVNTPD X9, (DX)(SI*1)
+	MOVQ     80(CX), SI
+	VMOVNTPD X10, (DX)(SI*1)
+	MOVQ     88(CX), SI
+	VMOVNTPD X11, (DX)(SI*1)
+	MOVQ     96(CX), SI
+	VMOVNTPD X12, (DX)(SI*1)
+	MOVQ     104(CX), SI
+	VMOVNTPD X13, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVSD      X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVSD      X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVSD      X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVSD      X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVSD      X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVSD      X5, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVSD      X6, (DX)(SI*1)
+	MOVQ        56(CX), SI
+	VMOVSD      X7, (DX)(SI*1)
+	MOVQ        64(CX), SI
+	VMOVSD      X8, (DX)(SI*1)
+	MOVQ        72(CX), SI
+	VMOVSD      X9, (DX)(SI*1)
+	MOVQ        80(CX), SI
+	VMOVSD      X10, (DX)(SI*1)
+	MOVQ        88(CX), SI
+	VMOVSD      X11, (DX)(SI*1)
+	MOVQ        96(CX), SI
+	VMOVSD      X12, (DX)(SI*1)
+	MOVQ        104(CX), SI
+	VMOVSD      X13, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X7, X17, X18
+	VFMADD231PD X8, X17, X18
+	VFMADD231PD X9, X17, X18
+	VFMADD231PD X10, X17, X18
+	VFMADD231PD X11, X17, X18
+	VFMADD231PD X12, X17, X18
+	VFMADD231PD X13, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+
+finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func normsRealAVX15Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·normsRealAVX15Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       88(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       96(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       104(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       112(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       88(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       96(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       104(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       112(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+	VXORPD X0, X0, X0
+	VXORPD X1, X1, X1
+	VXORPD X2, X2, X2
+	VXORPD X3, X3, X3
+	VXORPD X4, X4, X4
+	VXORPD X5, X5, X5
+	VXORPD X6, X6, X6
+	VXORPD X7, X7, X7
+	VXORPD X8, X8, X8
+	VXORPD X9, X9, X9
+	VXORPD X10, X10, X10
+	VXORPD X11, X11, X11
+	VXORPD X12, X12, X12
+	VXORPD X13, X13, X13
+	VXORPD X14, X14, X14
+	MOVQ   tile_seed+0(AX), DX
+	TESTQ  DX, DX
+	JZ     seeded
+	MOVQ   tile_seedRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X5
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X6
+	MOVQ   56(CX), SI
+	VMOVSD (DX)(SI*1), X7
+	MOVQ   64(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	MOVQ   72(CX), SI
+	VMOVSD (DX)(SI*1), X9
+	MOVQ   80(CX), SI
+	VMOVSD (DX)(SI*1), X10
+	MOVQ   88(CX), SI
+	VMOVSD (DX)(SI*1), X11
+	MOVQ   96(CX), SI
+	VMOVSD (DX)(SI*1), X12
+	MOVQ   104(CX), SI
+	VMOVSD (DX)(SI*1), X13
+	MOVQ   112(CX), SI
+	VMOVSD (DX)(SI*1), X14
+
+seeded:
+	VXORPD Z28, Z28, Z28
+	VXORPD Z30, Z30, Z30
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-8, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x01, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
+
+loop:
+	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ        R10, CX
+	LEAQ        (CX)(R11*1), SI
+	MOVQ        (R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        8(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        16(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        24(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        32(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        40(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        48(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z22
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        56(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z23
+	PREFETCHT0  (SI)(BP*1)
+	VUNPCKLPD   Z17, Z16, Z0
+	VUNPCKHPD   Z17, Z16, Z1
+	VUNPCKLPD   Z19, Z18, Z2
+	VUNPCKHPD   Z19, Z18, Z3
+	VUNPCKLPD   Z21, Z20, Z4
+	VUNPCKHPD   Z21, Z20, Z5
+	VUNPCKLPD   Z23, Z22, Z6
+	VUNPCKHPD   Z23, Z22, Z7
+	VSHUFF64X2  $0x88, Z2, Z0, Z16
+	VSHUFF64X2  $0xdd, Z2, Z0, Z18
+	VSHUFF64X2  $0x88, Z3, Z1, Z17
+	VSHUFF64X2  $0xdd, Z3, Z1, Z19
+	VSHUFF64X2  $0x88, Z6, Z4, Z20
+	VSHUFF64X2  $0xdd, Z6, Z4, Z22
+	VSHUFF64X2  $0x88, Z7, Z5, Z21
+	VSHUFF64X2  $0xdd, Z7, Z5, Z23
+	VSHUFF64X2  $0x88, Z20, Z16, Z0
+	VSHUFF64X2  $0xdd, Z20, Z16, Z4
+	VSHUFF64X2  $0x88, Z21, Z17, Z1
+	VSHUFF64X2  $0xdd, Z21, Z17, Z5
+	VSHUFF64X2  $0x88, Z22, Z18, Z2
+	VSHUFF64X2  $0xdd, Z22, Z18, Z6
+	VSHUFF64X2  $0x88, Z23, Z19, Z3
+	VSHUFF64X2  $0xdd, Z23, Z19, Z7
+	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ        R10, CX
+	LEAQ        (CX)(R11*1), SI
+	MOVQ        64(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        72(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        80(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        88(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        96(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        104(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        112(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z22
+	PREFETCHT0  (SI)(BP*1)
+	VXORPD      Z23, Z23, Z23
+	VUNPCKLPD   Z17, Z16, Z8
+	VUNPCKHPD   Z17, Z16, Z9
+	VUNPCKLPD   Z19, Z18, Z10
+	VUNPCKHPD   Z19, Z18, Z11
+	VUNPCKLPD   Z21, Z20, Z12
+	VUNPCKHPD   Z21, Z20, Z13
+	VUNPCKLPD   Z23, Z22, Z14
+	VUNPCKHPD   Z23, Z22, Z15
+	VSHUFF64X2  $0x88, Z10, Z8, Z16
+	VSHUFF64X2  $0xdd, Z10, Z8, Z18
+	VSHUFF64X2  $0x88, Z11, Z9, Z17
+	VSHUFF64X2  $0xdd, Z11, Z9, Z19
+	VSHUFF64X2  $0x88, Z14, Z12, Z20
+	VSHUFF64X2  $0xdd, Z14, Z12, Z22
+	VSHUFF64X2  $0x88, Z15, Z13, Z21
+	VSHUFF64X2  $0xdd, Z15, Z13, Z23
+	VSHUFF64X2  $0x88, Z20, Z16, Z8
+	VSHUFF64X2  $0xdd, Z20, Z16, Z12
+	VSHUFF64X2  $0x88, Z21, Z17, Z9
+	VSHUFF64X2  $0xdd, Z21, Z17, Z13
+	VSHUFF64X2  $0x88, Z22, Z18, Z10
+	VSHUFF64X2  $0xdd, Z22, Z18, Z14
+	VSHUFF64X2  $0x88, Z23, Z19, Z11
+	VSHUFF64X2  $0xdd, Z23, Z19, Z15
+	TESTQ       DI, DI
+	JNZ         skip
+	VFMADD231PD Z0, Z0, Z28
+	VFMADD231PD Z8, Z8, Z30
+
+step1:
+	VFMADD231PD Z1, Z1, Z28
+	VFMADD231PD Z9, Z9, Z30
+
+step2:
+	VFMADD231PD Z2, Z2, Z28
+	VFMADD231PD Z10, Z10, Z30
+
+step3:
+	VFMADD231PD Z3, Z3, Z28
+	VFMADD231PD Z11, Z11, Z30
+
+step4:
+	VFMADD231PD Z4, Z4, Z28
+	VFMADD231PD Z12, Z12, Z30
+
+step5:
+	VFMADD231PD Z5, Z5, Z28
+	VFMADD231PD Z13, Z13, Z30
+
+step6:
+	VFMADD231PD Z6, Z6, Z28
+	VFMADD231PD Z14, Z14, Z30
+
+step7:
+	VFMADD231PD Z7, Z7, Z28
+	VFMADD231PD Z15, Z15, Z30
+	ADDQ        $0x08, BX
+	JNZ         loop
+	JMP         summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+	DECQ   DI
+	JZ     step4
+	DECQ   DI
+	JZ     step5
+	DECQ   DI
+	JZ     step6
+	DECQ   DI
+	JZ     step7
+
+summed:
+	VMOVUPD Z28, tile_spill+0(AX)
+	VMOVUPD Z30, tile_spill+64(AX)
+	VMOVSD  tile_spill+0(AX), X0
+	VMOVSD  tile_spill+8(AX), X1
+	VMOVSD  tile_spill+16(AX), X2
+	VMOVSD  tile_spill+24(AX), X3
+	VMOVSD  tile_spill+32(AX), X4
+	VMOVSD  tile_spill+40(AX), X5
+	VMOVSD  tile_spill+48(AX), X6
+	VMOVSD  tile_spill+56(AX), X7
+	VMOVSD  tile_spill+64(AX), X8
+	VMOVSD  tile_spill+72(AX), X9
+	VMOVSD  tile_spill+80(AX), X10
+	VMOVSD  tile_spill+88(AX), X11
+	VMOVSD  tile_spill+96(AX), X12
+	VMOVSD  tile_spill+104(AX), X13
+	VMOVSD  tile_spill+112(AX), X14
+	MOVQ    tile_terms+0(AX), BX
+	TESTQ   BX, BX
+	JZ      finishRowsDone
+
+finishRows:
+	MOVQ   tile_sums-8(AX)(BX*8), DX
+	ADDQ   tile_sumOffset+0(AX), DX
+	MOVQ   tile_sumRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X0, X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X1, X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X2, X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X3, X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X4, X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X5, X5
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X6, X6
+	MOVQ   56(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X7, X7
+	MOVQ   64(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X8, X8
+	MOVQ   72(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X9, X9
+	MOVQ   80(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X10, X10
+	MOVQ   88(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X11, X11
+	MOVQ   96(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X12, X12
+	MOVQ   104(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X13, X13
+	MOVQ   112(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X14, X14
+	DECQ   BX
+	JNZ    finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD X7, (DX)(SI*1)
+	MOVQ     64(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	MOVQ     72(CX), SI
+	VMOVNTPD X9, (DX)(SI*1)
+	MOVQ     80(CX), SI
+	VMOVNTPD X10, (DX)(SI*1)
+	MOVQ     88(CX), SI
+	VMOVNTPD X11, (DX)(SI*1)
+	MOVQ     96(CX), SI
+	VMOVNTPD X12, (DX)(SI*1)
+	MOVQ     104(CX), SI
+	VMOVNTPD X13, (DX)(SI*1)
+	MOVQ     112(CX), SI
+	VMOVNTPD X14, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVSD      X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVSD      X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVSD      X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVSD      X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVSD      X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVSD      X5, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVSD      X6, (DX)(SI*1)
+	MOVQ        56(CX), SI
+	VMOVSD      X7, (DX)(SI*1)
+	MOVQ        64(CX), SI
+	VMOVSD      X8, (DX)(SI*1)
+	MOVQ        72(CX), SI
+	VMOVSD      X9, (DX)(SI*1)
+	MOVQ        80(CX), SI
+	VMOVSD      X10, (DX)(SI*1)
+	MOVQ        88(CX), SI
+	VMOVSD      X11, (DX)(SI*1)
+	MOVQ        96(CX), SI
+	VMOVSD      X12, (DX)(SI*1)
+	MOVQ        104(CX), SI
+	VMOVSD      X13, (DX)(SI*1)
+	MOVQ        112(CX), SI
+	VMOVSD      X14, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X7, X17, X18
+	VFMADD231PD X8, X17, X18
+	VFMADD231PD X9, X17, X18
+	VFMADD231PD X10, X17, X18
+	VFMADD231PD X11, X17, X18
+	VFMADD231PD X12, X17, X18
+	VFMADD231PD X13, X17, X18
+	VFMADD231PD X14, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func normsRealAVX16Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·normsRealAVX16Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+
+fetchPairsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       88(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       96(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       104(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       112(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       120(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       88(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       96(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       104(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       112(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	MOVQ       120(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD X0, X0, X0
+	VXORPD X1, X1, X1
+	VXORPD X2, X2, X2
+	VXORPD X3, X3, X3
+	VXORPD X4, X4, X4
+	VXORPD X5, X5, X5
+	VXORPD X6, X6, X6
+	VXORPD X7, X7, X7
+	VXORPD X8, X8, X8
+	VXORPD X9, X9, X9
+	VXORPD X10, X10, X10
+	VXORPD X11, X11, X11
+	VXORPD X12, X12, X12
+	VXORPD X13, X13, X13
+	VXORPD X14, X14, X14
+	VXORPD X15, X15, X15
+	MOVQ   tile_seed+0(AX), DX
+	TESTQ  DX, DX
+	JZ     seeded
+	MOVQ   tile_seedRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X5
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X6
+	MOVQ   56(CX), SI
+	VMOVSD (DX)(SI*1), X7
+	MOVQ   64(CX), SI
+	VMOVSD (DX)(SI*1), X8
+	MOVQ   72(CX), SI
+	VMOVSD (DX)(SI*1), X9
+	MOVQ   80(CX), SI
+	VMOVSD (DX)(SI*1), X10
+	MOVQ   88(CX), SI
+	VMOVSD (DX)(SI*1), X11
+	MOVQ   96(CX), SI
+	VMOVSD (DX)(SI*1), X12
+	MOVQ   104(CX), SI
+	VMOVSD (DX)(SI*1), X13
+	MOVQ   112(CX), SI
+	VMOVSD (DX)(SI*1), X14
+	MOVQ   120(CX), SI
+	VMOVSD (DX)(SI*1), X15
+
+seeded:
+	VXORPD Z28, Z28, Z28
+	VXORPD Z30, Z30, Z30
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-8, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x01, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
+
+loop:
+	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ        R10, CX
+	LEAQ        (CX)(R11*1), SI
+	MOVQ        (R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        8(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        16(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        24(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        32(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        40(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        48(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z22
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        56(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z23
+	PREFETCHT0  (SI)(BP*1)
+	VUNPCKLPD   Z17, Z16, Z0
+	VUNPCKHPD   Z17, Z16, Z1
+	VUNPCKLPD   Z19, Z18, Z2
+	VUNPCKHPD   Z19, Z18, Z3
+	VUNPCKLPD   Z21, Z20, Z4
+	VUNPCKHPD   Z21, Z20, Z5
+	VUNPCKLPD   Z23, Z22, Z6
+	VUNPCKHPD   Z23, Z22, Z7
+	VSHUFF64X2  $0x88, Z2, Z0, Z16
+	VSHUFF64X2  $0xdd, Z2, Z0, Z18
+	VSHUFF64X2  $0x88, Z3, Z1, Z17
+	VSHUFF64X2  $0xdd, Z3, Z1, Z19
+	VSHUFF64X2  $0x88, Z6, Z4, Z20
+	VSHUFF64X2  $0xdd, Z6, Z4, Z22
+	VSHUFF64X2  $0x88, Z7, Z5, Z21
+	VSHUFF64X2  $0xdd, Z7, Z5, Z23
+	VSHUFF64X2  $0x88, Z20, Z16, Z0
+	VSHUFF64X2  $0xdd, Z20, Z16, Z4
+	VSHUFF64X2  $0x88, Z21, Z17, Z1
+	VSHUFF64X2  $0xdd, Z21, Z17, Z5
+	VSHUFF64X2  $0x88, Z22, Z18, Z2
+	VSHUFF64X2  $0xdd, Z22, Z18, Z6
+	VSHUFF64X2  $0x88, Z23, Z19, Z3
+	VSHUFF64X2  $0xdd, Z23, Z19, Z7
+	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
+	ADDQ        R10, CX
+	LEAQ        (CX)(R11*1), SI
+	MOVQ        64(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        72(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        80(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        88(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        96(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        104(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        112(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z22
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        120(R8), BP
+	VMOVUPD.Z   -56(CX)(BP*1), K1, Z23
+	PREFETCHT0  (SI)(BP*1)
+	VUNPCKLPD   Z17, Z16, Z8
+	VUNPCKHPD   Z17, Z16, Z9
+	VUNPCKLPD   Z19, Z18, Z10
+	VUNPCKHPD   Z19, Z18, Z11
+	VUNPCKLPD   Z21, Z20, Z12
+	VUNPCKHPD   Z21, Z20, Z13
+	VUNPCKLPD   Z23, Z22, Z14
+	VUNPCKHPD   Z23, Z22, Z15
+	VSHUFF64X2  $0x88, Z10, Z8, Z16
+	VSHUFF64X2  $0xdd, Z10, Z8, Z18
+	VSHUFF64X2  $0x88, Z11, Z9, Z17
+	VSHUFF64X2  $0xdd, Z11, Z9, Z19
+	VSHUFF64X2  $0x88, Z14, Z12, Z20
+	VSHUFF64X2  $0xdd, Z14, Z12, Z22
+	VSHUFF64X2  $0x88, Z15, Z13, Z21
+	VSHUFF64X2  $0xdd, Z15, Z13, Z23
+	VSHUFF64X2  $0x88, Z20, Z16, Z8
+	VSHUFF64X2  $0xdd, Z20, Z16, Z12
+	VSHUFF64X2  $0x88, Z21, Z17, Z9
+	VSHUFF64X2  $0xdd, Z21, Z17, Z13
+	VSHUFF64X2  $0x88, Z22, Z18, Z10
+	VSHUFF64X2  $0xdd, Z22, Z18, Z14
+	VSHUFF64X2  $0x88, Z23, Z19, Z11
+	VSHUFF64X2  $0xdd, Z23, Z19, Z15
+	TESTQ       DI, DI
+	JNZ         skip
+	VFMADD231PD Z0, Z0, Z28
+	VFMADD231PD Z8, Z8, Z30
+
+step1:
+	VFMADD231PD Z1, Z1, Z28
+	VFMADD231PD Z9, Z9, Z30
+
+step2:
+	VFMADD231PD Z2, Z2, Z28
+	VFMADD231PD Z10, Z10, Z30
+
+step3:
+	VFMADD231PD Z3, Z3, Z28
+	VFMADD231PD Z11, Z11, Z30
+
+step4:
+	VFMADD231PD Z4, Z4, Z28
+	VFMADD231PD Z12, Z12, Z30
+
+step5:
+	VFMADD231PD Z5, Z5, Z28
+	VFMADD231PD Z13, Z13, Z30
+
+step6:
+	VFMADD231PD Z6, Z6, Z28
+	VFMADD231PD Z14, Z14, Z30
+
+step7:
+	VFMADD231PD Z7, Z7, Z28
+	VFMADD231PD Z15, Z15, Z30
+	ADDQ        $0x08, BX
+	JNZ         loop
+	JMP         summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+	DECQ   DI
+	JZ     step4
+	DECQ   DI
+	JZ     step5
+	DECQ   DI
+	JZ     step6
+	DECQ   DI
+	JZ     step7
+
+summed:
+	VMOVUPD     Z28, tile_spill+0(AX)
+	VMOVUPD     Z30, tile_spill+64(AX)
+	VMOVSD      tile_spill+0(AX), X0
+	VMOVSD      tile_spill+8(AX), X1
+	VMOVSD      tile_spill+16(AX), X2
+	VMOVSD      tile_spill+24(AX), X3
+	VMOVSD      tile_spill+32(AX), X4
+	VMOVSD      tile_spill+40(AX), X5
+	VMOVSD      tile_spill+48(AX), X6
+	VMOVSD      tile_spill+56(AX), X7
+	VMOVSD      tile_spill+64(AX), X8
+	VMOVSD      tile_spill+72(AX), X9
+	VMOVSD      tile_spill+80(AX), X10
+	VMOVSD      tile_spill+88(AX), X11
+	VMOVSD      tile_spill+96(AX), X12
+	VMOVSD      tile_spill+104(AX), X13
+	VMOVSD      tile_spill+112(AX), X14
+	VMOVSD      tile_spill+120(AX), X15
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), X0, X0
+	VPERMILPD   $0x01, X1, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X0
+	VMULPD      tile_ownSigns+0(AX), X2, X2
+	VPERMILPD   $0x01, X3, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X2
+	VMULPD      tile_ownSigns+0(AX), X4, X4
+	VPERMILPD   $0x01, X5, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X4
+	VMULPD      tile_ownSigns+0(AX), X6, X6
+	VPERMILPD   $0x01, X7, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X6
+	VMULPD      tile_ownSigns+0(AX), X8, X8
+	VPERMILPD   $0x01, X9, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X8
+	VMULPD      tile_ownSigns+0(AX), X10, X10
+	VPERMILPD   $0x01, X11, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X10
+	VMULPD      tile_ownSigns+0(AX), X12, X12
+	VPERMILPD   $0x01, X13, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X12
+	VMULPD      tile_ownSigns+0(AX), X14, X14
+	VPERMILPD   $0x01, X15, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X14
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ   tile_sums-8(AX)(BX*8), DX
+	ADDQ   tile_sumOffset+0(AX), DX
+	MOVQ   tile_sumRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X0, X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X2, X2
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X4, X4
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X6, X6
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X8, X8
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X10, X10
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X12, X12
+	MOVQ   56(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X14, X14
+	DECQ   BX
+	JNZ    finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X10, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X12, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD X14, (DX)(SI*1)
+	JMP      next
+
+finishPairsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVSD      X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVSD      X2, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVSD      X4, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVSD      X6, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVSD      X8, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVSD      X10, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVSD      X12, (DX)(SI*1)
+	MOVQ        56(CX), SI
+	VMOVSD      X14, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X8, X17, X18
+	VFMADD231PD X10, X17, X18
+	VFMADD231PD X12, X17, X18
+	VFMADD231PD X14, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ   tile_sums-8(AX)(BX*8), DX
+	ADDQ   tile_sumOffset+0(AX), DX
+	MOVQ   tile_sumRows+0(AX), CX
+	MOVQ   (CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X0, X0
+	MOVQ   8(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X1, X1
+	MOVQ   16(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X2, X2
+	MOVQ   24(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X3, X3
+	MOVQ   32(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X4, X4
+	MOVQ   40(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X5, X5
+	MOVQ   48(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X6, X6
+	MOVQ   56(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X7, X7
+	MOVQ   64(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X8, X8
+	MOVQ   72(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X9, X9
+	MOVQ   80(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X10, X10
+	MOVQ   88(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X11, X11
+	MOVQ   96(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X12, X12
+	MOVQ   104(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X13, X13
+	MOVQ   112(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X14, X14
+	MOVQ   120(CX), SI
+	VMOVSD (DX)(SI*1), X16
+	VADDPD X16, X15, X15
+	DECQ   BX
+	JNZ    finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD X7, (DX)(SI*1)
+	MOVQ     64(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	MOVQ     72(CX), SI
+	VMOVNTPD X9, (DX)(SI*1)
+	MOVQ     80(CX), SI
+	VMOVNTPD X10, (DX)(SI*1)
+	MOVQ     88(CX), SI
+	VMOVNTPD X11, (DX)(SI*1)
+	MOVQ     96(CX), SI
+	VMOVNTPD X12, (DX)(SI*1)
+	MOVQ     104(CX), SI
+	VMOVNTPD X13, (DX)(SI*1)
+	MOVQ     112(CX), SI
+	VMOVNTPD X14, (DX)(SI*1)
+	MOVQ     120(CX), SI
+	VMOVNTPD X15, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVSD      X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVSD      X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVSD      X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVSD      X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVSD      X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVSD      X5, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVSD      X6, (DX)(SI*1)
+	MOVQ        56(CX), SI
+	VMOVSD      X7, (DX)(SI*1)
+	MOVQ        64(CX), SI
+	VMOVSD      X8, (DX)(SI*1)
+	MOVQ        72(CX), SI
+	VMOVSD      X9, (DX)(SI*1)
+	MOVQ        80(CX), SI
+	VMOVSD      X10, (DX)(SI*1)
+	MOVQ        88(CX), SI
+	VMOVSD      X11, (DX)(SI*1)
+	MOVQ        96(CX), SI
+	VMOVSD      X12, (DX)(SI*1)
+	MOVQ        104(CX), SI
+	VMOVSD      X13, (DX)(SI*1)
+	MOVQ        112(CX), SI
+	VMOVSD      X14, (DX)(SI*1)
+	MOVQ        120(CX), SI
+	VMOVSD      X15, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X7, X17, X18
+	VFMADD231PD X8, X17, X18
+	VFMADD231PD X9, X17, X18
+	VFMADD231PD X10, X17, X18
+	VFMADD231PD X11, X17, X18
+	VFMADD231PD X12, X17, X18
+	VFMADD231PD X13, X17, X18
+	VFMADD231PD X14, X17, X18
+	VFMADD231PD X15, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
 
 finishEnd:
 next:
@@ -23187,7 +39375,7 @@ done:
 
 // func normsComplexAVX6Turned(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
-TEXT ·normsComplexAVX6Turned(SB), NOSPLIT, $0-8
+TEXT ·normsComplexAVX6Turned(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -23313,16 +39501,8 @@ fetchEnd:
 	VMOVUPD (DX)(SI*1), X5
 
 seeded:
-	VXORPD Z30, Z30, Z30
-	VXORPD Z31, Z31, Z31
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   16(CX), R9
-	ADDQ   DX, R9
-	MOVQ   32(CX), R10
-	ADDQ   DX, R10
+	VXORPD Z28, Z28, Z28
+	VXORPD Z29, Z29, Z29
 	MOVQ   tile_depth+0(AX), DI
 	NEGQ   DI
 	MOVQ   DI, BX
@@ -23332,18 +39512,26 @@ seeded:
 	MOVQ   $-1, DX
 	SHLXQ  CX, DX, DX
 	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
 
 loop:
 	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
-	MOVQ        tile_items+items_ahead+0(AX), SI
-	ADDQ        CX, SI
-	VMOVUPD.Z   -48(R8)(CX*1), K1, Z0
-	PREFETCHT0  (R8)(SI*1)
-	VMOVUPD.Z   -48(R9)(CX*1), K1, Z1
-	PREFETCHT0  (R9)(SI*1)
-	VMOVUPD.Z   -48(R10)(CX*1), K1, Z2
-	PREFETCHT0  (R10)(SI*1)
+	ADDQ        R10, CX
+	LEAQ        (CX)(R11*1), SI
+	MOVQ        (R8), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z0
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        16(R8), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z1
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        32(R8), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z2
+	PREFETCHT0  (SI)(BP*1)
 	VXORPD      Z3, Z3, Z3
 	VSHUFF64X2  $0x88, Z1, Z0, Z16
 	VSHUFF64X2  $0xdd, Z1, Z0, Z17
@@ -23355,28 +39543,28 @@ loop:
 	VSHUFF64X2  $0xdd, Z19, Z17, Z3
 	TESTQ       DI, DI
 	JNZ         skip
-	VPERMILPD   $0x00, Z0, Z29
-	VFMADD231PD Z29, Z0, Z30
-	VPERMILPD   $0xff, Z0, Z29
-	VFMADD231PD Z29, Z0, Z31
+	VPERMILPD   $0x00, Z0, Z27
+	VFMADD231PD Z27, Z0, Z28
+	VPERMILPD   $0xff, Z0, Z27
+	VFMADD231PD Z27, Z0, Z29
 
 step1:
-	VPERMILPD   $0x00, Z1, Z29
-	VFMADD231PD Z29, Z1, Z30
-	VPERMILPD   $0xff, Z1, Z29
-	VFMADD231PD Z29, Z1, Z31
+	VPERMILPD   $0x00, Z1, Z27
+	VFMADD231PD Z27, Z1, Z28
+	VPERMILPD   $0xff, Z1, Z27
+	VFMADD231PD Z27, Z1, Z29
 
 step2:
-	VPERMILPD   $0x00, Z2, Z29
-	VFMADD231PD Z29, Z2, Z30
-	VPERMILPD   $0xff, Z2, Z29
-	VFMADD231PD Z29, Z2, Z31
+	VPERMILPD   $0x00, Z2, Z27
+	VFMADD231PD Z27, Z2, Z28
+	VPERMILPD   $0xff, Z2, Z27
+	VFMADD231PD Z27, Z2, Z29
 
 step3:
-	VPERMILPD   $0x00, Z3, Z29
-	VFMADD231PD Z29, Z3, Z30
-	VPERMILPD   $0xff, Z3, Z29
-	VFMADD231PD Z29, Z3, Z31
+	VPERMILPD   $0x00, Z3, Z27
+	VFMADD231PD Z27, Z3, Z28
+	VPERMILPD   $0xff, Z3, Z27
+	VFMADD231PD Z27, Z3, Z29
 	ADDQ        $0x04, BX
 	JNZ         loop
 	JMP         summed
@@ -23391,31 +39579,31 @@ skip:
 	JZ     step3
 
 summed:
-	VMOVUPD     Z30, tile_spill+0(AX)
+	VMOVUPD     Z28, tile_spill+0(AX)
 	VMOVSD      tile_spill+0(AX), X0
 	VMOVSD      tile_spill+8(AX), X1
 	VMOVSD      tile_spill+16(AX), X2
 	VMOVSD      tile_spill+24(AX), X3
 	VMOVSD      tile_spill+32(AX), X4
 	VMOVSD      tile_spill+40(AX), X5
-	VMOVUPD     Z31, tile_spill+64(AX)
-	VMOVHPD     tile_spill+64(AX), X0, X0
-	VMOVHPD     tile_spill+72(AX), X1, X1
-	VMOVHPD     tile_spill+80(AX), X2, X2
-	VMOVHPD     tile_spill+88(AX), X3, X3
-	VMOVHPD     tile_spill+96(AX), X4, X4
-	VMOVHPD     tile_spill+104(AX), X5, X5
+	VMOVUPD     Z29, tile_spill+128(AX)
+	VMOVHPD     tile_spill+128(AX), X0, X0
+	VMOVHPD     tile_spill+136(AX), X1, X1
+	VMOVHPD     tile_spill+144(AX), X2, X2
+	VMOVHPD     tile_spill+152(AX), X3, X3
+	VMOVHPD     tile_spill+160(AX), X4, X4
+	VMOVHPD     tile_spill+168(AX), X5, X5
 	CMPB        tile_paired+0(AX), $0x00
 	JE          finishReal
 	VMULPD      tile_ownSigns+0(AX), X0, X0
-	VPERMILPD   $0x01, X1, X8
-	VFMADD231PD tile_crossSigns+0(AX), X8, X0
+	VPERMILPD   $0x01, X1, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X0
 	VMULPD      tile_ownSigns+0(AX), X2, X2
-	VPERMILPD   $0x01, X3, X8
-	VFMADD231PD tile_crossSigns+0(AX), X8, X2
+	VPERMILPD   $0x01, X3, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X2
 	VMULPD      tile_ownSigns+0(AX), X4, X4
-	VPERMILPD   $0x01, X5, X8
-	VFMADD231PD tile_crossSigns+0(AX), X8, X4
+	VPERMILPD   $0x01, X5, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X4
 	MOVQ        tile_terms+0(AX), BX
 	TESTQ       BX, BX
 	JZ          finishPairsDone
@@ -23425,14 +39613,14 @@ finishPairs:
 	ADDQ    tile_sumOffset+0(AX), DX
 	MOVQ    tile_sumRows+0(AX), CX
 	MOVQ    (CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X0, X0
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X0, X0
 	MOVQ    8(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X2, X2
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X2, X2
 	MOVQ    16(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X4, X4
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X4, X4
 	DECQ    BX
 	JNZ     finishPairs
 
@@ -23460,13 +39648,13 @@ finishPairsCached:
 	VMOVUPD     X4, (DX)(SI*1)
 	CMPB        tile_watches+0(AX), $0x00
 	JE          next
-	VXORPD      X9, X9, X9
-	VXORPD      X10, X10, X10
-	VFMADD231PD X0, X9, X10
-	VFMADD231PD X2, X9, X10
-	VFMADD231PD X4, X9, X10
-	VADDPD      tile_poison+0(AX), X10, X10
-	VMOVUPD     X10, tile_poison+0(AX)
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X4, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
 	JMP         finishEnd
 
 finishReal:
@@ -23479,23 +39667,23 @@ finishRows:
 	ADDQ    tile_sumOffset+0(AX), DX
 	MOVQ    tile_sumRows+0(AX), CX
 	MOVQ    (CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X0, X0
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X0, X0
 	MOVQ    8(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X1, X1
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X1, X1
 	MOVQ    16(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X2, X2
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X2, X2
 	MOVQ    24(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X3, X3
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X3, X3
 	MOVQ    32(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X4, X4
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X4, X4
 	MOVQ    40(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X5, X5
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X5, X5
 	DECQ    BX
 	JNZ     finishRows
 
@@ -23535,16 +39723,16 @@ finishRowsCached:
 	VMOVUPD     X5, (DX)(SI*1)
 	CMPB        tile_watches+0(AX), $0x00
 	JE          next
-	VXORPD      X9, X9, X9
-	VXORPD      X10, X10, X10
-	VFMADD231PD X0, X9, X10
-	VFMADD231PD X1, X9, X10
-	VFMADD231PD X2, X9, X10
-	VFMADD231PD X3, X9, X10
-	VFMADD231PD X4, X9, X10
-	VFMADD231PD X5, X9, X10
-	VADDPD      tile_poison+0(AX), X10, X10
-	VMOVUPD     X10, tile_poison+0(AX)
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
 
 finishEnd:
 next:
@@ -23580,7 +39768,7 @@ done:
 
 // func normsComplexAVX8Turned(args *byte)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
-TEXT ·normsComplexAVX8Turned(SB), NOSPLIT, $0-8
+TEXT ·normsComplexAVX8Turned(SB), NOSPLIT, $8-8
 	MOVQ args+0(FP), AX
 
 tile:
@@ -23730,18 +39918,8 @@ fetchEnd:
 	VMOVUPD (DX)(SI*1), X7
 
 seeded:
-	VXORPD Z30, Z30, Z30
-	VXORPD Z31, Z31, Z31
-	MOVQ   tile_leftRows+0(AX), CX
-	MOVQ   tile_left+0(AX), DX
-	MOVQ   (CX), R8
-	ADDQ   DX, R8
-	MOVQ   16(CX), R9
-	ADDQ   DX, R9
-	MOVQ   32(CX), R10
-	ADDQ   DX, R10
-	MOVQ   48(CX), R11
-	ADDQ   DX, R11
+	VXORPD Z28, Z28, Z28
+	VXORPD Z29, Z29, Z29
 	MOVQ   tile_depth+0(AX), DI
 	NEGQ   DI
 	MOVQ   DI, BX
@@ -23751,20 +39929,29 @@ seeded:
 	MOVQ   $-1, DX
 	SHLXQ  CX, DX, DX
 	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
 
 loop:
 	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
-	MOVQ        tile_items+items_ahead+0(AX), SI
-	ADDQ        CX, SI
-	VMOVUPD.Z   -48(R8)(CX*1), K1, Z0
-	PREFETCHT0  (R8)(SI*1)
-	VMOVUPD.Z   -48(R9)(CX*1), K1, Z1
-	PREFETCHT0  (R9)(SI*1)
-	VMOVUPD.Z   -48(R10)(CX*1), K1, Z2
-	PREFETCHT0  (R10)(SI*1)
-	VMOVUPD.Z   -48(R11)(CX*1), K1, Z3
-	PREFETCHT0  (R11)(SI*1)
+	ADDQ        R10, CX
+	LEAQ        (CX)(R11*1), SI
+	MOVQ        (R8), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z0
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        16(R8), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z1
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        32(R8), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z2
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        48(R8), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z3
+	PREFETCHT0  (SI)(BP*1)
 	VSHUFF64X2  $0x88, Z1, Z0, Z16
 	VSHUFF64X2  $0xdd, Z1, Z0, Z17
 	VSHUFF64X2  $0x88, Z3, Z2, Z18
@@ -23775,28 +39962,28 @@ loop:
 	VSHUFF64X2  $0xdd, Z19, Z17, Z3
 	TESTQ       DI, DI
 	JNZ         skip
-	VPERMILPD   $0x00, Z0, Z29
-	VFMADD231PD Z29, Z0, Z30
-	VPERMILPD   $0xff, Z0, Z29
-	VFMADD231PD Z29, Z0, Z31
+	VPERMILPD   $0x00, Z0, Z27
+	VFMADD231PD Z27, Z0, Z28
+	VPERMILPD   $0xff, Z0, Z27
+	VFMADD231PD Z27, Z0, Z29
 
 step1:
-	VPERMILPD   $0x00, Z1, Z29
-	VFMADD231PD Z29, Z1, Z30
-	VPERMILPD   $0xff, Z1, Z29
-	VFMADD231PD Z29, Z1, Z31
+	VPERMILPD   $0x00, Z1, Z27
+	VFMADD231PD Z27, Z1, Z28
+	VPERMILPD   $0xff, Z1, Z27
+	VFMADD231PD Z27, Z1, Z29
 
 step2:
-	VPERMILPD   $0x00, Z2, Z29
-	VFMADD231PD Z29, Z2, Z30
-	VPERMILPD   $0xff, Z2, Z29
-	VFMADD231PD Z29, Z2, Z31
+	VPERMILPD   $0x00, Z2, Z27
+	VFMADD231PD Z27, Z2, Z28
+	VPERMILPD   $0xff, Z2, Z27
+	VFMADD231PD Z27, Z2, Z29
 
 step3:
-	VPERMILPD   $0x00, Z3, Z29
-	VFMADD231PD Z29, Z3, Z30
-	VPERMILPD   $0xff, Z3, Z29
-	VFMADD231PD Z29, Z3, Z31
+	VPERMILPD   $0x00, Z3, Z27
+	VFMADD231PD Z27, Z3, Z28
+	VPERMILPD   $0xff, Z3, Z27
+	VFMADD231PD Z27, Z3, Z29
 	ADDQ        $0x04, BX
 	JNZ         loop
 	JMP         summed
@@ -23811,7 +39998,7 @@ skip:
 	JZ     step3
 
 summed:
-	VMOVUPD     Z30, tile_spill+0(AX)
+	VMOVUPD     Z28, tile_spill+0(AX)
 	VMOVSD      tile_spill+0(AX), X0
 	VMOVSD      tile_spill+8(AX), X1
 	VMOVSD      tile_spill+16(AX), X2
@@ -23820,29 +40007,29 @@ summed:
 	VMOVSD      tile_spill+40(AX), X5
 	VMOVSD      tile_spill+48(AX), X6
 	VMOVSD      tile_spill+56(AX), X7
-	VMOVUPD     Z31, tile_spill+64(AX)
-	VMOVHPD     tile_spill+64(AX), X0, X0
-	VMOVHPD     tile_spill+72(AX), X1, X1
-	VMOVHPD     tile_spill+80(AX), X2, X2
-	VMOVHPD     tile_spill+88(AX), X3, X3
-	VMOVHPD     tile_spill+96(AX), X4, X4
-	VMOVHPD     tile_spill+104(AX), X5, X5
-	VMOVHPD     tile_spill+112(AX), X6, X6
-	VMOVHPD     tile_spill+120(AX), X7, X7
+	VMOVUPD     Z29, tile_spill+128(AX)
+	VMOVHPD     tile_spill+128(AX), X0, X0
+	VMOVHPD     tile_spill+136(AX), X1, X1
+	VMOVHPD     tile_spill+144(AX), X2, X2
+	VMOVHPD     tile_spill+152(AX), X3, X3
+	VMOVHPD     tile_spill+160(AX), X4, X4
+	VMOVHPD     tile_spill+168(AX), X5, X5
+	VMOVHPD     tile_spill+176(AX), X6, X6
+	VMOVHPD     tile_spill+184(AX), X7, X7
 	CMPB        tile_paired+0(AX), $0x00
 	JE          finishReal
 	VMULPD      tile_ownSigns+0(AX), X0, X0
-	VPERMILPD   $0x01, X1, X8
-	VFMADD231PD tile_crossSigns+0(AX), X8, X0
+	VPERMILPD   $0x01, X1, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X0
 	VMULPD      tile_ownSigns+0(AX), X2, X2
-	VPERMILPD   $0x01, X3, X8
-	VFMADD231PD tile_crossSigns+0(AX), X8, X2
+	VPERMILPD   $0x01, X3, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X2
 	VMULPD      tile_ownSigns+0(AX), X4, X4
-	VPERMILPD   $0x01, X5, X8
-	VFMADD231PD tile_crossSigns+0(AX), X8, X4
+	VPERMILPD   $0x01, X5, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X4
 	VMULPD      tile_ownSigns+0(AX), X6, X6
-	VPERMILPD   $0x01, X7, X8
-	VFMADD231PD tile_crossSigns+0(AX), X8, X6
+	VPERMILPD   $0x01, X7, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X6
 	MOVQ        tile_terms+0(AX), BX
 	TESTQ       BX, BX
 	JZ          finishPairsDone
@@ -23852,17 +40039,17 @@ finishPairs:
 	ADDQ    tile_sumOffset+0(AX), DX
 	MOVQ    tile_sumRows+0(AX), CX
 	MOVQ    (CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X0, X0
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X0, X0
 	MOVQ    8(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X2, X2
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X2, X2
 	MOVQ    16(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X4, X4
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X4, X4
 	MOVQ    24(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X6, X6
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X6, X6
 	DECQ    BX
 	JNZ     finishPairs
 
@@ -23894,14 +40081,14 @@ finishPairsCached:
 	VMOVUPD     X6, (DX)(SI*1)
 	CMPB        tile_watches+0(AX), $0x00
 	JE          next
-	VXORPD      X9, X9, X9
-	VXORPD      X10, X10, X10
-	VFMADD231PD X0, X9, X10
-	VFMADD231PD X2, X9, X10
-	VFMADD231PD X4, X9, X10
-	VFMADD231PD X6, X9, X10
-	VADDPD      tile_poison+0(AX), X10, X10
-	VMOVUPD     X10, tile_poison+0(AX)
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X6, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
 	JMP         finishEnd
 
 finishReal:
@@ -23914,29 +40101,29 @@ finishRows:
 	ADDQ    tile_sumOffset+0(AX), DX
 	MOVQ    tile_sumRows+0(AX), CX
 	MOVQ    (CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X0, X0
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X0, X0
 	MOVQ    8(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X1, X1
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X1, X1
 	MOVQ    16(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X2, X2
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X2, X2
 	MOVQ    24(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X3, X3
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X3, X3
 	MOVQ    32(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X4, X4
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X4, X4
 	MOVQ    40(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X5, X5
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X5, X5
 	MOVQ    48(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X6, X6
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X6, X6
 	MOVQ    56(CX), SI
-	VMOVUPD (DX)(SI*1), X8
-	VADDPD  X8, X7, X7
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X7, X7
 	DECQ    BX
 	JNZ     finishRows
 
@@ -23984,18 +40171,2528 @@ finishRowsCached:
 	VMOVUPD     X7, (DX)(SI*1)
 	CMPB        tile_watches+0(AX), $0x00
 	JE          next
-	VXORPD      X9, X9, X9
-	VXORPD      X10, X10, X10
-	VFMADD231PD X0, X9, X10
-	VFMADD231PD X1, X9, X10
-	VFMADD231PD X2, X9, X10
-	VFMADD231PD X3, X9, X10
-	VFMADD231PD X4, X9, X10
-	VFMADD231PD X5, X9, X10
-	VFMADD231PD X6, X9, X10
-	VFMADD231PD X7, X9, X10
-	VADDPD      tile_poison+0(AX), X10, X10
-	VMOVUPD     X10, tile_poison+0(AX)
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X7, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+
+finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func normsComplexAVX10Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·normsComplexAVX10Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchPairsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD  X0, X0, X0
+	VXORPD  X1, X1, X1
+	VXORPD  X2, X2, X2
+	VXORPD  X3, X3, X3
+	VXORPD  X4, X4, X4
+	VXORPD  X5, X5, X5
+	VXORPD  X6, X6, X6
+	VXORPD  X7, X7, X7
+	VXORPD  X8, X8, X8
+	VXORPD  X9, X9, X9
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X5
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X6
+	MOVQ    56(CX), SI
+	VMOVUPD (DX)(SI*1), X7
+	MOVQ    64(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	MOVQ    72(CX), SI
+	VMOVUPD (DX)(SI*1), X9
+
+seeded:
+	VXORPD Z28, Z28, Z28
+	VXORPD Z29, Z29, Z29
+	VXORPD Z30, Z30, Z30
+	VXORPD Z31, Z31, Z31
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-4, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x02, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
+
+loop:
+	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
+	ADDQ        R10, CX
+	LEAQ        (CX)(R11*1), SI
+	MOVQ        (R8), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z0
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        16(R8), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z1
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        32(R8), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z2
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        48(R8), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z3
+	PREFETCHT0  (SI)(BP*1)
+	VSHUFF64X2  $0x88, Z1, Z0, Z16
+	VSHUFF64X2  $0xdd, Z1, Z0, Z17
+	VSHUFF64X2  $0x88, Z3, Z2, Z18
+	VSHUFF64X2  $0xdd, Z3, Z2, Z19
+	VSHUFF64X2  $0x88, Z18, Z16, Z0
+	VSHUFF64X2  $0xdd, Z18, Z16, Z2
+	VSHUFF64X2  $0x88, Z19, Z17, Z1
+	VSHUFF64X2  $0xdd, Z19, Z17, Z3
+	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
+	ADDQ        R10, CX
+	LEAQ        (CX)(R11*1), SI
+	MOVQ        64(R8), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z8
+	PREFETCHT0  (SI)(BP*1)
+	VXORPD      Z9, Z9, Z9
+	VXORPD      Z10, Z10, Z10
+	VXORPD      Z11, Z11, Z11
+	VSHUFF64X2  $0x88, Z9, Z8, Z16
+	VSHUFF64X2  $0xdd, Z9, Z8, Z17
+	VSHUFF64X2  $0x88, Z11, Z10, Z18
+	VSHUFF64X2  $0xdd, Z11, Z10, Z19
+	VSHUFF64X2  $0x88, Z18, Z16, Z8
+	VSHUFF64X2  $0xdd, Z18, Z16, Z10
+	VSHUFF64X2  $0x88, Z19, Z17, Z9
+	VSHUFF64X2  $0xdd, Z19, Z17, Z11
+	TESTQ       DI, DI
+	JNZ         skip
+	VPERMILPD   $0x00, Z0, Z27
+	VFMADD231PD Z27, Z0, Z28
+	VPERMILPD   $0x00, Z8, Z27
+	VFMADD231PD Z27, Z8, Z30
+	VPERMILPD   $0xff, Z0, Z27
+	VFMADD231PD Z27, Z0, Z29
+	VPERMILPD   $0xff, Z8, Z27
+	VFMADD231PD Z27, Z8, Z31
+
+step1:
+	VPERMILPD   $0x00, Z1, Z27
+	VFMADD231PD Z27, Z1, Z28
+	VPERMILPD   $0x00, Z9, Z27
+	VFMADD231PD Z27, Z9, Z30
+	VPERMILPD   $0xff, Z1, Z27
+	VFMADD231PD Z27, Z1, Z29
+	VPERMILPD   $0xff, Z9, Z27
+	VFMADD231PD Z27, Z9, Z31
+
+step2:
+	VPERMILPD   $0x00, Z2, Z27
+	VFMADD231PD Z27, Z2, Z28
+	VPERMILPD   $0x00, Z10, Z27
+	VFMADD231PD Z27, Z10, Z30
+	VPERMILPD   $0xff, Z2, Z27
+	VFMADD231PD Z27, Z2, Z29
+	VPERMILPD   $0xff, Z10, Z27
+	VFMADD231PD Z27, Z10, Z31
+
+step3:
+	VPERMILPD   $0x00, Z3, Z27
+	VFMADD231PD Z27, Z3, Z28
+	VPERMILPD   $0x00, Z11, Z27
+	VFMADD231PD Z27, Z11, Z30
+	VPERMILPD   $0xff, Z3, Z27
+	VFMADD231PD Z27, Z3, Z29
+	VPERMILPD   $0xff, Z11, Z27
+	VFMADD231PD Z27, Z11, Z31
+	ADDQ        $0x04, BX
+	JNZ         loop
+	JMP         summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+
+summed:
+	VMOVUPD     Z28, tile_spill+0(AX)
+	VMOVUPD     Z30, tile_spill+64(AX)
+	VMOVSD      tile_spill+0(AX), X0
+	VMOVSD      tile_spill+8(AX), X1
+	VMOVSD      tile_spill+16(AX), X2
+	VMOVSD      tile_spill+24(AX), X3
+	VMOVSD      tile_spill+32(AX), X4
+	VMOVSD      tile_spill+40(AX), X5
+	VMOVSD      tile_spill+48(AX), X6
+	VMOVSD      tile_spill+56(AX), X7
+	VMOVSD      tile_spill+64(AX), X8
+	VMOVSD      tile_spill+72(AX), X9
+	VMOVUPD     Z29, tile_spill+128(AX)
+	VMOVUPD     Z31, tile_spill+192(AX)
+	VMOVHPD     tile_spill+128(AX), X0, X0
+	VMOVHPD     tile_spill+136(AX), X1, X1
+	VMOVHPD     tile_spill+144(AX), X2, X2
+	VMOVHPD     tile_spill+152(AX), X3, X3
+	VMOVHPD     tile_spill+160(AX), X4, X4
+	VMOVHPD     tile_spill+168(AX), X5, X5
+	VMOVHPD     tile_spill+176(AX), X6, X6
+	VMOVHPD     tile_spill+184(AX), X7, X7
+	VMOVHPD     tile_spill+192(AX), X8, X8
+	VMOVHPD     tile_spill+200(AX), X9, X9
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), X0, X0
+	VPERMILPD   $0x01, X1, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X0
+	VMULPD      tile_ownSigns+0(AX), X2, X2
+	VPERMILPD   $0x01, X3, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X2
+	VMULPD      tile_ownSigns+0(AX), X4, X4
+	VPERMILPD   $0x01, X5, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X4
+	VMULPD      tile_ownSigns+0(AX), X6, X6
+	VPERMILPD   $0x01, X7, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X6
+	VMULPD      tile_ownSigns+0(AX), X8, X8
+	VPERMILPD   $0x01, X9, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X8
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X2, X2
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X4, X4
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X6, X6
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X8, X8
+	DECQ    BX
+	JNZ     finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	JMP      next
+
+finishPairsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     X6, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVUPD     X8, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X8, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X1, X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X2, X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X3, X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X4, X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X5, X5
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X6, X6
+	MOVQ    56(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X7, X7
+	MOVQ    64(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X8, X8
+	MOVQ    72(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X9, X9
+	DECQ    BX
+	JNZ     finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD X7, (DX)(SI*1)
+	MOVQ     64(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	MOVQ     72(CX), SI
+	VMOVNTPD X9, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVUPD     X5, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVUPD     X6, (DX)(SI*1)
+	MOVQ        56(CX), SI
+	VMOVUPD     X7, (DX)(SI*1)
+	MOVQ        64(CX), SI
+	VMOVUPD     X8, (DX)(SI*1)
+	MOVQ        72(CX), SI
+	VMOVUPD     X9, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X7, X17, X18
+	VFMADD231PD X8, X17, X18
+	VFMADD231PD X9, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+
+finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func normsComplexAVX12Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·normsComplexAVX12Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchPairsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       88(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       88(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD  X0, X0, X0
+	VXORPD  X1, X1, X1
+	VXORPD  X2, X2, X2
+	VXORPD  X3, X3, X3
+	VXORPD  X4, X4, X4
+	VXORPD  X5, X5, X5
+	VXORPD  X6, X6, X6
+	VXORPD  X7, X7, X7
+	VXORPD  X8, X8, X8
+	VXORPD  X9, X9, X9
+	VXORPD  X10, X10, X10
+	VXORPD  X11, X11, X11
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X5
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X6
+	MOVQ    56(CX), SI
+	VMOVUPD (DX)(SI*1), X7
+	MOVQ    64(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	MOVQ    72(CX), SI
+	VMOVUPD (DX)(SI*1), X9
+	MOVQ    80(CX), SI
+	VMOVUPD (DX)(SI*1), X10
+	MOVQ    88(CX), SI
+	VMOVUPD (DX)(SI*1), X11
+
+seeded:
+	VXORPD Z28, Z28, Z28
+	VXORPD Z29, Z29, Z29
+	VXORPD Z30, Z30, Z30
+	VXORPD Z31, Z31, Z31
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-4, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x02, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
+
+loop:
+	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
+	ADDQ        R10, CX
+	LEAQ        (CX)(R11*1), SI
+	MOVQ        (R8), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z0
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        16(R8), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z1
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        32(R8), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z2
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        48(R8), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z3
+	PREFETCHT0  (SI)(BP*1)
+	VSHUFF64X2  $0x88, Z1, Z0, Z16
+	VSHUFF64X2  $0xdd, Z1, Z0, Z17
+	VSHUFF64X2  $0x88, Z3, Z2, Z18
+	VSHUFF64X2  $0xdd, Z3, Z2, Z19
+	VSHUFF64X2  $0x88, Z18, Z16, Z0
+	VSHUFF64X2  $0xdd, Z18, Z16, Z2
+	VSHUFF64X2  $0x88, Z19, Z17, Z1
+	VSHUFF64X2  $0xdd, Z19, Z17, Z3
+	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
+	ADDQ        R10, CX
+	LEAQ        (CX)(R11*1), SI
+	MOVQ        64(R8), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z8
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        80(R8), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z9
+	PREFETCHT0  (SI)(BP*1)
+	VXORPD      Z10, Z10, Z10
+	VXORPD      Z11, Z11, Z11
+	VSHUFF64X2  $0x88, Z9, Z8, Z16
+	VSHUFF64X2  $0xdd, Z9, Z8, Z17
+	VSHUFF64X2  $0x88, Z11, Z10, Z18
+	VSHUFF64X2  $0xdd, Z11, Z10, Z19
+	VSHUFF64X2  $0x88, Z18, Z16, Z8
+	VSHUFF64X2  $0xdd, Z18, Z16, Z10
+	VSHUFF64X2  $0x88, Z19, Z17, Z9
+	VSHUFF64X2  $0xdd, Z19, Z17, Z11
+	TESTQ       DI, DI
+	JNZ         skip
+	VPERMILPD   $0x00, Z0, Z27
+	VFMADD231PD Z27, Z0, Z28
+	VPERMILPD   $0x00, Z8, Z27
+	VFMADD231PD Z27, Z8, Z30
+	VPERMILPD   $0xff, Z0, Z27
+	VFMADD231PD Z27, Z0, Z29
+	VPERMILPD   $0xff, Z8, Z27
+	VFMADD231PD Z27, Z8, Z31
+
+step1:
+	VPERMILPD   $0x00, Z1, Z27
+	VFMADD231PD Z27, Z1, Z28
+	VPERMILPD   $0x00, Z9, Z27
+	VFMADD231PD Z27, Z9, Z30
+	VPERMILPD   $0xff, Z1, Z27
+	VFMADD231PD Z27, Z1, Z29
+	VPERMILPD   $0xff, Z9, Z27
+	VFMADD231PD Z27, Z9, Z31
+
+step2:
+	VPERMILPD   $0x00, Z2, Z27
+	VFMADD231PD Z27, Z2, Z28
+	VPERMILPD   $0x00, Z10, Z27
+	VFMADD231PD Z27, Z10, Z30
+	VPERMILPD   $0xff, Z2, Z27
+	VFMADD231PD Z27, Z2, Z29
+	VPERMILPD   $0xff, Z10, Z27
+	VFMADD231PD Z27, Z10, Z31
+
+step3:
+	VPERMILPD   $0x00, Z3, Z27
+	VFMADD231PD Z27, Z3, Z28
+	VPERMILPD   $0x00, Z11, Z27
+	VFMADD231PD Z27, Z11, Z30
+	VPERMILPD   $0xff, Z3, Z27
+	VFMADD231PD Z27, Z3, Z29
+	VPERMILPD   $0xff, Z11, Z27
+	VFMADD231PD Z27, Z11, Z31
+	ADDQ        $0x04, BX
+	JNZ         loop
+	JMP         summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+
+summed:
+	VMOVUPD     Z28, tile_spill+0(AX)
+	VMOVUPD     Z30, tile_spill+64(AX)
+	VMOVSD      tile_spill+0(AX), X0
+	VMOVSD      tile_spill+8(AX), X1
+	VMOVSD      tile_spill+16(AX), X2
+	VMOVSD      tile_spill+24(AX), X3
+	VMOVSD      tile_spill+32(AX), X4
+	VMOVSD      tile_spill+40(AX), X5
+	VMOVSD      tile_spill+48(AX), X6
+	VMOVSD      tile_spill+56(AX), X7
+	VMOVSD      tile_spill+64(AX), X8
+	VMOVSD      tile_spill+72(AX), X9
+	VMOVSD      tile_spill+80(AX), X10
+	VMOVSD      tile_spill+88(AX), X11
+	VMOVUPD     Z29, tile_spill+128(AX)
+	VMOVUPD     Z31, tile_spill+192(AX)
+	VMOVHPD     tile_spill+128(AX), X0, X0
+	VMOVHPD     tile_spill+136(AX), X1, X1
+	VMOVHPD     tile_spill+144(AX), X2, X2
+	VMOVHPD     tile_spill+152(AX), X3, X3
+	VMOVHPD     tile_spill+160(AX), X4, X4
+	VMOVHPD     tile_spill+168(AX), X5, X5
+	VMOVHPD     tile_spill+176(AX), X6, X6
+	VMOVHPD     tile_spill+184(AX), X7, X7
+	VMOVHPD     tile_spill+192(AX), X8, X8
+	VMOVHPD     tile_spill+200(AX), X9, X9
+	VMOVHPD     tile_spill+208(AX), X10, X10
+	VMOVHPD     tile_spill+216(AX), X11, X11
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), X0, X0
+	VPERMILPD   $0x01, X1, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X0
+	VMULPD      tile_ownSigns+0(AX), X2, X2
+	VPERMILPD   $0x01, X3, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X2
+	VMULPD      tile_ownSigns+0(AX), X4, X4
+	VPERMILPD   $0x01, X5, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X4
+	VMULPD      tile_ownSigns+0(AX), X6, X6
+	VPERMILPD   $0x01, X7, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X6
+	VMULPD      tile_ownSigns+0(AX), X8, X8
+	VPERMILPD   $0x01, X9, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X8
+	VMULPD      tile_ownSigns+0(AX), X10, X10
+	VPERMILPD   $0x01, X11, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X10
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X2, X2
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X4, X4
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X6, X6
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X8, X8
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X10, X10
+	DECQ    BX
+	JNZ     finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X10, (DX)(SI*1)
+	JMP      next
+
+finishPairsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     X6, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVUPD     X8, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVUPD     X10, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X8, X17, X18
+	VFMADD231PD X10, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X1, X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X2, X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X3, X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X4, X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X5, X5
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X6, X6
+	MOVQ    56(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X7, X7
+	MOVQ    64(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X8, X8
+	MOVQ    72(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X9, X9
+	MOVQ    80(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X10, X10
+	MOVQ    88(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X11, X11
+	DECQ    BX
+	JNZ     finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD X7, (DX)(SI*1)
+	MOVQ     64(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	MOVQ     72(CX), SI
+	VMOVNTPD X9, (DX)(SI*1)
+	MOVQ     80(CX), SI
+	VMOVNTPD X10, (DX)(SI*1)
+	MOVQ     88(CX), SI
+	VMOVNTPD X11, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVUPD     X5, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVUPD     X6, (DX)(SI*1)
+	MOVQ        56(CX), SI
+	VMOVUPD     X7, (DX)(SI*1)
+	MOVQ        64(CX), SI
+	VMOVUPD     X8, (DX)(SI*1)
+	MOVQ        72(CX), SI
+	VMOVUPD     X9, (DX)(SI*1)
+	MOVQ        80(CX), SI
+	VMOVUPD     X10, (DX)(SI*1)
+	MOVQ        88(CX), SI
+	VMOVUPD     X11, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X7, X17, X18
+	VFMADD231PD X8, X17, X18
+	VFMADD231PD X9, X17, X18
+	VFMADD231PD X10, X17, X18
+	VFMADD231PD X11, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+
+finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func normsComplexAVX14Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·normsComplexAVX14Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchPairsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       88(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       96(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       104(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       88(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       96(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       104(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD  X0, X0, X0
+	VXORPD  X1, X1, X1
+	VXORPD  X2, X2, X2
+	VXORPD  X3, X3, X3
+	VXORPD  X4, X4, X4
+	VXORPD  X5, X5, X5
+	VXORPD  X6, X6, X6
+	VXORPD  X7, X7, X7
+	VXORPD  X8, X8, X8
+	VXORPD  X9, X9, X9
+	VXORPD  X10, X10, X10
+	VXORPD  X11, X11, X11
+	VXORPD  X12, X12, X12
+	VXORPD  X13, X13, X13
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X5
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X6
+	MOVQ    56(CX), SI
+	VMOVUPD (DX)(SI*1), X7
+	MOVQ    64(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	MOVQ    72(CX), SI
+	VMOVUPD (DX)(SI*1), X9
+	MOVQ    80(CX), SI
+	VMOVUPD (DX)(SI*1), X10
+	MOVQ    88(CX), SI
+	VMOVUPD (DX)(SI*1), X11
+	MOVQ    96(CX), SI
+	VMOVUPD (DX)(SI*1), X12
+	MOVQ    104(CX), SI
+	VMOVUPD (DX)(SI*1), X13
+
+seeded:
+	VXORPD Z28, Z28, Z28
+	VXORPD Z29, Z29, Z29
+	VXORPD Z30, Z30, Z30
+	VXORPD Z31, Z31, Z31
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-4, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x02, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
+
+loop:
+	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
+	ADDQ        R10, CX
+	LEAQ        (CX)(R11*1), SI
+	MOVQ        (R8), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z0
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        16(R8), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z1
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        32(R8), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z2
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        48(R8), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z3
+	PREFETCHT0  (SI)(BP*1)
+	VSHUFF64X2  $0x88, Z1, Z0, Z16
+	VSHUFF64X2  $0xdd, Z1, Z0, Z17
+	VSHUFF64X2  $0x88, Z3, Z2, Z18
+	VSHUFF64X2  $0xdd, Z3, Z2, Z19
+	VSHUFF64X2  $0x88, Z18, Z16, Z0
+	VSHUFF64X2  $0xdd, Z18, Z16, Z2
+	VSHUFF64X2  $0x88, Z19, Z17, Z1
+	VSHUFF64X2  $0xdd, Z19, Z17, Z3
+	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
+	ADDQ        R10, CX
+	LEAQ        (CX)(R11*1), SI
+	MOVQ        64(R8), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z8
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        80(R8), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z9
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        96(R8), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z10
+	PREFETCHT0  (SI)(BP*1)
+	VXORPD      Z11, Z11, Z11
+	VSHUFF64X2  $0x88, Z9, Z8, Z16
+	VSHUFF64X2  $0xdd, Z9, Z8, Z17
+	VSHUFF64X2  $0x88, Z11, Z10, Z18
+	VSHUFF64X2  $0xdd, Z11, Z10, Z19
+	VSHUFF64X2  $0x88, Z18, Z16, Z8
+	VSHUFF64X2  $0xdd, Z18, Z16, Z10
+	VSHUFF64X2  $0x88, Z19, Z17, Z9
+	VSHUFF64X2  $0xdd, Z19, Z17, Z11
+	TESTQ       DI, DI
+	JNZ         skip
+	VPERMILPD   $0x00, Z0, Z27
+	VFMADD231PD Z27, Z0, Z28
+	VPERMILPD   $0x00, Z8, Z27
+	VFMADD231PD Z27, Z8, Z30
+	VPERMILPD   $0xff, Z0, Z27
+	VFMADD231PD Z27, Z0, Z29
+	VPERMILPD   $0xff, Z8, Z27
+	VFMADD231PD Z27, Z8, Z31
+
+step1:
+	VPERMILPD   $0x00, Z1, Z27
+	VFMADD231PD Z27, Z1, Z28
+	VPERMILPD   $0x00, Z9, Z27
+	VFMADD231PD Z27, Z9, Z30
+	VPERMILPD   $0xff, Z1, Z27
+	VFMADD231PD Z27, Z1, Z29
+	VPERMILPD   $0xff, Z9, Z27
+	VFMADD231PD Z27, Z9, Z31
+
+step2:
+	VPERMILPD   $0x00, Z2, Z27
+	VFMADD231PD Z27, Z2, Z28
+	VPERMILPD   $0x00, Z10, Z27
+	VFMADD231PD Z27, Z10, Z30
+	VPERMILPD   $0xff, Z2, Z27
+	VFMADD231PD Z27, Z2, Z29
+	VPERMILPD   $0xff, Z10, Z27
+	VFMADD231PD Z27, Z10, Z31
+
+step3:
+	VPERMILPD   $0x00, Z3, Z27
+	VFMADD231PD Z27, Z3, Z28
+	VPERMILPD   $0x00, Z11, Z27
+	VFMADD231PD Z27, Z11, Z30
+	VPERMILPD   $0xff, Z3, Z27
+	VFMADD231PD Z27, Z3, Z29
+	VPERMILPD   $0xff, Z11, Z27
+	VFMADD231PD Z27, Z11, Z31
+	ADDQ        $0x04, BX
+	JNZ         loop
+	JMP         summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+
+summed:
+	VMOVUPD     Z28, tile_spill+0(AX)
+	VMOVUPD     Z30, tile_spill+64(AX)
+	VMOVSD      tile_spill+0(AX), X0
+	VMOVSD      tile_spill+8(AX), X1
+	VMOVSD      tile_spill+16(AX), X2
+	VMOVSD      tile_spill+24(AX), X3
+	VMOVSD      tile_spill+32(AX), X4
+	VMOVSD      tile_spill+40(AX), X5
+	VMOVSD      tile_spill+48(AX), X6
+	VMOVSD      tile_spill+56(AX), X7
+	VMOVSD      tile_spill+64(AX), X8
+	VMOVSD      tile_spill+72(AX), X9
+	VMOVSD      tile_spill+80(AX), X10
+	VMOVSD      tile_spill+88(AX), X11
+	VMOVSD      tile_spill+96(AX), X12
+	VMOVSD      tile_spill+104(AX), X13
+	VMOVUPD     Z29, tile_spill+128(AX)
+	VMOVUPD     Z31, tile_spill+192(AX)
+	VMOVHPD     tile_spill+128(AX), X0, X0
+	VMOVHPD     tile_spill+136(AX), X1, X1
+	VMOVHPD     tile_spill+144(AX), X2, X2
+	VMOVHPD     tile_spill+152(AX), X3, X3
+	VMOVHPD     tile_spill+160(AX), X4, X4
+	VMOVHPD     tile_spill+168(AX), X5, X5
+	VMOVHPD     tile_spill+176(AX), X6, X6
+	VMOVHPD     tile_spill+184(AX), X7, X7
+	VMOVHPD     tile_spill+192(AX), X8, X8
+	VMOVHPD     tile_spill+200(AX), X9, X9
+	VMOVHPD     tile_spill+208(AX), X10, X10
+	VMOVHPD     tile_spill+216(AX), X11, X11
+	VMOVHPD     tile_spill+224(AX), X12, X12
+	VMOVHPD     tile_spill+232(AX), X13, X13
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), X0, X0
+	VPERMILPD   $0x01, X1, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X0
+	VMULPD      tile_ownSigns+0(AX), X2, X2
+	VPERMILPD   $0x01, X3, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X2
+	VMULPD      tile_ownSigns+0(AX), X4, X4
+	VPERMILPD   $0x01, X5, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X4
+	VMULPD      tile_ownSigns+0(AX), X6, X6
+	VPERMILPD   $0x01, X7, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X6
+	VMULPD      tile_ownSigns+0(AX), X8, X8
+	VPERMILPD   $0x01, X9, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X8
+	VMULPD      tile_ownSigns+0(AX), X10, X10
+	VPERMILPD   $0x01, X11, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X10
+	VMULPD      tile_ownSigns+0(AX), X12, X12
+	VPERMILPD   $0x01, X13, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X12
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X2, X2
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X4, X4
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X6, X6
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X8, X8
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X10, X10
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X12, X12
+	DECQ    BX
+	JNZ     finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X10, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X12, (DX)(SI*1)
+	JMP      next
+
+finishPairsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     X6, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVUPD     X8, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVUPD     X10, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVUPD     X12, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X8, X17, X18
+	VFMADD231PD X10, X17, X18
+	VFMADD231PD X12, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X1, X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X2, X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X3, X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X4, X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X5, X5
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X6, X6
+	MOVQ    56(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X7, X7
+	MOVQ    64(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X8, X8
+	MOVQ    72(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X9, X9
+	MOVQ    80(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X10, X10
+	MOVQ    88(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X11, X11
+	MOVQ    96(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X12, X12
+	MOVQ    104(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X13, X13
+	DECQ    BX
+	JNZ     finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD X7, (DX)(SI*1)
+	MOVQ     64(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	MOVQ     72(CX), SI
+	VMOVNTPD X9, (DX)(SI*1)
+	MOVQ     80(CX), SI
+	VMOVNTPD X10, (DX)(SI*1)
+	MOVQ     88(CX), SI
+	VMOVNTPD X11, (DX)(SI*1)
+	MOVQ     96(CX), SI
+	VMOVNTPD X12, (DX)(SI*1)
+	MOVQ     104(CX), SI
+	VMOVNTPD X13, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVUPD     X5, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVUPD     X6, (DX)(SI*1)
+	MOVQ        56(CX), SI
+	VMOVUPD     X7, (DX)(SI*1)
+	MOVQ        64(CX), SI
+	VMOVUPD     X8, (DX)(SI*1)
+	MOVQ        72(CX), SI
+	VMOVUPD     X9, (DX)(SI*1)
+	MOVQ        80(CX), SI
+	VMOVUPD     X10, (DX)(SI*1)
+	MOVQ        88(CX), SI
+	VMOVUPD     X11, (DX)(SI*1)
+	MOVQ        96(CX), SI
+	VMOVUPD     X12, (DX)(SI*1)
+	MOVQ        104(CX), SI
+	VMOVUPD     X13, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X7, X17, X18
+	VFMADD231PD X8, X17, X18
+	VFMADD231PD X9, X17, X18
+	VFMADD231PD X10, X17, X18
+	VFMADD231PD X11, X17, X18
+	VFMADD231PD X12, X17, X18
+	VFMADD231PD X13, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+
+finishEnd:
+next:
+	CMPQ tile_again+0(AX), $0x00
+	JE   done
+	DECQ tile_again+0(AX)
+	MOVQ tile_stride+stride_left+0(AX), CX
+	ADDQ CX, tile_left+0(AX)
+	MOVQ tile_stride+stride_right+0(AX), CX
+	ADDQ CX, tile_right+0(AX)
+	MOVQ tile_stride+stride_out+0(AX), CX
+	ADDQ CX, tile_out+0(AX)
+	MOVQ tile_stride+stride_seed+0(AX), CX
+	ADDQ CX, tile_seed+0(AX)
+	MOVQ tile_stride+stride_sumOffset+0(AX), CX
+	ADDQ CX, tile_sumOffset+0(AX)
+	MOVQ tile_stride+stride_leftRows+0(AX), CX
+	ADDQ CX, tile_leftRows+0(AX)
+	MOVQ tile_stride+stride_outRows+0(AX), CX
+	ADDQ CX, tile_outRows+0(AX)
+	MOVQ tile_stride+stride_sumRows+0(AX), CX
+	ADDQ CX, tile_sumRows+0(AX)
+	MOVQ tile_stride+stride_seedRows+0(AX), CX
+	ADDQ CX, tile_seedRows+0(AX)
+	MOVQ tile_stride+stride_rightRows+0(AX), CX
+	ADDQ CX, tile_rightRows+0(AX)
+	MOVQ tile_stride+stride_ahead+0(AX), CX
+	JMP  tile
+
+done:
+	VZEROUPPER
+	RET
+
+// func normsComplexAVX16Turned(args *byte)
+// Requires: AVX, AVX512DQ, AVX512F, BMI2, FMA3, MMX+
+TEXT ·normsComplexAVX16Turned(SB), NOSPLIT, $8-8
+	MOVQ args+0(FP), AX
+
+tile:
+	CMPB       tile_paired+0(AX), $0x00
+	JE         fetchReal
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchPairsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchPairsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchPairsDone
+
+fetchPairs:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchPairs
+
+fetchPairsDone:
+	JMP fetchEnd
+
+fetchReal:
+	CMPB       tile_fetches+0(AX), $0x00
+	JE         fetchRowsOut
+	MOVQ       tile_out+0(AX), DX
+	ADDQ       tile_items+items_outAhead+0(AX), DX
+	MOVQ       tile_outRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       88(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       96(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       104(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       112(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       120(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+
+fetchRowsOut:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    fetchRowsDone
+
+fetchRows:
+	MOVQ       tile_sums-8(AX)(BX*8), DX
+	ADDQ       tile_sumOffset+0(AX), DX
+	MOVQ       tile_sumRows+0(AX), CX
+	MOVQ       (CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       8(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       16(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       24(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       32(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       40(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       48(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       56(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       64(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       72(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       80(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       88(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       96(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       104(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       112(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	MOVQ       120(CX), SI
+	PREFETCHT0 (DX)(SI*1)
+	PREFETCHT0 8(DX)(SI*1)
+	DECQ       BX
+	JNZ        fetchRows
+
+fetchRowsDone:
+fetchEnd:
+	VXORPD  X0, X0, X0
+	VXORPD  X1, X1, X1
+	VXORPD  X2, X2, X2
+	VXORPD  X3, X3, X3
+	VXORPD  X4, X4, X4
+	VXORPD  X5, X5, X5
+	VXORPD  X6, X6, X6
+	VXORPD  X7, X7, X7
+	VXORPD  X8, X8, X8
+	VXORPD  X9, X9, X9
+	VXORPD  X10, X10, X10
+	VXORPD  X11, X11, X11
+	VXORPD  X12, X12, X12
+	VXORPD  X13, X13, X13
+	VXORPD  X14, X14, X14
+	VXORPD  X15, X15, X15
+	MOVQ    tile_seed+0(AX), DX
+	TESTQ   DX, DX
+	JZ      seeded
+	MOVQ    tile_seedRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X5
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X6
+	MOVQ    56(CX), SI
+	VMOVUPD (DX)(SI*1), X7
+	MOVQ    64(CX), SI
+	VMOVUPD (DX)(SI*1), X8
+	MOVQ    72(CX), SI
+	VMOVUPD (DX)(SI*1), X9
+	MOVQ    80(CX), SI
+	VMOVUPD (DX)(SI*1), X10
+	MOVQ    88(CX), SI
+	VMOVUPD (DX)(SI*1), X11
+	MOVQ    96(CX), SI
+	VMOVUPD (DX)(SI*1), X12
+	MOVQ    104(CX), SI
+	VMOVUPD (DX)(SI*1), X13
+	MOVQ    112(CX), SI
+	VMOVUPD (DX)(SI*1), X14
+	MOVQ    120(CX), SI
+	VMOVUPD (DX)(SI*1), X15
+
+seeded:
+	VXORPD Z28, Z28, Z28
+	VXORPD Z29, Z29, Z29
+	VXORPD Z30, Z30, Z30
+	VXORPD Z31, Z31, Z31
+	MOVQ   tile_depth+0(AX), DI
+	NEGQ   DI
+	MOVQ   DI, BX
+	ANDQ   $-4, BX
+	SUBQ   BX, DI
+	IMUL3Q $0x02, DI, CX
+	MOVQ   $-1, DX
+	SHLXQ  CX, DX, DX
+	KMOVW  DX, K1
+	MOVQ   tile_leftRows+0(AX), R8
+	MOVQ   tile_left+0(AX), R10
+	MOVQ   tile_items+items_ahead+0(AX), R11
+	MOVQ   tile_rightRows+0(AX), R9
+	MOVQ   tile_right+0(AX), DX
+	MOVQ   tile_items+items_ahead+8(AX), R12
+
+loop:
+	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
+	ADDQ        R10, CX
+	LEAQ        (CX)(R11*1), SI
+	MOVQ        (R8), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z0
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        16(R8), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z1
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        32(R8), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z2
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        48(R8), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z3
+	PREFETCHT0  (SI)(BP*1)
+	VSHUFF64X2  $0x88, Z1, Z0, Z16
+	VSHUFF64X2  $0xdd, Z1, Z0, Z17
+	VSHUFF64X2  $0x88, Z3, Z2, Z18
+	VSHUFF64X2  $0xdd, Z3, Z2, Z19
+	VSHUFF64X2  $0x88, Z18, Z16, Z0
+	VSHUFF64X2  $0xdd, Z18, Z16, Z2
+	VSHUFF64X2  $0x88, Z19, Z17, Z1
+	VSHUFF64X2  $0xdd, Z19, Z17, Z3
+	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
+	ADDQ        R10, CX
+	LEAQ        (CX)(R11*1), SI
+	MOVQ        64(R8), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z8
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        80(R8), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z9
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        96(R8), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z10
+	PREFETCHT0  (SI)(BP*1)
+	MOVQ        112(R8), BP
+	VMOVUPD.Z   -48(CX)(BP*1), K1, Z11
+	PREFETCHT0  (SI)(BP*1)
+	VSHUFF64X2  $0x88, Z9, Z8, Z16
+	VSHUFF64X2  $0xdd, Z9, Z8, Z17
+	VSHUFF64X2  $0x88, Z11, Z10, Z18
+	VSHUFF64X2  $0xdd, Z11, Z10, Z19
+	VSHUFF64X2  $0x88, Z18, Z16, Z8
+	VSHUFF64X2  $0xdd, Z18, Z16, Z10
+	VSHUFF64X2  $0x88, Z19, Z17, Z9
+	VSHUFF64X2  $0xdd, Z19, Z17, Z11
+	TESTQ       DI, DI
+	JNZ         skip
+	VPERMILPD   $0x00, Z0, Z27
+	VFMADD231PD Z27, Z0, Z28
+	VPERMILPD   $0x00, Z8, Z27
+	VFMADD231PD Z27, Z8, Z30
+	VPERMILPD   $0xff, Z0, Z27
+	VFMADD231PD Z27, Z0, Z29
+	VPERMILPD   $0xff, Z8, Z27
+	VFMADD231PD Z27, Z8, Z31
+
+step1:
+	VPERMILPD   $0x00, Z1, Z27
+	VFMADD231PD Z27, Z1, Z28
+	VPERMILPD   $0x00, Z9, Z27
+	VFMADD231PD Z27, Z9, Z30
+	VPERMILPD   $0xff, Z1, Z27
+	VFMADD231PD Z27, Z1, Z29
+	VPERMILPD   $0xff, Z9, Z27
+	VFMADD231PD Z27, Z9, Z31
+
+step2:
+	VPERMILPD   $0x00, Z2, Z27
+	VFMADD231PD Z27, Z2, Z28
+	VPERMILPD   $0x00, Z10, Z27
+	VFMADD231PD Z27, Z10, Z30
+	VPERMILPD   $0xff, Z2, Z27
+	VFMADD231PD Z27, Z2, Z29
+	VPERMILPD   $0xff, Z10, Z27
+	VFMADD231PD Z27, Z10, Z31
+
+step3:
+	VPERMILPD   $0x00, Z3, Z27
+	VFMADD231PD Z27, Z3, Z28
+	VPERMILPD   $0x00, Z11, Z27
+	VFMADD231PD Z27, Z11, Z30
+	VPERMILPD   $0xff, Z3, Z27
+	VFMADD231PD Z27, Z3, Z29
+	VPERMILPD   $0xff, Z11, Z27
+	VFMADD231PD Z27, Z11, Z31
+	ADDQ        $0x04, BX
+	JNZ         loop
+	JMP         summed
+
+skip:
+	KXNORW K1, K1, K1
+	DECQ   DI
+	JZ     step1
+	DECQ   DI
+	JZ     step2
+	DECQ   DI
+	JZ     step3
+
+summed:
+	VMOVUPD     Z28, tile_spill+0(AX)
+	VMOVUPD     Z30, tile_spill+64(AX)
+	VMOVSD      tile_spill+0(AX), X0
+	VMOVSD      tile_spill+8(AX), X1
+	VMOVSD      tile_spill+16(AX), X2
+	VMOVSD      tile_spill+24(AX), X3
+	VMOVSD      tile_spill+32(AX), X4
+	VMOVSD      tile_spill+40(AX), X5
+	VMOVSD      tile_spill+48(AX), X6
+	VMOVSD      tile_spill+56(AX), X7
+	VMOVSD      tile_spill+64(AX), X8
+	VMOVSD      tile_spill+72(AX), X9
+	VMOVSD      tile_spill+80(AX), X10
+	VMOVSD      tile_spill+88(AX), X11
+	VMOVSD      tile_spill+96(AX), X12
+	VMOVSD      tile_spill+104(AX), X13
+	VMOVSD      tile_spill+112(AX), X14
+	VMOVSD      tile_spill+120(AX), X15
+	VMOVUPD     Z29, tile_spill+128(AX)
+	VMOVUPD     Z31, tile_spill+192(AX)
+	VMOVHPD     tile_spill+128(AX), X0, X0
+	VMOVHPD     tile_spill+136(AX), X1, X1
+	VMOVHPD     tile_spill+144(AX), X2, X2
+	VMOVHPD     tile_spill+152(AX), X3, X3
+	VMOVHPD     tile_spill+160(AX), X4, X4
+	VMOVHPD     tile_spill+168(AX), X5, X5
+	VMOVHPD     tile_spill+176(AX), X6, X6
+	VMOVHPD     tile_spill+184(AX), X7, X7
+	VMOVHPD     tile_spill+192(AX), X8, X8
+	VMOVHPD     tile_spill+200(AX), X9, X9
+	VMOVHPD     tile_spill+208(AX), X10, X10
+	VMOVHPD     tile_spill+216(AX), X11, X11
+	VMOVHPD     tile_spill+224(AX), X12, X12
+	VMOVHPD     tile_spill+232(AX), X13, X13
+	VMOVHPD     tile_spill+240(AX), X14, X14
+	VMOVHPD     tile_spill+248(AX), X15, X15
+	CMPB        tile_paired+0(AX), $0x00
+	JE          finishReal
+	VMULPD      tile_ownSigns+0(AX), X0, X0
+	VPERMILPD   $0x01, X1, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X0
+	VMULPD      tile_ownSigns+0(AX), X2, X2
+	VPERMILPD   $0x01, X3, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X2
+	VMULPD      tile_ownSigns+0(AX), X4, X4
+	VPERMILPD   $0x01, X5, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X4
+	VMULPD      tile_ownSigns+0(AX), X6, X6
+	VPERMILPD   $0x01, X7, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X6
+	VMULPD      tile_ownSigns+0(AX), X8, X8
+	VPERMILPD   $0x01, X9, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X8
+	VMULPD      tile_ownSigns+0(AX), X10, X10
+	VPERMILPD   $0x01, X11, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X10
+	VMULPD      tile_ownSigns+0(AX), X12, X12
+	VPERMILPD   $0x01, X13, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X12
+	VMULPD      tile_ownSigns+0(AX), X14, X14
+	VPERMILPD   $0x01, X15, X16
+	VFMADD231PD tile_crossSigns+0(AX), X16, X14
+	MOVQ        tile_terms+0(AX), BX
+	TESTQ       BX, BX
+	JZ          finishPairsDone
+
+finishPairs:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X2, X2
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X4, X4
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X6, X6
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X8, X8
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X10, X10
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X12, X12
+	MOVQ    56(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X14, X14
+	DECQ    BX
+	JNZ     finishPairs
+
+finishPairsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishPairsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X10, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X12, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD X14, (DX)(SI*1)
+	JMP      next
+
+finishPairsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     X6, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVUPD     X8, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVUPD     X10, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVUPD     X12, (DX)(SI*1)
+	MOVQ        56(CX), SI
+	VMOVUPD     X14, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X8, X17, X18
+	VFMADD231PD X10, X17, X18
+	VFMADD231PD X12, X17, X18
+	VFMADD231PD X14, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
+	JMP         finishEnd
+
+finishReal:
+	MOVQ  tile_terms+0(AX), BX
+	TESTQ BX, BX
+	JZ    finishRowsDone
+
+finishRows:
+	MOVQ    tile_sums-8(AX)(BX*8), DX
+	ADDQ    tile_sumOffset+0(AX), DX
+	MOVQ    tile_sumRows+0(AX), CX
+	MOVQ    (CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X0, X0
+	MOVQ    8(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X1, X1
+	MOVQ    16(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X2, X2
+	MOVQ    24(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X3, X3
+	MOVQ    32(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X4, X4
+	MOVQ    40(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X5, X5
+	MOVQ    48(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X6, X6
+	MOVQ    56(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X7, X7
+	MOVQ    64(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X8, X8
+	MOVQ    72(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X9, X9
+	MOVQ    80(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X10, X10
+	MOVQ    88(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X11, X11
+	MOVQ    96(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X12, X12
+	MOVQ    104(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X13, X13
+	MOVQ    112(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X14, X14
+	MOVQ    120(CX), SI
+	VMOVUPD (DX)(SI*1), X16
+	VADDPD  X16, X15, X15
+	DECQ    BX
+	JNZ     finishRows
+
+finishRowsDone:
+	CMPB     tile_streams+0(AX), $0x00
+	JE       finishRowsCached
+	MOVQ     tile_out+0(AX), DX
+	MOVQ     tile_outRows+0(AX), CX
+	MOVQ     (CX), SI
+	VMOVNTPD X0, (DX)(SI*1)
+	MOVQ     8(CX), SI
+	VMOVNTPD X1, (DX)(SI*1)
+	MOVQ     16(CX), SI
+	VMOVNTPD X2, (DX)(SI*1)
+	MOVQ     24(CX), SI
+	VMOVNTPD X3, (DX)(SI*1)
+	MOVQ     32(CX), SI
+	VMOVNTPD X4, (DX)(SI*1)
+	MOVQ     40(CX), SI
+	VMOVNTPD X5, (DX)(SI*1)
+	MOVQ     48(CX), SI
+	VMOVNTPD X6, (DX)(SI*1)
+	MOVQ     56(CX), SI
+	VMOVNTPD X7, (DX)(SI*1)
+	MOVQ     64(CX), SI
+	VMOVNTPD X8, (DX)(SI*1)
+	MOVQ     72(CX), SI
+	VMOVNTPD X9, (DX)(SI*1)
+	MOVQ     80(CX), SI
+	VMOVNTPD X10, (DX)(SI*1)
+	MOVQ     88(CX), SI
+	VMOVNTPD X11, (DX)(SI*1)
+	MOVQ     96(CX), SI
+	VMOVNTPD X12, (DX)(SI*1)
+	MOVQ     104(CX), SI
+	VMOVNTPD X13, (DX)(SI*1)
+	MOVQ     112(CX), SI
+	VMOVNTPD X14, (DX)(SI*1)
+	MOVQ     120(CX), SI
+	VMOVNTPD X15, (DX)(SI*1)
+	JMP      next
+
+finishRowsCached:
+	MOVQ        tile_out+0(AX), DX
+	MOVQ        tile_outRows+0(AX), CX
+	MOVQ        (CX), SI
+	VMOVUPD     X0, (DX)(SI*1)
+	MOVQ        8(CX), SI
+	VMOVUPD     X1, (DX)(SI*1)
+	MOVQ        16(CX), SI
+	VMOVUPD     X2, (DX)(SI*1)
+	MOVQ        24(CX), SI
+	VMOVUPD     X3, (DX)(SI*1)
+	MOVQ        32(CX), SI
+	VMOVUPD     X4, (DX)(SI*1)
+	MOVQ        40(CX), SI
+	VMOVUPD     X5, (DX)(SI*1)
+	MOVQ        48(CX), SI
+	VMOVUPD     X6, (DX)(SI*1)
+	MOVQ        56(CX), SI
+	VMOVUPD     X7, (DX)(SI*1)
+	MOVQ        64(CX), SI
+	VMOVUPD     X8, (DX)(SI*1)
+	MOVQ        72(CX), SI
+	VMOVUPD     X9, (DX)(SI*1)
+	MOVQ        80(CX), SI
+	VMOVUPD     X10, (DX)(SI*1)
+	MOVQ        88(CX), SI
+	VMOVUPD     X11, (DX)(SI*1)
+	MOVQ        96(CX), SI
+	VMOVUPD     X12, (DX)(SI*1)
+	MOVQ        104(CX), SI
+	VMOVUPD     X13, (DX)(SI*1)
+	MOVQ        112(CX), SI
+	VMOVUPD     X14, (DX)(SI*1)
+	MOVQ        120(CX), SI
+	VMOVUPD     X15, (DX)(SI*1)
+	CMPB        tile_watches+0(AX), $0x00
+	JE          next
+	VXORPD      X17, X17, X17
+	VXORPD      X18, X18, X18
+	VFMADD231PD X0, X17, X18
+	VFMADD231PD X1, X17, X18
+	VFMADD231PD X2, X17, X18
+	VFMADD231PD X3, X17, X18
+	VFMADD231PD X4, X17, X18
+	VFMADD231PD X5, X17, X18
+	VFMADD231PD X6, X17, X18
+	VFMADD231PD X7, X17, X18
+	VFMADD231PD X8, X17, X18
+	VFMADD231PD X9, X17, X18
+	VFMADD231PD X10, X17, X18
+	VFMADD231PD X11, X17, X18
+	VFMADD231PD X12, X17, X18
+	VFMADD231PD X13, X17, X18
+	VFMADD231PD X14, X17, X18
+	VFMADD231PD X15, X17, X18
+	VADDPD      tile_poison+0(AX), X18, X18
+	VMOVUPD     X18, tile_poison+0(AX)
 
 finishEnd:
 next:

@@ -30,6 +30,7 @@ type layout struct {
 	columns          [maxStrips]column
 	// positionBytes is how far apart the positions of the batch are in a thread's own stack.
 	positionBytes int
+	batchLoops    int
 	repetition
 	aheadPlan
 
@@ -47,7 +48,8 @@ type column struct {
 	first, width         int // in values
 	vectors, lanes, edge int
 	offsets              [3]int // by the kind of place
-	run                  int    // of strips from this one on that are alike and evenly spaced
+	spacing              spacing
+	run                  int // of strips from this one on that are alike and evenly spaced
 }
 
 // flatten returns one tensor's axes along some loops, in the given storage.
@@ -82,7 +84,8 @@ func (w *worker) prepare() {
 	w.tile.conjugate(w.operands[Left].Conjugate, w.operands[Right].Conjugate)
 	w.left.bind(w, Left)
 	w.right.bind(w, Right)
-	count := volume(w.block.loops[len(byRole(w.block.loops, Batch)):]) * w.dtype.Lanes()
+	w.batchLoops = len(w.byRole(Batch))
+	count := volume(w.block.loops[w.batchLoops:]) * w.dtype.Lanes()
 	if w.positionBytes = 0; w.batched() {
 		w.positionBytes, count = 8*count, volume(w.block.loops)*w.dtype.Lanes()
 	}

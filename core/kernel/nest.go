@@ -31,7 +31,7 @@ func (w *worker) sumBlock(number int) bool {
 		case w.chunk.End < w.k.End:
 		case number+1 < w.count:
 			next = w.unitAt(w.unstaged(w.offsetsOf(number+1)), w.k.First)
-		case w.count == 1 && (w.compact || w.narrow): // a later product most likely continues this one
+		case w.count == 1 && w.compact: // a later product most likely continues this one
 			next.leaf.End += tensor.Leaf
 		default:
 			next = w.unitAt(at, w.k.First)
@@ -48,7 +48,7 @@ func (w *worker) sumBlock(number int) bool {
 
 // sumBatch starts at some offsets. A unit follows its last position.
 func (w *worker) sumBatch(at [3]int, following unit) bool {
-	batch := byRole(w.block.loops, Batch)
+	batch := w.block.loops[:w.batchLoops]
 	var digits [MaxLoops]int
 	for position, positions := 0, volume(batch); position < positions; {
 		next, count := at, 1
@@ -89,6 +89,7 @@ func (w *worker) sumLeaves(at [3]int, following unit) bool {
 			next = w.unitAt(at, k)
 		}
 		from, to := w.aim(this.leaf, at[Out])
+		w.strideOn(from, to)
 		w.left.seek(at[Left], this.leaf)
 		w.right.seek(at[Right], this.leaf)
 		if !w.brief {

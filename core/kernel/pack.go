@@ -15,7 +15,7 @@ type side struct {
 	view
 	shape
 	buffer     []byte
-	tabled     int // the depth for which the tables that do not vary are filled
+	tabled     int // the depth up to which the tables that do not vary are filled
 	packs      bool
 	pitch      int // bytes from one k to the next in a packed strip
 	stripBytes int
@@ -119,21 +119,24 @@ func (s *side) sourceDepth() *offsets {
 	return s.depth
 }
 
-// seek moves to a leaf of the block that starts at a byte offset.
+// seek moves to a leaf of the block that starts at a byte offset. Even offsets are counted back from
+// the last k, so that one table serves every depth.
 func (s *side) seek(offset int, leaf tensor.Span) {
 	o, depth := s.operand, leaf.Len()
-	source := s.sourceDepth().last(depth)
 	step, _ := o.step()
-	retabled := s.tabled != depth
-	if retabled {
-		s.tabled = depth
-		tensor.Axes{{Extent: depth, Stride: s.pitch}}.Fill(0, s.depth.last(depth))
-		tensor.Axes{{Extent: depth, Stride: step}}.Fill(0, source)
+	fresh := s.tabled == 0
+	if depth > s.tabled {
+		if s.tabled = depth; s.packs {
+			tensor.Axes{{Stride: s.pitch}}.Fill(1-depth, s.depth.last(depth))
+		}
+		if o.even() {
+			tensor.Axes{{Stride: step}}.Fill(1-depth, s.sourceDepth().last(depth))
+		}
 	}
 	if o.even() {
-		offset += (o.Origin + leaf.First - s.firstK) * step
-	} else if retabled || leaf != s.leaf {
-		o.fill(leaf.First-s.firstK, source)
+		offset += (o.Origin + leaf.End - 1 - s.firstK) * step
+	} else if fresh || leaf != s.leaf {
+		o.fill(leaf.First-s.firstK, s.sourceDepth().last(depth))
 	}
 	s.leaf, s.origin = leaf, unsafe.Add(o.Data, offset)
 }
@@ -218,10 +221,15 @@ func (s *side) packed(index int) unsafe.Pointer {
 	return unsafe.Pointer(&s.buffer[(index-s.held.first)*s.stripBytes])
 }
 
+// packedEnd is a packed strip's last k.
+func (s *side) packedEnd(index int) unsafe.Pointer {
+	return unsafe.Add(s.packed(index), (s.leaf.Len()-1)*s.pitch)
+}
+
 // rows locates a strip of the left operand, which starts at a row.
 func (s *side) rows(index, row int) (base unsafe.Pointer, rows *int) {
 	if s.packs {
-		return s.packed(index), &packedRows[0]
+		return s.packedEnd(index), &packedRows[0]
 	}
 	return s.origin, &s.positions[row]
 }
@@ -237,7 +245,7 @@ func (s *side) apart(index int) int {
 // columns locates a strip of columns.
 func (s *side) columns(index int) unsafe.Pointer {
 	if s.packs {
-		return s.packed(index)
+		return s.packedEnd(index)
 	}
 	return unsafe.Add(s.origin, s.strips[index].offset)
 }

@@ -123,7 +123,7 @@ func (s *stream) take() uintptr {
 
 func (t *items) prefetchNothing() {
 	here := uintptr(unsafe.Pointer(t))
-	t.aheadDepth, t.ahead = &standstill[tensor.Leaf], [2]uintptr{here, here}
+	t.aheadDepth, t.ahead[0], t.ahead[1] = &standstill[tensor.Leaf], here, here
 }
 
 // nextItems gives a tile what it is to prefetch of the operands.
@@ -208,12 +208,15 @@ func (w *worker) queueItems(tiles, element, column, first, end int, to place) {
 	t := &w.tile
 	for i := range tiles {
 		next := &w.queue[i]
+		if i == 0 {
+			next = &t.items
+		}
 		w.nextItems(next)
 		if next.outAhead = 0; t.fetches && to.kind == inOutput && t.depth < tensor.Leaf {
 			next.outAhead = w.outputAhead(element, column+i, first, end)
 		}
 	}
-	t.items, t.queue = w.queue[0], &w.queue[1]
+	t.queue = &w.queue[1]
 }
 
 // outputAhead is the distance in the output from a tile to one that comes a leaf's time later.

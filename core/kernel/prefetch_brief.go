@@ -15,22 +15,35 @@ func (w *worker) planNarrow() {
 			loop := &w.block.loops[i]
 			ahead, wanted = wanted*loop.Stride[side], ints.CeilDiv(wanted, loop.Extent)
 		}
-		w.narrowAhead[side] = uintptr(ahead)
+		w.narrowAhead[side] = uintptr(ahead * ints.Bit(w.far[side]))
 	}
 }
 
-// followNarrow has the narrow tiles of a sum with several leaves prefetch the next unit instead.
+// followNarrow has a narrow tile of a sum with several leaves look along its rows, and at their end
+// into the next ones.
 func (w *worker) followNarrow(this, next unit) {
+	const aheadValues = 64
 	for side := range w.tile.ahead {
 		o := &w.operands[side]
 		at := func(u *unit) int { return u.at[side] + o.K.Offset(o.Origin+u.leaf.First-w.product.K.First) }
-		w.tile.ahead[side] = uintptr(at(&next) - at(&this))
+		if next.leaf.First == this.leaf.End {
+			next.leaf.First = this.leaf.First + aheadValues/o.DType.Lanes()
+		}
+		if w.far[side] {
+			w.tile.ahead[side] = uintptr(at(&next) - at(&this))
+		}
 	}
+}
+
+// isFar reports whether an operand is too large for any cache. From those, the processor's own
+// prefetching is faster.
+func (w *worker) isFar(side int) bool {
+	return !w.stages[side] && 8*w.valuesOf(side, w.depth) > hugeBytes/2
 }
 
 // prefetchBriefly sets the distances for one call's tiles.
 func (w *worker) prefetchBriefly(element, column, end int, to place) {
-	if w.stepDepth < tensor.Leaf {
+	if w.stepDepth < tensor.Leaf && w.far[Right] {
 		w.followRows()
 	}
 	t := &w.tile

@@ -14,9 +14,10 @@ type repetition struct {
 	brief bool
 	// outIsLarge says that they do prefetch the output, which the cache cannot hold.
 	outIsLarge bool
+	far        [2]bool
 	// along is the role of the loop that it follows, if the tiles are brief, and otherwise Column.
 	along Role
-	// atOnce is how many strips of rows, or positions of the batch, a call takes.
+	// atOnce is how many strips, or positions of the batch, a call takes.
 	atOnce int
 	// position is that of the block's batch, from which the nest is at that many positions at once.
 	position, positions int
@@ -30,12 +31,15 @@ func (w *worker) planRepetition(strips []column) {
 	cycles := depth * max(w.stripRows*strips[0].vectors/2, 4) >> ints.Bit(min(w.rows, w.right.free.Len()) >= 8*depth)
 	w.along, w.brief = Column, w.narrow || w.stepDepth < tensor.Leaf || cycles <= briefCycles
 	w.outIsLarge = volume(w.loops)*w.dtype.Bytes() > caches.second/2
-	runs, apart := len(strips), spacing{}
+	if w.atOnce = len(strips); !w.brief {
+		w.atOnce = len(w.queue) - 1
+	}
+	w.far = [2]bool{w.isFar(Left), w.isFar(Right)}
+	runs := len(strips)
 	for i := len(strips) - 1; i >= 0; i-- {
 		c := &strips[i]
 		if c.run = 1; i+1 < len(strips) && c.width == strips[i+1].width {
-			last := apart
-			if apart = w.spacing(i); strips[i+1].run == 1 || apart == last {
+			if w.measureSpacing(i); strips[i+1].run == 1 || c.spacing == strips[i+1].spacing {
 				c.run, runs = strips[i+1].run+1, runs-1
 			}
 		}
@@ -45,14 +49,20 @@ func (w *worker) planRepetition(strips []column) {
 		return
 	}
 	rows, columns := w.rows, w.right.free.Len()
-	if full := w.rows / w.stripRows; full > most && !w.symmetric {
-		w.along, most, w.atOnce = Row, full, max(caches.first/2/(8*w.stripRows*(depth+columns)), 4)
+	room := caches.first / 2 / 8
+	if len(strips) == 1 { // no other call comes back to the same rows
+		room *= 64
 	}
-	if batch := byRole(w.block.loops, Batch); depth <= tensor.Leaf && len(batch) > 0 && batch[len(batch)-1].Extent > most && !w.left.packs && !w.right.packs {
-		w.along, w.atOnce = Batch, max(caches.first/2/(8*(depth*(rows+columns)+rows*columns)), 4)
+	if full, atOnce := w.rows/w.stripRows, max(room/(w.stripRows*(depth+columns)), 4); min(full, atOnce) > most && !w.symmetric {
+		w.along, most, w.atOnce = Row, min(full, atOnce), atOnce
 	}
-	if tiles == 1 || w.along == Row && len(strips) == 1 { // no other call comes back to the same lines
-		w.atOnce *= 64
+	if tiles > 1 {
+		room = caches.first / 2 / 8
+	}
+	if w.batchLoops > 0 && depth <= tensor.Leaf && !w.left.packs && !w.right.packs {
+		if atOnce := max(room/(depth*(rows+columns)+rows*columns), 4); min(w.block.loops[w.batchLoops-1].Extent, atOnce) > most {
+			w.along, w.atOnce = Batch, atOnce
+		}
 	}
 }
 
@@ -62,47 +72,55 @@ type spacing struct {
 	places      [3]int
 }
 
-func (w *worker) spacing(i int) (s spacing) {
-	if s.right = w.right.apart(i); w.lanewise {
+func (w *worker) measureSpacing(i int) {
+	s := &w.columns[i].spacing
+	if s.left, s.right = 0, w.right.apart(i); w.lanewise {
 		s.left = w.left.apart(i)
 	}
 	for kind := range s.places {
 		s.places[kind] = w.columns[i+1].offsets[kind] - w.columns[i].offsets[kind]
 	}
-	return s
+}
+
+// strideOn sets the strides that lead along the rows or the batch, which hold for a whole leaf.
+func (w *worker) strideOn(from, to place) {
+	s := &w.tile.stride
+	switch *s = (stride{}); w.along {
+	case Row:
+		table := 8 * w.stripRows >> (w.operands[Left].DType.Lanes() - 1)
+		if s.leftRows, s.rightRows, s.outRows, s.sumRows, s.seedRows = 8*w.stripRows, table, table, table, table; w.left.packs {
+			s.left, s.leftRows = w.left.stripBytes, 0
+		}
+	case Batch:
+		batch := &w.block.loops[w.batchLoops-1].Stride
+		places := [...]int{inSums: w.positionBytes, inOutput: batch[Out]}
+		if w.stack == w.sums {
+			places[inSums] = batch[Out]
+		}
+		s.left, s.right = batch[Left], batch[Right]
+		s.sumOffset, s.out, s.seed = places[inSums], places[to.kind], places[from.kind]*ints.Bit(from.base != nil)
+	}
 }
 
 // repeat has the tile's kernel go on from a strip of columns, where the group ends at another, or
 // else along that many strips of rows or along the batch. It returns the strips of columns taken.
+//
+// Between tiles, fields are written one by one. Copying a struct that was just filled waits until
+// all earlier stores are done, and those may be streaming to memory.
 func (w *worker) repeat(column, end, rowStrips, row int, from, to place) (columns int) {
-	t, columns := &w.tile, 1
+	t, c, columns := &w.tile, &w.columns[column], 1
 	switch w.along {
 	case Column:
-		if c := &w.columns[column]; !w.symmetric || w.block.side != 0 || c.first >= row { // clear of the diagonal
-			columns = min(c.run, end-column)
+		if !w.symmetric || w.block.side != 0 || c.first >= row { // clear of the diagonal
+			columns = min(c.run, end-column, w.atOnce)
 		}
-		if !w.brief {
-			columns = min(columns, len(w.queue)-1)
-		}
-		if t.again = columns - 1; t.again > 0 {
-			s := w.spacing(column)
-			t.stride = stride{left: s.left, right: s.right, out: s.places[to.kind], sumOffset: s.places[inSums]}
-			t.stride.seed = s.places[from.kind] * ints.Bit(from.base != nil)
-		}
+		s, places := &t.stride, &c.spacing.places
+		t.again, s.left, s.right = columns-1, c.spacing.left, c.spacing.right
+		s.sumOffset, s.out, s.seed = places[inSums], places[to.kind], places[from.kind]*ints.Bit(from.base != nil)
 	case Row:
-		table := 8 * w.stripRows >> (w.operands[Left].DType.Lanes() - 1)
-		if t.again, t.stride = rowStrips-1, (stride{leftRows: 8 * w.stripRows, rightRows: table, outRows: table, sumRows: table, seedRows: table}); w.left.packs {
-			t.stride.left, t.stride.leftRows = w.left.stripBytes, 0
-		}
+		t.again = rowStrips - 1
 	case Batch:
-		batch := &w.block.loops[len(byRole(w.block.loops, Batch))-1].Stride
-		if t.again, t.stride = w.positions-1, (stride{left: batch[Left], right: batch[Right], out: batch[Out], sumOffset: w.positionBytes}); w.stack == w.sums {
-			t.stride.sumOffset = batch[Out]
-		}
-		t.stride.seed = [...]int{inSums: t.stride.sumOffset, inOutput: batch[Out]}[from.kind] * ints.Bit(from.base != nil)
-	}
-	if to.kind == inSums {
-		t.stride.out = t.stride.sumOffset
+		t.again = w.positions - 1
 	}
 	return columns
 }

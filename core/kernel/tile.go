@@ -13,8 +13,9 @@ import (
 //go:generate go run -C _asm . -pkg kernel -out ../kernels_amd64.s
 
 const (
-	maxLanes  = 8  // in a vector
-	maxHeight = 96 // of a stack of partial sums; twice the levels of the tallest tree
+	maxLanes    = 8 // in a vector
+	maxTileRows = 2 * maxLanes
+	maxHeight   = 96 // of a stack of partial sums; twice the levels of the tallest tree
 )
 
 // offsets holds a leaf's byte offsets by k. They end at index Leaf, so that the loop over k can
@@ -65,7 +66,7 @@ type tile struct {
 	// e*ownSigns + o*crossSigns. The signs carry the conjugations.
 	ownSigns, crossSigns lanes
 	poison               lanes
-	spill                [2]lanes //nolint:unused // only the assembly uses it
+	spill                [4]lanes //nolint:unused // only the assembly uses it
 	one                  float64
 
 	left, right, out                      unsafe.Pointer

@@ -47,15 +47,26 @@ func (a Axes) Fill(first int, offsets []int) {
 		clear(offsets)
 		return
 	}
-	inner := a[len(a)-1]
-	for len(offsets) > 0 {
-		run := offsets[:min(len(offsets), inner.Extent-first%inner.Extent)]
-		offset := a.Offset(first)
-		for i := range run {
-			run[i] = offset
-			offset += inner.Stride
+	a.fill(first, 0, offsets)
+}
+
+// fill works out one period of the inner axes. Each later offset is a stride past an earlier one.
+func (a Axes) fill(first, base int, offsets []int) {
+	stride, inner := a[0].Stride, a[1:]
+	if len(inner) == 0 {
+		for i, offset := 0, base+first*stride; i < len(offsets); i, offset = i+1, offset+stride {
+			offsets[i] = offset
 		}
-		first += len(run)
-		offsets = offsets[len(run):]
+		return
+	}
+	period := inner.Len()
+	base, first = base+first/period*stride, first%period
+	known := min(period, len(offsets))
+	wrap := min(period-first, known)
+	if inner.fill(first, base, offsets[:wrap]); wrap < known {
+		inner.fill(0, base+stride, offsets[wrap:known])
+	}
+	for i, earlier, later := 0, offsets[:len(offsets)-known], offsets[known:]; i < len(earlier) && i < len(later); i++ {
+		later[i] = earlier[i] + stride
 	}
 }

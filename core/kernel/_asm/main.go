@@ -117,6 +117,8 @@ func writeNarrow(suffix string, turned bool) {
 				x.rows = 0 // one array has one type
 			case kind == ownRight && !turns:
 				x.rows = 4 * parts
+			case kind != ownRight && turns:
+				x.rows = 2 * narrow.rows
 			}
 			fmt.Fprintf(&tables, "{rows: %d, rowStep: %d, vectors: 1, kernels: [][2]func(*tile){\n", x.rows, parts)
 			for rows := parts; rows <= x.rows; rows += parts {

@@ -70,16 +70,21 @@ func (s shape) dots(parts int, kind narrowKind) {
 }
 
 // turnedDots does what dots does, with AVX-512 and from zero, where k is contiguous in the operands
-// that have rows. It transposes squares of them, so that each chain has a lane.
+// that have rows. It transposes squares of them, so that each chain has a lane. A tile has one or two
+// squares' worth of rows.
 func (s shape) turnedDots(parts int, kind narrowKind) {
-	wide, skipped, rightOffset := avx512, RDI, RBP
-	side, lefts := wide.lanes/parts, leftRows[:s.rows/parts]
-	// A chain is in the first of these and, with the right operand's imaginary parts, in the second.
-	chains, factor := []Register{wide.vector(30), wide.vector(31)}[:2-btoi(s.scalar)], wide.vector(29)
-	for _, chain := range chains {
-		wide.zero(chain)
+	wide, skipped, row, at, later := avx512, RDI, RBP, RCX, RSI
+	tables, bases, aheads := []Register{R8, R9}, []Register{R10, right}, []Register{R11, R12}
+	side, elements, factor := wide.lanes/parts, s.rows/parts, wide.vector(27)
+	// A chain is in the first of a pair and, with the right operand's imaginary parts, in the second.
+	var chains [][]Register
+	for first := 0; first < elements; first += side {
+		next := 28 + 2*len(chains)
+		chains = append(chains, []Register{wide.vector(next), wide.vector(next + 1)}[:2-btoi(s.scalar)])
+		for _, chain := range chains[len(chains)-1] {
+			wide.zero(chain)
+		}
 	}
-	locateRows("left", lefts, parts)
 	MOVQ(field("tile_depth"), skipped)
 	NEGQ(skipped)
 	MOVQ(skipped, k)
@@ -89,59 +94,62 @@ func (s shape) turnedDots(parts int, kind narrowKind) {
 	MOVQ(I32(-1), RDX)
 	SHLXQ(RCX, RDX, RDX)
 	KMOVW(EDX, K1) // the first square may start before the rows do
-	MOVQ(field("tile_right"), right)
+	for of, name := range []string{"left", "right"} {
+		MOVQ(field("tile_"+name+"Rows"), tables[of])
+		MOVQ(field("tile_"+name), bases[of])
+		MOVQ(field("tile_items+items_ahead").Offset(8*of), aheads[of])
+	}
 
-	// square reads one operand's rows, of which only the last value is sure to have its offset.
-	square := func(of int, firstRegister int, row func(i int) Register) []Register {
-		MOVQ(field([]string{"tile_leftDepth", "tile_rightDepth"}[of]).Idx(k, 8).Offset(8*(leaf+side-1)), offset)
-		MOVQ(field("tile_items+items_ahead").Offset(8*of), RSI)
-		ADDQ(offset, RSI)
-		var rows, spare []Register
+	// square reads some rows of one operand, of which only the last value is sure to have its offset.
+	// It leaves them turned in the first registers of the two sets.
+	square := func(of, first, into int) []Register {
+		MOVQ(field([]string{"tile_leftDepth", "tile_rightDepth"}[of]).Idx(k, 8).Offset(8*(leaf+side-1)), at)
+		ADDQ(bases[of], at)
+		LEAQ(indexed(at, aheads[of]), later)
+		var sets [2][]Register
 		for i := range side {
-			rows, spare = append(rows, wide.vector(firstRegister+i)), append(spare, wide.vector(16+i))
-			if i >= len(lefts) {
+			sets[0], sets[1] = append(sets[0], wide.vector(into+i)), append(sets[1], wide.vector(16+i))
+		}
+		rows, spare := sets[2-parts], sets[parts-1] // real squares take an odd number of passes
+		for i := range side {
+			if first+i >= elements {
 				wide.zero(rows[i])
 				continue
 			}
-			base := row(i)
-			VMOVUPD_Z(indexed(base, offset).Offset(8*parts-wide.bytes()), K1, rows[i])
-			PREFETCHT0(indexed(base, RSI))
+			MOVQ(Mem{Base: tables[of], Disp: 8 * (first + i) * []int{parts, 1}[of]}, row)
+			VMOVUPD_Z(indexed(at, row).Offset(8*parts-wide.bytes()), K1, rows[i])
+			PREFETCHT0(indexed(later, row))
 		}
 		return wide.turn(parts, rows, spare)
 	}
 	Label("loop")
-	left := square(0, 0, func(i int) Register { return lefts[i] })
-	rights := left
+	var lefts [][]Register
+	for i := range chains {
+		lefts = append(lefts, square(0, i*side, 8*i))
+	}
+	rights := lefts
 	if kind == ownRight {
-		if left[0] != wide.vector(0) { // out of the way of the second square
-			for i := range left {
-				VMOVAPD(left[i], wide.vector(i))
-				left[i] = wide.vector(i)
-			}
-		}
-		rights = square(1, 8, func(i int) Register {
-			MOVQ(field("tile_rightRows"), rightOffset)
-			MOVQ(Mem{Base: rightOffset, Disp: 8 * i}, rightOffset)
-			ADDQ(right, rightOffset)
-			return rightOffset
-		})
+		rights = [][]Register{square(1, 0, 8)}
 	}
 	TESTQ(skipped, skipped)
 	JNZ(LabelRef("skip"))
 	for i := range side {
 		Label(fmt.Sprint("step", i))
 		if kind == sharedRight {
-			MOVQ(field("tile_rightDepth").Idx(k, 8).Offset(8*(leaf+i)), rightOffset)
+			MOVQ(field("tile_rightDepth").Idx(k, 8).Offset(8*(leaf+i)), at)
 		}
-		for part, chain := range chains {
-			switch {
-			case kind == sharedRight:
-				VFMADD231PD_BCST(indexed(right, rightOffset).Offset(8*part), left[i], chain)
-			case s.scalar:
-				VFMADD231PD(rights[i], left[i], chain)
-			default:
-				wide.spreadPart(part, rights[i], factor)
-				VFMADD231PD(factor, left[i], chain)
+		for part := range chains[0] {
+			if kind == sharedRight {
+				VBROADCASTSD(indexed(right, at).Offset(8*part), factor)
+			}
+			for square, chain := range chains {
+				by := factor
+				if kind != sharedRight && s.scalar {
+					by = rights[square][i]
+				} else if kind != sharedRight {
+					wide.spreadPart(part, rights[square][i], factor)
+				}
+				VFMADD231PD(by, lefts[square][i], chain[part])
 			}
 		}
 	}
@@ -156,9 +164,11 @@ func (s shape) turnedDots(parts int, kind narrowKind) {
 	}
 	Label("summed")
 
-	for part, chain := range chains {
-		spill := field("tile_spill").Offset(part * wide.bytes())
-		VMOVUPD(chain, spill)
+	for part := range chains[0] {
+		spill := field("tile_spill").Offset(2 * part * wide.bytes())
+		for square, chain := range chains {
+			VMOVUPD(chain[part], spill.Offset(square*wide.bytes()))
+		}
 		for row := range s.rows {
 			if sum := s.sum(row, 0); part == 0 {
 				VMOVSD(spill.Offset(8*row), sum)
