@@ -20,7 +20,7 @@ const TermsAhead = 4
 
 // expectations is a queue of the memory that will soon be read. Tiles prefetch it as they multiply.
 type expectations struct {
-	regions         [2 * TermsAhead]Region
+	regions         [3 * TermsAhead]Region
 	pushed, fetched uint
 	bytes           int // that are yet to be fetched
 	advance         int // of a prefetch over one tile
@@ -28,16 +28,16 @@ type expectations struct {
 
 // Expect names the memory of a later term. What the tiles have left of a term that is now half as
 // far off is prefetched at once: a product with little arithmetic has too few steps for its lines.
-func (q *expectations) Expect(left, right Region) {
+func (q *expectations) Expect(left, right, out Region) {
 	const burstBytes = 32 << 10 // the processor follows a longer run by itself
-	for ; q.fetched+TermsAhead <= q.pushed; q.fetched++ {
+	for ; q.pushed-q.fetched > 3*(TermsAhead/2); q.fetched++ {
 		if r := q.at(q.fetched); r.Bytes > 0 {
 			prefetchLines(r.Start, min(r.Bytes, burstBytes))
 			q.bytes -= r.Bytes
 		}
 	}
-	*q.at(q.pushed), *q.at(q.pushed + 1) = left, right
-	q.pushed, q.bytes = q.pushed+2, q.bytes+left.Bytes+right.Bytes
+	*q.at(q.pushed), *q.at(q.pushed + 1), *q.at(q.pushed + 2) = left, right, out
+	q.pushed, q.bytes = q.pushed+3, q.bytes+left.Bytes+right.Bytes+out.Bytes
 }
 
 func (q *expectations) at(number uint) *Region { return &q.regions[number%uint(len(q.regions))] }

@@ -113,13 +113,13 @@ func (s *sweeper) cover(rows, columns int) {
 	case rows > f.rows && set.wide.vectors > 0 && (vectors == 4 || vectors == 8):
 		f = &set.wide
 	}
-	s.tiling = patchTiling{f, shareOut(rows, min(f.rows, maxLanes)>>(s.lanes[Left]-1)), shareOut(vectors, f.vectors), values - (vectors-1)*set.lanes, f == &set.narrow[0][0]}
+	s.tiling = patchTiling{f, shareOut(rows, min(f.rows, maxLanes)>>(s.lanes[Left]-1)), shareOut(vectors, f.vectors), values - (vectors-1)*set.lanes, 8 * values, f == &set.narrow[0][0]}
 }
 
 // coverWithDots is cover for a lanewise patch whose columns are taken as the rows of narrow tiles.
 func (s *sweeper) coverWithDots(columns int) {
 	f := &s.set.narrow[1][s.lanes[Left]+s.lanes[Right]-2]
-	s.tiling = patchTiling{f, shareOut(columns, min(f.rows, maxLanes)/s.lanes[Left]), shares{parts: 1, size: 1}, s.lanes[Right], true}
+	s.tiling = patchTiling{f, shareOut(columns, min(f.rows, maxLanes)/s.lanes[Left]), shares{parts: 1, size: 1}, s.lanes[Right], 0, true}
 }
 
 // sweep multiplies the operands, a strip of columns at a time. The partial sums have rows of that
@@ -139,7 +139,9 @@ func (s *sweeper) sweep(pitch int, seed, out Matrix) {
 	}
 	fillRows(&s.sumRows, pitch)
 	fillRows(&s.outRows, out.Free)
-	if t.seed, t.fetches = nil, t.finishes; seed.Data != nil {
+	// Tiles prefetch their rows of out only where it is too scattered or too long to be expected.
+	t.fetches = t.finishes && (out.Free != s.tiling.rowBytes || s.tiling.rows.parts == 1)
+	if t.seed = nil; seed.Data != nil {
 		fillRows(&s.seedRows, seed.Free)
 	}
 	rows, columns, vectorBytes := &s.tiling.rows, &s.tiling.columns, 8*s.set.lanes
@@ -198,10 +200,10 @@ func (s *sweeper) aimNarrow(row, height int) {
 
 // patchTiling is how tiles cover a patch.
 type patchTiling struct {
-	family        *family
-	rows, columns shares
-	lastLanes     int
-	narrow        bool
+	family              *family
+	rows, columns       shares
+	lastLanes, rowBytes int
+	narrow              bool
 }
 
 // shares is a count divided into parts of one size, but for some that are larger by one.

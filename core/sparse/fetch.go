@@ -147,10 +147,11 @@ func (r *Run) planBatch() bool {
 		return false
 	}
 	b, number, first := batch{}, int32(r.batches.taken), r.cursor
+	most := Limits.BatchBytes >> max(batchesAhead-r.batches.taken, 0) // nothing is summed until the first has come
 	if len(r.servers) == 0 {
 		r.cursor = len(cells)
 	}
-	for bytes := 0; r.cursor < len(cells) && bytes < Limits.BatchBytes; r.cursor++ {
+	for bytes := 0; r.cursor < len(cells) && bytes < most; r.cursor++ {
 		terms, needed := r.termsOf(&cells[r.cursor], r.pairs), 0
 		r.eachAbsent(terms, func(_ int, _ int32, p *piece) { needed += p.windowBytes() })
 		if r.promised+needed > len(r.window) {

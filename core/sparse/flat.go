@@ -76,9 +76,10 @@ func (w *worker) findFlat(into *located, c *cell, pairs []pair) bool {
 	widths, t := [2]int{int(into.flats[0][left].width), int(into.flats[0][right].width)}, w.tensors[out]
 	if w.outIsMatrices {
 		into.inPlace, into.out.data, into.rowStride = true, t.data[c.block], widths[right]*w.dtype.Bytes()
+		into.outBytes = widths[left] * into.rowStride
 		return true
 	}
-	w.locate(&w.frames[out], &into.out, c.key, t, int(c.block))
+	w.findOut(into, c)
 	if widths != [2]int{volumeOf(into.out.tracks, w.rows), volumeOf(into.out.tracks, w.columns)} {
 		return false
 	}

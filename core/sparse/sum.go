@@ -61,7 +61,8 @@ func (w *worker) expectUpTo(term int) {
 			return
 		}
 		w.expected.term++
-		w.patcher.Expect(w.unseen(c.reads(i, left)), w.unseen(c.reads(i, right)))
+		written := kernel.Region{Start: uintptr(c.out.data), Bytes: c.outBytes * ints.Bit(i == 0)}
+		w.patcher.Expect(w.unseen(c.reads(i, left)), w.unseen(c.reads(i, right)), written)
 	}
 }
 

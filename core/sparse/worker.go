@@ -25,9 +25,10 @@ type factors struct {
 
 // located is a cell in memory. It has its terms in one of two forms.
 type located struct {
-	out   view
-	terms []factors
-	flats [][2]flatPiece
+	out      view
+	outBytes int // that are worth prefetching
+	terms    []factors
+	flats    [][2]flatPiece
 	// inPlace says that the flat terms go straight to out's data, in rows of that stride.
 	inPlace   bool
 	rowStride int
@@ -178,7 +179,7 @@ func (w *worker) find(into *located, c *cell) {
 	if into.terms, into.inPlace = into.terms[:0], false; w.flat && w.findFlat(into, c, pairs) {
 		return
 	}
-	w.locate(&w.frames[out], &into.out, c.key, w.tensors[out], int(c.block))
+	w.findOut(into, c)
 	into.terms, into.flats = into.terms[:len(pairs)], into.flats[:0]
 	for i, places := range pairs {
 		for side := w.firstSide; side <= right; side++ {
@@ -190,6 +191,12 @@ func (w *worker) find(into *located, c *cell) {
 			into.terms[i].bytes[side] = w.findPiece(side, p, &into.terms[i].views[side], fetched)
 		}
 	}
+}
+
+func (w *worker) findOut(into *located, c *cell) {
+	f, t := &w.frames[out], w.tensors[out]
+	w.locate(f, &into.out, c.key, t, int(c.block))
+	into.outBytes = into.out.span(f.labels, t.DType)
 }
 
 // findPiece locates a piece in its block, or else where it was fetched to. It returns its span.
