@@ -32,7 +32,7 @@ const (
 
 const (
 	noteTag      = 0
-	noteBytes    = 8192
+	noteBytes    = 16 << 10
 	maxTextBytes = 900
 	maxListed    = 128 // ranks in one note
 )

@@ -4,7 +4,8 @@ package group
 // that are always open. They need neither credit nor receipt, which for so little data take longer
 // than the data do. Both ends know a message's length, so they agree on which are short.
 const (
-	shortBytes = 3 << 10
+	// Short messages that come early wait outside the census, so many ranks get less each.
+	shortBytes, smallGroupShortBytes = 3 << 10, 15 << 10
 	// shortHeading is the note that goes before a short message: its stream and its number. The message
 	// has a checksum of its own, so damage to it is no graver than to a long one.
 	shortHeading = 1 + 3*8 + 4
@@ -24,7 +25,11 @@ func (g *Group) Hasten() { g.hastened, g.brevity = g.round, NoMessages }
 
 // isShort takes a message off an allowance, if that has room for it.
 func (g *Group) isShort(t *Ticket, used *int) bool {
-	if t.short = g.hastened == g.round && t.Peer != g.rank && *used+len(t.Data) <= shortBytes; t.short {
+	allowance := shortBytes
+	if g.small {
+		allowance = smallGroupShortBytes
+	}
+	if t.short = g.hastened == g.round && t.Peer != g.rank && *used+len(t.Data) <= allowance; t.short {
 		*used += len(t.Data)
 	}
 	if t.short && g.small {

@@ -16,7 +16,7 @@ import (
 func productCall(t *testing.T, newOutput bool) *call { return productOfSides(t, newOutput, 5, 4) }
 
 // longProductCall has sums that are too large for short messages.
-func longProductCall(t *testing.T, newOutput bool) *call { return productOfSides(t, newOutput, 15, 14) }
+func longProductCall(t *testing.T, newOutput bool) *call { return productOfSides(t, newOutput, 32, 31) }
 
 func productOfSides(t *testing.T, newOutput bool, i, j int) *call {
 	e := &einsum{ranks: 3, alpha: 1, beta: 2, newOutput: newOutput, limits: make([]int, 3)}
