@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"slices"
 	"unsafe"
 
 	"vqtc/core/kernel"
@@ -71,11 +72,24 @@ func (f *factors) useStored(side int) {
 		k = k.With(held.Labels[label].Count(), in.stride(label))
 	}
 	offset := in.corner(held, tensor.Span{First: p.Free, End: len(p.Labels)})
-	if len(k) == 1 { // a stream's first rows are gone, and Go allows no pointer to where they were
-		offset, origin = offset+k.Offset(origin), 0
+	// The operand starts as late as it can, and without the axes of k that do not move. Products then share
+	// their plans, and nothing points to a stream's rows that are gone.
+	for len(k) > 0 {
+		inner := k[1:].Len()
+		if offset, origin = offset+origin/inner*k[0].Stride, origin%inner; len(k) == 1 || origin+f.tile.K.Len() > inner {
+			break
+		}
+		k = slices.Delete(k, 0, 1)
 	}
 	operand := f.use(side, in, offset)
 	operand.K, operand.Origin = k, origin
+}
+
+// skipRows moves the operands on by some values of k.
+func (f *factors) skipRows(count int) {
+	for side := range f.product.Operands {
+		f.product.Operands[side].Origin += count
+	}
 }
 
 // span gives the product the current tile's extents, and some values of k.

@@ -17,6 +17,7 @@ func TestRecordsFitWhatTheCensusAllows(t *testing.T) {
 		"thread":       {kernel.ThreadBytes, plan.ThreadBytes},
 		"ticket":       {unsafe.Sizeof(group.Ticket{}), plan.RecordBytes},
 		"fragment":     {unsafe.Sizeof(fragment{}), 2 * plan.RecordBytes},
+		"baton":        {unsafe.Sizeof(baton{}), 3 * plan.RecordBytes},
 		"move":         {unsafe.Sizeof(plan.Move{}), plan.RecordBytes},
 	} {
 		if size[0] > size[1] {

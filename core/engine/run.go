@@ -1,8 +1,8 @@
 // Package engine runs one rank's part of a schedule.
 //
-// A run is four stages, each of which goes through its own steps in order: supplying inputs,
-// multiplying them, sending partial sums and receiving them. Each has a fixed number of slots and
-// one cursor, and takes a message only if it is exactly the one that the cursor expects, so every
+// A run is five stages, each of which goes through its own steps in order: supplying inputs, relaying
+// shared leaves, multiplying, sending partial sums and receiving them. Each has a fixed number of slots
+// and one cursor, and takes a message only if it is exactly the one that the cursor expects, so every
 // contribution is applied once without a record of the past ones.
 package engine
 
@@ -63,6 +63,8 @@ type Run struct {
 	device Device
 	copier copier
 	factors
+	// orders has each tensor's plan.Order.
+	orders [3][]int
 	// buffered is the frame of some buffer.
 	buffered frame
 	// The light stages, which also run while the kernel pauses, share these.
@@ -74,11 +76,9 @@ type Run struct {
 	// entry is the whole tile. The tile is that of the next move to be sent.
 	covered  int
 	finished bool
-	// tail is the stack's last entry, once tailed with the chains that are to be relayed.
-	tail   kernel.Sums
-	tailed bool
 
 	supply
+	relay
 	tasks
 	outgoing
 	incoming
@@ -96,6 +96,8 @@ func (r *Run) Advance() (progressed bool, err error) {
 	}
 	if progressed || err != nil {
 		return progressed, err
+	} else if progressed, err = r.runLeg(); progressed {
+		return true, err
 	}
 	return r.multiply()
 }
@@ -104,6 +106,7 @@ func (r *Run) Advance() (progressed bool, err error) {
 func (r *Run) serve() (progressed bool, err error) {
 	progressed = r.retireSupplies()
 	progressed = r.offerInboxes() || progressed
+	progressed = r.offerBatons() || progressed
 	progressed = r.supplyResident() || progressed
 	progressed = r.sendSums() || progressed
 	received, err := r.receiveSums()
@@ -124,8 +127,8 @@ func (r *Run) pause() error {
 
 // Done reports whether every step is finished and every message has its receipt.
 func (r *Run) Done() bool {
-	return !r.hasSupply && !r.hasTask && !r.hasSend && !r.hasReceive &&
-		r.outboxes.empty() && r.sendSlots.empty() && r.receiveSlots.empty()
+	return !r.hasSupply && !r.hasLeg && !r.hasTask && !r.hasSend && !r.hasReceive &&
+		r.outboxes.empty() && r.batons.empty() && r.sendSlots.empty() && r.receiveSlots.empty()
 }
 
 // Awaited lists the ranks whose message or receipt is due.
@@ -144,6 +147,13 @@ func (r *Run) Awaited() (ranks []int) {
 		for _, t := range r.outboxes.oldest().tickets {
 			note(&t, t.Retired())
 		}
+	}
+	if r.legsRun < r.batons.used {
+		b := r.batons.at(r.legsRun)
+		note(&b.in, b.in.Transported || b.From == plan.Nobody)
+	} else if r.legsRun > 0 {
+		b := r.batons.oldest()
+		note(&b.out, b.out.Retired() || b.To == plan.Nobody)
 	}
 	if !r.receiveSlots.empty() && len(ranks) == 0 {
 		note(&r.receiveSlots.oldest().Ticket, r.receiveSlots.oldest().Transported)
@@ -208,6 +218,9 @@ type ring[T any] struct {
 func (r *ring[T]) empty() bool { return r.used == 0 }
 func (r *ring[T]) full() bool  { return r.used == len(r.slots) }
 func (r *ring[T]) oldest() *T  { return &r.slots[r.first] }
+
+// at returns a slot that is in use, counting from the oldest.
+func (r *ring[T]) at(age int) *T { return &r.slots[(r.first+age)%len(r.slots)] }
 
 // vacant returns the slot that the next take gets, and its index.
 func (r *ring[T]) vacant() (*T, int) {

@@ -53,7 +53,7 @@ func (r *Run) assemble(sides [2]bool, panel tensor.Span) error {
 			}
 			r.locateOwn(side) // a maker's pauses use r.piece too
 			r.piece.K = *rows
-			r.framePanel(&r.buffered, side, plan.Task{Tile: r.task.Tile, Span: panel}, r.panel(side))
+			r.framePanel(side, panel)
 			r.copier.copy(&r.buffered, &r.stored[side], side, r.piece, nil)
 		}
 		return nil
@@ -88,7 +88,7 @@ func (r *Run) multiplySlabs(inSlabs [2]bool) error {
 		}
 		for side, inSlab := range inSlabs {
 			if inSlab && gathered {
-				r.useDense(side, r.panel(side))
+				r.useDense(side, *rows, r.panel(side))
 			} else if inSlab {
 				if err := r.loadTile(side, r.tile); err != nil {
 					return err
@@ -97,9 +97,7 @@ func (r *Run) multiplySlabs(inSlabs [2]bool) error {
 			}
 		}
 		err := r.accumulate(*rows)
-		for side := range r.product.Operands {
-			r.product.Operands[side].Origin += rows.Len()
-		}
+		r.skipRows(rows.Len())
 		return err
 	})
 }

@@ -3,6 +3,7 @@ package engine
 import (
 	"unsafe"
 
+	"vqtc/core/ints"
 	"vqtc/core/kernel"
 	"vqtc/core/plan"
 	"vqtc/core/tensor"
@@ -16,55 +17,62 @@ func (r *Run) accumulate(rows tensor.Span) (err error) {
 		r.useLeftTwice()
 		product.Symmetry = p.Symmetry
 	}
-	if p.Whole() {
-		err = r.contract()
+	if r.Sizes.Height == 0 && r.carrying == nil {
+		err = r.contractIntoOutput()
 	} else {
-		err = r.addToStack(rows)
+		r.frameSums(p.Member, r.task.Tile, nil)
+		if r.useStrides(plan.Out, &r.buffered); r.carrying != nil {
+			return r.extendChains()
+		}
+		if r.sums.Start = p.StackStart(p.Run(r.task)) / tensor.Leaf; p.Accumulates() && !p.Whole() {
+			err = r.addToStack(rows)
+		} else {
+			err = r.contractSubtrees(rows)
+		}
 	}
-	if r.tailed = r.tailed || r.task.Tail && rows.End == r.task.End; err != nil || r.task.Tail || r.task.Early {
-		return err
+	if err == nil {
+		r.cover(rows.End)
 	}
-	if rows.End == r.task.End && p.Overtaken(r.task) {
-		rows.End = r.catchUp()
-	}
-	r.cover(rows.End)
-	return nil
+	return err
 }
 
-// catchUp puts the subtrees of the early tasks on the relayed leaf, and returns where they end.
-func (r *Run) catchUp() int {
-	p, end := r.Part, r.Part.Run(r.task).End
-	values := p.Width(r.tile, plan.Out) * p.DType().Lanes()
-	for leaf, entry := r.task.End/tensor.Leaf, 1; leaf < tensor.Leaves(end); entry++ {
-		subtree := tensor.Span{First: leaf, End: p.Tree.NextNode(leaf, tensor.Leaves(end))}
-		r.copier.mover.Merge(&r.sums, subtree, 0, r.sums.Stack[entry][:values])
-		leaf = subtree.End
-	}
-	return end
+func (r *Run) contractIntoOutput() error {
+	out := &r.stored[plan.Out]
+	r.target = r.Target
+	r.target.Data = unsafe.Add(out.data, out.corner(r.tile, tensor.Span{End: r.Part.Free}))
+	r.useStrides(plan.Out, out)
+	return r.contract()
 }
 
-// contract sums a whole tile, into the output if all of the tile stays on this rank.
 func (r *Run) contract() error {
-	target, f := r.Target, &r.stored[plan.Out]
-	if r.Sizes.Height == 0 {
-		target.Data = unsafe.Add(f.data, f.corner(r.tile, tensor.Span{End: r.Part.Free}))
-	} else {
-		f, target = &r.buffered, kernel.Target{Data: address(r.sums.Stack[0]), DType: r.Part.DType(), Alpha: 1}
-		r.frameTile(f, plan.Out, r.Part.Member, r.task.Tile, nil)
-	}
-	r.useStrides(plan.Out, f)
-	if r.target = target; r.Part.Copies {
+	if r.Part.Copies {
 		return r.device.Store(&r.product, &r.target)
 	}
 	return r.device.Contract(&r.product, &r.target)
 }
 
+// contractSubtrees puts each subtree of some whole leaves on the stack, as a product of its own.
+func (r *Run) contractSubtrees(rows tensor.Span) (err error) {
+	p, s := r.Part, &r.sums
+	for k := rows.First; k < rows.End && err == nil; k += r.product.K.End {
+		leaves := tensor.Span{First: k / tensor.Leaf, End: p.Tree.NextNode(k/tensor.Leaf, tensor.Leaves(rows.End))}
+		below := p.Tree.Height(s.Start, leaves.First)
+		joins := ints.Bit(p.Tree.Height(s.Start, leaves.End) <= below) // its sibling
+		entry := s.Stack[below-joins][:p.Width(r.tile, plan.Out)*p.DType().Lanes()]
+		r.product.K = tensor.Span{End: min(leaves.End*tensor.Leaf, rows.End) - k}
+		r.target = kernel.Target{Data: address(entry), DType: p.DType(), Alpha: 1, Beta: complex(float64(joins), 0)}
+		r.skipRows(k - rows.First)
+		if err = r.contract(); joins == 1 {
+			r.copier.mover.Merge(s, tensor.Span{First: p.Tree.ParentStart(leaves.First), End: leaves.End}, 0, entry)
+		}
+		r.skipRows(rows.First - k)
+	}
+	return err
+}
+
 func (r *Run) addToStack(rows tensor.Span) (err error) {
 	p, stack := r.Part, r.sums.Stack
 	run, compensated := p.Run(r.task), p.Summation == tensor.Compensated
-	r.sums.Start = p.StackStart(run) / tensor.Leaf
-	r.frameTile(&r.buffered, plan.Out, p.Member, r.task.Tile, nil)
-	r.useStrides(plan.Out, &r.buffered)
 	if compensated && rows.First == run.First {
 		clear(stack[0])
 		clear(stack[1])
@@ -84,20 +92,14 @@ func (r *Run) addToStack(rows tensor.Span) (err error) {
 
 // addRows puts whole leaves on the stack. The chains of a part of one have an entry to themselves.
 func (r *Run) addRows(rows tensor.Span) (finite bool, err error) {
-	p, leaf, sums := r.Part, rows.First/tensor.Leaf, &r.adding
-	if *sums = r.sums; r.task.Early {
-		sums.Stack, sums.Start = sums.Stack[1:], sums.Start+1
-	}
+	p, leaf, sums := r.Part, rows.First/tensor.Leaf, &r.sums
 	ends := rows.End%tensor.Leaf == 0 || rows.End == p.K
-	if r.task.Tail {
-		r.tail = kernel.Sums{Stack: sums.Stack[len(sums.Stack)-1:], Tree: p.Tree, Start: leaf}
-		return r.device.Accumulate(&r.product, &r.tail)
-	} else if p.Summation == tensor.Compensated || leaf == sums.Start || ends && rows.First%tensor.Leaf == 0 {
+	if p.Summation == tensor.Compensated || leaf == sums.Start || ends && rows.First%tensor.Leaf == 0 {
 		return r.device.Accumulate(&r.product, sums)
 	}
 	top := p.Tree.Height(sums.Start, leaf)
-	r.chains = kernel.Sums{Stack: sums.Stack[top : top+1], Tree: p.Tree, Start: leaf}
-	if finite, err = r.device.Accumulate(&r.product, &r.chains); err == nil && ends {
+	r.unfinished = kernel.Sums{Stack: sums.Stack[top : top+1], Tree: p.Tree, Start: leaf}
+	if finite, err = r.device.Accumulate(&r.product, &r.unfinished); err == nil && ends {
 		r.copier.mover.Merge(sums, tensor.Span{First: leaf, End: leaf + 1}, 0, sums.Stack[top][:p.Width(r.tile, plan.Out)*p.DType().Lanes()])
 	}
 	return finite, err
@@ -107,7 +109,7 @@ func (r *Run) addRows(rows tensor.Span) (finite bool, err error) {
 func (r *Run) cover(end int) {
 	p := r.Part
 	r.covered, r.finished = end, end == p.K && p.Delivers()
-	if !r.finished || p.Whole() || p.Locate(r.region, p.Member, r.sending.Tile) != plan.OnDiagonal {
+	if !r.finished || p.Whole() || !p.Accumulates() || p.Locate(r.region, p.Member, r.sending.Tile) != plan.OnDiagonal {
 		return
 	}
 	side := 1

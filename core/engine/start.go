@@ -21,7 +21,10 @@ func New(setup Setup) *Run {
 	r.crew = crew{workspace: workspace, workspaces: make([][]byte, threads), onPause: r.pause}
 	r.region, r.piece = p.NewRegion(), p.NewRegion()
 	labels := len(p.Labels)
-	r.copier.problem, r.copier.mover.Set = p.Problem, r.Kernels
+	for of := range r.orders {
+		r.orders[of] = p.Order(of)
+	}
+	r.copier.problem, r.copier.orders, r.copier.mover.Set = p.Problem, &r.orders, r.Kernels
 	r.copier.labels, r.copier.packings, r.copier.steps = make([]int, labels), make([]int, labels), make([]kernel.Step, 2*labels)
 	r.buffered.axes = make([]frameAxis, labels)
 	r.sums = kernel.Sums{Tree: p.Tree, Stack: make([][]float64, 0, r.Sizes.Height)}
@@ -33,6 +36,7 @@ func New(setup Setup) *Run {
 	r.start(p, &r.Arrays)
 	r.startWindows()
 	r.makeSupply()
+	r.makeRelay()
 	r.makeTasks()
 	r.makeMoves()
 	r.begin()
@@ -46,7 +50,7 @@ func (r *Run) Restart(setup *Setup) {
 	for of := range r.stored {
 		r.Arrays[of].Data, r.stored[of].data = setup.Arrays[of].Data, setup.Arrays[of].Data
 	}
-	r.SentBytes, r.ReceivedBytes, r.covered, r.finished, r.tailed = 0, 0, 0, false, false
+	r.SentBytes, r.ReceivedBytes, r.covered, r.finished = 0, 0, 0, false
 	r.begin()
 }
 
@@ -67,11 +71,12 @@ func (r *Run) begin() {
 	}
 	for i := range r.Census[plan.ItemStack].Count {
 		entry := floats(r.Memory.Buffer(plan.ItemStack, i))
-		if r.sums.Stack = append(r.sums.Stack, entry); p.Triangular && p.Groups > 1 {
+		if r.sums.Stack = append(r.sums.Stack, entry); p.Triangular && p.Groups > 1 && p.Accumulates() {
 			clear(entry) // what lies below the diagonal travels too
 		}
 	}
-	r.startSupply()
+	r.supplying, r.hasSupply = r.supplies.first()
+	r.nextLeg, r.hasLeg = r.legs.first()
 	r.startTasks()
 	r.startMoves()
 }
@@ -79,7 +84,9 @@ func (r *Run) begin() {
 // Close ends the run's use of everything but its memory, and lets go of the caller's arrays.
 func (r *Run) Close() {
 	r.copier.mover.Drain()
-	r.team.Disband()
+	if r.team.Disband(); r.Sizes.Batons > 0 {
+		r.chains.Forget()
+	}
 	for of := range r.stored {
 		r.Arrays[of].Data, r.stored[of].data = nil, nil
 	}

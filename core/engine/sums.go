@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"slices"
+
 	"vqtc/core/group"
 	"vqtc/core/kernel"
 	"vqtc/core/plan"
@@ -19,7 +21,7 @@ type fragment struct {
 
 // outgoing is the stage that sends partial sums.
 type outgoing struct {
-	sends     moves
+	sends     list[plan.Move]
 	hasSend   bool
 	sending   plan.Move
 	sent      int // fragments of it
@@ -29,7 +31,7 @@ type outgoing struct {
 
 // incoming is the stage that receives partial sums.
 type incoming struct {
-	receives     moves
+	receives     list[plan.Move]
 	hasReceive   bool
 	receiving    plan.Move
 	credited     int // fragments of it
@@ -41,19 +43,16 @@ type incoming struct {
 func (r *Run) makeMoves() {
 	p := r.Part
 	r.boxes, r.mirror.axes = p.Fragments(), make([]frameAxis, 0, len(r.stored[plan.Out].axes))
-	if r.sends.all = p.Sends(r.Sizes.Moves); r.Sizes.ReceiveSlots > 0 {
-		r.receives.all = p.Receives(r.Sizes.Moves)
+	if r.sends.steps = p.Sends(r.Sizes.Moves); r.Sizes.ReceiveSlots > 0 {
+		r.receives.steps = p.Receives(r.Sizes.Moves)
 	}
 	r.sendSlots.slots, r.receiveSlots.slots = make([]fragment, r.Sizes.SendSlots), make([]fragment, r.Sizes.ReceiveSlots)
 }
 
 func (r *Run) startMoves() {
 	p := r.Part
-	r.sends.rewind()
-	if r.sending, r.hasSend = r.sends.Next(); r.Sizes.ReceiveSlots > 0 {
-		r.receives.rewind()
-		r.receiving, r.hasReceive = r.receives.Next()
-	}
+	r.sending, r.hasSend = r.sends.first()
+	r.receiving, r.hasReceive = r.receives.first()
 	if r.Census[plan.ItemCorrection].Count > 0 {
 		r.correction = floats(r.Memory.Buffer(plan.ItemCorrection, 0))
 		clear(r.correction)
@@ -73,7 +72,7 @@ func (r *Run) locateFragment(move plan.Move, index, receiver int) (values int, l
 		return min(left, p.Fragment), left <= p.Fragment
 	}
 	last = true
-	for label := p.Free - 1; label >= 0; label-- {
+	for _, label := range slices.Backward(r.orders[plan.Out]) {
 		tile := p.Positions(label, move.Member, move.Tile)
 		boxes := max((tile.Len()+r.boxes[label]-1)/r.boxes[label], 1)
 		first := tile.First + index%boxes*r.boxes[label]
@@ -131,8 +130,8 @@ func (r *Run) sendSums() (progressed bool) {
 		}
 	}
 	if last {
-		if r.sending, r.hasSend = r.sends.Next(); r.sending.Tile != move.Tile {
-			r.covered, r.finished, r.tailed = 0, false, false
+		if r.sending, r.hasSend = r.sends.next(); r.sending.Tile != move.Tile {
+			r.covered, r.finished = 0, false
 		}
 	}
 	return true
@@ -141,8 +140,6 @@ func (r *Run) sendSums() (progressed bool) {
 // complete reports whether the stack has what a move is to carry.
 func (r *Run) complete(move plan.Move) bool {
 	switch move.Purpose {
-	case plan.Relay:
-		return r.tailed
 	case plan.Merge, plan.Absorb:
 		return r.covered >= move.K.End
 	default:
@@ -152,15 +149,12 @@ func (r *Run) complete(move plan.Move) bool {
 
 func (r *Run) fillFragment(f *fragment, payload []float64) {
 	entry := r.sums.Stack[f.move.Entry]
-	if f.move.Purpose == plan.Relay {
-		entry = r.tail.Stack[0]
-	}
 	if f.move.Purpose != plan.Deliver {
 		copy(payload, entry[f.index*r.Part.Fragment:])
 		return
 	}
-	to := messageFrame(payload)
-	r.frameTile(&r.buffered, plan.Out, f.move.Member, f.move.Tile, address(entry))
+	to := messageFrame(payload, 1)
+	r.frameSums(f.move.Member, f.move.Tile, entry)
 	r.copier.copy(&to, &r.buffered, plan.Out, r.piece, nil)
 }
 
@@ -169,7 +163,7 @@ func (r *Run) keep(move plan.Move) {
 	if p := r.Part; r.Sizes.Height > 0 && !p.SumsInPlace() {
 		p.Locate(r.piece, move.Member, move.Tile)
 		r.piece.Keep(&p.Tensors[plan.Out], p.Me)
-		r.frameTile(&r.buffered, plan.Out, move.Member, move.Tile, address(r.sums.Stack[0]))
+		r.frameSums(move.Member, move.Tile, r.sums.Stack[0])
 		r.store(&r.buffered, move)
 	}
 }
@@ -199,7 +193,7 @@ func (r *Run) receiveSums() (progressed bool, err error) {
 			r.Link.Receive(&f.Ticket)
 		}
 		if last {
-			r.receiving, r.hasReceive = r.receives.Next()
+			r.receiving, r.hasReceive = r.receives.next()
 		}
 	}
 	if r.receiveSlots.empty() || !r.due(r.receiveSlots.oldest()) {
@@ -235,15 +229,11 @@ func (r *Run) apply(f *fragment, values []float64) (finite bool) {
 		return finite
 	case plan.Absorb:
 		return kernel.Absorb(r.result, r.correction, values) && (k.End < r.Part.K || kernel.Finish(r.result, r.correction))
-	case plan.Relay:
-		if copy(r.sums.Stack[0][offset:], values); f.last {
-			r.covered = k.End
-		}
 	case plan.Echo:
 		copy(r.sums.Stack[0][offset:], values)
 		r.finished = f.last
 	case plan.Deliver:
-		from := messageFrame(values)
+		from := messageFrame(values, 1)
 		r.locateFragment(f.move, f.index, r.Part.Me)
 		r.store(&from, f.move)
 	}

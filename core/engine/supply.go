@@ -12,10 +12,10 @@ import (
 
 // supply is the stage that sends this rank's inputs to the ranks that multiply them.
 type supply struct {
-	allSupplies, supplies plan.Supplies
-	hasSupply             bool
-	supplying             plan.Task
-	outboxes              ring[outbox]
+	supplies  list[plan.Task]
+	hasSupply bool
+	supplying plan.Task
+	outboxes  ring[outbox]
 	// For each operand, the members that need different elements, and those that share them.
 	distinct, sharing [2][]int
 
@@ -31,17 +31,11 @@ type supply struct {
 // outbox holds a copy of this rank's inputs to one task until every receiver has consumed them.
 type outbox struct{ tickets []group.Ticket }
 
-func (r *Run) startSupply() {
-	if r.supplies = r.allSupplies; r.supplies.Part != nil {
-		r.supplying, r.hasSupply = r.supplies.Next()
-	}
-}
-
 func (r *Run) makeSupply() {
 	if r.Sizes.OutboxSlots == 0 && !r.Part.Streamed {
 		return
 	}
-	r.allSupplies, r.sendsSlabs = r.Part.Supplies(), r.Part.SuppliesSlabs(plan.Left) || r.Part.SuppliesSlabs(plan.Right)
+	r.supplies.steps, r.sendsSlabs = r.Part.Supplies(), r.Part.SuppliesSlabs(plan.Left) || r.Part.SuppliesSlabs(plan.Right)
 	r.outboxes.slots = make([]outbox, r.Sizes.OutboxSlots)
 	for i := range r.outboxes.slots {
 		r.outboxes.slots[i].tickets = make([]group.Ticket, 0, r.Sizes.Receivers)
@@ -103,7 +97,7 @@ func (r *Run) fillOutbox(rows tensor.Span, last bool) error {
 		if len(box.tickets) > 0 {
 			r.outboxes.take()
 		}
-		r.supplying, r.hasSupply = r.supplies.Next()
+		r.supplying, r.hasSupply = r.supplies.next()
 	}
 	return nil
 }
@@ -125,9 +119,9 @@ func (r *Run) pieceValues(side int) int {
 
 // pack copies some rows of r.piece to their place in its message.
 func (r *Run) pack(m message, side int, rows tensor.Span) {
-	to := messageFrame(m.payload)
+	to := messageFrame(m.payload, r.Part.Rows(r.piece))
 	r.piece.K.End = rows.First
-	to.offset, r.piece.K = 8*r.pieceValues(side), rows
+	to.row, r.piece.K = r.Part.Rows(r.piece), rows
 	r.copier.copy(&to, &r.stored[side], side, r.piece, nil)
 }
 

@@ -5,6 +5,7 @@ import (
 	"unsafe"
 
 	"vqtc/core/group"
+	"vqtc/core/ints"
 	"vqtc/core/kernel"
 	"vqtc/core/plan"
 	"vqtc/core/tensor"
@@ -12,14 +13,19 @@ import (
 
 // tasks is the stage that multiplies panels.
 type tasks struct {
-	works, hasTask  bool
-	firstTask, task plan.Task
+	works, hasTask      bool
+	firstTask, nextTask plan.Task
 	// sole is set once the first task has proved to be the only one, with its operands in place. A
 	// restarted run then has its product ready, at these offsets from the arrays.
 	sole    bool
 	offsets [2]int
-	// diagonal is where the task's tile lies.
+
+	// task is the one, or the leg, that is being multiplied, and diagonal where its tile lies.
+	task     plan.Task
 	diagonal plan.Diagonal
+	// prepared says that the next task only waits for its messages.
+	prepared bool
+	sources  [2]source
 
 	// offering is the next task that may need an inbox.
 	hasOffer bool
@@ -28,11 +34,23 @@ type tasks struct {
 	// gathered counts the rows of a direct task that wait in the batch buffers to make up a leaf.
 	gathered int
 
-	// adding is the part of the stack that the task goes on, and chains that of a leaf under way.
-	adding, chains kernel.Sums
-	target         kernel.Target
-	pieces         [2]pieces
+	// unfinished is the stack's entry for the chains of a leaf under way.
+	unfinished kernel.Sums
+	target     kernel.Target
+	pieces     [2]pieces
 }
+
+// source says where a task reads an operand.
+type source int
+
+const (
+	inArray source = iota
+	inSlabs
+	inMessages
+	inPanel
+	// A panel also takes this rank's own part of a fed operand.
+	inPanelWithSlabs
+)
 
 // inbox receives the messages of one task: the left operand's, then the right one's.
 type inbox struct {
@@ -49,8 +67,8 @@ func (b *inbox) of(side int) []group.Ticket {
 }
 
 func (r *Run) startTasks() {
-	r.task, r.hasTask = r.firstTask, r.works
-	r.offering, r.hasOffer = r.task, r.hasTask && r.Sizes.InboxSlots > 0
+	r.nextTask, r.hasTask = r.firstTask, r.works
+	r.offering, r.hasOffer = r.nextTask, r.hasTask && r.Sizes.InboxSlots > 0
 }
 
 func (r *Run) makeTasks() {
@@ -110,53 +128,58 @@ func (r *Run) expect(box *inbox, source int, room []byte) {
 }
 
 // multiply does the next task, or the next batch of a direct one, if its inputs and stack are ready.
-func (r *Run) multiply() (bool, error) {
-	p := r.Part
-	if !r.hasTask || !r.stackReady() {
+func (r *Run) multiply() (progressed bool, err error) {
+	p, task := r.Part, r.nextTask
+	switch {
+	case !r.hasTask || !r.stackReady(task):
 		return false, nil
-	}
-	if r.sole {
+	case r.sole:
 		for side, offset := range r.offsets[:p.Needs(r.diagonal)] {
 			r.product.Operands[side].Data = unsafe.Add(r.stored[side].data, offset)
 		}
 		r.hasTask = false
-		return true, r.accumulate(r.task.Span)
-	}
-	if r.hasOffer && r.offering == r.task { // its turn has come before its inbox
+		return true, r.accumulate(task.Span)
+	case r.hasOffer && r.offering == task: // its turn has come before its inbox
 		return !r.inboxes.full(), nil
+	case task.Relayed:
+		progressed = r.stackRelayed(task)
+	case p.Direct(task):
+		if progressed = !r.withheld && r.supplying == task; progressed {
+			r.locate(task)
+			err = r.multiplyDirect()
+		}
+	default:
+		progressed, err = r.multiplyOnceArrived(task)
 	}
+	if !progressed || err != nil || r.covered < task.End {
+		return progressed, err
+	}
+	if p.Direct(task) {
+		r.supplying, r.hasSupply = r.supplies.next()
+	}
+	if r.nextTask, r.hasTask = p.NextTask(task); !r.hasTask && task == r.firstTask {
+		r.noteSole()
+	}
+	return true, nil
+}
+
+// multiplyOnceArrived prepares a task while its messages are on their way.
+func (r *Run) multiplyOnceArrived(task plan.Task) (progressed bool, err error) {
 	box := &noInbox
-	if !r.inboxes.empty() && r.inboxes.oldest().task == r.task {
+	if !r.inboxes.empty() && r.inboxes.oldest().task == task {
 		box = r.inboxes.oldest()
 	}
-	direct := p.Direct(r.task)
-	if direct && (r.withheld || r.supplying != r.task) || slices.ContainsFunc(box.tickets, func(t group.Ticket) bool { return !t.Transported }) {
-		return false, nil
+	if progressed = !r.prepared; progressed {
+		r.prepare(task, box)
 	}
-	r.diagonal, r.tile.K = p.Locate(r.tile, p.Member, r.task.Tile), r.task.Span
-	var err error
-	if direct {
-		err = r.multiplyDirect()
-	} else {
-		err = r.multiplyInbox(box)
+	if r.prepared = slices.ContainsFunc(box.tickets, func(t group.Ticket) bool { return !t.Transported }); r.prepared {
+		return progressed, nil
 	}
-	if err == nil && (r.covered >= r.task.End || r.task.Tail || r.task.Early) {
-		if direct {
-			r.supplying, r.hasSupply = r.supplies.Next()
-		}
-		first := r.task == r.firstTask
-		if next, more := p.NextTask(r.task); more || !first {
-			r.task, r.hasTask = next, more
-		} else {
-			r.hasTask = false
-			r.noteSole()
-		}
-	}
-	return true, err
+	return true, r.multiplyInbox(box)
 }
 
 func (r *Run) noteSole() {
-	r.sole = !r.Part.Streamed && r.Sizes.InboxSlots == 0 && r.Sizes.SlabBytes == 0 && r.Sizes.PanelBytes == [2]int{}
+	r.sole = !r.Part.Streamed && r.Sizes.InboxSlots == 0 && r.Sizes.Batons == 0 && r.Sizes.SlabBytes == 0 && r.Sizes.PanelBytes == [2]int{}
 	for side := range r.offsets {
 		r.offsets[side] = int(uintptr(r.product.Operands[side].Data) - uintptr(r.stored[side].data))
 	}
@@ -166,47 +189,56 @@ var noInbox inbox
 
 // stackReady reports whether the next task can go on the stack. A run that starts a new stack
 // waits until the last one has left and there is a slot for what it will send.
-func (r *Run) stackReady() bool {
-	p := r.Part
-	switch {
-	case r.task.Tile != r.sending.Tile:
+func (r *Run) stackReady(task plan.Task) bool {
+	switch p := r.Part; {
+	case task.Tile != r.sending.Tile:
 		return false
-	case r.task.Early:
-		return true
-	case r.task.Tail:
-		return r.task.First%tensor.Leaf == 0 || r.covered == r.task.First
-	case p.Delivers() || r.covered > p.Run(r.task).First || r.task.First > p.Run(r.task).First:
-		return r.covered >= r.task.First
+	case p.Delivers() || r.covered > p.Run(task).First || task.First > p.Run(task).First:
+		return r.covered >= task.First
 	}
-	return r.sending.K.First >= r.task.First && !r.sendSlots.full()
+	return r.sending.K.First >= task.First && !r.sendSlots.full()
 }
 
-// multiplyInbox checks a task's messages, multiplies and sends the receipts.
-func (r *Run) multiplyInbox(box *inbox) error {
+// locate makes a task the current one.
+func (r *Run) locate(task plan.Task) {
+	r.task, r.diagonal = task, r.Part.Locate(r.tile, r.Part.Member, task.Tile)
+	r.tile.K = task.Span
+}
+
+// prepare finds where a task's operands will be, and copies this rank's own arrays to their panels.
+func (r *Run) prepare(task plan.Task, box *inbox) {
 	p := r.Part
-	// The rank's own part of a fed operand is read in its slabs, or copied from them to the panel.
-	var inSlabs, assembled [2]bool
+	r.locate(task)
 	for side := range p.Needs(r.diagonal) {
-		tickets := box.of(side)
-		for i := range tickets {
-			if t := &tickets[i]; t.Peer != p.Me {
-				r.locatePiece(side, p.Member, r.task, t.Peer)
-				if _, err := r.open(t, r.inputEnvelope(side, r.task, t.Peer, p.Me)); err != nil {
-					return err
-				}
-			}
+		messages, fed := len(box.of(side)), source(ints.Bit(r.windows[side] != nil))
+		if messages == 0 && p.InPlace(r.tile, side) {
+			r.sources[side] = inArray + fed
+		} else if own := !p.Forwards(side) && r.locateOwn(side); p.Streamed || messages == 1 && !own {
+			r.sources[side] = inMessages
+		} else if r.sources[side] = inPanel + fed*source(ints.Bit(own)); own && fed == 0 {
+			r.framePanel(side, task.Span)
+			r.copier.copy(&r.buffered, &r.stored[side], side, r.piece, nil)
 		}
-		if len(tickets) == 0 && p.InPlace(r.tile, side) {
-			if inSlabs[side] = r.windows[side] != nil; !inSlabs[side] {
-				r.useStored(side)
-			}
-			continue
+	}
+}
+
+// multiplyInbox checks the messages of a prepared task, multiplies and sends the receipts.
+func (r *Run) multiplyInbox(box *inbox) error {
+	var slabs, assembled [2]bool
+	for side := range r.Part.Needs(r.diagonal) {
+		if err := r.openInputs(side, box.of(side)); err != nil {
+			return err
 		}
-		own := !p.Forwards(side) && r.locateOwn(side)
-		if assembled[side] = own && r.windows[side] != nil; p.Streamed || len(tickets) == 1 && !own {
-			r.useMessages(side, tickets)
-		} else {
-			r.usePanel(side, tickets, own && !assembled[side])
+		switch r.sources[side] {
+		case inArray:
+			r.useStored(side)
+		case inSlabs:
+			slabs[side] = true
+		case inMessages:
+			r.useMessages(side, box.of(side))
+		case inPanel, inPanelWithSlabs:
+			assembled[side] = r.sources[side] == inPanelWithSlabs
+			r.useDense(side, r.task.Span, r.panel(side))
 		}
 	}
 	if assembled != [2]bool{} {
@@ -214,7 +246,7 @@ func (r *Run) multiplyInbox(box *inbox) error {
 			return err
 		}
 	}
-	if err := r.multiplySlabs(inSlabs); err != nil {
+	if err := r.multiplySlabs(slabs); err != nil {
 		return err
 	}
 	for i := range box.tickets {
@@ -222,6 +254,25 @@ func (r *Run) multiplyInbox(box *inbox) error {
 	}
 	if len(box.tickets) > 0 {
 		r.inboxes.giveBack()
+	}
+	return nil
+}
+
+// openInputs checks an operand's messages, and copies them to its panel if it has one.
+func (r *Run) openInputs(side int, tickets []group.Ticket) error {
+	p := r.Part
+	for i := range tickets {
+		t := &tickets[i]
+		if r.locatePiece(side, p.Member, r.task, t.Peer); t.Peer != p.Me {
+			if _, err := r.open(t, r.inputEnvelope(side, r.task, t.Peer, p.Me)); err != nil {
+				return err
+			}
+		}
+		if r.sources[side] != inMessages {
+			from := messageFrame(floats(t.Data[r.Codec.HeaderBytes():]), p.Rows(r.piece))
+			r.framePanel(side, r.task.Span)
+			r.copier.copy(&r.buffered, &from, side, r.piece, nil)
+		}
 	}
 	return nil
 }
@@ -234,18 +285,18 @@ func (r *Run) useLeftTwice() {
 	}
 }
 
-// useDense reads an operand from a buffer with one row for each k.
-func (r *Run) useDense(side int, data unsafe.Pointer) (operand *kernel.Operand, rowBytes int) {
-	rowBytes = r.frameTile(&r.buffered, side, r.Part.Member, r.task.Tile, data)
+// useDense reads an operand from a dense buffer with some values of k, and returns their stride.
+func (r *Run) useDense(side int, k tensor.Span, data unsafe.Pointer) (operand *kernel.Operand, step int) {
+	step = r.frameDense(&r.buffered, side, r.Part.Member, r.task.Tile, tensor.Span{End: k.Len()}, data)
 	operand = r.use(side, &r.buffered, 0)
-	operand.K = operand.K.With(r.task.Len(), rowBytes)
-	return operand, rowBytes
+	operand.K = operand.K.With(k.Len(), step)
+	return operand, step
 }
 
 // useMessages reads an operand in its messages, each of which has whole rows.
 func (r *Run) useMessages(side int, tickets []group.Ticket) {
 	base := unsafe.Pointer(&tickets[0].Data[0])
-	operand, rowBytes := r.useDense(side, unsafe.Add(base, r.Codec.HeaderBytes()))
+	operand, rowBytes := r.useDense(side, r.task.Span, unsafe.Add(base, r.Codec.HeaderBytes()))
 	if len(tickets) > 1 {
 		stream, pieces := r.Part.Stream(), &r.pieces[side]
 		pieces.list, pieces.rowBytes, pieces.dealt, operand.Depth = pieces.list[:0], rowBytes, stream.Dealt(), pieces
@@ -260,19 +311,4 @@ func (r *Run) locateOwn(side int) bool {
 	r.piece.Set(r.tile)
 	r.piece.Keep(&r.Part.Tensors[side], r.Part.Me)
 	return r.Part.Occupied(r.piece, side)
-}
-
-// usePanel puts an operand together from its messages and, if asked, this rank's own part.
-func (r *Run) usePanel(side int, tickets []group.Ticket, own bool) {
-	p, panel := r.Part, r.panel(side)
-	r.framePanel(&r.buffered, side, r.task, panel)
-	for _, t := range tickets {
-		from := messageFrame(floats(t.Data[r.Codec.HeaderBytes():]))
-		r.locatePiece(side, p.Member, r.task, t.Peer)
-		r.copier.copy(&r.buffered, &from, side, r.piece, nil)
-	}
-	if own && r.locateOwn(side) {
-		r.copier.copy(&r.buffered, &r.stored[side], side, r.piece, nil)
-	}
-	r.useDense(side, panel)
 }

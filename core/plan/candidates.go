@@ -165,7 +165,7 @@ func (g *Grid) schedules() (all []Schedule) {
 	} else if g.feeds != nil {
 		return g.slabSchedules()
 	}
-	lean := Schedule{Grid: g, Tile: tile, Panel: tensor.Leaf, Window: 1, Ahead: 1, Fragment: leanFragment / 8, Lean: true}
+	lean := Schedule{Grid: g, Tile: tile, Panel: tensor.Leaf, Window: 1, Ahead: 1, Abreast: 1, Fragment: leanFragment / 8, Lean: true}
 	if still := !g.movesAny(); still && g.Groups == 1 {
 		lean.Panel = max(g.K, 1)
 		whole := g.sized(tile, 0, 3, fragmentBytes)
@@ -173,17 +173,24 @@ func (g *Grid) schedules() (all []Schedule) {
 			return []Schedule{whole, lean} // nothing moves, so the kernel does all the cutting
 		}
 	}
-	// Smaller tiles take less memory and fetch inputs more often. The best cuts for deep panels
-	// differ from those for shallow ones.
-	for _, panelBytes := range [...]int{0, 4 * usualPanelBytes, usualPanelBytes * max(1, g.Members/16), usualPanelBytes / 4, usualPanelBytes / 16} {
-		for s := g.sized(tile, panelBytes, 2, fragmentBytes); ; {
+	// Smaller tiles take less memory, stay in the cache and overlap more, but fetch inputs more often. The
+	// best cuts for deep panels differ from those for shallow ones.
+	panels := []int{0, 4 * usualPanelBytes, usualPanelBytes * max(1, g.Members/16), usualPanelBytes / 4, usualPanelBytes / 16}
+	for i, panelBytes := range panels {
+		s, large := g.sized(tile, panelBytes, 2, fragmentBytes), true
+		if i > 0 && s.Panel == g.sized(tile, panels[i-1], 2, fragmentBytes).Panel && s.Panel >= g.K {
+			continue
+		}
+		for ok := true; ok; {
 			all = append(all, s)
-			smaller, ok := s.halved(panelBytes)
-			if !ok || tensor.Volume(s.Tile) <= leanTile {
-				lean.Tile = s.Tile
-				break
+			if large {
+				lean.Tile, large = s.Tile, tensor.Volume(s.Tile) > leanTile
 			}
-			s = smaller
+			before, _ := s.estimate()
+			if s, ok = s.halved(panelBytes); ok && !large {
+				after, _ := s.estimate()
+				ok = after < before
+			}
 		}
 	}
 	return append(all, lean)
@@ -191,7 +198,7 @@ func (g *Grid) schedules() (all []Schedule) {
 
 // sized makes a schedule whose panels hold about that many bytes, or for zero a whole run.
 func (g *Grid) sized(tile []int, panelBytes, window, fragmentBytes int) Schedule {
-	s := Schedule{Grid: g, Tile: tile, Window: window, Ahead: window, Fragment: fragmentBytes / 8, Panel: max(tensor.Leaves(g.K), 1) * tensor.Leaf}
+	s := Schedule{Grid: g, Tile: tile, Window: window, Ahead: window, Abreast: window * g.Groups * ints.Bit(g.recurs()), Fragment: fragmentBytes / 8, Panel: max(tensor.Leaves(g.K), 1) * tensor.Leaf}
 	rowBytes := 0
 	for side := range g.Operands() {
 		rowBytes += s.width(side) * g.Tensors[side].DType.Bytes() * ints.Bit(g.moves(side) || g.Streamed)
@@ -200,7 +207,7 @@ func (g *Grid) sized(tile []int, panelBytes, window, fragmentBytes int) Schedule
 	if panelBytes > 0 && rowBytes > 0 {
 		rows = min(panelBytes/rowBytes, maxPanel)
 	}
-	if g.InTurn && !g.Recurs {
+	if g.InTurn {
 		rows, s.Ahead = min(rows, g.K/(8*g.Groups)), window*g.Groups // enough turns to keep the groups even
 	} else if !g.Streamed && g.movesAny() {
 		s.Ahead *= min(g.Groups, 4)

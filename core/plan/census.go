@@ -22,6 +22,7 @@ const (
 	ItemInbox
 	ItemLeftPanel
 	ItemRightPanel
+	ItemBatons
 	ItemSendSlots
 	ItemReceiveSlots
 	ItemWorkspace
@@ -57,6 +58,9 @@ type Sizes struct {
 	// PanelBytes is the room in which each operand's pieces are put together.
 	PanelBytes [2]int
 
+	// Batons is the number of legs for whose chains there is room.
+	Batons int
+
 	SendSlots, ReceiveSlots int
 	// Moves is the most that are listed at once.
 	Moves int
@@ -70,10 +74,10 @@ func (p *Part) Sizes() Sizes {
 	var z Sizes
 	task, works := p.FirstTask()
 	_, echoes := p.echoPlace()
-	tasks := min(p.tiles, p.Ahead) * min(ints.CeilDiv(p.K, p.Panel)+2*p.Groups, p.Ahead)
+	tasks := min(p.tiles, p.Ahead) * min(ints.CeilDiv(p.K, p.Panel)+2*(p.Groups-1), p.Ahead)
 	for side := range p.Operands() {
 		p.sizeOutbox(&z, side, tasks)
-		if works {
+		if works && !p.Relays {
 			p.sizeInbox(&z, side, task, tasks)
 		}
 	}
@@ -86,23 +90,23 @@ func (p *Part) Sizes() Sizes {
 		stays := p.Delivers() && p.Echoes <= 1 && (p.aligned[Out] || p.Tensors[Out].Holders() == 1 && p.Tensors[Out].Base == p.Me && !p.Tensors[Out].Everywhere)
 		if !stays {
 			z.SendSlots = p.Window
-		} else if p.Whole() && p.aligned[Out] && !p.Triangular || p.Whole() && p.Tiles() == 1 && p.Members == 1 {
+		} else if p.Whole() && (!p.Triangular && p.evenlyStrided(Out) || p.Tiles() == 1 && p.Members == 1) {
 			z.Height = 0 // the kernel writes to the output itself
 		}
+	}
+	if p.Relays && p.Group < p.Groups && p.nextTile(0) < p.tiles {
+		p.sizeRelay(&z)
 	}
 	if p.feeds != nil {
 		p.sizeSlabs(&z, task, works)
 	}
-	if p.Relays && works {
-		z.SendSlots, z.ReceiveSlots = p.Window, p.Window
-	}
-	merges := works && p.Executor == Auto && p.reach(p.Run(task)) > p.Run(task).End
+	merges := p.recurs() && p.Delivers() || works && p.Executor == Auto && p.reach(p.Run(task)) > p.Run(task).End
 	if merges || echoes && !p.Delivers() || p.collects() || p.Executor == Owner && p.Tensors[Out].Holds(p.Me) {
 		z.ReceiveSlots = p.Window
 	}
 	z.Moves = bits.Len(uint(p.Tree))*ints.Bit(p.Groups > 1 && p.Executor == Auto) + 4 + max(p.Members*ints.Bit(p.collects()), p.Tensors[Out].Holders()*ints.Bit(!p.aligned[Out]))
-	if p.Recurs {
-		z.Moves += p.Groups * p.runSubtrees()
+	if p.recurs() {
+		z.Moves += p.runSubtrees()
 	}
 	if p.Tensors[Out].Everywhere {
 		z.Moves += p.Members + p.bystanders()
@@ -139,9 +143,6 @@ func (p *Part) mostRows(side int) int {
 // straddling bounds the rows of an aligned operand that lie in a leaf which is not all this rank's,
 // and counts such leaves.
 func (p *Part) straddling(side int) (rows, leaves int) {
-	if p.Recurs {
-		return tensor.Leaf, p.Ahead
-	}
 	first, end := p.home(p.Group), p.home(p.Group+1)
 	head, tail := min(end-first, (tensor.Leaf-first%tensor.Leaf)%tensor.Leaf), end%tensor.Leaf*ints.Bit(end < p.K && p.Streamed)
 	if p.Groups == 1 || p.Own[side].K.Len() == 0 {
@@ -168,6 +169,9 @@ func (p *Part) sizeOutbox(z *Sizes, side, tasks int) {
 			}
 		}
 		if receivers *= parts; p.Tensors[side].Has(label) {
+			if parts > 1 && parts == p.Ranks && !p.Forwards(side) { // one of them is this rank
+				parts--
+			}
 			width, distinct = width*min(own.Count(), parts*p.Tile[label]), distinct*parts
 		}
 	}
@@ -179,17 +183,9 @@ func (p *Part) sizeOutbox(z *Sizes, side, tasks int) {
 
 func (p *Part) sizeInbox(z *Sizes, side int, first Task, tasks int) {
 	t, run := &p.Tensors[side], p.Run(first)
-	if p.Relays { // only the rank's own rows are multiplied
-		run = tensor.Span{First: p.home(p.Group), End: p.home(p.Group + 1)}
-	}
 	rows, sources := min(p.Panel, run.Len()), t.Holders()
 	rowBytes, foreign := p.tileWidth(side)*t.DType.Bytes(), rows
-	if p.Recurs {
-		rows = min(p.Panel, ints.RoundUp(p.homes.Largest()*p.homeRows, tensor.Leaf)+tensor.Leaf)
-		if foreign, sources = tensor.Leaf*ints.Bit(!t.Everywhere), 2; p.evenlyStrided(side) {
-			rows = foreign
-		}
-	} else if p.Locate(p.region, p.Member, first.Tile); t.Everywhere || p.aligned[side] {
+	if p.Locate(p.region, p.Member, first.Tile); t.Everywhere || p.aligned[side] {
 		p.region.K = tensor.Span{First: run.First, End: max(min(run.End, p.home(p.Group+1)), run.First)}
 		if t.Everywhere || p.InTurn {
 			p.region.K = run
@@ -206,6 +202,9 @@ func (p *Part) sizeInbox(z *Sizes, side int, first Task, tasks int) {
 			foreign = min(foreign, rows-rows/sources)
 		}
 		sources = min(sources, rows)
+	} else if cut := t.Sides; len(cut) == 1 && cut[0].Along >= p.Free && !p.Forwards(side) { // each round has all of this rank's slab
+		round := cut[0].Extent * p.Inner(cut[0].Along)
+		foreign -= rows / round * (p.Rows(p.Own[side]) / (p.K / round))
 	}
 	if !p.Streamed {
 		z.PanelBytes[side] = rows * rowBytes
@@ -216,14 +215,23 @@ func (p *Part) sizeInbox(z *Sizes, side int, first Task, tasks int) {
 	}
 }
 
-// evenlyStrided reports whether every tile of an operand that this rank holds can be read in place.
+// sizeRelay makes room for the legs, and for the rank's own rows where they cannot be read in place.
+func (p *Part) sizeRelay(z *Sizes) {
+	home := p.homeIn(0, p.Group).Len()
+	z.Batons, z.Shape = p.lanes()*min(p.Window, p.tiles*p.rounds()), p.tileShape(min(p.Panel, home), true)
+	for side := range z.PanelBytes {
+		z.PanelBytes[side] = z.Shape.Depth * p.tileWidth(side) * p.Tensors[side].DType.Bytes() * ints.Bit(!p.evenlyStrided(side))
+	}
+}
+
+// evenlyStrided reports whether every tile of a tensor that this rank holds can be used in place.
 func (p *Part) evenlyStrided(side int) bool {
 	for axis, label := range p.Tensors[side].Labels {
 		if label == Broadcast || label >= p.Free {
 			continue
 		}
 		work, _ := p.Cut(label, 0)
-		if own, _ := p.AxisCut(side, axis); work != nil && work.Dealt() && own == nil && work.Cycle()%p.Tile[label] != 0 {
+		if own, _ := p.AxisCut(side, axis); work != nil && work.Dealt() && (own == nil || !own.Dealt()) && work.Cycle()%p.Tile[label] != 0 {
 			return false
 		}
 	}
@@ -240,37 +248,51 @@ func (p *Part) sizeBatch(z *Sizes, works bool) {
 	}
 }
 
-func (p *Part) sizeStack(z *Sizes, first Task, works bool) {
+// shapeOf is that of the products of a tile.
+func (p *Problem) shapeOf(tile []int, depth int, whole bool) kernel.Shape {
 	sides := [...]int{1, p.Tensors[Left].DType.Lanes(), p.DType().Lanes()}
-	for label, l := range p.Labels[:p.Free] {
-		sides[l.Role] *= p.Positions(label, p.Member, 0).Len()
+	for label, extent := range tile {
+		sides[p.Labels[label].Role] *= extent
 	}
-	z.TileValues, z.Height = p.tileWidth(Out)*p.DType().Lanes(), 1
-	if !works {
+	return kernel.Shape{Batch: sides[kernel.Batch], Rows: sides[kernel.Row], Columns: sides[kernel.Column], Depth: depth, Whole: whole}
+}
+
+// tileShape is that of the products of this member's largest tile.
+func (p *Part) tileShape(depth int, whole bool) kernel.Shape {
+	tile := make([]int, p.Free)
+	for label := range tile {
+		tile[label] = p.Positions(label, p.Member, 0).Len()
+	}
+	return p.shapeOf(tile, depth, whole)
+}
+
+func (p *Part) sizeStack(z *Sizes, first Task, works bool) {
+	leaves := int(p.Tree)
+	if z.TileValues, z.Height = p.tileWidth(Out)*p.DType().Lanes(), 1; p.recurs() && p.Delivers() {
+		z.Height = p.Tree.Depth(0, leaves)
+		return
+	} else if !works {
 		return
 	}
 	run := p.Run(first)
-	z.Shape = kernel.Shape{Batch: sides[kernel.Batch], Rows: sides[kernel.Row], Columns: sides[kernel.Column], Depth: min(p.Panel, max(run.Len(), first.Len())), Whole: p.Whole()}
-	if p.Recurs {
-		z.Shape.Depth = min(p.Panel, p.homes.Largest()*p.homeRows+tensor.Leaf)
-	}
-	switch leaves := int(p.Tree); {
+	start, end := run.First/tensor.Leaf, tensor.Leaves(run.End)
+	switch z.Shape = p.tileShape(min(p.Panel, run.Len()), p.Whole() || !p.Accumulates()); {
 	case p.Whole():
 	case p.Summation == tensor.Compensated:
 		z.Height = 2
-	case p.Recurs:
-		if z.Height = p.runSubtrees(); p.Delivers() {
-			z.Height = p.Tree.Depth(0, leaves)
-		}
-	case p.head(p.Group).Len() > 0: // the relayed leaf waits below the others
-		first, end := run.First/tensor.Leaf, tensor.Leaves(run.End)
-		z.Height = max(p.Tree.Depth(first, end), 1+p.Tree.Depth(first+1, end)) + ints.Bit(p.tail(p.Group).Len() > 0)
+	case p.recurs():
+		z.Height = p.runSubtrees()
 	case p.Delivers() && p.InTurn:
 		// Each round of panels is a subtree, and the rank's own panel comes on top of those.
 		rounds := tensor.Tree(ints.CeilDiv(p.K, p.Panel*p.Groups))
 		z.Height = min(p.Tree.Depth(0, leaves), rounds.Depth(0, int(rounds))+p.Tree.Depth(0, min(p.Panel/tensor.Leaf, leaves)))
+	case !p.Accumulates() && p.Panel >= p.K: // only the run's last leaf may be a task to itself
+		z.Height = max(p.Tree.Height(start, end-1), p.Tree.Height(start, end))
+	case !p.Accumulates() && p.Groups == 1:
+		panels := tensor.Tree(ints.CeilDiv(p.K, p.Panel))
+		z.Height = panels.Depth(0, int(panels))
 	default:
-		z.Height = p.Tree.Depth(run.First/tensor.Leaf, tensor.Leaves(run.End))*ints.Bit(run.Len() > 0) + ints.Bit(first.Tail)
+		z.Height = p.Tree.Depth(start, end)
 	}
 }
 
@@ -291,7 +313,7 @@ func (p *Part) Census(z *Sizes, threads, heldBytes int) budget.Census {
 		return budget.Item{Name: name, Count: count, Bytes: bytes}
 	}
 	workspace, threads := p.Workspace(z, threads)
-	records := z.OutboxSlots*z.Receivers + (z.InboxSlots+1)*z.Sources + 2*(z.SendSlots+z.ReceiveSlots+z.Moves) + z.Receivers + p.Groups/16*ints.Bit(z.Receivers > 0)
+	records := z.OutboxSlots*z.Receivers + (z.InboxSlots+1)*z.Sources + 2*(z.SendSlots+z.ReceiveSlots+z.Moves) + 4*z.Batons + z.Receivers + p.Groups/16*ints.Bit(z.Receivers > 0)
 	tileValues := p.DType().Lanes()
 	for _, extent := range p.Tile {
 		tileValues *= extent
@@ -315,6 +337,7 @@ func (p *Part) Census(z *Sizes, threads, heldBytes int) budget.Census {
 	c[ItemInbox] = working("incoming inputs", z.InboxSlots, z.InboxBytes)
 	c[ItemLeftPanel] = working("left panel", 1, z.PanelBytes[Left])
 	c[ItemRightPanel] = working("right panel", 1, z.PanelBytes[Right])
+	c[ItemBatons] = working("unfinished chains", z.Batons, p.MessageBytes(p.width(Out)*p.ChainValues()))
 	c[ItemSendSlots] = working("outgoing sums", z.SendSlots, fragment)
 	c[ItemReceiveSlots] = working("incoming sums", z.ReceiveSlots, fragment)
 	c[ItemWorkspace] = working("packing", threads, workspace.Bytes())

@@ -1,9 +1,12 @@
 package plan
 
 import (
+	"iter"
+	"math"
 	"math/bits"
 	"slices"
 
+	"vqtc/core/budget"
 	"vqtc/core/ints"
 	"vqtc/core/kernel"
 	"vqtc/core/tensor"
@@ -12,87 +15,161 @@ import (
 // The cost model's machine. It is the same everywhere, since every rank must rank the candidates
 // alike; only the ratios matter. Products are rounded before they are added, for the same reason.
 const (
-	termsPerSecond      = 50e9 // real multiply-adds
+	termsPerSecond      = 55e9 // real multiply-adds
 	compensatedSlowdown = 3.5
 	leanSlowdown        = 1.25
-	copyBytesPerSecond  = 25e9
-	linkBytesPerSecond  = 8e9 // with the checksums
 	// More ranks than this span nodes, and share each node's network port.
 	ranksPerNode, networkSlowdown = 32, 4
 	touchBytesPerSecond           = 10e9
-	secondsPerMessage             = 3e-6
-	secondsPerTask                = 8e-6
+	secondsPerValueGiven          = 10e-9 // a provider that computes its rows
 	secondsPerRowsTask            = 30e-6 // with the caches refilled after its provider
-	// Buffers beyond this are mapped afresh for each call.
-	warmBytes, secondsPerMapping = 4 << 20, 300e-6
-	secondsPerValueGiven         = 10e-9 // a provider that computes its rows
+	// A rank's buffers stay in its own cache up to the one size, and in none beyond the other.
+	nearBytes, farBytes = 512 << 10, 32 << 20
+	// shortBytes is a message that travels with the control notes.
+	shortBytes = 3 << 10
+)
+
+// These were fitted to the times of some thousands of schedules on two ranks.
+const (
+	readBytesPerSecond = 40e9 // by the kernel
+	copyBytesPerSecond = 80e9
+	sumBytesPerSecond  = 50e9
+	linkBytesPerSecond = 14e9 // with the checksums
+	// Each contiguous run costs as much as that many more bytes.
+	readRunBytes = 48.0
+	copyRunBytes = 160.0
+	// fortranShare is how likely an array is to have its axes the other way round in memory.
+	fortranShare = 0.125
+	// farSlowdown is what buffers beyond farBytes add to the time of copies and transfers.
+	farSlowdown     = 0.5
+	oneSlotSlowdown = 0.25
+	// unevenLanes is what lanes of unlike legs lose by waiting for each other.
+	unevenLanes       = 0.3
+	secondsPerMessage = 1.5e-6
+	secondsPerCredit  = 1.5e-6
+	secondsPerTask    = 1e-6
+	secondsPerLeg     = 0.5e-6
+	// Memory beyond budget.SpareBytes is mapped afresh for each call.
+	secondsPerMapping = 50e-6
 )
 
 // load is the most that one rank does.
 type load struct {
-	rows, panel, tiles     float64
-	extraTasks             float64 // of a tile, beside one for each panel
-	copied, sent, received float64 // bytes
-	messages               float64
-	buffers                float64 // bytes
-	offered                float64 // those of them that a provider may leave untouched
+	rows, panel, tiles float64
+	// Bytes of operands that the kernel reads, of operands that are copied, and of sums that are passed over.
+	read, copied, summed float64
+	sent, received       float64 // bytes
+	signalling           float64 // seconds
+	buffers              float64 // bytes
+	offered              float64 // those of them that a provider may leave untouched
+}
+
+// addMessages takes their number and the bytes of each.
+func (l *load) addMessages(count, bytes float64) {
+	l.signalling += float64(count * (secondsPerMessage + float64(secondsPerCredit*min(max(count, 1)*bytes/shortBytes, 1))))
 }
 
 // estimate gives the time of the busiest rank, and about how large its buffers are.
 func (s *Schedule) estimate() (seconds float64, bytes int) {
 	l := load{rows: float64(s.longestRun), tiles: float64(s.Tiles())}
 	merges := float64(s.merges)
-	if s.Recurs {
-		rounds := s.K / s.round()
-		l.rows, merges = float64(rounds*s.homes.Largest()*s.homeRows), float64(rounds*(s.Groups-1)*s.runSubtrees()/2)
-		l.extraTasks = float64(2 * rounds)
+	if s.recurs() {
+		merges = s.recurringSubtrees() * float64(s.Groups-1)
 	} else if s.InTurn {
 		turns := ints.CeilDiv(s.K, s.Panel*s.Groups)
 		l.rows, merges = float64(min(turns*s.Panel, s.K)), float64(turns*bits.Len(uint(s.Groups-1)))
 	}
 	l.panel = max(min(float64(s.Panel), l.rows), 1)
+	if s.Relays {
+		l.panel = min(l.panel, float64(s.homes.Largest()*s.homeRows))
+	}
 	block, share := float64(s.DType().Lanes()), s.triangleShare()
 	for label := range s.Free {
 		block *= float64(s.block(label))
 	}
-	arithmetic := block * l.rows * float64(s.Tensors[Left].DType.Lanes()*ints.Bit(!s.Copies)) / termsPerSecond
-	if s.Summation == tensor.Compensated {
-		arithmetic *= compensatedSlowdown
-	}
-	if s.Lean {
-		arithmetic *= leanSlowdown
-	}
-	if s.Triangular {
-		arithmetic /= 2 * 0.9
-	}
 	for side := range s.Operands() {
 		s.addInputs(&l, side, share-s.diagonalShare(side))
 	}
-	s.addSums(&l, 8*block*share, merges)
+	tasks := s.tasks(&l)
+	s.addSums(&l, 8*block*share, merges, tasks)
+	legs := s.addLegs(&l, 8*block*share)
 	providing := s.providing(l.rows) + s.addSlabs(&l)
 
-	// With one slot nothing overlaps, and with two every hiccup stalls the peer.
-	moving := max(l.sent, l.received)/linkBytesPerSecond + float64(l.messages*secondsPerMessage)
-	if s.Ranks > ranksPerNode {
-		moving *= networkSlowdown
-	} else if !s.Streamed { // within a node it is copying, which slows down as the buffers leave the caches
-		moving *= 1 + min(l.buffers/(8*warmBytes), 0.5)
-	}
-	waiting := moving * (1 + 1/float64(s.Window*s.Window))
+	far := 1 + float64(farSlowdown*min(max(math.Sqrt(l.buffers/farBytes)-math.Sqrt(float64(nearBytes)/farBytes), 0), 1))
+	passes := l.read/readBytesPerSecond + float64(far*(l.copied/copyBytesPerSecond+l.summed/sumBytesPerSecond))
 	if s.Lean {
-		l.copied *= 2 // it packs small blocks and follows no long streams
+		passes *= 2 // it packs small blocks and follows no long streams
 	}
-	if s.Relays { // a leaf's groups take turns, but for what they have of whole leaves or other tiles
-		stages := min(max(float64(tensor.Leaf)/float64(max(s.longestRun, 1))-0.5, 0), float64(s.Groups-1))
-		arithmetic, l.copied = arithmetic*(1+stages/l.tiles), l.copied*(1+stages/l.tiles)
+	moving, signalling := float64(far*max(l.sent, l.received))/linkBytesPerSecond, l.signalling
+	if s.Ranks > ranksPerNode {
+		moving, signalling = networkSlowdown*max(l.sent, l.received)/linkBytesPerSecond, float64(networkSlowdown*signalling)
 	}
-	tasks := l.tiles * (l.rows/l.panel + 1 + l.extraTasks) * [...]float64{secondsPerTask, secondsPerRowsTask}[ints.Bit(s.Streamed)]
-	touching := max(l.buffers-frugalBytes, l.buffers/8) / touchBytesPerSecond
-	if own := l.buffers - l.offered; own > warmBytes && !s.Streamed {
-		touching = max(touching, secondsPerMapping+own/touchBytesPerSecond)
+	// With one slot nothing overlaps, and with two every hiccup stalls the peer.
+	moving = float64(moving * (1 + oneSlotSlowdown/float64(s.Window*s.Window)))
+	signalling += float64(l.tiles * (float64(tasks*[...]float64{secondsPerTask, secondsPerRowsTask}[ints.Bit(s.Streamed)]) + float64(legs*secondsPerLeg)))
+	working := s.arithmetic(block*l.rows) + passes
+	seconds = working + moving + signalling
+	return seconds + s.relayStall(working, seconds, max(l.tiles, 1)) + providing + s.touching(&l), int(min(l.buffers, 1<<62))
+}
+
+// arithmetic takes the products of the busiest rank, by the values of its sums.
+func (s *Schedule) arithmetic(products float64) float64 {
+	seconds := products * float64(s.Tensors[Left].DType.Lanes()*ints.Bit(!s.Copies)) / termsPerSecond
+	if s.Summation == tensor.Compensated {
+		seconds *= compensatedSlowdown
 	}
-	seconds = float64(arithmetic) + providing + float64(waiting) + float64(tasks) + l.copied/copyBytesPerSecond + touching
-	return seconds, int(min(l.buffers, 1<<62))
+	if s.Lean {
+		seconds *= leanSlowdown
+	}
+	if s.Triangular {
+		seconds /= 2 * 0.9
+	}
+	return float64(seconds)
+}
+
+// tasks is about how many products a tile takes, beside those of its legs.
+func (s *Schedule) tasks(l *load) float64 {
+	if s.recurs() {
+		return s.recurringSubtrees()
+	}
+	return math.Ceil(l.rows/l.panel) + float64(s.merges)/2
+}
+
+// touching is the time that the system takes to provide the buffers.
+func (s *Schedule) touching(l *load) float64 {
+	seconds, own := max(l.buffers-frugalBytes, l.buffers/8)/touchBytesPerSecond, l.buffers-l.offered
+	if !s.Streamed && own+float64(s.shapeOf(s.Tile, int(l.panel), true).Workspace(1, s.Lean).Bytes()) > budget.SpareBytes {
+		return max(seconds, secondsPerMapping+own/touchBytesPerSecond)
+	}
+	return seconds
+}
+
+// addLegs adds the chains that are relayed, and returns the legs of a tile.
+func (s *Schedule) addLegs(l *load, blockBytes float64) (legs float64) {
+	if s.lead == 0 && !s.recurs() {
+		return 0
+	}
+	rounds, lanes := float64(s.rounds()), float64(s.Tensors[Left].DType.Lanes())
+	chains, batonBytes := float64(rounds*blockBytes*lanes), float64(8*s.width(Out)*s.ChainValues())
+	legs = rounds * (1 + min(l.panel/tensor.Leaf, 1))
+	if !s.recurs() {
+		legs = min(legs, float64(s.Groups-1))
+	}
+	l.sent, l.received, l.summed = l.sent+chains, l.received+chains, l.summed+float64(legs*blockBytes*lanes)
+	l.addMessages(rounds*l.tiles, batonBytes)
+	tiles, rows := s.heat()
+	l.buffers += float64(batonBytes * min(float64(s.Window*tiles*s.sharedLeaves(rows)), legs*l.tiles))
+	return legs
+}
+
+// relayStall is how long a rank waits for the chains of others, given its time for multiplying and in all.
+func (s *Schedule) relayStall(working, busy, tiles float64) float64 {
+	if !s.recurs() {
+		return working * float64(s.lead) / float64(max(s.longestRun, 1)) / tiles
+	}
+	lanes := min(float64(s.Abreast), tiles*float64(tensor.Leaves(s.K)))
+	shared := min(tensor.Leaf/float64(s.homes.Largest()*s.homeRows), 1)
+	return float64(busy * shared * max(float64(s.Groups)/lanes-1, unevenLanes/lanes))
 }
 
 // triangleShare is the share of the tiles that is not below the diagonal.
@@ -122,10 +199,11 @@ func (s *Schedule) addInputs(l *load, side int, share float64) {
 			rowBytes *= float64(s.tilesAlong(label))
 		}
 	}
-	l.copied += float64(rowBytes * l.rows)
-	rows, panel, foreign := l.rows, l.panel, s.foreignShare(t)
-	if !s.moves(side) {
+	rows, panel, foreign, runs := l.rows, l.panel, s.foreignShare(t), s.runsPerByte(side, l.panel)
+	if l.read += float64(rowBytes * l.rows); !s.moves(side) {
+		l.read += float64(rowBytes * l.rows * readRunBytes * runs)
 		rows, panel, foreign = float64(s.straddle*ints.Bit(!t.Everywhere)), min(panel, tensor.Leaf), 1
+		runs = s.runsPerByte(side, float64(s.straddle))
 	}
 	if rows == 0 {
 		return
@@ -135,23 +213,37 @@ func (s *Schedule) addInputs(l *load, side int, share float64) {
 	if holders > 1 {
 		sent = needed * foreign * float64(s.Members*s.Groups) / holders
 	}
-	l.received, l.sent, l.copied = l.received+float64(needed*foreign), l.sent+sent, l.copied+float64((needed+sent/float64(s.sharers(side)))*s.lineWaste(t, panel))
-	l.messages += float64(l.tiles * (rows/panel + 1) * s.sources(t, panel))
+	l.received, l.sent, l.copied = l.received+float64(needed*foreign), l.sent+sent, l.copied+float64((needed+sent/float64(s.sharers(side)))*(1+float64(copyRunBytes*runs)))
+	panelBytes, tasks, sources := float64(min(panel, rows)*float64(s.width(side)*t.DType.Bytes())), l.tiles*math.Ceil(rows/panel), s.sources(t, panel)
+	l.addMessages(tasks*max(sources*foreign, 1), panelBytes/sources)
 
-	panelBytes := float64(panel * float64(s.width(side)*t.DType.Bytes()))
 	// A holder's outbox has its rows of one panel for all the members that need different ones.
-	outbox := panelBytes * float64(s.Members/s.sharers(side)) / s.cutParts(t, panel)
-	l.buffers += float64(panelBytes*float64(s.Window+1)) + float64(outbox*min(float64(s.Ahead), l.tiles*(rows/panel+1)))
+	outbox := panelBytes * float64(max(s.Members/s.sharers(side)-1, 1)) / s.cutParts(t, panel)
+	l.buffers += float64(panelBytes*(1+float64(min(float64(s.Window), tasks)*foreign))) + float64(outbox*min(float64(s.Ahead), tasks))
 }
 
-// lineWaste is how often each cache line of a row-major operand is fetched to fill panels. If its last
-// axis is an outer summed label, a shallow panel uses little of a line.
-func (s *Schedule) lineWaste(t *Tensor, panel float64) float64 {
-	const lineElements, missPenalty = 8, 2
-	if last := t.Labels[max(len(t.Labels)-1, 0):]; len(last) == 1 && last[0] >= s.Free && last[0] < len(s.Labels)-1 {
-		return 1 + missPenalty*lineElements/max(panel/float64(s.Inner(last[0])), 1)
+// runsPerByte is how finely a tile with that many values of k is scattered over a rank's array. Plans
+// know no strides, so it is taken to be in C's order or, less likely, in Fortran's.
+func (s *Schedule) runsPerByte(of int, rows float64) float64 {
+	t := &s.Tensors[of]
+	run := func(axes iter.Seq2[int, int]) float64 {
+		bytes := float64(t.DType.Bytes())
+		for _, label := range axes {
+			if label == Broadcast {
+				continue
+			}
+			held := float64(t.mostHeld(label, s.Labels[label].Extent))
+			indices := max(rows/float64(s.Inner(label)), 1)
+			if label < s.Free {
+				indices = float64(s.Tile[label])
+			}
+			if bytes *= min(indices, held); indices < held {
+				break
+			}
+		}
+		return max(bytes, 1)
 	}
-	return 1
+	return (1-fortranShare)/run(slices.Backward(t.Labels)) + fortranShare/run(slices.All(t.Labels))
 }
 
 // sharers is the number of a group's members that need the same elements of an operand.
@@ -219,7 +311,7 @@ func (s *Schedule) partsMet(side *tensor.Side, panel, indices float64) float64 {
 	return min(max(indices/float64(max(piece, 1)), 1), float64(side.Parts))
 }
 
-func (s *Schedule) addSums(l *load, blockBytes, merges float64) {
+func (s *Schedule) addSums(l *load, blockBytes, merges, tasks float64) {
 	out, tileBytes := &s.Tensors[Out], float64(s.width(Out)*s.DType().Bytes())
 	sent, received := 0.0, merges
 	switch members := float64(s.Members); {
@@ -227,22 +319,26 @@ func (s *Schedule) addSums(l *load, blockBytes, merges float64) {
 	case out.Everywhere:
 		sent = float64(bits.Len(uint(s.Echoes-1))) + members - 1 + float64(s.bystanders())
 	case out.Holders() == 1:
-		received += members - float64(ints.Bit(out.Base == s.Rank(s.TaskAt(0, 0).Group, 0)))
+		received += members - float64(ints.Bit(out.Base == s.Rank(s.rootGroup(), 0)))
 	default:
 		sent = 1
 	}
 	// Sums move after the arithmetic, and one step after another.
 	moved := float64((sent + received) * blockBytes)
-	l.sent, l.received, l.copied = l.sent+moved, l.received+moved, l.copied+moved+blockBytes
-	l.messages += float64((sent + received) * (l.tiles + blockBytes/float64(8*s.Fragment)))
+	l.sent, l.received = l.sent+moved, l.received+moved
+	l.summed += moved + float64(blockBytes*(tasks+float64(copyRunBytes*s.runsPerByte(Out, 1))))
+	l.addMessages((sent+received)*l.tiles*math.Ceil(tileBytes/float64(8*s.Fragment)), min(tileBytes, float64(8*s.Fragment)))
 
 	height := max(bits.Len(uint(l.rows/tensor.Leaf))-1, 1) + ints.Bit(s.Groups > 1)*s.merges/2
-	if s.Whole() {
-		height = ints.Bit(!s.aligned[Out])
-	} else if s.Summation == tensor.Compensated {
+	switch {
+	case s.Whole():
+		height = ints.Bit(!s.aligned[Out] && sent+received > 0)
+	case s.Summation == tensor.Compensated:
 		height = 2
+	case !s.Accumulates() && !s.recurs():
+		height = max(bits.Len(uint(tasks))-1, 1) + s.merges/2
 	}
-	l.copied += float64(blockBytes * float64(min(height, 2))) // sums that are stacked are copied out later
+	l.summed += float64(blockBytes * float64(min(height, 1))) // sums that are stacked are copied out later
 	l.buffers += float64(float64(height)*tileBytes) + float64(float64(2*s.Window)*min(tileBytes, float64(8*s.Fragment), moved))
 }
 

@@ -39,8 +39,8 @@ func (s *Schedule) String() string {
 	default:
 		route = fmt.Sprintf("all on rank %d", s.Work.Base)
 	}
-	if s.Recurs {
-		route += fmt.Sprintf(", in %d rounds", s.K/s.round())
+	if s.recurs() {
+		route += fmt.Sprintf(", in %d rounds", s.rounds())
 	}
 	if s.Relays {
 		route += ", relaying shared leaves"
@@ -80,7 +80,7 @@ func (s *Schedule) advice() string {
 			return fmt.Sprintf("; an order= that starts with %s would read the stream less often", termText([]rune{s.Labels[label].Name}))
 		}
 		for _, split := range s.Tensors[side].Sides {
-			if split.Along > s.Free && len(s.Tensors[side].Sides) == 1 && !split.Dealt() && split.Parts > 1 && s.Summation == tensor.Pairwise && !s.Recurs {
+			if split.Along > s.Free && len(s.Tensors[side].Sides) == 1 && !split.Dealt() && split.Parts > 1 && s.Summation == tensor.Pairwise && !s.longHomes() {
 				order := []rune{s.Labels[split.Along].Name}
 				for _, label := range s.Labels[s.Free:] {
 					if label.Name != order[0] {

@@ -26,13 +26,17 @@ func (p *Problem) grids(triangular bool) (grids []*Grid) {
 		if !p.Tensors[of].Everywhere && !p.Streamed && p.Ranks > 1 {
 			g, ok := p.following(&p.Tensors[of])
 			still := ok && !g.completed().movesAny()
-			add(g, ok && (still || !g.Recurs))
-			g.Relays = true
-			add(g, still && g.Groups > 1 && !g.Recurs && p.Tensors[Left].DType == tensor.Float64)
+			add(g, ok && g.homeLabel <= p.Free)
+			if still && g.relaying() {
+				add(g, true)
+			}
 		}
 	}
 	for members := 1; members < 2*p.Ranks; members *= 2 {
 		add(p.free(1, min(members, p.Ranks), triangular))
+	}
+	if !triangular && !p.Streamed && p.feeds == nil && p.Ranks > 1 {
+		add(p.bestSlabs())
 	}
 	if p.Summation == tensor.Compensated || p.K <= tensor.Leaf || tensor.Volume(p.wholeTile()) == 0 {
 		return grids
@@ -80,9 +84,8 @@ func (p *Problem) following(t *Tensor) (Grid, bool) {
 		case side.Parts == 1:
 		case side.Along < p.Free && split == nil:
 			g.Work.Sides = append(g.Work.Sides, side)
-		case side.Along == p.Free && !side.Dealt() && g.Groups == 1 && p.Summation == tensor.Pairwise:
-			g.Groups, g.GroupStride, g.homes, g.homeStep, g.homeRows = side.Parts, side.Stride, side.Split, 1, p.Inner(p.Free)
-		case side.Along > p.Free && !side.Dealt() && g.Groups == 1 && p.Summation == tensor.Pairwise && g.recurring(&side):
+		case side.Along >= p.Free && !side.Dealt() && g.Groups == 1 && p.Summation == tensor.Pairwise:
+			g.Groups, g.GroupStride, g.homes, g.homeStep, g.homeRows, g.homeLabel = side.Parts, side.Stride, side.Split, 1, p.Inner(side.Along), side.Along
 		default:
 			return g, false
 		}
@@ -116,7 +119,7 @@ func (p *Problem) free(groups, members int, triangular bool) (Grid, bool) {
 	for label, stride := 0, members; label < p.Free; label++ {
 		if extent := p.Labels[label].Extent; parts[label] > 1 {
 			stride /= parts[label]
-			side := tensor.Side{Along: label, Stride: stride, Split: tensor.RoundSplit(extent, parts[label], 1+7*ints.Bit(extent >= 64*parts[label]))}
+			side := tensor.Side{Along: label, Stride: stride, Split: evenSlabs(extent, parts[label])}
 			if triangular && p.Labels[label].Role != kernel.Batch {
 				// Dealing blocks round the members gives each a like share of the triangle.
 				turns := 4 * max(parts[label], parts[p.Twin(label)])
@@ -126,6 +129,30 @@ func (p *Problem) free(groups, members int, triangular bool) (Grid, bool) {
 		}
 	}
 	return g, true
+}
+
+// bestSlabs is the fastest of the grids that cut one label among all ranks. Unlike cheapestCut, it
+// weighs how the tensors are split and laid out.
+func (p *Problem) bestSlabs() (best Grid, ok bool) {
+	least := math.Inf(1)
+	for label, l := range p.Labels[:p.Free] {
+		if l.Extent < p.Ranks {
+			continue
+		}
+		g, _ := p.free(1, 1, false)
+		g.Work.Sides = []tensor.Side{{Along: label, Stride: 1, Split: evenSlabs(l.Extent, p.Ranks)}}
+		grid := g.completed()
+		s := grid.sized(grid.blockTile(), usualPanelBytes, 2, fragmentBytes)
+		if seconds, _ := s.estimate(); seconds < least {
+			best, least, ok = g, seconds, true
+		}
+	}
+	return best, ok
+}
+
+// evenSlabs cuts at whole vectors where that leaves the parts nearly even.
+func evenSlabs(extent, parts int) tensor.Split {
+	return tensor.RoundSplit(extent, parts, 1+7*ints.Bit(extent >= 64*parts))
 }
 
 func largestPrimeFactor(number int) int {
@@ -183,22 +210,19 @@ func (g Grid) completed() *Grid {
 	for of := range g.Tensors {
 		g.aligned[of] = g.holdsOwnBlocks(of)
 	}
-	if g.Recurs {
-		g.straddle = g.K / g.round() * tensor.Leaf / 2
-	}
 	if g.longestRun = g.K; g.Groups > 1 && !g.InTurn && g.Executor == Auto {
 		tree, longest, busy, nodes := tensor.Tree(tensor.Leaves(g.K)), 0, 0, 0
 		for group := range g.Groups {
 			if run := g.run(group); run.Len() > 0 {
 				longest, busy = max(longest, run.Len()), busy+1
-				g.straddle = max(g.straddle, run.End-g.home(group+1))
+				g.straddle, g.lead = max(g.straddle, run.End-g.home(group+1)), max(g.lead, g.home(group)-run.First)
 				if group < 2 || group == g.Groups/2 {
 					nodes = max(nodes, tree.Height(run.First/tensor.Leaf, tensor.Leaves(run.End)))
 				}
 			}
 		}
 		if g.longestRun, g.merges = longest, (nodes+bits.Len(uint(busy-1))-1)*ints.Bit(busy > 1); g.Relays {
-			g.longestRun, g.merges = g.homes.Largest()*g.homeRows, g.merges+1
+			g.longestRun = g.homes.Largest() * g.homeRows * g.rounds()
 		}
 	}
 	return &g
@@ -209,7 +233,7 @@ func (g *Grid) holdsOwnBlocks(of int) bool {
 	if t.Everywhere || g.Work.Everywhere {
 		return of == Out && (g.Work.Everywhere || g.Ranks == 1)
 	}
-	matched, homes := 0, g.Groups == 1 || of == Out && (g.InTurn || g.run(0).Len() > 0)
+	matched, homes := 0, g.Groups == 1 || of == Out && (g.InTurn || g.recurs() || g.run(0).Len() > 0)
 	for _, side := range t.Sides {
 		same := func(work tensor.Side) bool {
 			return work.Along == side.Along && work.Stride == side.Stride && work.Source == side.Source && work.Same(&side.Split)
@@ -218,7 +242,7 @@ func (g *Grid) holdsOwnBlocks(of int) bool {
 		case side.Parts == 1:
 		case slices.ContainsFunc(g.Work.Sides, same):
 			matched++
-		case side.Along == max(g.homeLabel, g.Free) && side.Parts == g.Groups && side.Stride == g.GroupStride && g.InTurn == g.Recurs &&
+		case side.Along == max(g.homeLabel, g.Free) && side.Parts == g.Groups && side.Stride == g.GroupStride && !g.InTurn &&
 			g.homeStep == 1 && g.homeRows == g.Inner(side.Along) && g.homes.Same(&side.Split):
 			homes = true
 		default:

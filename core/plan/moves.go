@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"slices"
+
 	"vqtc/core/ints"
 	"vqtc/core/tensor"
 )
@@ -10,8 +12,7 @@ type Purpose int
 
 // The purposes, in the order in which a tile meets them.
 const (
-	Relay   Purpose = iota // go on with its chains
-	Merge                  // add it to the stack, as a subtree
+	Merge   Purpose = iota // add it to the stack, as a subtree
 	Echo                   // keep it as the finished tile
 	Deliver                // store its own part of it in the output
 	Absorb                 // add it to the output, as one row's product
@@ -33,20 +34,24 @@ type Moves struct {
 	// fill lists the moves of one turn: a run of the current tile, or the tile's end.
 	fill    func(*Moves)
 	tile, k int
-	started int // tiles
+	// until is how far the subtrees that are being received reach.
+	until   int
 	pending []Move
 	taken   int
 }
 
 // Sends lists what this rank sends. Each of its tiles ends with a delivery to itself if with no other.
-func (p *Part) Sends(room int) Moves {
-	return Moves{Part: p, fill: (*Moves).fillSends, pending: make([]Move, 0, room)}
+func (p *Part) Sends(room int) *Moves {
+	return &Moves{Part: p, fill: (*Moves).fillSends, pending: make([]Move, 0, room)}
 }
 
 // Receives lists what this rank receives.
-func (p *Part) Receives(room int) Moves {
-	return Moves{Part: p, fill: (*Moves).fillReceives, pending: make([]Move, 0, room)}
+func (p *Part) Receives(room int) *Moves {
+	return &Moves{Part: p, fill: (*Moves).fillReceives, pending: make([]Move, 0, room)}
 }
+
+// Rewind starts the list again.
+func (m *Moves) Rewind() { *m = Moves{Part: m.Part, fill: m.fill, pending: m.pending[:0]} }
 
 // Next returns the next move.
 func (m *Moves) Next() (Move, bool) {
@@ -66,13 +71,6 @@ func (m *Moves) add(purpose Purpose, peer, member int, k tensor.Span) {
 	m.pending = append(m.pending, Move{purpose, peer, m.tile, member, k, entry})
 }
 
-// startsTile is true once for each of this rank's tiles, on a grid that relays.
-func (m *Moves) startsTile() bool {
-	starts := m.Relays && m.started == m.tile
-	m.started = m.tile + 1
-	return starts && m.Locate(m.region, m.Member, m.tile) != Absent
-}
-
 // nextRun moves past this rank's next run of the current tile, if there is one.
 func (m *Moves) nextRun() (run tensor.Span, ok bool) {
 	if k := m.firstOfGroup(m.k); k < m.K && m.Locate(m.region, m.Member, m.tile) != Absent {
@@ -85,14 +83,22 @@ func (m *Moves) nextRun() (run tensor.Span, ok bool) {
 
 // subtree is the largest subtree that starts at a value of k and moves as one.
 func (p *Part) subtree(k int) tensor.Span {
-	if p.Recurs {
-		return tensor.Span{First: k, End: min(p.Tree.NextNode(k/tensor.Leaf, tensor.Leaves(p.runIn(p.roundOf(k)).End))*tensor.Leaf, p.K)}
+	if p.recurs() {
+		return tensor.Span{First: k, End: min(p.Tree.NextNode(k/tensor.Leaf, tensor.Leaves(p.runIn(p.runAt(k)).End))*tensor.Leaf, p.K)}
 	}
 	return tensor.Span{First: k, End: min(p.Tree.NodeEnd(k/tensor.Leaf)*tensor.Leaf, p.K)}
 }
 
 // holder is this rank's counterpart in the group that completes the subtrees starting at a k.
 func (p *Part) holder(k int) int { return p.Rank(p.TaskAt(0, k).Group, p.Member) }
+
+// parent is the rank to which this one sends the subtree that starts at a k.
+func (p *Part) parent(k int) int {
+	if p.recurs() {
+		return p.Rank(p.RootGroup, p.Member)
+	}
+	return p.holder(p.Tree.ParentStart(k/tensor.Leaf) * tensor.Leaf)
+}
 
 // echoPlace is this rank's place in the binary tree down which finished tiles pass, if it has one.
 func (p *Part) echoPlace() (place int, echoes bool) {
@@ -107,17 +113,13 @@ func (p *Part) echoRank(place int) int { return p.Rank((place+p.RootGroup)%p.Ech
 // fillSends: after each run, the stack holds subtrees whose left siblings are elsewhere, and they go
 // there. A finished tile goes to the ranks that hold its part of the output.
 func (m *Moves) fillSends() {
-	if tail := m.tail(m.Group); m.startsTile() && tail.Len() > 0 {
-		m.add(Relay, m.Rank(m.homeOf(tail.End), m.Member), m.Member, tensor.Span{First: tail.End / tensor.Leaf * tensor.Leaf, End: tail.End})
-		return
-	}
 	if !m.Delivers() {
 		if run, ok := m.nextRun(); ok && m.Executor == Owner {
 			m.add(Absorb, m.Tensors[Out].Base, 0, run)
 			return
 		} else if ok {
 			for k := run.First; k < run.End; k = m.subtree(k).End {
-				m.add(Merge, m.holder(m.Tree.ParentStart(k/tensor.Leaf)*tensor.Leaf*ints.Bit(!m.Recurs)), m.Member, m.subtree(k))
+				m.add(Merge, m.parent(k), m.Member, m.subtree(k))
 			}
 			return
 		}
@@ -166,18 +168,21 @@ func (m *Moves) fillReceives() {
 		m.tile++
 		return
 	}
-	if m.startsTile() && m.Group < m.Groups {
-		if home := m.home(m.Group); home%tensor.Leaf != 0 && home < m.home(m.Group+1) {
-			m.add(Relay, m.Rank(m.homeOf(home-1), m.Member), m.Member, tensor.Span{First: home / tensor.Leaf * tensor.Leaf, End: home})
+	if m.k == 0 && m.Delivers() && m.Locate(m.region, m.Member, m.tile) != Absent {
+		m.until = m.firstOfGroup(0)
+	}
+	for m.k >= m.until {
+		run, ok := m.nextRun()
+		if !ok {
+			break
+		} else if m.until = m.reach(run); m.until == run.End && !m.Delivers() { // no later run has any either
+			break
 		}
 	}
-	if run, ok := m.nextRun(); ok {
-		for k, end := run.End, m.reach(run); k < end; k = m.subtree(k).End {
-			m.add(Merge, m.holder(k), m.Member, m.subtree(k))
-		}
-		if len(m.pending) > 0 { // otherwise no later run has any either
-			return
-		}
+	if m.k < m.until {
+		m.add(Merge, m.holder(m.k), m.Member, m.subtree(m.k))
+		m.k = m.subtree(m.k).End
+		return
 	}
 	all := tensor.Span{End: m.K}
 	place, echoes := m.echoPlace()
@@ -187,7 +192,7 @@ func (m *Moves) fillReceives() {
 	if m.collects() {
 		m.addCollections(echoes, all)
 	}
-	m.tile, m.k = m.tile+1, 0
+	m.tile, m.k, m.until = m.tile+1, 0, 0
 }
 
 // collects reports whether other ranks may deliver some of this rank's part of the output.
@@ -225,8 +230,8 @@ func (p *Part) reach(run tensor.Span) int {
 
 // Fragments cuts a tile into boxes that each fit a message, by their extents along each label.
 func (s *Schedule) Fragments() []int {
-	extents, room := make([]int, s.Free), max(s.Fragment/s.DType().Lanes(), 1)
-	for label := s.Free - 1; label >= 0; label-- {
+	extents, room := slices.Repeat([]int{1}, s.Free), max(s.Fragment/s.DType().Lanes(), 1)
+	for _, label := range slices.Backward(s.Order(Out)) {
 		extents[label] = max(min(s.Tile[label], room), 1)
 		room /= extents[label]
 	}

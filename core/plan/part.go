@@ -15,7 +15,7 @@ type Part struct {
 	Me int
 	// Group and Member place the rank in the grid. Off the grid, Group is past the last.
 	Group, Member int
-	// RootGroup has the first leaf, so the sums end there.
+	// RootGroup is where the sums end.
 	RootGroup int
 	Tree      tensor.Tree
 	// Own is what the rank holds of each tensor.
@@ -36,9 +36,7 @@ func (s *Schedule) Part(rank int) *Part {
 	for of := range s.Tensors {
 		p.Own[of].Keep(&s.Tensors[of], rank)
 	}
-	if s.K > 0 {
-		p.RootGroup = s.TaskAt(0, 0).Group
-	}
+	p.RootGroup = s.rootGroup()
 	p.Group, p.Member = s.place(rank)
 	return p
 }
@@ -97,7 +95,7 @@ func (p *Part) firstOfGroup(k int) int {
 		return p.K
 	case p.Executor == Owner:
 		return inTurn(owner, p.Stream().Parts)
-	case p.Recurs:
+	case p.recurs():
 		return p.firstRecurring(k)
 	case p.InTurn:
 		return inTurn(p.Group, p.Groups)
@@ -112,40 +110,17 @@ func (p *Part) firstOfGroup(k int) int {
 func (p *Part) FirstTask() (Task, bool) { return p.firstTaskFrom(0) }
 
 func (p *Part) firstTaskFrom(tile int) (Task, bool) {
-	k, tail := p.firstOfGroup(0), p.tail(p.Group)
-	if k == p.K && tail.Len() == 0 {
+	k := p.firstOfGroup(0)
+	if k == p.K {
 		return Task{}, false
 	}
-	if tile = p.nextTile(tile); tail.Len() > 0 {
-		return Task{Tile: tile, Span: tail, Group: p.Group, Tail: true}, tile < p.tiles
-	}
-	return p.firstOfRuns(tile, k), tile < p.tiles
-}
-
-// firstOfRuns is a tile's first task after its tail, given this rank's first value of k.
-func (p *Part) firstOfRuns(tile, k int) Task {
-	if head := p.head(p.Group); head.Len() > 0 {
-		return p.earlyTaskAt(tile, head.End)
-	}
-	return p.TaskAt(tile, k)
-}
-
-func (p *Part) earlyTaskAt(tile, k int) Task {
-	task := p.TaskAt(tile, k)
-	task.Early = true
-	return task
+	tile = p.nextTile(tile)
+	return p.TaskAt(tile, k), tile < p.tiles
 }
 
 // NextTask is this rank's task after one.
 func (p *Part) NextTask(last Task) (Task, bool) {
-	switch k, head := p.firstOfGroup(last.End*ints.Bit(!last.Tail)), p.head(p.Group); {
-	case last.Tail && k < p.K:
-		return p.firstOfRuns(last.Tile, k), true
-	case last.Early && k < p.K:
-		return p.earlyTaskAt(last.Tile, k), true
-	case last.Early:
-		return p.TaskAt(last.Tile, head.First), true
-	case k < p.K && head.Len() == 0:
+	if k := p.firstOfGroup(last.End); k < p.K {
 		return p.TaskAt(last.Tile, k), true
 	}
 	return p.firstTaskFrom(last.Tile + 1)
@@ -194,16 +169,13 @@ func (p *Part) SumsInPlace() bool {
 
 // Run is the values of k that this rank multiplies without a break, given one task of them.
 func (p *Part) Run(t Task) tensor.Span {
-	if p.Recurs {
-		return p.runIn(p.roundOf(t.First))
+	if p.recurs() {
+		return p.runIn(p.runAt(t.First))
 	} else if p.Executor == Owner || p.InTurn {
 		return t.Span
 	}
 	return p.run(p.Group)
 }
-
-// Overtaken reports whether this rank's early tasks come before a task.
-func (p *Part) Overtaken(t Task) bool { return p.Relays && !t.Tail && t.Span == p.head(p.Group) }
 
 // StackStart is the first value of k on this rank's stack during a run. The group that delivers
 // keeps all that came before; the others have sent it on.
@@ -263,10 +235,13 @@ func (p *Part) supplied() tensor.Span {
 }
 
 // Supplies starts the list.
-func (p *Part) Supplies() Supplies {
+func (p *Part) Supplies() *Supplies {
 	groups := p.supplied()
-	return Supplies{Part: p, tile: -1, next: make([]int, groups.Len()), firstGroup: groups.First}
+	return &Supplies{Part: p, tile: -1, next: make([]int, groups.Len()), firstGroup: groups.First}
 }
+
+// Rewind starts the list again.
+func (s *Supplies) Rewind() { s.tile = -1 }
 
 func (s *Supplies) lane(index int) tensor.Span {
 	if s.Streamed || s.InTurn {

@@ -45,18 +45,23 @@ func (r *Region) Keep(t *Tensor, rank int) {
 // RowsBefore counts the values of k below one that the region's selections allow. Whoever stores
 // just those keeps them in the order of k, so it is also where that value lies.
 func (p *Problem) RowsBefore(r *Region, k int) int {
-	before, inside, inner := 0, true, p.K
-	for label := p.Free; label < len(p.Labels) && inner > 0; label++ {
+	if k == 0 || p.Free == len(p.Labels) {
+		return k
+	}
+	before, inside, inner := 0, k < p.K, p.K
+	if !inside {
+		before = 1
+	}
+	for label := p.Free; label < len(p.Labels); label++ {
 		selection := &r.Labels[label]
-		inner /= p.Labels[label].Extent
-		before *= selection.Count()
-		if inside {
+		if before *= selection.Count(); inside {
+			inner /= p.Labels[label].Extent
 			index := k / inner
-			before += selection.CountIn(tensor.Span{End: index})
-			inside, k = selection.CountIn(tensor.Span{First: index, End: index + 1}) == 1, k%inner
+			below := selection.CountIn(tensor.Span{End: index})
+			before, inside, k = before+below, selection.CountIn(tensor.Span{End: index + 1}) > below, k%inner
 		}
 	}
-	return before + k*ints.Bit(p.Free == len(p.Labels))
+	return before
 }
 
 // Rows is the number of values of k in a region.
@@ -85,14 +90,17 @@ func (p *Problem) Occupied(r *Region, of int) bool {
 
 // Boxes narrows a region, in turn and in the order of k, to the parts of its range that are a
 // product of one span for each summed label. The region is as it was afterwards.
-func (p *Problem) Boxes(r *Region, visit func()) { p.boxes(r, p.Free, r.K, visit) }
+func (p *Problem) Boxes(r *Region, visit func()) { p.boxes(r, p.Free, r.K, p.K, visit) }
 
-func (p *Problem) boxes(r *Region, label int, k tensor.Span, visit func()) {
-	if label == len(p.Labels) {
+// boxes takes a range of all the values of k that a label and those inside it have.
+func (p *Problem) boxes(r *Region, label int, k tensor.Span, all int, visit func()) {
+	if k.Len() == all {
 		visit()
+	}
+	if k.Len() == all || k.Len() == 0 {
 		return
 	}
-	inner, whole := p.Inner(label), r.Labels[label]
+	inner, whole := all/p.Labels[label].Extent, r.Labels[label].Span
 	for k.Len() > 0 {
 		// Either part of one index, or whole indices.
 		index, count := k.First/inner, 1
@@ -101,9 +109,9 @@ func (p *Problem) boxes(r *Region, label int, k tensor.Span, visit func()) {
 			count = k.Len() / inner
 		}
 		if r.Labels[label].Clip(tensor.Span{First: index, End: index + count}); r.Labels[label].Count() > 0 {
-			p.boxes(r, label+1, within, visit)
+			p.boxes(r, label+1, within, inner, visit)
 		}
-		r.Labels[label], k.First = whole, k.First+count*within.Len()
+		r.Labels[label].Span, k.First = whole, k.First+count*within.Len()
 	}
 }
 

@@ -23,11 +23,8 @@ type Grid struct {
 	InTurn             bool
 	homes              tensor.Split
 	homeStep, homeRows int
-	// Recurs makes the turns follow the homes, which are then slabs of an inner summed label.
-	Recurs    bool
-	homeLabel int
-	// Relays leaves the rows of a leaf that straddles homes where they are. Its unfinished chains pass
-	// from group to group instead, and it counts as a leaf of the group that finishes it.
+	homeLabel          int
+	// Relays leaves the rows of a leaf that straddles homes where they are, and moves its chains instead.
 	Relays bool
 	// Echoes is the number of groups, idle ones included, that are given each finished tile.
 	Echoes int
@@ -36,9 +33,9 @@ type Grid struct {
 
 	// aligned says of each tensor that every member finds its own block of it at home.
 	aligned [3]bool
-	// Of the busiest group: its rows, those of them outside its home, and the partial sums on its
-	// path to the root.
-	longestRun, straddle, merges int
+	// Of the busiest group: its rows, those of them outside its home, those of other groups that its
+	// relayed leaf waits for, and the partial sums on its path to the root.
+	longestRun, straddle, lead, merges int
 }
 
 // Schedule is how all ranks run a problem.
@@ -51,6 +48,8 @@ type Schedule struct {
 	// Window is how many panels, or fragments of a partial sum, a rank can be receiving at once.
 	// Ahead is how many panels it can have sent before the first of them is consumed.
 	Window, Ahead int
+	// Abreast is about how many shared leaves are under way at once, where homes recur.
+	Abreast int
 	// Fragment is the most float64 values of a partial sum in one message.
 	Fragment int
 	// Lean asks for the smallest workspaces.
@@ -64,10 +63,8 @@ type Task struct {
 	Tile int
 	tensor.Span
 	Group int
-	// Tail says that the task's chains are relayed unfinished. It comes first in its tile.
-	Tail bool
-	// Early says that it comes before the relayed leaf that starts its run, so as not to wait for that.
-	Early bool
+	// Relayed says that it is a shared leaf, which is multiplied in legs.
+	Relayed bool
 }
 
 // part is a member's part along one side of the work.
@@ -113,40 +110,26 @@ func (g *Grid) home(group int) int {
 	return min(g.homes.Start(group*g.homeStep)*g.homeRows, g.K)
 }
 
-// run is the values of k of a group that does not take turns.
+// run is the values of k of a group that does not take turns, or of its first round.
 func (g *Grid) run(group int) tensor.Span {
 	if g.Groups == 1 {
 		return tensor.Span{End: g.K}
+	} else if g.Relays {
+		return g.runIn(0, group)
 	}
-	edge := func(group int) int {
-		if home := g.home(group); g.Relays && home < g.K {
-			return home / tensor.Leaf * tensor.Leaf
-		}
-		return min(tensor.Leaves(g.home(group))*tensor.Leaf, g.K)
-	}
+	edge := func(group int) int { return min(ints.RoundUp(g.home(group), tensor.Leaf), g.K) }
 	return tensor.Span{First: edge(group), End: edge(group + 1)}
 }
 
 // homeOf is the group in whose home a value of k lies.
 func (g *Grid) homeOf(k int) int { return min(g.homes.Owner(k/g.homeRows)/g.homeStep, g.Groups-1) }
 
-// tail is the rows at the end of a group's home whose leaf another group finishes.
-func (g *Grid) tail(group int) tensor.Span {
-	if !g.Relays || group >= g.Groups {
-		return tensor.Span{}
+// rootGroup is where the sums end.
+func (s *Schedule) rootGroup() int {
+	if s.K == 0 || s.recurs() {
+		return 0
 	}
-	return tensor.Span{First: max(g.run(group).End, g.home(group)), End: g.home(group + 1)}
-}
-
-// head is the rows with which a group finishes a relayed leaf, if whole leaves of its own follow them.
-func (g *Grid) head(group int) tensor.Span {
-	if !g.Relays || group >= g.Groups {
-		return tensor.Span{}
-	}
-	if home := g.home(group); ints.RoundUp(home, tensor.Leaf) < g.run(group).End {
-		return tensor.Span{First: home, End: ints.RoundUp(home, tensor.Leaf)}
-	}
-	return tensor.Span{}
+	return s.TaskAt(0, 0).Group
 }
 
 // TaskAt is the task of a tile that holds a value of k.
@@ -156,20 +139,10 @@ func (s *Schedule) TaskAt(tile, k int) Task {
 	switch {
 	case s.Executor == Owner:
 		t.Group = (s.Stream().Owner(k) + s.Shift) % s.Ranks
-	case s.Recurs:
-		round, group := s.roundOf(k)
-		t.Group = group
-		t.fit(k, s.runIn(round, group), s.homeIn(round, group).End)
 	case s.InTurn:
 		t.Group = index % s.Groups
 	case s.Relays:
-		leaf := tensor.Span{First: k / tensor.Leaf * tensor.Leaf, End: min((k/tensor.Leaf+1)*tensor.Leaf, s.K)}
-		t.Group = s.homeOf(leaf.End - 1)
-		if home := s.home(t.Group); home > leaf.First { // the end of a relayed leaf is a panel to itself
-			t.Span = tensor.Span{First: home, End: leaf.End}
-		} else {
-			t.First, t.End = max(t.First, tensor.Leaves(home)*tensor.Leaf), min(t.End, s.run(t.Group).End)
-		}
+		s.fitRelayed(&t, k)
 	case s.Groups > 1:
 		t.Group = s.homeOf(k / tensor.Leaf * tensor.Leaf)
 		t.fit(k, s.run(t.Group), s.home(t.Group+1))
@@ -191,6 +164,12 @@ func (t *Task) fit(k int, run tensor.Span, own int) {
 // Whole reports whether each tile is a single task that the kernel sums from start to end.
 func (s *Schedule) Whole() bool {
 	return !s.Streamed && !s.fedAlongSum && s.Groups == 1 && s.Panel >= s.K
+}
+
+// Accumulates reports whether sums are built up leaf by leaf, in the order of the labels. Otherwise the
+// kernel is given whole subtrees, which it arranges as it likes.
+func (p *Problem) Accumulates() bool {
+	return p.Streamed || p.fedAlongSum || p.Summation == tensor.Compensated
 }
 
 // tilesAlong is the number of tiles along a label in the largest block.
@@ -277,8 +256,8 @@ func (s *Schedule) firstOffDiagonal(r *Region) int {
 // Key tells the schedule from the problem's others.
 func (s *Schedule) Key() (key []byte) {
 	sizes := append([]int{
-		s.Groups, s.GroupStride, s.homeStep, s.homeRows, ints.Bit(s.InTurn) + ints.Bit(s.Recurs), ints.Bit(s.Relays), ints.Bit(s.Triangular), s.Work.Base, ints.Bit(s.Work.Everywhere),
-		s.Panel, s.Window, s.Ahead, s.Fragment, s.slab[Left], s.slab[Right],
+		s.Groups, s.GroupStride, s.homeStep, s.homeRows, ints.Bit(s.InTurn), ints.Bit(s.Relays), ints.Bit(s.Triangular), s.Work.Base, ints.Bit(s.Work.Everywhere),
+		s.Panel, s.Window, s.Ahead, s.Abreast, s.Fragment, s.slab[Left], s.slab[Right],
 	}, s.Tile...)
 	for _, side := range s.Work.Sides {
 		sizes = append(sizes, side.Along, side.Parts, side.Stride, side.Cycle(), side.Largest())

@@ -182,6 +182,12 @@ func drawTensors(random *rand.Rand, ranks int) (subscripts string, tensors []*wh
 		}
 	} else if random.IntN(4) == 0 {
 		slabs = drawSizes(random, extents['k'], ranks)
+	} else if strings.Contains(subscripts, "l") && random.IntN(2) == 0 { // short runs of an inner label
+		extents['l'] = ranks + random.IntN(1+1500/extents['k'])
+		along, slabs = 'l', drawSizes(random, extents['l']-ranks, ranks)
+		for part := range slabs {
+			slabs[part]++
+		}
 	}
 	for i, labels := range terms {
 		w := &whole{labels: labels, layout: tensor.Layout{DType: tensor.DType(random.IntN(2))}}
@@ -249,6 +255,9 @@ func shrink(s plan.Schedule, random *rand.Rand) plan.Schedule {
 			s.Tile[label], s.Tile[s.Twin(label)] = size, size
 		}
 	}
+	if s.Abreast > 0 {
+		s.Abreast = 1 + random.IntN(6)
+	}
 	if random.IntN(2) == 0 {
 		s.Panel = tensor.Leaf << random.IntN(2)
 	}
@@ -314,7 +323,7 @@ func runSeed(seed int) (about string, err error) {
 			}
 		})
 		counted := part.Traffic()
-		if !schedule.Triangular && !schedule.InTurn && (int(counted.Sent) != run.SentBytes || int(counted.Received) != run.ReceivedBytes) {
+		if !schedule.Triangular && !schedule.InTurn && !strings.Contains(about, "rounds") && (int(counted.Sent) != run.SentBytes || int(counted.Received) != run.ReceivedBytes) {
 			failures = append(failures, fmt.Errorf("rank %d moved %d and %d bytes, but counted %+v", rank.Rank(), run.SentBytes, run.ReceivedBytes, counted))
 		}
 	})

@@ -54,7 +54,7 @@ func (g *Grid) feedable() bool {
 		once, inRuns := g.Tensors[side].Feed.Once, g.Groups > 1 && !g.InTurn
 		scattered := work != nil && (work.Dealt() || g.ownSplit(side, label).Dealt())
 		// Groups with runs of their own are supplied side by side, and one that relays starts at its end.
-		if label < g.Free && !g.aligned[side] && (once || scattered) || inRuns && g.moves(side) || once && (g.Relays || inRuns && g.moves(1-side)) {
+		if label < g.Free && (g.Relays || !g.aligned[side] && (once || scattered)) || inRuns && g.moves(side) || once && (g.Relays || inRuns && g.moves(1-side)) {
 			return false
 		}
 	}
@@ -269,7 +269,7 @@ func (p *Part) sizeSlabs(z *Sizes, first Task, works bool) {
 			z.Shape = widest(z.Shape, f.Making.shape(f.Maker.Tensors[Out].Labels[f.Axis], p.Capacity(f.side)))
 		}
 	}
-	if !works {
+	if !works && z.Batons == 0 {
 		return
 	}
 	cuts, gathers := p.Panel < min(tensor.Leaf, p.K), !p.Carries() && (p.cutsLeaves(Left) || p.cutsLeaves(Right))
@@ -280,7 +280,7 @@ func (p *Part) sizeSlabs(z *Sizes, first Task, works bool) {
 		}
 	}
 	run := p.Run(first)
-	stacks := run.Len() > 0 && (p.InTurn || tensor.Leaves(run.End)-p.StackStart(run)/tensor.Leaf > 1)
+	stacks := works && (p.InTurn || tensor.Leaves(run.End)-p.StackStart(run)/tensor.Leaf > 1)
 	if cuts && stacks && p.Summation == tensor.Pairwise && p.Carries() {
 		z.Height++ // for the chains of a leaf that is under way
 	}
@@ -288,14 +288,11 @@ func (p *Part) sizeSlabs(z *Sizes, first Task, works bool) {
 
 // shape is that of a maker's products, on that many indices of a label.
 func (s *Schedule) shape(label, indices int) kernel.Shape {
-	sides := [...]int{1, s.Tensors[Left].DType.Lanes(), s.DType().Lanes()}
-	for free, extent := range s.Tile {
-		if free == label {
-			extent = min(extent, indices)
-		}
-		sides[s.Labels[free].Role] *= extent
+	tile := slices.Clone(s.Tile)
+	if label != Broadcast {
+		tile[label] = min(tile[label], indices)
 	}
-	return kernel.Shape{Batch: sides[kernel.Batch], Rows: sides[kernel.Row], Columns: sides[kernel.Column], Depth: s.K, Whole: true}
+	return s.shapeOf(tile, s.K, true)
 }
 
 // widest is a shape whose workspace serves two.

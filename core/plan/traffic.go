@@ -7,7 +7,7 @@ import (
 )
 
 // Traffic is what a rank does in all, counted without going through its steps. The bytes leave out
-// headers. They are exact unless the schedule is triangular or its groups take turns.
+// headers. They are exact unless the schedule is triangular, its groups take turns or its homes recur.
 type Traffic struct {
 	Sent, Received float64
 	Flops          float64
@@ -28,17 +28,15 @@ func (p *Part) Traffic() (w Traffic) {
 	task, works := p.FirstTask()
 	run, turns, share := tensor.Span{}, 1.0, p.triangleShare()
 	if works {
-		if run = p.Run(task); p.Recurs {
-			turns = float64(p.K / p.round())
-		} else if p.InTurn {
+		if run = p.Run(task); p.InTurn {
 			turns = float64(ints.CeilDiv(p.K-run.First, p.Panel*p.Groups))
 		}
 	}
 	blockBytes := float64(p.Width(block, Out)*p.DType().Bytes()) * share
 	rows := run
-	if p.Relays && works {
-		rows = tensor.Span{First: p.home(p.Group), End: p.home(p.Group + 1)}
-		w.Sent, w.Received = blockBytes*float64(ints.Bit(task.Tail)), blockBytes*float64(ints.Bit(rows.First%tensor.Leaf != 0))
+	if p.Relays && p.Group < p.Groups {
+		rows, turns = p.homeIn(0, p.Group), float64(p.rounds())
+		w.Sent, w.Received = p.relayed(blockBytes)
 	}
 	w.Flops = blockBytes / 4 * float64(rows.Len()*p.Tensors[Left].DType.Lanes()*ints.Bit(!p.Copies)) * turns
 	if p.Triangular {
@@ -51,8 +49,7 @@ func (p *Part) Traffic() (w Traffic) {
 	}
 
 	for side := range p.Operands() {
-		if t := &p.Tensors[side]; !t.Everywhere {
-			sent, received := w.Sent, w.Received
+		if t := &p.Tensors[side]; !t.Everywhere && !p.Relays {
 			block.K = rows
 			held.Set(block)
 			held.Keep(t, p.Me)
@@ -61,13 +58,10 @@ func (p *Part) Traffic() (w Traffic) {
 				return float64(p.Rows(r)) * float64(p.Width(r, side)*t.DType.Bytes()) * (share - p.diagonalShare(side))
 			}
 			w.Received += (bytes(block) - bytes(held)) * mine * turns
-			if w.Sent += max(bytes(p.Own[side])*all-bytes(held)*mine*turns, 0); p.Recurs { // half a leaf each round
-				shared := bytes(held) / float64(max(p.Rows(held), 1)) * float64(p.straddle) * mine
-				w.Sent, w.Received = sent+shared, received+shared
-			}
+			w.Sent += max(bytes(p.Own[side])*all-bytes(held)*mine*turns, 0)
 		}
 	}
-	if works {
+	if works && !p.recurs() {
 		for k := run.First; k < run.End && !p.Delivers(); k = p.subtree(k).End {
 			w.Sent += blockBytes * turns
 		}
@@ -94,6 +88,21 @@ func (p *Part) Traffic() (w Traffic) {
 		w.Received += float64(p.Width(p.Own[Out], Out)*p.DType().Bytes())*share - kept
 	}
 	return w
+}
+
+// relayed counts the chains that this rank sends and receives and, where homes recur, about how many
+// subtrees.
+func (p *Part) relayed(blockBytes float64) (sent, received float64) {
+	home, chains := p.homeIn(0, p.Group), blockBytes*float64(p.Tensors[Left].DType.Lanes())
+	if !p.recurs() {
+		chains *= float64(min(home.Len(), 1))
+		return chains * float64(ints.Bit(home.End%tensor.Leaf != 0 && home.End < p.K)), chains * float64(ints.Bit(home.First%tensor.Leaf != 0))
+	}
+	chains, subtrees := chains*float64(p.rounds()), blockBytes*p.recurringSubtrees()
+	if p.Delivers() {
+		return chains, chains + subtrees*float64(p.Groups-1)
+	}
+	return chains + subtrees, chains
 }
 
 // rereads counts the tiles that need one element of an operand: this member's, and all members'.

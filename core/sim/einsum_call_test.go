@@ -253,12 +253,12 @@ func (e *einsum) checkCensus(rank int, report core.Report) error {
 	return nil
 }
 
-// estimatesTraffic reports whether the route computes one triangle or has groups that take turns.
+// estimatesTraffic reports whether the route computes one triangle, or goes in turns or rounds.
 // The census counts the traffic of all other routes exactly.
 func (e *einsum) estimatesTraffic(route string) bool {
 	planned, err := plan.NewEinsum(e.subscripts(), e.layouts(), e.placement, e.ranks, e.options)
 	return err == nil && slices.ContainsFunc(planned.Programs(), func(p plan.Program) bool {
-		return p.String() == route && slices.ContainsFunc(p.Schedules, func(s *plan.Schedule) bool { return s.InTurn || s.Triangular })
+		return p.String() == route && slices.ContainsFunc(p.Schedules, func(s *plan.Schedule) bool { return s.InTurn || s.Triangular || strings.Contains(route, "rounds") })
 	})
 }
 
@@ -272,6 +272,7 @@ func (e *einsum) tally(seen map[string]int, route string) {
 		"a streamed output":        e.options.StreamedOutput,
 		"a single pass":            slices.ContainsFunc(e.options.Operands, func(o core.OperandOptions) bool { return o.SinglePass }),
 		"an intermediate in slabs": madeInSlabs.MatchString(route),
+		"relayed leaves":           strings.Contains(route, "relaying"), "relayed in rounds": strings.Contains(route, "rounds"),
 	} {
 		if applies {
 			seen["einsum: "+what]++

@@ -121,9 +121,10 @@ func (d dice) einsum(ranks int) *einsum {
 		d.drawExtents(e, batch+summed+free[0]+free[1], 3)
 		e.extents['k'] = d.from(257, 2000)
 	}
-	recurs := longSum && len(summed) > 1 && ranks < 5 && count == 2 && !e.sameArray // k is inner, in long slabs
+	recurs := longSum && len(summed) > 1 && ranks < 5 && count == 2 && !e.sameArray // k is inner, in slabs
 	if recurs {
-		e.extents['k'], e.extents['l'], e.options.Order = d.from(520*ranks, 1500*ranks), d.from(2, 4), "lk"
+		slab := 1 << d.from(4, 10)
+		e.extents['k'], e.extents['l'], e.options.Order = d.from(slab/2*ranks, slab*ranks), d.from(2, 4), "lk"
 	}
 	e.extents['x'], e.extents['y'] = d.from(1, 3), d.from(1, 3)
 

@@ -20,6 +20,9 @@ type Selection struct {
 // All selects every index of an extent.
 func All(extent int) Selection { return Selection{Span: Span{End: extent}} }
 
+// Solid reports whether every index of the span is selected.
+func (s *Selection) Solid() bool { return s.filters == 0 }
+
 // Clip keeps the indices within a span.
 func (s *Selection) Clip(span Span) {
 	s.First = max(s.First, span.First)
@@ -66,7 +69,12 @@ func (s *Selection) RunFrom(index int) Span {
 }
 
 // Lowest is the first index. It is End if there is none.
-func (s *Selection) Lowest() int { return s.next(s.Span).First }
+func (s *Selection) Lowest() int {
+	if s.Solid() {
+		return s.First
+	}
+	return s.next(s.Span).First
+}
 
 // period is the distance after which the pattern repeats, or zero if it does not within the span.
 func (s *Selection) period() int {
@@ -116,11 +124,15 @@ func (s *Selection) countIn(span Span) (count int) {
 }
 
 // Count is the number of indices.
-func (s *Selection) Count() (count int) {
-	switch s.filters {
-	case 0:
+func (s *Selection) Count() int {
+	if s.Solid() {
 		return s.Len()
-	case 1:
+	}
+	return s.countDealt()
+}
+
+func (s *Selection) countDealt() (count int) {
+	if s.filters == 1 {
 		return s.dealt[0].split.Local(s.dealt[0].part, s.Span).Len()
 	}
 	for run := range s.Runs {
@@ -130,9 +142,13 @@ func (s *Selection) Count() (count int) {
 }
 
 // CountIn is the number of indices within a span.
-func (s Selection) CountIn(span Span) int {
-	s.Clip(span)
-	return s.Count()
+func (s *Selection) CountIn(span Span) int {
+	if s.Solid() {
+		return max(min(s.End, span.End)-max(s.First, span.First), 0)
+	}
+	clipped := *s
+	clipped.Clip(span)
+	return clipped.Count()
 }
 
 // Consecutive reports whether the indices lie side by side in a part of a split that holds them

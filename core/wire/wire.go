@@ -21,6 +21,7 @@ const (
 	BlockList
 	BlockRequest
 	BlockData
+	Chains
 )
 
 func (c Content) String() string {
@@ -37,6 +38,8 @@ func (c Content) String() string {
 		return "a request for blocks"
 	case BlockData:
 		return "blocks"
+	case Chains:
+		return "unfinished chains"
 	}
 	return "unknown content"
 }

@@ -1,0 +1,42 @@
+package engine
+
+// list goes through one stage's steps, and can be rewound. It remembers a short list, which then costs a
+// restarted run nothing to work out.
+type list[T any] struct {
+	steps  cursor[T]
+	listed [4]T
+	taken  int
+	// short is set once all have been listed, and count is then their number.
+	short bool
+	count int
+}
+
+// cursor is one of the plan's lists.
+type cursor[T any] interface {
+	Rewind()
+	Next() (T, bool)
+}
+
+// first rewinds the list, which may have no cursor.
+func (l *list[T]) first() (step T, ok bool) {
+	if l.taken = 0; l.steps == nil {
+		return step, false
+	} else if !l.short {
+		l.steps.Rewind()
+	}
+	return l.next()
+}
+
+func (l *list[T]) next() (step T, ok bool) {
+	if l.short {
+		if ok = l.taken < l.count; ok {
+			step = l.listed[l.taken]
+		}
+	} else if step, ok = l.steps.Next(); !ok {
+		l.short, l.count = l.taken <= len(l.listed), l.taken
+	} else if l.taken < len(l.listed) {
+		l.listed[l.taken] = step
+	}
+	l.taken++
+	return step, ok
+}
