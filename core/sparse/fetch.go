@@ -6,6 +6,7 @@ import (
 
 	"vqtc/core/budget"
 	"vqtc/core/group"
+	"vqtc/core/ring"
 	"vqtc/core/wire"
 )
 
@@ -32,7 +33,7 @@ type fetcher struct {
 	promised, used int
 
 	cursor      int // the first cell that is in no batch yet
-	batches     ring[batch]
+	batches     ring.Ring[batch]
 	pairs       []pair
 	fetchers    []server
 	openServers int
@@ -50,7 +51,7 @@ type server struct {
 	rank        int
 	queued      int
 	first, last int32
-	calls       ring[call]
+	calls       ring.Ring[call]
 	// answered counts the calls whose reply has been checked.
 	answered int
 	told     bool // that there will be no more requests
@@ -68,7 +69,7 @@ func (s *stage) fetcherBytes() int {
 }
 
 func (r *Run) startFetching() {
-	r.window, r.epoch, r.batches.slots = r.Memory.Buffer(itemWindow, 0), 1, make([]batch, batchesAhead)
+	r.window, r.epoch, r.batches = r.Memory.Buffer(itemWindow, 0), 1, ring.Of[batch](batchesAhead)
 	r.window = r.window[:min(len(r.window), r.preferredWindow())]
 	if r.openServers = len(r.servers); r.openServers == 0 {
 		return
@@ -78,9 +79,9 @@ func (r *Run) startFetching() {
 		r.places[side] = make([]place, len(r.sources[side].pieces))
 	}
 	for i, rank := range r.servers {
-		r.fetchers[i] = server{rank: rank, calls: ring[call]{slots: make([]call, callsPerServer)}}
+		r.fetchers[i] = server{rank: rank, calls: ring.Of[call](callsPerServer)}
 		for slot := range callsPerServer {
-			r.fetchers[i].calls.slots[slot].request.Data = r.Memory.Buffer(itemRequests, i*callsPerServer+slot)
+			r.fetchers[i].calls.Slots[slot].request.Data = r.Memory.Buffer(itemRequests, i*callsPerServer+slot)
 		}
 	}
 }
@@ -101,8 +102,8 @@ func (r *Run) fetch() (progressed bool, err error) {
 	progressed = r.planBatch()
 	for i := range r.fetchers {
 		s := &r.fetchers[i]
-		for ; s.answered < s.calls.taken; s.answered, progressed = s.answered+1, true {
-			c := s.calls.at(s.answered)
+		for ; s.answered < s.calls.Taken; s.answered, progressed = s.answered+1, true {
+			c := s.calls.Numbered(s.answered)
 			if c.pieces == 0 {
 				continue
 			} else if !c.reply.Transported {
@@ -112,16 +113,16 @@ func (r *Run) fetch() (progressed bool, err error) {
 				return false, err
 			}
 			r.Group.Release(&c.reply)
-			r.batches.at(c.batch).missing -= c.pieces
+			r.batches.Numbered(c.batch).missing -= c.pieces
 			r.ReceivedBytes += len(c.reply.Data) - wire.BulkHeaderBytes
 		}
-		for s.calls.returns < s.answered && s.calls.oldest().request.Retired() {
-			if s.calls.giveBack(); s.told && s.calls.empty() {
+		for s.calls.Returned < s.answered && s.calls.Oldest().request.Retired() {
+			if s.calls.GiveBack(); s.told && s.calls.Empty() {
 				r.openServers--
 			}
 			progressed = true
 		}
-		for !s.calls.full() && !s.told && (s.queued > 0 || r.cursor == len(r.cells)) {
+		for !s.calls.Full() && !s.told && (s.queued > 0 || r.cursor == len(r.cells)) {
 			r.request(s)
 			progressed = true
 		}
@@ -143,11 +144,11 @@ func (r *Run) eachAbsent(terms []pair, visit func(side int, index int32, p *piec
 // planBatch makes a batch of the next cells, and queues their pieces.
 func (r *Run) planBatch() bool {
 	cells := r.cells
-	if r.cursor == len(cells) || r.batches.full() {
+	if r.cursor == len(cells) || r.batches.Full() {
 		return false
 	}
-	b, number, first := batch{}, int32(r.batches.taken), r.cursor
-	most := Limits.BatchBytes >> max(batchesAhead-r.batches.taken, 0) // nothing is summed until the first has come
+	b, number, first := batch{}, int32(r.batches.Taken), r.cursor
+	most := Limits.BatchBytes >> max(batchesAhead-r.batches.Taken, 0) // nothing is summed until the first has come
 	if len(r.servers) == 0 {
 		r.cursor = len(cells)
 	}
@@ -155,7 +156,7 @@ func (r *Run) planBatch() bool {
 		terms, needed := r.termsOf(&cells[r.cursor], r.pairs), 0
 		r.eachAbsent(terms, func(_ int, _ int32, p *piece) { needed += p.windowBytes() })
 		if r.promised+needed > len(r.window) {
-			if r.cursor > first || !r.batches.empty() {
+			if r.cursor > first || !r.batches.Empty() {
 				break
 			}
 			r.epoch, r.promised, r.used = r.epoch+1, 0, 0
@@ -174,15 +175,15 @@ func (r *Run) planBatch() bool {
 		})
 	}
 	if b.end = r.cursor; b.end > first {
-		*r.batches.take() = b
+		*r.batches.Take() = b
 	}
 	return b.end > first
 }
 
 // request asks a server for as many of its queued pieces of one batch as make a message.
 func (r *Run) request(s *server) {
-	number := s.calls.taken
-	c := s.calls.take()
+	number := s.calls.Taken
+	c := s.calls.Take()
 	words, bytes := wordsOf(c.request.Data), 0
 	clear(words)
 	for c.pieces = 0; s.queued > 0 && c.pieces < piecesPerRequest; c.pieces, s.queued = c.pieces+1, s.queued-1 {

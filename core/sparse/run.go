@@ -85,12 +85,12 @@ func (s *stage) threads() int {
 
 // Advance does one step that is possible now. Whatever other ranks wait for comes first.
 func (r *Run) Advance() (progressed bool, err error) {
-	if progressed, err = r.serve(); progressed || err != nil || r.batches.empty() || r.batches.oldest().missing > 0 {
+	if progressed, err = r.serve(); progressed || err != nil || r.batches.Empty() || r.batches.Oldest().missing > 0 {
 		return progressed, err
 	}
 	recorder := r.Group.Recorder()
 	defer recorder.Enter(recorder.Enter(record.Arithmetic))
-	r.batchEnd = r.batches.oldest().end
+	r.batchEnd = r.batches.Oldest().end
 	if r.unflattened {
 		const piecesPerThread = 256
 		threads := min(len(r.workers), 1+len(r.flats[left])/piecesPerThread)
@@ -101,7 +101,7 @@ func (r *Run) Advance() (progressed bool, err error) {
 	if err := r.crew.Run(threads, func(index int, onCaller bool) { r.workers[index].work(onCaller) }); err != nil {
 		return false, err
 	}
-	r.batches.giveBack()
+	r.batches.GiveBack()
 	return true, r.failure
 }
 
@@ -128,18 +128,18 @@ func (r *Run) pause(terms int) {
 
 // Done reports whether every cell is summed and every message has its receipt.
 func (r *Run) Done() bool {
-	return r.cursor == len(r.cells) && r.batches.empty() && r.openServers == 0 && r.openClients == 0 && r.replies.empty()
+	return r.cursor == len(r.cells) && r.batches.Empty() && r.openServers == 0 && r.openClients == 0 && r.replies.Empty()
 }
 
 // Awaited lists the ranks whose message or receipt is due.
 func (r *Run) Awaited() (ranks []int) {
 	for i := range r.fetchers {
-		if f := &r.fetchers[i]; !f.calls.empty() {
+		if f := &r.fetchers[i]; !f.calls.Empty() {
 			ranks = append(ranks, f.rank)
 		}
 	}
-	if !r.replies.empty() {
-		ranks = append(ranks, r.replies.oldest().Peer)
+	if !r.replies.Empty() {
+		ranks = append(ranks, r.replies.Oldest().Peer)
 	}
 	for i, waitsForAll := 0, len(ranks) == 0; i < len(r.requests) && waitsForAll; i++ {
 		if c := &r.requests[i]; !c.over {
@@ -148,21 +148,4 @@ func (r *Run) Awaited() (ranks []int) {
 	}
 	slices.Sort(ranks)
 	return slices.Compact(ranks)
-}
-
-// ring is a fixed number of slots that are taken and given back in order.
-type ring[T any] struct {
-	slots          []T
-	taken, returns int
-}
-
-func (r *ring[T]) empty() bool      { return r.taken == r.returns }
-func (r *ring[T]) full() bool       { return r.taken-r.returns == len(r.slots) }
-func (r *ring[T]) at(number int) *T { return &r.slots[number%len(r.slots)] }
-func (r *ring[T]) oldest() *T       { return r.at(r.returns) }
-func (r *ring[T]) giveBack()        { r.returns++ }
-
-func (r *ring[T]) take() *T {
-	r.taken++
-	return r.at(r.taken - 1)
 }

@@ -51,8 +51,8 @@ func (w *worker) finish(to unsafe.Pointer, rowStride int) {
 
 // expectUpTo has the terms prefetched up to a few past one of the current cell's.
 func (w *worker) expectUpTo(term int) {
-	for end := w.this.before + term + kernel.TermsAhead; w.expected.cell < w.ahead.taken; {
-		c, i := w.ahead.at(w.expected.cell), w.expected.term
+	for end := w.this.before + term + kernel.TermsAhead; w.expected.cell < w.ahead.Taken; {
+		c, i := w.ahead.Numbered(w.expected.cell), w.expected.term
 		if i == c.len() {
 			w.expected.cell, w.expected.term = w.expected.cell+1, 0
 			continue

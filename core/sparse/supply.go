@@ -7,6 +7,7 @@ import (
 	"vqtc/core/budget"
 	"vqtc/core/group"
 	"vqtc/core/kernel"
+	"vqtc/core/ring"
 	"vqtc/core/wire"
 )
 
@@ -15,7 +16,7 @@ type supplier struct {
 	requests    []client
 	openClients int
 	turn        int // the client to look at first, so that none starves
-	replies     ring[group.Ticket]
+	replies     ring.Ring[group.Ticket]
 
 	finder       locator
 	packer       mover
@@ -32,7 +33,7 @@ func (r *Run) startSupplying() {
 	if r.openClients = len(r.clients); r.openClients == 0 {
 		return
 	}
-	r.requests, r.replies.slots = make([]client, len(r.clients)), make([]group.Ticket, r.Replies)
+	r.requests, r.replies = make([]client, len(r.clients)), ring.Of[group.Ticket](r.Replies)
 	r.packer, r.stored, r.sent = r.newMover(&kernel.Mover{Set: r.Kernels}), r.newView(), r.newView()
 	for i, rank := range r.clients {
 		r.requests[i].Ticket = group.Ticket{Peer: rank, Stream: requestStream, Data: r.Memory.Buffer(itemRequests, callsPerServer*len(r.servers)+i)}
@@ -41,11 +42,11 @@ func (r *Run) startSupplying() {
 }
 
 func (r *Run) supply() (progressed bool, err error) {
-	for ; !r.replies.empty() && r.replies.oldest().Retired(); progressed = true {
-		r.replies.giveBack()
+	for ; !r.replies.Empty() && r.replies.Oldest().Retired(); progressed = true {
+		r.replies.GiveBack()
 	}
 	for range r.requests {
-		if r.replies.full() {
+		if r.replies.Full() {
 			break
 		}
 		c := &r.requests[r.turn]
@@ -70,7 +71,8 @@ func (r *Run) supply() (progressed bool, err error) {
 }
 
 func (r *Run) reply(c *client, pieces []int) {
-	slot, end := r.Memory.Buffer(itemReplies, r.replies.taken%len(r.replies.slots)), wire.BulkHeaderBytes
+	_, index := r.replies.Vacant()
+	slot, end := r.Memory.Buffer(itemReplies, index), wire.BulkHeaderBytes
 	for p := range slices.Chunk(pieces, 2) {
 		side := p[1] % 2
 		f := &r.frames[side]
@@ -81,7 +83,7 @@ func (r *Run) reply(c *client, pieces []int) {
 		r.packer.move(&r.sent, &r.stored, r.sent.tracks, f.labels, f.shape.DType)
 		end += budget.Aligned(bytes)
 	}
-	t := r.replies.take()
+	t := r.replies.Take()
 	*t = group.Ticket{Peer: c.Peer, Stream: replyStream, Data: slot[:end]}
 	r.codec.Seal(t.Data, wire.Envelope{Content: wire.BlockData, First: c.served, Sender: r.rank, Receiver: c.Peer})
 	r.Group.Send(t)

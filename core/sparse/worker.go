@@ -7,6 +7,7 @@ import (
 	"vqtc/core/budget"
 	"vqtc/core/ints"
 	"vqtc/core/kernel"
+	"vqtc/core/ring"
 	"vqtc/core/tensor"
 )
 
@@ -57,7 +58,7 @@ type worker struct {
 
 	// The cells after this one are located early, so that their pieces can be prefetched.
 	this  *located
-	ahead ring[located]
+	ahead ring.Ring[located]
 	pairs []pair
 	// expected is the next term to prefetch, and seen has some of the pieces that have been.
 	expected struct{ cell, term int }
@@ -115,7 +116,7 @@ func (r *Run) newWorker(memory []byte) *worker {
 	}
 	w.patcher.Start(r.Kernels, r.patch, memory)
 	for range r.cellsAhead() {
-		w.ahead.slots = append(w.ahead.slots, w.newLocated())
+		w.ahead.Slots = append(w.ahead.Slots, w.newLocated())
 	}
 	w.free, w.looped = slices.Concat(r.loops, r.rows, r.columns), slices.Concat(r.loops, r.sums[:max(len(r.sums)-1, 0)])
 	for side := range w.packed {
@@ -156,14 +157,14 @@ func (w *worker) work(onCaller bool) {
 		if !w.claimed.CompareAndSwap(int64(first), int64(end)) {
 			continue
 		}
-		for terms := 0; (first < end || !w.ahead.empty()) && !w.stopped.Load(); w.ahead.giveBack() {
-			for ; first < end && !w.ahead.full(); first++ {
-				c := w.ahead.take()
+		for terms := 0; (first < end || !w.ahead.Empty()) && !w.stopped.Load(); w.ahead.GiveBack() {
+			for ; first < end && !w.ahead.Full(); first++ {
+				c := w.ahead.Take()
 				w.find(c, &w.cells[first])
 				c.before, terms = terms, terms+c.len()
 			}
-			if w.this = w.ahead.oldest(); w.expected.cell < w.ahead.returns {
-				w.expected.cell, w.expected.term = w.ahead.returns, 0
+			if w.this = w.ahead.Oldest(); w.expected.cell < w.ahead.Returned {
+				w.expected.cell, w.expected.term = w.ahead.Returned, 0
 			}
 			w.compute()
 		}
