@@ -8,7 +8,6 @@ import (
 	"vqtc/core/fault"
 	"vqtc/core/group"
 	"vqtc/core/ints"
-	"vqtc/core/kernel"
 	"vqtc/core/node"
 	"vqtc/core/plan"
 	"vqtc/core/sparse"
@@ -107,7 +106,7 @@ func (r *blocksRun) prepare(a *sparse.Allowance, operands []BlocksOperand, out *
 
 // describe gives the manifest.
 func (r *blocksRun) describe(k *blocksCall, operands []BlocksOperand, out *BlocksOutput) (wire.Manifest, error) {
-	p, sums := r.plan, checksummer{mover: kernel.Mover{Set: r.kernels}, poll: r.options.Poll}
+	p, sums := r.plan, r.checksummer(r.options.Poll)
 	m := k.manifest(scalarsManifest(wire.Manifest{}.Text("call", "run on blocks").Int("the plan's call", p.serial), &r.Target), operands, out)
 	for i, layout := range k.layouts {
 		if operands[i].Blocks == nil && layout.Placement.Kind == tensor.Replicated {

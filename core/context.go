@@ -53,6 +53,7 @@ type Context struct {
 	recorder *record.Recorder
 	journal  *record.Journal
 	kernels  *kernel.Set
+	mover    kernel.Mover // too large to make for each copy
 	ledger   budget.Ledger
 	closed   bool
 	// stranded is memory that the transport may still touch after a fatal error.
@@ -111,6 +112,7 @@ func (c *Context) readOptions() (err error) {
 		return err
 	}
 	c.kernels, err = kernel.Named(cmp.Or(o.Kernel, o.Getenv("VQTC_KERNEL")))
+	c.mover.Set = c.kernels
 	return cmp.Or(err, c.chooseDevice(o))
 }
 

@@ -64,10 +64,10 @@ type call struct {
 	options *admission
 	// eligible has the bits of a vote that do not depend on memory.
 	eligible uint64
-	// manifest is whole unless there are replicas to compare. scalars are those in it.
+	// manifest has those scalars in its first fixed bytes, which the checksums of replicas follow.
 	manifest wire.Manifest
 	scalars  [2]complex128
-	replicas bool
+	fixed    int
 
 	// It is one of these two.
 	single  single
@@ -143,24 +143,23 @@ func (k *call) prepare(operands []Array, out *Array) error {
 
 // describe gives the manifest.
 func (k *call) describe() (wire.Manifest, error) {
-	scalars := [2]complex128{k.target.Alpha, k.target.Beta}
+	e, scalars := k.plan.einsum, [2]complex128{k.target.Alpha, k.target.Beta}
 	// As bytes, which tell 0 from -0 as the manifest does.
-	if k.manifest != nil && !k.replicas && *(*[32]byte)(unsafe.Pointer(&scalars)) == *(*[32]byte)(unsafe.Pointer(&k.scalars)) {
-		return k.manifest, nil
+	if k.manifest == nil || *(*[32]byte)(unsafe.Pointer(&scalars)) != *(*[32]byte)(unsafe.Pointer(&k.scalars)) {
+		k.manifest = scalarsManifest(append(k.manifest[:0], e.Manifest...), &k.target)
+		k.scalars, k.fixed = scalars, len(k.manifest)
 	}
-	e := k.plan.einsum
-	manifest := scalarsManifest(append(k.manifest[:0], e.Manifest...), &k.target)
-	plain, sums := len(manifest), checksummer{mover: kernel.Mover{Set: k.kernels}, device: k.device, poll: k.given.Poll}
-	for i, layout := range e.Operands {
-		if layout.Placement.Kind == tensor.Replicated {
-			manifest = sums.append(manifest, plan.OperandName(i), &k.operands[i])
+	m, sums := k.manifest[:k.fixed], k.checksummer(k.given.Poll)
+	for i := range e.Operands {
+		if e.Operands[i].Placement.Kind == tensor.Replicated {
+			m = sums.append(m, plan.OperandName(i), &k.operands[i])
 		}
 	}
 	if e.Output.Placement.Kind == tensor.Replicated && k.target.Beta != 0 {
-		manifest = sums.append(manifest, "out", &k.out)
+		m = sums.append(m, "out", &k.out)
 	}
-	k.manifest, k.scalars, k.replicas = manifest.Shortened().Int(digestField, k.options.digest), scalars, len(manifest) > plain
-	return k.manifest, sums.err
+	k.manifest = slices.Grow(m, len(digestField)+16)
+	return k.manifest.Shortened().Int(digestField, k.options.digest), sums.err
 }
 
 func scalarsManifest(m wire.Manifest, target *kernel.Target) wire.Manifest {
@@ -216,5 +215,5 @@ var constants = map[plan.Input]Array{plan.One: {Data: unsafe.Pointer(new(1.0))},
 // store enters one array into another of its shape.
 func (c *Context) store(to, from Array, target kernel.Target) {
 	target.Data = to.Data
-	c.device.Move(&kernel.Mover{Set: c.kernels}, &target, 0, from.Data, from.DType, engine.CopySteps(&to, &from))
+	c.device.Move(&c.mover, &target, 0, from.Data, from.DType, engine.CopySteps(&to, &from))
 }

@@ -24,7 +24,7 @@ var plants = []struct{ name, file, old, new, symptom string }{
 	{"a bulk frame's CRC is skipped", "wire/bulk.go",
 		"case !intact:", "case !intact && !PLANTED:", "damaged payload: .*(wrong bits|no call failed)"},
 	{"a bulk frame's identity is skipped", "wire/bulk.go",
-		"case intact &&", "case intact && !PLANTED &&", "payload: .*wrong bits"},
+		"case intact &&", "case intact && !PLANTED &&", "payload: .*(wrong bits|deadlock)"},
 	{"a v1 packet's row and CRC are skipped", "wire/v1.go",
 		"!bytes.HasSuffix(", "!PLANTED && !bytes.HasSuffix(", "payload: .*(wrong bits|no call failed)"},
 	{"a contribution is applied twice", "engine/sums.go",

@@ -47,12 +47,12 @@ def einsum(
     rare = None
     if masked or not (order is None and path is None and threads is None and memory_limit is None):
         rare = order, path, masked, threads, memory_limit
-    memo, fields = recall(operands, out, (alpha, beta, subscripts, summation), rare)
+    memo, fields, scalars = recall(operands, out, alpha, beta, (subscripts, summation), rare)
     if memo and (repeat := memo.repeat):
         if repeat.brief and progress is None and (contexts := idle.contexts):
-            return repeat.run(None, contexts[-1].handle, fields, out, False)
+            return repeat.run(None, contexts[-1].handle, fields, scalars, out, False)
         with borrowed() as context, _progress.shown(context, progress):
-            return repeat.run(None, context, fields, out, True)
+            return repeat.run(None, context, fields, scalars, out, True)
     scaling = Scaling(alpha, beta, threads, memory_limit)
     if blocks := find_blocks(operands, out, masked):
         choices = Choices(subscripts, summation, order, path, None, dense, masked)

@@ -1,19 +1,20 @@
 """Remembers what the arguments of an einsum came to, so that a loop reads them only once.
 
 Two calls come to the same if their settings are equal and of equal types, and their arrays have the
-same dtypes, shapes and strides. Only the arrays' addresses are then read again.
+same dtypes, shapes and strides. Only the arrays' addresses, alpha and beta are then read again.
 """
 
 from __future__ import annotations
 
 import math
 import struct
-from ctypes import byref, c_void_p, cast
+from ctypes import POINTER, byref, c_char, c_double, c_void_p, cast
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from numpy import ndarray
 
+from . import _abi
 from ._arrays import ADDRESSES, NO_PART, Part, allocate
 from ._blueprint import Question
 from ._call import Call, decline
@@ -23,7 +24,6 @@ from .records import latest
 from .tensor import Conjugate, Tensor, kind_of
 
 if TYPE_CHECKING:
-    from . import _abi
     from ._blueprint import Blueprint
     from ._layout import Layout
     from .context import Context
@@ -32,10 +32,18 @@ if TYPE_CHECKING:
 _BRIEF_WORK = 1 << 24
 _ABSENT = NO_PART[8:]
 _ARRAY = f"P{len(_ABSENT)}s"  # A vqtc_array: its address, and its form's tail.
-_pack_out = struct.Struct(_ARRAY).pack
+_pack_out, _pack_scalars = struct.Struct(_ARRAY).pack, struct.Struct("4d").pack
+_ONE, _ZERO, _NUMBERS = 1, 0, (int, float, complex)
+_DOUBLES = POINTER(c_double)
+_FLAT = frozenset((type(None), bool, int, float, str))
 
 Fields = list[Any]
 """For each operand and then out, its address and room for its tail."""
+Scalars = bytes | None
+"""Alpha and beta, unless they are the defaults."""
+_Runner = tuple[Call, Any, Any]
+"""What one thread at a time needs: a call, its options and the room for their alpha and beta."""
+_UNKNOWN: tuple[None, Fields, None] = None, [], None
 
 
 class Memo:
@@ -64,7 +72,7 @@ class Repeat:
         self._result = target and (target.array.shape, target.array.dtype, target.array.nbytes)
         self._split = (layout, kind_of(layout, seat)) if layout.placement.splits else None
         self._options, self._unpolled = options, bytes(options)
-        self._idle: list[tuple[Call, Any]] = []
+        self._idle: tuple[list[_Runner], ...] = [], []  # By whether they are polled.
         # Without argtypes, ctypes passes handles and bytes in a third of the time.
         function: Any = library.vqtc_plan_run
         self._function = type(function)(cast(function, c_void_p).value)
@@ -73,7 +81,13 @@ class Repeat:
         self.brief = sum(sizes) + math.isqrt(math.prod(sizes)) <= _BRIEF_WORK
 
     def run(
-        self, context: Context | None, handle: c_void_p, fields: Fields, out: Any, polled: bool
+        self,
+        context: Context | None,
+        handle: c_void_p,
+        fields: Fields,
+        scalars: Scalars,
+        out: Any,
+        polled: bool,
     ) -> Any:
         """Collective. Gives what the first call did. Unless it is polled, no callback can run."""
         result = written = None
@@ -89,10 +103,13 @@ class Repeat:
             written = _pack_out(ADDRESSES[id(result) >> 3], self._out_tail)
         fields[1::2] = self._tails
         operands = self._pack(*fields)
-        if polled:
-            call, options = idle = self._idle.pop() if self._idle else self._new_call()
+        if polled or scalars:
+            idle = self._idle[polled]
+            call, options, room = runner = idle.pop() if idle else self._new_runner(polled, scalars)
+            if scalars:
+                room.raw = scalars
             call.invoke(self._function, handle, self._plan, operands, written, options, None)
-            self._idle.append(idle)
+            idle.append(runner)
         else:
             latest.context = handle
             if self._function(handle, self._plan, operands, written, self._unpolled, None):
@@ -104,9 +121,16 @@ class Repeat:
             return Tensor(context, layout, result, kind)
         return result if result is None or out is not None or shape else result[()]
 
-    def _new_call(self) -> tuple[Call, Any]:
-        call = Call()
-        return call, byref(call.polled(self._options))
+    def _new_runner(self, polled: bool, scalars: Scalars) -> _Runner:
+        call, room = Call(), (c_char * len(scalars or b""))()
+        options = (
+            call.polled(self._options)
+            if polled
+            else _abi.RunOptions.from_buffer_copy(self._options)
+        )
+        if scalars:
+            options.alpha, options.beta = (cast(byref(room, at), _DOUBLES) for at in (0, 16))
+        return call, byref(options), room
 
     def _refusal(self, size: int) -> Exception:
         question = Question(self._blueprint.request.seat.rank, held_bytes=size)
@@ -114,24 +138,25 @@ class Repeat:
 
 
 @lru_cache(maxsize=128, typed=True)
-def _memo(forms: tuple[Any, ...], alpha: Any, beta: Any, *settings: object) -> Memo | None:
-    # A zero in alpha, or in a complex beta, has a sign that equality would miss.
-    real = isinstance(alpha, (int, float)) and isinstance(beta, (int, float))
-    return Memo() if real and alpha else None
+def _memo(forms: tuple[Any, ...], *settings: object) -> Memo:
+    return Memo()
 
 
-def _typed(value: Any) -> tuple[Any, ...]:
+def _typed(values: Any) -> tuple[Any, ...]:
     """Tells (0, 1) from (0.0, True) at any depth."""
-    return type(value), *(map(_typed, value) if isinstance(value, (tuple, list)) else (value,))
+    types = tuple(map(type, values))
+    if _FLAT.issuperset(types):
+        return types, *values
+    return types, *(_typed(v) if isinstance(v, (tuple, list)) else v for v in values)
 
 
 def recall(
-    operands: tuple[Any, ...], out: Any, settings: tuple[Any, ...], rare: Any
-) -> tuple[Memo | None, Fields]:
-    """Gives the call's memo, if it can have one. It raises nothing on account of its arguments.
+    operands: tuple[Any, ...], out: Any, alpha: Any, beta: Any, usual: tuple[Any, ...], rare: Any
+) -> tuple[Memo | None, Fields, Scalars]:
+    """Gives the call's memo, if it can have one. No argument makes it raise.
 
-    The settings start with alpha and beta. The `rare` ones, which may be sequences, are slower to
-    compare, and None if all have their defaults.
+    The `rare` settings, which may be sequences, are slower to compare than the `usual` ones, and
+    None if all have their defaults.
     """
     forms: tuple[Any, ...] = ()
     fields: Fields = []
@@ -145,16 +170,22 @@ def recall(
                     fields += 0, None
                     continue
             if type(array) is not ndarray:
-                return None, fields
+                return _UNKNOWN
         forms += array.dtype, array.shape, array.strides
         fields += (address := ADDRESSES[id(array) >> 3]), None
         if address & 7:
-            return None, fields
+            return _UNKNOWN
     if out is not None:
         if array is not None and not array.flags.writeable:
-            return None, fields
+            return _UNKNOWN
         forms += ("out",)
+    scalars = None
     try:
-        return _memo((*forms, _typed(rare)) if rare else forms, *settings), fields
-    except Exception:  # A setting has no hash, or holds itself.
-        return None, fields
+        if alpha is not _ONE or beta is not _ZERO:
+            if not (isinstance(alpha, _NUMBERS) and isinstance(beta, _NUMBERS)):
+                return _UNKNOWN
+            forms += type(alpha), type(beta), not beta
+            scalars = _pack_scalars(alpha.real, alpha.imag, beta.real, beta.imag)
+        return _memo((*forms, _typed(rare)) if rare else forms, *usual), fields, scalars
+    except Exception:  # A number overflows, or a setting has no hash or holds itself.
+        return _UNKNOWN

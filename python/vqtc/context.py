@@ -229,10 +229,10 @@ class Context:
         )
         if masked or not usual or isinstance(split, tuple):
             rare = split, grid, block, source, sizes, order, path, masked, threads, memory_limit
-        settings = alpha, beta, subscripts, summation, root, split, handle.value
-        memo, fields = recall(operands, out, settings, rare)
+        settings = subscripts, summation, root, split, handle.value
+        memo, fields, scalars = recall(operands, out, alpha, beta, settings, rare)
         if memo and (repeat := memo.repeat) and progress is None:
-            return repeat.run(self, handle, fields, out, True)
+            return repeat.run(self, handle, fields, scalars, out, True)
         with Collective(handle) as call, _progress.shown(handle, progress):
             placement = _layout.placement(root, split, grid, block, source, sizes)
             scaling = Scaling(alpha, beta, threads, memory_limit)

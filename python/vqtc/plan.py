@@ -114,9 +114,10 @@ class Plan(Sized):
         """
         context, handle = self._context, self._context._handle
         rare = None if threads is memory_limit is None else (threads, memory_limit)
-        memo, fields = recall(operands, out, (alpha, beta, handle.value, self._blueprint), rare)
+        settings = self._blueprint, handle.value
+        memo, fields, scalars = recall(operands, out, alpha, beta, settings, rare)
         if memo and (repeat := memo.repeat) and progress is None and report is False:
-            return repeat.run(context, handle, fields, out, True)
+            return repeat.run(context, handle, fields, scalars, out, True)
         with Collective(handle) as call, _progress.shown(handle, progress):
             planned = self._blueprint.request
             native = _abi.Report(sizeof(_abi.Report)) if report else None

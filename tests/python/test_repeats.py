@@ -61,8 +61,15 @@ def test_an_array_that_is_now_misaligned_or_read_only():
 
 def test_settings_that_are_equal_but_not_the_same():
     ones = np.ones(3)
-    for alpha in (1, 1.0, 1 + 0j, 0.0, -0.0, 2, 3.5) * 2:
+    for alpha in (1, 1.0, 1 + 0j, 0.0, -0.0, 2, 3.5, 2 - 1j) * 2:
         assert_same_bits(vqtc.einsum("i,i->i", ones, ones, alpha=alpha), alpha * ones)
+    for beta in (0.0, 2.0, -3.0):
+        assert vqtc.einsum("i,i->", ones, ones, out=np.ones(()), beta=beta) == 3 + beta
+    with pytest.raises(vqtc.ArgumentError, match="alpha"):
+        vqtc.einsum("i,i->i", ones, ones, alpha=10**400)
+    learnt("i,i->i", ones, ones, beta=0.0)
+    with pytest.raises(vqtc.ArgumentError, match="needs out="):
+        vqtc.einsum("i,i->i", ones, ones, beta=2.0)
     learnt("i,i->", ones, ones, threads=1)
     with pytest.raises(vqtc.ArgumentError, match="threads"):
         vqtc.einsum("i,i->", ones, ones, threads=True)
