@@ -63,8 +63,9 @@ type Run struct {
 	device Device
 	copier copier
 	factors
-	// orders has each tensor's plan.Order.
-	orders [3][]int
+	// The plan's Order of each tensor, and its Repeats of each operand.
+	orders  [3][]int
+	repeats [2]int
 	// buffered is the frame of some buffer.
 	buffered frame
 	// The light stages, which also run while the kernel pauses, share these.

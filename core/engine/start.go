@@ -24,6 +24,7 @@ func New(setup Setup) *Run {
 	for of := range r.orders {
 		r.orders[of] = p.Order(of)
 	}
+	r.repeats = [2]int{p.Repeats(plan.Left), p.Repeats(plan.Right)}
 	r.copier.problem, r.copier.orders, r.copier.mover.Set = p.Problem, &r.orders, r.Kernels
 	r.copier.labels, r.copier.packings, r.copier.steps = make([]int, labels), make([]int, labels), make([]kernel.Step, 2*labels)
 	r.buffered.axes = make([]frameAxis, labels)

@@ -105,7 +105,7 @@ func (r *Run) fillOutbox(rows tensor.Span, last bool) error {
 // locatePiece sets r.piece to what a rank holds of a member's task, and reports whether it is any.
 func (r *Run) locatePiece(side, member int, task plan.Task, holder int) bool {
 	p := r.Part
-	if p.Tensors[side].Everywhere || side >= p.Needs(p.Locate(r.piece, member, task.Tile)) {
+	if p.Tensors[side].Everywhere || r.keeps(side, task) || side >= p.Needs(p.Locate(r.piece, member, task.Tile)) {
 		return false
 	}
 	r.piece.K = task.Span

@@ -99,7 +99,7 @@ func (r *Run) offerInboxes() (progressed bool) {
 		needs := p.Needs(p.Locate(r.region, p.Member, task.Tile))
 		r.region.K = task.Span
 		for side := range needs {
-			if !p.Tensors[side].Everywhere {
+			if !p.Tensors[side].Everywhere && !r.keeps(side, task) {
 				p.Holders(side, r.region, r.piece, func(source int) bool {
 					if source != p.Me {
 						r.expect(box, source, r.carve(&slot, r.pieceValues(side)).bytes)
@@ -120,6 +120,9 @@ func (r *Run) offerInboxes() (progressed bool) {
 	}
 	return progressed
 }
+
+// keeps reports whether a task finds an operand where the one before it had it.
+func (r *Run) keeps(side int, task plan.Task) bool { return task.Tile%r.repeats[side] > 0 }
 
 func (r *Run) expect(box *inbox, source int, room []byte) {
 	t := grow(&box.tickets)
@@ -207,19 +210,29 @@ func (r *Run) locate(task plan.Task) {
 
 // prepare finds where a task's operands will be, and copies this rank's own arrays to their panels.
 func (r *Run) prepare(task plan.Task, box *inbox) {
-	p := r.Part
 	r.locate(task)
-	for side := range p.Needs(r.diagonal) {
-		messages, fed := len(box.of(side)), source(ints.Bit(r.windows[side] != nil))
-		if messages == 0 && p.InPlace(r.tile, side) {
-			r.sources[side] = inArray + fed
-		} else if own := !p.Forwards(side) && r.locateOwn(side); p.Streamed || messages == 1 && !own {
-			r.sources[side] = inMessages
-		} else if r.sources[side] = inPanel + fed*source(ints.Bit(own)); own && fed == 0 {
-			r.framePanel(side, task.Span)
-			r.copier.copy(&r.buffered, &r.stored[side], side, r.piece, nil)
+	for side := range r.Part.Needs(r.diagonal) {
+		if !r.keeps(side, task) {
+			r.sources[side] = r.prepareOperand(side, len(box.of(side)))
 		}
 	}
+}
+
+func (r *Run) prepareOperand(side, messages int) source {
+	p, fed := r.Part, r.windows[side] != nil
+	if messages == 0 && p.InPlace(r.tile, side) {
+		return [...]source{inArray, inSlabs}[ints.Bit(fed)]
+	}
+	switch own := !p.Forwards(side) && r.locateOwn(side); {
+	case p.Streamed || messages == 1 && !own && r.repeats[side] == 1:
+		return inMessages
+	case own && fed:
+		return inPanelWithSlabs
+	case own:
+		r.framePanel(side, r.task.Span)
+		r.copier.copy(&r.buffered, &r.stored[side], side, r.piece, nil)
+	}
+	return inPanel
 }
 
 // multiplyInbox checks the messages of a prepared task, multiplies and sends the receipts.

@@ -11,7 +11,7 @@ import (
 const ChainLoops = 2
 
 // Chains is a part of one leaf, as a product whose sums are its unfinished chains. Where both operands
-// are complex, the parts of the smaller one are taken as reals, and each has a complex plane of sums.
+// are complex, the parts of the left one are taken as reals, and each has a complex plane of sums.
 type Chains struct {
 	Product
 	Target Target
@@ -36,11 +36,7 @@ func (c *Chains) Set(p *Product, memory []float64) {
 
 func (c *Chains) splitParts(memory []float64) {
 	half := len(memory) / 2
-	smaller := choice{swapped: volume(byRole(c.Loops, Column)) < volume(byRole(c.Loops, Row))}
-	c.Operands, c.planes = smaller.operands(&c.Product), [2][]float64{memory[:half], memory[half:]}
-	for i := range c.Loops {
-		c.Loops[i] = smaller.apply(c.Loops[i])
-	}
+	c.planes = [2][]float64{memory[:half], memory[half:]}
 	left, right := &c.Operands[Left], &c.Operands[Right]
 	if c.ownSigns, c.crossSigns = [2]float64{1, 1}, [2]float64{-1, 1}; left.Conjugate {
 		c.crossSigns = [2]float64{1, -1}

@@ -193,6 +193,11 @@ func (g *Grid) schedules() (all []Schedule) {
 			}
 		}
 	}
+	for _, s := range all { // more lanes leave less to chance, but take more memory
+		if s.Abreast *= 4; s.Abreast > 0 {
+			all = append(all, s)
+		}
+	}
 	return append(all, lean)
 }
 

@@ -208,13 +208,14 @@ func (s *Schedule) addInputs(l *load, side int, share float64) {
 	if rows == 0 {
 		return
 	}
-	needed, holders := float64(rowBytes*rows), float64(t.Holders())
+	repeats := float64(max(s.Repeats(side), 1))
+	needed, holders := rowBytes*rows/repeats, float64(t.Holders())
 	sent := needed * float64(s.Members*s.Groups) / holders * (1 - 1/float64(s.Members*s.Groups))
 	if holders > 1 {
 		sent = needed * foreign * float64(s.Members*s.Groups) / holders
 	}
 	l.received, l.sent, l.copied = l.received+float64(needed*foreign), l.sent+sent, l.copied+float64((needed+sent/float64(s.sharers(side)))*(1+float64(copyRunBytes*runs)))
-	panelBytes, tasks, sources := float64(min(panel, rows)*float64(s.width(side)*t.DType.Bytes())), l.tiles*math.Ceil(rows/panel), s.sources(t, panel)
+	panelBytes, tasks, sources := float64(min(panel, rows)*float64(s.width(side)*t.DType.Bytes())), l.tiles*math.Ceil(rows/panel)/repeats, s.sources(t, panel)
 	l.addMessages(tasks*max(sources*foreign, 1), panelBytes/sources)
 
 	// A holder's outbox has its rows of one panel for all the members that need different ones.

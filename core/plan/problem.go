@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
-	"slices"
 
 	"vqtc/core/fault"
 	"vqtc/core/ints"
@@ -146,25 +145,6 @@ func (p *Problem) Inner(label int) int {
 		count *= inner.Extent
 	}
 	return count
-}
-
-// Order lists a tensor's free labels as they nest in buffers and messages, the outermost first, with
-// Free in the place of k. It follows the tensor's axes, so that copies from and to a row-major array have
-// long runs.
-func (p *Problem) Order(of int) (order []int) {
-	t := &p.Tensors[of]
-	for _, label := range slices.Backward(t.Labels) {
-		if label = min(label, p.Free); label != Broadcast && !slices.Contains(order, label) {
-			order = append(order, label)
-		}
-	}
-	if of != Out && !slices.Contains(order, p.Free) {
-		order = append(order, p.Free)
-	}
-	if slices.Reverse(order); p.Accumulates() {
-		slices.SortFunc(order, func(a, b int) int { return (a+1)%(p.Free+1) - (b+1)%(p.Free+1) })
-	}
-	return order
 }
 
 // nests reports whether the tiles along one free label change faster than those along another.

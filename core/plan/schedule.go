@@ -2,6 +2,7 @@ package plan
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"vqtc/core/ints"
 	"vqtc/core/kernel"
@@ -172,6 +173,24 @@ func (p *Problem) Accumulates() bool {
 	return p.Streamed || p.fedAlongSum || p.Summation == tensor.Compensated
 }
 
+// Order lists a tensor's free labels as they nest in buffers and messages, the outermost first, with
+// Free in the place of k. It follows the tensor's axes, so that copies from and to a row-major array have
+// long runs. But what the kernel comes back to again and again is in the order that suits it.
+func (s *Schedule) Order(of int) (order []int) {
+	for _, label := range slices.Backward(s.Tensors[of].Labels) {
+		if label = min(label, s.Free); label != Broadcast && !slices.Contains(order, label) {
+			order = append(order, label)
+		}
+	}
+	if of != Out && !slices.Contains(order, s.Free) {
+		order = append(order, s.Free)
+	}
+	if slices.Reverse(order); s.Accumulates() || of == Out && !s.Whole() {
+		slices.SortFunc(order, func(a, b int) int { return (a+1)%(s.Free+1) - (b+1)%(s.Free+1) })
+	}
+	return order
+}
+
 // tilesAlong is the number of tiles along a label in the largest block.
 func (s *Schedule) tilesAlong(label int) int {
 	return max(ints.CeilDiv(s.block(label), s.Tile[label]), ints.Bit(s.Streamed))
@@ -241,6 +260,25 @@ func (s *Schedule) Locate(r *Region, member, tile int) Diagonal {
 // Needs is the number of operands that a tile needs. On the diagonal, the right one is the left one.
 func (s *Schedule) Needs(d Diagonal) int {
 	return (s.Operands() - ints.Bit(d == OnDiagonal)) * ints.Bit(d != Absent)
+}
+
+// firstKept is the outermost of the labels along which tiles follow each other with the same elements of an
+// operand. Its panel is then filled once, and kept.
+func (s *Schedule) firstKept(side int) int {
+	label := s.Free
+	for s.Whole() && !s.Triangular && s.feeds == nil && label > 0 && (!s.Tensors[side].Has(label-1) || s.tilesAlong(label-1) == 1) {
+		label--
+	}
+	return label
+}
+
+// Repeats is the number of tiles in a row that share an operand's panel.
+func (s *Schedule) Repeats(side int) int {
+	count := 1
+	for label := s.firstKept(side); label < s.Free; label++ {
+		count *= s.tilesAlong(label)
+	}
+	return count
 }
 
 // firstOffDiagonal is the outermost row label on which a tile differs from its mirror image, or -1.

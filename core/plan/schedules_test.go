@@ -258,7 +258,7 @@ func shrink(s plan.Schedule, random *rand.Rand) plan.Schedule {
 	if s.Abreast > 0 {
 		s.Abreast = 1 + random.IntN(6)
 	}
-	if random.IntN(2) == 0 {
+	if random.IntN(3) == 0 {
 		s.Panel = tensor.Leaf << random.IntN(2)
 	}
 	return s

@@ -105,7 +105,7 @@ func (p *Part) relayed(blockBytes float64) (sent, received float64) {
 	return chains + subtrees, chains
 }
 
-// rereads counts the tiles that need one element of an operand: this member's, and all members'.
+// rereads counts the panels that get one element of an operand: this member's, and all members'.
 func (p *Part) rereads(side int) (mine, all float64) {
 	mine, all = 1, 1
 	for label, l := range p.Labels[:p.Free] {
@@ -117,11 +117,14 @@ func (p *Part) rereads(side int) (mine, all float64) {
 			whole := tensor.EvenSplit(l.Extent, 1)
 			split = &whole
 		}
-		tiles := 0
-		for other := range split.Parts {
-			tiles += ints.CeilDiv(split.Count(other), p.Tile[label])
+		tiles, step := 0, p.Tile[label]
+		if label >= p.firstKept(side) {
+			step = l.Extent
 		}
-		mine, all = mine*float64(ints.CeilDiv(split.Count(part), p.Tile[label])), all*float64(tiles)
+		for other := range split.Parts {
+			tiles += ints.CeilDiv(split.Count(other), step)
+		}
+		mine, all = mine*float64(ints.CeilDiv(split.Count(part), step)), all*float64(tiles)
 	}
 	return mine, all
 }
