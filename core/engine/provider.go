@@ -117,13 +117,13 @@ func (r *Run) limit(rows int) int { return min(rows, cmp.Or(r.Provider.MaxRows, 
 // provide copies one batch of streamed rows into the next outbox.
 func (r *Run) provide() (bool, error) {
 	p := r.Part
-	if !r.hasSupply || r.withheld || p.Direct(r.supplying) || r.outboxes.full() {
+	if !r.hasSupply || r.withheld || p.Direct(r.supplying) || r.outboxes.Full() {
 		return false, nil
 	}
 	mine := p.Stream().Local(p.Me, r.supplying.Span)
 	count := r.limit(mine.End - r.provided)
 	var offered offer
-	if _, index := r.outboxes.vacant(); p.Members == 1 { // rows that are not cut up can be made in their messages
+	if _, index := r.outboxes.Vacant(); p.Members == 1 { // rows that are not cut up can be made in their messages
 		offered = r.offerRows(r.Memory.Buffer(plan.ItemOutbox, index), mine.Len(), p.MessageBytes(0), r.provided-mine.First)
 	} else {
 		count, offered = min(count, r.Sizes.BatchRows), r.batch(0)

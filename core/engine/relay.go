@@ -4,6 +4,7 @@ import (
 	"vqtc/core/group"
 	"vqtc/core/kernel"
 	"vqtc/core/plan"
+	"vqtc/core/ring"
 	"vqtc/core/tensor"
 	"vqtc/core/wire"
 )
@@ -14,8 +15,8 @@ type relay struct {
 	legs    list[plan.Leg]
 	hasLeg  bool
 	nextLeg plan.Leg
-	// The first legsRun of the batons have been multiplied.
-	batons  ring[baton]
+	// The batons with numbers below legsRun have been multiplied.
+	batons  ring.Ring[baton]
 	legsRun int
 	// carrying is the baton whose leg is being multiplied, if any.
 	carrying *baton
@@ -31,20 +32,19 @@ type baton struct {
 }
 
 func (r *Run) makeRelay() {
-	if r.batons.slots = make([]baton, r.Sizes.Batons); r.Sizes.Batons > 0 {
+	if r.batons.Slots = make([]baton, r.Sizes.Batons); r.Sizes.Batons > 0 {
 		r.legs.steps, r.chains.Loops = r.Part.Legs(), make([]kernel.Loop, r.Part.Free+kernel.ChainLoops)
 	}
 }
 
 // offerBatons takes back the slots that are done with, and credits the sources of coming legs.
 func (r *Run) offerBatons() (progressed bool) {
-	for ; r.legsRun > 0 && (r.batons.oldest().stacked || r.batons.oldest().out.Retired()); progressed = true {
-		r.batons.giveBack()
-		r.legsRun--
+	for ; r.batons.Returned < r.legsRun && (r.batons.Oldest().stacked || r.batons.Oldest().out.Retired()); progressed = true {
+		r.batons.GiveBack()
 	}
-	for p := r.Part; r.hasLeg && !r.batons.full(); progressed = true {
-		b, index := r.batons.vacant()
-		r.batons.take()
+	for p := r.Part; r.hasLeg && !r.batons.Full(); progressed = true {
+		b, index := r.batons.Vacant()
+		r.batons.Take()
 		slot := r.Memory.Buffer(plan.ItemBatons, index)
 		p.Locate(r.region, p.Member, r.nextLeg.Tile)
 		if *b = (baton{Leg: r.nextLeg, message: r.carve(&slot, p.Width(r.region, plan.Out)*p.ChainValues())}); b.From != plan.Nobody {
@@ -63,10 +63,10 @@ func (b *baton) envelope(k, sender, receiver int) wire.Envelope {
 
 // runLeg multiplies the next leg, if its chains have come, and passes them on.
 func (r *Run) runLeg() (bool, error) {
-	if r.legsRun == r.batons.used {
+	if r.legsRun == r.batons.Taken {
 		return false, nil
 	}
-	b, me := r.batons.at(r.legsRun), r.Part.Me
+	b, me := r.batons.Numbered(r.legsRun), r.Part.Me
 	if b.From != plan.Nobody {
 		if !b.in.Transported {
 			return false, nil
@@ -98,8 +98,8 @@ func (r *Run) extendChains() error {
 
 // stackRelayed puts the leaf of a relayed task on the stack, if it is finished.
 func (r *Run) stackRelayed(task plan.Task) bool {
-	for i := range r.legsRun {
-		if b := r.batons.at(i); b.To == plan.Nobody && !b.stacked {
+	for number := r.batons.Returned; number < r.legsRun; number++ {
+		if b := r.batons.Numbered(number); b.To == plan.Nobody && !b.stacked {
 			p, leaf := r.Part, task.First/tensor.Leaf
 			r.sums.Start, b.stacked = p.StackStart(p.Run(task))/tensor.Leaf, true
 			r.copier.mover.Merge(&r.sums, tensor.Span{First: leaf, End: leaf + 1}, 0, b.payload[:len(b.payload)/p.Tensors[plan.Left].DType.Lanes()])

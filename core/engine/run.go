@@ -129,7 +129,7 @@ func (r *Run) pause() error {
 // Done reports whether every step is finished and every message has its receipt.
 func (r *Run) Done() bool {
 	return !r.hasSupply && !r.hasLeg && !r.hasTask && !r.hasSend && !r.hasReceive &&
-		r.outboxes.empty() && r.batons.empty() && r.sendSlots.empty() && r.receiveSlots.empty()
+		r.outboxes.Empty() && r.batons.Empty() && r.sendSlots.Empty() && r.receiveSlots.Empty()
 }
 
 // Awaited lists the ranks whose message or receipt is due.
@@ -139,28 +139,28 @@ func (r *Run) Awaited() (ranks []int) {
 			ranks = append(ranks, t.Peer)
 		}
 	}
-	if !r.inboxes.empty() {
-		for _, t := range r.inboxes.oldest().tickets {
+	if !r.inboxes.Empty() {
+		for _, t := range r.inboxes.Oldest().tickets {
 			note(&t, t.Transported)
 		}
 	}
-	if !r.outboxes.empty() {
-		for _, t := range r.outboxes.oldest().tickets {
+	if !r.outboxes.Empty() {
+		for _, t := range r.outboxes.Oldest().tickets {
 			note(&t, t.Retired())
 		}
 	}
-	if r.legsRun < r.batons.used {
-		b := r.batons.at(r.legsRun)
+	if r.legsRun < r.batons.Taken {
+		b := r.batons.Numbered(r.legsRun)
 		note(&b.in, b.in.Transported || b.From == plan.Nobody)
-	} else if r.legsRun > 0 {
-		b := r.batons.oldest()
+	} else if !r.batons.Empty() {
+		b := r.batons.Oldest()
 		note(&b.out, b.out.Retired() || b.To == plan.Nobody)
 	}
-	if !r.receiveSlots.empty() && len(ranks) == 0 {
-		note(&r.receiveSlots.oldest().Ticket, r.receiveSlots.oldest().Transported)
+	if !r.receiveSlots.Empty() && len(ranks) == 0 {
+		note(&r.receiveSlots.Oldest().Ticket, r.receiveSlots.Oldest().Transported)
 	}
-	if !r.sendSlots.empty() && len(ranks) == 0 {
-		note(&r.sendSlots.oldest().Ticket, r.sendSlots.oldest().Retired())
+	if !r.sendSlots.Empty() && len(ranks) == 0 {
+		note(&r.sendSlots.Oldest().Ticket, r.sendSlots.Oldest().Retired())
 	}
 	slices.Sort(ranks)
 	return slices.Compact(ranks)
@@ -209,26 +209,3 @@ func floats(bytes []byte) []float64 {
 }
 
 func address(values []float64) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(values)) }
-
-// ring is a fixed number of slots that are taken and given back in order.
-type ring[T any] struct {
-	slots       []T
-	first, used int
-}
-
-func (r *ring[T]) empty() bool { return r.used == 0 }
-func (r *ring[T]) full() bool  { return r.used == len(r.slots) }
-func (r *ring[T]) oldest() *T  { return &r.slots[r.first] }
-
-// at returns a slot that is in use, counting from the oldest.
-func (r *ring[T]) at(age int) *T { return &r.slots[(r.first+age)%len(r.slots)] }
-
-// vacant returns the slot that the next take gets, and its index.
-func (r *ring[T]) vacant() (*T, int) {
-	index := (r.first + r.used) % len(r.slots)
-	return &r.slots[index], index
-}
-
-func (r *ring[T]) take() { r.used++ }
-
-func (r *ring[T]) giveBack() { r.first, r.used = (r.first+1)%len(r.slots), r.used-1 }

@@ -14,7 +14,7 @@ import (
 // supplySlabs is supplyResident for a rank that has slabs to send.
 func (r *Run) supplySlabs() (bool, error) {
 	p, task := r.Part, r.supplying
-	if !r.sendsSlabs || !r.hasSupply || r.outboxes.full() {
+	if !r.sendsSlabs || !r.hasSupply || r.outboxes.Full() {
 		return false, nil
 	}
 	var sides [2]bool

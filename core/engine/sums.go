@@ -6,6 +6,7 @@ import (
 	"vqtc/core/group"
 	"vqtc/core/kernel"
 	"vqtc/core/plan"
+	"vqtc/core/ring"
 	"vqtc/core/tensor"
 	"vqtc/core/wire"
 )
@@ -25,7 +26,7 @@ type outgoing struct {
 	hasSend   bool
 	sending   plan.Move
 	sent      int // fragments of it
-	sendSlots ring[fragment]
+	sendSlots ring.Ring[fragment]
 	boxes     []int // the extents of a delivery's fragments
 }
 
@@ -35,7 +36,7 @@ type incoming struct {
 	hasReceive   bool
 	receiving    plan.Move
 	credited     int // fragments of it
-	receiveSlots ring[fragment]
+	receiveSlots ring.Ring[fragment]
 	correction   []float64 // of the result, under wire v1
 	mirror       frame
 }
@@ -46,7 +47,7 @@ func (r *Run) makeMoves() {
 	if r.sends.steps = p.Sends(r.Sizes.Moves); r.Sizes.ReceiveSlots > 0 {
 		r.receives.steps = p.Receives(r.Sizes.Moves)
 	}
-	r.sendSlots.slots, r.receiveSlots.slots = make([]fragment, r.Sizes.SendSlots), make([]fragment, r.Sizes.ReceiveSlots)
+	r.sendSlots.Slots, r.receiveSlots.Slots = make([]fragment, r.Sizes.SendSlots), make([]fragment, r.Sizes.ReceiveSlots)
 }
 
 func (r *Run) startMoves() {
@@ -85,12 +86,12 @@ func (r *Run) locateFragment(move plan.Move, index, receiver int) (values int, l
 
 // cut takes a slot for the next fragment of a move, unless the receiver has no part in that, and
 // advances the index, to zero after the last.
-func (r *Run) cut(slots *ring[fragment], item int, move plan.Move, index *int, receiver int) (f *fragment, m message, last bool) {
+func (r *Run) cut(slots *ring.Ring[fragment], item int, move plan.Move, index *int, receiver int) (f *fragment, m message, last bool) {
 	values, last := r.locateFragment(move, *index, receiver)
 	if values > 0 || move.Purpose == plan.Absorb {
 		var place int
-		f, place = slots.vacant()
-		slots.take()
+		f, place = slots.Vacant()
+		slots.Take()
 		f.move, f.index, f.last = move, *index, last
 		slot := r.Memory.Buffer(item, place)
 		m = r.carve(&slot, values)
@@ -109,12 +110,12 @@ func (f *fragment) envelope(sender, receiver int) wire.Envelope {
 
 // sendSums sends one fragment of a partial sum that is complete.
 func (r *Run) sendSums() (progressed bool) {
-	for ; !r.sendSlots.empty() && r.sendSlots.oldest().Retired(); progressed = true {
-		r.sendSlots.giveBack()
+	for ; !r.sendSlots.Empty() && r.sendSlots.Oldest().Retired(); progressed = true {
+		r.sendSlots.GiveBack()
 	}
 	p, move := r.Part, r.sending
 	stays := move.Purpose == plan.Deliver && move.Peer == p.Me
-	if !r.hasSend || !r.complete(move) || !stays && r.sendSlots.full() {
+	if !r.hasSend || !r.complete(move) || !stays && r.sendSlots.Full() {
 		return progressed
 	}
 	last := true
@@ -186,7 +187,7 @@ func (r *Run) store(from *frame, move plan.Move) {
 
 // receiveSums credits what fits in the window, and applies one fragment if its turn has come.
 func (r *Run) receiveSums() (progressed bool, err error) {
-	for ; r.hasReceive && !r.receiveSlots.full(); progressed = true {
+	for ; r.hasReceive && !r.receiveSlots.Full(); progressed = true {
 		f, m, last := r.cut(&r.receiveSlots, plan.ItemReceiveSlots, r.receiving, &r.credited, r.Part.Me)
 		if f != nil {
 			f.Ticket = group.Ticket{Peer: f.move.Peer, Stream: group.Sums, Data: m.bytes}
@@ -196,17 +197,17 @@ func (r *Run) receiveSums() (progressed bool, err error) {
 			r.receiving, r.hasReceive = r.receives.next()
 		}
 	}
-	if r.receiveSlots.empty() || !r.due(r.receiveSlots.oldest()) {
+	if r.receiveSlots.Empty() || !r.due(r.receiveSlots.Oldest()) {
 		return progressed, nil
 	}
-	f := r.receiveSlots.oldest()
+	f := r.receiveSlots.Oldest()
 	values, err := r.open(&f.Ticket, f.envelope(f.Peer, r.Part.Me))
 	if err == nil {
 		err = r.check(r.apply(f, values), f.move.K)
 	}
 	if err == nil {
 		r.Link.Release(&f.Ticket)
-		r.receiveSlots.giveBack()
+		r.receiveSlots.GiveBack()
 	}
 	return true, err
 }

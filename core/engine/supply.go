@@ -6,6 +6,7 @@ import (
 	"vqtc/core/fault"
 	"vqtc/core/group"
 	"vqtc/core/plan"
+	"vqtc/core/ring"
 	"vqtc/core/tensor"
 	"vqtc/core/wire"
 )
@@ -15,7 +16,7 @@ type supply struct {
 	supplies  list[plan.Task]
 	hasSupply bool
 	supplying plan.Task
-	outboxes  ring[outbox]
+	outboxes  ring.Ring[outbox]
 	// For each operand, the members that need different elements, and those that share them.
 	distinct, sharing [2][]int
 
@@ -36,9 +37,9 @@ func (r *Run) makeSupply() {
 		return
 	}
 	r.supplies.steps, r.sendsSlabs = r.Part.Supplies(), r.Part.SuppliesSlabs(plan.Left) || r.Part.SuppliesSlabs(plan.Right)
-	r.outboxes.slots = make([]outbox, r.Sizes.OutboxSlots)
-	for i := range r.outboxes.slots {
-		r.outboxes.slots[i].tickets = make([]group.Ticket, 0, r.Sizes.Receivers)
+	r.outboxes.Slots = make([]outbox, r.Sizes.OutboxSlots)
+	for i := range r.outboxes.Slots {
+		r.outboxes.Slots[i].tickets = make([]group.Ticket, 0, r.Sizes.Receivers)
 	}
 	for side := 0; side < r.Part.Operands() && r.Sizes.OutboxSlots > 0; side++ {
 		r.distinct[side], r.sharing[side] = r.Part.Slices(side)
@@ -46,15 +47,15 @@ func (r *Run) makeSupply() {
 }
 
 func (r *Run) retireSupplies() (progressed bool) {
-	for !r.outboxes.empty() && !slices.ContainsFunc(r.outboxes.oldest().tickets, func(t group.Ticket) bool { return !t.Retired() }) {
-		r.outboxes.giveBack()
+	for !r.outboxes.Empty() && !slices.ContainsFunc(r.outboxes.Oldest().tickets, func(t group.Ticket) bool { return !t.Retired() }) {
+		r.outboxes.GiveBack()
 		progressed = true
 	}
 	return progressed
 }
 
 func (r *Run) supplyResident() bool {
-	if r.Part.Streamed || r.sendsSlabs || !r.hasSupply || r.outboxes.full() {
+	if r.Part.Streamed || r.sendsSlabs || !r.hasSupply || r.outboxes.Full() {
 		return false
 	}
 	_ = r.fillOutbox(r.supplying.Span, true) // only a feed can fail
@@ -65,7 +66,7 @@ func (r *Run) supplyResident() bool {
 // With the last of them it sends the messages off.
 func (r *Run) fillOutbox(rows tensor.Span, last bool) error {
 	p, task := r.Part, r.supplying
-	box, index := r.outboxes.vacant()
+	box, index := r.outboxes.Vacant()
 	slot := r.Memory.Buffer(plan.ItemOutbox, index)
 	box.tickets = box.tickets[:0]
 	for side := range p.Operands() {
@@ -95,7 +96,7 @@ func (r *Run) fillOutbox(rows tensor.Span, last bool) error {
 	}
 	if last {
 		if len(box.tickets) > 0 {
-			r.outboxes.take()
+			r.outboxes.Take()
 		}
 		r.supplying, r.hasSupply = r.supplies.next()
 	}

@@ -8,6 +8,7 @@ import (
 	"vqtc/core/ints"
 	"vqtc/core/kernel"
 	"vqtc/core/plan"
+	"vqtc/core/ring"
 	"vqtc/core/tensor"
 )
 
@@ -30,7 +31,7 @@ type tasks struct {
 	// offering is the next task that may need an inbox.
 	hasOffer bool
 	offering plan.Task
-	inboxes  ring[inbox]
+	inboxes  ring.Ring[inbox]
 	// gathered counts the rows of a direct task that wait in the batch buffers to make up a leaf.
 	gathered int
 
@@ -73,9 +74,9 @@ func (r *Run) startTasks() {
 
 func (r *Run) makeTasks() {
 	r.firstTask, r.works = r.Part.FirstTask()
-	r.inboxes.slots = make([]inbox, r.Sizes.InboxSlots)
-	for i := range r.inboxes.slots {
-		r.inboxes.slots[i].tickets = make([]group.Ticket, 0, r.Sizes.Sources)
+	r.inboxes.Slots = make([]inbox, r.Sizes.InboxSlots)
+	for i := range r.inboxes.Slots {
+		r.inboxes.Slots[i].tickets = make([]group.Ticket, 0, r.Sizes.Sources)
 	}
 	for side := range r.pieces {
 		r.pieces[side].list = make([]piece, 0, r.Sizes.Sources/2)
@@ -88,12 +89,12 @@ const lookAhead = 64
 // offerInboxes credits the sources of coming tasks.
 func (r *Run) offerInboxes() (progressed bool) {
 	p := r.Part
-	for passed := 0; passed < lookAhead && r.hasOffer && !r.inboxes.full(); passed++ {
+	for passed := 0; passed < lookAhead && r.hasOffer && !r.inboxes.Full(); passed++ {
 		task := r.offering
 		if r.offering, r.hasOffer = p.NextTask(task); p.Direct(task) {
 			continue
 		}
-		box, index := r.inboxes.vacant()
+		box, index := r.inboxes.Vacant()
 		slot := r.Memory.Buffer(plan.ItemInbox, index)
 		box.task, box.tickets = task, box.tickets[:0]
 		needs := p.Needs(p.Locate(r.region, p.Member, task.Tile))
@@ -114,7 +115,7 @@ func (r *Run) offerInboxes() (progressed bool) {
 			}
 		}
 		if len(box.tickets) > 0 {
-			r.inboxes.take()
+			r.inboxes.Take()
 			progressed = true
 		}
 	}
@@ -143,7 +144,7 @@ func (r *Run) multiply() (progressed bool, err error) {
 		r.hasTask = false
 		return true, r.accumulate(task.Span)
 	case r.hasOffer && r.offering == task: // its turn has come before its inbox
-		return !r.inboxes.full(), nil
+		return !r.inboxes.Full(), nil
 	case task.Relayed:
 		progressed = r.stackRelayed(task)
 	case p.Direct(task):
@@ -169,8 +170,8 @@ func (r *Run) multiply() (progressed bool, err error) {
 // multiplyOnceArrived prepares a task while its messages are on their way.
 func (r *Run) multiplyOnceArrived(task plan.Task) (progressed bool, err error) {
 	box := &noInbox
-	if !r.inboxes.empty() && r.inboxes.oldest().task == task {
-		box = r.inboxes.oldest()
+	if !r.inboxes.Empty() && r.inboxes.Oldest().task == task {
+		box = r.inboxes.Oldest()
 	}
 	if progressed = !r.prepared; progressed {
 		r.prepare(task, box)
@@ -199,7 +200,7 @@ func (r *Run) stackReady(task plan.Task) bool {
 	case p.Delivers() || r.covered > p.Run(task).First || task.First > p.Run(task).First:
 		return r.covered >= task.First
 	}
-	return r.sending.K.First >= task.First && !r.sendSlots.full()
+	return r.sending.K.First >= task.First && !r.sendSlots.Full()
 }
 
 // locate makes a task the current one.
@@ -266,7 +267,7 @@ func (r *Run) multiplyInbox(box *inbox) error {
 		r.Link.Release(&box.tickets[i])
 	}
 	if len(box.tickets) > 0 {
-		r.inboxes.giveBack()
+		r.inboxes.GiveBack()
 	}
 	return nil
 }

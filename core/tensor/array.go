@@ -124,19 +124,22 @@ func (a *Array) Overlaps(other *Array) bool {
 	return true
 }
 
+// Stretch is the lowest address that the array reaches and the bytes from there, leaving out the axes
+// whose strides are multiples of a period.
+func (a *Array) Stretch(period int) (low, bytes int) {
+	low, bytes = int(uintptr(a.Data)), a.DType.Bytes()
+	for axis, extent := range a.Shape {
+		if reach := (extent - 1) * a.Stride(axis); a.Stride(axis)%period != 0 {
+			low, bytes = low+min(reach, 0), bytes+max(reach, -reach)
+		}
+	}
+	return low, bytes
+}
+
 // apart reports whether two arrays' addresses, modulo a period, lie in separate stretches.
 func (a *Array) apart(other *Array, period int) bool {
-	stretch := func(a *Array) (low, bytes int) {
-		low, bytes = int(uintptr(a.Data)), a.DType.Bytes()
-		for axis, extent := range a.Shape {
-			if reach := (extent - 1) * a.Stride(axis); a.Stride(axis)%period != 0 {
-				low, bytes = low+min(reach, 0), bytes+max(reach, -reach)
-			}
-		}
-		return low, bytes
-	}
-	low, bytes := stretch(a)
-	otherLow, otherBytes := stretch(other)
+	low, bytes := a.Stretch(period)
+	otherLow, otherBytes := other.Stretch(period)
 	gap := (otherLow - low) % period
 	if gap < 0 {
 		gap += period
