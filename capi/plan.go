@@ -89,11 +89,13 @@ func goPlanOutput(h handle, out *C.vqtc_layout) C.vqtc_status {
 
 //export goPlanPath
 func goPlanPath(h handle, out *C.char) C.vqtc_status {
-	return onPlan(h, func(p *einsumPlan) error {
-		return answer("path", (*[C.VQTC_TEXT_BYTES]C.char)(unsafe.Pointer(out)), func() (text [C.VQTC_TEXT_BYTES]C.char, _ error) {
-			putText(text[:], p.Path())
-			return text, nil
-		})
+	return onPlan(h, func(p *einsumPlan) error { return answerPath(out, p.Path()) })
+}
+
+func answerPath(out *C.char, path string) error {
+	return answer("path", (*[C.VQTC_TEXT_BYTES]C.char)(unsafe.Pointer(out)), func() (text [C.VQTC_TEXT_BYTES]C.char, _ error) {
+		putText(text[:], path)
+		return text, nil
 	})
 }
 

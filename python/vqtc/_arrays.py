@@ -6,7 +6,7 @@ import math
 import struct
 import sys
 from ctypes import CDLL, c_void_p, create_string_buffer, sizeof
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,6 +19,8 @@ from ._library import memory
 from .errors import ArgumentError, UnsupportedError
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from numpy.typing import DTypeLike, NDArray
 
 COMPLEX, REAL = 0, 1
@@ -163,8 +165,18 @@ def as_out(value: Any) -> Part:
 
 def allocate(shape: tuple[int, ...], dtype: np.dtype[Any], size: int) -> NDArray[Any]:
     """An array of `size` bytes. Unless it is small, no vector store into it splits a cache line."""
+    return allocator(shape, dtype, size)()
+
+
+def allocator(
+    shape: tuple[int, ...], dtype: np.dtype[Any], size: int
+) -> Callable[[], NDArray[Any]]:
     if size < _ALIGNED_FROM:
-        return empty(shape, dtype)
+        return partial(empty, shape, dtype)
+    return partial(_aligned, shape, dtype, size)
+
+
+def _aligned(shape: tuple[int, ...], dtype: np.dtype[Any], size: int) -> NDArray[Any]:
     unit = _LINE if size < _MAPPED_FROM else _HUGE_PAGE
     room = empty(size + unit + (-size & unit - 1), _BYTE)
     return ndarray(shape, dtype, room, -ADDRESSES[id(room) >> 3] & unit - 1)

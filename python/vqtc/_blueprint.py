@@ -85,6 +85,12 @@ def census_of(ask: Any, plan: Handle, question: Question) -> Census:
     return Census(**{field.name: answer[field.name] for field in fields(Census)})
 
 
+def path_of(ask: Any, plan: Handle) -> tuple[tuple[int, ...], ...]:
+    text = create_string_buffer(_abi.TEXT_BYTES)
+    check(ask(plan, text))
+    return tuple(literal_eval(text.value.decode()))
+
+
 class _PlanHandle(Handle):
     destructor = "vqtc_plan_destroy"
 
@@ -121,9 +127,7 @@ class Blueprint:
 
     @cached_property
     def path(self) -> tuple[tuple[int, ...], ...]:
-        text = create_string_buffer(_abi.TEXT_BYTES)
-        check(library.vqtc_plan_path(self.handle, text))
-        return tuple(literal_eval(text.value.decode()))
+        return path_of(library.vqtc_plan_path, self.handle)
 
     def required_bytes(self, operands: bytes, out: bytes, options: _abi.RunOptions) -> int:
         required, rank = c_int64(), self.request.seat.rank

@@ -73,7 +73,7 @@ def read(
         elif type(value) is Tensor:
             check_seat(name, value, seat)
             layout = value._layout
-            if (local := value._local) is not None:
+            if (local := value._operand) is not None:
                 part = seen[id(local)] = seen.get(id(local)) or parts.read(name, local)
         else:
             part = seen[id(value)] = seen.get(id(value)) or parts.read(name, value)

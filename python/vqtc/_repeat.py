@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from numpy import ndarray
 
 from . import _abi
-from ._arrays import ADDRESSES, NO_PART, Part, allocate
+from ._arrays import ADDRESSES, NO_PART, Part, allocator
 from ._blueprint import Question
 from ._call import Call, decline
 from ._library import last_error, library
@@ -38,7 +38,7 @@ _DOUBLES = POINTER(c_double)
 _FLAT = frozenset((type(None), bool, int, float, str))
 
 Fields = list[Any]
-"""For each operand and then out, its address and room for its tail."""
+"""For each operand its address and room for its tail, and then the address of out."""
 Scalars = bytes | None
 """Alpha and beta, unless they are the defaults."""
 _Runner = tuple[Call, Any, Any]
@@ -69,8 +69,10 @@ class Repeat:
         self._forms = [part and part.form for part in (*parts, target)]  # What the tails point to.
         *self._tails, self._out_tail = (form.tail if form else _ABSENT for form in self._forms)
         self._pack = struct.Struct(_ARRAY * len(parts)).pack
-        self._result = target and (target.array.shape, target.array.dtype, target.array.nbytes)
-        self._split = (layout, kind_of(layout, seat)) if layout.placement.splits else None
+        self._result_bytes = size = target.array.nbytes if target else 0
+        self._allocate = target and allocator(target.array.shape, target.array.dtype, size)
+        kind = kind_of(layout, seat, target and target.form)
+        self._split = (layout, kind) if layout.placement.splits else None
         self._options, self._unpolled = options, bytes(options)
         self._idle: tuple[list[_Runner], ...] = [], []  # By whether they are polled.
         # Without argtypes, ctypes passes handles and bytes in a third of the time.
@@ -90,19 +92,17 @@ class Repeat:
         polled: bool,
     ) -> Any:
         """Collective. Gives what the first call did. Unless it is polled, no callback can run."""
-        result = written = None
+        result, address = None, 0
         if out is not None:
-            result, _ = out if self._result else None, fields.pop()
-            written = _pack_out(fields.pop(), self._out_tail)
-        elif self._result:
-            shape, dtype, size = self._result
+            result, address = out if self._allocate else None, fields.pop()
+        elif self._allocate:
             try:
-                result = allocate(shape, dtype, size)
+                result = self._allocate()
             except MemoryError as failure:
-                raise decline(handle, self._refusal(size)) from failure
-            written = _pack_out(ADDRESSES[id(result) >> 3], self._out_tail)
+                raise decline(handle, self._refusal()) from failure
+            address = ADDRESSES[id(result) >> 3]
         fields[1::2] = self._tails
-        operands = self._pack(*fields)
+        operands, written = self._pack(*fields), _pack_out(address, self._out_tail)
         if polled or scalars:
             idle = self._idle[polled]
             call, options, room = runner = idle.pop() if idle else self._new_runner(polled, scalars)
@@ -118,8 +118,8 @@ class Repeat:
             return out
         if context is not None and self._split:
             layout, kind = self._split
-            return Tensor(context, layout, result, kind)
-        return result if result is None or out is not None or shape else result[()]
+            return Tensor(context, layout, result, kind, address)
+        return result if result is None or out is not None or result.ndim else result[()]
 
     def _new_runner(self, polled: bool, scalars: Scalars) -> _Runner:
         call, room = Call(), (c_char * len(scalars or b""))()
@@ -132,7 +132,8 @@ class Repeat:
             options.alpha, options.beta = (cast(byref(room, at), _DOUBLES) for at in (0, 16))
         return call, byref(options), room
 
-    def _refusal(self, size: int) -> Exception:
+    def _refusal(self) -> Exception:
+        size = self._result_bytes
         question = Question(self._blueprint.request.seat.rank, held_bytes=size)
         return out_of_memory(size, self._blueprint.census(question).required_bytes)
 
@@ -160,25 +161,26 @@ def recall(
     """
     forms: tuple[Any, ...] = ()
     fields: Fields = []
-    for array in operands if out is None else (*operands, out):
-        if type(array) is not ndarray:
-            if type(array) is Conjugate:
-                forms, array = (*forms, Conjugate), array.operand
-            if type(array) is Tensor:
-                forms += (array._kind,)
-                if (array := array._local) is None:
-                    fields += 0, None
-                    continue
-            if type(array) is not ndarray:
-                return _UNKNOWN
-        forms += array.dtype, array.shape, array.strides
-        fields += (address := ADDRESSES[id(array) >> 3]), None
-        if address & 7:
+    for array in operands:
+        if type(array) is Conjugate:
+            forms, array = (*forms, Conjugate), array.operand
+        if type(array) is ndarray and not (address := ADDRESSES[id(array) >> 3]) & 7:
+            forms += array.dtype, array.shape, array.strides
+            fields += address, None
+        elif type(array) is Tensor and array._kind:
+            forms += (array._kind,)
+            fields += array._address, None
+        else:
             return _UNKNOWN
     if out is not None:
-        if array is not None and not array.flags.writeable:
+        array, kind = (out._local, out._kind) if type(out) is Tensor else (out, ndarray)
+        if array is None:
+            forms, address = (*forms, "out", kind), 0
+        elif type(array) is ndarray and not (address := ADDRESSES[id(array) >> 3]) & 7:
+            forms += "out", kind, array.dtype, array.shape, array.strides, array.flags.writeable
+        else:
             return _UNKNOWN
-        forms += ("out",)
+        fields.append(address)
     scalars = None
     try:
         if alpha is not _ONE or beta is not _ZERO:

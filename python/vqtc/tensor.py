@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from . import _abi
 from ._arguments import DTYPES
-from ._arrays import Part, as_array, on_gpu
+from ._arrays import Form, Part, address_of, as_array, on_gpu
 from ._call import POLL
 from ._dlpack import device_operand
 from ._layout import REPLICATED, Kind, Layout, Placement, Seat
@@ -31,8 +31,8 @@ Operand = Union["Tensor", "Blocks", "Stream", "Conjugate", ArrayLike]
 
 
 @lru_cache(maxsize=512)
-def kind_of(layout: Layout, seat: Seat) -> object:
-    """Stands for both in a key, and is much quicker to hash."""
+def kind_of(layout: Layout, seat: Seat, form: Form | None) -> object:
+    """Stands in a key for a Tensor's layout and its part's form, and is much quicker to hash."""
     return object()
 
 
@@ -43,12 +43,25 @@ class Tensor:
     """
 
     def __init__(
-        self, context: Context, layout: Layout, local: NDArray[Any] | None, kind: object = None
+        self,
+        context: Context,
+        layout: Layout,
+        local: NDArray[Any] | None,
+        kind: object = None,
+        address: int = 0,
     ) -> None:
+        """A caller that knows the kind and the part's address passes them too."""
         self._context = context
         self._layout = layout
-        self._local = local
-        self._kind = kind or kind_of(layout, context._seat)
+        self._local = self._operand = local
+        if local is None:
+            kind = kind or kind_of(layout, context._seat, None)
+        elif kind or (type(local) is np.ndarray and (part := Part(local)).readable):
+            if not kind:
+                kind, address = kind_of(layout, context._seat, part.form), address_of(local)
+            # No one can reshape this view or move its memory, so kind and address stay true.
+            self._operand = local[...]
+        self._kind, self._address = kind, address
 
     @property
     def local(self) -> NDArray[Any] | None:

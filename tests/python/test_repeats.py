@@ -109,6 +109,19 @@ def test_a_repeat_gives_its_result_in_the_first_calls_form():
             assert type(context.einsum("i,i->", ones, ones)) is np.float64
 
 
+def test_a_tensor_whose_part_is_changed_in_place():
+    with vqtc.Context() as context:
+        tensor = context.tensor(np.ones((2, 3)), split=0)
+        for _ in range(2):  # The second result is a repeat's.
+            tensor = context.einsum("ij->ij", tensor, split=0)
+        for value in (2, 3):
+            tensor.local[...] = value
+            assert context.einsum("ij->", tensor) == 6 * value
+        given = context.tensor(np.ones(3), split=0)
+        with pytest.raises(ValueError, match="resize"):
+            given.local.resize(1 << 20)
+
+
 def test_conjugation_counts():
     z = integers(4) + 1j * integers(4)
     for _ in range(3):
