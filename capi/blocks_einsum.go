@@ -207,12 +207,7 @@ func goBlocksPlanOutput(h handle, out *C.vqtc_layout) C.vqtc_status {
 //export goBlocksPlanPath
 func goBlocksPlanPath(h handle, out *C.char) C.vqtc_status {
 	return guard(func() error {
-		return blocksPlans.share(h, func(p *blocksPlan) error {
-			return answer("path", (*[C.VQTC_TEXT_BYTES]C.char)(unsafe.Pointer(out)), func() (text [C.VQTC_TEXT_BYTES]C.char, _ error) {
-				putText(text[:], p.Path())
-				return text, nil
-			})
-		})
+		return blocksPlans.share(h, func(p *blocksPlan) error { return answerPath(out, p.Path()) })
 	})
 }
 

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from ast import literal_eval
-from ctypes import c_void_p, create_string_buffer, pointer, sizeof
+from ctypes import c_void_p, pointer, sizeof
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ import numpy as np
 from . import _abi, _arguments, _blocks_abi, _progress
 from ._arguments import DTYPES
 from ._arrays import COMPLEX, Part, allocate, as_out
-from ._blueprint import Question, blueprint_for, census_of, native_options
+from ._blueprint import Question, blueprint_for, census_of, native_options, path_of
 from ._call import POLL, Call, Collective
 from ._execute import NEEDS_OUT, Scaling
 from ._layout import REPLICATED, Kind, Layout, Placement
@@ -225,9 +224,7 @@ class BlocksPlan(Sized):
     @property
     def path(self) -> list[tuple[int, ...]]:
         """The pairs that are contracted, in opt_einsum's form."""
-        text = create_string_buffer(_abi.TEXT_BYTES)
-        check(library.vqtc_blocks_plan_path(self._planned.handle, text))
-        return list(literal_eval(text.value.decode()))
+        return list(path_of(library.vqtc_blocks_plan_path, self._planned.handle))
 
     def census(
         self, *, memory_limit: _arguments.Size | None = None, threads: int | None = None

@@ -153,6 +153,22 @@ def test_repeats_on_ranks(comm, where):
 
 
 @on_ranks(2)
+def test_a_repeat_whose_result_finds_no_room_on_one_rank(comm, monkeypatch):
+    def refuse(*_):
+        raise MemoryError
+
+    ones = np.ones(100)
+    with vqtc.Context(comm) as context:
+        context.einsum("i,j->ij", ones, ones)
+        with monkeypatch.context() as patch:
+            if comm.rank == 1:
+                patch.setattr(vqtc._arrays, "empty", refuse)
+            call = lambda: context.einsum("i,j->ij", ones, ones)  # noqa: E731
+            assert agreed_error(comm, call, vqtc.AdmissionError).rank == 1
+        assert context.einsum("i,j->ij", ones, ones).sum() == 10_000
+
+
+@on_ranks(2)
 def test_a_zero_beta_of_either_sign(comm):
     """A remembered 0.0 stands for -0.0, and only some ranks may have remembered it."""
     ones, out = np.ones(3), np.full(3, np.nan)
