@@ -14,7 +14,8 @@ type repetition struct {
 	brief bool
 	// outIsLarge says that they do prefetch the output, which the cache cannot hold.
 	outIsLarge bool
-	far        [2]bool
+	// far says which operands are worth prefetching all the same.
+	far [2]bool
 	// along is the role of the loop that it follows, if the tiles are brief, and otherwise Column.
 	along Role
 	// atOnce is how many strips, or positions of the batch, a call takes.
