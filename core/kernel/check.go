@@ -142,7 +142,7 @@ func (k kind) answer(left, right []float64, column, parts, depth int, steps [2]i
 	return own + cross + correction
 }
 
-// packs checks the kernels that copy strips.
+// packs checks the kernels that copy and transpose strips.
 func (c *checker) packs() bool {
 	for vectors, pair := range c.set.copyStrips {
 		for edge, kernel := range pair {
@@ -150,6 +150,17 @@ func (c *checker) packs() bool {
 			clear(c.out[:])
 			kernel(&strips{from: address(c.values[:]), to: address(c.out[:]), depthOffsets: &standstill[0], depth: 1, count: 1, lanes: c.set.lanes - edge})
 			if !slices.Equal(c.out[:width], c.values[:width]) || c.out[width] != 0 {
+				return false
+			}
+		}
+	}
+	for i, kernel := range c.set.turnStrip {
+		parts, lanes := i+1, c.set.lanes
+		t := turning{from: address(c.values[:]), to: address(c.out[:]), squares: &depthSquare{lanes: lanes}, count: 1, lanes: lanes, pitch: 8 * lanes}
+		tensor.Axes{{Stride: 8 * lanes}}.Fill(0, t.rows[:])
+		kernel(&t)
+		for j, got := range c.out[:lanes*lanes/parts] {
+			if got != c.values[j%lanes/parts*lanes+j/lanes*parts+j%parts] {
 				return false
 			}
 		}

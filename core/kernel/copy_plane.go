@@ -102,7 +102,7 @@ func gather[T float64 | complex128](to, from unsafe.Pointer, offsets []int) {
 // turn transposes the contiguous rows at some offsets into contiguous rows at others.
 func (r *route) turn(to, from unsafe.Pointer, fromRows, toRows []int) {
 	q, side := &r.squares, r.Set.lanes/r.parts
-	q.fromStep, q.toStep, q.fromRowsStep, q.fromAhead = 0, side*r.unit, 8*side, 2*lineBytes
+	q.toStep, q.fromAhead = side*r.unit, 2*lineBytes
 	if r.reading.count <= 2*side { // rows this short are over before a prefetch along them helps
 		q.fromAhead = r.ahead.From
 	}

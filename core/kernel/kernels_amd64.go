@@ -235,6 +235,10 @@ var avx2 = Set{
 		{copyStripsAVX2x4, copyStripsAVX2x4Edge},
 		{copyStripsAVX2x8, copyStripsAVX2x8Edge},
 	},
+	turnStrip: [2]func(*turning){
+		turnStripRealAVX2,
+		turnStripComplexAVX2,
+	},
 	transpose: [2][2]func(*squares){
 		{transposeRealAVX2, transposeRealAVX2Edge},
 		{transposeComplexAVX2, transposeComplexAVX2Edge},
@@ -357,6 +361,10 @@ var avx512 = Set{
 		{copyStripsAVX512x16Edge, copyStripsAVX512x16Edge},
 		{copyStripsAVX512x24Edge, copyStripsAVX512x24Edge},
 		{copyStripsAVX512x32Edge, copyStripsAVX512x32Edge},
+	},
+	turnStrip: [2]func(*turning){
+		turnStripRealAVX512,
+		turnStripComplexAVX512,
 	},
 	transpose: [2][2]func(*squares){
 		{transposeRealAVX512Edge, transposeRealAVX512Edge},
@@ -891,6 +899,12 @@ func copyStripsAVX2x8Edge(args *strips)
 func copyStripsAVX2x8(args *strips)
 
 //go:noescape
+func turnStripRealAVX2(args *turning)
+
+//go:noescape
+func turnStripComplexAVX2(args *turning)
+
+//go:noescape
 func transposeRealAVX2Edge(args *squares)
 
 //go:noescape
@@ -1141,6 +1155,12 @@ func copyStripsAVX512x24Edge(args *strips)
 
 //go:noescape
 func copyStripsAVX512x32Edge(args *strips)
+
+//go:noescape
+func turnStripRealAVX512(args *turning)
+
+//go:noescape
+func turnStripComplexAVX512(args *turning)
 
 //go:noescape
 func transposeRealAVX512Edge(args *squares)

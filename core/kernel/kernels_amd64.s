@@ -61382,6 +61382,106 @@ strips:
 	VZEROUPPER
 	RET
 
+// func turnStripRealAVX2(args *byte)
+// Requires: AVX, MMX+
+TEXT ·turnStripRealAVX2(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    turning_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y14
+	MOVQ    turning_rows+0(AX), R8
+	ADDQ    turning_from+0(AX), R8
+	MOVQ    turning_rows+8(AX), R9
+	ADDQ    turning_from+0(AX), R9
+	MOVQ    turning_rows+16(AX), R10
+	ADDQ    turning_from+0(AX), R10
+	MOVQ    turning_rows+24(AX), R11
+	ADDQ    turning_from+0(AX), R11
+	MOVQ    turning_squares+0(AX), SI
+	MOVQ    turning_count+0(AX), BX
+
+square:
+	MOVQ       16(SI), CX
+	NEGQ       CX
+	LEAQ       laneMasks<>+0(SB), DX
+	VMOVDQU    32(DX)(CX*8), Y15
+	MOVQ       (SI), DI
+	MOVQ       turning_ahead+0(AX), DX
+	ADDQ       DI, DX
+	VMASKMOVPD (R8)(DI*1), Y15, Y0
+	PREFETCHT0 (R8)(DX*1)
+	VMASKMOVPD (R9)(DI*1), Y15, Y1
+	PREFETCHT0 (R9)(DX*1)
+	VMASKMOVPD (R10)(DI*1), Y15, Y2
+	PREFETCHT0 (R10)(DX*1)
+	VMASKMOVPD (R11)(DI*1), Y15, Y3
+	PREFETCHT0 (R11)(DX*1)
+	MOVQ       8(SI), DI
+	ADDQ       turning_to+0(AX), DI
+	VUNPCKLPD  Y1, Y0, Y4
+	VUNPCKHPD  Y1, Y0, Y5
+	VUNPCKLPD  Y3, Y2, Y6
+	VUNPCKHPD  Y3, Y2, Y7
+	VPERM2F128 $0x20, Y6, Y4, Y0
+	VPERM2F128 $0x31, Y6, Y4, Y2
+	VPERM2F128 $0x20, Y7, Y5, Y1
+	VPERM2F128 $0x31, Y7, Y5, Y3
+	VMASKMOVPD Y0, Y14, (DI)
+	ADDQ       turning_pitch+0(AX), DI
+	VMASKMOVPD Y1, Y14, (DI)
+	ADDQ       turning_pitch+0(AX), DI
+	VMASKMOVPD Y2, Y14, (DI)
+	ADDQ       turning_pitch+0(AX), DI
+	VMASKMOVPD Y3, Y14, (DI)
+	ADDQ       turning_pitch+0(AX), DI
+	ADDQ       $0x18, SI
+	DECQ       BX
+	JNZ        square
+	VZEROUPPER
+	RET
+
+// func turnStripComplexAVX2(args *byte)
+// Requires: AVX, MMX+
+TEXT ·turnStripComplexAVX2(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    turning_lanes+0(AX), CX
+	NEGQ    CX
+	LEAQ    laneMasks<>+0(SB), DX
+	VMOVDQU 32(DX)(CX*8), Y14
+	MOVQ    turning_rows+0(AX), R8
+	ADDQ    turning_from+0(AX), R8
+	MOVQ    turning_rows+8(AX), R9
+	ADDQ    turning_from+0(AX), R9
+	MOVQ    turning_squares+0(AX), SI
+	MOVQ    turning_count+0(AX), BX
+
+square:
+	MOVQ       16(SI), CX
+	NEGQ       CX
+	LEAQ       laneMasks<>+0(SB), DX
+	VMOVDQU    32(DX)(CX*8), Y15
+	MOVQ       (SI), DI
+	MOVQ       turning_ahead+0(AX), DX
+	ADDQ       DI, DX
+	VMASKMOVPD (R8)(DI*1), Y15, Y0
+	PREFETCHT0 (R8)(DX*1)
+	VMASKMOVPD (R9)(DI*1), Y15, Y1
+	PREFETCHT0 (R9)(DX*1)
+	MOVQ       8(SI), DI
+	ADDQ       turning_to+0(AX), DI
+	VPERM2F128 $0x20, Y1, Y0, Y2
+	VPERM2F128 $0x31, Y1, Y0, Y3
+	VMASKMOVPD Y2, Y14, (DI)
+	ADDQ       turning_pitch+0(AX), DI
+	VMASKMOVPD Y3, Y14, (DI)
+	ADDQ       turning_pitch+0(AX), DI
+	ADDQ       $0x18, SI
+	DECQ       BX
+	JNZ        square
+	VZEROUPPER
+	RET
+
 // func transposeRealAVX2Edge(args *byte)
 // Requires: AVX, MMX+
 TEXT ·transposeRealAVX2Edge(SB), NOSPLIT, $0-8
@@ -61435,9 +61535,8 @@ streamed:
 	VMOVNTPD   Y1, (DI)(CX*1)
 	MOVQ       (R10), CX
 	VMOVNTPD   Y0, (DI)(CX*1)
-	ADDQ       squares_fromStep+0(AX), SI
 	ADDQ       squares_toStep+0(AX), DI
-	ADDQ       squares_fromRowsStep+0(AX), R9
+	ADDQ       $0x20, R9
 	DECQ       BX
 	JNZ        streamed
 	VZEROUPPER
@@ -61480,9 +61579,8 @@ cached:
 	MOVQ       (R10), CX
 	VMASKMOVPD Y0, Y14, (DI)(CX*1)
 	PREFETCHT0 (DX)(CX*1)
-	ADDQ       squares_fromStep+0(AX), SI
 	ADDQ       squares_toStep+0(AX), DI
-	ADDQ       squares_fromRowsStep+0(AX), R9
+	ADDQ       $0x20, R9
 	DECQ       BX
 	JNZ        cached
 	VZEROUPPER
@@ -61533,9 +61631,8 @@ streamed:
 	VMOVNTPD   Y1, (DI)(CX*1)
 	MOVQ       (R10), CX
 	VMOVNTPD   Y0, (DI)(CX*1)
-	ADDQ       squares_fromStep+0(AX), SI
 	ADDQ       squares_toStep+0(AX), DI
-	ADDQ       squares_fromRowsStep+0(AX), R9
+	ADDQ       $0x20, R9
 	DECQ       BX
 	JNZ        streamed
 	VZEROUPPER
@@ -61578,9 +61675,8 @@ cached:
 	MOVQ       (R10), CX
 	VMOVUPD    Y0, (DI)(CX*1)
 	PREFETCHT0 (DX)(CX*1)
-	ADDQ       squares_fromStep+0(AX), SI
 	ADDQ       squares_toStep+0(AX), DI
-	ADDQ       squares_fromRowsStep+0(AX), R9
+	ADDQ       $0x20, R9
 	DECQ       BX
 	JNZ        cached
 	VZEROUPPER
@@ -61623,9 +61719,8 @@ streamed:
 	VMOVNTPD   Y3, (DI)(CX*1)
 	MOVQ       (R10), CX
 	VMOVNTPD   Y2, (DI)(CX*1)
-	ADDQ       squares_fromStep+0(AX), SI
 	ADDQ       squares_toStep+0(AX), DI
-	ADDQ       squares_fromRowsStep+0(AX), R9
+	ADDQ       $0x10, R9
 	DECQ       BX
 	JNZ        streamed
 	VZEROUPPER
@@ -61650,9 +61745,8 @@ cached:
 	MOVQ       (R10), CX
 	VMASKMOVPD Y2, Y14, (DI)(CX*1)
 	PREFETCHT0 (DX)(CX*1)
-	ADDQ       squares_fromStep+0(AX), SI
 	ADDQ       squares_toStep+0(AX), DI
-	ADDQ       squares_fromRowsStep+0(AX), R9
+	ADDQ       $0x10, R9
 	DECQ       BX
 	JNZ        cached
 	VZEROUPPER
@@ -61687,9 +61781,8 @@ streamed:
 	VMOVNTPD   Y3, (DI)(CX*1)
 	MOVQ       (R10), CX
 	VMOVNTPD   Y2, (DI)(CX*1)
-	ADDQ       squares_fromStep+0(AX), SI
 	ADDQ       squares_toStep+0(AX), DI
-	ADDQ       squares_fromRowsStep+0(AX), R9
+	ADDQ       $0x10, R9
 	DECQ       BX
 	JNZ        streamed
 	VZEROUPPER
@@ -61714,9 +61807,8 @@ cached:
 	MOVQ       (R10), CX
 	VMOVUPD    Y2, (DI)(CX*1)
 	PREFETCHT0 (DX)(CX*1)
-	ADDQ       squares_fromStep+0(AX), SI
 	ADDQ       squares_toStep+0(AX), DI
-	ADDQ       squares_fromRowsStep+0(AX), R9
+	ADDQ       $0x10, R9
 	DECQ       BX
 	JNZ        cached
 	VZEROUPPER
@@ -87442,6 +87534,164 @@ strips:
 	VZEROUPPER
 	RET
 
+// func turnStripRealAVX512(args *byte)
+// Requires: AVX, AVX512F, BMI2, MMX+
+TEXT ·turnStripRealAVX512(SB), NOSPLIT, $0-8
+	MOVQ  args+0(FP), AX
+	MOVQ  turning_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K2
+	MOVQ  turning_rows+0(AX), R8
+	ADDQ  turning_from+0(AX), R8
+	MOVQ  turning_rows+8(AX), R9
+	ADDQ  turning_from+0(AX), R9
+	MOVQ  turning_rows+16(AX), R10
+	ADDQ  turning_from+0(AX), R10
+	MOVQ  turning_rows+24(AX), R11
+	ADDQ  turning_from+0(AX), R11
+	MOVQ  turning_rows+32(AX), R12
+	ADDQ  turning_from+0(AX), R12
+	MOVQ  turning_rows+40(AX), R13
+	ADDQ  turning_from+0(AX), R13
+	MOVQ  turning_rows+48(AX), R14
+	ADDQ  turning_from+0(AX), R14
+	MOVQ  turning_rows+56(AX), R15
+	ADDQ  turning_from+0(AX), R15
+	MOVQ  turning_squares+0(AX), SI
+	MOVQ  turning_count+0(AX), BX
+
+square:
+	MOVQ       16(SI), CX
+	MOVQ       $-1, DX
+	BZHIQ      CX, DX, DX
+	KMOVW      DX, K1
+	MOVQ       (SI), DI
+	MOVQ       turning_ahead+0(AX), DX
+	ADDQ       DI, DX
+	VMOVUPD.Z  (R8)(DI*1), K1, Z0
+	PREFETCHT0 (R8)(DX*1)
+	VMOVUPD.Z  (R9)(DI*1), K1, Z1
+	PREFETCHT0 (R9)(DX*1)
+	VMOVUPD.Z  (R10)(DI*1), K1, Z2
+	PREFETCHT0 (R10)(DX*1)
+	VMOVUPD.Z  (R11)(DI*1), K1, Z3
+	PREFETCHT0 (R11)(DX*1)
+	VMOVUPD.Z  (R12)(DI*1), K1, Z4
+	PREFETCHT0 (R12)(DX*1)
+	VMOVUPD.Z  (R13)(DI*1), K1, Z5
+	PREFETCHT0 (R13)(DX*1)
+	VMOVUPD.Z  (R14)(DI*1), K1, Z6
+	PREFETCHT0 (R14)(DX*1)
+	VMOVUPD.Z  (R15)(DI*1), K1, Z7
+	PREFETCHT0 (R15)(DX*1)
+	MOVQ       8(SI), DI
+	ADDQ       turning_to+0(AX), DI
+	VUNPCKLPD  Z1, Z0, Z8
+	VUNPCKHPD  Z1, Z0, Z9
+	VUNPCKLPD  Z3, Z2, Z10
+	VUNPCKHPD  Z3, Z2, Z11
+	VUNPCKLPD  Z5, Z4, Z12
+	VUNPCKHPD  Z5, Z4, Z13
+	VUNPCKLPD  Z7, Z6, Z14
+	VUNPCKHPD  Z7, Z6, Z15
+	VSHUFF64X2 $0x88, Z10, Z8, Z0
+	VSHUFF64X2 $0xdd, Z10, Z8, Z2
+	VSHUFF64X2 $0x88, Z11, Z9, Z1
+	VSHUFF64X2 $0xdd, Z11, Z9, Z3
+	VSHUFF64X2 $0x88, Z14, Z12, Z4
+	VSHUFF64X2 $0xdd, Z14, Z12, Z6
+	VSHUFF64X2 $0x88, Z15, Z13, Z5
+	VSHUFF64X2 $0xdd, Z15, Z13, Z7
+	VSHUFF64X2 $0x88, Z4, Z0, Z8
+	VSHUFF64X2 $0xdd, Z4, Z0, Z12
+	VSHUFF64X2 $0x88, Z5, Z1, Z9
+	VSHUFF64X2 $0xdd, Z5, Z1, Z13
+	VSHUFF64X2 $0x88, Z6, Z2, Z10
+	VSHUFF64X2 $0xdd, Z6, Z2, Z14
+	VSHUFF64X2 $0x88, Z7, Z3, Z11
+	VSHUFF64X2 $0xdd, Z7, Z3, Z15
+	VMOVUPD    Z8, K2, (DI)
+	ADDQ       turning_pitch+0(AX), DI
+	VMOVUPD    Z9, K2, (DI)
+	ADDQ       turning_pitch+0(AX), DI
+	VMOVUPD    Z10, K2, (DI)
+	ADDQ       turning_pitch+0(AX), DI
+	VMOVUPD    Z11, K2, (DI)
+	ADDQ       turning_pitch+0(AX), DI
+	VMOVUPD    Z12, K2, (DI)
+	ADDQ       turning_pitch+0(AX), DI
+	VMOVUPD    Z13, K2, (DI)
+	ADDQ       turning_pitch+0(AX), DI
+	VMOVUPD    Z14, K2, (DI)
+	ADDQ       turning_pitch+0(AX), DI
+	VMOVUPD    Z15, K2, (DI)
+	ADDQ       turning_pitch+0(AX), DI
+	ADDQ       $0x18, SI
+	DECQ       BX
+	JNZ        square
+	VZEROUPPER
+	RET
+
+// func turnStripComplexAVX512(args *byte)
+// Requires: AVX, AVX512F, BMI2, MMX+
+TEXT ·turnStripComplexAVX512(SB), NOSPLIT, $0-8
+	MOVQ  args+0(FP), AX
+	MOVQ  turning_lanes+0(AX), CX
+	MOVQ  $-1, DX
+	BZHIQ CX, DX, DX
+	KMOVW DX, K2
+	MOVQ  turning_rows+0(AX), R8
+	ADDQ  turning_from+0(AX), R8
+	MOVQ  turning_rows+8(AX), R9
+	ADDQ  turning_from+0(AX), R9
+	MOVQ  turning_rows+16(AX), R10
+	ADDQ  turning_from+0(AX), R10
+	MOVQ  turning_rows+24(AX), R11
+	ADDQ  turning_from+0(AX), R11
+	MOVQ  turning_squares+0(AX), SI
+	MOVQ  turning_count+0(AX), BX
+
+square:
+	MOVQ       16(SI), CX
+	MOVQ       $-1, DX
+	BZHIQ      CX, DX, DX
+	KMOVW      DX, K1
+	MOVQ       (SI), DI
+	MOVQ       turning_ahead+0(AX), DX
+	ADDQ       DI, DX
+	VMOVUPD.Z  (R8)(DI*1), K1, Z0
+	PREFETCHT0 (R8)(DX*1)
+	VMOVUPD.Z  (R9)(DI*1), K1, Z1
+	PREFETCHT0 (R9)(DX*1)
+	VMOVUPD.Z  (R10)(DI*1), K1, Z2
+	PREFETCHT0 (R10)(DX*1)
+	VMOVUPD.Z  (R11)(DI*1), K1, Z3
+	PREFETCHT0 (R11)(DX*1)
+	MOVQ       8(SI), DI
+	ADDQ       turning_to+0(AX), DI
+	VSHUFF64X2 $0x88, Z1, Z0, Z4
+	VSHUFF64X2 $0xdd, Z1, Z0, Z5
+	VSHUFF64X2 $0x88, Z3, Z2, Z6
+	VSHUFF64X2 $0xdd, Z3, Z2, Z7
+	VSHUFF64X2 $0x88, Z6, Z4, Z0
+	VSHUFF64X2 $0xdd, Z6, Z4, Z2
+	VSHUFF64X2 $0x88, Z7, Z5, Z1
+	VSHUFF64X2 $0xdd, Z7, Z5, Z3
+	VMOVUPD    Z0, K2, (DI)
+	ADDQ       turning_pitch+0(AX), DI
+	VMOVUPD    Z1, K2, (DI)
+	ADDQ       turning_pitch+0(AX), DI
+	VMOVUPD    Z2, K2, (DI)
+	ADDQ       turning_pitch+0(AX), DI
+	VMOVUPD    Z3, K2, (DI)
+	ADDQ       turning_pitch+0(AX), DI
+	ADDQ       $0x18, SI
+	DECQ       BX
+	JNZ        square
+	VZEROUPPER
+	RET
+
 // func transposeRealAVX512Edge(args *byte)
 // Requires: AVX, AVX512F, BMI2, MMX+
 TEXT ·transposeRealAVX512Edge(SB), NOSPLIT, $0-8
@@ -87531,9 +87781,8 @@ streamed:
 	VMOVNTPD   Z9, (DI)(CX*1)
 	MOVQ       (R10), CX
 	VMOVNTPD   Z8, (DI)(CX*1)
-	ADDQ       squares_fromStep+0(AX), SI
 	ADDQ       squares_toStep+0(AX), DI
-	ADDQ       squares_fromRowsStep+0(AX), R9
+	ADDQ       $0x40, R9
 	DECQ       BX
 	JNZ        streamed
 	VZEROUPPER
@@ -87616,9 +87865,8 @@ cached:
 	MOVQ       (R10), CX
 	VMOVUPD    Z8, K2, (DI)(CX*1)
 	PREFETCHT0 (DX)(CX*1)
-	ADDQ       squares_fromStep+0(AX), SI
 	ADDQ       squares_toStep+0(AX), DI
-	ADDQ       squares_fromRowsStep+0(AX), R9
+	ADDQ       $0x40, R9
 	DECQ       BX
 	JNZ        cached
 	VZEROUPPER
@@ -87677,9 +87925,8 @@ streamed:
 	VMOVNTPD   Z1, (DI)(CX*1)
 	MOVQ       (R10), CX
 	VMOVNTPD   Z0, (DI)(CX*1)
-	ADDQ       squares_fromStep+0(AX), SI
 	ADDQ       squares_toStep+0(AX), DI
-	ADDQ       squares_fromRowsStep+0(AX), R9
+	ADDQ       $0x20, R9
 	DECQ       BX
 	JNZ        streamed
 	VZEROUPPER
@@ -87722,9 +87969,8 @@ cached:
 	MOVQ       (R10), CX
 	VMOVUPD    Z0, K2, (DI)(CX*1)
 	PREFETCHT0 (DX)(CX*1)
-	ADDQ       squares_fromStep+0(AX), SI
 	ADDQ       squares_toStep+0(AX), DI
-	ADDQ       squares_fromRowsStep+0(AX), R9
+	ADDQ       $0x20, R9
 	DECQ       BX
 	JNZ        cached
 	VZEROUPPER

@@ -129,6 +129,10 @@ var neon = Set{
 		{copyStripsNEONx4, copyStripsNEONx4Edge},
 		{copyStripsNEONx8, copyStripsNEONx8Edge},
 	},
+	turnStrip: [2]func(*turning){
+		turnStripRealNEON,
+		turnStripComplexNEON,
+	},
 	transpose: [2][2]func(*squares){
 		{transposeRealNEON, transposeRealNEONEdge},
 		{transposeComplexNEON, transposeComplexNEONEdge},
@@ -498,6 +502,12 @@ func copyStripsNEONx8Edge(args *strips)
 
 //go:noescape
 func copyStripsNEONx8(args *strips)
+
+//go:noescape
+func turnStripRealNEON(args *turning)
+
+//go:noescape
+func turnStripComplexNEON(args *turning)
 
 //go:noescape
 func transposeRealNEONEdge(args *squares)

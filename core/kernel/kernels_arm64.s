@@ -40964,6 +40964,126 @@ strips:
 	BNE rows
 	RET
 
+TEXT ·turnStripRealNEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (turning_lanes+0)(R0), R16
+	SUB $1, R16, R23
+	MOVD (turning_rows+0)(R0), R8
+	MOVD (turning_from+0)(R0), R16
+	ADDS R16, R8, R8
+	MOVD (turning_rows+8)(R0), R9
+	MOVD (turning_from+0)(R0), R16
+	ADDS R16, R9, R9
+	MOVD (turning_rows+16)(R0), R10
+	MOVD (turning_from+0)(R0), R16
+	ADDS R16, R10, R10
+	MOVD (turning_rows+24)(R0), R11
+	MOVD (turning_from+0)(R0), R16
+	ADDS R16, R11, R11
+	MOVD (turning_squares+0)(R0), R6
+	MOVD (turning_count+0)(R0), R3
+square:
+	MOVD 16(R6), R16
+	SUB $1, R16, R24
+	MOVD 0(R6), R7
+	MOVD (turning_ahead+0)(R0), R2
+	ADDS R7, R2, R2
+	ADD R7<<0, R8, R21
+	LOADPART(0, R21, R24, F0, F1)
+	ADD R2<<0, R8, R22
+	PRFM 0(R22), PLDL1KEEP
+	ADD R7<<0, R9, R19
+	LOADPART(0, R19, R24, F2, F3)
+	ADD R2<<0, R9, R20
+	PRFM 0(R20), PLDL1KEEP
+	ADD R7<<0, R10, R21
+	LOADPART(0, R21, R24, F4, F5)
+	ADD R2<<0, R10, R22
+	PRFM 0(R22), PLDL1KEEP
+	ADD R7<<0, R11, R19
+	LOADPART(0, R19, R24, F6, F7)
+	ADD R2<<0, R11, R20
+	PRFM 0(R20), PLDL1KEEP
+	MOVD 8(R6), R7
+	MOVD (turning_to+0)(R0), R16
+	ADDS R16, R7, R7
+	VZIP1 V2.D2, V0.D2, V8.D2
+	VZIP1 V3.D2, V1.D2, V9.D2
+	VZIP2 V2.D2, V0.D2, V10.D2
+	VZIP2 V3.D2, V1.D2, V11.D2
+	VZIP1 V6.D2, V4.D2, V12.D2
+	VZIP1 V7.D2, V5.D2, V13.D2
+	VZIP2 V6.D2, V4.D2, V14.D2
+	VZIP2 V7.D2, V5.D2, V15.D2
+	VMOV V8.B16, V0.B16
+	VMOV V12.B16, V1.B16
+	VMOV V9.B16, V4.B16
+	VMOV V13.B16, V5.B16
+	VMOV V10.B16, V2.B16
+	VMOV V14.B16, V3.B16
+	VMOV V11.B16, V6.B16
+	VMOV V15.B16, V7.B16
+	STOREPART(0, R7, R23, F0, F1)
+	MOVD (turning_pitch+0)(R0), R16
+	ADDS R16, R7, R7
+	STOREPART(0, R7, R23, F2, F3)
+	MOVD (turning_pitch+0)(R0), R16
+	ADDS R16, R7, R7
+	STOREPART(0, R7, R23, F4, F5)
+	MOVD (turning_pitch+0)(R0), R16
+	ADDS R16, R7, R7
+	STOREPART(0, R7, R23, F6, F7)
+	MOVD (turning_pitch+0)(R0), R16
+	ADDS R16, R7, R7
+	ADDS $0x18, R6, R6
+	SUBS $1, R3, R3
+	BNE square
+	RET
+
+TEXT ·turnStripComplexNEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (turning_lanes+0)(R0), R16
+	SUB $1, R16, R23
+	MOVD (turning_rows+0)(R0), R8
+	MOVD (turning_from+0)(R0), R16
+	ADDS R16, R8, R8
+	MOVD (turning_rows+8)(R0), R9
+	MOVD (turning_from+0)(R0), R16
+	ADDS R16, R9, R9
+	MOVD (turning_squares+0)(R0), R6
+	MOVD (turning_count+0)(R0), R3
+square:
+	MOVD 16(R6), R16
+	SUB $1, R16, R24
+	MOVD 0(R6), R7
+	MOVD (turning_ahead+0)(R0), R2
+	ADDS R7, R2, R2
+	ADD R7<<0, R8, R21
+	LOADPART(0, R21, R24, F0, F1)
+	ADD R2<<0, R8, R22
+	PRFM 0(R22), PLDL1KEEP
+	ADD R7<<0, R9, R19
+	LOADPART(0, R19, R24, F2, F3)
+	ADD R2<<0, R9, R20
+	PRFM 0(R20), PLDL1KEEP
+	MOVD 8(R6), R7
+	MOVD (turning_to+0)(R0), R16
+	ADDS R16, R7, R7
+	VMOV V0.B16, V4.B16
+	VMOV V2.B16, V5.B16
+	VMOV V1.B16, V6.B16
+	VMOV V3.B16, V7.B16
+	STOREPART(0, R7, R23, F4, F5)
+	MOVD (turning_pitch+0)(R0), R16
+	ADDS R16, R7, R7
+	STOREPART(0, R7, R23, F6, F7)
+	MOVD (turning_pitch+0)(R0), R16
+	ADDS R16, R7, R7
+	ADDS $0x18, R6, R6
+	SUBS $1, R3, R3
+	BNE square
+	RET
+
 TEXT ·transposeRealNEONEdge(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (squares_fromLanes+0)(R0), R16
@@ -41031,12 +41151,9 @@ streamed:
 	MOVD 0(R10), R1
 	ADD R1<<0, R7, R20
 	FSTPQ (F0, F1), 0(R20)
-	MOVD (squares_fromStep+0)(R0), R16
-	ADDS R16, R6, R6
 	MOVD (squares_toStep+0)(R0), R16
 	ADDS R16, R7, R7
-	MOVD (squares_fromRowsStep+0)(R0), R16
-	ADDS R16, R9, R9
+	ADDS $0x20, R9, R9
 	SUBS $1, R3, R3
 	BNE streamed
 	RET
@@ -41101,12 +41218,9 @@ cached:
 	STOREPART(0, R19, R23, F0, F1)
 	ADD R1<<0, R2, R20
 	PRFM 0(R20), PLDL1KEEP
-	MOVD (squares_fromStep+0)(R0), R16
-	ADDS R16, R6, R6
 	MOVD (squares_toStep+0)(R0), R16
 	ADDS R16, R7, R7
-	MOVD (squares_fromRowsStep+0)(R0), R16
-	ADDS R16, R9, R9
+	ADDS $0x20, R9, R9
 	SUBS $1, R3, R3
 	BNE cached
 	RET
@@ -41174,12 +41288,9 @@ streamed:
 	MOVD 0(R10), R1
 	ADD R1<<0, R7, R20
 	FSTPQ (F0, F1), 0(R20)
-	MOVD (squares_fromStep+0)(R0), R16
-	ADDS R16, R6, R6
 	MOVD (squares_toStep+0)(R0), R16
 	ADDS R16, R7, R7
-	MOVD (squares_fromRowsStep+0)(R0), R16
-	ADDS R16, R9, R9
+	ADDS $0x20, R9, R9
 	SUBS $1, R3, R3
 	BNE streamed
 	RET
@@ -41244,12 +41355,9 @@ cached:
 	FSTPQ (F0, F1), 0(R19)
 	ADD R1<<0, R2, R20
 	PRFM 0(R20), PLDL1KEEP
-	MOVD (squares_fromStep+0)(R0), R16
-	ADDS R16, R6, R6
 	MOVD (squares_toStep+0)(R0), R16
 	ADDS R16, R7, R7
-	MOVD (squares_fromRowsStep+0)(R0), R16
-	ADDS R16, R9, R9
+	ADDS $0x20, R9, R9
 	SUBS $1, R3, R3
 	BNE cached
 	RET
@@ -41293,12 +41401,9 @@ streamed:
 	MOVD 0(R10), R1
 	ADD R1<<0, R7, R22
 	FSTPQ (F4, F5), 0(R22)
-	MOVD (squares_fromStep+0)(R0), R16
-	ADDS R16, R6, R6
 	MOVD (squares_toStep+0)(R0), R16
 	ADDS R16, R7, R7
-	MOVD (squares_fromRowsStep+0)(R0), R16
-	ADDS R16, R9, R9
+	ADDS $0x10, R9, R9
 	SUBS $1, R3, R3
 	BNE streamed
 	RET
@@ -41331,12 +41436,9 @@ cached:
 	STOREPART(0, R21, R23, F4, F5)
 	ADD R1<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
-	MOVD (squares_fromStep+0)(R0), R16
-	ADDS R16, R6, R6
 	MOVD (squares_toStep+0)(R0), R16
 	ADDS R16, R7, R7
-	MOVD (squares_fromRowsStep+0)(R0), R16
-	ADDS R16, R9, R9
+	ADDS $0x10, R9, R9
 	SUBS $1, R3, R3
 	BNE cached
 	RET
@@ -41376,12 +41478,9 @@ streamed:
 	MOVD 0(R10), R1
 	ADD R1<<0, R7, R20
 	FSTPQ (F4, F5), 0(R20)
-	MOVD (squares_fromStep+0)(R0), R16
-	ADDS R16, R6, R6
 	MOVD (squares_toStep+0)(R0), R16
 	ADDS R16, R7, R7
-	MOVD (squares_fromRowsStep+0)(R0), R16
-	ADDS R16, R9, R9
+	ADDS $0x10, R9, R9
 	SUBS $1, R3, R3
 	BNE streamed
 	RET
@@ -41414,12 +41513,9 @@ cached:
 	FSTPQ (F4, F5), 0(R19)
 	ADD R1<<0, R2, R20
 	PRFM 0(R20), PLDL1KEEP
-	MOVD (squares_fromStep+0)(R0), R16
-	ADDS R16, R6, R6
 	MOVD (squares_toStep+0)(R0), R16
 	ADDS R16, R7, R7
-	MOVD (squares_fromRowsStep+0)(R0), R16
-	ADDS R16, R9, R9
+	ADDS $0x10, R9, R9
 	SUBS $1, R3, R3
 	BNE cached
 	RET

@@ -26,7 +26,7 @@ type layout struct {
 	misalignment int
 
 	sumRows, outRows [maxRows]int
-	chainRows        [maxLanes]int
+	chainRows        [maxChainRows]int
 	columns          [maxStrips]column
 	// positionBytes is how far apart the positions of the batch are in a thread's own stack.
 	positionBytes int
@@ -104,7 +104,7 @@ func (w *worker) layOut() {
 	rowLoops, columnLoops := byRole(w.block.loops, Row), byRole(w.block.loops, Column)
 	rowElements, values := volume(rowLoops), volume(columnLoops)*w.dtype.Lanes()
 	w.rows = rowElements * w.operands[Left].DType.Lanes()
-	w.kernels = w.pickKernels(columnLoops)
+	w.kernels, w.far = w.pickKernels(columnLoops), [2]bool{w.isFar(Left), w.isFar(Right)}
 	w.rowStrips = ints.CeilDiv(w.rows, w.kernels.rows)
 	w.stripRows = ints.RoundUp(ints.CeilDiv(w.rows, w.rowStrips), w.operands[Left].DType.Lanes())
 
@@ -135,24 +135,40 @@ func (w *worker) layOut() {
 		most = min(most, w.left.capacity())
 	}
 	w.group = ints.CeilDiv(len(strips), ints.CeilDiv(len(strips), most))
-	// With one strip of rows, the time goes into reading long rows of the right operand. Memory
-	// delivers a few of them at a time far faster than a whole leaf's.
-	const rowsAtOnce = 32
-	longRow := 4 * lineBytes
-	if w.kernels == &w.set.flat { // whose tiles read long pieces of a row anyway
-		longRow = 4096
-	}
-	step, _ := w.right.operand.step()
-	if w.stepDepth = tensor.Leaf; w.rowStrips == 1 && !w.right.packs && w.family == &w.set.outer && w.k.Len() > 2*rowsAtOnce &&
-		ints.Abs(step) >= longRow && 8*values >= longRow && 8*w.rows*values <= len(w.right.buffer) {
-		w.stepDepth = rowsAtOnce
-		tensor.Axes{{Extent: w.rows, Stride: 8 * values}}.Fill(0, w.chainRows[:w.rows])
+	if w.stepDepth = w.pickStep(values); w.stepDepth < tensor.Leaf {
+		tensor.Axes{{Stride: 8 * values}}.Fill(0, w.chainRows[:w.rows])
 	}
 	w.compact, w.rolling = false, false
 	if w.planRepetition(strips); !w.brief {
 		w.planAhead()
 	}
 	w.planNarrow()
+}
+
+// maxChainRows bounds the rows of a block whose leaves are taken in steps.
+const maxChainRows = fewRows
+
+// pickStep says how much of a leaf to take at a time. Between steps, the chains wait in a buffer.
+func (w *worker) pickStep(values int) int {
+	if w.right.packs || w.left.packs || w.family != &w.set.outer || w.rows > maxChainRows || 8*w.rows*values > len(w.right.buffer) || w.k.Len() <= 64 {
+		return tensor.Leaf
+	}
+	longRow := 4 * lineBytes
+	if w.kernels == &w.set.flat { // whose tiles read long pieces of a row anyway
+		longRow = 4096
+	}
+	leftStep, _ := w.left.operand.step()
+	switch step, _ := w.right.operand.step(); {
+	case w.rowStrips == 1 && ints.Abs(step) >= longRow && 8*values >= longRow:
+		// The time goes into reading long rows of the right operand. Memory delivers a few of them at
+		// a time far faster than a whole leaf's.
+		return 32
+	case w.rowStrips > 1 && ints.Abs(leftStep) >= lineBytes && !w.stages[Right] && w.far != [2]bool{} &&
+		8*tensor.Leaf*(w.rows+values) > caches.first && 8*64*(w.rows+values) <= caches.first:
+		// Tiles that find their operands in the first-level cache do not queue behind the prefetches.
+		return 64
+	}
+	return tensor.Leaf
 }
 
 // pickKernels finds the family whose tiles fit the block best.

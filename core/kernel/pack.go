@@ -26,6 +26,7 @@ type side struct {
 	positions [maxRows]int // of all values, or of one strip if there are more
 	axes      [MaxLoops + 1]tensor.Axis
 	storage   [maxStrips]strip
+	squares   [tensor.Leaf/2 + 2]depthSquare
 }
 
 // view is what a side points to.
@@ -44,6 +45,8 @@ type view struct {
 		k, first, end int
 	}
 	copying strips
+	turning turning
+	listed  tensor.Span // the leaf whose squares it has
 }
 
 // strip is some values of an operand, the first of them at a byte offset.
@@ -65,7 +68,7 @@ func (s *side) bind(w *worker, of int) {
 }
 
 func (s *side) start(w *worker, of int, loops []Loop, lanes, width int) {
-	s.tabled = 0
+	s.tabled, s.listed = 0, tensor.Span{}
 	// A real value that multiplies a complex one lane by lane is read twice.
 	s.free, s.strips = flatten(s.axes[:0], loops, of).With(lanes, 8*(s.operand.DType.Lanes()-1)), s.storage[:0]
 	// The extra line keeps the strips from falling into the same sets of the cache.
@@ -96,7 +99,7 @@ func (s *side) cutRows(w *worker, loops []Loop, packs bool) {
 	for row := 0; row < w.rows; row += w.stripRows {
 		s.add(row, min(w.stripRows, w.rows-row))
 	}
-	s.packs = packs && len(s.strips)*s.stripBytes <= len(s.buffer)
+	s.packs = packs && len(s.strips)*s.stripBytes+overrunBytes <= len(s.buffer)
 	tabulate(s.free, s.positions[:])
 }
 
@@ -107,7 +110,7 @@ func (s *side) alike(other *side) bool {
 // capacity is the most strips that can be loaded at once.
 func (s *side) capacity() int {
 	if s.packs {
-		return len(s.buffer) / s.stripBytes
+		return (len(s.buffer) - overrunBytes) / s.stripBytes
 	}
 	return maxStrips
 }
@@ -150,7 +153,7 @@ func (s *side) load(first, end int) {
 		s.held.origin, s.held.k, s.held.first, s.held.end = s.origin, s.leaf.First, first, first
 	}
 	if s.held.end < end {
-		_ = s.buffer[(end-first)*s.stripBytes-1]
+		_ = s.buffer[(end-first)*s.stripBytes+overrunBytes-1]
 		s.recorder.StartPacking((end - s.held.end) * s.stripBytes)
 		s.pack(s.held.end, end)
 		s.recorder.StopPacking()
@@ -208,8 +211,6 @@ func (s *side) packScattered(to unsafe.Pointer, this *strip) {
 		}
 	case step == s.operand.DType.Bytes() && steps >= shortestRun && (inner.Stride != 0 || inner.Extent != 2):
 		s.transpose(to, positions, steps)
-	case s.contiguousOutside() && (inner.Stride != 0 || inner.Extent != 2):
-		s.transposeOutside(to, positions, steps)
 	default:
 		for k, offset := range s.source.last(s.leaf.Len()) {
 			gather[float64](unsafe.Add(to, k*s.pitch), unsafe.Add(s.origin, offset), positions)

@@ -21,6 +21,7 @@ var portable = Set{
 	compensatedComplex:  portableFamily(2, compensatedPortable(2, (*tile).broadcast)),
 	compensatedLanewise: portableFamily(1, func(t *tile) { compensatedLanewisePortable[t.rows-1](t) }).upTo(2),
 	copyStrips:          [][2]func(*strips){{copyStripsPortable, copyStripsPortable}},
+	turnStrip:           [2]func(*turning){turnStripPortable(1), turnStripPortable(2)},
 	transpose:           [2][2]func(*squares){{transposePortable(1), transposePortable(1)}, {transposePortable(2), transposePortable(2)}},
 	streamRuns:          copyRunsPortable,
 	copyRuns:            copyRunsPortable,
@@ -204,6 +205,19 @@ func copyStripsPortable(s *strips) {
 	}
 }
 
+func turnStripPortable(parts int) func(*turning) {
+	return func(t *turning) {
+		for _, square := range unsafe.Slice(t.squares, t.count) {
+			for k := range square.lanes / parts {
+				to := values(t.to, square.to+k*t.pitch, t.lanes)
+				for i := range to {
+					to[i] = values(t.from, square.from+t.rows[i/parts], square.lanes)[k*parts+i%parts]
+				}
+			}
+		}
+	}
+}
+
 func copyRunsPortable(r *runs) {
 	count := (r.vectors-1)*portableSide + r.lanes
 	for row, from := range unsafe.Slice(r.fromRows, r.rows) {
@@ -224,7 +238,7 @@ func transposePortable(parts int) func(*squares) {
 			for j := range s.fromLanes / parts {
 				to := values(s.to, square*s.toStep+*later(s.toRows, 8*j), s.toLanes)
 				for i := range to {
-					to[i] = *(*float64)(unsafe.Add(s.from, square*s.fromStep+*later(s.fromRows, square*s.fromRowsStep+i/parts*8)+8*(j*parts+i%parts)))
+					to[i] = *(*float64)(unsafe.Add(s.from, *later(s.fromRows, 8*((square*portableSide+i)/parts))+8*(j*parts+i%parts)))
 				}
 			}
 		}

@@ -33,8 +33,8 @@ type stream struct {
 // shape is how a side's strips are covered by items.
 type shape struct {
 	// span is the stretch of memory that a whole leaf covers, or zero if that is mostly gaps.
-	span                 int
-	perStrip, itemsApart int
+	span, reach, unitDepth int
+	perStrip, itemsApart   int
 	// rotation has the values of an item, which take turns from one k to the next.
 	rotation [maxLanes]int
 	tables   [2]struct {
@@ -49,9 +49,11 @@ var standstill offsets
 // measure finds how the side's lines can be listed.
 func (s *side) measure(depth int) {
 	reach, count := 8, 1
+	s.unitDepth = depth
 	for _, axis := range s.free {
 		reach, count = reach+(axis.Extent-1)*axis.Stride, count*axis.Extent
 	}
+	s.reach = reach
 	for i, left := len(s.operand.K)-1, depth; i >= 0; i-- {
 		axis := s.operand.K[i]
 		reach, left = reach+(min(left, axis.Extent)-1)*axis.Stride, ints.CeilDiv(left, axis.Extent)
@@ -62,22 +64,33 @@ func (s *side) measure(depth int) {
 
 	// A line holds eight values of a strip or of k. Failing both, each element has lines of its own.
 	step, _ := s.operand.step()
-	width, together := s.strips[0].width, s.operand.DType.Lanes()
+	width, parts := s.strips[0].width, s.operand.DType.Lanes()
+	together := parts
 	if len(s.free) == 0 || ints.Abs(step) <= s.operand.DType.Bytes() || ints.Abs(s.free.Offset(min(maxLanes/2, width)-1)) < lineBytes {
 		together = maxLanes
 	}
 	s.perStrip, s.itemsApart = ints.CeilDiv(width, together), s.free.Offset(together)
 	for i := range s.rotation {
-		s.rotation[i] = s.free.Offset(i%min(together, width)) * ints.Bit(!s.strips[0].contiguous)
+		s.rotation[i] = s.free.Offset(i*parts%min(together, width)) * ints.Bit(!s.strips[0].contiguous)
 	}
 	if last := s.strips[len(s.strips)-1]; last.contiguous && (int(uintptr(s.operand.Data))|step|last.offset)%lineBytes != 0 && width > 1 {
 		s.perStrip++ // the strip reaches into one more line
 	}
 }
 
+// stretchOf bounds the offsets of a compact unit. It takes in the whole runs of k that the unit cuts.
+func (s *side) stretchOf(u unit) (from, end int) {
+	o, first := s.operand, s.operand.Origin+u.leaf.First-s.firstK
+	last := first + u.leaf.Len() - 1
+	if _, steps := o.step(); !o.even() {
+		first, last = first/steps*steps, last/steps*steps+steps-1
+	}
+	return o.K.Offset(first), o.K.Offset(last) + s.reach
+}
+
 // follow starts a stream over some of a side's strips in a unit.
 func (s *side) follow(into *stream, offset int, leaf tensor.Span, strips []strip, tiles int) {
-	o, t := s.operand, &s.tables[leaf.First/tensor.Leaf%2]
+	o, t := s.operand, &s.tables[leaf.First/s.unitDepth%2]
 	tabled := leaf
 	if step, _ := o.step(); o.even() { // every leaf has the same table
 		offset, tabled, t = offset+(leaf.First-s.firstK)*step, tensor.Span{First: s.firstK, End: s.firstK + leaf.Len()}, &s.tables[0]
@@ -103,7 +116,7 @@ func (s *side) follow(into *stream, offset int, leaf tensor.Span, strips []strip
 // sweep starts a stream over a stretch of memory.
 func (w *worker) sweep(into *stream, from uintptr, bytes, tiles, depth int) {
 	apart := depth * w.sweepStep
-	count := ints.CeilDiv(bytes, apart)
+	count := ints.CeilDiv(min(max(bytes, 0), caches.second), apart)
 	*into = stream{table: &w.stretch, origin: from + uintptr(apart), perStrip: count, apart: apart, left: count, count: count, tiles: tiles, credit: tiles - 1}
 }
 
@@ -166,7 +179,7 @@ type aheadPlan struct {
 }
 
 func (w *worker) planAhead() {
-	depth := min(w.k.Len(), tensor.Leaf)
+	depth := min(w.k.Len(), w.stepDepth)
 	w.tilesAhead = min(tensor.Leaf/depth, maxLanes)
 	w.left.measure(depth)
 	if w.right.measure(depth); w.kernels == &w.set.flat {
@@ -184,6 +197,9 @@ func (w *worker) planAhead() {
 	}
 	for k := tensor.Leaf - depth; k < tensor.Leaf; k++ {
 		w.stretch[k] = (k - tensor.Leaf) * w.sweepStep
+	}
+	if w.compact && len(w.right.strips) == 1 && !w.symmetric {
+		w.along, w.atOnce = Row, len(w.queue)-1
 	}
 	w.rolling = !w.compact && !w.lanewise && w.rows*depth*8*w.left.perStrip > caches.second/4
 	if !w.compact && !w.rolling && (w.rows < w.right.free.Len() || w.kernels == &w.set.flat) {
@@ -212,7 +228,7 @@ func (w *worker) queueItems(tiles, element, column, first, end int, to place) {
 			next = &t.items
 		}
 		w.nextItems(next)
-		if next.outAhead = 0; t.fetches && to.kind == inOutput && t.depth < tensor.Leaf {
+		if next.outAhead = 0; t.fetches && to.kind == inOutput && t.depth < w.stepDepth && w.along == Column {
 			next.outAhead = w.outputAhead(element, column+i, first, end)
 		}
 	}
@@ -238,8 +254,11 @@ func (w *worker) beforeLeaf(this, next unit) {
 		switch o := s.operand; {
 		case this.at[of] == next.at[of] && this.leaf == next.leaf || of == Left && w.readsOneArray():
 		case w.compact:
-			from := next.at[of] + o.K.Offset(o.Origin+next.leaf.First-s.firstK)
-			w.sweep(&w.streams[of], uintptr(o.Data)+uintptr(from), s.span, tiles, depth)
+			from, end := s.stretchOf(next)
+			if was, until := s.stretchOf(this); !o.even() && next.at[of] == this.at[of] && was <= from {
+				from = max(from, until)
+			}
+			w.sweep(&w.streams[of], uintptr(o.Data)+uintptr(next.at[of]+from), end-from, tiles, depth)
 		case of == Left && !w.rolling && !w.lanewise && w.kernels != &w.set.flat:
 			s.follow(&w.streams[of], next.at[of], next.leaf, s.strips, tiles)
 		}

@@ -30,12 +30,11 @@ func (w *worker) planRepetition(strips []column) {
 	depth, tiles := w.k.Len(), len(strips)*w.rowStrips
 	// A tile of twice the length also counts where the operands are too small to need prefetching.
 	cycles := depth * max(w.stripRows*strips[0].vectors/2, 4) >> ints.Bit(min(w.rows, w.right.free.Len()) >= 8*depth)
-	w.along, w.brief = Column, w.narrow || w.stepDepth < tensor.Leaf || cycles <= briefCycles
+	w.along, w.brief = Column, w.narrow || w.stepDepth < tensor.Leaf && w.rowStrips == 1 || cycles <= briefCycles
 	w.outIsLarge = volume(w.loops)*w.dtype.Bytes() > caches.second/2
 	if w.atOnce = len(strips); !w.brief {
 		w.atOnce = len(w.queue) - 1
 	}
-	w.far = [2]bool{w.isFar(Left), w.isFar(Right)}
 	runs := len(strips)
 	for i := len(strips) - 1; i >= 0; i-- {
 		c := &strips[i]
@@ -46,7 +45,7 @@ func (w *worker) planRepetition(strips []column) {
 		}
 	}
 	most := len(strips) / runs
-	if !w.brief || most >= 4 || w.stepDepth < tensor.Leaf { // the chains between steps go by column only
+	if !w.brief || most >= 4 || w.stepDepth < tensor.Leaf {
 		return
 	}
 	rows, columns := w.rows, w.right.free.Len()
@@ -89,7 +88,8 @@ func (w *worker) strideOn(from, to place) {
 	switch *s = (stride{}); w.along {
 	case Row:
 		table := 8 * w.stripRows >> (w.operands[Left].DType.Lanes() - 1)
-		if s.leftRows, s.rightRows, s.outRows, s.sumRows, s.seedRows = 8*w.stripRows, table, table, table, table; w.left.packs {
+		tables := [...]int{inSums: table, inOutput: table, inChains: 8 * w.stripRows}
+		if s.leftRows, s.rightRows, s.sumRows, s.outRows, s.seedRows = 8*w.stripRows, table, table, tables[to.kind], tables[from.kind]; w.left.packs {
 			s.left, s.leftRows = w.left.stripBytes, 0
 		}
 	case Batch:

@@ -77,7 +77,7 @@ func (w *worker) multiplyStrips(index, first, end int, from, to place) (strips i
 		left, leftRows = w.left.rows(index, row)
 	}
 	element := row >> (w.operands[Left].DType.Lanes() - 1)
-	rows := [...]*int{inSums: &w.sumRows[element], inOutput: &w.outRows[element], inChains: &w.chainRows[0]}
+	rows := [...]*int{inSums: &w.sumRows[element], inOutput: &w.outRows[element], inChains: &w.chainRows[row%maxChainRows]}
 	t.seed = nil
 	kernels := f.kernels[(t.rows>>(f.rowStep-1)-1)*f.vectors:]
 
@@ -104,7 +104,7 @@ func (w *worker) multiplyStrips(index, first, end int, from, to place) (strips i
 		if t.queue, t.fetches = nil, !t.streams; w.brief {
 			w.prefetchBriefly(element, i, end, to)
 		} else {
-			w.queueItems(count, element, i, first, end, to)
+			w.queueItems(t.again+1, element, i, first, end, to)
 		}
 		i += count - 1
 		w.summed += (t.again + 1) * t.rows * c.width * t.depth

@@ -134,6 +134,20 @@ type strips struct {
 	fromStep, toStep, pitch int
 }
 
+// turning is the argument of the kernels that pack one vector of a strip from rows that are contiguous
+// along k. The entries for missing rows repeat the first. Each square writes all its values of k, a
+// pitch apart, and leaves those that it did not read for the next one to overwrite.
+type turning struct {
+	from, to            unsafe.Pointer
+	rows                [maxLanes]int
+	squares             *depthSquare
+	count, lanes, pitch int
+	ahead               int // where the rows to prefetch lie, from those in use
+}
+
+// depthSquare is that many values of each row.
+type depthSquare struct{ from, to, lanes int }
+
 // runs is the argument of the kernels that copy rows of contiguous values, row i from
 // from+fromRows[i] to to+toRows[i].
 type runs struct {
@@ -156,11 +170,11 @@ type squares struct {
 	from, to         unsafe.Pointer
 	fromRows, toRows *int
 	count            int
-	// The steps are the bytes from one square's from, to and fromRows to the next one's.
-	fromStep, toStep, fromRowsStep int
-	fromLanes, toLanes             int
-	fromAhead, toAhead             int // where the rows to prefetch lie, from those in use
-	streams                        bool
+	// toStep leads from one square's to to the next one's, whose fromRows follow in the table.
+	toStep             int
+	fromLanes, toLanes int
+	fromAhead, toAhead int // where the rows to prefetch lie, from those in use
+	streams            bool
 }
 
 // addition is the argument of the kernel that adds a run of values into another.
@@ -197,7 +211,8 @@ type Set struct {
 	narrow, turned *narrowFamilies
 
 	copyStrips                      [][2]func(*strips)   // by vectors in a run
-	transpose                       [2][2]func(*squares) // real, then complex
+	turnStrip                       [2]func(*turning)    // real, then complex
+	transpose                       [2][2]func(*squares) // likewise
 	copyRuns, streamRuns, scaleRuns func(*runs)
 	add                             func(*addition)
 

@@ -17,6 +17,8 @@ const (
 	// A block has at most this many values of the left operand a side, and strips of the right.
 	maxRows   = 42 * stripValues
 	maxStrips = maxRows / 4
+	// overrunBytes is how far packing may write past a strip: a square, in the widest one.
+	overrunBytes = maxLanes * 8 * maxLanes * maxLanes
 	// termsPerThread is the least work, in multiply-adds, that repays handing it to another thread.
 	termsPerThread = 1 << 18
 	// All threads' workspaces together stay within teamBytes, until each is down to leastThreadBytes.
@@ -90,7 +92,7 @@ func (s Shape) Workspace(threads int, lean bool) Workspace {
 
 // packedBytes leaves room for cache lines between strips.
 func (w Workspace) packedBytes(values int) int {
-	return ints.RoundUp(values*8*w.Depth+values/2*lineBytes, lineBytes)
+	return ints.RoundUp(values*8*w.Depth+values/2*lineBytes, lineBytes) + overrunBytes
 }
 
 // Bytes is the size of one thread's workspace.

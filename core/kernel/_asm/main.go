@@ -86,6 +86,13 @@ func (x isa) write() {
 	for v := 1; v <= wide.vectors; v++ {
 		shape{isa: x, vectors: v}.variants(fmt.Sprintf("copyStrips%sx%d", x.name, v*x.lanes), "strips", copyStrips)
 	}
+	fmt.Fprintln(&tables, "},\nturnStrip: [2]func(*turning){")
+	for parts, dtype := range []string{"Real", "Complex"} {
+		function("turnStrip"+dtype+x.name, "turning")
+		turnStrip(shape{x, 1, 1, true}, parts+1)
+		finish()
+		fmt.Fprintf(&tables, "turnStrip%s%s,\n", dtype, x.name)
+	}
 	fmt.Fprintln(&tables, "},\ntranspose: [2][2]func(*squares){")
 	for parts, dtype := range []string{"Real", "Complex"} {
 		shape{isa: x, vectors: 1}.variants("transpose"+dtype+x.name, "squares", func(s shape) { transpose(s, parts+1) })

@@ -43,6 +43,39 @@ func copyStrips(s shape) {
 	JNZ(LabelRef("rows"))
 }
 
+// turnStrip transposes a list of squares into one vector of a strip.
+func turnStrip(loads shape, parts int) {
+	square, left, at, side, stores := RSI, RBX, RDI, loads.lanes/parts, loads
+	stores.maskIndex = 1
+	stores.setMask(field("turning_lanes"))
+	for i, row := range leftRows[:side] {
+		MOVQ(field("turning_rows").Offset(8*i), row)
+		ADDQ(field("turning_from"), row)
+	}
+	MOVQ(field("turning_squares"), square)
+	MOVQ(field("turning_count"), left)
+	Label("square")
+	loads.setMask(Mem{Base: square, Disp: 16})
+	MOVQ(Mem{Base: square}, at)
+	MOVQ(field("turning_ahead"), RDX)
+	ADDQ(at, RDX)
+	var rows, spare []Register
+	for i, row := range leftRows[:side] {
+		rows, spare = append(rows, loads.vector(i)), append(spare, loads.vector(side+i))
+		loads.load(indexed(row, at), 0, rows[i])
+		PREFETCHT0(indexed(row, RDX))
+	}
+	MOVQ(Mem{Base: square, Disp: 8}, at)
+	ADDQ(field("turning_to"), at)
+	for _, row := range loads.turn(parts, rows, spare) {
+		stores.store(row, Mem{Base: at}, 0)
+		ADDQ(field("turning_pitch"), at)
+	}
+	ADDQ(U8(24), square)
+	DECQ(left)
+	JNZ(LabelRef("square"))
+}
+
 // add adds one run of values into another.
 func add(x isa) {
 	into, from, left := RDI, RSI, RBX
@@ -212,9 +245,8 @@ func transpose(loads shape, parts int) {
 			MOVQ(Mem{Base: toRows, Disp: 8 * i}, RCX)
 			store(rows[i], Mem{Base: to, Index: RCX, Scale: 1})
 		}
-		ADDQ(field("squares_fromStep"), from)
 		ADDQ(field("squares_toStep"), to)
-		ADDQ(field("squares_fromRowsStep"), fromRows)
+		ADDQ(U8(8*side), fromRows)
 		DECQ(left)
 		JNZ(LabelRef(label))
 	}
