@@ -123,8 +123,13 @@ func (r *Run) provide() (bool, error) {
 	mine := p.Stream().Local(p.Me, r.supplying.Span)
 	count := r.limit(mine.End - r.provided)
 	var offered offer
-	if _, index := r.outboxes.Vacant(); p.Members == 1 { // rows that are not cut up can be made in their messages
-		offered = r.offerRows(r.Memory.Buffer(plan.ItemOutbox, index), mine.Len(), p.MessageBytes(0), r.provided-mine.First)
+	_, index := r.outboxes.Vacant()
+	slot := r.Memory.Buffer(plan.ItemOutbox, index)
+	if r.provided == mine.First && (p.Members > 1 || r.supplying.Group != p.Group) {
+		reclaim(slot)
+	}
+	if p.Members == 1 { // rows that are not cut up can be made in their messages
+		offered = r.offerRows(slot, mine.Len(), p.MessageBytes(0), r.provided-mine.First)
 	} else {
 		count, offered = min(count, r.Sizes.BatchRows), r.batch(0)
 	}

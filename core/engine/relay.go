@@ -74,6 +74,8 @@ func (r *Run) runLeg() (bool, error) {
 			return true, err
 		}
 		r.Link.Release(&b.in)
+	} else {
+		reclaim(b.bytes)
 	}
 	r.carrying = b
 	r.prepare(b.Task, &noInbox)

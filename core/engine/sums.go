@@ -125,6 +125,7 @@ func (r *Run) sendSums() (progressed bool) {
 		var f *fragment
 		var m message
 		if f, m, last = r.cut(&r.sendSlots, plan.ItemSendSlots, move, &r.sent, move.Peer); f != nil {
+			reclaim(m.bytes)
 			r.fillFragment(f, m.payload)
 			r.Codec.Seal(m.bytes, f.envelope(p.Me, move.Peer))
 			r.send(&f.Ticket, move.Peer, group.Sums, m.bytes)

@@ -82,7 +82,9 @@ func (r *Run) fillOutbox(rows tensor.Span, last bool) error {
 					if err := r.loadPiece(side, member, task); err != nil {
 						return err
 					}
-					m = r.carve(&slot, r.pieceValues(side))
+					if m = r.carve(&slot, r.pieceValues(side)); rows.First == task.First && !p.Streamed {
+						reclaim(m.bytes)
+					}
 					r.pack(m, side, rows)
 					if last && (receiver != p.Me || len(r.sharing[side]) > 1) {
 						r.Codec.Seal(m.bytes, r.inputEnvelope(side, task, p.Me, receiver))
