@@ -13,19 +13,20 @@ type piece struct{ offset, rows int }
 
 // Fill implements kernel.Depth.
 func (p *pieces) Fill(first int, offsets []int) {
-	index, row := 0, first
-	if p.dealt {
-		index, row = first%len(p.list), first/len(p.list)
+	if count := len(p.list); p.dealt {
+		for i := range min(count, len(offsets)) {
+			offset := p.list[(first+i)%count].offset + (first+i)/count*p.rowBytes
+			for rowBytes := p.rowBytes; i < len(offsets); i, offset = i+count, offset+rowBytes {
+				offsets[i] = offset
+			}
+		}
+		return
 	}
-	for i := range offsets {
-		for !p.dealt && row >= p.list[index].rows {
-			index, row = index+1, row-p.list[index].rows
+	for _, piece := range p.list {
+		rows := min(max(piece.rows-first, 0), len(offsets))
+		for i := range rows {
+			offsets[i] = piece.offset + (first+i)*p.rowBytes
 		}
-		offsets[i] = p.list[index].offset + row*p.rowBytes
-		if !p.dealt {
-			row++
-		} else if index++; index == len(p.list) {
-			index, row = 0, row+1
-		}
+		first, offsets = max(first-piece.rows, 0), offsets[rows:]
 	}
 }

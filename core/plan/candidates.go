@@ -277,7 +277,7 @@ func (g *Grid) streamSchedules(tile []int) []Schedule {
 	if lean.Panel, lean.Ahead, lean.Lean = tensor.Leaf, 1, true; g.Summation == tensor.Compensated {
 		lean.Panel = leanPanel
 	}
-	all := []Schedule{full, g.sized(tile, panelBytes/8, 2, fragmentBytes/4), lean}
+	all := []Schedule{full, g.sized(tile, panelBytes/3, 2, fragmentBytes), g.sized(tile, panelBytes/8, 2, fragmentBytes/4), lean}
 
 	// Where rows come in runs, the later ranks of a group can provide theirs during the earlier
 	// ranks' turn, if they have room to keep them. That room is bounded by the output's size.

@@ -138,7 +138,7 @@ func (s *Schedule) tasks(l *load) float64 {
 // touching is the time that the system takes to provide the buffers.
 func (s *Schedule) touching(l *load) float64 {
 	seconds, own := max(l.buffers-frugalBytes, l.buffers/8)/touchBytesPerSecond, l.buffers-l.offered
-	if !s.Streamed && own+float64(s.shapeOf(s.Tile, int(l.panel), true).Workspace(1, s.Lean).Bytes()) > budget.SpareBytes {
+	if own+float64(s.shapeOf(s.Tile, int(l.panel), s.Whole() || !s.Accumulates()).Workspace(1, s.Lean).Bytes()) > budget.SpareBytes {
 		return max(seconds, secondsPerMapping+own/touchBytesPerSecond)
 	}
 	return seconds
