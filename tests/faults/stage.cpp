@@ -12,7 +12,7 @@
 namespace {
 
 // Tag 0 carries notes, whose first byte is a kind of core/group/note.go. The other tags carry data.
-enum Kind : char { data = 0, vote = 1, verdict = 2, ready = 5, stop = 6, ack = 7 };
+enum Kind : char { data = 0, vote = 1, ready = 5, stop = 6, ack = 7 };
 enum Moment { sending, received, providing, entering_barrier };
 using Event = std::pair<Moment, Kind>;
 
@@ -21,7 +21,7 @@ struct Stage {
 };
 
 const std::map<std::string, Stage> stages = {
-    {"admission", {{sending, vote}, {sending, verdict}}},
+    {"admission", {{sending, vote}, {sending, vote}}},
     {"produce", {{providing, data}, {providing, data}}},
     {"transfer", {{sending, data}, {sending, data}}},
     {"consume", {{received, data}, {received, data}}},
