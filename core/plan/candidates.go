@@ -18,6 +18,7 @@ const MaxCandidates = 61
 const (
 	usualPanelBytes = 4 << 20
 	fragmentBytes   = 256 << 10
+	mostFragments   = 8 // in flight
 	leanFragment    = 16 << 10
 	leanPanel       = 64 // rows, where no leaf has to be whole
 	leanTile        = 1 << 12
@@ -39,7 +40,7 @@ type priced struct {
 func (p *Problem) Candidates() []Schedule {
 	if p.Executor == Owner {
 		g := Grid{Problem: p, Work: tensor.Spread{Ranks: p.Ranks}, Groups: p.Ranks, GroupStride: 1}.completed()
-		return []Schedule{{Grid: g, Tile: g.blockTile(), Panel: 1, Window: 1, Ahead: 1, Fragment: max(2*tensor.Volume(p.wholeTile()), 1), Lean: true}}
+		return []Schedule{{Grid: g, Tile: g.blockTile(), Panel: 1, Window: 1, Ahead: 1, SumWindow: 1, Fragment: max(2*tensor.Volume(p.wholeTile()), 1), Lean: true}}
 	}
 	var candidates []Schedule
 	for _, s := range p.priced() {
@@ -165,7 +166,7 @@ func (g *Grid) schedules() (all []Schedule) {
 	} else if g.feeds != nil {
 		return g.slabSchedules()
 	}
-	lean := Schedule{Grid: g, Tile: tile, Panel: tensor.Leaf, Window: 1, Ahead: 1, Abreast: 1, Fragment: leanFragment / 8, Lean: true}
+	lean := Schedule{Grid: g, Tile: tile, Panel: tensor.Leaf, Window: 1, Ahead: 1, Abreast: 1, SumWindow: 1, Fragment: leanFragment / 8, Lean: true}
 	if still := !g.movesAny(); still && g.Groups == 1 {
 		lean.Panel = max(g.K, 1)
 		whole := g.sized(tile, 0, 3, fragmentBytes)
@@ -204,6 +205,8 @@ func (g *Grid) schedules() (all []Schedule) {
 // sized makes a schedule whose panels hold about that many bytes, or for zero a whole run.
 func (g *Grid) sized(tile []int, panelBytes, window, fragmentBytes int) Schedule {
 	s := Schedule{Grid: g, Tile: tile, Window: window, Ahead: window, Abreast: window * g.Groups * ints.Bit(g.recurs()), Fragment: fragmentBytes / 8, Panel: max(tensor.Leaves(g.K), 1) * tensor.Leaf}
+	// A rank that can part with a whole tile goes on to the next without waiting for its peers.
+	s.SumWindow = max(window, min(ints.CeilDiv(s.width(Out)*g.DType().Lanes(), s.Fragment), mostFragments))
 	rowBytes := 0
 	for side := range g.Operands() {
 		rowBytes += s.width(side) * g.Tensors[side].DType.Bytes() * ints.Bit(g.moves(side) || g.Streamed)
@@ -274,7 +277,7 @@ func (g *Grid) streamSchedules(tile []int) []Schedule {
 		panelBytes *= max(1, rows.Parts/16)
 	}
 	full, lean := g.sized(tile, panelBytes, 3, fragmentBytes), g.sized(tile, 1, 1, leanFragment)
-	if lean.Panel, lean.Ahead, lean.Lean = tensor.Leaf, 1, true; g.Summation == tensor.Compensated {
+	if lean.Panel, lean.Ahead, lean.SumWindow, lean.Lean = tensor.Leaf, 1, 1, true; g.Summation == tensor.Compensated {
 		lean.Panel = leanPanel
 	}
 	all := []Schedule{full, g.sized(tile, panelBytes/3, 2, fragmentBytes), g.sized(tile, panelBytes/8, 2, fragmentBytes/4), lean}

@@ -89,7 +89,7 @@ func (p *Part) Sizes() Sizes {
 		p.sizeStack(&z, task, works)
 		stays := p.Delivers() && p.Echoes <= 1 && (p.aligned[Out] || p.Tensors[Out].Holders() == 1 && p.Tensors[Out].Base == p.Me && !p.Tensors[Out].Everywhere)
 		if !stays {
-			z.SendSlots = p.Window
+			z.SendSlots = p.SumWindow
 		} else if p.Whole() && (!p.Triangular && p.evenlyStrided(Out) || p.Tiles() == 1 && p.Members == 1) {
 			z.Height = 0 // the kernel writes to the output itself
 		}
@@ -102,7 +102,7 @@ func (p *Part) Sizes() Sizes {
 	}
 	merges := p.recurs() && p.Delivers() || works && p.Executor == Auto && p.reach(p.Run(task)) > p.Run(task).End
 	if merges || echoes && !p.Delivers() || p.collects() || p.Executor == Owner && p.Tensors[Out].Holds(p.Me) {
-		z.ReceiveSlots = p.Window
+		z.ReceiveSlots = p.SumWindow
 	}
 	z.Moves = bits.Len(uint(p.Tree))*ints.Bit(p.Groups > 1 && p.Executor == Auto) + 4 + max(p.Members*ints.Bit(p.collects()), p.Tensors[Out].Holders()*ints.Bit(!p.aligned[Out]))
 	if p.recurs() {

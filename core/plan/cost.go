@@ -25,32 +25,29 @@ const (
 	secondsPerRowsTask            = 30e-6 // with the caches refilled after its provider
 	// A rank's buffers stay in its own cache up to the one size, and in none beyond the other.
 	nearBytes, farBytes = 512 << 10, 32 << 20
-	// shortBytes is a message that travels with the control notes.
-	shortBytes = 3 << 10
 )
 
 // These were fitted to the times of some thousands of schedules on two ranks.
 const (
-	readBytesPerSecond = 40e9 // by the kernel
+	readBytesPerSecond = 50e9 // by the kernel
 	copyBytesPerSecond = 80e9
-	sumBytesPerSecond  = 50e9
-	linkBytesPerSecond = 14e9 // with the checksums
+	sumBytesPerSecond  = 80e9
+	linkBytesPerSecond = 15e9 // with the checksums
 	// Each contiguous run costs as much as that many more bytes.
-	readRunBytes = 48.0
+	readRunBytes = 32.0
 	copyRunBytes = 160.0
 	// fortranShare is how likely an array is to have its axes the other way round in memory.
-	fortranShare = 0.125
+	fortranShare = 0.2
 	// farSlowdown is what buffers beyond farBytes add to the time of copies and transfers.
-	farSlowdown     = 0.5
+	farSlowdown     = 0.7
 	oneSlotSlowdown = 0.25
 	// unevenLanes is what lanes of unlike legs lose by waiting for each other.
-	unevenLanes       = 0.3
+	unevenLanes = 1.0
+	// A message needs a credit once the stream has carried about shortBytes.
+	shortBytes        = 8e3
 	secondsPerMessage = 1.5e-6
 	secondsPerCredit  = 1.5e-6
 	secondsPerTask    = 1e-6
-	secondsPerLeg     = 0.5e-6
-	// Memory beyond budget.SpareBytes is mapped afresh for each call.
-	secondsPerMapping = 50e-6
 )
 
 // load is the most that one rank does.
@@ -106,7 +103,7 @@ func (s *Schedule) estimate() (seconds float64, bytes int) {
 	}
 	// With one slot nothing overlaps, and with two every hiccup stalls the peer.
 	moving = float64(moving * (1 + oneSlotSlowdown/float64(s.Window*s.Window)))
-	signalling += float64(l.tiles * (float64(tasks*[...]float64{secondsPerTask, secondsPerRowsTask}[ints.Bit(s.Streamed)]) + float64(legs*secondsPerLeg)))
+	signalling += float64(l.tiles * (tasks + legs) * [...]float64{secondsPerTask, secondsPerRowsTask}[ints.Bit(s.Streamed)])
 	working := s.arithmetic(block*l.rows) + passes
 	seconds = working + moving + signalling
 	return seconds + s.relayStall(working, seconds, max(l.tiles, 1)) + providing + s.touching(&l), int(min(l.buffers, 1<<62))
@@ -135,11 +132,12 @@ func (s *Schedule) tasks(l *load) float64 {
 	return math.Ceil(l.rows/l.panel) + float64(s.merges)/2
 }
 
-// touching is the time that the system takes to provide the buffers.
+// touching is the time that the system takes to provide the buffers. A census beyond budget.SpareBytes is
+// mapped afresh for each call.
 func (s *Schedule) touching(l *load) float64 {
 	seconds, own := max(l.buffers-frugalBytes, l.buffers/8)/touchBytesPerSecond, l.buffers-l.offered
 	if own+float64(s.shapeOf(s.Tile, int(l.panel), s.Whole() || !s.Accumulates()).Workspace(1, s.Lean).Bytes()) > budget.SpareBytes {
-		return max(seconds, secondsPerMapping+own/touchBytesPerSecond)
+		return max(seconds, own/touchBytesPerSecond)
 	}
 	return seconds
 }
@@ -214,13 +212,26 @@ func (s *Schedule) addInputs(l *load, side int, share float64) {
 	if holders > 1 {
 		sent = needed * foreign * float64(s.Members*s.Groups) / holders
 	}
-	l.received, l.sent, l.copied = l.received+float64(needed*foreign), l.sent+sent, l.copied+float64((needed+sent/float64(s.sharers(side)))*(1+float64(copyRunBytes*runs)))
+	l.received, l.sent = l.received+float64(needed*foreign), l.sent+sent
+	l.copied += float64((needed + sent/float64(s.sharers(side))) * s.unevenSupply(t) * (1 + float64(copyRunBytes*runs)))
 	panelBytes, tasks, sources := float64(min(panel, rows)*float64(s.width(side)*t.DType.Bytes())), l.tiles*math.Ceil(rows/panel)/repeats, s.sources(t, panel)
 	l.addMessages(tasks*max(sources*foreign, 1), panelBytes/sources)
 
 	// A holder's outbox has its rows of one panel for all the members that need different ones.
 	outbox := panelBytes * float64(max(s.Members/s.sharers(side)-1, 1)) / s.cutParts(t, panel)
 	l.buffers += float64(panelBytes*(1+float64(min(float64(s.Window), tasks)*foreign))) + float64(outbox*min(float64(s.Ahead), tasks))
+}
+
+// unevenSupply is how much longer copying takes because a tile meets only some of an operand's holders,
+// for whom the others wait.
+func (s *Schedule) unevenSupply(t *Tensor) float64 {
+	for i := range t.Sides {
+		side := &t.Sides[i]
+		if cut, _ := s.Cut(side.Along, 0); side.Along < s.Free && cut == nil && s.Tile[side.Along] < side.Extent {
+			return 1.5
+		}
+	}
+	return 1
 }
 
 // runsPerByte is how finely a tile with that many values of k is scattered over a rank's array. Plans
@@ -233,7 +244,7 @@ func (s *Schedule) runsPerByte(of int, rows float64) float64 {
 			if label == Broadcast {
 				continue
 			}
-			held := float64(t.mostHeld(label, s.Labels[label].Extent))
+			held := float64(s.ownSplit(of, label).Largest())
 			indices := max(rows/float64(s.Inner(label)), 1)
 			if label < s.Free {
 				indices = float64(s.Tile[label])
@@ -340,7 +351,7 @@ func (s *Schedule) addSums(l *load, blockBytes, merges, tasks float64) {
 		height = max(bits.Len(uint(tasks))-1, 1) + s.merges/2
 	}
 	l.summed += float64(blockBytes * float64(min(height, 1))) // sums that are stacked are copied out later
-	l.buffers += float64(float64(height)*tileBytes) + float64(float64(2*s.Window)*min(tileBytes, float64(8*s.Fragment), moved))
+	l.buffers += float64(float64(height)*tileBytes) + float64(float64(s.SumWindow*(1+ints.Bit(sent > 0)))*min(tileBytes, float64(8*s.Fragment), moved))
 }
 
 // providing is the time that the providers take, given that some of them may wait for others.

@@ -47,16 +47,6 @@ type Tensor struct {
 // Has reports whether one of the tensor's axes has the label.
 func (t *Tensor) Has(label int) bool { return t.has>>label&1 != 0 }
 
-// mostHeld is the most indices that a rank has of a label with that extent.
-func (t *Tensor) mostHeld(label, extent int) int {
-	for i := range t.Sides {
-		if t.Sides[i].Along == label {
-			return t.Sides[i].Largest()
-		}
-	}
-	return extent
-}
-
 // Problem is one contraction of two operands, in which every summed label counts as shared.
 type Problem struct {
 	// Labels has the Free ones first, by role, and then the summed ones in the order of k.

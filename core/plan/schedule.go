@@ -46,13 +46,14 @@ type Schedule struct {
 	Tile []int
 	// Panel is the number of values of k that are moved and multiplied together.
 	Panel int
-	// Window is how many panels, or fragments of a partial sum, a rank can be receiving at once.
+	// Window is how many panels a rank can be receiving at once.
 	// Ahead is how many panels it can have sent before the first of them is consumed.
 	Window, Ahead int
 	// Abreast is about how many shared leaves are under way at once, where homes recur.
 	Abreast int
-	// Fragment is the most float64 values of a partial sum in one message.
-	Fragment int
+	// Fragment is the most float64 values of a partial sum in one message, and SumWindow how many such
+	// messages a rank can be sending, and receiving, at once.
+	Fragment, SumWindow int
 	// Lean asks for the smallest workspaces.
 	Lean bool
 	// slab is the most indices in a slab of each operand that is fed along a summed label.
@@ -178,7 +179,8 @@ func (p *Problem) Accumulates() bool {
 // long runs. But what the kernel comes back to again and again is in the order that suits it.
 func (s *Schedule) Order(of int) (order []int) {
 	for _, label := range slices.Backward(s.Tensors[of].Labels) {
-		if label = min(label, s.Free); label != Broadcast && !slices.Contains(order, label) {
+		outerSum := label >= s.Free && s.Inner(label) > 1
+		if label = min(label, s.Free); label != Broadcast && !outerSum && !slices.Contains(order, label) {
 			order = append(order, label)
 		}
 	}
@@ -295,7 +297,7 @@ func (s *Schedule) firstOffDiagonal(r *Region) int {
 func (s *Schedule) Key() (key []byte) {
 	sizes := append([]int{
 		s.Groups, s.GroupStride, s.homeStep, s.homeRows, ints.Bit(s.InTurn), ints.Bit(s.Relays), ints.Bit(s.Triangular), s.Work.Base, ints.Bit(s.Work.Everywhere),
-		s.Panel, s.Window, s.Ahead, s.Abreast, s.Fragment, s.slab[Left], s.slab[Right],
+		s.Panel, s.Window, s.Ahead, s.Abreast, s.Fragment, s.SumWindow, s.slab[Left], s.slab[Right],
 	}, s.Tile...)
 	for _, side := range s.Work.Sides {
 		sizes = append(sizes, side.Along, side.Parts, side.Stride, side.Cycle(), side.Largest())

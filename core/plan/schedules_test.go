@@ -248,6 +248,7 @@ func expected(operands []*whole, out *whole, conjugate [2]bool, beta complex128)
 // shrink makes tiles and messages so small that a small problem needs many of them.
 func shrink(s plan.Schedule, random *rand.Rand) plan.Schedule {
 	s.Tile, s.Fragment, s.Window, s.Ahead = slices.Clone(s.Tile), 2+2*random.IntN(40), 1+random.IntN(3), 1+random.IntN(3)
+	s.SumWindow = 1 + random.IntN(3)
 	for label, extent := range s.Tile {
 		if size := 1 + random.IntN(extent); !s.Triangular || s.Labels[label].Role == kernel.Batch {
 			s.Tile[label] = size

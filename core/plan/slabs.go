@@ -118,7 +118,7 @@ func (g *Grid) slabSchedules() (all []Schedule) {
 		}
 		if lean && len(all) > 0 {
 			s = all[len(all)-1]
-			if s.Window, s.Ahead, s.Fragment, s.Lean = 1, 1, leanFragment/8, true; g.Groups > 1 {
+			if s.Window, s.Ahead, s.SumWindow, s.Fragment, s.Lean = 1, 1, 1, leanFragment/8, true; g.Groups > 1 {
 				s.Panel = tensor.Leaf
 			}
 			return append(all, s)
