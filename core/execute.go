@@ -124,7 +124,7 @@ func (c *Context) run(e *execution, report *Report) (err error) {
 	run := e.run
 	defer run.Close()
 	c.recorder.Step(e.flops)
-	c.recorder.Brief(e.flops < briefFlops && (c.group.Hurried() || c.group.Size() == 1 && e.flops > 0))
+	c.recorder.Brief(e.flops < briefFlops && (c.group.IsBrief() || c.group.Size() == 1 && e.flops > 0))
 	c.recorder.Held(report.CensusBytes, report.PeakBytes)
 	err = cmp.Or(c.group.Run(run), c.device.Finish())
 	c.countTraffic(report, run.SentBytes, run.ReceivedBytes)

@@ -48,14 +48,13 @@ func (k *call) runSingle(ballot *group.Ballot) (err error) {
 	if reserved != fastest(ballot.Choices) {
 		err = k.reserveSingle(ballot.Choices)
 	}
-	// A damaged message can be survived only before the commit point, and only by an agreement.
 	commits := ballot.Choices&outputIsNew == 0
 	brief := ballot.Reserved != 0 && ballot.Brevity != group.Lengthy
 	if brief {
-		k.group.Hurry()
+		k.group.ExpectBrief()
 	}
 	switch {
-	case brief && (commits || ballot.Brevity == group.NoMessages):
+	case brief && (commits || ballot.Brevity == group.NoMessages): // no damaged message could be survived
 		k.group.Waive()
 	case ballot.Reserved != 0 && commits:
 		k.group.Commit()

@@ -73,7 +73,7 @@ func (g *Group) vote(phase string, ballot *Ballot) {
 	g.sendCredits() // a rank that awaits a receipt cannot vote
 	mine := cast{Ballot: *ballot, repeats: len(ballot.Manifest) > 0 && bytes.Equal(ballot.Manifest, g.agreed)}
 	if g.small {
-		// The others entered this round after this rank's last vote, and wait a roll call at least.
+		// No rank enters a round before all have voted in the last, or gives up within a roll call.
 		now := g.recorder.Latest()
 		mine.prompt, g.lastVote = now-g.lastVote < rollCallStep/2, now
 		g.tell(mine.write(g.compose(kindVote)), g.neighbours...)

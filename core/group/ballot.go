@@ -41,7 +41,7 @@ func (c *cast) write(n note) note {
 	if n = n.flag(c.failure != nil); c.failure != nil {
 		n = n.failure(c.failure).ranks(c.late)
 	}
-	n = n.small(c.Choices).small(c.Reserved).small(uint64(c.Brevity)).load(&c.Load).flag(c.prompt).flag(c.repeats)
+	n = n.varint(c.Choices).varint(c.Reserved).varint(uint64(c.Brevity)).load(&c.Load).flag(c.prompt).flag(c.repeats)
 	if c.repeats {
 		return n
 	}
@@ -52,7 +52,7 @@ func (c *cast) read(round int, body *fields) {
 	if c.round, c.failure, c.late = round, nil, nil; body.flag() {
 		c.failure, c.late = body.failure(), body.ranks()
 	}
-	c.Choices, c.Reserved, c.Brevity, c.Load = body.small(), body.small(), Brevity(body.small()), body.load()
+	c.Choices, c.Reserved, c.Brevity, c.Load = body.varint(), body.varint(), Brevity(body.varint()), body.load()
 	if c.prompt, c.repeats = body.flag(), body.flag(); !c.repeats {
 		c.Manifest = append(c.Manifest[:0], body.bytes()...)
 	}

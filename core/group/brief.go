@@ -15,11 +15,11 @@ const (
 // Brevity is that of this rank's transfers since it called Hasten.
 func (g *Group) Brevity() Brevity { return g.brevity }
 
-// Hurry says that all ranks have voted the coming transfers brief.
-func (g *Group) Hurry() { g.hurried = true }
+// ExpectBrief says that all ranks have voted the coming transfers brief.
+func (g *Group) ExpectBrief() { g.brief = true }
 
-// Hurried reports whether the current transfers are such.
-func (g *Group) Hurried() bool { return g.hurried }
+// IsBrief reports whether the current transfers are such.
+func (g *Group) IsBrief() bool { return g.brief }
 
 // Waive commits to brief transfers, and does without the agreement that would end them: the next
 // call's takes its place. Only a fatal error can still come between a rank and its result.

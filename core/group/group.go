@@ -38,7 +38,7 @@ type Group struct {
 	children []*link
 	// neighbours are those, or in a small group all other ranks. They are in ascending order.
 	neighbours []*link
-	small      bool
+	small      bool // it has at most smallGroup ranks
 	links      map[int]*link
 	linked     []*link // in the order of first use
 	// heardLast is the link whose note was the last to come, until it is listened to again.
@@ -60,8 +60,8 @@ type Group struct {
 	// severed is set once the transport has failed: it is never called again.
 	severed *fault.Error
 
-	// hurried is set during brief transfers, and waived if no agreement concludes them.
-	hurried, waived   bool
+	// brief is set during brief transfers, and waived if no agreement concludes them.
+	brief, waived     bool
 	collectivePending bool
 	transfers
 	watch

@@ -47,8 +47,8 @@ func (n note) start(k kind, round int) note { return append(n[:0], byte(k)).numb
 
 func (n note) number(value int) note { return binary.BigEndian.AppendUint64(n, uint64(value)) }
 
-// small takes one byte for every seven bits in use.
-func (n note) small(value uint64) note { return binary.AppendUvarint(n, value) }
+// varint takes one byte for every seven bits in use.
+func (n note) varint(value uint64) note { return binary.AppendUvarint(n, value) }
 
 func (n note) flag(value bool) note { return append(n, byte(ints.Bit(value))) }
 
@@ -73,7 +73,7 @@ func (n note) failure(e *fault.Error) note {
 }
 
 func (n note) load(l *record.Load) note {
-	return n.small(uint64(l.Ranks)).small(uint64(l.Busiest)).number(int(math.Float64bits(l.Flops))).small(uint64(l.Busy)).small(uint64(l.MostBusy))
+	return n.varint(uint64(l.Ranks)).varint(uint64(l.Busiest)).number(int(math.Float64bits(l.Flops))).varint(uint64(l.Busy)).varint(uint64(l.MostBusy))
 }
 
 func (n note) sealed() note { return binary.BigEndian.AppendUint32(n, crc32.Checksum(n, castagnoli)) }
@@ -120,13 +120,13 @@ func (f *fields) number() int {
 	return 0
 }
 
-func (f *fields) small() uint64 {
+func (f *fields) varint() uint64 {
 	value, length := binary.Uvarint(f.rest)
 	f.take(cmp.Or(length, -1))
 	return value
 }
 
-func (f *fields) flag() bool { return f.small() != 0 }
+func (f *fields) flag() bool { return f.varint() != 0 }
 
 func (f *fields) bytes() []byte { return f.take(f.number()) }
 
@@ -149,7 +149,7 @@ func (f *fields) failure() *fault.Error {
 
 func (f *fields) load() record.Load {
 	return record.Load{
-		Ranks: int(f.small()), Busiest: int(f.small()), Flops: math.Float64frombits(uint64(f.number())),
-		Busy: time.Duration(f.small()), MostBusy: time.Duration(f.small()),
+		Ranks: int(f.varint()), Busiest: int(f.varint()), Flops: math.Float64frombits(uint64(f.number())),
+		Busy: time.Duration(f.varint()), MostBusy: time.Duration(f.varint()),
 	}
 }

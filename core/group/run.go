@@ -10,7 +10,7 @@ import (
 
 // Progress moves messages along. Its error means that some rank has failed and work should stop.
 func (g *Group) Progress() error {
-	if g.hurried {
+	if g.brief {
 		return nil
 	}
 	g.poll(nil)
@@ -46,7 +46,7 @@ type Work interface {
 func (g *Group) Run(work Work) (err error) {
 	defer fault.Recover(&err)
 	defer g.recorder.Enter(g.recorder.Enter(record.Packing))
-	if g.hurried {
+	if g.brief {
 		return g.runBriefly(work)
 	}
 	g.until(wait{phase: "transfer", awaited: work.Awaited}, func() (done, progressed bool) {
@@ -69,7 +69,7 @@ func (g *Group) Conclude(own error) (settled bool, err error) {
 	if failure := fault.From(own, fault.Internal); failure != nil && g.committed == g.round && !failure.Code.Fatal() && (g.waived || g.failure() == nil) {
 		own = fault.New(fault.Transport, "out is partly written, after: %v", failure.Text).On(g.rank)
 	}
-	if g.hurried = false; g.waived {
+	if g.brief = false; g.waived {
 		return true, g.concludeBriefly(own)
 	}
 	g.draining, g.concluded = true, g.round
