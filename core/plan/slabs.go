@@ -84,7 +84,8 @@ func (s *Schedule) cutsLeaves(side int) bool {
 		return false
 	}
 	own := s.ownSplit(side, label)
-	return own.Dealt() || s.slab[side] < own.Largest() && (!s.outermost(label) || s.slab[side] < s.LeafIndices(label))
+	afterLeg := s.Relays && tensor.Leaf%s.Inner(label) != 0 // whose last index reaches into the next leaf
+	return own.Dealt() || afterLeg || s.slab[side] < own.Largest() && (!s.outermost(label) || s.slab[side] < s.LeafIndices(label))
 }
 
 // Feeds yields each feed, those of makers too, with the room for its slabs.
