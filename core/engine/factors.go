@@ -85,13 +85,6 @@ func (f *factors) useStored(side int) {
 	operand.K, operand.Origin = k, origin
 }
 
-// skipRows moves the operands on by some values of k.
-func (f *factors) skipRows(count int) {
-	for side := range f.product.Operands {
-		f.product.Operands[side].Origin += count
-	}
-}
-
 // span gives the product the current tile's extents, and some values of k.
 func (f *factors) span(rows tensor.Span) {
 	f.product.K = rows

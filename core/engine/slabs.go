@@ -97,7 +97,9 @@ func (r *Run) multiplySlabs(inSlabs [2]bool) error {
 			}
 		}
 		err := r.accumulate(*rows)
-		r.skipRows(rows.Len())
+		for side := range r.product.Operands {
+			r.product.Operands[side].Origin += rows.Len()
+		}
 		return err
 	})
 }

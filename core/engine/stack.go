@@ -3,7 +3,6 @@ package engine
 import (
 	"unsafe"
 
-	"vqtc/core/ints"
 	"vqtc/core/kernel"
 	"vqtc/core/plan"
 	"vqtc/core/tensor"
@@ -18,16 +17,19 @@ func (r *Run) accumulate(rows tensor.Span) (err error) {
 		product.Symmetry = p.Symmetry
 	}
 	if r.Sizes.Height == 0 && r.carrying == nil {
-		err = r.contractIntoOutput()
+		out := &r.stored[plan.Out]
+		r.useStrides(plan.Out, out)
+		err = r.contract(r.Target, unsafe.Add(out.data, out.corner(r.tile, tensor.Span{End: p.Free})))
 	} else {
 		r.frameSums(p.Member, r.task.Tile, nil)
 		if r.useStrides(plan.Out, &r.buffered); r.carrying != nil {
 			return r.extendChains()
 		}
-		if r.sums.Start = p.StackStart(p.Run(r.task)) / tensor.Leaf; p.Accumulates() && !p.Whole() {
-			err = r.addToStack(rows)
+		r.sums.Start = p.StackStart(p.Run(r.task)) / tensor.Leaf
+		if entry, alone := r.ownEntry(rows); alone {
+			err = r.contract(kernel.Target{DType: p.DType(), Alpha: 1}, address(r.sums.Stack[entry]))
 		} else {
-			err = r.contractSubtrees(rows)
+			err = r.addToStack(rows)
 		}
 	}
 	if err == nil {
@@ -36,38 +38,24 @@ func (r *Run) accumulate(rows tensor.Span) (err error) {
 	return err
 }
 
-func (r *Run) contractIntoOutput() error {
-	out := &r.stored[plan.Out]
-	r.target = r.Target
-	r.target.Data = unsafe.Add(out.data, out.corner(r.tile, tensor.Span{End: r.Part.Free}))
-	r.useStrides(plan.Out, out)
-	return r.contract()
+// ownEntry reports whether some rows are a subtree that gets an entry of the stack to itself. The kernel
+// may then arrange their product as it likes.
+func (r *Run) ownEntry(rows tensor.Span) (entry int, alone bool) {
+	p, first, end := r.Part, rows.First/tensor.Leaf, tensor.Leaves(rows.End)
+	if p.Whole() || p.Piecemeal() {
+		return 0, p.Whole()
+	}
+	entry = p.Tree.Height(r.sums.Start, first)
+	return entry, p.Tree.NextNode(first, end) == end && p.Tree.Height(r.sums.Start, end) > entry
 }
 
-func (r *Run) contract() error {
-	if r.Part.Copies {
+// contract enters the current product, as a whole sum, into a target that starts at an address.
+func (r *Run) contract(target kernel.Target, start unsafe.Pointer) error {
+	r.target, r.product.K = target, tensor.Span{End: r.product.K.Len()}
+	if r.target.Data = start; r.Part.Copies {
 		return r.device.Store(&r.product, &r.target)
 	}
 	return r.device.Contract(&r.product, &r.target)
-}
-
-// contractSubtrees puts each subtree of some whole leaves on the stack, as a product of its own.
-func (r *Run) contractSubtrees(rows tensor.Span) (err error) {
-	p, s := r.Part, &r.sums
-	for k := rows.First; k < rows.End && err == nil; k += r.product.K.End {
-		leaves := tensor.Span{First: k / tensor.Leaf, End: p.Tree.NextNode(k/tensor.Leaf, tensor.Leaves(rows.End))}
-		below := p.Tree.Height(s.Start, leaves.First)
-		joins := ints.Bit(p.Tree.Height(s.Start, leaves.End) <= below) // its sibling
-		entry := s.Stack[below-joins][:p.Width(r.tile, plan.Out)*p.DType().Lanes()]
-		r.product.K = tensor.Span{End: min(leaves.End*tensor.Leaf, rows.End) - k}
-		r.target = kernel.Target{Data: address(entry), DType: p.DType(), Alpha: 1, Beta: complex(float64(joins), 0)}
-		r.skipRows(k - rows.First)
-		if err = r.contract(); joins == 1 {
-			r.copier.mover.Merge(s, tensor.Span{First: p.Tree.ParentStart(leaves.First), End: leaves.End}, 0, entry)
-		}
-		r.skipRows(rows.First - k)
-	}
-	return err
 }
 
 func (r *Run) addToStack(rows tensor.Span) (err error) {
@@ -109,7 +97,7 @@ func (r *Run) addRows(rows tensor.Span) (finite bool, err error) {
 func (r *Run) cover(end int) {
 	p := r.Part
 	r.covered, r.finished = end, end == p.K && p.Delivers()
-	if !r.finished || p.Whole() || !p.Accumulates() || p.Locate(r.region, p.Member, r.sending.Tile) != plan.OnDiagonal {
+	if !r.finished || p.Whole() || p.Locate(r.region, p.Member, r.sending.Tile) != plan.OnDiagonal {
 		return
 	}
 	side := 1

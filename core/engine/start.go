@@ -72,7 +72,7 @@ func (r *Run) begin() {
 	}
 	for i := range r.Census[plan.ItemStack].Count {
 		entry := floats(r.Memory.Buffer(plan.ItemStack, i))
-		if r.sums.Stack = append(r.sums.Stack, entry); p.Triangular && p.Groups > 1 && p.Accumulates() {
+		if r.sums.Stack = append(r.sums.Stack, entry); p.Triangular && p.Groups > 1 {
 			clear(entry) // what lies below the diagonal travels too
 		}
 	}

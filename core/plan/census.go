@@ -275,8 +275,7 @@ func (p *Part) sizeStack(z *Sizes, first Task, works bool) {
 		return
 	}
 	run := p.Run(first)
-	start, end := run.First/tensor.Leaf, tensor.Leaves(run.End)
-	switch z.Shape = p.tileShape(min(p.Panel, run.Len()), p.Whole() || !p.Accumulates()); {
+	switch z.Shape = p.tileShape(min(p.Panel, run.Len()), p.Whole() || !p.Piecemeal()); {
 	case p.Whole():
 	case p.Summation == tensor.Compensated:
 		z.Height = 2
@@ -286,13 +285,8 @@ func (p *Part) sizeStack(z *Sizes, first Task, works bool) {
 		// Each round of panels is a subtree, and the rank's own panel comes on top of those.
 		rounds := tensor.Tree(ints.CeilDiv(p.K, p.Panel*p.Groups))
 		z.Height = min(p.Tree.Depth(0, leaves), rounds.Depth(0, int(rounds))+p.Tree.Depth(0, min(p.Panel/tensor.Leaf, leaves)))
-	case !p.Accumulates() && p.Panel >= p.K: // only the run's last leaf may be a task to itself
-		z.Height = max(p.Tree.Height(start, end-1), p.Tree.Height(start, end))
-	case !p.Accumulates() && p.Groups == 1:
-		panels := tensor.Tree(ints.CeilDiv(p.K, p.Panel))
-		z.Height = panels.Depth(0, int(panels))
 	default:
-		z.Height = p.Tree.Depth(start, end)
+		z.Height = p.Tree.Depth(run.First/tensor.Leaf, tensor.Leaves(run.End))
 	}
 }
 

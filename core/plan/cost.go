@@ -136,7 +136,7 @@ func (s *Schedule) tasks(l *load) float64 {
 // mapped afresh for each call.
 func (s *Schedule) touching(l *load) float64 {
 	seconds, own := max(l.buffers-frugalBytes, l.buffers/8)/touchBytesPerSecond, l.buffers-l.offered
-	if own+float64(s.shapeOf(s.Tile, int(l.panel), s.Whole() || !s.Accumulates()).Workspace(1, s.Lean).Bytes()) > budget.SpareBytes {
+	if own+float64(s.shapeOf(s.Tile, int(l.panel), s.Whole() || !s.Piecemeal()).Workspace(1, s.Lean).Bytes()) > budget.SpareBytes {
 		return max(seconds, own/touchBytesPerSecond)
 	}
 	return seconds
@@ -347,8 +347,6 @@ func (s *Schedule) addSums(l *load, blockBytes, merges, tasks float64) {
 		height = ints.Bit(!s.aligned[Out] && sent+received > 0)
 	case s.Summation == tensor.Compensated:
 		height = 2
-	case !s.Accumulates() && !s.recurs():
-		height = max(bits.Len(uint(tasks))-1, 1) + s.merges/2
 	}
 	l.summed += float64(blockBytes * float64(min(height, 1))) // sums that are stacked are copied out later
 	l.buffers += float64(float64(height)*tileBytes) + float64(float64(s.SumWindow*(1+ints.Bit(sent > 0)))*min(tileBytes, float64(8*s.Fragment), moved))

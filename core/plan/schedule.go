@@ -168,9 +168,8 @@ func (s *Schedule) Whole() bool {
 	return !s.Streamed && !s.fedAlongSum && s.Groups == 1 && s.Panel >= s.K
 }
 
-// Accumulates reports whether sums are built up leaf by leaf, in the order of the labels. Otherwise the
-// kernel is given whole subtrees, which it arranges as it likes.
-func (p *Problem) Accumulates() bool {
+// Piecemeal reports whether every product goes on from the sums of the one before it, or may have to.
+func (p *Problem) Piecemeal() bool {
 	return p.Streamed || p.fedAlongSum || p.Summation == tensor.Compensated
 }
 
@@ -187,7 +186,7 @@ func (s *Schedule) Order(of int) (order []int) {
 	if of != Out && !slices.Contains(order, s.Free) {
 		order = append(order, s.Free)
 	}
-	if slices.Reverse(order); s.Accumulates() || of == Out && !s.Whole() {
+	if slices.Reverse(order); s.Piecemeal() || of == Out && !s.Whole() {
 		slices.SortFunc(order, func(a, b int) int { return (a+1)%(s.Free+1) - (b+1)%(s.Free+1) })
 	}
 	return order
