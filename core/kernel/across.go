@@ -11,6 +11,9 @@ import (
 // A tile needs several chains, since each multiply-add waits for the one before it. Where the output
 // has too few elements for that, the leaves become a loop of the product and are summed side by side.
 
+// Cycles for a step of a lone chain, for one of many side by side, and for staging a value.
+const chainCycles, acrossCycles, stageCycles = 4, 0.4, 0.85
+
 // across is a team's state for such a product.
 type across struct {
 	whole *Product

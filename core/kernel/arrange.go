@@ -17,13 +17,15 @@ type arrangement struct {
 	operands [2]Operand
 	family   *family
 	choice
-	// narrow says that the tiles are one element wide.
-	narrow bool
+	// narrow says that the tiles are one element wide, and turned that they transpose their rows.
+	narrow, turned bool
 	// direct says that tiles are written to the output rather than copied there from the stack.
 	direct bool
 	// ragged says that the output streams but that its rows are not whole cache lines.
 	ragged bool
-	dtype  tensor.DType
+	// streams says that the output is written past the caches, and oddRows that tiles cannot do that.
+	streams, oddRows bool
+	dtype            tensor.DType
 	// loops go by role, and within a role from the outermost.
 	loops   []Loop
 	storage [MaxLoops]Loop
@@ -79,7 +81,7 @@ func run(loops []Loop, of, elementBytes int) int {
 }
 
 // arrange applies a choice. Given no target, the output is partial sums.
-func (a *arrangement) arrange(set *Set, p *Product, target *Target, c choice) {
+func (a *arrangement) arrange(p *Product, target *Target, c choice) {
 	a.operands, a.dtype, a.choice, a.loops = c.operands(p), p.DType(), c, a.storage[:0]
 	twins := 0
 	for _, loop := range p.Loops {
@@ -103,21 +105,9 @@ func (a *arrangement) arrange(set *Set, p *Product, target *Target, c choice) {
 		a.addTwins()
 	}
 
-	switch a.narrow = p.Summation == tensor.Pairwise && !c.lanewise && len(a.byRole(Column)) == 0; {
-	case c.lanewise && p.Summation == tensor.Pairwise:
-		a.family = &set.lanewise
-	case c.lanewise:
-		a.family = &set.compensatedLanewise
-	case a.narrow:
-		a.family = a.narrowFamily(set, p.K)
-	case p.Summation == tensor.Pairwise:
-		a.family = &set.outer
-	case a.paired():
-		a.family = &set.compensatedComplex
-	default:
-		a.family = &set.compensatedReal
-	}
-	if a.ragged = false; target != nil && target.Streams {
+	a.narrow = p.Summation == tensor.Pairwise && !c.lanewise && len(a.byRole(Column)) == 0
+	if a.ragged, a.oddRows, a.streams = false, false, target != nil && target.Streams; a.streams {
+		a.oddRows = slices.ContainsFunc(a.loops, func(l Loop) bool { return l.Stride[Out] != 8 && l.Stride[Out]%16 != 0 })
 		a.ragged = uintptr(target.Data)%lineBytes != 0 || slices.ContainsFunc(a.loops, func(l Loop) bool {
 			return l.Stride[Out] != a.dtype.Bytes() && l.Stride[Out]%lineBytes != 0
 		})
@@ -127,15 +117,25 @@ func (a *arrangement) arrange(set *Set, p *Product, target *Target, c choice) {
 		c.orderedBy == Out && (len(columns) == 0 || run(columns, Out, a.dtype.Bytes()) > 1)
 }
 
-func (a *arrangement) narrowFamily(set *Set, k tensor.Span) *family {
+// pickFamily finds the kernels for the arrangement and its stages.
+func (a *arrangement) pickFamily(set *Set, p *Product) {
 	left, right := &a.operands[Left], &a.operands[Right]
+	if a.turned = false; !a.narrow {
+		a.family = set.familyFor(p.Summation, a.lanewise, left.DType)
+		return
+	}
 	same := a.dots && left.Data == right.Data && left.alike(right) &&
 		!slices.ContainsFunc(a.loops, func(l Loop) bool { return l.Stride[Left] != l.Stride[Right] })
 	families := set.narrow
-	if k.First%tensor.Leaf == 0 && k.Len() >= maxLanes && (a.stages[Left] || left.dense()) && (!a.dots || a.stages[Right] || right.dense()) {
-		families = set.turned
+	if p.K.First%tensor.Leaf == 0 && p.K.Len() >= maxLanes && (a.stages[Left] || left.dense()) && (!a.dots || a.stages[Right] || right.dense()) {
+		families, a.turned = set.turned, set.turned != set.narrow && (!a.dots || left.DType == right.DType)
 	}
-	return &families[ints.Bit(a.dots)+ints.Bit(same)][left.DType.Lanes()+a.dtype.Lanes()-2]
+	a.family = &families[ints.Bit(a.dots)+ints.Bit(same)][left.DType.Lanes()+a.dtype.Lanes()-2]
+}
+
+// ownRole is that of the loops along which an operand is cut into strips.
+func (a *arrangement) ownRole(side int) Role {
+	return [...]Role{Row, Column}[ints.Bit(side == Right && !a.narrow || a.lanewise)]
 }
 
 func (a *arrangement) paired() bool { return a.operands[Left].DType == tensor.Complex128 }
@@ -211,48 +211,4 @@ func (a *arrangement) addTwins() {
 		a.loops[i] = Loop{Role: Row, Extent: column.Extent, Stride: [3]int{Left: column.Stride[Right], Out: column.Stride[Left]}}
 		column.Stride[Left] = 0
 	}
-}
-
-// shortestRun is the fewest contiguous values that are worth moving with vectors.
-const shortestRun = 4
-
-// fewRows is the most rows for which packing the right operand does not repay itself.
-const fewRows = 32
-
-// inPlace reports whether an operand's strips of columns are best read where they lie.
-func (a *arrangement) inPlace(side int, columns []Loop, rows int) bool {
-	o := &a.operands[side]
-	elements := run(columns, side, o.DType.Bytes())
-	return o.DType == a.dtype && (a.stages[side] ||
-		(rows <= fewRows || len(columns) == 0) && (elements == volume(columns) || elements*o.DType.Lanes() >= 2*maxLanes))
-}
-
-// stripRun is the number of values into runs of which the columns are cut before they are cut into
-// strips. A strip must be contiguous wherever it is read or written in place.
-func (a *arrangement) stripRun(rows int, columns []Loop) int {
-	elements, element := volume(columns), a.dtype.Bytes()
-	if a.direct {
-		elements = run(columns, Out, element)
-	}
-	for side := Right; side == Right || side == Left && a.lanewise; side-- {
-		if !a.stages[side] && a.inPlace(side, columns, rows) {
-			elements = min(elements, run(columns, side, element))
-		}
-	}
-	return elements * a.dtype.Lanes()
-}
-
-// scattered reports whether a strip of the left operand, read in place, would strain the cache:
-// its lines lie in many pages, map to few of the cache's sets, or are mostly unused.
-func (a *arrangement) scattered(rows []Loop, depth int) bool {
-	const compactBytes = 512 << 10
-	o := &a.operands[Left]
-	step, steps := o.step()
-	if o.Depth != nil { // its rows are dense
-		return volume(rows)*o.DType.Bytes()*tensor.Leaf > compactBytes
-	}
-	if step = ints.Abs(step); step <= o.DType.Bytes() && steps >= maxLanes || depth <= maxLanes || a.stages[Left] {
-		return false
-	}
-	return !o.even() || step*min(steps, tensor.Leaf) > compactBytes || step >= 512 && step%256 == 0 || run(rows, Left, o.DType.Bytes()) == 1
 }

@@ -19,9 +19,9 @@ func resetRounding()
 // as a small batch of rows does.
 const spinTime = 200 * time.Microsecond
 
-// crew runs numbered tasks on the calling thread and on helper threads. Whoever is free claims the
+// Crew runs numbered tasks on the calling thread and on helper threads. Whoever is free claims the
 // next task, so the caller never waits for a helper to wake.
-type crew struct {
+type Crew struct {
 	task                  func(index int, onCaller bool)
 	unclaimed, unfinished atomic.Int32
 	finished              chan struct{}
@@ -32,8 +32,8 @@ type crew struct {
 var helpers = struct {
 	sync.Mutex
 	count int
-	calls chan *crew
-}{calls: make(chan *crew, MaxThreads)}
+	calls chan *Crew
+}{calls: make(chan *Crew, MaxThreads)}
 
 func hire(count int) {
 	helpers.Lock()
@@ -62,8 +62,13 @@ func await[T any](from chan T) T {
 	return <-from
 }
 
-func (c *crew) run(tasks int) error {
-	if c.finished == nil {
+// Run returns once that many tasks are over.
+func (c *Crew) Run(tasks int, task func(index int, onCaller bool)) error {
+	if tasks == 1 {
+		task(0, true)
+		return nil
+	}
+	if c.task = task; c.finished == nil {
 		c.finished = make(chan struct{}, 1)
 	}
 	hire(tasks - 1)
@@ -83,7 +88,7 @@ func (c *crew) run(tasks int) error {
 	return nil
 }
 
-func (c *crew) work(onCaller bool) {
+func (c *Crew) work(onCaller bool) {
 	for left := c.unclaimed.Load(); left > 0; left = c.unclaimed.Load() {
 		if !c.unclaimed.CompareAndSwap(left, left-1) {
 			continue
@@ -98,7 +103,7 @@ func (c *crew) work(onCaller bool) {
 	}
 }
 
-func (c *crew) attempt(index int, onCaller bool) (err error) {
+func (c *Crew) attempt(index int, onCaller bool) (err error) {
 	defer fault.Recover(&err)
 	c.task(index, onCaller)
 	return nil

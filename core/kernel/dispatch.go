@@ -32,6 +32,8 @@ func Named(name string) (*Set, error) {
 	return nil, fault.New(code, "no kernel %q on this processor, which has %s", name, strings.Join(names, ", "))
 }
 
+type cacheSizes struct{ first, second int }
+
 // caches has the sizes of a core's first two levels of data cache, or the least that processors have
 // where cpuid does not know them. They steer the blocking, and never a census.
-var caches = struct{ first, second int }{max(cpuid.CPU.Cache.L1D, 32<<10), max(cpuid.CPU.Cache.L2, 256<<10)}
+var caches = cacheSizes{max(cpuid.CPU.Cache.L1D, 32<<10), max(cpuid.CPU.Cache.L2, 256<<10)}

@@ -1,268 +1,303 @@
 package kernel
 
 import (
-	"math"
-	"slices"
-
 	"vqtc/core/ints"
 	"vqtc/core/tensor"
 )
 
-// The estimate's constants were fitted to the times of every arrangement of 1600 random products.
-// They are the same on every processor.
-const (
-	// Cycles to move one value, by how it is reached.
-	copyCycles   = 0.33
-	stageCycles  = 0.85
-	gatherCycles = 1.1
-	storeCycles  = 0.85 // transposed
-	againCycles  = 0.7  // for another stage
-	farCycles    = 1.1  // from or to main memory, with no arithmetic to hide the wait
-	// Cycles for a cache line that is fetched again, within a leaf or after it.
-	nearLineCycles = 0.7
-	lineCycles     = 3.5
-	// Cycles for a run of the output that a tile writes, or that a copy does.
-	tileRunCycles = 2.4
-	farRunCycles  = 14.0
-	copyRunCycles = 6.0
-	// Cycles for a step of k, in tiles that read from further off than the first-level cache.
-	columnCycles   = 3.5
-	dotsCycles     = 6.0
-	lanewiseCycles = 5.5 // for each vector
-	// Cycles for a step of a lone chain, and for each of many side by side.
-	chainCycles, acrossCycles = 4.0, 0.4
-	// Cycles to start and finish something.
-	runCycles            = 1.5
-	tileCycles           = 16.0
-	gatherStripCycles    = 25.0
-	callCycles           = 80.0
-	positionCycles       = 150.0
-	packedPositionCycles = 350.0
-	stageStartCycles     = 1000.0
-	// A stage this wide takes twice the time for each value, for its poor tiles and short runs.
-	narrowStageValues = 16.0
-)
+// lastCacheBytes is about what a thread has of the last cache.
+const lastCacheBytes = 24 << 20
 
-// Tensors up to these sizes are taken to be in the first, second and last cache.
-const smallBytes, largeBytes, hugeBytes = 32 << 10, 1 << 20, 24 << 20
-
-// distance counts the caches that cannot hold that many bytes.
-func distance(bytes int) float64 {
-	return float64(ints.Bit(bytes > smallBytes) + ints.Bit(bytes > largeBytes) + ints.Bit(bytes > hugeBytes))
-}
-
-// estimate is an arrangement's time on one thread, leaving out what no arrangement changes.
+// estimate counts what a plan does on one thread, and adds up the prices of that.
 type estimate struct {
-	*arrangement
-	set    *Set
-	space  *Workspace
-	depth  int
-	reads  [2]reading
+	*blocking
+	tiling
+	// box is a block's loops, and firsts says where each role's start.
+	box    []Loop
+	firsts [Column + 2]int
+	// By role: the positions in all and in a block, and how many blocks that makes.
+	totals, sides, pieces [Column + 1]float64
+	// A unit is a leaf of one position of a block's batch.
+	blocks, leaves, units float64
+	// busy is the least time that the tiles take, behind which memory can be prefetched.
+	busy   float64
 	cycles float64
+	// roomy leaves out what a block costs by outgrowing a cache.
+	roomy bool
 }
 
-func (a *arrangement) estimate(set *Set, depth int, space *Workspace) estimate {
-	return estimate{arrangement: a, set: set, space: space, depth: depth, reads: [2]reading{a.read(Left, depth), a.read(Right, depth)}}
-}
-
-// below works out the cycles with the current stages, and compares them with a limit.
-func (e *estimate) below(limit float64) bool {
-	tiles, brief := e.arithmetic(e.set, e.depth)
-	batch := float64(volume(e.byRole(Batch)))
-	e.cycles = batch * (tiles + positionCycles*float64(ints.Bit(!brief)) + float64(volume(e.byRole(Row))*volume(e.byRole(Column))*e.dtype.Lanes())*e.entering())
-	if e.cycles >= limit {
-		return false
+// cycles estimates the time of the plan as it stands. If roomy, it is a bound for any smaller blocks.
+func (b *blocking) cycles(roomy bool) float64 {
+	b.estimates++
+	e := estimate{blocking: b, box: b.boxed(), roomy: roomy, totals: [...]float64{1, 1, 1}}
+	e.sides, e.pieces, e.tiling = e.totals, e.totals, b.tileBlock(e.box, b.depth)
+	for i, l := range b.loops {
+		e.totals[l.Role] *= float64(l.Extent)
+		e.sides[l.Role] *= float64(b.size[i])
+		e.pieces[l.Role] *= float64(ints.CeilDiv(l.Extent, b.size[i]))
+		for role := l.Role + 1; role <= Column+1; role++ {
+			e.firsts[role] = i + 1
+		}
 	}
-	widths, packs := e.stageWidths(), false
-	for side, r := range e.reads {
-		// An operand is read again for each stage of the other.
-		visits := math.Ceil(e.reads[1-side].width / widths[1-side])
-		if e.stages[side] {
-			e.cycles += stageStartCycles + batch*tiles*narrowStageValues*(1/widths[side]-1/r.width) + visits*r.staged
+	e.blocks, e.leaves = e.pieces[Batch]*e.pieces[Row]*e.pieces[Column], float64(tensor.Leaves(b.depth))
+	e.units = e.totals[Batch] * e.pieces[Row] * e.pieces[Column] * e.leaves
+	e.multiplying()
+	for side, staged := range b.stages {
+		if staged {
+			e.staging(side)
 		} else {
-			e.cycles, packs = e.cycles+r.unstaged*visits+(visits-1)*r.values*againCycles, packs || r.packs
+			e.reading(side)
 		}
 	}
-	e.cycles += batch * packedPositionCycles * float64(ints.Bit(packs))
-	return e.cycles < limit
+	e.writing()
+	return e.cycles
 }
 
-// reading is what it takes to bring one operand to the tiles.
-type reading struct {
-	width, values    float64 // along the labels that it alone has, and in all
-	unstaged, staged float64 // cycles
-	packs            bool
+func (e *estimate) add(what cost, amount float64) { e.cycles += prices[what] * amount }
+
+// addAt adds to the first of three costs if that many bytes fit the second-level cache, to the next if
+// they fit the last, and else to the third.
+func (e *estimate) addAt(what cost, amount, bytes float64) {
+	past := func(cache float64) float64 { return min(max(bytes/cache-0.4, 0), 1) }
+	second, last := past(float64(e.caches.second)), past(lastCacheBytes)
+	e.add(what, amount*min(bytes/float64(2*e.caches.first), 1)*(1-second))
+	e.add(what+1, amount*(second-last))
+	e.add(what+2, amount*last)
 }
 
-func (a *arrangement) read(side, depth int) (r reading) {
-	o, role := &a.operands[side], [...]Role{Row, Column}[side]
-	if a.lanewise || a.dots { // both operands go along the same loops
-		role = [...]Role{Row, Column}[ints.Bit(a.lanewise)]
+// addWithin is addAt for memory that a smaller block would need less of.
+func (e *estimate) addWithin(what cost, amount, bytes float64) {
+	if e.roomy {
+		bytes = min(bytes, float64(e.caches.second/4))
 	}
-	loops, rows, columns := a.byRole(role), volume(a.byRole(Row))*a.operands[Left].DType.Lanes(), volume(a.byRole(Column))*a.dtype.Lanes()
-	r.width, r.values = float64(o.DType.Lanes()), float64(a.valuesOf(side, depth))
-	for _, l := range a.loops {
-		if l.Stride[1-side] == 0 && l.Stride[side] != 0 {
-			r.width *= float64(l.Extent)
-		}
-	}
-	// An operand that is the same for the innermost loops of the batch stays packed.
-	count, moves := float64([...]int{Row: rows, Column: columns}[role]*depth), false
-	for _, l := range slices.Backward(a.byRole(Batch)) {
-		if moves = moves || l.Stride[side] != 0; moves {
-			count *= float64(l.Extent)
-		}
-	}
-	if r.packs = !a.inPlace(side, loops, rows); role == Row {
-		r.packs = a.scattered(loops, depth) && columns > 2*stripValues
-	}
-	packing, far := 0.0, farCycles*float64(ints.Bit(8*r.values > hugeBytes))
-	if r.packs {
-		packing = a.packCycles(side, loops, depth) + far*float64(ints.Bit(rows <= fewRows && role == Column))
-	}
-	r.unstaged = count * (packing + a.waste(side, loops, depth))
-	if step, _ := o.step(); role == Row && step != o.DType.Bytes() && 8*r.values > hugeBytes {
-		r.unstaged += count * copyCycles / 3 // a strip of rows is a shorter run of memory than one of columns
-	}
-	r.staged = r.values * (stageCycles + copyCycles*float64(ints.Bit(!a.contiguous(side))))
-	r.staged += r.values * far
-	if role == Column && o.DType != a.dtype {
-		r.staged += count * gatherCycles
-	}
-	return r
+	e.addAt(what, amount, bytes)
 }
 
-// stageWidths estimates how wide each operand can be in a block.
-func (e *estimate) stageWidths() (widths [2]float64) {
-	stages, positions := e.stages, 1
-	if widths = [2]float64{e.reads[Left].width, e.reads[Right].width}; stages == [2]bool{} {
-		return widths
-	}
-	for _, l := range e.loops { // a stage has whole cache lines
-		if l.Stride[Left] != 0 && l.Stride[Right] != 0 {
-			positions *= max(inLine(l.Extent, l.Stride[Left]*ints.Bit(stages[Left])), inLine(l.Extent, l.Stride[Right]*ints.Bit(stages[Right])))
-		}
-	}
-	room, narrower := float64(e.space.ScratchBytes*3/4)/float64(8*positions*e.leastChunk(e.depth, e.space)), ints.Bit(widths[Right] < widths[Left])
-	if stages[narrower] {
-		widths[narrower] = min(widths[narrower], room/float64(1+ints.Bit(stages[1-narrower])))
-		room -= widths[narrower]
-	}
-	if stages[1-narrower] {
-		widths[1-narrower] = min(widths[1-narrower], room)
-	}
-	return widths
-}
-
-// inLine counts the indices of a label that one cache line has.
-func inLine(extent, stride int) int {
-	if stride = ints.Abs(stride); stride == 0 || stride >= lineBytes {
-		return 1
-	}
-	return min(extent, ints.CeilDiv(lineBytes, stride))
-}
-
-// perLine counts the positions of some loops that one cache line of a tensor has, up to a limit.
-func perLine(loops []Loop, of, most int) int {
-	count := 1
-	for _, l := range loops {
-		count *= inLine(l.Extent, l.Stride[of])
-	}
-	return min(count, most)
-}
-
-// waste is the time that one value of an operand takes for its share of cache lines that are
-// fetched again: by other leaves or positions of the batch, or later in the same leaf.
-func (a *arrangement) waste(side int, loops []Loop, depth int) float64 {
-	o, bytes := &a.operands[side], 8*a.valuesOf(side, depth)
-	if o.Depth != nil {
-		return 0
-	}
-	line := lineBytes / o.DType.Bytes()
-	atOnce, inLeaf, inAll := perLine(loops[max(len(loops)-1, 0):], side, line), perLine(loops, side, line), perLine(a.loops, side, line)
-	left := min(depth, tensor.Leaf)
-	for i, axis := range slices.Backward(o.K) {
-		if i == len(o.K)-1 {
-			atOnce *= inLine(axis.Extent, axis.Stride)
-		}
-		inLeaf, inAll = inLeaf*inLine(min(left, axis.Extent), axis.Stride), inAll*inLine(axis.Extent, axis.Stride)
-		left = ints.CeilDiv(left, axis.Extent)
-	}
-	share := func(used int) float64 { return 1 / float64(min(used, line)*o.DType.Lanes()) }
-	later := lineCycles * (1 + distance(bytes))
-	return nearLineCycles*(share(atOnce)-share(inLeaf)) + later*(share(inLeaf)-share(inAll))
-}
-
-// valuesOf counts the values of an operand.
-func (a *arrangement) valuesOf(side, depth int) int {
-	count := depth * a.operands[side].DType.Lanes()
-	for _, l := range a.loops {
-		count *= max(1, l.Extent*ints.Bit(l.Stride[side] != 0))
-	}
-	return count
-}
-
-// arithmetic is the time of the tiles for one position of the batch. It reports whether they are brief.
-func (a *arrangement) arithmetic(set *Set, depth int) (cycles float64, brief bool) {
-	columnLoops := a.byRole(Column)
-	rows, columns := volume(a.byRole(Row))*a.operands[Left].DType.Lanes(), volume(columnLoops)*a.dtype.Lanes()
-	runValues := a.stripRun(rows, columnLoops)
-	vectors := ints.CeilDiv(runValues, set.lanes)
-	strips, rowStrips := ints.CeilDiv(vectors, a.family.vectors), ints.CeilDiv(rows, a.family.rows)
-	tileRows, tileVectors := float64(rows)/float64(rowStrips), float64(vectors)/float64(strips)
+func (e *estimate) multiplying() {
+	k, strips, rowStrips := float64(e.depth), float64(e.strips()), float64(e.rowStrips)
+	rows, vectors := float64(e.rows)/rowStrips, float64(e.runStrips.Extent)/float64(e.runStrips.Parts)
+	tiles := e.totals[Batch] * e.totals[Row] / e.sides[Row] * e.totals[Column] / e.sides[Column] * strips * rowStrips / float64(1+ints.Bit(e.symmetric))
 	// A step of k waits for the multipliers, for the loads, or for the step before it.
-	step := max(tileRows*tileVectors/2, (tileRows+tileVectors+2)/2, 4)
-	brief = a.narrow || step*float64(depth) <= briefCycles
-	switch {
-	case a.dots:
-		step = dotsCycles
-	case a.narrow:
-		step = columnCycles
-	case a.lanewise:
-		step = lanewiseCycles * tileVectors
-	}
-	ends := tileCycles + tileRows*tileVectors + callCycles*float64(ints.Bit(!brief))
-	return float64(columns/runValues*strips*rowStrips) * (step*float64(depth) + float64(tensor.Leaves(depth))*ends), brief
-}
-
-// packCycles is the time to pack one value of an operand along some loops.
-func (a *arrangement) packCycles(side int, loops []Loop, depth int) float64 {
-	o, k := &a.operands[side], float64(min(depth, tensor.Leaf))
-	values := float64(run(loops, side, o.DType.Bytes()) * o.DType.Lanes())
-	switch step, steps := o.step(); {
-	case o.DType != a.dtype && a.lanewise:
-	case values >= shortestRun:
-		return copyCycles + (runCycles+callCycles/2/k)/values
-	case step == o.DType.Bytes() && steps >= shortestRun:
-		return copyCycles + callCycles/float64(steps) + tileCycles/k
-	}
-	return gatherCycles + gatherStripCycles/k
-}
-
-// entering is the time to bring one sum to the output.
-func (a *arrangement) entering() float64 {
-	loops, element := a.byRole(Column), a.dtype.Bytes()
-	if a.narrow {
-		loops = a.byRole(Row)
-	}
-	values, beyond := float64(run(loops, Out, element)*a.dtype.Lanes()), max(distance(volume(a.loops)*element)-1, 0)
-	switch {
-	case a.direct:
-		// A run's ends share their lines with tiles that may come much later, unless it is streamed.
-		if rows := a.byRole(Row); len(rows) > 0 && !a.narrow && rows[len(rows)-1].Stride[Out] == 8*int(values) {
-			values *= float64(min(rows[len(rows)-1].Extent, maxLanes)) // the tile's rows carry it on
+	step, steps := max(rows*vectors/2, 0.6*(rows+vectors+2), 4), tiles*k
+	switch e.busy = step * steps; {
+	case e.narrow && e.turned && rows > 4:
+		e.busy = steps * rows / 3
+		e.add(turnedStep, tiles*(k+maxLanes/2))
+		e.add([...]cost{turnedRow, turnedDot}[ints.Bit(e.dots)], tiles*(k+maxLanes/2)*rows)
+	case e.narrow:
+		e.add(narrowStep, steps)
+		e.add([...]cost{narrowRow, narrowDot}[ints.Bit(e.dots)], steps*rows)
+	case e.lanewise:
+		e.add(lanewiseStep, steps)
+		e.add(lanewiseVector, steps*vectors)
+	default:
+		e.add(multiplyCycle, e.busy)
+		if e.depth*e.runStrips.Count(0)*e.set.lanes*8*min(e.strips(), 4) > e.caches.first/2 || e.rowStrips == 1 {
+			e.add(starvedCycle, steps*max(2.5*(vectors+float64(ints.Bit(!e.packs[Right] && !e.stages[Right])))+2-step, 0))
 		}
-		apart := beyond * beyond * float64(ints.Bit(a.ragged || beyond < 2))
-		return (tileRunCycles + farRunCycles*apart) / (values + 1)
-	case values >= shortestRun:
-		return copyCycles*(1+beyond) + copyRunCycles/values
 	}
-	return storeCycles + copyCycles*beyond
+	passes := float64(ints.CeilDiv(e.depth, e.stepDepth))
+	e.add(tileStart, tiles*passes)
+	e.add([...]cost{tileVector, narrowEnd}[ints.Bit(e.narrow)], tiles*passes*rows*vectors)
+
+	// A call goes along whichever loop has the most tiles that are alike.
+	units, alike := e.units*passes/e.leaves, float64(max(e.runStrips.Parts, 1))
+	if columns := e.box[e.firsts[Column]:]; e.runStrips.Parts == 1 && len(columns) > 1 {
+		alike = min(strips, float64(columns[len(columns)-2].Extent))
+	}
+	calls := units * rowStrips * strips / min(alike, 16)
+	if !e.brief {
+		e.add(prefetchingTile, tiles*passes)
+		e.add(prefetchingUnit, units)
+	} else if alike < 4 {
+		calls = units * strips * min(rowStrips/alike, 2)
+		if positions := min(e.sides[Batch], 16); e.leaves == 1 && e.packs == [2]bool{} && positions > rowStrips {
+			units, calls = units/positions, units*rowStrips*strips/positions
+		}
+	}
+	e.add(tileCall, calls)
+	e.add(unitStart, units)
+	e.add(blockStart, e.blocks)
+	for side := range e.operands {
+		if !e.stages[side] && !e.operands[side].even() && passes > 1 {
+			e.add(tableEntry, e.units/e.leaves*k)
+		}
+	}
+	// The tables are made again whenever the extents change.
+	for i, blocks := 0, 1.0; i < len(e.loops); i++ {
+		if l := &e.loops[i]; l.Extent%e.size[i] != 0 {
+			e.add(layoutStrip, 2*blocks*(8+strips+rowStrips))
+		}
+		blocks *= float64(ints.CeilDiv(e.loops[i].Extent, e.size[i]))
+	}
 }
 
-// contiguous reports whether an operand is so along any label.
-func (a *arrangement) contiguous(side int) bool {
-	o := &a.operands[side]
-	return slices.ContainsFunc(a.loops, func(l Loop) bool { return l.Stride[side] == o.DType.Bytes() }) ||
-		slices.ContainsFunc(o.K, func(axis tensor.Axis) bool { return axis.Stride == o.DType.Bytes() })
+// visits is how often the blocks go through a tensor.
+func (e *estimate) visits(of int) float64 {
+	count := 1.0
+	for i, l := range e.loops {
+		if l.Stride[of] == 0 {
+			count *= float64(ints.CeilDiv(l.Extent, e.size[i]))
+		}
+	}
+	return count / float64(1+ints.Bit(e.symmetric))
+}
+
+// reading is for an operand that the tiles read in place or pack.
+func (e *estimate) reading(side int) {
+	f, o, leaf := &e.footprints[side], &e.operands[side], min(e.depth, tensor.Leaf)
+	unit, position := f.over(e.box, e.firsts[Row], leaf), f.over(e.box, e.firsts[Row], e.chunkDepth)
+	block, whole := f.over(e.box, 0, e.chunkDepth), f.over(e.loops, 0, e.depth)
+	elements, home := whole.elements*e.visits(side), whole.lines*lineBytes
+	used := elements * e.sides[Batch] * position.elements / block.elements
+	lines, runs := elements*block.lines/block.elements, elements*block.runs/block.elements
+	if e.brief && !e.narrow && e.stepDepth == tensor.Leaf {
+		e.addAt(awaitedLine, lines, 2*home)
+		e.addAt(awaitedRun, used*unit.runs/unit.elements, 2*home)
+	} else {
+		e.addAt(prefetchedLine, lines*(0.15+lines/(lines+e.busy/6)), 2*home)
+		e.addAt(prefetchedRun, runs, 2*home)
+	}
+	// Lines that other leaves or positions of the batch share are fetched again.
+	byPositions := used * position.lines / position.elements
+	e.addWithin(repeatedLine, max(byPositions-lines, 0), position.lines*lineBytes)
+	e.addWithin(repeatedLine, max(used*unit.lines/unit.elements-byPositions, 0), unit.lines*lineBytes*float64(tensor.Leaves(o.depthForLines()/maxLanes+1)))
+
+	// So are those that strips share.
+	role := e.ownRole(side)
+	own, end := e.box[e.firsts[role]:e.firsts[role+1]], e.firsts[role+1]
+	strip := f.over(nil, 0, leaf)
+	if len(own) > 0 {
+		inner, was := &own[len(own)-1].Extent, own[len(own)-1].Extent
+		*inner = min(was, [...]int{Row: e.stripRows, Column: e.runStrips.Count(0) * e.set.lanes}[role]/o.DType.Lanes()+1)
+		strip, *inner = f.over(e.box[:end], end-1, leaf), was
+	}
+	stripLines := used * strip.lines / strip.elements
+	if !e.packs[side] && role == Row && strip.lines*lineBytes > float64(e.caches.first/2) {
+		stripLines *= float64(e.strips())
+	}
+	e.addWithin(stripLine, stripLines, unit.lines*lineBytes)
+	if step, steps := o.step(); step%1024 == 0 && min(steps, leaf) > 12 {
+		e.add(crowdedLine, stripLines*float64(1+3*ints.Bit(step%(64<<10) == 0)))
+	}
+	if e.packs[side] {
+		for i := e.firsts[Row] - 1; i >= 0 && e.leaves == 1 && e.box[i].Stride[side] == 0; i-- {
+			used /= float64(e.box[i].Extent) // it stays packed
+		}
+		e.packing(side, own, used*float64(o.DType.Lanes()))
+	}
+}
+
+func (e *estimate) packing(side int, own []Loop, values float64) {
+	o, k := &e.operands[side], float64(min(e.depth, tensor.Leaf))
+	runValues, width := float64(run(own, side, o.DType.Bytes())*o.DType.Lanes()), float64(e.runStrips.Count(0)*e.set.lanes)
+	switch step, steps := o.step(); {
+	case e.lanewise && o.DType != e.dtype:
+		e.add(gatheredValue, 2*values)
+	case runValues >= shortestRun:
+		e.add(packedValue, values)
+		e.add(packedRun, values/min(runValues, width))
+		e.add(packCall, values/runValues/k)
+	case step == o.DType.Bytes() && steps >= shortestRun:
+		lanes := steps * o.DType.Lanes()
+		e.add(turnedValue, values*float64(ints.RoundUp(lanes, e.set.lanes))/float64(lanes))
+		e.add(packCall, values/float64(e.set.lanes)/k)
+	default:
+		e.add(gatheredValue, values)
+		e.add(gatheredRow, values/min(width, float64(volume(own))))
+	}
+	e.add(packedUnit, e.units)
+}
+
+func (e *estimate) staging(side int) {
+	f := &e.footprints[side]
+	block, whole := f.over(e.box, 0, e.chunkDepth), f.over(e.loops, 0, e.depth)
+	visits := e.visits(side)
+	for i := len(e.loops) - 1; i >= 0 && e.chunkDepth == e.depth && (e.loops[i].Stride[side] == 0 || e.size[i] == e.loops[i].Extent); i-- {
+		visits /= float64(ints.CeilDiv(e.loops[i].Extent, e.size[i])) // it stays staged
+	}
+	copies := whole.elements * visits / block.elements
+	e.addAt(stagedLine, copies*block.lines, 2*whole.lines*lineBytes)
+	e.addAt(stagedRun, copies*block.runs, 2*whole.lines*lineBytes)
+	e.add(copyStart, copies*float64(max(1, min(len(e.operands[side].K), 3))))
+
+	// The stage's finest axis is k, or else the last of its own loops.
+	length, finest := f.contiguous(e.box, e.chunkDepth)
+	across, end := e.stagesAcross(side), e.firsts[e.ownRole(side)+1]
+	follows, width := finest != nil && finest.inner == 1, float64(e.chunkDepth)
+	if across || e.depth == 1 {
+		follows, width = finest != nil && finest.inner == 0 && int(finest.loop) == end-1, e.sides[e.ownRole(side)]
+	}
+	if follows && finest.inner == 0 {
+		length = float64(run(e.box[:end], side, f.elementBytes))
+	} else if follows {
+		length = min(length, float64(finest.extent))
+	}
+	values := copies * block.elements * float64(f.elementBytes/8)
+	e.copying(values, f.elementBytes, length, width, follows)
+	e.addWithin(stageLine, values/maxLanes, block.elements*float64(f.elementBytes))
+	if e.packs[side] {
+		e.add(gatheredValue, 2*values)
+	}
+}
+
+// copying is for a copy between a dense tensor, whose rows have that width, and one that has runs.
+// The runs either follow the rows or cross them.
+func (e *estimate) copying(values float64, elementBytes int, run, width float64, follows bool) {
+	parts := float64(elementBytes / 8)
+	side := float64(e.set.lanes) / parts
+	filled := func(count float64) float64 { return count / (side * float64(ints.CeilDiv(int(count), int(side)))) }
+	switch fill := filled(run) * filled(width); {
+	case follows && run*parts >= shortestRun-1:
+		e.add(copiedValue, values)
+		e.add(copiedRun, values/run/parts)
+	case !follows && run > 1 && fill >= 0.5:
+		e.add(transposedValue, values/fill)
+		e.add(transposedRow, values/parts/side/min(width, bandLength))
+	default:
+		e.add(copiedElement, values/parts)
+		e.add(copiedRow, values/parts/min(max(width, run), bandLength))
+	}
+}
+
+func (e *estimate) writing() {
+	f := &e.footprints[Out]
+	block, whole := f.over(e.box, 0, 1), f.over(e.loops, 0, 1)
+	values, home, blocks := whole.elements*float64(f.elementBytes/8), 2*whole.lines*lineBytes, whole.elements/block.elements
+	if e.height > 0 {
+		e.addWithin(stackLine, values/maxLanes*e.leaves, float64(e.stackBytes())*min(2/float64(e.height), 1))
+	}
+	if e.direct {
+		// A run's ends share their lines with tiles that may come much later.
+		tile, end := f.over(e.box, e.firsts[Row], 1), e.firsts[Row+1]
+		if !e.narrow {
+			tile = f.over(e.box, max(end-1, e.firsts[Row]), 1)
+		}
+		runs := whole.elements * tile.runs / tile.elements
+		if e.streams && !e.narrow && e.runValues%maxLanes == 0 && !e.oddRows {
+			e.add(streamedRun, runs*float64(ints.Bit(e.ragged)))
+			e.add(streamedLine, whole.lines)
+			return
+		}
+		e.addAt(writtenLine, whole.elements*tile.lines/tile.elements, home)
+		e.addAt(writtenRun, runs, home)
+		return
+	}
+	length, finest := f.contiguous(e.box, 1)
+	follows, width := finest != nil && int(finest.loop) == len(e.box)-1, 1.0
+	if len(e.box) > 0 {
+		width = e.sides[e.box[len(e.box)-1].Role]
+	}
+	if follows {
+		length = float64(run(e.box, Out, f.elementBytes))
+	}
+	e.copying(values, f.elementBytes, length, width, follows)
+	e.add(copyStart, e.blocks)
+	if e.streams && block.lines > 3*block.runs {
+		e.add(streamedRun, blocks*block.runs*float64(ints.Bit(e.ragged)))
+		e.add(streamedCopy, whole.lines)
+		return
+	}
+	e.addAt(storedLine, blocks*block.lines, home)
+	e.addAt(storedRun, blocks*block.runs, home)
 }

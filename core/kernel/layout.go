@@ -14,19 +14,16 @@ type layout struct {
 	// bound says that the sides and the stack are those of the current job.
 	bound bool
 
-	kernels                    *family
-	rows, stripRows, rowStrips int // rows count values
+	tiling
 	// group is the number of strips of columns that are packed and used together.
 	group int
-	// stepDepth is how much of a leaf is taken at a time.
-	stepDepth int
 	// alike says that both operands of a lanewise product have one layout, so they may be one array.
 	alike bool
 	// misalignment has the low bits of the tiles' offsets in the output, or is odd if they do not stream.
 	misalignment int
 
 	sumRows, outRows [maxRows]int
-	chainRows        [maxChainRows]int
+	chainRows        [fewRows]int
 	columns          [maxStrips]column
 	// positionBytes is how far apart the positions of the batch are in a thread's own stack.
 	positionBytes int
@@ -102,13 +99,9 @@ func (w *worker) prepare() {
 // layOut fills the tables for the current block.
 func (w *worker) layOut() {
 	rowLoops, columnLoops := byRole(w.block.loops, Row), byRole(w.block.loops, Column)
-	rowElements, values := volume(rowLoops), volume(columnLoops)*w.dtype.Lanes()
-	w.rows = rowElements * w.operands[Left].DType.Lanes()
-	w.kernels, w.far = w.pickKernels(columnLoops), [2]bool{w.isFar(Left), w.isFar(Right)}
-	w.rowStrips = ints.CeilDiv(w.rows, w.kernels.rows)
-	w.stripRows = ints.RoundUp(ints.CeilDiv(w.rows, w.rowStrips), w.operands[Left].DType.Lanes())
-
-	strips := w.cutColumns(columnLoops, values)
+	w.tiling = w.tileBlock(w.block.loops, w.k.Len())
+	rowElements, values := volume(rowLoops), w.values
+	strips := w.cutColumns(columnLoops)
 	outRows := flatten(w.axes[:0], rowLoops, Out)
 	tabulate(outRows, w.outRows[:])
 	for _, axis := range flatten(outRows, byRole(w.block.loops, Batch), Out) {
@@ -127,7 +120,7 @@ func (w *worker) layOut() {
 		w.left.cutColumns(w, Left, columnLoops, strips)
 		w.alike = w.left.alike(&w.right)
 	} else {
-		w.left.cutRows(w, rowLoops, w.scattered(rowLoops, w.k.Len()) && len(strips) > 2)
+		w.left.cutRows(w, rowLoops)
 	}
 	// Equal groups, since a small last one would cost a whole pass over the rows.
 	most := min(w.right.capacity(), max(caches.second/2/w.right.stripBytes, 1))
@@ -135,7 +128,7 @@ func (w *worker) layOut() {
 		most = min(most, w.left.capacity())
 	}
 	w.group = ints.CeilDiv(len(strips), ints.CeilDiv(len(strips), most))
-	if w.stepDepth = w.pickStep(values); w.stepDepth < tensor.Leaf {
+	if w.stepDepth < tensor.Leaf {
 		tensor.Axes{{Stride: 8 * values}}.Fill(0, w.chainRows[:w.rows])
 	}
 	w.compact, w.rolling = false, false
@@ -145,54 +138,9 @@ func (w *worker) layOut() {
 	w.planNarrow()
 }
 
-// maxChainRows bounds the rows of a block whose leaves are taken in steps.
-const maxChainRows = fewRows
-
-// pickStep says how much of a leaf to take at a time. Between steps, the chains wait in a buffer.
-func (w *worker) pickStep(values int) int {
-	if w.right.packs || w.left.packs || w.family != &w.set.outer || w.rows > maxChainRows || 8*w.rows*values > len(w.right.buffer) || w.k.Len() <= 64 {
-		return tensor.Leaf
-	}
-	longRow := 4 * lineBytes
-	if w.kernels == &w.set.flat { // whose tiles read long pieces of a row anyway
-		longRow = 4096
-	}
-	leftStep, _ := w.left.operand.step()
-	switch step, _ := w.right.operand.step(); {
-	case w.rowStrips == 1 && ints.Abs(step) >= longRow && 8*values >= longRow:
-		// The time goes into reading long rows of the right operand. Memory delivers a few of them at
-		// a time far faster than a whole leaf's.
-		return 32
-	case w.rowStrips > 1 && ints.Abs(leftStep) >= lineBytes && !w.stages[Right] && w.far != [2]bool{} &&
-		8*tensor.Leaf*(w.rows+values) > caches.first && 8*64*(w.rows+values) <= caches.first:
-		// Tiles that find their operands in the first-level cache do not queue behind the prefetches.
-		return 64
-	}
-	return tensor.Leaf
-}
-
-// pickKernels finds the family whose tiles fit the block best.
-func (w *worker) pickKernels(columns []Loop) *family {
-	set := w.set
-	switch vectors := ints.CeilDiv(w.stripRun(w.rows, columns), set.lanes); {
-	case w.family != &set.outer:
-	case w.rows <= set.flat.rows && w.inPlace(Right, columns, w.rows):
-		return &set.flat
-	case w.rows > set.outer.rows && w.workspace.Columns > stripValues && (vectors == set.wide.vectors || vectors == 2*set.wide.vectors):
-		return &set.wide
-	}
-	return w.family
-}
-
 // cutColumns cuts each run of columns into strips of nearly equal numbers of vectors.
-func (w *worker) cutColumns(loops []Loop, values int) []column {
-	runValues, set := w.stripRun(w.rows, loops), w.set
-	vectors := ints.CeilDiv(runValues, set.lanes)
-	widest := w.kernels.vectors
-	if w.rowStrips == 1 && vectors > widest && w.kernels != &set.flat && 4*w.k.Len() > briefCycles { // a strip's one tile must prefetch all of the next
-		widest = min(widest, 2)
-	}
-	parts := tensor.EvenSplit(vectors, ints.CeilDiv(vectors, widest))
+func (w *worker) cutColumns(loops []Loop) []column {
+	values, runValues, parts, set := w.values, w.runValues, w.runStrips, w.set
 	out := flatten(w.axes[:0], loops, Out).With(w.dtype.Lanes(), 8)
 	w.misalignment = ints.Bit(w.target == nil || !w.target.Streams || w.product.Summation != tensor.Pairwise)
 	strips := w.columns[:0]

@@ -89,17 +89,17 @@ func (s *side) cutColumns(w *worker, of int, loops []Loop, columns []column) {
 	for _, c := range columns {
 		s.add(c.first, c.width)
 	}
-	if s.packs = !w.inPlace(of, loops, w.rows); s.packs && s.free.Len() <= len(s.positions) {
+	if s.packs = w.packs[of]; s.packs && s.free.Len() <= len(s.positions) {
 		tabulate(s.free, s.positions[:])
 	}
 }
 
-func (s *side) cutRows(w *worker, loops []Loop, packs bool) {
+func (s *side) cutRows(w *worker, loops []Loop) {
 	s.start(w, Left, loops, w.operands[Left].DType.Lanes(), w.stripRows)
 	for row := 0; row < w.rows; row += w.stripRows {
 		s.add(row, min(w.stripRows, w.rows-row))
 	}
-	s.packs = packs && len(s.strips)*s.stripBytes+overrunBytes <= len(s.buffer)
+	s.packs = w.packs[Left] && len(s.strips)*s.stripBytes+overrunBytes <= len(s.buffer)
 	tabulate(s.free, s.positions[:])
 }
 

@@ -349,16 +349,3 @@ func (p *Patcher) gatherSegments() {
 	}
 	p.several(segments, depth)
 }
-
-// Crew runs numbered tasks on the calling thread and on the process's helper threads.
-type Crew struct{ crew crew }
-
-// Run returns once that many tasks are over.
-func (c *Crew) Run(tasks int, task func(index int, onCaller bool)) error {
-	if tasks == 1 {
-		task(0, true)
-		return nil
-	}
-	c.crew.task = task
-	return c.crew.run(tasks)
-}

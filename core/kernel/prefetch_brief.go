@@ -35,12 +35,6 @@ func (w *worker) followNarrow(this, next unit) {
 	}
 }
 
-// isFar reports whether an operand is too large for any cache. From those, the processor's own
-// prefetching is faster.
-func (w *worker) isFar(side int) bool {
-	return !w.stages[side] && 8*w.valuesOf(side, w.depth) > hugeBytes/2
-}
-
 // prefetchBriefly sets the distances for one call's tiles.
 func (w *worker) prefetchBriefly(element, column, end int, to place) {
 	if w.stepDepth < tensor.Leaf && w.far[Right] {

@@ -5,17 +5,10 @@ import (
 	"vqtc/core/tensor"
 )
 
-// briefCycles is the most that a tile takes for which a call from Go would be a large part.
-const briefCycles = 200
-
 // repetition is how a kernel goes from one tile to the next by itself.
 type repetition struct {
-	// brief tiles leave prefetching to the processor.
-	brief bool
-	// outIsLarge says that they do prefetch the output, which the cache cannot hold.
+	// outIsLarge says that brief tiles prefetch the output, which the cache cannot hold.
 	outIsLarge bool
-	// far says which operands are worth prefetching all the same.
-	far [2]bool
 	// along is the role of the loop that it follows, if the tiles are brief, and otherwise Column.
 	along Role
 	// atOnce is how many strips, or positions of the batch, a call takes.
@@ -28,9 +21,7 @@ type repetition struct {
 // stays within the first-level cache.
 func (w *worker) planRepetition(strips []column) {
 	depth, tiles := w.k.Len(), len(strips)*w.rowStrips
-	// A tile of twice the length also counts where the operands are too small to need prefetching.
-	cycles := depth * max(w.stripRows*strips[0].vectors/2, 4) >> ints.Bit(min(w.rows, w.right.free.Len()) >= 8*depth)
-	w.along, w.brief = Column, w.narrow || w.stepDepth < tensor.Leaf && w.rowStrips == 1 || cycles <= briefCycles
+	w.along = Column
 	w.outIsLarge = volume(w.loops)*w.dtype.Bytes() > caches.second/2
 	if w.atOnce = len(strips); !w.brief {
 		w.atOnce = len(w.queue) - 1

@@ -24,7 +24,7 @@ func (s *signature) matches(other *signature) bool {
 func (s *signature) describe(t *Team, p *Product, target *Target, sums *Sums) {
 	s.count = 0
 	space := &t.workspace
-	s.add(t.set.lanes, t.set.outer.rows, space.Rows, space.Columns, space.Depth, space.ScratchBytes, len(t.workers),
+	s.add(space.Rows, space.Columns, space.Depth, space.ScratchBytes, len(t.workers),
 		p.K.First, p.K.End, int(p.Summation), int(p.Symmetry), len(p.Loops))
 	if target == nil {
 		s.add(-1, int(sums.Tree))
@@ -48,15 +48,16 @@ func (s *signature) describe(t *Team, p *Product, target *Target, sums *Sums) {
 // recentJobs keeps the plans of the last few products, so that another of the same shape and strides
 // starts at once.
 type recentJobs struct {
-	jobs   [4]job
-	oldest int
-	wanted signature
+	jobs     [4]job
+	oldest   int
+	wanted   signature
+	planning planning
 }
 
 // take makes a product the team's job.
 func (t *Team) take(p *Product, target *Target, sums *Sums) {
 	r, i := t.recent, 0
-	for r.wanted.describe(t, p, target, sums); i < len(r.jobs) && !r.jobs[i].signature.matches(&r.wanted); {
+	for r.wanted.describe(t, p, target, sums); i < len(r.jobs) && !(r.jobs[i].signature.matches(&r.wanted) && r.jobs[i].set == t.set); {
 		i++
 	}
 	known := i < len(r.jobs)
@@ -64,12 +65,13 @@ func (t *Team) take(p *Product, target *Target, sums *Sums) {
 		i, r.oldest = r.oldest, (r.oldest+1)%len(r.jobs)
 	}
 	j := &r.jobs[i]
-	t.job, j.set, j.product, j.target, j.sums = j, t.set, p, target, sums
+	t.job, j.product, j.target, j.sums = j, p, target, sums
 	if j.nextBlock.Store(0); known {
 		j.operands = j.choice.operands(p)
 		return
 	}
 	j.signature.count = 0 // in case planning fails
-	j.plan(t.workspace, len(t.workers))
+	j.set, j.caches, j.workspace, j.planning = t.set, caches, t.workspace, &r.planning
+	j.plan(len(t.workers))
 	j.signature, j.plans = r.wanted, j.plans+1
 }

@@ -23,10 +23,7 @@ type stage struct {
 // layStage gives the loops of a block their strides in an operand's stage. It returns the bytes from
 // one k to the next, and those of the whole.
 func (a *arrangement) layStage(side int, loops []Loop, depth int) (pitch, bytes int) {
-	own := [...]Role{Row, Column}[ints.Bit(side == Right && !a.narrow || a.lanewise)]
-	bytes = a.operands[side].DType.Bytes()
-	// Vectors run along the columns. Rows stay side by side if they are so already.
-	across := own == Column || !a.narrow && run(a.byRole(Row), side, bytes) >= maxLanes
+	own, across, bytes := a.ownRole(side), a.stagesAcross(side), a.operands[side].DType.Bytes()
 	place := func(wanted func(*Loop) bool) {
 		for i := len(loops) - 1; i >= 0; i-- {
 			if l := &loops[i]; wanted(l) && (l.Stride[side] != 0 || l.Role == Column) {
@@ -46,6 +43,12 @@ func (a *arrangement) layStage(side int, loops []Loop, depth int) (pitch, bytes 
 	}
 	place(func(l *Loop) bool { return l.Role == Batch })
 	return pitch, ints.RoundUp(bytes, lineBytes)
+}
+
+// stagesAcross reports whether a stage has its rows or columns side by side, rather than its values of
+// k. Vectors run along the columns, and rows stay as they are.
+func (a *arrangement) stagesAcross(side int) bool {
+	return a.ownRole(side) == Column || !a.narrow && run(a.byRole(Row), side, a.operands[side].DType.Bytes()) >= maxLanes
 }
 
 // spread makes a long row an odd number of cache lines, so that rows use all of the cache's sets.

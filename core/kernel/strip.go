@@ -77,7 +77,7 @@ func (w *worker) multiplyStrips(index, first, end int, from, to place) (strips i
 		left, leftRows = w.left.rows(index, row)
 	}
 	element := row >> (w.operands[Left].DType.Lanes() - 1)
-	rows := [...]*int{inSums: &w.sumRows[element], inOutput: &w.outRows[element], inChains: &w.chainRows[row%maxChainRows]}
+	rows := [...]*int{inSums: &w.sumRows[element], inOutput: &w.outRows[element], inChains: &w.chainRows[row%fewRows]}
 	t.seed = nil
 	kernels := f.kernels[(t.rows>>(f.rowStep-1)-1)*f.vectors:]
 

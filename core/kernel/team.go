@@ -24,7 +24,9 @@ type Team struct {
 	workers   []*worker
 	// hired has the workers of this team and of those whose tables it reuses.
 	hired []*worker
-	crew  crew
+	crew  Crew
+	// boundTask is the method, made into a value once.
+	boundTask func(index int, onCaller bool)
 	// phase is what the threads do when they are next run.
 	phase phase
 
@@ -44,7 +46,7 @@ const (
 
 var idleTeams = sync.Pool{New: func() any {
 	t := &Team{recent: new(recentJobs)}
-	t.crew.task = t.task
+	t.boundTask = t.task
 	return t
 }}
 
@@ -133,9 +135,8 @@ func (t *Team) perform(p *Product, target *Target, sums *Sums) (finite bool, err
 }
 
 func (t *Team) run(p phase) error {
-	if t.phase = p; t.job.threads == 1 {
-		t.task(0, true)
-	} else if err := t.crew.run(t.job.threads); err != nil {
+	t.phase = p
+	if err := t.crew.Run(t.job.threads, t.boundTask); err != nil {
 		return err
 	}
 	return t.cause

@@ -237,3 +237,23 @@ func (s *Set) edge(lastLanes int) int {
 	}
 	return 0
 }
+
+// familyFor has the tiles that are a vector or more wide.
+func (s *Set) familyFor(summation tensor.Summation, lanewise bool, left tensor.DType) *family {
+	switch {
+	case lanewise && summation == tensor.Pairwise:
+		return &s.lanewise
+	case lanewise:
+		return &s.compensatedLanewise
+	case summation == tensor.Pairwise:
+		return &s.outer
+	case left == tensor.Complex128:
+		return &s.compensatedComplex
+	}
+	return &s.compensatedReal
+}
+
+// suitsWide reports whether the wide tiles cover that many rows and vectors better than the outer ones.
+func (s *Set) suitsWide(rows, vectors int) bool {
+	return rows > s.outer.rows && (vectors == s.wide.vectors || vectors == 2*s.wide.vectors)
+}

@@ -1,0 +1,85 @@
+package kernel
+
+import (
+	"slices"
+
+	"vqtc/core/ints"
+)
+
+// footprint counts the memory that a part of a tensor takes up.
+type footprint struct {
+	elementBytes int
+	// axes go from the finest stride, of which only the first few can share cache lines.
+	axes    []footAxis
+	storage [2 * MaxLoops]footAxis
+}
+
+// footAxis is one of the arrangement's loops or, if inner is not zero, a summed label that has that
+// many values of k inside it.
+type footAxis struct {
+	stride        int
+	loop          int32
+	extent, inner float32
+}
+
+// extent is that part of a tensor: its elements, and the runs and cache lines that they lie in.
+type extent struct{ elements, runs, lines float64 }
+
+func (f *footprint) list(a *arrangement, of int) {
+	f.elementBytes, f.axes = a.dtype.Bytes(), f.storage[:0]
+	for i, l := range a.loops {
+		if l.Stride[of] != 0 {
+			f.axes = append(f.axes, footAxis{stride: ints.Abs(l.Stride[of]), loop: int32(i)})
+		}
+	}
+	if of != Out {
+		o, inner := &a.operands[of], float32(1)
+		for _, axis := range slices.Backward(o.K) {
+			if axis.Stride != 0 {
+				f.axes = append(f.axes, footAxis{stride: ints.Abs(axis.Stride), extent: float32(axis.Extent), inner: inner})
+			}
+			inner *= float32(axis.Extent)
+		}
+		f.elementBytes = o.DType.Bytes()
+	}
+	slices.SortFunc(f.axes, func(x, y footAxis) int { return x.stride - y.stride })
+}
+
+// over measures a box of the loops from one on, and that much of k.
+func (f *footprint) over(box []Loop, first, depth int) extent {
+	elements, runs, bytes := 1.0, 1.0, float64(f.elementBytes)
+	for i := range f.axes {
+		axis, count := &f.axes[i], 1.0
+		if axis.inner > 0 {
+			count = float64(max(1, min(axis.extent, float32(depth)/axis.inner)))
+		} else if int(axis.loop) >= first && int(axis.loop) < len(box) {
+			count = float64(box[axis.loop].Extent)
+		}
+		if elements *= count; float64(axis.stride) < bytes+lineBytes {
+			bytes += (count - 1) * float64(axis.stride)
+		} else {
+			runs *= count
+		}
+	}
+	return extent{elements, runs, runs * (bytes + float64(lineBytes-f.elementBytes)) / lineBytes}
+}
+
+// contiguous counts the elements of a box that lie side by side, and gives the finest axis.
+func (f *footprint) contiguous(box []Loop, depth int) (elements float64, finest *footAxis) {
+	elements = 1
+	for i := range f.axes {
+		axis, count := &f.axes[i], 0.0
+		if axis.inner > 0 {
+			count = float64(max(1, min(axis.extent, float32(depth)/axis.inner)))
+		} else {
+			count = float64(box[axis.loop].Extent)
+		}
+		if count > 1 && float64(axis.stride) != elements*float64(f.elementBytes) {
+			break
+		}
+		if elements *= count; finest == nil && count > 1 {
+			finest = axis
+		}
+	}
+	return elements, finest
+}
