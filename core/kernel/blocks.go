@@ -18,7 +18,8 @@ type blocking struct {
 	symmetric bool
 	// ranges keeps each block a range of rows by a range of columns, as a shared triangle needs.
 	ranges bool
-	// far says which operands no cache holds. From a cache, the processor's own prefetching is faster.
+	// far says which operands are unlikely to be in a cache. From one, the processor's own prefetching
+	// is faster.
 	far [2]bool
 	*planning
 }

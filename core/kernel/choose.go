@@ -34,7 +34,8 @@ func (j *job) candidates(list []candidate) []candidate {
 		c := choice{swapped: bits&1 != 0, orderedBy: [2]int{Out, Right}[bits>>1&1], lanewise: bits&4 != 0, dots: bits&8 != 0}
 		// A complex operand beside a real one must be the right one, whose pairs stay together.
 		if p.Operands[bits&1].DType < p.Operands[1-bits&1].DType || leaves && !c.dots ||
-			(c.lanewise || c.dots) && (!batches && !leaves || p.Symmetry != General) || c.dots && p.Summation != tensor.Pairwise {
+			c.lanewise && !batches || (c.lanewise || c.dots) && p.Symmetry != General ||
+			c.dots && (p.Summation != tensor.Pairwise || !batches && !leaves && p.Operands[Left].DType == p.Operands[Right].DType) {
 			continue
 		}
 		if j.adopt(c); j.target == nil && !j.direct || c.orderedBy == Right && j.narrow && !j.dots {
@@ -45,6 +46,9 @@ func (j *job) candidates(list []candidate) []candidate {
 			if !leaves || c.stages == [2]bool{!j.operands[Left].even(), !j.operands[Right].even()} {
 				j.stage(c.stages)
 				list = append(list, candidate{c, j.cycles(true)})
+				if bits == 0 && !leaves && list[len(list)-1].least < 4*prices[copyStart] { // too little for a stage to save
+					break
+				}
 			}
 		}
 	}

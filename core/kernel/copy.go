@@ -68,7 +68,7 @@ type band struct {
 	to, from      [bandLength]int
 }
 
-const bandLength = 128
+const bandLength, planesAtOnce = 128, 16
 
 // extend takes a step as the band's outermost, unless that has no room or its tables already repeat.
 func (b *band) extend(s Step, most int) bool {
@@ -110,6 +110,8 @@ type route struct {
 	entry entry
 	// ahead leads from a plane to the next.
 	ahead Step
+	// planes is a step that the kernel for squares follows, where a plane's rows are too short for it.
+	planes Step
 }
 
 // Copy copies the bits of a tensor between any strides. The two must not overlap, unless they are one.
@@ -142,7 +144,7 @@ func (m *Mover) copyRange(to, from unsafe.Pointer, dtype tensor.DType, steps []S
 
 // move takes simplified steps. To be scaled, the last must be contiguous in the destination.
 func (m *Mover) move(to, from unsafe.Pointer, dtype tensor.DType, steps []Step, e entry) {
-	r := route{Mover: m, unit: dtype.Bytes(), parts: dtype.Lanes(), entry: e}
+	r := route{Mover: m, unit: dtype.Bytes(), parts: dtype.Lanes(), entry: e, planes: Step{Extent: 1}}
 	misalignment := int(uintptr(to))
 	if inner := steps[len(steps)-1]; inner.To == r.unit && inner.From == r.unit && inner.Extent*r.parts >= shortestRun-1 {
 		r.unit, steps = inner.Extent*r.unit, steps[:len(steps)-1]
@@ -163,6 +165,11 @@ func (m *Mover) move(to, from unsafe.Pointer, dtype tensor.DType, steps []Step, 
 		r.ahead = m.writing.shift
 	case len(steps) > 0:
 		r.ahead = steps[len(steps)-1]
+	}
+	squares, staged := m.writing.count*r.parts/m.Set.lanes, e == scaled || e == streamed && m.writing.count*r.unit >= shortestStream
+	if r.turns && !staged && squares < 4 && len(steps) > 0 && steps[len(steps)-1].Extent > squares {
+		r.planes = steps[len(steps)-1]
+		r.ahead = Step{To: 4 * r.planes.To, From: 4 * r.planes.From}
 	}
 	r.overPlanes(to, from, steps)
 }
@@ -224,6 +231,15 @@ func turnable(steps []Step, element, side int) bool {
 
 // overPlanes copies the bands at every position of the other steps.
 func (r *route) overPlanes(to, from unsafe.Pointer, steps []Step) {
+	if len(steps) == 1 && r.planes.Extent > 1 { // a few at a time, whose lines stay in the cache
+		all := r.planes.Extent
+		for i := 0; i < all; i += planesAtOnce {
+			r.planes.Extent = min(planesAtOnce, all-i)
+			r.overPlanes(unsafe.Add(to, i*r.planes.To), unsafe.Add(from, i*r.planes.From), nil)
+		}
+		r.planes.Extent = all
+		return
+	}
 	if len(steps) > 0 {
 		for i := range steps[0].Extent {
 			r.overPlanes(unsafe.Add(to, i*steps[0].To), unsafe.Add(from, i*steps[0].From), steps[1:])

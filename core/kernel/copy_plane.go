@@ -99,28 +99,35 @@ func gather[T float64 | complex128](to, from unsafe.Pointer, offsets []int) {
 	}
 }
 
-// turn transposes the contiguous rows at some offsets into contiguous rows at others.
+// turn transposes the contiguous rows at some offsets into contiguous rows at others, and does so
+// again at each position of the route's stack of planes.
 func (r *route) turn(to, from unsafe.Pointer, fromRows, toRows []int) {
 	q, side := &r.squares, r.Set.lanes/r.parts
-	q.toStep, q.fromAhead = side*r.unit, 2*lineBytes
+	q.fromStep, q.toStep, q.fromRowsStep, q.fromAhead = r.planes.From, r.planes.To, 0, 2*lineBytes
 	if r.reading.count <= 2*side { // rows this short are over before a prefetch along them helps
 		q.fromAhead = r.ahead.From
 	}
-	whole := len(fromRows) / side * side
+	whole, together := len(fromRows)/side*side, 1
 	if whole < len(fromRows) {
 		pad(&r.fromRows, fromRows[whole:])
 	}
+	if r.planes.Extent == 1 {
+		q.fromStep, q.toStep, q.fromRowsStep, together = 0, side*r.unit, 8*side, whole/side
+	}
 	for first := 0; first < len(toRows); first += side {
 		q.from, q.fromLanes, q.toRows = unsafe.Add(from, first*r.unit), min(side, len(toRows)-first)*r.parts, &toRows[first]
-		if q.toAhead = toRows[min(first+2*side, len(toRows)-1)] - toRows[first]; first+side > len(toRows) {
+		if q.toAhead = toRows[min(first+2*side, len(toRows)-1)] - toRows[first]; r.planes.Extent > 1 {
+			q.toAhead = r.ahead.To
+		}
+		if first+side > len(toRows) {
 			q.toRows = pad(&r.toRows, toRows[first:])
 		}
-		if whole > 0 {
-			q.to, q.toLanes, q.fromRows, q.count = to, r.Set.lanes, &fromRows[0], whole/side
+		for i := 0; i < whole; i += side * together {
+			q.to, q.toLanes, q.fromRows, q.count = unsafe.Add(to, i*r.unit), r.Set.lanes, &fromRows[i], together*r.planes.Extent
 			r.Set.transpose[r.parts-1][r.Set.edge(q.fromLanes)](q)
 		}
 		if whole < len(fromRows) {
-			q.to, q.toLanes, q.fromRows, q.count = unsafe.Add(to, whole*r.unit), (len(fromRows)-whole)*r.parts, &r.fromRows[0], 1
+			q.to, q.toLanes, q.fromRows, q.count = unsafe.Add(to, whole*r.unit), (len(fromRows)-whole)*r.parts, &r.fromRows[0], r.planes.Extent
 			r.Set.transpose[r.parts-1][1](q)
 		}
 	}

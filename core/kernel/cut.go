@@ -7,6 +7,8 @@ import (
 	"vqtc/core/tensor"
 )
 
+const smallCut = 1.5
+
 // fit cuts the blocks until they fit the workspace, and the threads get even shares. Each step cuts the
 // loop that adds the least time.
 func (b *blocking) fit(threads int) {
@@ -19,14 +21,18 @@ func (b *blocking) fit(threads int) {
 		}
 		best, size, least := -1, 0, math.Inf(1)
 		cycles, was := b.cycles(false), excess()
-		b.overCuts(evenly, func(i int) {
+		try := func(i int) {
 			// Outer loops win ties, which keeps a block in one piece of memory.
 			if now := excess(); now < was {
 				if cost := (b.cycles(false) - cycles) / math.Log(was/now); cost < least {
 					best, size, least = i, b.size[i], cost
 				}
 			}
-		})
+		}
+		if !evenly && was > 2*smallCut {
+			b.overCuts(min(was, 16), false, try)
+		}
+		b.overCuts(smallCut, evenly, try)
 		if best < 0 {
 			return
 		}
@@ -38,7 +44,7 @@ func (b *blocking) fit(threads int) {
 // and the planning does not cost too much of it. It returns the cycles that are left.
 func (b *blocking) polish() (least float64) {
 	least = b.cycles(false)
-	for best := b.cutting; !b.overspent(least); b.cutting = best {
+	for best, cut := b.cutting, b.blocks() > 1; cut || !b.overspent(least); cut = false {
 		before := least
 		try := func(int) {
 			if b.fullness() <= 1 {
@@ -48,9 +54,10 @@ func (b *blocking) polish() (least float64) {
 			}
 		}
 		b.overGrowths(try)
-		b.overCuts(false, try)
+		b.overCuts(smallCut, false, try)
+		b.overCuts(4, false, try)
 		if least > 0.99*before {
-			b.overCuts(false, func(cut int) {
+			b.overCuts(smallCut, false, func(cut int) {
 				b.overGrowths(func(grown int) {
 					if grown != cut {
 						try(grown)
@@ -67,17 +74,17 @@ func (b *blocking) polish() (least float64) {
 
 // overspent reports whether planning has taken a fair share of a product's cycles.
 func (b *blocking) overspent(cycles float64) bool {
-	const estimateCycles, share, most = 1500, 0.1, 3000
+	const estimateCycles, share, most = 1500, 0.25, 3000
 	return float64(b.estimates)*estimateCycles > share*cycles || b.estimates > most
 }
 
-// overCuts visits the plan with each loop cut once more.
-func (b *blocking) overCuts(evenly bool, visit func(loop int)) {
+// overCuts visits the plan with each loop cut into about that many times the blocks.
+func (b *blocking) overCuts(factor float64, evenly bool, visit func(loop int)) {
 	var taken [Column + 1]bool
 	for i, l := range b.loops {
 		if was := b.size[i]; was > 1 && !taken[l.Role] && !(b.symmetric && l.Role == Column) {
 			taken[l.Role] = b.ranges
-			b.resize(i, b.smaller(i, evenly))
+			b.resize(i, b.smaller(i, factor, evenly))
 			visit(i)
 			b.resize(i, was)
 		}
@@ -111,10 +118,13 @@ func (b *blocking) resize(i, size int) {
 
 // smaller is the next size for a loop that gives more blocks, in whole tiles if it can. To cut evenly,
 // it stays close to the exact size.
-func (b *blocking) smaller(i int, evenly bool) int {
+func (b *blocking) smaller(i int, factor float64, evenly bool) int {
 	extent := b.loops[i].Extent
 	pieces := ints.CeilDiv(extent, b.size[i])
-	size := min(ints.CeilDiv(extent, pieces+max(1, pieces/2)), b.size[i]-1)
+	size := min(ints.CeilDiv(extent, max(pieces+1, int(factor*float64(pieces)))), b.size[i]-1)
+	if extent%size == 0 && (size%maxLanes == 0 || b.loops[i].Role == Batch || i < len(b.loops)-1 && b.loops[i+1].Role == b.loops[i].Role) {
+		return size // every block has the same tables
+	}
 	for _, unit := range [...]int{stripValues, maxLanes} {
 		if rounded := ints.RoundUp(size, unit); ints.CeilDiv(extent, rounded) > pieces && 8*rounded <= 9*size+8*maxLanes*ints.Bit(!evenly) {
 			return rounded

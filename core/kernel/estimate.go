@@ -20,8 +20,8 @@ type estimate struct {
 	// A unit is a leaf of one position of a block's batch.
 	blocks, leaves, units float64
 	// busy is the least time that the tiles take, behind which memory can be prefetched.
-	busy   float64
-	cycles float64
+	busy, steps float64
+	cycles      float64
 	// roomy leaves out what a block costs by outgrowing a cache.
 	roomy bool
 }
@@ -58,7 +58,7 @@ func (e *estimate) add(what cost, amount float64) { e.cycles += prices[what] * a
 // addAt adds to the first of three costs if that many bytes fit the second-level cache, to the next if
 // they fit the last, and else to the third.
 func (e *estimate) addAt(what cost, amount, bytes float64) {
-	past := func(cache float64) float64 { return min(max(bytes/cache-0.4, 0), 1) }
+	past := func(cache float64) float64 { return max(1-0.4*cache/bytes, 0) }
 	second, last := past(float64(e.caches.second)), past(lastCacheBytes)
 	e.add(what, amount*min(bytes/float64(2*e.caches.first), 1)*(1-second))
 	e.add(what+1, amount*(second-last))
@@ -79,7 +79,7 @@ func (e *estimate) multiplying() {
 	tiles := e.totals[Batch] * e.totals[Row] / e.sides[Row] * e.totals[Column] / e.sides[Column] * strips * rowStrips / float64(1+ints.Bit(e.symmetric))
 	// A step of k waits for the multipliers, for the loads, or for the step before it.
 	step, steps := max(rows*vectors/2, 0.6*(rows+vectors+2), 4), tiles*k
-	switch e.busy = step * steps; {
+	switch e.busy, e.steps = step*steps, steps; {
 	case e.narrow && e.turned && rows > 4:
 		e.busy = steps * rows / 3
 		e.add(turnedStep, tiles*(k+maxLanes/2))
@@ -126,7 +126,7 @@ func (e *estimate) multiplying() {
 	// The tables are made again whenever the extents change.
 	for i, blocks := 0, 1.0; i < len(e.loops); i++ {
 		if l := &e.loops[i]; l.Extent%e.size[i] != 0 {
-			e.add(layoutStrip, 2*blocks*(8+strips+rowStrips))
+			e.add(layoutStrip, 2*blocks*(8+strips+rowStrips/4))
 		}
 		blocks *= float64(ints.CeilDiv(e.loops[i].Extent, e.size[i]))
 	}
@@ -151,10 +151,14 @@ func (e *estimate) reading(side int) {
 	elements, home := whole.elements*e.visits(side), whole.lines*lineBytes
 	used := elements * e.sides[Batch] * position.elements / block.elements
 	lines, runs := elements*block.lines/block.elements, elements*block.runs/block.elements
-	if e.brief && !e.narrow && e.stepDepth == tensor.Leaf {
+	switch {
+	case e.brief && !e.narrow && e.stepDepth == tensor.Leaf:
 		e.addAt(awaitedLine, lines, 2*home)
 		e.addAt(awaitedRun, used*unit.runs/unit.elements, 2*home)
-	} else {
+	case e.brief && !e.narrow:
+		e.addAt(steppedLine, lines, 2*home)
+		e.addAt(awaitedRun, used*unit.runs/unit.elements, 2*home)
+	default:
 		e.addAt(prefetchedLine, lines*(0.15+lines/(lines+e.busy/6)), 2*home)
 		e.addAt(prefetchedRun, runs, 2*home)
 	}
@@ -173,10 +177,19 @@ func (e *estimate) reading(side int) {
 		strip, *inner = f.over(e.box[:end], end-1, leaf), was
 	}
 	stripLines := used * strip.lines / strip.elements
+	if !e.brief { // tiles prefetch only so much
+		e.addAt(unfetchedLine, max(1-e.steps*float64(e.set.prefetches)/stripLines, 0)*lines, 2*home)
+		e.addAt(scatteredRun, min(used*strip.runs/strip.elements, lines), 2*home)
+	} else {
+		e.addAt(briefRun, min(used*strip.runs/strip.elements, lines), 2*home)
+	}
 	if !e.packs[side] && role == Row && strip.lines*lineBytes > float64(e.caches.first/2) {
 		stripLines *= float64(e.strips())
 	}
 	e.addWithin(stripLine, stripLines, unit.lines*lineBytes)
+	if !e.packs[side] && role == Row && strip.lines*lineBytes > float64(e.caches.first/2) {
+		e.add(overflowLine, stripLines)
+	}
 	if step, steps := o.step(); step%1024 == 0 && min(steps, leaf) > 12 {
 		e.add(crowdedLine, stripLines*float64(1+3*ints.Bit(step%(64<<10) == 0)))
 	}
@@ -253,7 +266,7 @@ func (e *estimate) copying(values float64, elementBytes int, run, width float64,
 		e.add(copiedRun, values/run/parts)
 	case !follows && run > 1 && fill >= 0.5:
 		e.add(transposedValue, values/fill)
-		e.add(transposedRow, values/parts/side/min(width, bandLength))
+		e.add(transposedRow, values/fill/parts/side/min(max(width, 4*side), bandLength))
 	default:
 		e.add(copiedElement, values/parts)
 		e.add(copiedRow, values/parts/min(max(width, run), bandLength))
@@ -281,6 +294,10 @@ func (e *estimate) writing() {
 		}
 		e.addAt(writtenLine, whole.elements*tile.lines/tile.elements, home)
 		e.addAt(writtenRun, runs, home)
+		// Lines that a tile fills only in part are fetched again if the rest comes much later.
+		if e.runValues < maxLanes && !e.narrow {
+			e.addWithin(partialLine, whole.elements*float64(e.dtype.Lanes())/float64(e.runValues), block.lines*lineBytes)
+		}
 		return
 	}
 	length, finest := f.contiguous(e.box, 1)

@@ -8,7 +8,8 @@ import (
 
 // footprint counts the memory that a part of a tensor takes up.
 type footprint struct {
-	elementBytes int
+	// A run goes on past fewer unused bytes than gapBytes.
+	elementBytes, gapBytes int
 	// axes go from the finest stride, of which only the first few can share cache lines.
 	axes    []footAxis
 	storage [2 * MaxLoops]footAxis
@@ -26,7 +27,7 @@ type footAxis struct {
 type extent struct{ elements, runs, lines float64 }
 
 func (f *footprint) list(a *arrangement, of int) {
-	f.elementBytes, f.axes = a.dtype.Bytes(), f.storage[:0]
+	f.elementBytes, f.gapBytes, f.axes = a.dtype.Bytes(), 1, f.storage[:0]
 	for i, l := range a.loops {
 		if l.Stride[of] != 0 {
 			f.axes = append(f.axes, footAxis{stride: ints.Abs(l.Stride[of]), loop: int32(i)})
@@ -40,7 +41,7 @@ func (f *footprint) list(a *arrangement, of int) {
 			}
 			inner *= float32(axis.Extent)
 		}
-		f.elementBytes = o.DType.Bytes()
+		f.elementBytes, f.gapBytes = o.DType.Bytes(), lineBytes
 	}
 	slices.SortFunc(f.axes, func(x, y footAxis) int { return x.stride - y.stride })
 }
@@ -55,7 +56,7 @@ func (f *footprint) over(box []Loop, first, depth int) extent {
 		} else if int(axis.loop) >= first && int(axis.loop) < len(box) {
 			count = float64(box[axis.loop].Extent)
 		}
-		if elements *= count; float64(axis.stride) < bytes+lineBytes {
+		if elements *= count; float64(axis.stride) < bytes+float64(f.gapBytes) {
 			bytes += (count - 1) * float64(axis.stride)
 		} else {
 			runs *= count

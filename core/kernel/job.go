@@ -62,7 +62,7 @@ func (j *job) stage(stages [2]bool) {
 	j.pickFamily(j.set, j.product)
 	j.chunkDepth, j.leastRun = j.leastChunk(j.depth, &j.workspace), j.stripRun(0, j.byRole(Column))/j.dtype.Lanes()
 	for side, staged := range stages {
-		j.far[side] = !staged && j.footprints[side].over(j.loops, 0, j.depth).lines*lineBytes > lastCacheBytes/2
+		j.far[side] = !staged && j.footprints[side].over(j.loops, 0, j.depth).lines*lineBytes > float64(4*j.caches.second)
 	}
 }
 

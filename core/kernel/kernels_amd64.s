@@ -15205,6 +15205,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -15212,18 +15214,23 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z21, Z21, Z21
 	VXORPD       Z22, Z22, Z22
@@ -15545,6 +15552,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -15552,21 +15561,27 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         40(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	MOVQ         40(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z22, Z22, Z22
 	VXORPD       Z23, Z23, Z23
@@ -15932,6 +15947,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -15939,24 +15956,31 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         40(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	MOVQ         40(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z23, Z23, Z23
 	VUNPCKLPD    Z17, Z16, Z0
@@ -16312,6 +16336,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -16319,27 +16345,35 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         40(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	MOVQ         40(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         56(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
+	MOVQ         56(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VUNPCKLPD    Z17, Z16, Z0
 	VUNPCKHPD    Z17, Z16, Z1
@@ -16747,6 +16781,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -16754,27 +16790,35 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         40(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	MOVQ         40(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         56(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
+	MOVQ         56(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VUNPCKLPD    Z17, Z16, Z0
 	VUNPCKHPD    Z17, Z16, Z1
@@ -16805,6 +16849,7 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         64(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	MOVQ         64(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z17, Z17, Z17
 	VXORPD       Z18, Z18, Z18
@@ -17212,6 +17257,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -17219,27 +17266,35 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         40(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	MOVQ         40(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         56(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
+	MOVQ         56(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VUNPCKLPD    Z17, Z16, Z0
 	VUNPCKHPD    Z17, Z16, Z1
@@ -17270,9 +17325,11 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         64(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	MOVQ         64(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         72(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	MOVQ         72(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z18, Z18, Z18
 	VXORPD       Z19, Z19, Z19
@@ -17738,6 +17795,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -17745,27 +17804,35 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         40(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	MOVQ         40(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         56(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
+	MOVQ         56(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VUNPCKLPD    Z17, Z16, Z0
 	VUNPCKHPD    Z17, Z16, Z1
@@ -17796,12 +17863,15 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         64(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	MOVQ         64(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         72(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	MOVQ         72(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         80(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	MOVQ         80(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z19, Z19, Z19
 	VXORPD       Z20, Z20, Z20
@@ -18243,6 +18313,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -18250,27 +18322,35 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         40(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	MOVQ         40(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         56(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
+	MOVQ         56(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VUNPCKLPD    Z17, Z16, Z0
 	VUNPCKHPD    Z17, Z16, Z1
@@ -18301,15 +18381,19 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         64(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	MOVQ         64(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         72(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	MOVQ         72(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         80(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	MOVQ         80(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         88(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	MOVQ         88(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z20, Z20, Z20
 	VXORPD       Z21, Z21, Z21
@@ -18816,6 +18900,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -18823,27 +18909,35 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         40(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	MOVQ         40(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         56(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
+	MOVQ         56(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VUNPCKLPD    Z17, Z16, Z0
 	VUNPCKHPD    Z17, Z16, Z1
@@ -18874,18 +18968,23 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         64(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	MOVQ         64(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         72(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	MOVQ         72(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         80(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	MOVQ         80(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         88(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	MOVQ         88(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         96(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	MOVQ         96(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z21, Z21, Z21
 	VXORPD       Z22, Z22, Z22
@@ -19361,6 +19460,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -19368,27 +19469,35 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         40(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	MOVQ         40(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         56(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
+	MOVQ         56(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VUNPCKLPD    Z17, Z16, Z0
 	VUNPCKHPD    Z17, Z16, Z1
@@ -19419,21 +19528,27 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         64(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	MOVQ         64(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         72(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	MOVQ         72(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         80(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	MOVQ         80(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         88(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	MOVQ         88(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         96(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	MOVQ         96(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         104(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	MOVQ         104(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z22, Z22, Z22
 	VXORPD       Z23, Z23, Z23
@@ -19981,6 +20096,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -19988,27 +20105,35 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         40(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	MOVQ         40(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         56(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
+	MOVQ         56(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VUNPCKLPD    Z17, Z16, Z0
 	VUNPCKHPD    Z17, Z16, Z1
@@ -20039,24 +20164,31 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         64(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	MOVQ         64(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         72(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	MOVQ         72(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         80(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	MOVQ         80(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         88(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	MOVQ         88(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         96(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	MOVQ         96(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         104(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	MOVQ         104(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         112(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	MOVQ         112(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z23, Z23, Z23
 	VUNPCKLPD    Z17, Z16, Z8
@@ -20566,6 +20698,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -20573,27 +20707,35 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         40(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	MOVQ         40(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         56(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
+	MOVQ         56(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VUNPCKLPD    Z17, Z16, Z0
 	VUNPCKHPD    Z17, Z16, Z1
@@ -20624,27 +20766,35 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         64(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	MOVQ         64(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         72(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	MOVQ         72(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         80(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	MOVQ         80(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         88(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	MOVQ         88(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         96(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	MOVQ         96(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         104(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	MOVQ         104(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         112(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	MOVQ         112(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         120(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
+	MOVQ         120(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VUNPCKLPD    Z17, Z16, Z8
 	VUNPCKHPD    Z17, Z16, Z9
@@ -21159,6 +21309,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -21166,18 +21318,23 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z21, Z21, Z21
 	VXORPD       Z22, Z22, Z22
@@ -21540,6 +21697,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -21547,21 +21706,27 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         40(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	MOVQ         40(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z22, Z22, Z22
 	VXORPD       Z23, Z23, Z23
@@ -21965,6 +22130,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -21972,24 +22139,31 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         40(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	MOVQ         40(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z23, Z23, Z23
 	VUNPCKLPD    Z17, Z16, Z0
@@ -22394,6 +22568,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -22401,27 +22577,35 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         40(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	MOVQ         40(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         56(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
+	MOVQ         56(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VUNPCKLPD    Z17, Z16, Z0
 	VUNPCKHPD    Z17, Z16, Z1
@@ -22874,6 +23058,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -22881,27 +23067,35 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         40(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	MOVQ         40(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         56(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
+	MOVQ         56(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VUNPCKLPD    Z17, Z16, Z0
 	VUNPCKHPD    Z17, Z16, Z1
@@ -22932,6 +23126,7 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         64(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	MOVQ         64(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z17, Z17, Z17
 	VXORPD       Z18, Z18, Z18
@@ -23406,6 +23601,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -23413,27 +23610,35 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         40(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	MOVQ         40(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         56(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
+	MOVQ         56(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VUNPCKLPD    Z17, Z16, Z0
 	VUNPCKHPD    Z17, Z16, Z1
@@ -23464,9 +23669,11 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         64(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	MOVQ         64(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         72(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	MOVQ         72(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z18, Z18, Z18
 	VXORPD       Z19, Z19, Z19
@@ -23992,6 +24199,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -23999,27 +24208,35 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         40(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	MOVQ         40(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         56(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
+	MOVQ         56(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VUNPCKLPD    Z17, Z16, Z0
 	VUNPCKHPD    Z17, Z16, Z1
@@ -24050,12 +24267,15 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         64(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	MOVQ         64(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         72(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	MOVQ         72(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         80(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	MOVQ         80(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z19, Z19, Z19
 	VXORPD       Z20, Z20, Z20
@@ -24572,6 +24792,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -24579,27 +24801,35 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         40(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	MOVQ         40(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         56(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
+	MOVQ         56(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VUNPCKLPD    Z17, Z16, Z0
 	VUNPCKHPD    Z17, Z16, Z1
@@ -24630,15 +24860,19 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         64(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	MOVQ         64(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         72(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	MOVQ         72(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         80(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	MOVQ         80(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         88(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	MOVQ         88(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z20, Z20, Z20
 	VXORPD       Z21, Z21, Z21
@@ -25211,6 +25445,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -25218,27 +25454,35 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         40(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	MOVQ         40(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         56(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
+	MOVQ         56(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VUNPCKLPD    Z17, Z16, Z0
 	VUNPCKHPD    Z17, Z16, Z1
@@ -25269,18 +25513,23 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         64(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	MOVQ         64(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         72(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	MOVQ         72(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         80(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	MOVQ         80(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         88(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	MOVQ         88(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         96(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	MOVQ         96(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z21, Z21, Z21
 	VXORPD       Z22, Z22, Z22
@@ -25839,6 +26088,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -25846,27 +26097,35 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         40(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	MOVQ         40(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         56(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
+	MOVQ         56(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VUNPCKLPD    Z17, Z16, Z0
 	VUNPCKHPD    Z17, Z16, Z1
@@ -25897,21 +26156,27 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         64(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	MOVQ         64(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         72(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	MOVQ         72(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         80(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	MOVQ         80(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         88(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	MOVQ         88(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         96(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	MOVQ         96(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         104(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	MOVQ         104(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z22, Z22, Z22
 	VXORPD       Z23, Z23, Z23
@@ -26531,6 +26796,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -26538,27 +26805,35 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         40(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	MOVQ         40(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         56(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
+	MOVQ         56(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VUNPCKLPD    Z17, Z16, Z0
 	VUNPCKHPD    Z17, Z16, Z1
@@ -26589,24 +26864,31 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         64(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	MOVQ         64(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         72(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	MOVQ         72(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         80(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	MOVQ         80(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         88(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	MOVQ         88(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         96(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	MOVQ         96(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         104(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	MOVQ         104(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         112(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	MOVQ         112(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z23, Z23, Z23
 	VUNPCKLPD    Z17, Z16, Z8
@@ -27207,6 +27489,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -27214,27 +27498,35 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         40(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	MOVQ         40(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         56(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
+	MOVQ         56(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VUNPCKLPD    Z17, Z16, Z0
 	VUNPCKHPD    Z17, Z16, Z1
@@ -27265,27 +27557,35 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         64(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
+	MOVQ         64(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         72(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
+	MOVQ         72(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         80(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
+	MOVQ         80(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         88(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
+	MOVQ         88(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         96(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
+	MOVQ         96(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         104(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
+	MOVQ         104(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         112(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
+	MOVQ         112(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         120(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
+	MOVQ         120(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VUNPCKLPD    Z17, Z16, Z8
 	VUNPCKHPD    Z17, Z16, Z9
@@ -27894,6 +28194,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2072(AX)(BX*8), CX
@@ -27901,12 +28203,15 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z0
+	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z1
+	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z2
+	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z3, Z3, Z3
 	VSHUFF64X2   $0x88, Z1, Z0, Z16
@@ -28315,6 +28620,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2072(AX)(BX*8), CX
@@ -28322,15 +28629,19 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z0
+	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z1
+	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z2
+	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z3
+	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VSHUFF64X2   $0x88, Z1, Z0, Z16
 	VSHUFF64X2   $0xdd, Z1, Z0, Z17
@@ -28795,6 +29106,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2072(AX)(BX*8), CX
@@ -28802,15 +29115,19 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z0
+	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z1
+	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z2
+	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z3
+	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VSHUFF64X2   $0x88, Z1, Z0, Z16
 	VSHUFF64X2   $0xdd, Z1, Z0, Z17
@@ -28825,6 +29142,7 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         64(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z8
+	MOVQ         64(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z9, Z9, Z9
 	VXORPD       Z10, Z10, Z10
@@ -29357,6 +29675,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2072(AX)(BX*8), CX
@@ -29364,15 +29684,19 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z0
+	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z1
+	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z2
+	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z3
+	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VSHUFF64X2   $0x88, Z1, Z0, Z16
 	VSHUFF64X2   $0xdd, Z1, Z0, Z17
@@ -29387,9 +29711,11 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         64(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z8
+	MOVQ         64(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         80(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z9
+	MOVQ         80(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z10, Z10, Z10
 	VXORPD       Z11, Z11, Z11
@@ -29976,6 +30302,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2072(AX)(BX*8), CX
@@ -29983,15 +30311,19 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z0
+	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z1
+	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z2
+	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z3
+	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VSHUFF64X2   $0x88, Z1, Z0, Z16
 	VSHUFF64X2   $0xdd, Z1, Z0, Z17
@@ -30006,12 +30338,15 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         64(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z8
+	MOVQ         64(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         80(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z9
+	MOVQ         80(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         96(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z10
+	MOVQ         96(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z11, Z11, Z11
 	VSHUFF64X2   $0x88, Z9, Z8, Z16
@@ -30652,6 +30987,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2072(AX)(BX*8), CX
@@ -30659,15 +30996,19 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z0
+	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z1
+	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z2
+	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z3
+	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VSHUFF64X2   $0x88, Z1, Z0, Z16
 	VSHUFF64X2   $0xdd, Z1, Z0, Z17
@@ -30682,15 +31023,19 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         64(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z8
+	MOVQ         64(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         80(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z9
+	MOVQ         80(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         96(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z10
+	MOVQ         96(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         112(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z11
+	MOVQ         112(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VSHUFF64X2   $0x88, Z9, Z8, Z16
 	VSHUFF64X2   $0xdd, Z9, Z8, Z17
@@ -31176,6 +31521,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
@@ -31183,18 +31530,23 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        8(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	MOVQ        8(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        24(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	MOVQ        24(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
+	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VXORPD      Z21, Z21, Z21
 	VXORPD      Z22, Z22, Z22
@@ -31545,6 +31897,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
@@ -31552,21 +31906,27 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        8(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	MOVQ        8(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        24(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	MOVQ        24(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
+	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        40(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
+	MOVQ        40(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VXORPD      Z22, Z22, Z22
 	VXORPD      Z23, Z23, Z23
@@ -31963,6 +32323,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
@@ -31970,24 +32332,31 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        8(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	MOVQ        8(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        24(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	MOVQ        24(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
+	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        40(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
+	MOVQ        40(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        48(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z22
+	MOVQ        48(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VXORPD      Z23, Z23, Z23
 	VUNPCKLPD   Z17, Z16, Z0
@@ -32376,6 +32745,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
@@ -32383,27 +32754,35 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        8(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	MOVQ        8(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        24(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	MOVQ        24(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
+	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        40(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
+	MOVQ        40(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        48(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z22
+	MOVQ        48(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        56(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z23
+	MOVQ        56(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VUNPCKLPD   Z17, Z16, Z0
 	VUNPCKHPD   Z17, Z16, Z1
@@ -32880,6 +33259,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
@@ -32887,12 +33268,15 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z0
+	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z1
+	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z2
+	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VXORPD      Z3, Z3, Z3
 	VSHUFF64X2  $0x88, Z1, Z0, Z16
@@ -33318,6 +33702,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
@@ -33325,15 +33711,19 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z0
+	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z1
+	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z2
+	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        48(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z3
+	MOVQ        48(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VSHUFF64X2  $0x88, Z1, Z0, Z16
 	VSHUFF64X2  $0xdd, Z1, Z0, Z17
@@ -33704,6 +34094,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
@@ -33711,18 +34103,23 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        8(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	MOVQ        8(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        24(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	MOVQ        24(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
+	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VXORPD      Z21, Z21, Z21
 	VXORPD      Z22, Z22, Z22
@@ -34028,6 +34425,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
@@ -34035,21 +34434,27 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        8(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	MOVQ        8(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        24(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	MOVQ        24(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
+	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        40(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
+	MOVQ        40(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VXORPD      Z22, Z22, Z22
 	VXORPD      Z23, Z23, Z23
@@ -34399,6 +34804,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
@@ -34406,24 +34813,31 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        8(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	MOVQ        8(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        24(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	MOVQ        24(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
+	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        40(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
+	MOVQ        40(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        48(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z22
+	MOVQ        48(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VXORPD      Z23, Z23, Z23
 	VUNPCKLPD   Z17, Z16, Z0
@@ -34763,6 +35177,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
@@ -34770,27 +35186,35 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        8(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	MOVQ        8(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        24(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	MOVQ        24(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
+	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        40(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
+	MOVQ        40(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        48(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z22
+	MOVQ        48(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        56(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z23
+	MOVQ        56(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VUNPCKLPD   Z17, Z16, Z0
 	VUNPCKHPD   Z17, Z16, Z1
@@ -35182,6 +35606,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
@@ -35189,27 +35615,35 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        8(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	MOVQ        8(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        24(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	MOVQ        24(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
+	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        40(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
+	MOVQ        40(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        48(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z22
+	MOVQ        48(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        56(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z23
+	MOVQ        56(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VUNPCKLPD   Z17, Z16, Z0
 	VUNPCKHPD   Z17, Z16, Z1
@@ -35240,6 +35674,7 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        64(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	MOVQ        64(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VXORPD      Z17, Z17, Z17
 	VXORPD      Z18, Z18, Z18
@@ -35631,6 +36066,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
@@ -35638,27 +36075,35 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        8(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	MOVQ        8(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        24(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	MOVQ        24(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
+	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        40(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
+	MOVQ        40(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        48(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z22
+	MOVQ        48(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        56(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z23
+	MOVQ        56(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VUNPCKLPD   Z17, Z16, Z0
 	VUNPCKHPD   Z17, Z16, Z1
@@ -35689,9 +36134,11 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        64(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	MOVQ        64(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        72(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	MOVQ        72(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VXORPD      Z18, Z18, Z18
 	VXORPD      Z19, Z19, Z19
@@ -36141,6 +36588,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
@@ -36148,27 +36597,35 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        8(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	MOVQ        8(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        24(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	MOVQ        24(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
+	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        40(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
+	MOVQ        40(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        48(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z22
+	MOVQ        48(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        56(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z23
+	MOVQ        56(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VUNPCKLPD   Z17, Z16, Z0
 	VUNPCKHPD   Z17, Z16, Z1
@@ -36199,12 +36656,15 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        64(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	MOVQ        64(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        72(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	MOVQ        72(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        80(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	MOVQ        80(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VXORPD      Z19, Z19, Z19
 	VXORPD      Z20, Z20, Z20
@@ -36630,6 +37090,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
@@ -36637,27 +37099,35 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        8(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	MOVQ        8(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        24(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	MOVQ        24(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
+	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        40(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
+	MOVQ        40(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        48(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z22
+	MOVQ        48(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        56(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z23
+	MOVQ        56(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VUNPCKLPD   Z17, Z16, Z0
 	VUNPCKHPD   Z17, Z16, Z1
@@ -36688,15 +37158,19 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        64(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	MOVQ        64(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        72(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	MOVQ        72(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        80(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	MOVQ        80(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        88(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	MOVQ        88(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VXORPD      Z20, Z20, Z20
 	VXORPD      Z21, Z21, Z21
@@ -37187,6 +37661,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
@@ -37194,27 +37670,35 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        8(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	MOVQ        8(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        24(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	MOVQ        24(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
+	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        40(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
+	MOVQ        40(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        48(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z22
+	MOVQ        48(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        56(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z23
+	MOVQ        56(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VUNPCKLPD   Z17, Z16, Z0
 	VUNPCKHPD   Z17, Z16, Z1
@@ -37245,18 +37729,23 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        64(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	MOVQ        64(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        72(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	MOVQ        72(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        80(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	MOVQ        80(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        88(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	MOVQ        88(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        96(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
+	MOVQ        96(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VXORPD      Z21, Z21, Z21
 	VXORPD      Z22, Z22, Z22
@@ -37716,6 +38205,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
@@ -37723,27 +38214,35 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        8(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	MOVQ        8(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        24(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	MOVQ        24(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
+	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        40(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
+	MOVQ        40(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        48(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z22
+	MOVQ        48(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        56(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z23
+	MOVQ        56(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VUNPCKLPD   Z17, Z16, Z0
 	VUNPCKHPD   Z17, Z16, Z1
@@ -37774,21 +38273,27 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        64(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	MOVQ        64(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        72(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	MOVQ        72(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        80(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	MOVQ        80(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        88(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	MOVQ        88(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        96(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
+	MOVQ        96(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        104(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
+	MOVQ        104(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VXORPD      Z22, Z22, Z22
 	VXORPD      Z23, Z23, Z23
@@ -38320,6 +38825,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
@@ -38327,27 +38834,35 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        8(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	MOVQ        8(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        24(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	MOVQ        24(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
+	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        40(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
+	MOVQ        40(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        48(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z22
+	MOVQ        48(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        56(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z23
+	MOVQ        56(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VUNPCKLPD   Z17, Z16, Z0
 	VUNPCKHPD   Z17, Z16, Z1
@@ -38378,24 +38893,31 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        64(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	MOVQ        64(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        72(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	MOVQ        72(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        80(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	MOVQ        80(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        88(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	MOVQ        88(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        96(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
+	MOVQ        96(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        104(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
+	MOVQ        104(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        112(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z22
+	MOVQ        112(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VXORPD      Z23, Z23, Z23
 	VUNPCKLPD   Z17, Z16, Z8
@@ -38889,6 +39411,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
@@ -38896,27 +39420,35 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        8(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	MOVQ        8(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        24(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	MOVQ        24(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
+	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        40(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
+	MOVQ        40(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        48(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z22
+	MOVQ        48(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        56(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z23
+	MOVQ        56(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VUNPCKLPD   Z17, Z16, Z0
 	VUNPCKHPD   Z17, Z16, Z1
@@ -38947,27 +39479,35 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        64(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
+	MOVQ        64(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        72(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
+	MOVQ        72(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        80(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
+	MOVQ        80(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        88(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
+	MOVQ        88(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        96(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
+	MOVQ        96(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        104(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
+	MOVQ        104(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        112(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z22
+	MOVQ        112(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        120(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z23
+	MOVQ        120(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VUNPCKLPD   Z17, Z16, Z8
 	VUNPCKHPD   Z17, Z16, Z9
@@ -39518,6 +40058,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
@@ -39525,12 +40067,15 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z0
+	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z1
+	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z2
+	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VXORPD      Z3, Z3, Z3
 	VSHUFF64X2  $0x88, Z1, Z0, Z16
@@ -39935,6 +40480,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
@@ -39942,15 +40489,19 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z0
+	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z1
+	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z2
+	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        48(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z3
+	MOVQ        48(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VSHUFF64X2  $0x88, Z1, Z0, Z16
 	VSHUFF64X2  $0xdd, Z1, Z0, Z17
@@ -40411,6 +40962,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
@@ -40418,15 +40971,19 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z0
+	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z1
+	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z2
+	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        48(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z3
+	MOVQ        48(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VSHUFF64X2  $0x88, Z1, Z0, Z16
 	VSHUFF64X2  $0xdd, Z1, Z0, Z17
@@ -40441,6 +40998,7 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        64(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z8
+	MOVQ        64(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VXORPD      Z9, Z9, Z9
 	VXORPD      Z10, Z10, Z10
@@ -40977,6 +41535,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
@@ -40984,15 +41544,19 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z0
+	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z1
+	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z2
+	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        48(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z3
+	MOVQ        48(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VSHUFF64X2  $0x88, Z1, Z0, Z16
 	VSHUFF64X2  $0xdd, Z1, Z0, Z17
@@ -41007,9 +41571,11 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        64(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z8
+	MOVQ        64(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        80(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z9
+	MOVQ        80(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VXORPD      Z10, Z10, Z10
 	VXORPD      Z11, Z11, Z11
@@ -41600,6 +42166,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
@@ -41607,15 +42175,19 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z0
+	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z1
+	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z2
+	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        48(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z3
+	MOVQ        48(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VSHUFF64X2  $0x88, Z1, Z0, Z16
 	VSHUFF64X2  $0xdd, Z1, Z0, Z17
@@ -41630,12 +42202,15 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        64(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z8
+	MOVQ        64(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        80(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z9
+	MOVQ        80(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        96(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z10
+	MOVQ        96(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VXORPD      Z11, Z11, Z11
 	VSHUFF64X2  $0x88, Z9, Z8, Z16
@@ -42280,6 +42855,8 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
+	MOVQ   tile_rowsAhead+0(AX), R13
+	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
@@ -42287,15 +42864,19 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z0
+	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z1
+	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z2
+	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        48(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z3
+	MOVQ        48(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VSHUFF64X2  $0x88, Z1, Z0, Z16
 	VSHUFF64X2  $0xdd, Z1, Z0, Z17
@@ -42310,15 +42891,19 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        64(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z8
+	MOVQ        64(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        80(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z9
+	MOVQ        80(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        96(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z10
+	MOVQ        96(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        112(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z11
+	MOVQ        112(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VSHUFF64X2  $0x88, Z9, Z8, Z16
 	VSHUFF64X2  $0xdd, Z9, Z8, Z17
@@ -61536,7 +62121,8 @@ streamed:
 	MOVQ       (R10), CX
 	VMOVNTPD   Y0, (DI)(CX*1)
 	ADDQ       squares_toStep+0(AX), DI
-	ADDQ       $0x20, R9
+	ADDQ       squares_fromStep+0(AX), SI
+	ADDQ       squares_fromRowsStep+0(AX), R9
 	DECQ       BX
 	JNZ        streamed
 	VZEROUPPER
@@ -61580,7 +62166,8 @@ cached:
 	VMASKMOVPD Y0, Y14, (DI)(CX*1)
 	PREFETCHT0 (DX)(CX*1)
 	ADDQ       squares_toStep+0(AX), DI
-	ADDQ       $0x20, R9
+	ADDQ       squares_fromStep+0(AX), SI
+	ADDQ       squares_fromRowsStep+0(AX), R9
 	DECQ       BX
 	JNZ        cached
 	VZEROUPPER
@@ -61632,7 +62219,8 @@ streamed:
 	MOVQ       (R10), CX
 	VMOVNTPD   Y0, (DI)(CX*1)
 	ADDQ       squares_toStep+0(AX), DI
-	ADDQ       $0x20, R9
+	ADDQ       squares_fromStep+0(AX), SI
+	ADDQ       squares_fromRowsStep+0(AX), R9
 	DECQ       BX
 	JNZ        streamed
 	VZEROUPPER
@@ -61676,7 +62264,8 @@ cached:
 	VMOVUPD    Y0, (DI)(CX*1)
 	PREFETCHT0 (DX)(CX*1)
 	ADDQ       squares_toStep+0(AX), DI
-	ADDQ       $0x20, R9
+	ADDQ       squares_fromStep+0(AX), SI
+	ADDQ       squares_fromRowsStep+0(AX), R9
 	DECQ       BX
 	JNZ        cached
 	VZEROUPPER
@@ -61720,7 +62309,8 @@ streamed:
 	MOVQ       (R10), CX
 	VMOVNTPD   Y2, (DI)(CX*1)
 	ADDQ       squares_toStep+0(AX), DI
-	ADDQ       $0x10, R9
+	ADDQ       squares_fromStep+0(AX), SI
+	ADDQ       squares_fromRowsStep+0(AX), R9
 	DECQ       BX
 	JNZ        streamed
 	VZEROUPPER
@@ -61746,7 +62336,8 @@ cached:
 	VMASKMOVPD Y2, Y14, (DI)(CX*1)
 	PREFETCHT0 (DX)(CX*1)
 	ADDQ       squares_toStep+0(AX), DI
-	ADDQ       $0x10, R9
+	ADDQ       squares_fromStep+0(AX), SI
+	ADDQ       squares_fromRowsStep+0(AX), R9
 	DECQ       BX
 	JNZ        cached
 	VZEROUPPER
@@ -61782,7 +62373,8 @@ streamed:
 	MOVQ       (R10), CX
 	VMOVNTPD   Y2, (DI)(CX*1)
 	ADDQ       squares_toStep+0(AX), DI
-	ADDQ       $0x10, R9
+	ADDQ       squares_fromStep+0(AX), SI
+	ADDQ       squares_fromRowsStep+0(AX), R9
 	DECQ       BX
 	JNZ        streamed
 	VZEROUPPER
@@ -61808,7 +62400,8 @@ cached:
 	VMOVUPD    Y2, (DI)(CX*1)
 	PREFETCHT0 (DX)(CX*1)
 	ADDQ       squares_toStep+0(AX), DI
-	ADDQ       $0x10, R9
+	ADDQ       squares_fromStep+0(AX), SI
+	ADDQ       squares_fromRowsStep+0(AX), R9
 	DECQ       BX
 	JNZ        cached
 	VZEROUPPER
@@ -87782,7 +88375,8 @@ streamed:
 	MOVQ       (R10), CX
 	VMOVNTPD   Z8, (DI)(CX*1)
 	ADDQ       squares_toStep+0(AX), DI
-	ADDQ       $0x40, R9
+	ADDQ       squares_fromStep+0(AX), SI
+	ADDQ       squares_fromRowsStep+0(AX), R9
 	DECQ       BX
 	JNZ        streamed
 	VZEROUPPER
@@ -87866,7 +88460,8 @@ cached:
 	VMOVUPD    Z8, K2, (DI)(CX*1)
 	PREFETCHT0 (DX)(CX*1)
 	ADDQ       squares_toStep+0(AX), DI
-	ADDQ       $0x40, R9
+	ADDQ       squares_fromStep+0(AX), SI
+	ADDQ       squares_fromRowsStep+0(AX), R9
 	DECQ       BX
 	JNZ        cached
 	VZEROUPPER
@@ -87926,7 +88521,8 @@ streamed:
 	MOVQ       (R10), CX
 	VMOVNTPD   Z0, (DI)(CX*1)
 	ADDQ       squares_toStep+0(AX), DI
-	ADDQ       $0x20, R9
+	ADDQ       squares_fromStep+0(AX), SI
+	ADDQ       squares_fromRowsStep+0(AX), R9
 	DECQ       BX
 	JNZ        streamed
 	VZEROUPPER
@@ -87970,7 +88566,8 @@ cached:
 	VMOVUPD    Z0, K2, (DI)(CX*1)
 	PREFETCHT0 (DX)(CX*1)
 	ADDQ       squares_toStep+0(AX), DI
-	ADDQ       $0x20, R9
+	ADDQ       squares_fromStep+0(AX), SI
+	ADDQ       squares_fromRowsStep+0(AX), R9
 	DECQ       BX
 	JNZ        cached
 	VZEROUPPER

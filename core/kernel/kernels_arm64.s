@@ -41153,7 +41153,10 @@ streamed:
 	FSTPQ (F0, F1), 0(R20)
 	MOVD (squares_toStep+0)(R0), R16
 	ADDS R16, R7, R7
-	ADDS $0x20, R9, R9
+	MOVD (squares_fromStep+0)(R0), R16
+	ADDS R16, R6, R6
+	MOVD (squares_fromRowsStep+0)(R0), R16
+	ADDS R16, R9, R9
 	SUBS $1, R3, R3
 	BNE streamed
 	RET
@@ -41220,7 +41223,10 @@ cached:
 	PRFM 0(R20), PLDL1KEEP
 	MOVD (squares_toStep+0)(R0), R16
 	ADDS R16, R7, R7
-	ADDS $0x20, R9, R9
+	MOVD (squares_fromStep+0)(R0), R16
+	ADDS R16, R6, R6
+	MOVD (squares_fromRowsStep+0)(R0), R16
+	ADDS R16, R9, R9
 	SUBS $1, R3, R3
 	BNE cached
 	RET
@@ -41290,7 +41296,10 @@ streamed:
 	FSTPQ (F0, F1), 0(R20)
 	MOVD (squares_toStep+0)(R0), R16
 	ADDS R16, R7, R7
-	ADDS $0x20, R9, R9
+	MOVD (squares_fromStep+0)(R0), R16
+	ADDS R16, R6, R6
+	MOVD (squares_fromRowsStep+0)(R0), R16
+	ADDS R16, R9, R9
 	SUBS $1, R3, R3
 	BNE streamed
 	RET
@@ -41357,7 +41366,10 @@ cached:
 	PRFM 0(R20), PLDL1KEEP
 	MOVD (squares_toStep+0)(R0), R16
 	ADDS R16, R7, R7
-	ADDS $0x20, R9, R9
+	MOVD (squares_fromStep+0)(R0), R16
+	ADDS R16, R6, R6
+	MOVD (squares_fromRowsStep+0)(R0), R16
+	ADDS R16, R9, R9
 	SUBS $1, R3, R3
 	BNE cached
 	RET
@@ -41403,7 +41415,10 @@ streamed:
 	FSTPQ (F4, F5), 0(R22)
 	MOVD (squares_toStep+0)(R0), R16
 	ADDS R16, R7, R7
-	ADDS $0x10, R9, R9
+	MOVD (squares_fromStep+0)(R0), R16
+	ADDS R16, R6, R6
+	MOVD (squares_fromRowsStep+0)(R0), R16
+	ADDS R16, R9, R9
 	SUBS $1, R3, R3
 	BNE streamed
 	RET
@@ -41438,7 +41453,10 @@ cached:
 	PRFM 0(R22), PLDL1KEEP
 	MOVD (squares_toStep+0)(R0), R16
 	ADDS R16, R7, R7
-	ADDS $0x10, R9, R9
+	MOVD (squares_fromStep+0)(R0), R16
+	ADDS R16, R6, R6
+	MOVD (squares_fromRowsStep+0)(R0), R16
+	ADDS R16, R9, R9
 	SUBS $1, R3, R3
 	BNE cached
 	RET
@@ -41480,7 +41498,10 @@ streamed:
 	FSTPQ (F4, F5), 0(R20)
 	MOVD (squares_toStep+0)(R0), R16
 	ADDS R16, R7, R7
-	ADDS $0x10, R9, R9
+	MOVD (squares_fromStep+0)(R0), R16
+	ADDS R16, R6, R6
+	MOVD (squares_fromRowsStep+0)(R0), R16
+	ADDS R16, R9, R9
 	SUBS $1, R3, R3
 	BNE streamed
 	RET
@@ -41515,7 +41536,10 @@ cached:
 	PRFM 0(R20), PLDL1KEEP
 	MOVD (squares_toStep+0)(R0), R16
 	ADDS R16, R7, R7
-	ADDS $0x10, R9, R9
+	MOVD (squares_fromStep+0)(R0), R16
+	ADDS R16, R6, R6
+	MOVD (squares_fromRowsStep+0)(R0), R16
+	ADDS R16, R9, R9
 	SUBS $1, R3, R3
 	BNE cached
 	RET

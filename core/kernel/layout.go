@@ -140,23 +140,25 @@ func (w *worker) layOut() {
 
 // cutColumns cuts each run of columns into strips of nearly equal numbers of vectors.
 func (w *worker) cutColumns(loops []Loop) []column {
-	values, runValues, parts, set := w.values, w.runValues, w.runStrips, w.set
+	parts, set := &w.runStrips, w.set
 	out := flatten(w.axes[:0], loops, Out).With(w.dtype.Lanes(), 8)
 	w.misalignment = ints.Bit(w.target == nil || !w.target.Streams || w.product.Summation != tensor.Pairwise)
-	strips := w.columns[:0]
-	for start := 0; start < values; start += runValues {
-		for part := range parts.Parts {
-			first := parts.Start(part) * set.lanes
-			c := column{first: start + first, width: min(parts.Start(part+1)*set.lanes, runValues) - first}
+	strips := w.columns[:w.strips()]
+	for i := range strips {
+		c := &strips[i]
+		if i < parts.Parts {
+			c.first = parts.Start(i) * set.lanes
+			c.width = min(parts.Start(i+1)*set.lanes, w.runValues) - c.first
 			c.vectors, c.lanes = set.split(c.width)
-			c.edge, c.offsets = set.edge(c.lanes), [...]int{8 * c.first, out.Offset(c.first), 8 * c.first}
-			if w.stack == w.sums {
-				c.offsets[inSums] = c.offsets[inOutput]
-			}
-			w.misalignment |= c.offsets[inOutput] | ints.Bit(c.edge > 0 || w.narrow)
-			strips = strips[:len(strips)+1]
-			strips[len(strips)-1] = c
+		} else {
+			alike := &strips[i-parts.Parts]
+			c.first, c.width, c.vectors, c.lanes = alike.first+w.runValues, alike.width, alike.vectors, alike.lanes
 		}
+		c.edge, c.offsets[inChains], c.offsets[inOutput] = set.edge(c.lanes), 8*c.first, out.Offset(c.first)
+		if c.offsets[inSums] = 8 * c.first; w.stack == w.sums {
+			c.offsets[inSums] = c.offsets[inOutput]
+		}
+		w.misalignment |= c.offsets[inOutput] | ints.Bit(c.edge > 0 || w.narrow)
 	}
 	return strips
 }

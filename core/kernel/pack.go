@@ -22,8 +22,8 @@ type side struct {
 	free       tensor.Axes // the block's values, two to a complex element
 	strips     []strip
 
-	source    offsets      // the operand's by k, while the tile has the packed ones
-	positions [maxRows]int // of all values, or of one strip if there are more
+	source    offsets                      // the operand's by k, while the tile has the packed ones
+	positions [maxRows + mostRowsAhead]int // of all values, or of one strip if there are more
 	axes      [MaxLoops + 1]tensor.Axis
 	storage   [maxStrips]strip
 	squares   [tensor.Leaf/2 + 2]depthSquare
@@ -81,13 +81,15 @@ func (s *side) add(first, width int) {
 		inner := s.free[len(s.free)-1]
 		contiguous = contiguous || inner.Stride == 8 && first%inner.Extent+width <= inner.Extent
 	}
-	s.strips = append(s.strips, strip{first, width, s.free.Offset(first), contiguous})
+	s.strips = s.strips[:len(s.strips)+1]
+	last := &s.strips[len(s.strips)-1]
+	last.first, last.width, last.offset, last.contiguous = first, width, s.free.Offset(first), contiguous
 }
 
 func (s *side) cutColumns(w *worker, of int, loops []Loop, columns []column) {
 	s.start(w, of, loops, w.dtype.Lanes(), columns[0].vectors*w.set.lanes)
-	for _, c := range columns {
-		s.add(c.first, c.width)
+	for i := range columns {
+		s.add(columns[i].first, columns[i].width)
 	}
 	if s.packs = w.packs[of]; s.packs && s.free.Len() <= len(s.positions) {
 		tabulate(s.free, s.positions[:])

@@ -238,7 +238,7 @@ func transposePortable(parts int) func(*squares) {
 			for j := range s.fromLanes / parts {
 				to := values(s.to, square*s.toStep+*later(s.toRows, 8*j), s.toLanes)
 				for i := range to {
-					to[i] = *(*float64)(unsafe.Add(s.from, *later(s.fromRows, 8*((square*portableSide+i)/parts))+8*(j*parts+i%parts)))
+					to[i] = *(*float64)(unsafe.Add(s.from, square*s.fromStep+*later(s.fromRows, square*s.fromRowsStep+i/parts*8)+8*(j*parts+i%parts)))
 				}
 			}
 		}

@@ -7,15 +7,33 @@ import (
 
 // Brief tiles have no streams of items. Some prefetch at a fixed distance from what they use.
 
+// mostRowsAhead is how far the table of a narrow block's rows goes on into the next block.
+const mostRowsAhead = 4 * maxTileRows
+
 // planNarrow looks ahead along the first loop of the nest that is long enough for memory to answer in.
+// Turned tiles look along the table of their rows instead, which is right wherever those lie.
 func (w *worker) planNarrow() {
-	for side := 0; w.narrow && side < len(w.narrowAhead); side++ {
-		ahead, wanted := 0, ints.CeilDiv(2*stepsAhead, w.k.Len())
+	if w.tile.rowsAhead = 0; !w.narrow {
+		return
+	}
+	wantedRows := ints.CeilDiv(2*stepsAhead, w.k.Len())
+	for side := range w.narrowAhead {
+		ahead, wanted := 0, wantedRows
 		for i := len(w.block.loops) - 1; i >= 0 && wanted > 1; i-- {
 			loop := &w.block.loops[i]
 			ahead, wanted = wanted*loop.Stride[side], ints.CeilDiv(wanted, loop.Extent)
 		}
 		w.narrowAhead[side] = uintptr(ahead * ints.Bit(w.far[side]))
+	}
+	if rows := min(max(wantedRows, w.stripRows), mostRowsAhead); w.turned && w.far[Left] && w.k.Len() <= tensor.Leaf && w.along != Batch && w.stripRows > 4 && rows <= w.rows {
+		next := w.offsetsOf(1)[Left]
+		if w.batchLoops > 0 && w.block.loops[w.batchLoops-1].Extent > 1 {
+			next = w.block.loops[w.batchLoops-1].Stride[Left]
+		}
+		for i := range rows {
+			w.left.positions[w.rows+i] = w.left.positions[i] + next
+		}
+		w.tile.rowsAhead, w.narrowAhead[Left] = 8*rows, 0
 	}
 }
 

@@ -48,6 +48,7 @@ const (
 
 	// Memory.
 	crowdedLine
+	overflowLine
 	streamedLine
 	streamedCopy
 	streamedRun
@@ -63,6 +64,21 @@ const (
 	_
 	_
 	prefetchedRun
+	_
+	_
+	unfetchedLine
+	_
+	_
+	steppedLine
+	_
+	_
+	scatteredRun
+	_
+	_
+	briefRun
+	_
+	_
+	partialLine
 	_
 	_
 	repeatedLine
@@ -102,18 +118,20 @@ const (
 // prices are in cycles. They were fitted to the times of many plans for random products, and are the
 // same on every processor.
 var prices = [costs]float64{
-	multiplyCycle: 1.1, starvedCycle: 0.29, lanewiseStep: 2.7, lanewiseVector: 2.6, narrowStep: 2.5,
-	narrowRow: 0.36, narrowDot: 0.63, turnedStep: 1.6, turnedRow: 0.19, turnedDot: 0.26, tileStart: 13,
-	tileVector: 0.66, narrowEnd: 0.84,
-	tileCall: 40, prefetchingTile: 29, prefetchingUnit: 140, unitStart: 140, tableEntry: 1.9, blockStart: 280,
-	layoutStrip: 130,
-	packedValue: 0.48, packedRun: 2.6, turnedValue: 0.55, gatheredValue: 1.3, gatheredRow: 4.3, packCall: 29,
-	packedUnit: 54,
-	copyStart: 660, copiedValue: 0.15, copiedRun: 3.1, transposedValue: 0.55, transposedRow: 12,
-	copiedElement: 1.1, copiedRow: 5.6,
-	crowdedLine: 0.84, streamedLine: 4.2, streamedCopy: 6.2, streamedRun: 14,
-	awaitedLine: 0.51, 1.2, 7.2, awaitedRun: 0.62, 2.3, 25, prefetchedLine: 0.48, 1.5, 5.3,
-	prefetchedRun: 0.45, 1.6, 8.9, repeatedLine: 1.1, 3.3, 15, stripLine: 0.39, 0.7, 3,
-	stagedLine: 1.2, 2.4, 8.6, stagedRun: 0.93, 3.1, 24, stageLine: 1.3, 3.5, 10, stackLine: 0.91, 2.6, 10,
-	writtenLine: 1, 2.1, 4.6, writtenRun: 0.97, 3.2, 14, storedLine: 2, 2.1, 6.6, storedRun: 1.2, 5.1, 18,
+	multiplyCycle: 1.1, starvedCycle: 0.31, lanewiseStep: 2.4, lanewiseVector: 2.9, narrowStep: 2.8,
+	narrowRow: 0.4, narrowDot: 0.68, turnedStep: 1.7, turnedRow: 0.22, turnedDot: 0.28, tileStart: 14,
+	tileVector: 0.76, narrowEnd: 0.71,
+	tileCall: 45, prefetchingTile: 30, prefetchingUnit: 130, unitStart: 140, tableEntry: 2.1, blockStart: 280,
+	layoutStrip: 170,
+	packedValue: 0.52, packedRun: 2.8, turnedValue: 0.55, gatheredValue: 1.4, gatheredRow: 4.3, packCall: 33,
+	packedUnit: 55,
+	copyStart:  740, copiedValue: 0.16, copiedRun: 3.2, transposedValue: 0.53, transposedRow: 16,
+	copiedElement: 1.1, copiedRow: 5.4,
+	crowdedLine: 0.81, overflowLine: 0.27, streamedLine: 4.1, streamedCopy: 4.4, streamedRun: 14,
+	awaitedLine: 0.46, 1.3, 11, awaitedRun: 0.48, 2.1, 15, prefetchedLine: 0.44, 1.1, 6.7,
+	prefetchedRun: 0.4, 1.1, 11, unfetchedLine: 0.67, 1.1, 4.4, steppedLine: 0.77, 1.4, 5.8,
+	scatteredRun: 0.19, 1, 2.8, briefRun: 0.19, 0.63, 4.9, partialLine: 0.7, 1.7, 3,
+	repeatedLine: 0.88, 3.3, 15, stripLine: 0.24, 0.69, 3, stagedLine: 1.3, 2.8, 13, stagedRun: 0.93, 3.1, 23,
+	stageLine: 1.2, 3.4, 10, stackLine: 1, 3.9, 10, writtenLine: 0.89, 2.1, 6.1, writtenRun: 0.76, 3.1, 14,
+	storedLine: 1.7, 2.1, 9, storedRun: 0.99, 3.1, 14,
 }

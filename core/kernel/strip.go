@@ -79,6 +79,7 @@ func (w *worker) multiplyStrips(index, first, end int, from, to place) (strips i
 	element := row >> (w.operands[Left].DType.Lanes() - 1)
 	rows := [...]*int{inSums: &w.sumRows[element], inOutput: &w.outRows[element], inChains: &w.chainRows[row%fewRows]}
 	t.seed = nil
+	fetches := !t.streams && (to.kind == inOutput || to.kind == inSums && t.terms == 0) // terms are always prefetched
 	kernels := f.kernels[(t.rows>>(f.rowStep-1)-1)*f.vectors:]
 
 	for i := first; i < end; i++ {
@@ -101,7 +102,7 @@ func (w *worker) multiplyStrips(index, first, end int, from, to place) (strips i
 		t.right, t.lanes = unsafe.Add(w.right.columns(i), skip), c.lanes
 		t.sumOffset, t.out = c.offsets[inSums]+skip, unsafe.Add(to.base, c.offsets[to.kind]+skip)
 		count := w.repeat(i, end, strips, row, from, to)
-		if t.queue, t.fetches = nil, !t.streams; w.brief {
+		if t.queue, t.fetches = nil, fetches; w.brief {
 			w.prefetchBriefly(element, i, end, to)
 		} else {
 			w.queueItems(t.again+1, element, i, first, end, to)

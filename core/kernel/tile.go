@@ -92,6 +92,9 @@ type tile struct {
 	// Row i of the tile lies at sumOffset+sumRows[i] in each partial sum.
 	terms, sumOffset int
 
+	// A turned kernel prefetches the left rows that come this many bytes later in their table.
+	rowsAhead int
+
 	fetches bool
 	items
 	// If queue is not nil, each further tile takes its items from there, and advances it.
@@ -170,11 +173,11 @@ type squares struct {
 	from, to         unsafe.Pointer
 	fromRows, toRows *int
 	count            int
-	// toStep leads from one square's to to the next one's, whose fromRows follow in the table.
-	toStep             int
-	fromLanes, toLanes int
-	fromAhead, toAhead int // where the rows to prefetch lie, from those in use
-	streams            bool
+	// The steps are the bytes from one square's from, to and fromRows to the next one's.
+	fromStep, toStep, fromRowsStep int
+	fromLanes, toLanes             int
+	fromAhead, toAhead             int // where the rows to prefetch lie, from those in use
+	streams                        bool
 }
 
 // addition is the argument of the kernel that adds a run of values into another.

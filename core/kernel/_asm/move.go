@@ -246,7 +246,8 @@ func transpose(loads shape, parts int) {
 			store(rows[i], Mem{Base: to, Index: RCX, Scale: 1})
 		}
 		ADDQ(field("squares_toStep"), to)
-		ADDQ(U8(8*side), fromRows)
+		ADDQ(field("squares_fromStep"), from)
+		ADDQ(field("squares_fromRowsStep"), fromRows)
 		DECQ(left)
 		JNZ(LabelRef(label))
 	}
