@@ -73,9 +73,9 @@ func (g *Group) vote(phase string, ballot *Ballot) {
 	g.sendCredits() // a rank that awaits a receipt cannot vote
 	mine := cast{Ballot: *ballot, repeats: len(ballot.Manifest) > 0 && bytes.Equal(ballot.Manifest, g.agreed)}
 	if g.small {
-		// No rank enters a round before all have voted in the last, or gives up within a roll call.
+		// No rank enters a round before all have voted in the last, and none cancels or gives up this soon.
 		now := g.recorder.Latest()
-		mine.prompt, g.lastVote = now-g.lastVote < rollCallStep/2, now
+		mine.prompt, g.lastVote = now-g.lastVote < hostInterval/2, now
 		g.tell(mine.write(g.compose(kindVote)), g.neighbours...)
 	}
 	g.collect(phase, &mine)

@@ -33,7 +33,7 @@ type cast struct {
 	// repeats says that its manifest is the last one on which the ranks agreed, and so was left out.
 	// That keeps the vote of a repeated call within a cache line.
 	repeats bool
-	// prompt says that no rank can have given up waiting for it.
+	// prompt says that no rank can have tired of waiting for it.
 	prompt bool
 }
 

@@ -92,7 +92,7 @@ func New(transport Transport, settings Settings) *Group {
 	if g.small = g.size <= min(smallGroup, fanIn+1); g.small {
 		g.everyone()
 	}
-	g.neighbours, g.lastVote = slices.Clone(g.linked), -rollCallStep
+	g.neighbours, g.lastVote = slices.Clone(g.linked), -hostInterval
 	return g
 }
 

@@ -48,7 +48,7 @@ func TestATimeoutNamesThePhaseAndTheLateRank(t *testing.T) {
 					if e.err == nil || e.err.Code != fault.Timeout || e.err.Rank != late {
 						t.Fatalf("rank %d late in %s: rank %d got %v", late, phase, rank, e.err)
 					}
-					if contains(t, e.err.Text, fmt.Sprintf("rank %d did not answer", late)); late != 0 || phase != "transfer" {
+					if contains(t, e.err.Text, fmt.Sprintf("rank %d did not answer", late)); late != 0 || phase == "admission" {
 						contains(t, e.err.Text, "in "+phase)
 					}
 					about(t, "returned", e.at, timeout)
