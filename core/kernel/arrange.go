@@ -118,7 +118,7 @@ func (a *arrangement) arrange(p *Product, target *Target, c choice) {
 }
 
 // pickFamily finds the kernels for the arrangement and its stages.
-func (a *arrangement) pickFamily(set *Set, p *Product) {
+func (a *arrangement) pickFamily(set *Set, p *Product, far bool) {
 	left, right := &a.operands[Left], &a.operands[Right]
 	if a.turned = false; !a.narrow {
 		a.family = set.familyFor(p.Summation, a.lanewise, left.DType)
@@ -127,7 +127,9 @@ func (a *arrangement) pickFamily(set *Set, p *Product) {
 	same := a.dots && left.Data == right.Data && left.alike(right) &&
 		!slices.ContainsFunc(a.loops, func(l Loop) bool { return l.Stride[Left] != l.Stride[Right] })
 	families := set.narrow
-	if p.K.First%tensor.Leaf == 0 && p.K.Len() >= maxLanes && (a.stages[Left] || left.dense()) && (!a.dots || a.stages[Right] || right.dense()) {
+	// Where memory is asked for a whole leaf ahead, the first-level cache has room for only a few rows.
+	depth := p.K.Len()
+	if p.K.First%tensor.Leaf == 0 && depth >= maxLanes && !(far && depth > narrowAheadValues && looksALeafAhead(depth)) && (a.stages[Left] || left.dense()) && (!a.dots || a.stages[Right] || right.dense()) {
 		families, a.turned = set.turned, set.turned != set.narrow && (!a.dots || left.DType == right.DType)
 	}
 	a.family = &families[ints.Bit(a.dots)+ints.Bit(same)][left.DType.Lanes()+a.dtype.Lanes()-2]

@@ -77,6 +77,9 @@ func (e *estimate) multiplying() {
 	k, strips, rowStrips := float64(e.depth), float64(e.strips()), float64(e.rowStrips)
 	rows, vectors := float64(e.rows)/rowStrips, float64(e.runStrips.Extent)/float64(e.runStrips.Parts)
 	tiles := e.totals[Batch] * e.totals[Row] / e.sides[Row] * e.totals[Column] / e.sides[Column] * strips * rowStrips / float64(1+ints.Bit(e.symmetric))
+	if e.narrow { // a tile at an edge takes as long as any
+		tiles = e.totals[Batch] * e.pieces[Row] * rowStrips
+	}
 	// A step of k waits for the multipliers, for the loads, or for the step before it.
 	step, steps := max(rows*vectors/2, 0.6*(rows+vectors+2), 4), tiles*k
 	switch e.busy, e.steps = step*steps, steps; {
@@ -147,8 +150,8 @@ func (e *estimate) visits(of int) float64 {
 func (e *estimate) reading(side int) {
 	f, o, leaf := &e.footprints[side], &e.operands[side], min(e.depth, tensor.Leaf)
 	unit, position := f.over(e.box, e.firsts[Row], leaf), f.over(e.box, e.firsts[Row], e.chunkDepth)
-	block, whole := f.over(e.box, 0, e.chunkDepth), f.over(e.loops, 0, e.depth)
-	elements, home := whole.elements*e.visits(side), whole.lines*lineBytes
+	block, whole := f.over(e.box, 0, e.chunkDepth), f.whole
+	elements, home := whole.elements*e.visits(side), f.homeBytes
 	used := elements * e.sides[Batch] * position.elements / block.elements
 	lines, runs := elements*block.lines/block.elements, elements*block.runs/block.elements
 	switch {
@@ -224,14 +227,14 @@ func (e *estimate) packing(side int, own []Loop, values float64) {
 
 func (e *estimate) staging(side int) {
 	f := &e.footprints[side]
-	block, whole := f.over(e.box, 0, e.chunkDepth), f.over(e.loops, 0, e.depth)
+	block, whole := f.over(e.box, 0, e.chunkDepth), f.whole
 	visits := e.visits(side)
 	for i := len(e.loops) - 1; i >= 0 && e.chunkDepth == e.depth && (e.loops[i].Stride[side] == 0 || e.size[i] == e.loops[i].Extent); i-- {
 		visits /= float64(ints.CeilDiv(e.loops[i].Extent, e.size[i])) // it stays staged
 	}
 	copies := whole.elements * visits / block.elements
-	e.addAt(stagedLine, copies*block.lines, 2*whole.lines*lineBytes)
-	e.addAt(stagedRun, copies*block.runs, 2*whole.lines*lineBytes)
+	e.addAt(stagedLine, copies*block.lines, 2*f.homeBytes)
+	e.addAt(stagedRun, copies*block.runs, 2*f.homeBytes)
 	e.add(copyStart, copies*float64(max(1, min(len(e.operands[side].K), 3))))
 
 	// The stage's finest axis is k, or else the last of its own loops.
@@ -275,8 +278,8 @@ func (e *estimate) copying(values float64, elementBytes int, run, width float64,
 
 func (e *estimate) writing() {
 	f := &e.footprints[Out]
-	block, whole := f.over(e.box, 0, 1), f.over(e.loops, 0, 1)
-	values, home, blocks := whole.elements*float64(f.elementBytes/8), 2*whole.lines*lineBytes, whole.elements/block.elements
+	block, whole := f.over(e.box, 0, 1), f.whole
+	values, home, blocks := whole.elements*float64(f.elementBytes/8), 2*f.homeBytes, whole.elements/block.elements
 	if e.height > 0 {
 		e.addWithin(stackLine, values/maxLanes*e.leaves, float64(e.stackBytes())*min(2/float64(e.height), 1))
 	}

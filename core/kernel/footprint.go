@@ -10,6 +10,9 @@ import (
 type footprint struct {
 	// A run goes on past fewer unused bytes than gapBytes.
 	elementBytes, gapBytes int
+	// whole is all of it, and homeBytes the size of the array that it comes from.
+	whole     extent
+	homeBytes float64
 	// axes go from the finest stride, of which only the first few can share cache lines.
 	axes    []footAxis
 	storage [2 * MaxLoops]footAxis
@@ -26,7 +29,7 @@ type footAxis struct {
 // extent is that part of a tensor: its elements, and the runs and cache lines that they lie in.
 type extent struct{ elements, runs, lines float64 }
 
-func (f *footprint) list(a *arrangement, of int) {
+func (f *footprint) list(a *arrangement, of, depth int) {
 	f.elementBytes, f.gapBytes, f.axes = a.dtype.Bytes(), 1, f.storage[:0]
 	for i, l := range a.loops {
 		if l.Stride[of] != 0 {
@@ -44,6 +47,10 @@ func (f *footprint) list(a *arrangement, of int) {
 		f.elementBytes, f.gapBytes = o.DType.Bytes(), lineBytes
 	}
 	slices.SortFunc(f.axes, func(x, y footAxis) int { return x.stride - y.stride })
+	f.whole = f.over(a.loops, 0, depth)
+	if f.homeBytes = f.whole.lines * lineBytes; of != Out {
+		f.homeBytes = max(f.homeBytes, float64(a.operands[of].ArrayBytes))
+	}
 }
 
 // over measures a box of the loops from one on, and that much of k.

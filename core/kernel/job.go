@@ -50,7 +50,7 @@ func (j *job) adopt(c choice) {
 		j.size[i] = loop.Extent
 	}
 	for of := range j.footprints {
-		j.footprints[of].list(&j.arrangement, of)
+		j.footprints[of].list(&j.arrangement, of, j.depth)
 	}
 	j.height = j.ownHeight()
 	j.stage(c.stages)
@@ -59,11 +59,11 @@ func (j *job) adopt(c choice) {
 // stage says which operands are staged.
 func (j *job) stage(stages [2]bool) {
 	j.stages = stages
-	j.pickFamily(j.set, j.product)
-	j.chunkDepth, j.leastRun = j.leastChunk(j.depth, &j.workspace), j.stripRun(0, j.byRole(Column))/j.dtype.Lanes()
 	for side, staged := range stages {
-		j.far[side] = !staged && j.footprints[side].over(j.loops, 0, j.depth).lines*lineBytes > float64(4*j.caches.second)
+		j.far[side] = !staged && j.footprints[side].homeBytes > float64(4*j.caches.second)
 	}
+	j.pickFamily(j.set, j.product, j.far[Left])
+	j.chunkDepth, j.leastRun = j.leastChunk(j.depth, &j.workspace), j.stripRun(0, j.byRole(Column))/j.dtype.Lanes()
 }
 
 // leastChunk is how much of k the nest takes at a time: enough for the cache lines of what is staged.

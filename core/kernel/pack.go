@@ -26,7 +26,7 @@ type side struct {
 	positions [maxRows + mostRowsAhead]int // of all values, or of one strip if there are more
 	axes      [MaxLoops + 1]tensor.Axis
 	storage   [maxStrips]strip
-	squares   [tensor.Leaf/2 + 2]depthSquare
+	squares   [tensor.Leaf]depthSquare
 }
 
 // view is what a side points to.

@@ -37,17 +37,22 @@ func (w *worker) planNarrow() {
 	}
 }
 
+const narrowAheadValues = 64
+
+// looksALeafAhead reports whether narrow tiles can. In rows of just a few leaves, the short last one
+// would leave much of the next rows out, so they look narrowAheadValues ahead.
+func looksALeafAhead(depth int) bool { return depth <= tensor.Leaf || depth > 16*tensor.Leaf }
+
 // followNarrow has a narrow tile of a sum with several leaves look along its rows, and at their end
 // into the next ones.
 func (w *worker) followNarrow(this, next unit) {
-	const aheadValues = 64
 	for side := range w.tile.ahead {
 		o := &w.operands[side]
 		at := func(u *unit) int { return u.at[side] + o.K.Offset(o.Origin+u.leaf.First-w.product.K.First) }
-		if next.leaf.First == this.leaf.End {
-			next.leaf.First = this.leaf.First + aheadValues/o.DType.Lanes()
-		}
-		if w.far[side] {
+		if next := next; w.far[side] {
+			if next.leaf.First == this.leaf.End {
+				next.leaf.First = this.leaf.First + [...]int{narrowAheadValues / o.DType.Lanes(), tensor.Leaf}[ints.Bit(looksALeafAhead(w.depth))]
+			}
 			w.tile.ahead[side] = uintptr(at(&next) - at(&this))
 		}
 	}

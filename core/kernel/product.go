@@ -48,6 +48,8 @@ type Operand struct {
 	Origin int
 	// Depth, if not nil, gives the offsets instead.
 	Depth Depth
+	// ArrayBytes is the size of an array of which the operand is a part, and that is read part by part.
+	ArrayBytes int
 }
 
 // Symmetry is how a product of one array with itself follows from its upper triangle.

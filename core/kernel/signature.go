@@ -37,7 +37,7 @@ func (s *signature) describe(t *Team, p *Product, target *Target, sums *Sums) {
 	}
 	for side := range p.Operands {
 		o := &p.Operands[side]
-		s.add(int(o.DType), ints.Bit(o.Depth == nil), len(o.K), o.Origin)
+		s.add(int(o.DType), ints.Bit(o.Depth == nil), len(o.K), o.Origin, o.ArrayBytes)
 		for _, axis := range o.K {
 			s.add(axis.Extent, axis.Stride)
 		}
