@@ -52,6 +52,9 @@ func (s *Set) findFlaw() string {
 			}
 		}
 	}
+	if !c.chains() {
+		return "a chain"
+	}
 	if !c.packs() || !c.moves() {
 		return "a copy"
 	}

@@ -180,6 +180,12 @@ var turnedAssembly = narrowFamilies{
 	},
 }
 
+var chainsAssembly = chainKernels{
+	chainRealAVX,
+	chainMixedAVX,
+	chainComplexAVX,
+}
+
 var avx2 = Set{
 	name: "avx2", lanes: 4, prefetches: 1,
 	outer: family{rows: 6, rowStep: 1, vectors: 2, kernels: [][2]func(*tile){
@@ -206,7 +212,7 @@ var avx2 = Set{
 		{flatAVX22x12, flatAVX22x12Edge},
 		{flatAVX22x16, flatAVX22x16Edge},
 	}},
-	narrow: &narrowAssembly, turned: &narrowAssembly,
+	chains: &chainsAssembly, narrow: &narrowAssembly, turned: &narrowAssembly,
 	lanewise: family{rows: 2, rowStep: 1, vectors: 2, kernels: [][2]func(*tile){
 		{lanewiseAVX21x4, lanewiseAVX21x4Edge},
 		{lanewiseAVX21x8, lanewiseAVX21x8Edge},
@@ -321,7 +327,7 @@ var avx512 = Set{
 		{flatAVX5122x56Edge, flatAVX5122x56Edge},
 		{flatAVX5122x64Edge, flatAVX5122x64Edge},
 	}},
-	narrow: &narrowAssembly, turned: &turnedAssembly,
+	chains: &chainsAssembly, narrow: &narrowAssembly, turned: &turnedAssembly,
 	lanewise: family{rows: 2, rowStep: 1, vectors: 3, kernels: [][2]func(*tile){
 		{lanewiseAVX5121x8Edge, lanewiseAVX5121x8Edge},
 		{lanewiseAVX5121x16Edge, lanewiseAVX5121x16Edge},
@@ -669,6 +675,15 @@ func normsComplexAVX14Turned(args *tile)
 
 //go:noescape
 func normsComplexAVX16Turned(args *tile)
+
+//go:noescape
+func chainRealAVX(args *chainRun)
+
+//go:noescape
+func chainMixedAVX(args *chainRun)
+
+//go:noescape
+func chainComplexAVX(args *chainRun)
 
 //go:noescape
 func outerAVX21x4Edge(args *tile)

@@ -43311,6 +43311,193 @@ done:
 	VZEROUPPER
 	RET
 
+// func chainRealAVX(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·chainRealAVX(SB), NOSPLIT, $0-8
+	MOVQ   args+0(FP), AX
+	MOVQ   chainRun_data+0(AX), SI
+	MOVQ   chainRun_ahead+0(AX), BX
+	MOVQ   chainRun_steps+0(AX), R8
+	LEAQ   (R8)(R8*1), R9
+	LEAQ   (R8)(R9*1), R10
+	MOVQ   chainRun_data+8(AX), DI
+	MOVQ   chainRun_ahead+8(AX), DX
+	MOVQ   chainRun_steps+8(AX), R11
+	LEAQ   (R11)(R11*1), R12
+	LEAQ   (R11)(R12*1), R13
+	VMOVSD chainRun_sums+0(AX), X0
+	MOVQ   chainRun_depth+0(AX), CX
+
+take4:
+	CMPQ        CX, $0x04
+	JLT         take4Done
+	PREFETCHT0  (SI)(BX*1)
+	PREFETCHT0  (DI)(DX*1)
+	VMOVSD      (DI), X9
+	VFMADD231SD (SI), X9, X0
+	VMOVSD      (DI)(R11*1), X9
+	VFMADD231SD (SI)(R8*1), X9, X0
+	VMOVSD      (DI)(R12*1), X9
+	VFMADD231SD (SI)(R9*1), X9, X0
+	VMOVSD      (DI)(R13*1), X9
+	VFMADD231SD (SI)(R10*1), X9, X0
+	ADDQ        R8, SI
+	ADDQ        R10, SI
+	ADDQ        R11, DI
+	ADDQ        R13, DI
+	SUBQ        $0x04, CX
+	JMP         take4
+
+take4Done:
+take1:
+	CMPQ        CX, $0x01
+	JLT         take1Done
+	PREFETCHT0  (SI)(BX*1)
+	PREFETCHT0  (DI)(DX*1)
+	VMOVSD      (DI), X9
+	VFMADD231SD (SI), X9, X0
+	ADDQ        R8, SI
+	ADDQ        R11, DI
+	SUBQ        $0x01, CX
+	JMP         take1
+
+take1Done:
+	VMOVSD X0, chainRun_sums+0(AX)
+	VZEROUPPER
+	RET
+
+// func chainMixedAVX(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·chainMixedAVX(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    chainRun_data+0(AX), SI
+	MOVQ    chainRun_ahead+0(AX), BX
+	MOVQ    chainRun_steps+0(AX), R8
+	LEAQ    (R8)(R8*1), R9
+	LEAQ    (R8)(R9*1), R10
+	MOVQ    chainRun_data+8(AX), DI
+	MOVQ    chainRun_ahead+8(AX), DX
+	MOVQ    chainRun_steps+8(AX), R11
+	LEAQ    (R11)(R11*1), R12
+	LEAQ    (R11)(R12*1), R13
+	VMOVUPD chainRun_sums+0(AX), X0
+	MOVQ    chainRun_depth+0(AX), CX
+
+take4:
+	CMPQ        CX, $0x04
+	JLT         take4Done
+	PREFETCHT0  (SI)(BX*1)
+	PREFETCHT0  (DI)(DX*1)
+	VMOVUPD     (DI), X9
+	VMOVDDUP    (SI), X8
+	VFMADD231PD X9, X8, X0
+	VMOVUPD     (DI)(R11*1), X9
+	VMOVDDUP    (SI)(R8*1), X8
+	VFMADD231PD X9, X8, X0
+	VMOVUPD     (DI)(R12*1), X9
+	VMOVDDUP    (SI)(R9*1), X8
+	VFMADD231PD X9, X8, X0
+	VMOVUPD     (DI)(R13*1), X9
+	VMOVDDUP    (SI)(R10*1), X8
+	VFMADD231PD X9, X8, X0
+	ADDQ        R8, SI
+	ADDQ        R10, SI
+	ADDQ        R11, DI
+	ADDQ        R13, DI
+	SUBQ        $0x04, CX
+	JMP         take4
+
+take4Done:
+take1:
+	CMPQ        CX, $0x01
+	JLT         take1Done
+	PREFETCHT0  (SI)(BX*1)
+	PREFETCHT0  (DI)(DX*1)
+	VMOVUPD     (DI), X9
+	VMOVDDUP    (SI), X8
+	VFMADD231PD X9, X8, X0
+	ADDQ        R8, SI
+	ADDQ        R11, DI
+	SUBQ        $0x01, CX
+	JMP         take1
+
+take1Done:
+	VMOVUPD X0, chainRun_sums+0(AX)
+	VZEROUPPER
+	RET
+
+// func chainComplexAVX(args *byte)
+// Requires: AVX, FMA3, MMX+
+TEXT ·chainComplexAVX(SB), NOSPLIT, $0-8
+	MOVQ    args+0(FP), AX
+	MOVQ    chainRun_data+0(AX), SI
+	MOVQ    chainRun_ahead+0(AX), BX
+	MOVQ    chainRun_steps+0(AX), R8
+	LEAQ    (R8)(R8*1), R9
+	LEAQ    (R8)(R9*1), R10
+	MOVQ    chainRun_data+8(AX), DI
+	MOVQ    chainRun_ahead+8(AX), DX
+	MOVQ    chainRun_steps+8(AX), R11
+	LEAQ    (R11)(R11*1), R12
+	LEAQ    (R11)(R12*1), R13
+	VMOVUPD chainRun_sums+0(AX), X0
+	VMOVUPD chainRun_sums+16(AX), X1
+	MOVQ    chainRun_depth+0(AX), CX
+
+take4:
+	CMPQ        CX, $0x04
+	JLT         take4Done
+	PREFETCHT0  (SI)(BX*1)
+	PREFETCHT0  (DI)(DX*1)
+	VMOVUPD     (DI), X9
+	VMOVDDUP    (SI), X8
+	VFMADD231PD X9, X8, X0
+	VMOVDDUP    8(SI), X8
+	VFMADD231PD X9, X8, X1
+	VMOVUPD     (DI)(R11*1), X9
+	VMOVDDUP    (SI)(R8*1), X8
+	VFMADD231PD X9, X8, X0
+	VMOVDDUP    8(SI)(R8*1), X8
+	VFMADD231PD X9, X8, X1
+	VMOVUPD     (DI)(R12*1), X9
+	VMOVDDUP    (SI)(R9*1), X8
+	VFMADD231PD X9, X8, X0
+	VMOVDDUP    8(SI)(R9*1), X8
+	VFMADD231PD X9, X8, X1
+	VMOVUPD     (DI)(R13*1), X9
+	VMOVDDUP    (SI)(R10*1), X8
+	VFMADD231PD X9, X8, X0
+	VMOVDDUP    8(SI)(R10*1), X8
+	VFMADD231PD X9, X8, X1
+	ADDQ        R8, SI
+	ADDQ        R10, SI
+	ADDQ        R11, DI
+	ADDQ        R13, DI
+	SUBQ        $0x04, CX
+	JMP         take4
+
+take4Done:
+take1:
+	CMPQ        CX, $0x01
+	JLT         take1Done
+	PREFETCHT0  (SI)(BX*1)
+	PREFETCHT0  (DI)(DX*1)
+	VMOVUPD     (DI), X9
+	VMOVDDUP    (SI), X8
+	VFMADD231PD X9, X8, X0
+	VMOVDDUP    8(SI), X8
+	VFMADD231PD X9, X8, X1
+	ADDQ        R8, SI
+	ADDQ        R11, DI
+	SUBQ        $0x01, CX
+	JMP         take1
+
+take1Done:
+	VMOVUPD X0, chainRun_sums+0(AX)
+	VMOVUPD X1, chainRun_sums+16(AX)
+	VZEROUPPER
+	RET
+
 // func outerAVX21x4Edge(args *byte)
 // Requires: AVX, FMA3, MMX+
 TEXT ·outerAVX21x4Edge(SB), NOSPLIT, $8-8

@@ -74,6 +74,12 @@ var narrowAssembly = narrowFamilies{
 	},
 }
 
+var chainsAssembly = chainKernels{
+	chainRealNEON,
+	chainMixedNEON,
+	chainComplexNEON,
+}
+
 var neon = Set{
 	name: "neon", lanes: 4, prefetches: 1,
 	outer: family{rows: 6, rowStep: 1, vectors: 2, kernels: [][2]func(*tile){
@@ -100,7 +106,7 @@ var neon = Set{
 		{flatNEON2x12, flatNEON2x12Edge},
 		{flatNEON2x16, flatNEON2x16Edge},
 	}},
-	narrow: &narrowAssembly, turned: &narrowAssembly,
+	chains: &chainsAssembly, narrow: &narrowAssembly, turned: &narrowAssembly,
 	lanewise: family{rows: 2, rowStep: 1, vectors: 2, kernels: [][2]func(*tile){
 		{lanewiseNEON1x4, lanewiseNEON1x4Edge},
 		{lanewiseNEON1x8, lanewiseNEON1x8Edge},
@@ -274,6 +280,15 @@ func normsComplexNEON6(args *tile)
 
 //go:noescape
 func normsComplexNEON8(args *tile)
+
+//go:noescape
+func chainRealNEON(args *chainRun)
+
+//go:noescape
+func chainMixedNEON(args *chainRun)
+
+//go:noescape
+func chainComplexNEON(args *chainRun)
 
 //go:noescape
 func outerNEON1x4Edge(args *tile)

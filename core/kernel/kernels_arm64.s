@@ -18730,6 +18730,228 @@ next:
 done:
 	RET
 
+TEXT ·chainRealNEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (chainRun_data+0)(R0), R6
+	MOVD (chainRun_ahead+0)(R0), R3
+	MOVD (chainRun_steps+0)(R0), R8
+	ADD R8<<0, R8, R21
+	ADD $0, R21, R9
+	ADD R9<<0, R8, R22
+	ADD $0, R22, R10
+	MOVD (chainRun_data+8)(R0), R7
+	MOVD (chainRun_ahead+8)(R0), R2
+	MOVD (chainRun_steps+8)(R0), R11
+	ADD R11<<0, R11, R19
+	ADD $0, R19, R12
+	ADD R12<<0, R11, R20
+	ADD $0, R20, R13
+	FMOVD (chainRun_sums+0)(R0), F0
+	MOVD (chainRun_depth+0)(R0), R1
+take4:
+	CMP $0x04, R1
+	BLT take4Done
+	ADD R3<<0, R6, R21
+	PRFM 0(R21), PLDL1KEEP
+	ADD R2<<0, R7, R22
+	PRFM 0(R22), PLDL1KEEP
+	FMOVD 0(R7), F18
+	FMOVD 0(R6), F30
+	FMADDD F30, F0, F18, F0
+	FMOVD (R7)(R11), F18
+	FMOVD (R6)(R8), F30
+	FMADDD F30, F0, F18, F0
+	FMOVD (R7)(R12), F18
+	FMOVD (R6)(R9), F30
+	FMADDD F30, F0, F18, F0
+	FMOVD (R7)(R13), F18
+	FMOVD (R6)(R10), F30
+	FMADDD F30, F0, F18, F0
+	ADDS R8, R6, R6
+	ADDS R10, R6, R6
+	ADDS R11, R7, R7
+	ADDS R13, R7, R7
+	SUBS $0x04, R1, R1
+	B take4
+take4Done:
+take1:
+	CMP $0x01, R1
+	BLT take1Done
+	ADD R3<<0, R6, R19
+	PRFM 0(R19), PLDL1KEEP
+	ADD R2<<0, R7, R20
+	PRFM 0(R20), PLDL1KEEP
+	FMOVD 0(R7), F18
+	FMOVD 0(R6), F30
+	FMADDD F30, F0, F18, F0
+	ADDS R8, R6, R6
+	ADDS R11, R7, R7
+	SUBS $0x01, R1, R1
+	B take1
+take1Done:
+	FMOVD F0, (chainRun_sums+0)(R0)
+	RET
+
+TEXT ·chainMixedNEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (chainRun_data+0)(R0), R6
+	MOVD (chainRun_ahead+0)(R0), R3
+	MOVD (chainRun_steps+0)(R0), R8
+	ADD R8<<0, R8, R21
+	ADD $0, R21, R9
+	ADD R9<<0, R8, R22
+	ADD $0, R22, R10
+	MOVD (chainRun_data+8)(R0), R7
+	MOVD (chainRun_ahead+8)(R0), R2
+	MOVD (chainRun_steps+8)(R0), R11
+	ADD R11<<0, R11, R19
+	ADD $0, R19, R12
+	ADD R12<<0, R11, R20
+	ADD $0, R20, R13
+	FMOVQ (chainRun_sums+0)(R0), F0
+	MOVD (chainRun_depth+0)(R0), R1
+take4:
+	CMP $0x04, R1
+	BLT take4Done
+	ADD R3<<0, R6, R21
+	PRFM 0(R21), PLDL1KEEP
+	ADD R2<<0, R7, R22
+	PRFM 0(R22), PLDL1KEEP
+	FMOVQ 0(R7), F18
+	FMOVD 0(R6), F30
+	VDUP V30.D[0], V16.D2
+	VFMLA V18.D2, V16.D2, V0.D2
+	ADD R11<<0, R7, R19
+	FMOVQ 0(R19), F18
+	FMOVD (R6)(R8), F30
+	VDUP V30.D[0], V16.D2
+	VFMLA V18.D2, V16.D2, V0.D2
+	ADD R12<<0, R7, R20
+	FMOVQ 0(R20), F18
+	FMOVD (R6)(R9), F30
+	VDUP V30.D[0], V16.D2
+	VFMLA V18.D2, V16.D2, V0.D2
+	ADD R13<<0, R7, R21
+	FMOVQ 0(R21), F18
+	FMOVD (R6)(R10), F30
+	VDUP V30.D[0], V16.D2
+	VFMLA V18.D2, V16.D2, V0.D2
+	ADDS R8, R6, R6
+	ADDS R10, R6, R6
+	ADDS R11, R7, R7
+	ADDS R13, R7, R7
+	SUBS $0x04, R1, R1
+	B take4
+take4Done:
+take1:
+	CMP $0x01, R1
+	BLT take1Done
+	ADD R3<<0, R6, R22
+	PRFM 0(R22), PLDL1KEEP
+	ADD R2<<0, R7, R19
+	PRFM 0(R19), PLDL1KEEP
+	FMOVQ 0(R7), F18
+	FMOVD 0(R6), F30
+	VDUP V30.D[0], V16.D2
+	VFMLA V18.D2, V16.D2, V0.D2
+	ADDS R8, R6, R6
+	ADDS R11, R7, R7
+	SUBS $0x01, R1, R1
+	B take1
+take1Done:
+	FMOVQ F0, (chainRun_sums+0)(R0)
+	RET
+
+TEXT ·chainComplexNEON(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+	MOVD (chainRun_data+0)(R0), R6
+	MOVD (chainRun_ahead+0)(R0), R3
+	MOVD (chainRun_steps+0)(R0), R8
+	ADD R8<<0, R8, R20
+	ADD $0, R20, R9
+	ADD R9<<0, R8, R21
+	ADD $0, R21, R10
+	MOVD (chainRun_data+8)(R0), R7
+	MOVD (chainRun_ahead+8)(R0), R2
+	MOVD (chainRun_steps+8)(R0), R11
+	ADD R11<<0, R11, R22
+	ADD $0, R22, R12
+	ADD R12<<0, R11, R19
+	ADD $0, R19, R13
+	FMOVQ (chainRun_sums+0)(R0), F0
+	FMOVQ (chainRun_sums+16)(R0), F2
+	MOVD (chainRun_depth+0)(R0), R1
+take4:
+	CMP $0x04, R1
+	BLT take4Done
+	ADD R3<<0, R6, R20
+	PRFM 0(R20), PLDL1KEEP
+	ADD R2<<0, R7, R21
+	PRFM 0(R21), PLDL1KEEP
+	FMOVQ 0(R7), F18
+	FMOVD 0(R6), F30
+	VDUP V30.D[0], V16.D2
+	VFMLA V18.D2, V16.D2, V0.D2
+	FMOVD 8(R6), F30
+	VDUP V30.D[0], V16.D2
+	VFMLA V18.D2, V16.D2, V2.D2
+	ADD R11<<0, R7, R22
+	FMOVQ 0(R22), F18
+	FMOVD (R6)(R8), F30
+	VDUP V30.D[0], V16.D2
+	VFMLA V18.D2, V16.D2, V0.D2
+	ADD R8<<0, R6, R19
+	FMOVD 8(R19), F30
+	VDUP V30.D[0], V16.D2
+	VFMLA V18.D2, V16.D2, V2.D2
+	ADD R12<<0, R7, R20
+	FMOVQ 0(R20), F18
+	FMOVD (R6)(R9), F30
+	VDUP V30.D[0], V16.D2
+	VFMLA V18.D2, V16.D2, V0.D2
+	ADD R9<<0, R6, R21
+	FMOVD 8(R21), F30
+	VDUP V30.D[0], V16.D2
+	VFMLA V18.D2, V16.D2, V2.D2
+	ADD R13<<0, R7, R22
+	FMOVQ 0(R22), F18
+	FMOVD (R6)(R10), F30
+	VDUP V30.D[0], V16.D2
+	VFMLA V18.D2, V16.D2, V0.D2
+	ADD R10<<0, R6, R19
+	FMOVD 8(R19), F30
+	VDUP V30.D[0], V16.D2
+	VFMLA V18.D2, V16.D2, V2.D2
+	ADDS R8, R6, R6
+	ADDS R10, R6, R6
+	ADDS R11, R7, R7
+	ADDS R13, R7, R7
+	SUBS $0x04, R1, R1
+	B take4
+take4Done:
+take1:
+	CMP $0x01, R1
+	BLT take1Done
+	ADD R3<<0, R6, R20
+	PRFM 0(R20), PLDL1KEEP
+	ADD R2<<0, R7, R21
+	PRFM 0(R21), PLDL1KEEP
+	FMOVQ 0(R7), F18
+	FMOVD 0(R6), F30
+	VDUP V30.D[0], V16.D2
+	VFMLA V18.D2, V16.D2, V0.D2
+	FMOVD 8(R6), F30
+	VDUP V30.D[0], V16.D2
+	VFMLA V18.D2, V16.D2, V2.D2
+	ADDS R8, R6, R6
+	ADDS R11, R7, R7
+	SUBS $0x01, R1, R1
+	B take1
+take1Done:
+	FMOVQ F0, (chainRun_sums+0)(R0)
+	FMOVQ F2, (chainRun_sums+16)(R0)
+	RET
+
 TEXT ·outerNEON1x4Edge(SB), NOSPLIT, $0-8
 	MOVD args+0(FP), R0
 	MOVD (tile_lanes+0)(R0), R16
@@ -18743,23 +18965,23 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 24(R21), PLDL1KEEP
+	ADD R6<<0, R2, R22
+	PRFM 0(R22), PLDL1KEEP
+	PRFM 24(R22), PLDL1KEEP
 fetchRowsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchRowsDone
 fetchRows:
-	ADD R3<<3, R0, R22
-	MOVD (tile_sums-8)(R22), R2
+	ADD R3<<3, R0, R19
+	MOVD (tile_sums-8)(R19), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	PRFM 0(R19), PLDL1KEEP
-	PRFM 24(R19), PLDL1KEEP
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 24(R20), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -18771,8 +18993,8 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	LOADPART(0, R20, R24, F0, F1)
+	ADD R6<<0, R2, R21
+	LOADPART(0, R21, R24, F0, F1)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -18792,28 +19014,28 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R21
-	MOVD 0(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2048)(R19), R1
-	ADD R1<<0, R2, R20
-	LOADPART(0, R20, R24, F24, F25)
-	MOVD (tile_leftDepth+2048)(R19), R1
+	ADD R3<<3, R5, R22
+	MOVD 0(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2048)(R20), R1
+	ADD R1<<0, R2, R21
+	LOADPART(0, R21, R24, F24, F25)
+	MOVD (tile_leftDepth+2048)(R20), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
 step1:
-	ADD R3<<3, R5, R21
-	MOVD 8(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2056)(R19), R1
-	ADD R1<<0, R2, R20
-	LOADPART(0, R20, R24, F24, F25)
-	MOVD (tile_leftDepth+2056)(R19), R1
+	ADD R3<<3, R5, R22
+	MOVD 8(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2056)(R20), R1
+	ADD R1<<0, R2, R21
+	LOADPART(0, R21, R24, F24, F25)
+	MOVD (tile_leftDepth+2056)(R20), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
@@ -18823,14 +19045,14 @@ step1:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R21
-	MOVD (tile_sums-8)(R21), R2
+	ADD R3<<3, R0, R22
+	MOVD (tile_sums-8)(R22), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	LOADPART(0, R22, R24, F24, F25)
+	ADD R6<<0, R2, R19
+	LOADPART(0, R19, R24, F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
 	SUBS $1, R3, R3
@@ -18842,15 +19064,15 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
+	ADD R6<<0, R2, R20
+	FSTPQ (F0, F1), 0(R20)
 	B next
 finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	STOREPART(0, R20, R24, F0, F1)
+	ADD R6<<0, R2, R21
+	STOREPART(0, R21, R24, F0, F1)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -18941,23 +19163,23 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 24(R21), PLDL1KEEP
+	ADD R6<<0, R2, R22
+	PRFM 0(R22), PLDL1KEEP
+	PRFM 24(R22), PLDL1KEEP
 fetchRowsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchRowsDone
 fetchRows:
-	ADD R3<<3, R0, R22
-	MOVD (tile_sums-8)(R22), R2
+	ADD R3<<3, R0, R19
+	MOVD (tile_sums-8)(R19), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	PRFM 0(R19), PLDL1KEEP
-	PRFM 24(R19), PLDL1KEEP
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 24(R20), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -18969,8 +19191,8 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F0, F1)
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F0, F1)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -18990,28 +19212,28 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R21
-	MOVD 0(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2048)(R19), R1
-	ADD R1<<0, R2, R20
-	FLDPQ 0(R20), (F24, F25)
-	MOVD (tile_leftDepth+2048)(R19), R1
+	ADD R3<<3, R5, R22
+	MOVD 0(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2048)(R20), R1
+	ADD R1<<0, R2, R21
+	FLDPQ 0(R21), (F24, F25)
+	MOVD (tile_leftDepth+2048)(R20), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
 step1:
-	ADD R3<<3, R5, R21
-	MOVD 8(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2056)(R19), R1
-	ADD R1<<0, R2, R20
-	FLDPQ 0(R20), (F24, F25)
-	MOVD (tile_leftDepth+2056)(R19), R1
+	ADD R3<<3, R5, R22
+	MOVD 8(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2056)(R20), R1
+	ADD R1<<0, R2, R21
+	FLDPQ 0(R21), (F24, F25)
+	MOVD (tile_leftDepth+2056)(R20), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
@@ -19021,14 +19243,14 @@ step1:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R21
-	MOVD (tile_sums-8)(R21), R2
+	ADD R3<<3, R0, R22
+	MOVD (tile_sums-8)(R22), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F24, F25)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
 	SUBS $1, R3, R3
@@ -19040,15 +19262,15 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
+	ADD R6<<0, R2, R20
+	FSTPQ (F0, F1), 0(R20)
 	B next
 finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FSTPQ (F0, F1), 0(R20)
+	ADD R6<<0, R2, R21
+	FSTPQ (F0, F1), 0(R21)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -19141,23 +19363,23 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 56(R21), PLDL1KEEP
+	ADD R6<<0, R2, R22
+	PRFM 0(R22), PLDL1KEEP
+	PRFM 56(R22), PLDL1KEEP
 fetchRowsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchRowsDone
 fetchRows:
-	ADD R3<<3, R0, R22
-	MOVD (tile_sums-8)(R22), R2
+	ADD R3<<3, R0, R19
+	MOVD (tile_sums-8)(R19), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	PRFM 0(R19), PLDL1KEEP
-	PRFM 56(R19), PLDL1KEEP
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 56(R20), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -19171,9 +19393,9 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F0, F1)
-	LOADPART(32, R20, R24, F2, F3)
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F0, F1)
+	LOADPART(32, R21, R24, F2, F3)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -19193,32 +19415,32 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R21
-	MOVD 0(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2048)(R19), R1
-	ADD R1<<0, R2, R20
-	FLDPQ 0(R20), (F24, F25)
-	LOADPART(32, R20, R24, F26, F27)
-	MOVD (tile_leftDepth+2048)(R19), R1
+	ADD R3<<3, R5, R22
+	MOVD 0(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2048)(R20), R1
+	ADD R1<<0, R2, R21
+	FLDPQ 0(R21), (F24, F25)
+	LOADPART(32, R21, R24, F26, F27)
+	MOVD (tile_leftDepth+2048)(R20), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
 	VFMLALANE0(28, 26, 2)
 	VFMLALANE0(28, 27, 3)
 step1:
-	ADD R3<<3, R5, R21
-	MOVD 8(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2056)(R19), R1
-	ADD R1<<0, R2, R20
-	FLDPQ 0(R20), (F24, F25)
-	LOADPART(32, R20, R24, F26, F27)
-	MOVD (tile_leftDepth+2056)(R19), R1
+	ADD R3<<3, R5, R22
+	MOVD 8(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2056)(R20), R1
+	ADD R1<<0, R2, R21
+	FLDPQ 0(R21), (F24, F25)
+	LOADPART(32, R21, R24, F26, F27)
+	MOVD (tile_leftDepth+2056)(R20), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
@@ -19230,17 +19452,17 @@ step1:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R21
-	MOVD (tile_sums-8)(R21), R2
+	ADD R3<<3, R0, R22
+	MOVD (tile_sums-8)(R22), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F24, F25)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
-	LOADPART(32, R22, R24, F24, F25)
+	LOADPART(32, R19, R24, F24, F25)
 	VFADD2(24, 2, 2)
 	VFADD2(25, 3, 3)
 	SUBS $1, R3, R3
@@ -19252,17 +19474,17 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
-	FSTPQ (F2, F3), 32(R19)
+	ADD R6<<0, R2, R20
+	FSTPQ (F0, F1), 0(R20)
+	FSTPQ (F2, F3), 32(R20)
 	B next
 finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FSTPQ (F0, F1), 0(R20)
-	STOREPART(32, R20, R24, F2, F3)
+	ADD R6<<0, R2, R21
+	FSTPQ (F0, F1), 0(R21)
+	STOREPART(32, R21, R24, F2, F3)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -19355,23 +19577,23 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 56(R21), PLDL1KEEP
+	ADD R6<<0, R2, R22
+	PRFM 0(R22), PLDL1KEEP
+	PRFM 56(R22), PLDL1KEEP
 fetchRowsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchRowsDone
 fetchRows:
-	ADD R3<<3, R0, R22
-	MOVD (tile_sums-8)(R22), R2
+	ADD R3<<3, R0, R19
+	MOVD (tile_sums-8)(R19), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	PRFM 0(R19), PLDL1KEEP
-	PRFM 56(R19), PLDL1KEEP
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 56(R20), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -19385,9 +19607,9 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F0, F1)
-	FLDPQ 32(R20), (F2, F3)
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F0, F1)
+	FLDPQ 32(R21), (F2, F3)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -19407,32 +19629,32 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R21
-	MOVD 0(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2048)(R19), R1
-	ADD R1<<0, R2, R20
-	FLDPQ 0(R20), (F24, F25)
-	FLDPQ 32(R20), (F26, F27)
-	MOVD (tile_leftDepth+2048)(R19), R1
+	ADD R3<<3, R5, R22
+	MOVD 0(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2048)(R20), R1
+	ADD R1<<0, R2, R21
+	FLDPQ 0(R21), (F24, F25)
+	FLDPQ 32(R21), (F26, F27)
+	MOVD (tile_leftDepth+2048)(R20), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
 	VFMLALANE0(28, 26, 2)
 	VFMLALANE0(28, 27, 3)
 step1:
-	ADD R3<<3, R5, R21
-	MOVD 8(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2056)(R19), R1
-	ADD R1<<0, R2, R20
-	FLDPQ 0(R20), (F24, F25)
-	FLDPQ 32(R20), (F26, F27)
-	MOVD (tile_leftDepth+2056)(R19), R1
+	ADD R3<<3, R5, R22
+	MOVD 8(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2056)(R20), R1
+	ADD R1<<0, R2, R21
+	FLDPQ 0(R21), (F24, F25)
+	FLDPQ 32(R21), (F26, F27)
+	MOVD (tile_leftDepth+2056)(R20), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
@@ -19444,17 +19666,17 @@ step1:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R21
-	MOVD (tile_sums-8)(R21), R2
+	ADD R3<<3, R0, R22
+	MOVD (tile_sums-8)(R22), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F24, F25)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
-	FLDPQ 32(R22), (F24, F25)
+	FLDPQ 32(R19), (F24, F25)
 	VFADD2(24, 2, 2)
 	VFADD2(25, 3, 3)
 	SUBS $1, R3, R3
@@ -19466,17 +19688,17 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
-	FSTPQ (F2, F3), 32(R19)
+	ADD R6<<0, R2, R20
+	FSTPQ (F0, F1), 0(R20)
+	FSTPQ (F2, F3), 32(R20)
 	B next
 finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FSTPQ (F0, F1), 0(R20)
-	FSTPQ (F2, F3), 32(R20)
+	ADD R6<<0, R2, R21
+	FSTPQ (F0, F1), 0(R21)
+	FSTPQ (F2, F3), 32(R21)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -19574,23 +19796,23 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 24(R21), PLDL1KEEP
+	ADD R6<<0, R2, R22
+	PRFM 0(R22), PLDL1KEEP
+	PRFM 24(R22), PLDL1KEEP
 fetchPairsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchPairsDone
 fetchPairs:
-	ADD R3<<3, R0, R22
-	MOVD (tile_sums-8)(R22), R2
+	ADD R3<<3, R0, R19
+	MOVD (tile_sums-8)(R19), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	PRFM 0(R19), PLDL1KEEP
-	PRFM 24(R19), PLDL1KEEP
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 24(R20), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchPairs
 fetchPairsDone:
@@ -19604,6 +19826,24 @@ fetchReal:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
+	ADD R6<<0, R2, R21
+	PRFM 0(R21), PLDL1KEEP
+	PRFM 24(R21), PLDL1KEEP
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R22
+	PRFM 0(R22), PLDL1KEEP
+	PRFM 24(R22), PLDL1KEEP
+fetchRowsOut:
+	MOVD (tile_terms+0)(R0), R3
+	TST R3, R3
+	BEQ fetchRowsDone
+fetchRows:
+	ADD R3<<3, R0, R19
+	MOVD (tile_sums-8)(R19), R2
+	MOVD (tile_sumOffset+0)(R0), R16
+	ADDS R16, R2, R2
+	MOVD (tile_sumRows+0)(R0), R1
+	MOVD 0(R1), R6
 	ADD R6<<0, R2, R20
 	PRFM 0(R20), PLDL1KEEP
 	PRFM 24(R20), PLDL1KEEP
@@ -19611,24 +19851,6 @@ fetchReal:
 	ADD R6<<0, R2, R21
 	PRFM 0(R21), PLDL1KEEP
 	PRFM 24(R21), PLDL1KEEP
-fetchRowsOut:
-	MOVD (tile_terms+0)(R0), R3
-	TST R3, R3
-	BEQ fetchRowsDone
-fetchRows:
-	ADD R3<<3, R0, R22
-	MOVD (tile_sums-8)(R22), R2
-	MOVD (tile_sumOffset+0)(R0), R16
-	ADDS R16, R2, R2
-	MOVD (tile_sumRows+0)(R0), R1
-	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	PRFM 0(R19), PLDL1KEEP
-	PRFM 24(R19), PLDL1KEEP
-	MOVD 8(R1), R6
-	ADD R6<<0, R2, R20
-	PRFM 0(R20), PLDL1KEEP
-	PRFM 24(R20), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -19642,11 +19864,11 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	LOADPART(0, R21, R24, F0, F1)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	LOADPART(0, R22, R24, F2, F3)
+	LOADPART(0, R22, R24, F0, F1)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R19
+	LOADPART(0, R19, R24, F2, F3)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -19668,15 +19890,15 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R19
-	MOVD 0(R19), R1
-	ADD R1<<0, R6, R20
-	PRFM 0(R20), PLDL2KEEP
-	ADD R3<<3, R0, R21
-	MOVD (tile_rightDepth+2048)(R21), R1
-	ADD R1<<0, R2, R22
-	LOADPART(0, R22, R24, F24, F25)
-	MOVD (tile_leftDepth+2048)(R21), R1
+	ADD R3<<3, R5, R20
+	MOVD 0(R20), R1
+	ADD R1<<0, R6, R21
+	PRFM 0(R21), PLDL2KEEP
+	ADD R3<<3, R0, R22
+	MOVD (tile_rightDepth+2048)(R22), R1
+	ADD R1<<0, R2, R19
+	LOADPART(0, R19, R24, F24, F25)
+	MOVD (tile_leftDepth+2048)(R22), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
@@ -19684,15 +19906,15 @@ step0:
 	VFMLALANE0(28, 24, 2)
 	VFMLALANE0(28, 25, 3)
 step1:
-	ADD R3<<3, R5, R19
-	MOVD 8(R19), R1
-	ADD R1<<0, R6, R20
-	PRFM 0(R20), PLDL2KEEP
-	ADD R3<<3, R0, R21
-	MOVD (tile_rightDepth+2056)(R21), R1
-	ADD R1<<0, R2, R22
-	LOADPART(0, R22, R24, F24, F25)
-	MOVD (tile_leftDepth+2056)(R21), R1
+	ADD R3<<3, R5, R20
+	MOVD 8(R20), R1
+	ADD R1<<0, R6, R21
+	PRFM 0(R21), PLDL2KEEP
+	ADD R3<<3, R0, R22
+	MOVD (tile_rightDepth+2056)(R22), R1
+	ADD R1<<0, R2, R19
+	LOADPART(0, R19, R24, F24, F25)
+	MOVD (tile_leftDepth+2056)(R22), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
@@ -19716,14 +19938,14 @@ step1:
 	TST R3, R3
 	BEQ finishPairsDone
 finishPairs:
-	ADD R3<<3, R0, R19
-	MOVD (tile_sums-8)(R19), R2
+	ADD R3<<3, R0, R20
+	MOVD (tile_sums-8)(R20), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	LOADPART(0, R20, R24, F24, F25)
+	ADD R6<<0, R2, R21
+	LOADPART(0, R21, R24, F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
 	SUBS $1, R3, R3
@@ -19735,15 +19957,15 @@ finishPairsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FSTPQ (F0, F1), 0(R21)
+	ADD R6<<0, R2, R22
+	FSTPQ (F0, F1), 0(R22)
 	B next
 finishPairsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	STOREPART(0, R22, R24, F0, F1)
+	ADD R6<<0, R2, R19
+	STOREPART(0, R19, R24, F0, F1)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -19763,19 +19985,19 @@ finishReal:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R19
-	MOVD (tile_sums-8)(R19), R2
+	ADD R3<<3, R0, R20
+	MOVD (tile_sums-8)(R20), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	LOADPART(0, R20, R24, F24, F25)
+	ADD R6<<0, R2, R21
+	LOADPART(0, R21, R24, F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R21
-	LOADPART(0, R21, R24, F24, F25)
+	ADD R6<<0, R2, R22
+	LOADPART(0, R22, R24, F24, F25)
 	VFADD2(24, 2, 2)
 	VFADD2(25, 3, 3)
 	SUBS $1, R3, R3
@@ -19787,21 +20009,21 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FSTPQ (F0, F1), 0(R22)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	FSTPQ (F2, F3), 0(R19)
+	FSTPQ (F0, F1), 0(R19)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R20
+	FSTPQ (F2, F3), 0(R20)
 	B next
 finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	STOREPART(0, R20, R24, F0, F1)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
-	STOREPART(0, R21, R24, F2, F3)
+	STOREPART(0, R21, R24, F0, F1)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R22
+	STOREPART(0, R22, R24, F2, F3)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -19897,23 +20119,23 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	PRFM 0(R22), PLDL1KEEP
-	PRFM 24(R22), PLDL1KEEP
+	ADD R6<<0, R2, R19
+	PRFM 0(R19), PLDL1KEEP
+	PRFM 24(R19), PLDL1KEEP
 fetchPairsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchPairsDone
 fetchPairs:
-	ADD R3<<3, R0, R19
-	MOVD (tile_sums-8)(R19), R2
+	ADD R3<<3, R0, R20
+	MOVD (tile_sums-8)(R20), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	PRFM 0(R20), PLDL1KEEP
-	PRFM 24(R20), PLDL1KEEP
+	ADD R6<<0, R2, R21
+	PRFM 0(R21), PLDL1KEEP
+	PRFM 24(R21), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchPairs
 fetchPairsDone:
@@ -19927,6 +20149,24 @@ fetchReal:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
+	ADD R6<<0, R2, R22
+	PRFM 0(R22), PLDL1KEEP
+	PRFM 24(R22), PLDL1KEEP
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R19
+	PRFM 0(R19), PLDL1KEEP
+	PRFM 24(R19), PLDL1KEEP
+fetchRowsOut:
+	MOVD (tile_terms+0)(R0), R3
+	TST R3, R3
+	BEQ fetchRowsDone
+fetchRows:
+	ADD R3<<3, R0, R20
+	MOVD (tile_sums-8)(R20), R2
+	MOVD (tile_sumOffset+0)(R0), R16
+	ADDS R16, R2, R2
+	MOVD (tile_sumRows+0)(R0), R1
+	MOVD 0(R1), R6
 	ADD R6<<0, R2, R21
 	PRFM 0(R21), PLDL1KEEP
 	PRFM 24(R21), PLDL1KEEP
@@ -19934,24 +20174,6 @@ fetchReal:
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 24(R22), PLDL1KEEP
-fetchRowsOut:
-	MOVD (tile_terms+0)(R0), R3
-	TST R3, R3
-	BEQ fetchRowsDone
-fetchRows:
-	ADD R3<<3, R0, R19
-	MOVD (tile_sums-8)(R19), R2
-	MOVD (tile_sumOffset+0)(R0), R16
-	ADDS R16, R2, R2
-	MOVD (tile_sumRows+0)(R0), R1
-	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	PRFM 0(R20), PLDL1KEEP
-	PRFM 24(R20), PLDL1KEEP
-	MOVD 8(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 24(R21), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -19965,11 +20187,11 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F0, F1)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F2, F3)
+	FLDPQ 0(R19), (F0, F1)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R20
+	FLDPQ 0(R20), (F2, F3)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -19991,15 +20213,15 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R20
-	MOVD 0(R20), R1
-	ADD R1<<0, R6, R21
-	PRFM 0(R21), PLDL2KEEP
-	ADD R3<<3, R0, R22
-	MOVD (tile_rightDepth+2048)(R22), R1
-	ADD R1<<0, R2, R19
-	FLDPQ 0(R19), (F24, F25)
-	MOVD (tile_leftDepth+2048)(R22), R1
+	ADD R3<<3, R5, R21
+	MOVD 0(R21), R1
+	ADD R1<<0, R6, R22
+	PRFM 0(R22), PLDL2KEEP
+	ADD R3<<3, R0, R19
+	MOVD (tile_rightDepth+2048)(R19), R1
+	ADD R1<<0, R2, R20
+	FLDPQ 0(R20), (F24, F25)
+	MOVD (tile_leftDepth+2048)(R19), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
@@ -20007,15 +20229,15 @@ step0:
 	VFMLALANE0(28, 24, 2)
 	VFMLALANE0(28, 25, 3)
 step1:
-	ADD R3<<3, R5, R20
-	MOVD 8(R20), R1
-	ADD R1<<0, R6, R21
-	PRFM 0(R21), PLDL2KEEP
-	ADD R3<<3, R0, R22
-	MOVD (tile_rightDepth+2056)(R22), R1
-	ADD R1<<0, R2, R19
-	FLDPQ 0(R19), (F24, F25)
-	MOVD (tile_leftDepth+2056)(R22), R1
+	ADD R3<<3, R5, R21
+	MOVD 8(R21), R1
+	ADD R1<<0, R6, R22
+	PRFM 0(R22), PLDL2KEEP
+	ADD R3<<3, R0, R19
+	MOVD (tile_rightDepth+2056)(R19), R1
+	ADD R1<<0, R2, R20
+	FLDPQ 0(R20), (F24, F25)
+	MOVD (tile_leftDepth+2056)(R19), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
@@ -20039,14 +20261,14 @@ step1:
 	TST R3, R3
 	BEQ finishPairsDone
 finishPairs:
-	ADD R3<<3, R0, R20
-	MOVD (tile_sums-8)(R20), R2
+	ADD R3<<3, R0, R21
+	MOVD (tile_sums-8)(R21), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F24, F25)
+	ADD R6<<0, R2, R22
+	FLDPQ 0(R22), (F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
 	SUBS $1, R3, R3
@@ -20058,15 +20280,15 @@ finishPairsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FSTPQ (F0, F1), 0(R22)
+	ADD R6<<0, R2, R19
+	FSTPQ (F0, F1), 0(R19)
 	B next
 finishPairsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
+	ADD R6<<0, R2, R20
+	FSTPQ (F0, F1), 0(R20)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -20086,19 +20308,19 @@ finishReal:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R20
-	MOVD (tile_sums-8)(R20), R2
+	ADD R3<<3, R0, R21
+	MOVD (tile_sums-8)(R21), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F24, F25)
+	ADD R6<<0, R2, R22
+	FLDPQ 0(R22), (F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F24, F25)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F24, F25)
 	VFADD2(24, 2, 2)
 	VFADD2(25, 3, 3)
 	SUBS $1, R3, R3
@@ -20110,21 +20332,21 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
-	FSTPQ (F2, F3), 0(R20)
+	FSTPQ (F0, F1), 0(R20)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R21
+	FSTPQ (F2, F3), 0(R21)
 	B next
 finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FSTPQ (F0, F1), 0(R21)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	FSTPQ (F2, F3), 0(R22)
+	FSTPQ (F0, F1), 0(R22)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R19
+	FSTPQ (F2, F3), 0(R19)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -20222,23 +20444,23 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	PRFM 0(R19), PLDL1KEEP
-	PRFM 56(R19), PLDL1KEEP
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 56(R20), PLDL1KEEP
 fetchPairsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchPairsDone
 fetchPairs:
-	ADD R3<<3, R0, R20
-	MOVD (tile_sums-8)(R20), R2
+	ADD R3<<3, R0, R21
+	MOVD (tile_sums-8)(R21), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 56(R21), PLDL1KEEP
+	ADD R6<<0, R2, R22
+	PRFM 0(R22), PLDL1KEEP
+	PRFM 56(R22), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchPairs
 fetchPairsDone:
@@ -20252,6 +20474,24 @@ fetchReal:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
+	ADD R6<<0, R2, R19
+	PRFM 0(R19), PLDL1KEEP
+	PRFM 56(R19), PLDL1KEEP
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 56(R20), PLDL1KEEP
+fetchRowsOut:
+	MOVD (tile_terms+0)(R0), R3
+	TST R3, R3
+	BEQ fetchRowsDone
+fetchRows:
+	ADD R3<<3, R0, R21
+	MOVD (tile_sums-8)(R21), R2
+	MOVD (tile_sumOffset+0)(R0), R16
+	ADDS R16, R2, R2
+	MOVD (tile_sumRows+0)(R0), R1
+	MOVD 0(R1), R6
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 56(R22), PLDL1KEEP
@@ -20259,24 +20499,6 @@ fetchReal:
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 56(R19), PLDL1KEEP
-fetchRowsOut:
-	MOVD (tile_terms+0)(R0), R3
-	TST R3, R3
-	BEQ fetchRowsDone
-fetchRows:
-	ADD R3<<3, R0, R20
-	MOVD (tile_sums-8)(R20), R2
-	MOVD (tile_sumOffset+0)(R0), R16
-	ADDS R16, R2, R2
-	MOVD (tile_sumRows+0)(R0), R1
-	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 56(R21), PLDL1KEEP
-	MOVD 8(R1), R6
-	ADD R6<<0, R2, R22
-	PRFM 0(R22), PLDL1KEEP
-	PRFM 56(R22), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -20294,13 +20516,13 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F0, F1)
-	LOADPART(32, R19, R24, F2, F3)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F4, F5)
-	LOADPART(32, R20, R24, F6, F7)
+	FLDPQ 0(R20), (F0, F1)
+	LOADPART(32, R20, R24, F2, F3)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F4, F5)
+	LOADPART(32, R21, R24, F6, F7)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -20322,16 +20544,16 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R21
-	MOVD 0(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2048)(R19), R1
-	ADD R1<<0, R2, R20
-	FLDPQ 0(R20), (F24, F25)
-	LOADPART(32, R20, R24, F26, F27)
-	MOVD (tile_leftDepth+2048)(R19), R1
+	ADD R3<<3, R5, R22
+	MOVD 0(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2048)(R20), R1
+	ADD R1<<0, R2, R21
+	FLDPQ 0(R21), (F24, F25)
+	LOADPART(32, R21, R24, F26, F27)
+	MOVD (tile_leftDepth+2048)(R20), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
@@ -20343,16 +20565,16 @@ step0:
 	VFMLALANE0(28, 26, 6)
 	VFMLALANE0(28, 27, 7)
 step1:
-	ADD R3<<3, R5, R21
-	MOVD 8(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2056)(R19), R1
-	ADD R1<<0, R2, R20
-	FLDPQ 0(R20), (F24, F25)
-	LOADPART(32, R20, R24, F26, F27)
-	MOVD (tile_leftDepth+2056)(R19), R1
+	ADD R3<<3, R5, R22
+	MOVD 8(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2056)(R20), R1
+	ADD R1<<0, R2, R21
+	FLDPQ 0(R21), (F24, F25)
+	LOADPART(32, R21, R24, F26, F27)
+	MOVD (tile_leftDepth+2056)(R20), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
@@ -20388,17 +20610,17 @@ step1:
 	TST R3, R3
 	BEQ finishPairsDone
 finishPairs:
-	ADD R3<<3, R0, R21
-	MOVD (tile_sums-8)(R21), R2
+	ADD R3<<3, R0, R22
+	MOVD (tile_sums-8)(R22), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F24, F25)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
-	LOADPART(32, R22, R24, F24, F25)
+	LOADPART(32, R19, R24, F24, F25)
 	VFADD2(24, 2, 2)
 	VFADD2(25, 3, 3)
 	SUBS $1, R3, R3
@@ -20410,17 +20632,17 @@ finishPairsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
-	FSTPQ (F2, F3), 32(R19)
+	ADD R6<<0, R2, R20
+	FSTPQ (F0, F1), 0(R20)
+	FSTPQ (F2, F3), 32(R20)
 	B next
 finishPairsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FSTPQ (F0, F1), 0(R20)
-	STOREPART(32, R20, R24, F2, F3)
+	ADD R6<<0, R2, R21
+	FSTPQ (F0, F1), 0(R21)
+	STOREPART(32, R21, R24, F2, F3)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -20442,25 +20664,25 @@ finishReal:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R21
-	MOVD (tile_sums-8)(R21), R2
+	ADD R3<<3, R0, R22
+	MOVD (tile_sums-8)(R22), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F24, F25)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
-	LOADPART(32, R22, R24, F24, F25)
+	LOADPART(32, R19, R24, F24, F25)
 	VFADD2(24, 2, 2)
 	VFADD2(25, 3, 3)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F24, F25)
+	ADD R6<<0, R2, R20
+	FLDPQ 0(R20), (F24, F25)
 	VFADD2(24, 4, 4)
 	VFADD2(25, 5, 5)
-	LOADPART(32, R19, R24, F24, F25)
+	LOADPART(32, R20, R24, F24, F25)
 	VFADD2(24, 6, 6)
 	VFADD2(25, 7, 7)
 	SUBS $1, R3, R3
@@ -20472,25 +20694,25 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FSTPQ (F0, F1), 0(R20)
-	FSTPQ (F2, F3), 32(R20)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
-	FSTPQ (F4, F5), 0(R21)
-	FSTPQ (F6, F7), 32(R21)
+	FSTPQ (F0, F1), 0(R21)
+	FSTPQ (F2, F3), 32(R21)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R22
+	FSTPQ (F4, F5), 0(R22)
+	FSTPQ (F6, F7), 32(R22)
 	B next
 finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FSTPQ (F0, F1), 0(R22)
-	STOREPART(32, R22, R24, F2, F3)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	FSTPQ (F4, F5), 0(R19)
-	STOREPART(32, R19, R24, F6, F7)
+	FSTPQ (F0, F1), 0(R19)
+	STOREPART(32, R19, R24, F2, F3)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R20
+	FSTPQ (F4, F5), 0(R20)
+	STOREPART(32, R20, R24, F6, F7)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -20590,23 +20812,23 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	PRFM 0(R20), PLDL1KEEP
-	PRFM 56(R20), PLDL1KEEP
+	ADD R6<<0, R2, R21
+	PRFM 0(R21), PLDL1KEEP
+	PRFM 56(R21), PLDL1KEEP
 fetchPairsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchPairsDone
 fetchPairs:
-	ADD R3<<3, R0, R21
-	MOVD (tile_sums-8)(R21), R2
+	ADD R3<<3, R0, R22
+	MOVD (tile_sums-8)(R22), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	PRFM 0(R22), PLDL1KEEP
-	PRFM 56(R22), PLDL1KEEP
+	ADD R6<<0, R2, R19
+	PRFM 0(R19), PLDL1KEEP
+	PRFM 56(R19), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchPairs
 fetchPairsDone:
@@ -20620,6 +20842,24 @@ fetchReal:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 56(R20), PLDL1KEEP
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R21
+	PRFM 0(R21), PLDL1KEEP
+	PRFM 56(R21), PLDL1KEEP
+fetchRowsOut:
+	MOVD (tile_terms+0)(R0), R3
+	TST R3, R3
+	BEQ fetchRowsDone
+fetchRows:
+	ADD R3<<3, R0, R22
+	MOVD (tile_sums-8)(R22), R2
+	MOVD (tile_sumOffset+0)(R0), R16
+	ADDS R16, R2, R2
+	MOVD (tile_sumRows+0)(R0), R1
+	MOVD 0(R1), R6
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 56(R19), PLDL1KEEP
@@ -20627,24 +20867,6 @@ fetchReal:
 	ADD R6<<0, R2, R20
 	PRFM 0(R20), PLDL1KEEP
 	PRFM 56(R20), PLDL1KEEP
-fetchRowsOut:
-	MOVD (tile_terms+0)(R0), R3
-	TST R3, R3
-	BEQ fetchRowsDone
-fetchRows:
-	ADD R3<<3, R0, R21
-	MOVD (tile_sums-8)(R21), R2
-	MOVD (tile_sumOffset+0)(R0), R16
-	ADDS R16, R2, R2
-	MOVD (tile_sumRows+0)(R0), R1
-	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	PRFM 0(R22), PLDL1KEEP
-	PRFM 56(R22), PLDL1KEEP
-	MOVD 8(R1), R6
-	ADD R6<<0, R2, R19
-	PRFM 0(R19), PLDL1KEEP
-	PRFM 56(R19), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -20662,13 +20884,13 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F0, F1)
-	FLDPQ 32(R20), (F2, F3)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F4, F5)
-	FLDPQ 32(R21), (F6, F7)
+	FLDPQ 0(R21), (F0, F1)
+	FLDPQ 32(R21), (F2, F3)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R22
+	FLDPQ 0(R22), (F4, F5)
+	FLDPQ 32(R22), (F6, F7)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -20690,16 +20912,16 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R22
-	MOVD 0(R22), R1
-	ADD R1<<0, R6, R19
-	PRFM 0(R19), PLDL2KEEP
-	ADD R3<<3, R0, R20
-	MOVD (tile_rightDepth+2048)(R20), R1
-	ADD R1<<0, R2, R21
-	FLDPQ 0(R21), (F24, F25)
-	FLDPQ 32(R21), (F26, F27)
-	MOVD (tile_leftDepth+2048)(R20), R1
+	ADD R3<<3, R5, R19
+	MOVD 0(R19), R1
+	ADD R1<<0, R6, R20
+	PRFM 0(R20), PLDL2KEEP
+	ADD R3<<3, R0, R21
+	MOVD (tile_rightDepth+2048)(R21), R1
+	ADD R1<<0, R2, R22
+	FLDPQ 0(R22), (F24, F25)
+	FLDPQ 32(R22), (F26, F27)
+	MOVD (tile_leftDepth+2048)(R21), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
@@ -20711,16 +20933,16 @@ step0:
 	VFMLALANE0(28, 26, 6)
 	VFMLALANE0(28, 27, 7)
 step1:
-	ADD R3<<3, R5, R22
-	MOVD 8(R22), R1
-	ADD R1<<0, R6, R19
-	PRFM 0(R19), PLDL2KEEP
-	ADD R3<<3, R0, R20
-	MOVD (tile_rightDepth+2056)(R20), R1
-	ADD R1<<0, R2, R21
-	FLDPQ 0(R21), (F24, F25)
-	FLDPQ 32(R21), (F26, F27)
-	MOVD (tile_leftDepth+2056)(R20), R1
+	ADD R3<<3, R5, R19
+	MOVD 8(R19), R1
+	ADD R1<<0, R6, R20
+	PRFM 0(R20), PLDL2KEEP
+	ADD R3<<3, R0, R21
+	MOVD (tile_rightDepth+2056)(R21), R1
+	ADD R1<<0, R2, R22
+	FLDPQ 0(R22), (F24, F25)
+	FLDPQ 32(R22), (F26, F27)
+	MOVD (tile_leftDepth+2056)(R21), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
@@ -20756,17 +20978,17 @@ step1:
 	TST R3, R3
 	BEQ finishPairsDone
 finishPairs:
-	ADD R3<<3, R0, R22
-	MOVD (tile_sums-8)(R22), R2
+	ADD R3<<3, R0, R19
+	MOVD (tile_sums-8)(R19), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F24, F25)
+	ADD R6<<0, R2, R20
+	FLDPQ 0(R20), (F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
-	FLDPQ 32(R19), (F24, F25)
+	FLDPQ 32(R20), (F24, F25)
 	VFADD2(24, 2, 2)
 	VFADD2(25, 3, 3)
 	SUBS $1, R3, R3
@@ -20778,17 +21000,17 @@ finishPairsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FSTPQ (F0, F1), 0(R20)
-	FSTPQ (F2, F3), 32(R20)
+	ADD R6<<0, R2, R21
+	FSTPQ (F0, F1), 0(R21)
+	FSTPQ (F2, F3), 32(R21)
 	B next
 finishPairsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FSTPQ (F0, F1), 0(R21)
-	FSTPQ (F2, F3), 32(R21)
+	ADD R6<<0, R2, R22
+	FSTPQ (F0, F1), 0(R22)
+	FSTPQ (F2, F3), 32(R22)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -20810,25 +21032,25 @@ finishReal:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R22
-	MOVD (tile_sums-8)(R22), R2
+	ADD R3<<3, R0, R19
+	MOVD (tile_sums-8)(R19), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F24, F25)
+	ADD R6<<0, R2, R20
+	FLDPQ 0(R20), (F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
-	FLDPQ 32(R19), (F24, F25)
+	FLDPQ 32(R20), (F24, F25)
 	VFADD2(24, 2, 2)
 	VFADD2(25, 3, 3)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F24, F25)
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F24, F25)
 	VFADD2(24, 4, 4)
 	VFADD2(25, 5, 5)
-	FLDPQ 32(R20), (F24, F25)
+	FLDPQ 32(R21), (F24, F25)
 	VFADD2(24, 6, 6)
 	VFADD2(25, 7, 7)
 	SUBS $1, R3, R3
@@ -20840,25 +21062,25 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FSTPQ (F0, F1), 0(R21)
-	FSTPQ (F2, F3), 32(R21)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	FSTPQ (F4, F5), 0(R22)
-	FSTPQ (F6, F7), 32(R22)
+	FSTPQ (F0, F1), 0(R22)
+	FSTPQ (F2, F3), 32(R22)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R19
+	FSTPQ (F4, F5), 0(R19)
+	FSTPQ (F6, F7), 32(R19)
 	B next
 finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
-	FSTPQ (F2, F3), 32(R19)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
-	FSTPQ (F4, F5), 0(R20)
-	FSTPQ (F6, F7), 32(R20)
+	FSTPQ (F0, F1), 0(R20)
+	FSTPQ (F2, F3), 32(R20)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R21
+	FSTPQ (F4, F5), 0(R21)
+	FSTPQ (F6, F7), 32(R21)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -20957,39 +21179,39 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 24(R21), PLDL1KEEP
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 24(R22), PLDL1KEEP
-	MOVD 16(R1), R6
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 24(R19), PLDL1KEEP
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 24(R20), PLDL1KEEP
 fetchRowsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchRowsDone
 fetchRows:
-	ADD R3<<3, R0, R20
-	MOVD (tile_sums-8)(R20), R2
+	ADD R3<<3, R0, R21
+	MOVD (tile_sums-8)(R21), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 24(R21), PLDL1KEEP
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 24(R22), PLDL1KEEP
-	MOVD 16(R1), R6
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 24(R19), PLDL1KEEP
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 24(R20), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -21005,14 +21227,14 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	LOADPART(0, R20, R24, F0, F1)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
-	LOADPART(0, R21, R24, F2, F3)
-	MOVD 16(R1), R6
+	LOADPART(0, R21, R24, F0, F1)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	LOADPART(0, R22, R24, F4, F5)
+	LOADPART(0, R22, R24, F2, F3)
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R19
+	LOADPART(0, R19, R24, F4, F5)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -21036,15 +21258,15 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R19
-	MOVD 0(R19), R1
-	ADD R1<<0, R6, R20
-	PRFM 0(R20), PLDL2KEEP
-	ADD R3<<3, R0, R21
-	MOVD (tile_rightDepth+2048)(R21), R1
-	ADD R1<<0, R2, R22
-	LOADPART(0, R22, R24, F24, F25)
-	MOVD (tile_leftDepth+2048)(R21), R1
+	ADD R3<<3, R5, R20
+	MOVD 0(R20), R1
+	ADD R1<<0, R6, R21
+	PRFM 0(R21), PLDL2KEEP
+	ADD R3<<3, R0, R22
+	MOVD (tile_rightDepth+2048)(R22), R1
+	ADD R1<<0, R2, R19
+	LOADPART(0, R19, R24, F24, F25)
+	MOVD (tile_leftDepth+2048)(R22), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
@@ -21055,15 +21277,15 @@ step0:
 	VFMLALANE0(28, 24, 4)
 	VFMLALANE0(28, 25, 5)
 step1:
-	ADD R3<<3, R5, R19
-	MOVD 8(R19), R1
-	ADD R1<<0, R6, R20
-	PRFM 0(R20), PLDL2KEEP
-	ADD R3<<3, R0, R21
-	MOVD (tile_rightDepth+2056)(R21), R1
-	ADD R1<<0, R2, R22
-	LOADPART(0, R22, R24, F24, F25)
-	MOVD (tile_leftDepth+2056)(R21), R1
+	ADD R3<<3, R5, R20
+	MOVD 8(R20), R1
+	ADD R1<<0, R6, R21
+	PRFM 0(R21), PLDL2KEEP
+	ADD R3<<3, R0, R22
+	MOVD (tile_rightDepth+2056)(R22), R1
+	ADD R1<<0, R2, R19
+	LOADPART(0, R19, R24, F24, F25)
+	MOVD (tile_leftDepth+2056)(R22), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
@@ -21079,24 +21301,24 @@ step1:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R19
-	MOVD (tile_sums-8)(R19), R2
+	ADD R3<<3, R0, R20
+	MOVD (tile_sums-8)(R20), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	LOADPART(0, R20, R24, F24, F25)
+	ADD R6<<0, R2, R21
+	LOADPART(0, R21, R24, F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R21
-	LOADPART(0, R21, R24, F24, F25)
+	ADD R6<<0, R2, R22
+	LOADPART(0, R22, R24, F24, F25)
 	VFADD2(24, 2, 2)
 	VFADD2(25, 3, 3)
 	MOVD 16(R1), R6
-	ADD R6<<0, R2, R22
-	LOADPART(0, R22, R24, F24, F25)
+	ADD R6<<0, R2, R19
+	LOADPART(0, R19, R24, F24, F25)
 	VFADD2(24, 4, 4)
 	VFADD2(25, 5, 5)
 	SUBS $1, R3, R3
@@ -21108,27 +21330,27 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
-	FSTPQ (F2, F3), 0(R20)
-	MOVD 16(R1), R6
+	FSTPQ (F0, F1), 0(R20)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
-	FSTPQ (F4, F5), 0(R21)
+	FSTPQ (F2, F3), 0(R21)
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R22
+	FSTPQ (F4, F5), 0(R22)
 	B next
 finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	STOREPART(0, R22, R24, F0, F1)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	STOREPART(0, R19, R24, F2, F3)
-	MOVD 16(R1), R6
+	STOREPART(0, R19, R24, F0, F1)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
-	STOREPART(0, R20, R24, F4, F5)
+	STOREPART(0, R20, R24, F2, F3)
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R21
+	STOREPART(0, R21, R24, F4, F5)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -21223,39 +21445,39 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 24(R21), PLDL1KEEP
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 24(R22), PLDL1KEEP
-	MOVD 16(R1), R6
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 24(R19), PLDL1KEEP
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 24(R20), PLDL1KEEP
 fetchRowsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchRowsDone
 fetchRows:
-	ADD R3<<3, R0, R20
-	MOVD (tile_sums-8)(R20), R2
+	ADD R3<<3, R0, R21
+	MOVD (tile_sums-8)(R21), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 24(R21), PLDL1KEEP
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 24(R22), PLDL1KEEP
-	MOVD 16(R1), R6
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 24(R19), PLDL1KEEP
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 24(R20), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -21271,14 +21493,14 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F0, F1)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F2, F3)
-	MOVD 16(R1), R6
+	FLDPQ 0(R21), (F0, F1)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F4, F5)
+	FLDPQ 0(R22), (F2, F3)
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F4, F5)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -21302,15 +21524,15 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R19
-	MOVD 0(R19), R1
-	ADD R1<<0, R6, R20
-	PRFM 0(R20), PLDL2KEEP
-	ADD R3<<3, R0, R21
-	MOVD (tile_rightDepth+2048)(R21), R1
-	ADD R1<<0, R2, R22
-	FLDPQ 0(R22), (F24, F25)
-	MOVD (tile_leftDepth+2048)(R21), R1
+	ADD R3<<3, R5, R20
+	MOVD 0(R20), R1
+	ADD R1<<0, R6, R21
+	PRFM 0(R21), PLDL2KEEP
+	ADD R3<<3, R0, R22
+	MOVD (tile_rightDepth+2048)(R22), R1
+	ADD R1<<0, R2, R19
+	FLDPQ 0(R19), (F24, F25)
+	MOVD (tile_leftDepth+2048)(R22), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
@@ -21321,15 +21543,15 @@ step0:
 	VFMLALANE0(28, 24, 4)
 	VFMLALANE0(28, 25, 5)
 step1:
-	ADD R3<<3, R5, R19
-	MOVD 8(R19), R1
-	ADD R1<<0, R6, R20
-	PRFM 0(R20), PLDL2KEEP
-	ADD R3<<3, R0, R21
-	MOVD (tile_rightDepth+2056)(R21), R1
-	ADD R1<<0, R2, R22
-	FLDPQ 0(R22), (F24, F25)
-	MOVD (tile_leftDepth+2056)(R21), R1
+	ADD R3<<3, R5, R20
+	MOVD 8(R20), R1
+	ADD R1<<0, R6, R21
+	PRFM 0(R21), PLDL2KEEP
+	ADD R3<<3, R0, R22
+	MOVD (tile_rightDepth+2056)(R22), R1
+	ADD R1<<0, R2, R19
+	FLDPQ 0(R19), (F24, F25)
+	MOVD (tile_leftDepth+2056)(R22), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
@@ -21345,24 +21567,24 @@ step1:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R19
-	MOVD (tile_sums-8)(R19), R2
+	ADD R3<<3, R0, R20
+	MOVD (tile_sums-8)(R20), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F24, F25)
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F24, F25)
+	ADD R6<<0, R2, R22
+	FLDPQ 0(R22), (F24, F25)
 	VFADD2(24, 2, 2)
 	VFADD2(25, 3, 3)
 	MOVD 16(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F24, F25)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F24, F25)
 	VFADD2(24, 4, 4)
 	VFADD2(25, 5, 5)
 	SUBS $1, R3, R3
@@ -21374,6 +21596,19 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
+	ADD R6<<0, R2, R20
+	FSTPQ (F0, F1), 0(R20)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R21
+	FSTPQ (F2, F3), 0(R21)
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R22
+	FSTPQ (F4, F5), 0(R22)
+	B next
+finishRowsCached:
+	MOVD (tile_out+0)(R0), R2
+	MOVD (tile_outRows+0)(R0), R1
+	MOVD 0(R1), R6
 	ADD R6<<0, R2, R19
 	FSTPQ (F0, F1), 0(R19)
 	MOVD 8(R1), R6
@@ -21382,19 +21617,6 @@ finishRowsDone:
 	MOVD 16(R1), R6
 	ADD R6<<0, R2, R21
 	FSTPQ (F4, F5), 0(R21)
-	B next
-finishRowsCached:
-	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outRows+0)(R0), R1
-	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FSTPQ (F0, F1), 0(R22)
-	MOVD 8(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F2, F3), 0(R19)
-	MOVD 16(R1), R6
-	ADD R6<<0, R2, R20
-	FSTPQ (F4, F5), 0(R20)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -21491,39 +21713,39 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 56(R21), PLDL1KEEP
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 56(R22), PLDL1KEEP
-	MOVD 16(R1), R6
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 56(R19), PLDL1KEEP
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 56(R20), PLDL1KEEP
 fetchRowsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchRowsDone
 fetchRows:
-	ADD R3<<3, R0, R20
-	MOVD (tile_sums-8)(R20), R2
+	ADD R3<<3, R0, R21
+	MOVD (tile_sums-8)(R21), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 56(R21), PLDL1KEEP
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 56(R22), PLDL1KEEP
-	MOVD 16(R1), R6
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 56(R19), PLDL1KEEP
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 56(R20), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -21545,17 +21767,17 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F0, F1)
-	LOADPART(32, R20, R24, F2, F3)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F4, F5)
-	LOADPART(32, R21, R24, F6, F7)
-	MOVD 16(R1), R6
+	FLDPQ 0(R21), (F0, F1)
+	LOADPART(32, R21, R24, F2, F3)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F8, F9)
-	LOADPART(32, R22, R24, F10, F11)
+	FLDPQ 0(R22), (F4, F5)
+	LOADPART(32, R22, R24, F6, F7)
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F8, F9)
+	LOADPART(32, R19, R24, F10, F11)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -21579,16 +21801,16 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R19
-	MOVD 0(R19), R1
-	ADD R1<<0, R6, R20
-	PRFM 0(R20), PLDL2KEEP
-	ADD R3<<3, R0, R21
-	MOVD (tile_rightDepth+2048)(R21), R1
-	ADD R1<<0, R2, R22
-	FLDPQ 0(R22), (F24, F25)
-	LOADPART(32, R22, R24, F26, F27)
-	MOVD (tile_leftDepth+2048)(R21), R1
+	ADD R3<<3, R5, R20
+	MOVD 0(R20), R1
+	ADD R1<<0, R6, R21
+	PRFM 0(R21), PLDL2KEEP
+	ADD R3<<3, R0, R22
+	MOVD (tile_rightDepth+2048)(R22), R1
+	ADD R1<<0, R2, R19
+	FLDPQ 0(R19), (F24, F25)
+	LOADPART(32, R19, R24, F26, F27)
+	MOVD (tile_leftDepth+2048)(R22), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
@@ -21605,16 +21827,16 @@ step0:
 	VFMLALANE0(28, 26, 10)
 	VFMLALANE0(28, 27, 11)
 step1:
-	ADD R3<<3, R5, R19
-	MOVD 8(R19), R1
-	ADD R1<<0, R6, R20
-	PRFM 0(R20), PLDL2KEEP
-	ADD R3<<3, R0, R21
-	MOVD (tile_rightDepth+2056)(R21), R1
-	ADD R1<<0, R2, R22
-	FLDPQ 0(R22), (F24, F25)
-	LOADPART(32, R22, R24, F26, F27)
-	MOVD (tile_leftDepth+2056)(R21), R1
+	ADD R3<<3, R5, R20
+	MOVD 8(R20), R1
+	ADD R1<<0, R6, R21
+	PRFM 0(R21), PLDL2KEEP
+	ADD R3<<3, R0, R22
+	MOVD (tile_rightDepth+2056)(R22), R1
+	ADD R1<<0, R2, R19
+	FLDPQ 0(R19), (F24, F25)
+	LOADPART(32, R19, R24, F26, F27)
+	MOVD (tile_leftDepth+2056)(R22), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
@@ -21636,33 +21858,33 @@ step1:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R19
-	MOVD (tile_sums-8)(R19), R2
+	ADD R3<<3, R0, R20
+	MOVD (tile_sums-8)(R20), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F24, F25)
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
-	LOADPART(32, R20, R24, F24, F25)
+	LOADPART(32, R21, R24, F24, F25)
 	VFADD2(24, 2, 2)
 	VFADD2(25, 3, 3)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F24, F25)
+	ADD R6<<0, R2, R22
+	FLDPQ 0(R22), (F24, F25)
 	VFADD2(24, 4, 4)
 	VFADD2(25, 5, 5)
-	LOADPART(32, R21, R24, F24, F25)
+	LOADPART(32, R22, R24, F24, F25)
 	VFADD2(24, 6, 6)
 	VFADD2(25, 7, 7)
 	MOVD 16(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F24, F25)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F24, F25)
 	VFADD2(24, 8, 8)
 	VFADD2(25, 9, 9)
-	LOADPART(32, R22, R24, F24, F25)
+	LOADPART(32, R19, R24, F24, F25)
 	VFADD2(24, 10, 10)
 	VFADD2(25, 11, 11)
 	SUBS $1, R3, R3
@@ -21674,33 +21896,33 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
-	FSTPQ (F2, F3), 32(R19)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
-	FSTPQ (F4, F5), 0(R20)
-	FSTPQ (F6, F7), 32(R20)
-	MOVD 16(R1), R6
+	FSTPQ (F0, F1), 0(R20)
+	FSTPQ (F2, F3), 32(R20)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
-	FSTPQ (F8, F9), 0(R21)
-	FSTPQ (F10, F11), 32(R21)
+	FSTPQ (F4, F5), 0(R21)
+	FSTPQ (F6, F7), 32(R21)
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R22
+	FSTPQ (F8, F9), 0(R22)
+	FSTPQ (F10, F11), 32(R22)
 	B next
 finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FSTPQ (F0, F1), 0(R22)
-	STOREPART(32, R22, R24, F2, F3)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	FSTPQ (F4, F5), 0(R19)
-	STOREPART(32, R19, R24, F6, F7)
-	MOVD 16(R1), R6
+	FSTPQ (F0, F1), 0(R19)
+	STOREPART(32, R19, R24, F2, F3)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
-	FSTPQ (F8, F9), 0(R20)
-	STOREPART(32, R20, R24, F10, F11)
+	FSTPQ (F4, F5), 0(R20)
+	STOREPART(32, R20, R24, F6, F7)
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R21
+	FSTPQ (F8, F9), 0(R21)
+	STOREPART(32, R21, R24, F10, F11)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -21801,39 +22023,39 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 56(R21), PLDL1KEEP
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 56(R22), PLDL1KEEP
-	MOVD 16(R1), R6
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 56(R19), PLDL1KEEP
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 56(R20), PLDL1KEEP
 fetchRowsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchRowsDone
 fetchRows:
-	ADD R3<<3, R0, R20
-	MOVD (tile_sums-8)(R20), R2
+	ADD R3<<3, R0, R21
+	MOVD (tile_sums-8)(R21), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 56(R21), PLDL1KEEP
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 56(R22), PLDL1KEEP
-	MOVD 16(R1), R6
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 56(R19), PLDL1KEEP
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 56(R20), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -21855,17 +22077,17 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F0, F1)
-	FLDPQ 32(R20), (F2, F3)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F4, F5)
-	FLDPQ 32(R21), (F6, F7)
-	MOVD 16(R1), R6
+	FLDPQ 0(R21), (F0, F1)
+	FLDPQ 32(R21), (F2, F3)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F8, F9)
-	FLDPQ 32(R22), (F10, F11)
+	FLDPQ 0(R22), (F4, F5)
+	FLDPQ 32(R22), (F6, F7)
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F8, F9)
+	FLDPQ 32(R19), (F10, F11)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -21889,16 +22111,16 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R19
-	MOVD 0(R19), R1
-	ADD R1<<0, R6, R20
-	PRFM 0(R20), PLDL2KEEP
-	ADD R3<<3, R0, R21
-	MOVD (tile_rightDepth+2048)(R21), R1
-	ADD R1<<0, R2, R22
-	FLDPQ 0(R22), (F24, F25)
-	FLDPQ 32(R22), (F26, F27)
-	MOVD (tile_leftDepth+2048)(R21), R1
+	ADD R3<<3, R5, R20
+	MOVD 0(R20), R1
+	ADD R1<<0, R6, R21
+	PRFM 0(R21), PLDL2KEEP
+	ADD R3<<3, R0, R22
+	MOVD (tile_rightDepth+2048)(R22), R1
+	ADD R1<<0, R2, R19
+	FLDPQ 0(R19), (F24, F25)
+	FLDPQ 32(R19), (F26, F27)
+	MOVD (tile_leftDepth+2048)(R22), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
@@ -21915,16 +22137,16 @@ step0:
 	VFMLALANE0(28, 26, 10)
 	VFMLALANE0(28, 27, 11)
 step1:
-	ADD R3<<3, R5, R19
-	MOVD 8(R19), R1
-	ADD R1<<0, R6, R20
-	PRFM 0(R20), PLDL2KEEP
-	ADD R3<<3, R0, R21
-	MOVD (tile_rightDepth+2056)(R21), R1
-	ADD R1<<0, R2, R22
-	FLDPQ 0(R22), (F24, F25)
-	FLDPQ 32(R22), (F26, F27)
-	MOVD (tile_leftDepth+2056)(R21), R1
+	ADD R3<<3, R5, R20
+	MOVD 8(R20), R1
+	ADD R1<<0, R6, R21
+	PRFM 0(R21), PLDL2KEEP
+	ADD R3<<3, R0, R22
+	MOVD (tile_rightDepth+2056)(R22), R1
+	ADD R1<<0, R2, R19
+	FLDPQ 0(R19), (F24, F25)
+	FLDPQ 32(R19), (F26, F27)
+	MOVD (tile_leftDepth+2056)(R22), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
@@ -21946,33 +22168,33 @@ step1:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R19
-	MOVD (tile_sums-8)(R19), R2
+	ADD R3<<3, R0, R20
+	MOVD (tile_sums-8)(R20), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F24, F25)
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
-	FLDPQ 32(R20), (F24, F25)
+	FLDPQ 32(R21), (F24, F25)
 	VFADD2(24, 2, 2)
 	VFADD2(25, 3, 3)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F24, F25)
+	ADD R6<<0, R2, R22
+	FLDPQ 0(R22), (F24, F25)
 	VFADD2(24, 4, 4)
 	VFADD2(25, 5, 5)
-	FLDPQ 32(R21), (F24, F25)
+	FLDPQ 32(R22), (F24, F25)
 	VFADD2(24, 6, 6)
 	VFADD2(25, 7, 7)
 	MOVD 16(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F24, F25)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F24, F25)
 	VFADD2(24, 8, 8)
 	VFADD2(25, 9, 9)
-	FLDPQ 32(R22), (F24, F25)
+	FLDPQ 32(R19), (F24, F25)
 	VFADD2(24, 10, 10)
 	VFADD2(25, 11, 11)
 	SUBS $1, R3, R3
@@ -21981,6 +22203,22 @@ finishRowsDone:
 	MOVBU (tile_streams+0)(R0), R16
 	CMP $0x00, R16
 	BEQ finishRowsCached
+	MOVD (tile_out+0)(R0), R2
+	MOVD (tile_outRows+0)(R0), R1
+	MOVD 0(R1), R6
+	ADD R6<<0, R2, R20
+	FSTPQ (F0, F1), 0(R20)
+	FSTPQ (F2, F3), 32(R20)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R21
+	FSTPQ (F4, F5), 0(R21)
+	FSTPQ (F6, F7), 32(R21)
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R22
+	FSTPQ (F8, F9), 0(R22)
+	FSTPQ (F10, F11), 32(R22)
+	B next
+finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -21995,22 +22233,6 @@ finishRowsDone:
 	ADD R6<<0, R2, R21
 	FSTPQ (F8, F9), 0(R21)
 	FSTPQ (F10, F11), 32(R21)
-	B next
-finishRowsCached:
-	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outRows+0)(R0), R1
-	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FSTPQ (F0, F1), 0(R22)
-	FSTPQ (F2, F3), 32(R22)
-	MOVD 8(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F4, F5), 0(R19)
-	FSTPQ (F6, F7), 32(R19)
-	MOVD 16(R1), R6
-	ADD R6<<0, R2, R20
-	FSTPQ (F8, F9), 0(R20)
-	FSTPQ (F10, F11), 32(R20)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -22116,6 +22338,24 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
+	ADD R6<<0, R2, R22
+	PRFM 0(R22), PLDL1KEEP
+	PRFM 24(R22), PLDL1KEEP
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R19
+	PRFM 0(R19), PLDL1KEEP
+	PRFM 24(R19), PLDL1KEEP
+fetchPairsOut:
+	MOVD (tile_terms+0)(R0), R3
+	TST R3, R3
+	BEQ fetchPairsDone
+fetchPairs:
+	ADD R3<<3, R0, R20
+	MOVD (tile_sums-8)(R20), R2
+	MOVD (tile_sumOffset+0)(R0), R16
+	ADDS R16, R2, R2
+	MOVD (tile_sumRows+0)(R0), R1
+	MOVD 0(R1), R6
 	ADD R6<<0, R2, R21
 	PRFM 0(R21), PLDL1KEEP
 	PRFM 24(R21), PLDL1KEEP
@@ -22123,24 +22363,6 @@ tile:
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 24(R22), PLDL1KEEP
-fetchPairsOut:
-	MOVD (tile_terms+0)(R0), R3
-	TST R3, R3
-	BEQ fetchPairsDone
-fetchPairs:
-	ADD R3<<3, R0, R19
-	MOVD (tile_sums-8)(R19), R2
-	MOVD (tile_sumOffset+0)(R0), R16
-	ADDS R16, R2, R2
-	MOVD (tile_sumRows+0)(R0), R1
-	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	PRFM 0(R20), PLDL1KEEP
-	PRFM 24(R20), PLDL1KEEP
-	MOVD 8(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 24(R21), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchPairs
 fetchPairsDone:
@@ -22154,47 +22376,47 @@ fetchReal:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	PRFM 0(R22), PLDL1KEEP
-	PRFM 24(R22), PLDL1KEEP
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 24(R19), PLDL1KEEP
-	MOVD 16(R1), R6
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
 	PRFM 0(R20), PLDL1KEEP
 	PRFM 24(R20), PLDL1KEEP
-	MOVD 24(R1), R6
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R21
 	PRFM 0(R21), PLDL1KEEP
 	PRFM 24(R21), PLDL1KEEP
+	MOVD 24(R1), R6
+	ADD R6<<0, R2, R22
+	PRFM 0(R22), PLDL1KEEP
+	PRFM 24(R22), PLDL1KEEP
 fetchRowsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchRowsDone
 fetchRows:
-	ADD R3<<3, R0, R22
-	MOVD (tile_sums-8)(R22), R2
+	ADD R3<<3, R0, R19
+	MOVD (tile_sums-8)(R19), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	PRFM 0(R19), PLDL1KEEP
-	PRFM 24(R19), PLDL1KEEP
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
 	PRFM 0(R20), PLDL1KEEP
 	PRFM 24(R20), PLDL1KEEP
-	MOVD 16(R1), R6
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
 	PRFM 0(R21), PLDL1KEEP
 	PRFM 24(R21), PLDL1KEEP
-	MOVD 24(R1), R6
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 24(R22), PLDL1KEEP
+	MOVD 24(R1), R6
+	ADD R6<<0, R2, R19
+	PRFM 0(R19), PLDL1KEEP
+	PRFM 24(R19), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -22212,17 +22434,17 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	LOADPART(0, R19, R24, F0, F1)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
-	LOADPART(0, R20, R24, F2, F3)
-	MOVD 16(R1), R6
+	LOADPART(0, R20, R24, F0, F1)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
-	LOADPART(0, R21, R24, F4, F5)
-	MOVD 24(R1), R6
+	LOADPART(0, R21, R24, F2, F3)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R22
-	LOADPART(0, R22, R24, F6, F7)
+	LOADPART(0, R22, R24, F4, F5)
+	MOVD 24(R1), R6
+	ADD R6<<0, R2, R19
+	LOADPART(0, R19, R24, F6, F7)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -22248,15 +22470,15 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R19
-	MOVD 0(R19), R1
-	ADD R1<<0, R6, R20
-	PRFM 0(R20), PLDL2KEEP
-	ADD R3<<3, R0, R21
-	MOVD (tile_rightDepth+2048)(R21), R1
-	ADD R1<<0, R2, R22
-	LOADPART(0, R22, R24, F24, F25)
-	MOVD (tile_leftDepth+2048)(R21), R1
+	ADD R3<<3, R5, R20
+	MOVD 0(R20), R1
+	ADD R1<<0, R6, R21
+	PRFM 0(R21), PLDL2KEEP
+	ADD R3<<3, R0, R22
+	MOVD (tile_rightDepth+2048)(R22), R1
+	ADD R1<<0, R2, R19
+	LOADPART(0, R19, R24, F24, F25)
+	MOVD (tile_leftDepth+2048)(R22), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
@@ -22270,15 +22492,15 @@ step0:
 	VFMLALANE0(28, 24, 6)
 	VFMLALANE0(28, 25, 7)
 step1:
-	ADD R3<<3, R5, R19
-	MOVD 8(R19), R1
-	ADD R1<<0, R6, R20
-	PRFM 0(R20), PLDL2KEEP
-	ADD R3<<3, R0, R21
-	MOVD (tile_rightDepth+2056)(R21), R1
-	ADD R1<<0, R2, R22
-	LOADPART(0, R22, R24, F24, F25)
-	MOVD (tile_leftDepth+2056)(R21), R1
+	ADD R3<<3, R5, R20
+	MOVD 8(R20), R1
+	ADD R1<<0, R6, R21
+	PRFM 0(R21), PLDL2KEEP
+	ADD R3<<3, R0, R22
+	MOVD (tile_rightDepth+2056)(R22), R1
+	ADD R1<<0, R2, R19
+	LOADPART(0, R19, R24, F24, F25)
+	MOVD (tile_leftDepth+2056)(R22), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
@@ -22316,19 +22538,19 @@ step1:
 	TST R3, R3
 	BEQ finishPairsDone
 finishPairs:
-	ADD R3<<3, R0, R19
-	MOVD (tile_sums-8)(R19), R2
+	ADD R3<<3, R0, R20
+	MOVD (tile_sums-8)(R20), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	LOADPART(0, R20, R24, F24, F25)
+	ADD R6<<0, R2, R21
+	LOADPART(0, R21, R24, F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R21
-	LOADPART(0, R21, R24, F24, F25)
+	ADD R6<<0, R2, R22
+	LOADPART(0, R22, R24, F24, F25)
 	VFADD2(24, 4, 4)
 	VFADD2(25, 5, 5)
 	SUBS $1, R3, R3
@@ -22340,21 +22562,21 @@ finishPairsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FSTPQ (F0, F1), 0(R22)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	FSTPQ (F4, F5), 0(R19)
+	FSTPQ (F0, F1), 0(R19)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R20
+	FSTPQ (F4, F5), 0(R20)
 	B next
 finishPairsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	STOREPART(0, R20, R24, F0, F1)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
-	STOREPART(0, R21, R24, F4, F5)
+	STOREPART(0, R21, R24, F0, F1)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R22
+	STOREPART(0, R22, R24, F4, F5)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -22376,29 +22598,29 @@ finishReal:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R22
-	MOVD (tile_sums-8)(R22), R2
+	ADD R3<<3, R0, R19
+	MOVD (tile_sums-8)(R19), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	LOADPART(0, R19, R24, F24, F25)
+	ADD R6<<0, R2, R20
+	LOADPART(0, R20, R24, F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R20
-	LOADPART(0, R20, R24, F24, F25)
+	ADD R6<<0, R2, R21
+	LOADPART(0, R21, R24, F24, F25)
 	VFADD2(24, 2, 2)
 	VFADD2(25, 3, 3)
 	MOVD 16(R1), R6
-	ADD R6<<0, R2, R21
-	LOADPART(0, R21, R24, F24, F25)
+	ADD R6<<0, R2, R22
+	LOADPART(0, R22, R24, F24, F25)
 	VFADD2(24, 4, 4)
 	VFADD2(25, 5, 5)
 	MOVD 24(R1), R6
-	ADD R6<<0, R2, R22
-	LOADPART(0, R22, R24, F24, F25)
+	ADD R6<<0, R2, R19
+	LOADPART(0, R19, R24, F24, F25)
 	VFADD2(24, 6, 6)
 	VFADD2(25, 7, 7)
 	SUBS $1, R3, R3
@@ -22410,33 +22632,33 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
-	FSTPQ (F2, F3), 0(R20)
-	MOVD 16(R1), R6
+	FSTPQ (F0, F1), 0(R20)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
-	FSTPQ (F4, F5), 0(R21)
-	MOVD 24(R1), R6
+	FSTPQ (F2, F3), 0(R21)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R22
-	FSTPQ (F6, F7), 0(R22)
+	FSTPQ (F4, F5), 0(R22)
+	MOVD 24(R1), R6
+	ADD R6<<0, R2, R19
+	FSTPQ (F6, F7), 0(R19)
 	B next
 finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	STOREPART(0, R19, R24, F0, F1)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
-	STOREPART(0, R20, R24, F2, F3)
-	MOVD 16(R1), R6
+	STOREPART(0, R20, R24, F0, F1)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
-	STOREPART(0, R21, R24, F4, F5)
-	MOVD 24(R1), R6
+	STOREPART(0, R21, R24, F2, F3)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R22
-	STOREPART(0, R22, R24, F6, F7)
+	STOREPART(0, R22, R24, F4, F5)
+	MOVD 24(R1), R6
+	ADD R6<<0, R2, R19
+	STOREPART(0, R19, R24, F6, F7)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -22536,6 +22758,24 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 24(R20), PLDL1KEEP
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R21
+	PRFM 0(R21), PLDL1KEEP
+	PRFM 24(R21), PLDL1KEEP
+fetchPairsOut:
+	MOVD (tile_terms+0)(R0), R3
+	TST R3, R3
+	BEQ fetchPairsDone
+fetchPairs:
+	ADD R3<<3, R0, R22
+	MOVD (tile_sums-8)(R22), R2
+	MOVD (tile_sumOffset+0)(R0), R16
+	ADDS R16, R2, R2
+	MOVD (tile_sumRows+0)(R0), R1
+	MOVD 0(R1), R6
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 24(R19), PLDL1KEEP
@@ -22543,24 +22783,6 @@ tile:
 	ADD R6<<0, R2, R20
 	PRFM 0(R20), PLDL1KEEP
 	PRFM 24(R20), PLDL1KEEP
-fetchPairsOut:
-	MOVD (tile_terms+0)(R0), R3
-	TST R3, R3
-	BEQ fetchPairsDone
-fetchPairs:
-	ADD R3<<3, R0, R21
-	MOVD (tile_sums-8)(R21), R2
-	MOVD (tile_sumOffset+0)(R0), R16
-	ADDS R16, R2, R2
-	MOVD (tile_sumRows+0)(R0), R1
-	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	PRFM 0(R22), PLDL1KEEP
-	PRFM 24(R22), PLDL1KEEP
-	MOVD 8(R1), R6
-	ADD R6<<0, R2, R19
-	PRFM 0(R19), PLDL1KEEP
-	PRFM 24(R19), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchPairs
 fetchPairsDone:
@@ -22574,47 +22796,47 @@ fetchReal:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	PRFM 0(R20), PLDL1KEEP
-	PRFM 24(R20), PLDL1KEEP
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
 	PRFM 0(R21), PLDL1KEEP
 	PRFM 24(R21), PLDL1KEEP
-	MOVD 16(R1), R6
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 24(R22), PLDL1KEEP
-	MOVD 24(R1), R6
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 24(R19), PLDL1KEEP
+	MOVD 24(R1), R6
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 24(R20), PLDL1KEEP
 fetchRowsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchRowsDone
 fetchRows:
-	ADD R3<<3, R0, R20
-	MOVD (tile_sums-8)(R20), R2
+	ADD R3<<3, R0, R21
+	MOVD (tile_sums-8)(R21), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 24(R21), PLDL1KEEP
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 24(R22), PLDL1KEEP
-	MOVD 16(R1), R6
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 24(R19), PLDL1KEEP
-	MOVD 24(R1), R6
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R20
 	PRFM 0(R20), PLDL1KEEP
 	PRFM 24(R20), PLDL1KEEP
+	MOVD 24(R1), R6
+	ADD R6<<0, R2, R21
+	PRFM 0(R21), PLDL1KEEP
+	PRFM 24(R21), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -22632,17 +22854,17 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F0, F1)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F2, F3)
-	MOVD 16(R1), R6
+	FLDPQ 0(R22), (F0, F1)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F4, F5)
-	MOVD 24(R1), R6
+	FLDPQ 0(R19), (F2, F3)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F6, F7)
+	FLDPQ 0(R20), (F4, F5)
+	MOVD 24(R1), R6
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F6, F7)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -22668,15 +22890,15 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R21
-	MOVD 0(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2048)(R19), R1
-	ADD R1<<0, R2, R20
-	FLDPQ 0(R20), (F24, F25)
-	MOVD (tile_leftDepth+2048)(R19), R1
+	ADD R3<<3, R5, R22
+	MOVD 0(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2048)(R20), R1
+	ADD R1<<0, R2, R21
+	FLDPQ 0(R21), (F24, F25)
+	MOVD (tile_leftDepth+2048)(R20), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
@@ -22690,15 +22912,15 @@ step0:
 	VFMLALANE0(28, 24, 6)
 	VFMLALANE0(28, 25, 7)
 step1:
-	ADD R3<<3, R5, R21
-	MOVD 8(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2056)(R19), R1
-	ADD R1<<0, R2, R20
-	FLDPQ 0(R20), (F24, F25)
-	MOVD (tile_leftDepth+2056)(R19), R1
+	ADD R3<<3, R5, R22
+	MOVD 8(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2056)(R20), R1
+	ADD R1<<0, R2, R21
+	FLDPQ 0(R21), (F24, F25)
+	MOVD (tile_leftDepth+2056)(R20), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
@@ -22736,19 +22958,19 @@ step1:
 	TST R3, R3
 	BEQ finishPairsDone
 finishPairs:
-	ADD R3<<3, R0, R21
-	MOVD (tile_sums-8)(R21), R2
+	ADD R3<<3, R0, R22
+	MOVD (tile_sums-8)(R22), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F24, F25)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F24, F25)
+	ADD R6<<0, R2, R20
+	FLDPQ 0(R20), (F24, F25)
 	VFADD2(24, 4, 4)
 	VFADD2(25, 5, 5)
 	SUBS $1, R3, R3
@@ -22760,21 +22982,21 @@ finishPairsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FSTPQ (F0, F1), 0(R20)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
-	FSTPQ (F4, F5), 0(R21)
+	FSTPQ (F0, F1), 0(R21)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R22
+	FSTPQ (F4, F5), 0(R22)
 	B next
 finishPairsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FSTPQ (F0, F1), 0(R22)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	FSTPQ (F4, F5), 0(R19)
+	FSTPQ (F0, F1), 0(R19)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R20
+	FSTPQ (F4, F5), 0(R20)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -22796,29 +23018,29 @@ finishReal:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R20
-	MOVD (tile_sums-8)(R20), R2
+	ADD R3<<3, R0, R21
+	MOVD (tile_sums-8)(R21), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F24, F25)
+	ADD R6<<0, R2, R22
+	FLDPQ 0(R22), (F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F24, F25)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F24, F25)
 	VFADD2(24, 2, 2)
 	VFADD2(25, 3, 3)
 	MOVD 16(R1), R6
-	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F24, F25)
+	ADD R6<<0, R2, R20
+	FLDPQ 0(R20), (F24, F25)
 	VFADD2(24, 4, 4)
 	VFADD2(25, 5, 5)
 	MOVD 24(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F24, F25)
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F24, F25)
 	VFADD2(24, 6, 6)
 	VFADD2(25, 7, 7)
 	SUBS $1, R3, R3
@@ -22830,33 +23052,33 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FSTPQ (F0, F1), 0(R21)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	FSTPQ (F2, F3), 0(R22)
-	MOVD 16(R1), R6
+	FSTPQ (F0, F1), 0(R22)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	FSTPQ (F4, F5), 0(R19)
-	MOVD 24(R1), R6
+	FSTPQ (F2, F3), 0(R19)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R20
-	FSTPQ (F6, F7), 0(R20)
+	FSTPQ (F4, F5), 0(R20)
+	MOVD 24(R1), R6
+	ADD R6<<0, R2, R21
+	FSTPQ (F6, F7), 0(R21)
 	B next
 finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FSTPQ (F0, F1), 0(R21)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	FSTPQ (F2, F3), 0(R22)
-	MOVD 16(R1), R6
+	FSTPQ (F0, F1), 0(R22)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	FSTPQ (F4, F5), 0(R19)
-	MOVD 24(R1), R6
+	FSTPQ (F2, F3), 0(R19)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R20
-	FSTPQ (F6, F7), 0(R20)
+	FSTPQ (F4, F5), 0(R20)
+	MOVD 24(R1), R6
+	ADD R6<<0, R2, R21
+	FSTPQ (F6, F7), 0(R21)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -22958,6 +23180,24 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
+	ADD R6<<0, R2, R22
+	PRFM 0(R22), PLDL1KEEP
+	PRFM 56(R22), PLDL1KEEP
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R19
+	PRFM 0(R19), PLDL1KEEP
+	PRFM 56(R19), PLDL1KEEP
+fetchPairsOut:
+	MOVD (tile_terms+0)(R0), R3
+	TST R3, R3
+	BEQ fetchPairsDone
+fetchPairs:
+	ADD R3<<3, R0, R20
+	MOVD (tile_sums-8)(R20), R2
+	MOVD (tile_sumOffset+0)(R0), R16
+	ADDS R16, R2, R2
+	MOVD (tile_sumRows+0)(R0), R1
+	MOVD 0(R1), R6
 	ADD R6<<0, R2, R21
 	PRFM 0(R21), PLDL1KEEP
 	PRFM 56(R21), PLDL1KEEP
@@ -22965,24 +23205,6 @@ tile:
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 56(R22), PLDL1KEEP
-fetchPairsOut:
-	MOVD (tile_terms+0)(R0), R3
-	TST R3, R3
-	BEQ fetchPairsDone
-fetchPairs:
-	ADD R3<<3, R0, R19
-	MOVD (tile_sums-8)(R19), R2
-	MOVD (tile_sumOffset+0)(R0), R16
-	ADDS R16, R2, R2
-	MOVD (tile_sumRows+0)(R0), R1
-	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	PRFM 0(R20), PLDL1KEEP
-	PRFM 56(R20), PLDL1KEEP
-	MOVD 8(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 56(R21), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchPairs
 fetchPairsDone:
@@ -22996,47 +23218,47 @@ fetchReal:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	PRFM 0(R22), PLDL1KEEP
-	PRFM 56(R22), PLDL1KEEP
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 56(R19), PLDL1KEEP
-	MOVD 16(R1), R6
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
 	PRFM 0(R20), PLDL1KEEP
 	PRFM 56(R20), PLDL1KEEP
-	MOVD 24(R1), R6
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R21
 	PRFM 0(R21), PLDL1KEEP
 	PRFM 56(R21), PLDL1KEEP
+	MOVD 24(R1), R6
+	ADD R6<<0, R2, R22
+	PRFM 0(R22), PLDL1KEEP
+	PRFM 56(R22), PLDL1KEEP
 fetchRowsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchRowsDone
 fetchRows:
-	ADD R3<<3, R0, R22
-	MOVD (tile_sums-8)(R22), R2
+	ADD R3<<3, R0, R19
+	MOVD (tile_sums-8)(R19), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	PRFM 0(R19), PLDL1KEEP
-	PRFM 56(R19), PLDL1KEEP
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
 	PRFM 0(R20), PLDL1KEEP
 	PRFM 56(R20), PLDL1KEEP
-	MOVD 16(R1), R6
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
 	PRFM 0(R21), PLDL1KEEP
 	PRFM 56(R21), PLDL1KEEP
-	MOVD 24(R1), R6
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 56(R22), PLDL1KEEP
+	MOVD 24(R1), R6
+	ADD R6<<0, R2, R19
+	PRFM 0(R19), PLDL1KEEP
+	PRFM 56(R19), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -23062,21 +23284,21 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F0, F1)
-	LOADPART(32, R19, R24, F2, F3)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F4, F5)
-	LOADPART(32, R20, R24, F6, F7)
-	MOVD 16(R1), R6
+	FLDPQ 0(R20), (F0, F1)
+	LOADPART(32, R20, R24, F2, F3)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F8, F9)
-	LOADPART(32, R21, R24, F10, F11)
-	MOVD 24(R1), R6
+	FLDPQ 0(R21), (F4, F5)
+	LOADPART(32, R21, R24, F6, F7)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F12, F13)
-	LOADPART(32, R22, R24, F14, F15)
+	FLDPQ 0(R22), (F8, F9)
+	LOADPART(32, R22, R24, F10, F11)
+	MOVD 24(R1), R6
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F12, F13)
+	LOADPART(32, R19, R24, F14, F15)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -23102,16 +23324,16 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R19
-	MOVD 0(R19), R1
-	ADD R1<<0, R6, R20
-	PRFM 0(R20), PLDL2KEEP
-	ADD R3<<3, R0, R21
-	MOVD (tile_rightDepth+2048)(R21), R1
-	ADD R1<<0, R2, R22
-	FLDPQ 0(R22), (F24, F25)
-	LOADPART(32, R22, R24, F26, F27)
-	MOVD (tile_leftDepth+2048)(R21), R1
+	ADD R3<<3, R5, R20
+	MOVD 0(R20), R1
+	ADD R1<<0, R6, R21
+	PRFM 0(R21), PLDL2KEEP
+	ADD R3<<3, R0, R22
+	MOVD (tile_rightDepth+2048)(R22), R1
+	ADD R1<<0, R2, R19
+	FLDPQ 0(R19), (F24, F25)
+	LOADPART(32, R19, R24, F26, F27)
+	MOVD (tile_leftDepth+2048)(R22), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
@@ -23133,16 +23355,16 @@ step0:
 	VFMLALANE0(28, 26, 14)
 	VFMLALANE0(28, 27, 15)
 step1:
-	ADD R3<<3, R5, R19
-	MOVD 8(R19), R1
-	ADD R1<<0, R6, R20
-	PRFM 0(R20), PLDL2KEEP
-	ADD R3<<3, R0, R21
-	MOVD (tile_rightDepth+2056)(R21), R1
-	ADD R1<<0, R2, R22
-	FLDPQ 0(R22), (F24, F25)
-	LOADPART(32, R22, R24, F26, F27)
-	MOVD (tile_leftDepth+2056)(R21), R1
+	ADD R3<<3, R5, R20
+	MOVD 8(R20), R1
+	ADD R1<<0, R6, R21
+	PRFM 0(R21), PLDL2KEEP
+	ADD R3<<3, R0, R22
+	MOVD (tile_rightDepth+2056)(R22), R1
+	ADD R1<<0, R2, R19
+	FLDPQ 0(R19), (F24, F25)
+	LOADPART(32, R19, R24, F26, F27)
+	MOVD (tile_leftDepth+2056)(R22), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
@@ -23204,25 +23426,25 @@ step1:
 	TST R3, R3
 	BEQ finishPairsDone
 finishPairs:
-	ADD R3<<3, R0, R19
-	MOVD (tile_sums-8)(R19), R2
+	ADD R3<<3, R0, R20
+	MOVD (tile_sums-8)(R20), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F24, F25)
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
-	LOADPART(32, R20, R24, F24, F25)
+	LOADPART(32, R21, R24, F24, F25)
 	VFADD2(24, 2, 2)
 	VFADD2(25, 3, 3)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F24, F25)
+	ADD R6<<0, R2, R22
+	FLDPQ 0(R22), (F24, F25)
 	VFADD2(24, 8, 8)
 	VFADD2(25, 9, 9)
-	LOADPART(32, R21, R24, F24, F25)
+	LOADPART(32, R22, R24, F24, F25)
 	VFADD2(24, 10, 10)
 	VFADD2(25, 11, 11)
 	SUBS $1, R3, R3
@@ -23234,25 +23456,25 @@ finishPairsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FSTPQ (F0, F1), 0(R22)
-	FSTPQ (F2, F3), 32(R22)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	FSTPQ (F8, F9), 0(R19)
-	FSTPQ (F10, F11), 32(R19)
+	FSTPQ (F0, F1), 0(R19)
+	FSTPQ (F2, F3), 32(R19)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R20
+	FSTPQ (F8, F9), 0(R20)
+	FSTPQ (F10, F11), 32(R20)
 	B next
 finishPairsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FSTPQ (F0, F1), 0(R20)
-	STOREPART(32, R20, R24, F2, F3)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
-	FSTPQ (F8, F9), 0(R21)
-	STOREPART(32, R21, R24, F10, F11)
+	FSTPQ (F0, F1), 0(R21)
+	STOREPART(32, R21, R24, F2, F3)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R22
+	FSTPQ (F8, F9), 0(R22)
+	STOREPART(32, R22, R24, F10, F11)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -23278,41 +23500,41 @@ finishReal:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R22
-	MOVD (tile_sums-8)(R22), R2
+	ADD R3<<3, R0, R19
+	MOVD (tile_sums-8)(R19), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F24, F25)
+	ADD R6<<0, R2, R20
+	FLDPQ 0(R20), (F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
-	LOADPART(32, R19, R24, F24, F25)
+	LOADPART(32, R20, R24, F24, F25)
 	VFADD2(24, 2, 2)
 	VFADD2(25, 3, 3)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F24, F25)
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F24, F25)
 	VFADD2(24, 4, 4)
 	VFADD2(25, 5, 5)
-	LOADPART(32, R20, R24, F24, F25)
+	LOADPART(32, R21, R24, F24, F25)
 	VFADD2(24, 6, 6)
 	VFADD2(25, 7, 7)
 	MOVD 16(R1), R6
-	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F24, F25)
+	ADD R6<<0, R2, R22
+	FLDPQ 0(R22), (F24, F25)
 	VFADD2(24, 8, 8)
 	VFADD2(25, 9, 9)
-	LOADPART(32, R21, R24, F24, F25)
+	LOADPART(32, R22, R24, F24, F25)
 	VFADD2(24, 10, 10)
 	VFADD2(25, 11, 11)
 	MOVD 24(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F24, F25)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F24, F25)
 	VFADD2(24, 12, 12)
 	VFADD2(25, 13, 13)
-	LOADPART(32, R22, R24, F24, F25)
+	LOADPART(32, R19, R24, F24, F25)
 	VFADD2(24, 14, 14)
 	VFADD2(25, 15, 15)
 	SUBS $1, R3, R3
@@ -23324,41 +23546,41 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
-	FSTPQ (F2, F3), 32(R19)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
-	FSTPQ (F4, F5), 0(R20)
-	FSTPQ (F6, F7), 32(R20)
-	MOVD 16(R1), R6
+	FSTPQ (F0, F1), 0(R20)
+	FSTPQ (F2, F3), 32(R20)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
-	FSTPQ (F8, F9), 0(R21)
-	FSTPQ (F10, F11), 32(R21)
-	MOVD 24(R1), R6
+	FSTPQ (F4, F5), 0(R21)
+	FSTPQ (F6, F7), 32(R21)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R22
-	FSTPQ (F12, F13), 0(R22)
-	FSTPQ (F14, F15), 32(R22)
+	FSTPQ (F8, F9), 0(R22)
+	FSTPQ (F10, F11), 32(R22)
+	MOVD 24(R1), R6
+	ADD R6<<0, R2, R19
+	FSTPQ (F12, F13), 0(R19)
+	FSTPQ (F14, F15), 32(R19)
 	B next
 finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
-	STOREPART(32, R19, R24, F2, F3)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
-	FSTPQ (F4, F5), 0(R20)
-	STOREPART(32, R20, R24, F6, F7)
-	MOVD 16(R1), R6
+	FSTPQ (F0, F1), 0(R20)
+	STOREPART(32, R20, R24, F2, F3)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
-	FSTPQ (F8, F9), 0(R21)
-	STOREPART(32, R21, R24, F10, F11)
-	MOVD 24(R1), R6
+	FSTPQ (F4, F5), 0(R21)
+	STOREPART(32, R21, R24, F6, F7)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R22
-	FSTPQ (F12, F13), 0(R22)
-	STOREPART(32, R22, R24, F14, F15)
+	FSTPQ (F8, F9), 0(R22)
+	STOREPART(32, R22, R24, F10, F11)
+	MOVD 24(R1), R6
+	ADD R6<<0, R2, R19
+	FSTPQ (F12, F13), 0(R19)
+	STOREPART(32, R19, R24, F14, F15)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -23466,6 +23688,24 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 56(R20), PLDL1KEEP
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R21
+	PRFM 0(R21), PLDL1KEEP
+	PRFM 56(R21), PLDL1KEEP
+fetchPairsOut:
+	MOVD (tile_terms+0)(R0), R3
+	TST R3, R3
+	BEQ fetchPairsDone
+fetchPairs:
+	ADD R3<<3, R0, R22
+	MOVD (tile_sums-8)(R22), R2
+	MOVD (tile_sumOffset+0)(R0), R16
+	ADDS R16, R2, R2
+	MOVD (tile_sumRows+0)(R0), R1
+	MOVD 0(R1), R6
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 56(R19), PLDL1KEEP
@@ -23473,24 +23713,6 @@ tile:
 	ADD R6<<0, R2, R20
 	PRFM 0(R20), PLDL1KEEP
 	PRFM 56(R20), PLDL1KEEP
-fetchPairsOut:
-	MOVD (tile_terms+0)(R0), R3
-	TST R3, R3
-	BEQ fetchPairsDone
-fetchPairs:
-	ADD R3<<3, R0, R21
-	MOVD (tile_sums-8)(R21), R2
-	MOVD (tile_sumOffset+0)(R0), R16
-	ADDS R16, R2, R2
-	MOVD (tile_sumRows+0)(R0), R1
-	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	PRFM 0(R22), PLDL1KEEP
-	PRFM 56(R22), PLDL1KEEP
-	MOVD 8(R1), R6
-	ADD R6<<0, R2, R19
-	PRFM 0(R19), PLDL1KEEP
-	PRFM 56(R19), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchPairs
 fetchPairsDone:
@@ -23504,47 +23726,47 @@ fetchReal:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	PRFM 0(R20), PLDL1KEEP
-	PRFM 56(R20), PLDL1KEEP
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
 	PRFM 0(R21), PLDL1KEEP
 	PRFM 56(R21), PLDL1KEEP
-	MOVD 16(R1), R6
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 56(R22), PLDL1KEEP
-	MOVD 24(R1), R6
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 56(R19), PLDL1KEEP
+	MOVD 24(R1), R6
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 56(R20), PLDL1KEEP
 fetchRowsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchRowsDone
 fetchRows:
-	ADD R3<<3, R0, R20
-	MOVD (tile_sums-8)(R20), R2
+	ADD R3<<3, R0, R21
+	MOVD (tile_sums-8)(R21), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 56(R21), PLDL1KEEP
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 56(R22), PLDL1KEEP
-	MOVD 16(R1), R6
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 56(R19), PLDL1KEEP
-	MOVD 24(R1), R6
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R20
 	PRFM 0(R20), PLDL1KEEP
 	PRFM 56(R20), PLDL1KEEP
+	MOVD 24(R1), R6
+	ADD R6<<0, R2, R21
+	PRFM 0(R21), PLDL1KEEP
+	PRFM 56(R21), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -23570,21 +23792,21 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F0, F1)
-	FLDPQ 32(R21), (F2, F3)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F4, F5)
-	FLDPQ 32(R22), (F6, F7)
-	MOVD 16(R1), R6
+	FLDPQ 0(R22), (F0, F1)
+	FLDPQ 32(R22), (F2, F3)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F8, F9)
-	FLDPQ 32(R19), (F10, F11)
-	MOVD 24(R1), R6
+	FLDPQ 0(R19), (F4, F5)
+	FLDPQ 32(R19), (F6, F7)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F12, F13)
-	FLDPQ 32(R20), (F14, F15)
+	FLDPQ 0(R20), (F8, F9)
+	FLDPQ 32(R20), (F10, F11)
+	MOVD 24(R1), R6
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F12, F13)
+	FLDPQ 32(R21), (F14, F15)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -23610,16 +23832,16 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R21
-	MOVD 0(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2048)(R19), R1
-	ADD R1<<0, R2, R20
-	FLDPQ 0(R20), (F24, F25)
-	FLDPQ 32(R20), (F26, F27)
-	MOVD (tile_leftDepth+2048)(R19), R1
+	ADD R3<<3, R5, R22
+	MOVD 0(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2048)(R20), R1
+	ADD R1<<0, R2, R21
+	FLDPQ 0(R21), (F24, F25)
+	FLDPQ 32(R21), (F26, F27)
+	MOVD (tile_leftDepth+2048)(R20), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
@@ -23641,16 +23863,16 @@ step0:
 	VFMLALANE0(28, 26, 14)
 	VFMLALANE0(28, 27, 15)
 step1:
-	ADD R3<<3, R5, R21
-	MOVD 8(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2056)(R19), R1
-	ADD R1<<0, R2, R20
-	FLDPQ 0(R20), (F24, F25)
-	FLDPQ 32(R20), (F26, F27)
-	MOVD (tile_leftDepth+2056)(R19), R1
+	ADD R3<<3, R5, R22
+	MOVD 8(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2056)(R20), R1
+	ADD R1<<0, R2, R21
+	FLDPQ 0(R21), (F24, F25)
+	FLDPQ 32(R21), (F26, F27)
+	MOVD (tile_leftDepth+2056)(R20), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
@@ -23712,25 +23934,25 @@ step1:
 	TST R3, R3
 	BEQ finishPairsDone
 finishPairs:
-	ADD R3<<3, R0, R21
-	MOVD (tile_sums-8)(R21), R2
+	ADD R3<<3, R0, R22
+	MOVD (tile_sums-8)(R22), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F24, F25)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
-	FLDPQ 32(R22), (F24, F25)
+	FLDPQ 32(R19), (F24, F25)
 	VFADD2(24, 2, 2)
 	VFADD2(25, 3, 3)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F24, F25)
+	ADD R6<<0, R2, R20
+	FLDPQ 0(R20), (F24, F25)
 	VFADD2(24, 8, 8)
 	VFADD2(25, 9, 9)
-	FLDPQ 32(R19), (F24, F25)
+	FLDPQ 32(R20), (F24, F25)
 	VFADD2(24, 10, 10)
 	VFADD2(25, 11, 11)
 	SUBS $1, R3, R3
@@ -23742,25 +23964,25 @@ finishPairsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FSTPQ (F0, F1), 0(R20)
-	FSTPQ (F2, F3), 32(R20)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
-	FSTPQ (F8, F9), 0(R21)
-	FSTPQ (F10, F11), 32(R21)
+	FSTPQ (F0, F1), 0(R21)
+	FSTPQ (F2, F3), 32(R21)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R22
+	FSTPQ (F8, F9), 0(R22)
+	FSTPQ (F10, F11), 32(R22)
 	B next
 finishPairsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FSTPQ (F0, F1), 0(R22)
-	FSTPQ (F2, F3), 32(R22)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	FSTPQ (F8, F9), 0(R19)
-	FSTPQ (F10, F11), 32(R19)
+	FSTPQ (F0, F1), 0(R19)
+	FSTPQ (F2, F3), 32(R19)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R20
+	FSTPQ (F8, F9), 0(R20)
+	FSTPQ (F10, F11), 32(R20)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -23786,41 +24008,41 @@ finishReal:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R20
-	MOVD (tile_sums-8)(R20), R2
+	ADD R3<<3, R0, R21
+	MOVD (tile_sums-8)(R21), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F24, F25)
+	ADD R6<<0, R2, R22
+	FLDPQ 0(R22), (F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
-	FLDPQ 32(R21), (F24, F25)
+	FLDPQ 32(R22), (F24, F25)
 	VFADD2(24, 2, 2)
 	VFADD2(25, 3, 3)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F24, F25)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F24, F25)
 	VFADD2(24, 4, 4)
 	VFADD2(25, 5, 5)
-	FLDPQ 32(R22), (F24, F25)
+	FLDPQ 32(R19), (F24, F25)
 	VFADD2(24, 6, 6)
 	VFADD2(25, 7, 7)
 	MOVD 16(R1), R6
-	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F24, F25)
+	ADD R6<<0, R2, R20
+	FLDPQ 0(R20), (F24, F25)
 	VFADD2(24, 8, 8)
 	VFADD2(25, 9, 9)
-	FLDPQ 32(R19), (F24, F25)
+	FLDPQ 32(R20), (F24, F25)
 	VFADD2(24, 10, 10)
 	VFADD2(25, 11, 11)
 	MOVD 24(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F24, F25)
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F24, F25)
 	VFADD2(24, 12, 12)
 	VFADD2(25, 13, 13)
-	FLDPQ 32(R20), (F24, F25)
+	FLDPQ 32(R21), (F24, F25)
 	VFADD2(24, 14, 14)
 	VFADD2(25, 15, 15)
 	SUBS $1, R3, R3
@@ -23832,41 +24054,41 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FSTPQ (F0, F1), 0(R21)
-	FSTPQ (F2, F3), 32(R21)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	FSTPQ (F4, F5), 0(R22)
-	FSTPQ (F6, F7), 32(R22)
-	MOVD 16(R1), R6
+	FSTPQ (F0, F1), 0(R22)
+	FSTPQ (F2, F3), 32(R22)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	FSTPQ (F8, F9), 0(R19)
-	FSTPQ (F10, F11), 32(R19)
-	MOVD 24(R1), R6
+	FSTPQ (F4, F5), 0(R19)
+	FSTPQ (F6, F7), 32(R19)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R20
-	FSTPQ (F12, F13), 0(R20)
-	FSTPQ (F14, F15), 32(R20)
+	FSTPQ (F8, F9), 0(R20)
+	FSTPQ (F10, F11), 32(R20)
+	MOVD 24(R1), R6
+	ADD R6<<0, R2, R21
+	FSTPQ (F12, F13), 0(R21)
+	FSTPQ (F14, F15), 32(R21)
 	B next
 finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FSTPQ (F0, F1), 0(R21)
-	FSTPQ (F2, F3), 32(R21)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	FSTPQ (F4, F5), 0(R22)
-	FSTPQ (F6, F7), 32(R22)
-	MOVD 16(R1), R6
+	FSTPQ (F0, F1), 0(R22)
+	FSTPQ (F2, F3), 32(R22)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	FSTPQ (F8, F9), 0(R19)
-	FSTPQ (F10, F11), 32(R19)
-	MOVD 24(R1), R6
+	FSTPQ (F4, F5), 0(R19)
+	FSTPQ (F6, F7), 32(R19)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R20
-	FSTPQ (F12, F13), 0(R20)
-	FSTPQ (F14, F15), 32(R20)
+	FSTPQ (F8, F9), 0(R20)
+	FSTPQ (F10, F11), 32(R20)
+	MOVD 24(R1), R6
+	ADD R6<<0, R2, R21
+	FSTPQ (F12, F13), 0(R21)
+	FSTPQ (F14, F15), 32(R21)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -23973,55 +24195,55 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 24(R21), PLDL1KEEP
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 24(R22), PLDL1KEEP
-	MOVD 16(R1), R6
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 24(R19), PLDL1KEEP
-	MOVD 24(R1), R6
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R20
 	PRFM 0(R20), PLDL1KEEP
 	PRFM 24(R20), PLDL1KEEP
-	MOVD 32(R1), R6
+	MOVD 24(R1), R6
 	ADD R6<<0, R2, R21
 	PRFM 0(R21), PLDL1KEEP
 	PRFM 24(R21), PLDL1KEEP
+	MOVD 32(R1), R6
+	ADD R6<<0, R2, R22
+	PRFM 0(R22), PLDL1KEEP
+	PRFM 24(R22), PLDL1KEEP
 fetchRowsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchRowsDone
 fetchRows:
-	ADD R3<<3, R0, R22
-	MOVD (tile_sums-8)(R22), R2
+	ADD R3<<3, R0, R19
+	MOVD (tile_sums-8)(R19), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	PRFM 0(R19), PLDL1KEEP
-	PRFM 24(R19), PLDL1KEEP
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
 	PRFM 0(R20), PLDL1KEEP
 	PRFM 24(R20), PLDL1KEEP
-	MOVD 16(R1), R6
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
 	PRFM 0(R21), PLDL1KEEP
 	PRFM 24(R21), PLDL1KEEP
-	MOVD 24(R1), R6
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 24(R22), PLDL1KEEP
-	MOVD 32(R1), R6
+	MOVD 24(R1), R6
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 24(R19), PLDL1KEEP
+	MOVD 32(R1), R6
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 24(R20), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -24041,20 +24263,20 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	LOADPART(0, R20, R24, F0, F1)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
-	LOADPART(0, R21, R24, F2, F3)
-	MOVD 16(R1), R6
+	LOADPART(0, R21, R24, F0, F1)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	LOADPART(0, R22, R24, F4, F5)
-	MOVD 24(R1), R6
+	LOADPART(0, R22, R24, F2, F3)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R19
-	LOADPART(0, R19, R24, F6, F7)
-	MOVD 32(R1), R6
+	LOADPART(0, R19, R24, F4, F5)
+	MOVD 24(R1), R6
 	ADD R6<<0, R2, R20
-	LOADPART(0, R20, R24, F8, F9)
+	LOADPART(0, R20, R24, F6, F7)
+	MOVD 32(R1), R6
+	ADD R6<<0, R2, R21
+	LOADPART(0, R21, R24, F8, F9)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -24082,15 +24304,15 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R21
-	MOVD 0(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2048)(R19), R1
-	ADD R1<<0, R2, R20
-	LOADPART(0, R20, R24, F24, F25)
-	MOVD (tile_leftDepth+2048)(R19), R1
+	ADD R3<<3, R5, R22
+	MOVD 0(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2048)(R20), R1
+	ADD R1<<0, R2, R21
+	LOADPART(0, R21, R24, F24, F25)
+	MOVD (tile_leftDepth+2048)(R20), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
@@ -24107,15 +24329,15 @@ step0:
 	VFMLALANE0(28, 24, 8)
 	VFMLALANE0(28, 25, 9)
 step1:
-	ADD R3<<3, R5, R21
-	MOVD 8(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2056)(R19), R1
-	ADD R1<<0, R2, R20
-	LOADPART(0, R20, R24, F24, F25)
-	MOVD (tile_leftDepth+2056)(R19), R1
+	ADD R3<<3, R5, R22
+	MOVD 8(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2056)(R20), R1
+	ADD R1<<0, R2, R21
+	LOADPART(0, R21, R24, F24, F25)
+	MOVD (tile_leftDepth+2056)(R20), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
@@ -24137,34 +24359,34 @@ step1:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R21
-	MOVD (tile_sums-8)(R21), R2
+	ADD R3<<3, R0, R22
+	MOVD (tile_sums-8)(R22), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	LOADPART(0, R22, R24, F24, F25)
+	ADD R6<<0, R2, R19
+	LOADPART(0, R19, R24, F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R19
-	LOADPART(0, R19, R24, F24, F25)
+	ADD R6<<0, R2, R20
+	LOADPART(0, R20, R24, F24, F25)
 	VFADD2(24, 2, 2)
 	VFADD2(25, 3, 3)
 	MOVD 16(R1), R6
-	ADD R6<<0, R2, R20
-	LOADPART(0, R20, R24, F24, F25)
+	ADD R6<<0, R2, R21
+	LOADPART(0, R21, R24, F24, F25)
 	VFADD2(24, 4, 4)
 	VFADD2(25, 5, 5)
 	MOVD 24(R1), R6
-	ADD R6<<0, R2, R21
-	LOADPART(0, R21, R24, F24, F25)
+	ADD R6<<0, R2, R22
+	LOADPART(0, R22, R24, F24, F25)
 	VFADD2(24, 6, 6)
 	VFADD2(25, 7, 7)
 	MOVD 32(R1), R6
-	ADD R6<<0, R2, R22
-	LOADPART(0, R22, R24, F24, F25)
+	ADD R6<<0, R2, R19
+	LOADPART(0, R19, R24, F24, F25)
 	VFADD2(24, 8, 8)
 	VFADD2(25, 9, 9)
 	SUBS $1, R3, R3
@@ -24176,39 +24398,39 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
-	FSTPQ (F2, F3), 0(R20)
-	MOVD 16(R1), R6
+	FSTPQ (F0, F1), 0(R20)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
-	FSTPQ (F4, F5), 0(R21)
-	MOVD 24(R1), R6
+	FSTPQ (F2, F3), 0(R21)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R22
-	FSTPQ (F6, F7), 0(R22)
-	MOVD 32(R1), R6
+	FSTPQ (F4, F5), 0(R22)
+	MOVD 24(R1), R6
 	ADD R6<<0, R2, R19
-	FSTPQ (F8, F9), 0(R19)
+	FSTPQ (F6, F7), 0(R19)
+	MOVD 32(R1), R6
+	ADD R6<<0, R2, R20
+	FSTPQ (F8, F9), 0(R20)
 	B next
 finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	STOREPART(0, R20, R24, F0, F1)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
-	STOREPART(0, R21, R24, F2, F3)
-	MOVD 16(R1), R6
+	STOREPART(0, R21, R24, F0, F1)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	STOREPART(0, R22, R24, F4, F5)
-	MOVD 24(R1), R6
+	STOREPART(0, R22, R24, F2, F3)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R19
-	STOREPART(0, R19, R24, F6, F7)
-	MOVD 32(R1), R6
+	STOREPART(0, R19, R24, F4, F5)
+	MOVD 24(R1), R6
 	ADD R6<<0, R2, R20
-	STOREPART(0, R20, R24, F8, F9)
+	STOREPART(0, R20, R24, F6, F7)
+	MOVD 32(R1), R6
+	ADD R6<<0, R2, R21
+	STOREPART(0, R21, R24, F8, F9)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -24307,55 +24529,55 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 24(R21), PLDL1KEEP
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 24(R22), PLDL1KEEP
-	MOVD 16(R1), R6
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 24(R19), PLDL1KEEP
-	MOVD 24(R1), R6
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R20
 	PRFM 0(R20), PLDL1KEEP
 	PRFM 24(R20), PLDL1KEEP
-	MOVD 32(R1), R6
+	MOVD 24(R1), R6
 	ADD R6<<0, R2, R21
 	PRFM 0(R21), PLDL1KEEP
 	PRFM 24(R21), PLDL1KEEP
+	MOVD 32(R1), R6
+	ADD R6<<0, R2, R22
+	PRFM 0(R22), PLDL1KEEP
+	PRFM 24(R22), PLDL1KEEP
 fetchRowsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchRowsDone
 fetchRows:
-	ADD R3<<3, R0, R22
-	MOVD (tile_sums-8)(R22), R2
+	ADD R3<<3, R0, R19
+	MOVD (tile_sums-8)(R19), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	PRFM 0(R19), PLDL1KEEP
-	PRFM 24(R19), PLDL1KEEP
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
 	PRFM 0(R20), PLDL1KEEP
 	PRFM 24(R20), PLDL1KEEP
-	MOVD 16(R1), R6
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
 	PRFM 0(R21), PLDL1KEEP
 	PRFM 24(R21), PLDL1KEEP
-	MOVD 24(R1), R6
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 24(R22), PLDL1KEEP
-	MOVD 32(R1), R6
+	MOVD 24(R1), R6
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 24(R19), PLDL1KEEP
+	MOVD 32(R1), R6
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 24(R20), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -24375,20 +24597,20 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F0, F1)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F2, F3)
-	MOVD 16(R1), R6
+	FLDPQ 0(R21), (F0, F1)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F4, F5)
-	MOVD 24(R1), R6
+	FLDPQ 0(R22), (F2, F3)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F6, F7)
-	MOVD 32(R1), R6
+	FLDPQ 0(R19), (F4, F5)
+	MOVD 24(R1), R6
 	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F8, F9)
+	FLDPQ 0(R20), (F6, F7)
+	MOVD 32(R1), R6
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F8, F9)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -24416,15 +24638,15 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R21
-	MOVD 0(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2048)(R19), R1
-	ADD R1<<0, R2, R20
-	FLDPQ 0(R20), (F24, F25)
-	MOVD (tile_leftDepth+2048)(R19), R1
+	ADD R3<<3, R5, R22
+	MOVD 0(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2048)(R20), R1
+	ADD R1<<0, R2, R21
+	FLDPQ 0(R21), (F24, F25)
+	MOVD (tile_leftDepth+2048)(R20), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
@@ -24441,15 +24663,15 @@ step0:
 	VFMLALANE0(28, 24, 8)
 	VFMLALANE0(28, 25, 9)
 step1:
-	ADD R3<<3, R5, R21
-	MOVD 8(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2056)(R19), R1
-	ADD R1<<0, R2, R20
-	FLDPQ 0(R20), (F24, F25)
-	MOVD (tile_leftDepth+2056)(R19), R1
+	ADD R3<<3, R5, R22
+	MOVD 8(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2056)(R20), R1
+	ADD R1<<0, R2, R21
+	FLDPQ 0(R21), (F24, F25)
+	MOVD (tile_leftDepth+2056)(R20), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
@@ -24471,34 +24693,34 @@ step1:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R21
-	MOVD (tile_sums-8)(R21), R2
+	ADD R3<<3, R0, R22
+	MOVD (tile_sums-8)(R22), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F24, F25)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F24, F25)
+	ADD R6<<0, R2, R20
+	FLDPQ 0(R20), (F24, F25)
 	VFADD2(24, 2, 2)
 	VFADD2(25, 3, 3)
 	MOVD 16(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F24, F25)
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F24, F25)
 	VFADD2(24, 4, 4)
 	VFADD2(25, 5, 5)
 	MOVD 24(R1), R6
-	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F24, F25)
+	ADD R6<<0, R2, R22
+	FLDPQ 0(R22), (F24, F25)
 	VFADD2(24, 6, 6)
 	VFADD2(25, 7, 7)
 	MOVD 32(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F24, F25)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F24, F25)
 	VFADD2(24, 8, 8)
 	VFADD2(25, 9, 9)
 	SUBS $1, R3, R3
@@ -24507,25 +24729,6 @@ finishRowsDone:
 	MOVBU (tile_streams+0)(R0), R16
 	CMP $0x00, R16
 	BEQ finishRowsCached
-	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outRows+0)(R0), R1
-	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
-	MOVD 8(R1), R6
-	ADD R6<<0, R2, R20
-	FSTPQ (F2, F3), 0(R20)
-	MOVD 16(R1), R6
-	ADD R6<<0, R2, R21
-	FSTPQ (F4, F5), 0(R21)
-	MOVD 24(R1), R6
-	ADD R6<<0, R2, R22
-	FSTPQ (F6, F7), 0(R22)
-	MOVD 32(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F8, F9), 0(R19)
-	B next
-finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -24543,6 +24746,25 @@ finishRowsCached:
 	MOVD 32(R1), R6
 	ADD R6<<0, R2, R20
 	FSTPQ (F8, F9), 0(R20)
+	B next
+finishRowsCached:
+	MOVD (tile_out+0)(R0), R2
+	MOVD (tile_outRows+0)(R0), R1
+	MOVD 0(R1), R6
+	ADD R6<<0, R2, R21
+	FSTPQ (F0, F1), 0(R21)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R22
+	FSTPQ (F2, F3), 0(R22)
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R19
+	FSTPQ (F4, F5), 0(R19)
+	MOVD 24(R1), R6
+	ADD R6<<0, R2, R20
+	FSTPQ (F6, F7), 0(R20)
+	MOVD 32(R1), R6
+	ADD R6<<0, R2, R21
+	FSTPQ (F8, F9), 0(R21)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -24643,55 +24865,55 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 56(R21), PLDL1KEEP
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 56(R22), PLDL1KEEP
-	MOVD 16(R1), R6
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 56(R19), PLDL1KEEP
-	MOVD 24(R1), R6
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R20
 	PRFM 0(R20), PLDL1KEEP
 	PRFM 56(R20), PLDL1KEEP
-	MOVD 32(R1), R6
+	MOVD 24(R1), R6
 	ADD R6<<0, R2, R21
 	PRFM 0(R21), PLDL1KEEP
 	PRFM 56(R21), PLDL1KEEP
+	MOVD 32(R1), R6
+	ADD R6<<0, R2, R22
+	PRFM 0(R22), PLDL1KEEP
+	PRFM 56(R22), PLDL1KEEP
 fetchRowsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchRowsDone
 fetchRows:
-	ADD R3<<3, R0, R22
-	MOVD (tile_sums-8)(R22), R2
+	ADD R3<<3, R0, R19
+	MOVD (tile_sums-8)(R19), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	PRFM 0(R19), PLDL1KEEP
-	PRFM 56(R19), PLDL1KEEP
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
 	PRFM 0(R20), PLDL1KEEP
 	PRFM 56(R20), PLDL1KEEP
-	MOVD 16(R1), R6
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
 	PRFM 0(R21), PLDL1KEEP
 	PRFM 56(R21), PLDL1KEEP
-	MOVD 24(R1), R6
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 56(R22), PLDL1KEEP
-	MOVD 32(R1), R6
+	MOVD 24(R1), R6
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 56(R19), PLDL1KEEP
+	MOVD 32(R1), R6
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 56(R20), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -24721,25 +24943,25 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F0, F1)
-	LOADPART(32, R20, R24, F2, F3)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F4, F5)
-	LOADPART(32, R21, R24, F6, F7)
-	MOVD 16(R1), R6
+	FLDPQ 0(R21), (F0, F1)
+	LOADPART(32, R21, R24, F2, F3)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F8, F9)
-	LOADPART(32, R22, R24, F10, F11)
-	MOVD 24(R1), R6
+	FLDPQ 0(R22), (F4, F5)
+	LOADPART(32, R22, R24, F6, F7)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F12, F13)
-	LOADPART(32, R19, R24, F14, F15)
-	MOVD 32(R1), R6
+	FLDPQ 0(R19), (F8, F9)
+	LOADPART(32, R19, R24, F10, F11)
+	MOVD 24(R1), R6
 	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F16, F17)
-	LOADPART(32, R20, R24, F18, F19)
+	FLDPQ 0(R20), (F12, F13)
+	LOADPART(32, R20, R24, F14, F15)
+	MOVD 32(R1), R6
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F16, F17)
+	LOADPART(32, R21, R24, F18, F19)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -24767,16 +24989,16 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R21
-	MOVD 0(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2048)(R19), R1
-	ADD R1<<0, R2, R20
-	FLDPQ 0(R20), (F24, F25)
-	LOADPART(32, R20, R24, F26, F27)
-	MOVD (tile_leftDepth+2048)(R19), R1
+	ADD R3<<3, R5, R22
+	MOVD 0(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2048)(R20), R1
+	ADD R1<<0, R2, R21
+	FLDPQ 0(R21), (F24, F25)
+	LOADPART(32, R21, R24, F26, F27)
+	MOVD (tile_leftDepth+2048)(R20), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
@@ -24803,16 +25025,16 @@ step0:
 	VFMLALANE0(28, 26, 18)
 	VFMLALANE0(28, 27, 19)
 step1:
-	ADD R3<<3, R5, R21
-	MOVD 8(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2056)(R19), R1
-	ADD R1<<0, R2, R20
-	FLDPQ 0(R20), (F24, F25)
-	LOADPART(32, R20, R24, F26, F27)
-	MOVD (tile_leftDepth+2056)(R19), R1
+	ADD R3<<3, R5, R22
+	MOVD 8(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2056)(R20), R1
+	ADD R1<<0, R2, R21
+	FLDPQ 0(R21), (F24, F25)
+	LOADPART(32, R21, R24, F26, F27)
+	MOVD (tile_leftDepth+2056)(R20), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
@@ -24844,49 +25066,49 @@ step1:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R21
-	MOVD (tile_sums-8)(R21), R2
+	ADD R3<<3, R0, R22
+	MOVD (tile_sums-8)(R22), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F24, F25)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
-	LOADPART(32, R22, R24, F24, F25)
+	LOADPART(32, R19, R24, F24, F25)
 	VFADD2(24, 2, 2)
 	VFADD2(25, 3, 3)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F24, F25)
+	ADD R6<<0, R2, R20
+	FLDPQ 0(R20), (F24, F25)
 	VFADD2(24, 4, 4)
 	VFADD2(25, 5, 5)
-	LOADPART(32, R19, R24, F24, F25)
+	LOADPART(32, R20, R24, F24, F25)
 	VFADD2(24, 6, 6)
 	VFADD2(25, 7, 7)
 	MOVD 16(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F24, F25)
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F24, F25)
 	VFADD2(24, 8, 8)
 	VFADD2(25, 9, 9)
-	LOADPART(32, R20, R24, F24, F25)
+	LOADPART(32, R21, R24, F24, F25)
 	VFADD2(24, 10, 10)
 	VFADD2(25, 11, 11)
 	MOVD 24(R1), R6
-	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F24, F25)
+	ADD R6<<0, R2, R22
+	FLDPQ 0(R22), (F24, F25)
 	VFADD2(24, 12, 12)
 	VFADD2(25, 13, 13)
-	LOADPART(32, R21, R24, F24, F25)
+	LOADPART(32, R22, R24, F24, F25)
 	VFADD2(24, 14, 14)
 	VFADD2(25, 15, 15)
 	MOVD 32(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F24, F25)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F24, F25)
 	VFADD2(24, 16, 16)
 	VFADD2(25, 17, 17)
-	LOADPART(32, R22, R24, F24, F25)
+	LOADPART(32, R19, R24, F24, F25)
 	VFADD2(24, 18, 18)
 	VFADD2(25, 19, 19)
 	SUBS $1, R3, R3
@@ -24898,49 +25120,49 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
-	FSTPQ (F2, F3), 32(R19)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
-	FSTPQ (F4, F5), 0(R20)
-	FSTPQ (F6, F7), 32(R20)
-	MOVD 16(R1), R6
+	FSTPQ (F0, F1), 0(R20)
+	FSTPQ (F2, F3), 32(R20)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
-	FSTPQ (F8, F9), 0(R21)
-	FSTPQ (F10, F11), 32(R21)
-	MOVD 24(R1), R6
+	FSTPQ (F4, F5), 0(R21)
+	FSTPQ (F6, F7), 32(R21)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R22
-	FSTPQ (F12, F13), 0(R22)
-	FSTPQ (F14, F15), 32(R22)
-	MOVD 32(R1), R6
+	FSTPQ (F8, F9), 0(R22)
+	FSTPQ (F10, F11), 32(R22)
+	MOVD 24(R1), R6
 	ADD R6<<0, R2, R19
-	FSTPQ (F16, F17), 0(R19)
-	FSTPQ (F18, F19), 32(R19)
+	FSTPQ (F12, F13), 0(R19)
+	FSTPQ (F14, F15), 32(R19)
+	MOVD 32(R1), R6
+	ADD R6<<0, R2, R20
+	FSTPQ (F16, F17), 0(R20)
+	FSTPQ (F18, F19), 32(R20)
 	B next
 finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FSTPQ (F0, F1), 0(R20)
-	STOREPART(32, R20, R24, F2, F3)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
-	FSTPQ (F4, F5), 0(R21)
-	STOREPART(32, R21, R24, F6, F7)
-	MOVD 16(R1), R6
+	FSTPQ (F0, F1), 0(R21)
+	STOREPART(32, R21, R24, F2, F3)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	FSTPQ (F8, F9), 0(R22)
-	STOREPART(32, R22, R24, F10, F11)
-	MOVD 24(R1), R6
+	FSTPQ (F4, F5), 0(R22)
+	STOREPART(32, R22, R24, F6, F7)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R19
-	FSTPQ (F12, F13), 0(R19)
-	STOREPART(32, R19, R24, F14, F15)
-	MOVD 32(R1), R6
+	FSTPQ (F8, F9), 0(R19)
+	STOREPART(32, R19, R24, F10, F11)
+	MOVD 24(R1), R6
 	ADD R6<<0, R2, R20
-	FSTPQ (F16, F17), 0(R20)
-	STOREPART(32, R20, R24, F18, F19)
+	FSTPQ (F12, F13), 0(R20)
+	STOREPART(32, R20, R24, F14, F15)
+	MOVD 32(R1), R6
+	ADD R6<<0, R2, R21
+	FSTPQ (F16, F17), 0(R21)
+	STOREPART(32, R21, R24, F18, F19)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -25049,55 +25271,55 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 56(R21), PLDL1KEEP
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 56(R22), PLDL1KEEP
-	MOVD 16(R1), R6
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 56(R19), PLDL1KEEP
-	MOVD 24(R1), R6
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R20
 	PRFM 0(R20), PLDL1KEEP
 	PRFM 56(R20), PLDL1KEEP
-	MOVD 32(R1), R6
+	MOVD 24(R1), R6
 	ADD R6<<0, R2, R21
 	PRFM 0(R21), PLDL1KEEP
 	PRFM 56(R21), PLDL1KEEP
+	MOVD 32(R1), R6
+	ADD R6<<0, R2, R22
+	PRFM 0(R22), PLDL1KEEP
+	PRFM 56(R22), PLDL1KEEP
 fetchRowsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchRowsDone
 fetchRows:
-	ADD R3<<3, R0, R22
-	MOVD (tile_sums-8)(R22), R2
+	ADD R3<<3, R0, R19
+	MOVD (tile_sums-8)(R19), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	PRFM 0(R19), PLDL1KEEP
-	PRFM 56(R19), PLDL1KEEP
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
 	PRFM 0(R20), PLDL1KEEP
 	PRFM 56(R20), PLDL1KEEP
-	MOVD 16(R1), R6
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
 	PRFM 0(R21), PLDL1KEEP
 	PRFM 56(R21), PLDL1KEEP
-	MOVD 24(R1), R6
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 56(R22), PLDL1KEEP
-	MOVD 32(R1), R6
+	MOVD 24(R1), R6
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 56(R19), PLDL1KEEP
+	MOVD 32(R1), R6
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 56(R20), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -25127,25 +25349,25 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F0, F1)
-	FLDPQ 32(R20), (F2, F3)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F4, F5)
-	FLDPQ 32(R21), (F6, F7)
-	MOVD 16(R1), R6
+	FLDPQ 0(R21), (F0, F1)
+	FLDPQ 32(R21), (F2, F3)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F8, F9)
-	FLDPQ 32(R22), (F10, F11)
-	MOVD 24(R1), R6
+	FLDPQ 0(R22), (F4, F5)
+	FLDPQ 32(R22), (F6, F7)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F12, F13)
-	FLDPQ 32(R19), (F14, F15)
-	MOVD 32(R1), R6
+	FLDPQ 0(R19), (F8, F9)
+	FLDPQ 32(R19), (F10, F11)
+	MOVD 24(R1), R6
 	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F16, F17)
-	FLDPQ 32(R20), (F18, F19)
+	FLDPQ 0(R20), (F12, F13)
+	FLDPQ 32(R20), (F14, F15)
+	MOVD 32(R1), R6
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F16, F17)
+	FLDPQ 32(R21), (F18, F19)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -25173,16 +25395,16 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R21
-	MOVD 0(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2048)(R19), R1
-	ADD R1<<0, R2, R20
-	FLDPQ 0(R20), (F24, F25)
-	FLDPQ 32(R20), (F26, F27)
-	MOVD (tile_leftDepth+2048)(R19), R1
+	ADD R3<<3, R5, R22
+	MOVD 0(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2048)(R20), R1
+	ADD R1<<0, R2, R21
+	FLDPQ 0(R21), (F24, F25)
+	FLDPQ 32(R21), (F26, F27)
+	MOVD (tile_leftDepth+2048)(R20), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
@@ -25209,16 +25431,16 @@ step0:
 	VFMLALANE0(28, 26, 18)
 	VFMLALANE0(28, 27, 19)
 step1:
-	ADD R3<<3, R5, R21
-	MOVD 8(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2056)(R19), R1
-	ADD R1<<0, R2, R20
-	FLDPQ 0(R20), (F24, F25)
-	FLDPQ 32(R20), (F26, F27)
-	MOVD (tile_leftDepth+2056)(R19), R1
+	ADD R3<<3, R5, R22
+	MOVD 8(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2056)(R20), R1
+	ADD R1<<0, R2, R21
+	FLDPQ 0(R21), (F24, F25)
+	FLDPQ 32(R21), (F26, F27)
+	MOVD (tile_leftDepth+2056)(R20), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
@@ -25250,49 +25472,49 @@ step1:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R21
-	MOVD (tile_sums-8)(R21), R2
+	ADD R3<<3, R0, R22
+	MOVD (tile_sums-8)(R22), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F24, F25)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
-	FLDPQ 32(R22), (F24, F25)
+	FLDPQ 32(R19), (F24, F25)
 	VFADD2(24, 2, 2)
 	VFADD2(25, 3, 3)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F24, F25)
+	ADD R6<<0, R2, R20
+	FLDPQ 0(R20), (F24, F25)
 	VFADD2(24, 4, 4)
 	VFADD2(25, 5, 5)
-	FLDPQ 32(R19), (F24, F25)
+	FLDPQ 32(R20), (F24, F25)
 	VFADD2(24, 6, 6)
 	VFADD2(25, 7, 7)
 	MOVD 16(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F24, F25)
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F24, F25)
 	VFADD2(24, 8, 8)
 	VFADD2(25, 9, 9)
-	FLDPQ 32(R20), (F24, F25)
+	FLDPQ 32(R21), (F24, F25)
 	VFADD2(24, 10, 10)
 	VFADD2(25, 11, 11)
 	MOVD 24(R1), R6
-	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F24, F25)
+	ADD R6<<0, R2, R22
+	FLDPQ 0(R22), (F24, F25)
 	VFADD2(24, 12, 12)
 	VFADD2(25, 13, 13)
-	FLDPQ 32(R21), (F24, F25)
+	FLDPQ 32(R22), (F24, F25)
 	VFADD2(24, 14, 14)
 	VFADD2(25, 15, 15)
 	MOVD 32(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F24, F25)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F24, F25)
 	VFADD2(24, 16, 16)
 	VFADD2(25, 17, 17)
-	FLDPQ 32(R22), (F24, F25)
+	FLDPQ 32(R19), (F24, F25)
 	VFADD2(24, 18, 18)
 	VFADD2(25, 19, 19)
 	SUBS $1, R3, R3
@@ -25301,30 +25523,6 @@ finishRowsDone:
 	MOVBU (tile_streams+0)(R0), R16
 	CMP $0x00, R16
 	BEQ finishRowsCached
-	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outRows+0)(R0), R1
-	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
-	FSTPQ (F2, F3), 32(R19)
-	MOVD 8(R1), R6
-	ADD R6<<0, R2, R20
-	FSTPQ (F4, F5), 0(R20)
-	FSTPQ (F6, F7), 32(R20)
-	MOVD 16(R1), R6
-	ADD R6<<0, R2, R21
-	FSTPQ (F8, F9), 0(R21)
-	FSTPQ (F10, F11), 32(R21)
-	MOVD 24(R1), R6
-	ADD R6<<0, R2, R22
-	FSTPQ (F12, F13), 0(R22)
-	FSTPQ (F14, F15), 32(R22)
-	MOVD 32(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F16, F17), 0(R19)
-	FSTPQ (F18, F19), 32(R19)
-	B next
-finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -25347,6 +25545,30 @@ finishRowsCached:
 	ADD R6<<0, R2, R20
 	FSTPQ (F16, F17), 0(R20)
 	FSTPQ (F18, F19), 32(R20)
+	B next
+finishRowsCached:
+	MOVD (tile_out+0)(R0), R2
+	MOVD (tile_outRows+0)(R0), R1
+	MOVD 0(R1), R6
+	ADD R6<<0, R2, R21
+	FSTPQ (F0, F1), 0(R21)
+	FSTPQ (F2, F3), 32(R21)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R22
+	FSTPQ (F4, F5), 0(R22)
+	FSTPQ (F6, F7), 32(R22)
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R19
+	FSTPQ (F8, F9), 0(R19)
+	FSTPQ (F10, F11), 32(R19)
+	MOVD 24(R1), R6
+	ADD R6<<0, R2, R20
+	FSTPQ (F12, F13), 0(R20)
+	FSTPQ (F14, F15), 32(R20)
+	MOVD 32(R1), R6
+	ADD R6<<0, R2, R21
+	FSTPQ (F16, F17), 0(R21)
+	FSTPQ (F18, F19), 32(R21)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -25460,39 +25682,39 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 24(R21), PLDL1KEEP
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 24(R22), PLDL1KEEP
-	MOVD 16(R1), R6
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 24(R19), PLDL1KEEP
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 24(R20), PLDL1KEEP
 fetchPairsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchPairsDone
 fetchPairs:
-	ADD R3<<3, R0, R20
-	MOVD (tile_sums-8)(R20), R2
+	ADD R3<<3, R0, R21
+	MOVD (tile_sums-8)(R21), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 24(R21), PLDL1KEEP
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 24(R22), PLDL1KEEP
-	MOVD 16(R1), R6
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 24(R19), PLDL1KEEP
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 24(R20), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchPairs
 fetchPairsDone:
@@ -25506,63 +25728,63 @@ fetchReal:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	PRFM 0(R20), PLDL1KEEP
-	PRFM 24(R20), PLDL1KEEP
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
 	PRFM 0(R21), PLDL1KEEP
 	PRFM 24(R21), PLDL1KEEP
-	MOVD 16(R1), R6
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 24(R22), PLDL1KEEP
-	MOVD 24(R1), R6
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 24(R19), PLDL1KEEP
-	MOVD 32(R1), R6
+	MOVD 24(R1), R6
 	ADD R6<<0, R2, R20
 	PRFM 0(R20), PLDL1KEEP
 	PRFM 24(R20), PLDL1KEEP
-	MOVD 40(R1), R6
+	MOVD 32(R1), R6
 	ADD R6<<0, R2, R21
 	PRFM 0(R21), PLDL1KEEP
 	PRFM 24(R21), PLDL1KEEP
+	MOVD 40(R1), R6
+	ADD R6<<0, R2, R22
+	PRFM 0(R22), PLDL1KEEP
+	PRFM 24(R22), PLDL1KEEP
 fetchRowsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchRowsDone
 fetchRows:
-	ADD R3<<3, R0, R22
-	MOVD (tile_sums-8)(R22), R2
+	ADD R3<<3, R0, R19
+	MOVD (tile_sums-8)(R19), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	PRFM 0(R19), PLDL1KEEP
-	PRFM 24(R19), PLDL1KEEP
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
 	PRFM 0(R20), PLDL1KEEP
 	PRFM 24(R20), PLDL1KEEP
-	MOVD 16(R1), R6
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
 	PRFM 0(R21), PLDL1KEEP
 	PRFM 24(R21), PLDL1KEEP
-	MOVD 24(R1), R6
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 24(R22), PLDL1KEEP
-	MOVD 32(R1), R6
+	MOVD 24(R1), R6
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 24(R19), PLDL1KEEP
-	MOVD 40(R1), R6
+	MOVD 32(R1), R6
 	ADD R6<<0, R2, R20
 	PRFM 0(R20), PLDL1KEEP
 	PRFM 24(R20), PLDL1KEEP
+	MOVD 40(R1), R6
+	ADD R6<<0, R2, R21
+	PRFM 0(R21), PLDL1KEEP
+	PRFM 24(R21), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -25584,23 +25806,23 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	LOADPART(0, R21, R24, F0, F1)
+	ADD R6<<0, R2, R22
+	LOADPART(0, R22, R24, F0, F1)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R22
-	LOADPART(0, R22, R24, F2, F3)
-	MOVD 16(R1), R6
 	ADD R6<<0, R2, R19
-	LOADPART(0, R19, R24, F4, F5)
-	MOVD 24(R1), R6
+	LOADPART(0, R19, R24, F2, F3)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R20
-	LOADPART(0, R20, R24, F6, F7)
-	MOVD 32(R1), R6
+	LOADPART(0, R20, R24, F4, F5)
+	MOVD 24(R1), R6
 	ADD R6<<0, R2, R21
-	LOADPART(0, R21, R24, F8, F9)
-	MOVD 40(R1), R6
+	LOADPART(0, R21, R24, F6, F7)
+	MOVD 32(R1), R6
 	ADD R6<<0, R2, R22
-	LOADPART(0, R22, R24, F10, F11)
+	LOADPART(0, R22, R24, F8, F9)
+	MOVD 40(R1), R6
+	ADD R6<<0, R2, R19
+	LOADPART(0, R19, R24, F10, F11)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -25630,15 +25852,15 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R19
-	MOVD 0(R19), R1
-	ADD R1<<0, R6, R20
-	PRFM 0(R20), PLDL2KEEP
-	ADD R3<<3, R0, R21
-	MOVD (tile_rightDepth+2048)(R21), R1
-	ADD R1<<0, R2, R22
-	LOADPART(0, R22, R24, F24, F25)
-	MOVD (tile_leftDepth+2048)(R21), R1
+	ADD R3<<3, R5, R20
+	MOVD 0(R20), R1
+	ADD R1<<0, R6, R21
+	PRFM 0(R21), PLDL2KEEP
+	ADD R3<<3, R0, R22
+	MOVD (tile_rightDepth+2048)(R22), R1
+	ADD R1<<0, R2, R19
+	LOADPART(0, R19, R24, F24, F25)
+	MOVD (tile_leftDepth+2048)(R22), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
@@ -25658,15 +25880,15 @@ step0:
 	VFMLALANE0(28, 24, 10)
 	VFMLALANE0(28, 25, 11)
 step1:
-	ADD R3<<3, R5, R19
-	MOVD 8(R19), R1
-	ADD R1<<0, R6, R20
-	PRFM 0(R20), PLDL2KEEP
-	ADD R3<<3, R0, R21
-	MOVD (tile_rightDepth+2056)(R21), R1
-	ADD R1<<0, R2, R22
-	LOADPART(0, R22, R24, F24, F25)
-	MOVD (tile_leftDepth+2056)(R21), R1
+	ADD R3<<3, R5, R20
+	MOVD 8(R20), R1
+	ADD R1<<0, R6, R21
+	PRFM 0(R21), PLDL2KEEP
+	ADD R3<<3, R0, R22
+	MOVD (tile_rightDepth+2056)(R22), R1
+	ADD R1<<0, R2, R19
+	LOADPART(0, R19, R24, F24, F25)
+	MOVD (tile_leftDepth+2056)(R22), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
@@ -25718,24 +25940,24 @@ step1:
 	TST R3, R3
 	BEQ finishPairsDone
 finishPairs:
-	ADD R3<<3, R0, R19
-	MOVD (tile_sums-8)(R19), R2
+	ADD R3<<3, R0, R20
+	MOVD (tile_sums-8)(R20), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	LOADPART(0, R20, R24, F24, F25)
+	ADD R6<<0, R2, R21
+	LOADPART(0, R21, R24, F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R21
-	LOADPART(0, R21, R24, F24, F25)
+	ADD R6<<0, R2, R22
+	LOADPART(0, R22, R24, F24, F25)
 	VFADD2(24, 4, 4)
 	VFADD2(25, 5, 5)
 	MOVD 16(R1), R6
-	ADD R6<<0, R2, R22
-	LOADPART(0, R22, R24, F24, F25)
+	ADD R6<<0, R2, R19
+	LOADPART(0, R19, R24, F24, F25)
 	VFADD2(24, 8, 8)
 	VFADD2(25, 9, 9)
 	SUBS $1, R3, R3
@@ -25747,27 +25969,27 @@ finishPairsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
-	FSTPQ (F4, F5), 0(R20)
-	MOVD 16(R1), R6
+	FSTPQ (F0, F1), 0(R20)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
-	FSTPQ (F8, F9), 0(R21)
+	FSTPQ (F4, F5), 0(R21)
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R22
+	FSTPQ (F8, F9), 0(R22)
 	B next
 finishPairsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	STOREPART(0, R22, R24, F0, F1)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	STOREPART(0, R19, R24, F4, F5)
-	MOVD 16(R1), R6
+	STOREPART(0, R19, R24, F0, F1)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
-	STOREPART(0, R20, R24, F8, F9)
+	STOREPART(0, R20, R24, F4, F5)
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R21
+	STOREPART(0, R21, R24, F8, F9)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -25791,39 +26013,39 @@ finishReal:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R21
-	MOVD (tile_sums-8)(R21), R2
+	ADD R3<<3, R0, R22
+	MOVD (tile_sums-8)(R22), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	LOADPART(0, R22, R24, F24, F25)
+	ADD R6<<0, R2, R19
+	LOADPART(0, R19, R24, F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R19
-	LOADPART(0, R19, R24, F24, F25)
+	ADD R6<<0, R2, R20
+	LOADPART(0, R20, R24, F24, F25)
 	VFADD2(24, 2, 2)
 	VFADD2(25, 3, 3)
 	MOVD 16(R1), R6
-	ADD R6<<0, R2, R20
-	LOADPART(0, R20, R24, F24, F25)
+	ADD R6<<0, R2, R21
+	LOADPART(0, R21, R24, F24, F25)
 	VFADD2(24, 4, 4)
 	VFADD2(25, 5, 5)
 	MOVD 24(R1), R6
-	ADD R6<<0, R2, R21
-	LOADPART(0, R21, R24, F24, F25)
+	ADD R6<<0, R2, R22
+	LOADPART(0, R22, R24, F24, F25)
 	VFADD2(24, 6, 6)
 	VFADD2(25, 7, 7)
 	MOVD 32(R1), R6
-	ADD R6<<0, R2, R22
-	LOADPART(0, R22, R24, F24, F25)
+	ADD R6<<0, R2, R19
+	LOADPART(0, R19, R24, F24, F25)
 	VFADD2(24, 8, 8)
 	VFADD2(25, 9, 9)
 	MOVD 40(R1), R6
-	ADD R6<<0, R2, R19
-	LOADPART(0, R19, R24, F24, F25)
+	ADD R6<<0, R2, R20
+	LOADPART(0, R20, R24, F24, F25)
 	VFADD2(24, 10, 10)
 	VFADD2(25, 11, 11)
 	SUBS $1, R3, R3
@@ -25835,45 +26057,45 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FSTPQ (F0, F1), 0(R20)
+	ADD R6<<0, R2, R21
+	FSTPQ (F0, F1), 0(R21)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R21
-	FSTPQ (F2, F3), 0(R21)
-	MOVD 16(R1), R6
 	ADD R6<<0, R2, R22
-	FSTPQ (F4, F5), 0(R22)
-	MOVD 24(R1), R6
+	FSTPQ (F2, F3), 0(R22)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R19
-	FSTPQ (F6, F7), 0(R19)
-	MOVD 32(R1), R6
+	FSTPQ (F4, F5), 0(R19)
+	MOVD 24(R1), R6
 	ADD R6<<0, R2, R20
-	FSTPQ (F8, F9), 0(R20)
-	MOVD 40(R1), R6
+	FSTPQ (F6, F7), 0(R20)
+	MOVD 32(R1), R6
 	ADD R6<<0, R2, R21
-	FSTPQ (F10, F11), 0(R21)
+	FSTPQ (F8, F9), 0(R21)
+	MOVD 40(R1), R6
+	ADD R6<<0, R2, R22
+	FSTPQ (F10, F11), 0(R22)
 	B next
 finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	STOREPART(0, R22, R24, F0, F1)
+	ADD R6<<0, R2, R19
+	STOREPART(0, R19, R24, F0, F1)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R19
-	STOREPART(0, R19, R24, F2, F3)
-	MOVD 16(R1), R6
 	ADD R6<<0, R2, R20
-	STOREPART(0, R20, R24, F4, F5)
-	MOVD 24(R1), R6
+	STOREPART(0, R20, R24, F2, F3)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R21
-	STOREPART(0, R21, R24, F6, F7)
-	MOVD 32(R1), R6
+	STOREPART(0, R21, R24, F4, F5)
+	MOVD 24(R1), R6
 	ADD R6<<0, R2, R22
-	STOREPART(0, R22, R24, F8, F9)
-	MOVD 40(R1), R6
+	STOREPART(0, R22, R24, F6, F7)
+	MOVD 32(R1), R6
 	ADD R6<<0, R2, R19
-	STOREPART(0, R19, R24, F10, F11)
+	STOREPART(0, R19, R24, F8, F9)
+	MOVD 40(R1), R6
+	ADD R6<<0, R2, R20
+	STOREPART(0, R20, R24, F10, F11)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -25977,39 +26199,39 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	PRFM 0(R20), PLDL1KEEP
-	PRFM 24(R20), PLDL1KEEP
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
 	PRFM 0(R21), PLDL1KEEP
 	PRFM 24(R21), PLDL1KEEP
-	MOVD 16(R1), R6
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 24(R22), PLDL1KEEP
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R19
+	PRFM 0(R19), PLDL1KEEP
+	PRFM 24(R19), PLDL1KEEP
 fetchPairsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchPairsDone
 fetchPairs:
-	ADD R3<<3, R0, R19
-	MOVD (tile_sums-8)(R19), R2
+	ADD R3<<3, R0, R20
+	MOVD (tile_sums-8)(R20), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	PRFM 0(R20), PLDL1KEEP
-	PRFM 24(R20), PLDL1KEEP
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
 	PRFM 0(R21), PLDL1KEEP
 	PRFM 24(R21), PLDL1KEEP
-	MOVD 16(R1), R6
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 24(R22), PLDL1KEEP
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R19
+	PRFM 0(R19), PLDL1KEEP
+	PRFM 24(R19), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchPairs
 fetchPairsDone:
@@ -26023,63 +26245,63 @@ fetchReal:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	PRFM 0(R19), PLDL1KEEP
-	PRFM 24(R19), PLDL1KEEP
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
 	PRFM 0(R20), PLDL1KEEP
 	PRFM 24(R20), PLDL1KEEP
-	MOVD 16(R1), R6
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
 	PRFM 0(R21), PLDL1KEEP
 	PRFM 24(R21), PLDL1KEEP
-	MOVD 24(R1), R6
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 24(R22), PLDL1KEEP
-	MOVD 32(R1), R6
+	MOVD 24(R1), R6
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 24(R19), PLDL1KEEP
-	MOVD 40(R1), R6
+	MOVD 32(R1), R6
 	ADD R6<<0, R2, R20
 	PRFM 0(R20), PLDL1KEEP
 	PRFM 24(R20), PLDL1KEEP
+	MOVD 40(R1), R6
+	ADD R6<<0, R2, R21
+	PRFM 0(R21), PLDL1KEEP
+	PRFM 24(R21), PLDL1KEEP
 fetchRowsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchRowsDone
 fetchRows:
-	ADD R3<<3, R0, R21
-	MOVD (tile_sums-8)(R21), R2
+	ADD R3<<3, R0, R22
+	MOVD (tile_sums-8)(R22), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	PRFM 0(R22), PLDL1KEEP
-	PRFM 24(R22), PLDL1KEEP
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 24(R19), PLDL1KEEP
-	MOVD 16(R1), R6
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
 	PRFM 0(R20), PLDL1KEEP
 	PRFM 24(R20), PLDL1KEEP
-	MOVD 24(R1), R6
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R21
 	PRFM 0(R21), PLDL1KEEP
 	PRFM 24(R21), PLDL1KEEP
-	MOVD 32(R1), R6
+	MOVD 24(R1), R6
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 24(R22), PLDL1KEEP
-	MOVD 40(R1), R6
+	MOVD 32(R1), R6
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 24(R19), PLDL1KEEP
+	MOVD 40(R1), R6
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 24(R20), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -26101,23 +26323,23 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F0, F1)
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F0, F1)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F2, F3)
-	MOVD 16(R1), R6
 	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F4, F5)
-	MOVD 24(R1), R6
+	FLDPQ 0(R22), (F2, F3)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F6, F7)
-	MOVD 32(R1), R6
+	FLDPQ 0(R19), (F4, F5)
+	MOVD 24(R1), R6
 	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F8, F9)
-	MOVD 40(R1), R6
+	FLDPQ 0(R20), (F6, F7)
+	MOVD 32(R1), R6
 	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F10, F11)
+	FLDPQ 0(R21), (F8, F9)
+	MOVD 40(R1), R6
+	ADD R6<<0, R2, R22
+	FLDPQ 0(R22), (F10, F11)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -26147,15 +26369,15 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R22
-	MOVD 0(R22), R1
-	ADD R1<<0, R6, R19
-	PRFM 0(R19), PLDL2KEEP
-	ADD R3<<3, R0, R20
-	MOVD (tile_rightDepth+2048)(R20), R1
-	ADD R1<<0, R2, R21
-	FLDPQ 0(R21), (F24, F25)
-	MOVD (tile_leftDepth+2048)(R20), R1
+	ADD R3<<3, R5, R19
+	MOVD 0(R19), R1
+	ADD R1<<0, R6, R20
+	PRFM 0(R20), PLDL2KEEP
+	ADD R3<<3, R0, R21
+	MOVD (tile_rightDepth+2048)(R21), R1
+	ADD R1<<0, R2, R22
+	FLDPQ 0(R22), (F24, F25)
+	MOVD (tile_leftDepth+2048)(R21), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
@@ -26175,15 +26397,15 @@ step0:
 	VFMLALANE0(28, 24, 10)
 	VFMLALANE0(28, 25, 11)
 step1:
-	ADD R3<<3, R5, R22
-	MOVD 8(R22), R1
-	ADD R1<<0, R6, R19
-	PRFM 0(R19), PLDL2KEEP
-	ADD R3<<3, R0, R20
-	MOVD (tile_rightDepth+2056)(R20), R1
-	ADD R1<<0, R2, R21
-	FLDPQ 0(R21), (F24, F25)
-	MOVD (tile_leftDepth+2056)(R20), R1
+	ADD R3<<3, R5, R19
+	MOVD 8(R19), R1
+	ADD R1<<0, R6, R20
+	PRFM 0(R20), PLDL2KEEP
+	ADD R3<<3, R0, R21
+	MOVD (tile_rightDepth+2056)(R21), R1
+	ADD R1<<0, R2, R22
+	FLDPQ 0(R22), (F24, F25)
+	MOVD (tile_leftDepth+2056)(R21), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
@@ -26235,24 +26457,24 @@ step1:
 	TST R3, R3
 	BEQ finishPairsDone
 finishPairs:
-	ADD R3<<3, R0, R22
-	MOVD (tile_sums-8)(R22), R2
+	ADD R3<<3, R0, R19
+	MOVD (tile_sums-8)(R19), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F24, F25)
+	ADD R6<<0, R2, R20
+	FLDPQ 0(R20), (F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F24, F25)
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F24, F25)
 	VFADD2(24, 4, 4)
 	VFADD2(25, 5, 5)
 	MOVD 16(R1), R6
-	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F24, F25)
+	ADD R6<<0, R2, R22
+	FLDPQ 0(R22), (F24, F25)
 	VFADD2(24, 8, 8)
 	VFADD2(25, 9, 9)
 	SUBS $1, R3, R3
@@ -26264,6 +26486,19 @@ finishPairsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
+	ADD R6<<0, R2, R19
+	FSTPQ (F0, F1), 0(R19)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R20
+	FSTPQ (F4, F5), 0(R20)
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R21
+	FSTPQ (F8, F9), 0(R21)
+	B next
+finishPairsCached:
+	MOVD (tile_out+0)(R0), R2
+	MOVD (tile_outRows+0)(R0), R1
+	MOVD 0(R1), R6
 	ADD R6<<0, R2, R22
 	FSTPQ (F0, F1), 0(R22)
 	MOVD 8(R1), R6
@@ -26272,19 +26507,6 @@ finishPairsDone:
 	MOVD 16(R1), R6
 	ADD R6<<0, R2, R20
 	FSTPQ (F8, F9), 0(R20)
-	B next
-finishPairsCached:
-	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outRows+0)(R0), R1
-	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FSTPQ (F0, F1), 0(R21)
-	MOVD 8(R1), R6
-	ADD R6<<0, R2, R22
-	FSTPQ (F4, F5), 0(R22)
-	MOVD 16(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F8, F9), 0(R19)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -26308,39 +26530,39 @@ finishReal:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R20
-	MOVD (tile_sums-8)(R20), R2
+	ADD R3<<3, R0, R21
+	MOVD (tile_sums-8)(R21), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F24, F25)
+	ADD R6<<0, R2, R22
+	FLDPQ 0(R22), (F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F24, F25)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F24, F25)
 	VFADD2(24, 2, 2)
 	VFADD2(25, 3, 3)
 	MOVD 16(R1), R6
-	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F24, F25)
+	ADD R6<<0, R2, R20
+	FLDPQ 0(R20), (F24, F25)
 	VFADD2(24, 4, 4)
 	VFADD2(25, 5, 5)
 	MOVD 24(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F24, F25)
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F24, F25)
 	VFADD2(24, 6, 6)
 	VFADD2(25, 7, 7)
 	MOVD 32(R1), R6
-	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F24, F25)
+	ADD R6<<0, R2, R22
+	FLDPQ 0(R22), (F24, F25)
 	VFADD2(24, 8, 8)
 	VFADD2(25, 9, 9)
 	MOVD 40(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F24, F25)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F24, F25)
 	VFADD2(24, 10, 10)
 	VFADD2(25, 11, 11)
 	SUBS $1, R3, R3
@@ -26352,45 +26574,45 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
+	ADD R6<<0, R2, R20
+	FSTPQ (F0, F1), 0(R20)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R20
-	FSTPQ (F2, F3), 0(R20)
-	MOVD 16(R1), R6
 	ADD R6<<0, R2, R21
-	FSTPQ (F4, F5), 0(R21)
-	MOVD 24(R1), R6
+	FSTPQ (F2, F3), 0(R21)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R22
-	FSTPQ (F6, F7), 0(R22)
-	MOVD 32(R1), R6
+	FSTPQ (F4, F5), 0(R22)
+	MOVD 24(R1), R6
 	ADD R6<<0, R2, R19
-	FSTPQ (F8, F9), 0(R19)
-	MOVD 40(R1), R6
+	FSTPQ (F6, F7), 0(R19)
+	MOVD 32(R1), R6
 	ADD R6<<0, R2, R20
-	FSTPQ (F10, F11), 0(R20)
+	FSTPQ (F8, F9), 0(R20)
+	MOVD 40(R1), R6
+	ADD R6<<0, R2, R21
+	FSTPQ (F10, F11), 0(R21)
 	B next
 finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FSTPQ (F0, F1), 0(R21)
+	ADD R6<<0, R2, R22
+	FSTPQ (F0, F1), 0(R22)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R22
-	FSTPQ (F2, F3), 0(R22)
-	MOVD 16(R1), R6
 	ADD R6<<0, R2, R19
-	FSTPQ (F4, F5), 0(R19)
-	MOVD 24(R1), R6
+	FSTPQ (F2, F3), 0(R19)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R20
-	FSTPQ (F6, F7), 0(R20)
-	MOVD 32(R1), R6
+	FSTPQ (F4, F5), 0(R20)
+	MOVD 24(R1), R6
 	ADD R6<<0, R2, R21
-	FSTPQ (F8, F9), 0(R21)
-	MOVD 40(R1), R6
+	FSTPQ (F6, F7), 0(R21)
+	MOVD 32(R1), R6
 	ADD R6<<0, R2, R22
-	FSTPQ (F10, F11), 0(R22)
+	FSTPQ (F8, F9), 0(R22)
+	MOVD 40(R1), R6
+	ADD R6<<0, R2, R19
+	FSTPQ (F10, F11), 0(R19)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -26496,39 +26718,39 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	PRFM 0(R19), PLDL1KEEP
-	PRFM 56(R19), PLDL1KEEP
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
 	PRFM 0(R20), PLDL1KEEP
 	PRFM 56(R20), PLDL1KEEP
-	MOVD 16(R1), R6
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
 	PRFM 0(R21), PLDL1KEEP
 	PRFM 56(R21), PLDL1KEEP
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R22
+	PRFM 0(R22), PLDL1KEEP
+	PRFM 56(R22), PLDL1KEEP
 fetchPairsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchPairsDone
 fetchPairs:
-	ADD R3<<3, R0, R22
-	MOVD (tile_sums-8)(R22), R2
+	ADD R3<<3, R0, R19
+	MOVD (tile_sums-8)(R19), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	PRFM 0(R19), PLDL1KEEP
-	PRFM 56(R19), PLDL1KEEP
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
 	PRFM 0(R20), PLDL1KEEP
 	PRFM 56(R20), PLDL1KEEP
-	MOVD 16(R1), R6
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
 	PRFM 0(R21), PLDL1KEEP
 	PRFM 56(R21), PLDL1KEEP
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R22
+	PRFM 0(R22), PLDL1KEEP
+	PRFM 56(R22), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchPairs
 fetchPairsDone:
@@ -26542,63 +26764,63 @@ fetchReal:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	PRFM 0(R22), PLDL1KEEP
-	PRFM 56(R22), PLDL1KEEP
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 56(R19), PLDL1KEEP
-	MOVD 16(R1), R6
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
 	PRFM 0(R20), PLDL1KEEP
 	PRFM 56(R20), PLDL1KEEP
-	MOVD 24(R1), R6
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R21
 	PRFM 0(R21), PLDL1KEEP
 	PRFM 56(R21), PLDL1KEEP
-	MOVD 32(R1), R6
+	MOVD 24(R1), R6
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 56(R22), PLDL1KEEP
-	MOVD 40(R1), R6
+	MOVD 32(R1), R6
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 56(R19), PLDL1KEEP
+	MOVD 40(R1), R6
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 56(R20), PLDL1KEEP
 fetchRowsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchRowsDone
 fetchRows:
-	ADD R3<<3, R0, R20
-	MOVD (tile_sums-8)(R20), R2
+	ADD R3<<3, R0, R21
+	MOVD (tile_sums-8)(R21), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 56(R21), PLDL1KEEP
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 56(R22), PLDL1KEEP
-	MOVD 16(R1), R6
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 56(R19), PLDL1KEEP
-	MOVD 24(R1), R6
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R20
 	PRFM 0(R20), PLDL1KEEP
 	PRFM 56(R20), PLDL1KEEP
-	MOVD 32(R1), R6
+	MOVD 24(R1), R6
 	ADD R6<<0, R2, R21
 	PRFM 0(R21), PLDL1KEEP
 	PRFM 56(R21), PLDL1KEEP
-	MOVD 40(R1), R6
+	MOVD 32(R1), R6
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 56(R22), PLDL1KEEP
+	MOVD 40(R1), R6
+	ADD R6<<0, R2, R19
+	PRFM 0(R19), PLDL1KEEP
+	PRFM 56(R19), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -26632,29 +26854,29 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F0, F1)
-	LOADPART(32, R19, R24, F2, F3)
+	ADD R6<<0, R2, R20
+	FLDPQ 0(R20), (F0, F1)
+	LOADPART(32, R20, R24, F2, F3)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F4, F5)
-	LOADPART(32, R20, R24, F6, F7)
-	MOVD 16(R1), R6
 	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F8, F9)
-	LOADPART(32, R21, R24, F10, F11)
-	MOVD 24(R1), R6
+	FLDPQ 0(R21), (F4, F5)
+	LOADPART(32, R21, R24, F6, F7)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F12, F13)
-	LOADPART(32, R22, R24, F14, F15)
-	MOVD 32(R1), R6
+	FLDPQ 0(R22), (F8, F9)
+	LOADPART(32, R22, R24, F10, F11)
+	MOVD 24(R1), R6
 	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F16, F17)
-	LOADPART(32, R19, R24, F18, F19)
-	MOVD 40(R1), R6
+	FLDPQ 0(R19), (F12, F13)
+	LOADPART(32, R19, R24, F14, F15)
+	MOVD 32(R1), R6
 	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F20, F21)
-	LOADPART(32, R20, R24, F22, F23)
+	FLDPQ 0(R20), (F16, F17)
+	LOADPART(32, R20, R24, F18, F19)
+	MOVD 40(R1), R6
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F20, F21)
+	LOADPART(32, R21, R24, F22, F23)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -26684,16 +26906,16 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R21
-	MOVD 0(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2048)(R19), R1
-	ADD R1<<0, R2, R20
-	FLDPQ 0(R20), (F24, F25)
-	LOADPART(32, R20, R24, F26, F27)
-	MOVD (tile_leftDepth+2048)(R19), R1
+	ADD R3<<3, R5, R22
+	MOVD 0(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2048)(R20), R1
+	ADD R1<<0, R2, R21
+	FLDPQ 0(R21), (F24, F25)
+	LOADPART(32, R21, R24, F26, F27)
+	MOVD (tile_leftDepth+2048)(R20), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
@@ -26725,16 +26947,16 @@ step0:
 	VFMLALANE0(28, 26, 22)
 	VFMLALANE0(28, 27, 23)
 step1:
-	ADD R3<<3, R5, R21
-	MOVD 8(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2056)(R19), R1
-	ADD R1<<0, R2, R20
-	FLDPQ 0(R20), (F24, F25)
-	LOADPART(32, R20, R24, F26, F27)
-	MOVD (tile_leftDepth+2056)(R19), R1
+	ADD R3<<3, R5, R22
+	MOVD 8(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2056)(R20), R1
+	ADD R1<<0, R2, R21
+	FLDPQ 0(R21), (F24, F25)
+	LOADPART(32, R21, R24, F26, F27)
+	MOVD (tile_leftDepth+2056)(R20), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
@@ -26822,33 +27044,33 @@ step1:
 	TST R3, R3
 	BEQ finishPairsDone
 finishPairs:
-	ADD R3<<3, R0, R21
-	MOVD (tile_sums-8)(R21), R2
+	ADD R3<<3, R0, R22
+	MOVD (tile_sums-8)(R22), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F24, F25)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
-	LOADPART(32, R22, R24, F24, F25)
+	LOADPART(32, R19, R24, F24, F25)
 	VFADD2(24, 2, 2)
 	VFADD2(25, 3, 3)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F24, F25)
+	ADD R6<<0, R2, R20
+	FLDPQ 0(R20), (F24, F25)
 	VFADD2(24, 8, 8)
 	VFADD2(25, 9, 9)
-	LOADPART(32, R19, R24, F24, F25)
+	LOADPART(32, R20, R24, F24, F25)
 	VFADD2(24, 10, 10)
 	VFADD2(25, 11, 11)
 	MOVD 16(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F24, F25)
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F24, F25)
 	VFADD2(24, 16, 16)
 	VFADD2(25, 17, 17)
-	LOADPART(32, R20, R24, F24, F25)
+	LOADPART(32, R21, R24, F24, F25)
 	VFADD2(24, 18, 18)
 	VFADD2(25, 19, 19)
 	SUBS $1, R3, R3
@@ -26860,33 +27082,33 @@ finishPairsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FSTPQ (F0, F1), 0(R21)
-	FSTPQ (F2, F3), 32(R21)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	FSTPQ (F8, F9), 0(R22)
-	FSTPQ (F10, F11), 32(R22)
-	MOVD 16(R1), R6
+	FSTPQ (F0, F1), 0(R22)
+	FSTPQ (F2, F3), 32(R22)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	FSTPQ (F16, F17), 0(R19)
-	FSTPQ (F18, F19), 32(R19)
+	FSTPQ (F8, F9), 0(R19)
+	FSTPQ (F10, F11), 32(R19)
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R20
+	FSTPQ (F16, F17), 0(R20)
+	FSTPQ (F18, F19), 32(R20)
 	B next
 finishPairsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FSTPQ (F0, F1), 0(R20)
-	STOREPART(32, R20, R24, F2, F3)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
-	FSTPQ (F8, F9), 0(R21)
-	STOREPART(32, R21, R24, F10, F11)
-	MOVD 16(R1), R6
+	FSTPQ (F0, F1), 0(R21)
+	STOREPART(32, R21, R24, F2, F3)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	FSTPQ (F16, F17), 0(R22)
-	STOREPART(32, R22, R24, F18, F19)
+	FSTPQ (F8, F9), 0(R22)
+	STOREPART(32, R22, R24, F10, F11)
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R19
+	FSTPQ (F16, F17), 0(R19)
+	STOREPART(32, R19, R24, F18, F19)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -26916,57 +27138,57 @@ finishReal:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R19
-	MOVD (tile_sums-8)(R19), R2
+	ADD R3<<3, R0, R20
+	MOVD (tile_sums-8)(R20), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F24, F25)
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
-	LOADPART(32, R20, R24, F24, F25)
+	LOADPART(32, R21, R24, F24, F25)
 	VFADD2(24, 2, 2)
 	VFADD2(25, 3, 3)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F24, F25)
+	ADD R6<<0, R2, R22
+	FLDPQ 0(R22), (F24, F25)
 	VFADD2(24, 4, 4)
 	VFADD2(25, 5, 5)
-	LOADPART(32, R21, R24, F24, F25)
+	LOADPART(32, R22, R24, F24, F25)
 	VFADD2(24, 6, 6)
 	VFADD2(25, 7, 7)
 	MOVD 16(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F24, F25)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F24, F25)
 	VFADD2(24, 8, 8)
 	VFADD2(25, 9, 9)
-	LOADPART(32, R22, R24, F24, F25)
+	LOADPART(32, R19, R24, F24, F25)
 	VFADD2(24, 10, 10)
 	VFADD2(25, 11, 11)
 	MOVD 24(R1), R6
-	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F24, F25)
+	ADD R6<<0, R2, R20
+	FLDPQ 0(R20), (F24, F25)
 	VFADD2(24, 12, 12)
 	VFADD2(25, 13, 13)
-	LOADPART(32, R19, R24, F24, F25)
+	LOADPART(32, R20, R24, F24, F25)
 	VFADD2(24, 14, 14)
 	VFADD2(25, 15, 15)
 	MOVD 32(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F24, F25)
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F24, F25)
 	VFADD2(24, 16, 16)
 	VFADD2(25, 17, 17)
-	LOADPART(32, R20, R24, F24, F25)
+	LOADPART(32, R21, R24, F24, F25)
 	VFADD2(24, 18, 18)
 	VFADD2(25, 19, 19)
 	MOVD 40(R1), R6
-	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F24, F25)
+	ADD R6<<0, R2, R22
+	FLDPQ 0(R22), (F24, F25)
 	VFADD2(24, 20, 20)
 	VFADD2(25, 21, 21)
-	LOADPART(32, R21, R24, F24, F25)
+	LOADPART(32, R22, R24, F24, F25)
 	VFADD2(24, 22, 22)
 	VFADD2(25, 23, 23)
 	SUBS $1, R3, R3
@@ -26978,57 +27200,57 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FSTPQ (F0, F1), 0(R22)
-	FSTPQ (F2, F3), 32(R22)
+	ADD R6<<0, R2, R19
+	FSTPQ (F0, F1), 0(R19)
+	FSTPQ (F2, F3), 32(R19)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F4, F5), 0(R19)
-	FSTPQ (F6, F7), 32(R19)
-	MOVD 16(R1), R6
 	ADD R6<<0, R2, R20
-	FSTPQ (F8, F9), 0(R20)
-	FSTPQ (F10, F11), 32(R20)
-	MOVD 24(R1), R6
+	FSTPQ (F4, F5), 0(R20)
+	FSTPQ (F6, F7), 32(R20)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R21
-	FSTPQ (F12, F13), 0(R21)
-	FSTPQ (F14, F15), 32(R21)
-	MOVD 32(R1), R6
+	FSTPQ (F8, F9), 0(R21)
+	FSTPQ (F10, F11), 32(R21)
+	MOVD 24(R1), R6
 	ADD R6<<0, R2, R22
-	FSTPQ (F16, F17), 0(R22)
-	FSTPQ (F18, F19), 32(R22)
-	MOVD 40(R1), R6
+	FSTPQ (F12, F13), 0(R22)
+	FSTPQ (F14, F15), 32(R22)
+	MOVD 32(R1), R6
 	ADD R6<<0, R2, R19
-	FSTPQ (F20, F21), 0(R19)
-	FSTPQ (F22, F23), 32(R19)
+	FSTPQ (F16, F17), 0(R19)
+	FSTPQ (F18, F19), 32(R19)
+	MOVD 40(R1), R6
+	ADD R6<<0, R2, R20
+	FSTPQ (F20, F21), 0(R20)
+	FSTPQ (F22, F23), 32(R20)
 	B next
 finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FSTPQ (F0, F1), 0(R20)
-	STOREPART(32, R20, R24, F2, F3)
+	ADD R6<<0, R2, R21
+	FSTPQ (F0, F1), 0(R21)
+	STOREPART(32, R21, R24, F2, F3)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R21
-	FSTPQ (F4, F5), 0(R21)
-	STOREPART(32, R21, R24, F6, F7)
-	MOVD 16(R1), R6
 	ADD R6<<0, R2, R22
-	FSTPQ (F8, F9), 0(R22)
-	STOREPART(32, R22, R24, F10, F11)
-	MOVD 24(R1), R6
+	FSTPQ (F4, F5), 0(R22)
+	STOREPART(32, R22, R24, F6, F7)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R19
-	FSTPQ (F12, F13), 0(R19)
-	STOREPART(32, R19, R24, F14, F15)
-	MOVD 32(R1), R6
+	FSTPQ (F8, F9), 0(R19)
+	STOREPART(32, R19, R24, F10, F11)
+	MOVD 24(R1), R6
 	ADD R6<<0, R2, R20
-	FSTPQ (F16, F17), 0(R20)
-	STOREPART(32, R20, R24, F18, F19)
-	MOVD 40(R1), R6
+	FSTPQ (F12, F13), 0(R20)
+	STOREPART(32, R20, R24, F14, F15)
+	MOVD 32(R1), R6
 	ADD R6<<0, R2, R21
-	FSTPQ (F20, F21), 0(R21)
-	STOREPART(32, R21, R24, F22, F23)
+	FSTPQ (F16, F17), 0(R21)
+	STOREPART(32, R21, R24, F18, F19)
+	MOVD 40(R1), R6
+	ADD R6<<0, R2, R22
+	FSTPQ (F20, F21), 0(R22)
+	STOREPART(32, R22, R24, F22, F23)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -27144,39 +27366,39 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	PRFM 0(R22), PLDL1KEEP
-	PRFM 56(R22), PLDL1KEEP
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 56(R19), PLDL1KEEP
-	MOVD 16(R1), R6
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
 	PRFM 0(R20), PLDL1KEEP
 	PRFM 56(R20), PLDL1KEEP
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R21
+	PRFM 0(R21), PLDL1KEEP
+	PRFM 56(R21), PLDL1KEEP
 fetchPairsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchPairsDone
 fetchPairs:
-	ADD R3<<3, R0, R21
-	MOVD (tile_sums-8)(R21), R2
+	ADD R3<<3, R0, R22
+	MOVD (tile_sums-8)(R22), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	PRFM 0(R22), PLDL1KEEP
-	PRFM 56(R22), PLDL1KEEP
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 56(R19), PLDL1KEEP
-	MOVD 16(R1), R6
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
 	PRFM 0(R20), PLDL1KEEP
 	PRFM 56(R20), PLDL1KEEP
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R21
+	PRFM 0(R21), PLDL1KEEP
+	PRFM 56(R21), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchPairs
 fetchPairsDone:
@@ -27190,63 +27412,63 @@ fetchReal:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 56(R21), PLDL1KEEP
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 56(R22), PLDL1KEEP
-	MOVD 16(R1), R6
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 56(R19), PLDL1KEEP
-	MOVD 24(R1), R6
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R20
 	PRFM 0(R20), PLDL1KEEP
 	PRFM 56(R20), PLDL1KEEP
-	MOVD 32(R1), R6
+	MOVD 24(R1), R6
 	ADD R6<<0, R2, R21
 	PRFM 0(R21), PLDL1KEEP
 	PRFM 56(R21), PLDL1KEEP
-	MOVD 40(R1), R6
+	MOVD 32(R1), R6
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 56(R22), PLDL1KEEP
+	MOVD 40(R1), R6
+	ADD R6<<0, R2, R19
+	PRFM 0(R19), PLDL1KEEP
+	PRFM 56(R19), PLDL1KEEP
 fetchRowsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchRowsDone
 fetchRows:
-	ADD R3<<3, R0, R19
-	MOVD (tile_sums-8)(R19), R2
+	ADD R3<<3, R0, R20
+	MOVD (tile_sums-8)(R20), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	PRFM 0(R20), PLDL1KEEP
-	PRFM 56(R20), PLDL1KEEP
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
 	PRFM 0(R21), PLDL1KEEP
 	PRFM 56(R21), PLDL1KEEP
-	MOVD 16(R1), R6
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 56(R22), PLDL1KEEP
-	MOVD 24(R1), R6
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 56(R19), PLDL1KEEP
-	MOVD 32(R1), R6
+	MOVD 24(R1), R6
 	ADD R6<<0, R2, R20
 	PRFM 0(R20), PLDL1KEEP
 	PRFM 56(R20), PLDL1KEEP
-	MOVD 40(R1), R6
+	MOVD 32(R1), R6
 	ADD R6<<0, R2, R21
 	PRFM 0(R21), PLDL1KEEP
 	PRFM 56(R21), PLDL1KEEP
+	MOVD 40(R1), R6
+	ADD R6<<0, R2, R22
+	PRFM 0(R22), PLDL1KEEP
+	PRFM 56(R22), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -27280,29 +27502,29 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F0, F1)
-	FLDPQ 32(R22), (F2, F3)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F0, F1)
+	FLDPQ 32(R19), (F2, F3)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F4, F5)
-	FLDPQ 32(R19), (F6, F7)
-	MOVD 16(R1), R6
 	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F8, F9)
-	FLDPQ 32(R20), (F10, F11)
-	MOVD 24(R1), R6
+	FLDPQ 0(R20), (F4, F5)
+	FLDPQ 32(R20), (F6, F7)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F12, F13)
-	FLDPQ 32(R21), (F14, F15)
-	MOVD 32(R1), R6
+	FLDPQ 0(R21), (F8, F9)
+	FLDPQ 32(R21), (F10, F11)
+	MOVD 24(R1), R6
 	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F16, F17)
-	FLDPQ 32(R22), (F18, F19)
-	MOVD 40(R1), R6
+	FLDPQ 0(R22), (F12, F13)
+	FLDPQ 32(R22), (F14, F15)
+	MOVD 32(R1), R6
 	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F20, F21)
-	FLDPQ 32(R19), (F22, F23)
+	FLDPQ 0(R19), (F16, F17)
+	FLDPQ 32(R19), (F18, F19)
+	MOVD 40(R1), R6
+	ADD R6<<0, R2, R20
+	FLDPQ 0(R20), (F20, F21)
+	FLDPQ 32(R20), (F22, F23)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -27332,16 +27554,16 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R20
-	MOVD 0(R20), R1
-	ADD R1<<0, R6, R21
-	PRFM 0(R21), PLDL2KEEP
-	ADD R3<<3, R0, R22
-	MOVD (tile_rightDepth+2048)(R22), R1
-	ADD R1<<0, R2, R19
-	FLDPQ 0(R19), (F24, F25)
-	FLDPQ 32(R19), (F26, F27)
-	MOVD (tile_leftDepth+2048)(R22), R1
+	ADD R3<<3, R5, R21
+	MOVD 0(R21), R1
+	ADD R1<<0, R6, R22
+	PRFM 0(R22), PLDL2KEEP
+	ADD R3<<3, R0, R19
+	MOVD (tile_rightDepth+2048)(R19), R1
+	ADD R1<<0, R2, R20
+	FLDPQ 0(R20), (F24, F25)
+	FLDPQ 32(R20), (F26, F27)
+	MOVD (tile_leftDepth+2048)(R19), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
@@ -27373,16 +27595,16 @@ step0:
 	VFMLALANE0(28, 26, 22)
 	VFMLALANE0(28, 27, 23)
 step1:
-	ADD R3<<3, R5, R20
-	MOVD 8(R20), R1
-	ADD R1<<0, R6, R21
-	PRFM 0(R21), PLDL2KEEP
-	ADD R3<<3, R0, R22
-	MOVD (tile_rightDepth+2056)(R22), R1
-	ADD R1<<0, R2, R19
-	FLDPQ 0(R19), (F24, F25)
-	FLDPQ 32(R19), (F26, F27)
-	MOVD (tile_leftDepth+2056)(R22), R1
+	ADD R3<<3, R5, R21
+	MOVD 8(R21), R1
+	ADD R1<<0, R6, R22
+	PRFM 0(R22), PLDL2KEEP
+	ADD R3<<3, R0, R19
+	MOVD (tile_rightDepth+2056)(R19), R1
+	ADD R1<<0, R2, R20
+	FLDPQ 0(R20), (F24, F25)
+	FLDPQ 32(R20), (F26, F27)
+	MOVD (tile_leftDepth+2056)(R19), R1
 	FMOVD (R8)(R1), F28
 	VFMLALANE0(28, 24, 0)
 	VFMLALANE0(28, 25, 1)
@@ -27470,33 +27692,33 @@ step1:
 	TST R3, R3
 	BEQ finishPairsDone
 finishPairs:
-	ADD R3<<3, R0, R20
-	MOVD (tile_sums-8)(R20), R2
+	ADD R3<<3, R0, R21
+	MOVD (tile_sums-8)(R21), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F24, F25)
+	ADD R6<<0, R2, R22
+	FLDPQ 0(R22), (F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
-	FLDPQ 32(R21), (F24, F25)
+	FLDPQ 32(R22), (F24, F25)
 	VFADD2(24, 2, 2)
 	VFADD2(25, 3, 3)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F24, F25)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F24, F25)
 	VFADD2(24, 8, 8)
 	VFADD2(25, 9, 9)
-	FLDPQ 32(R22), (F24, F25)
+	FLDPQ 32(R19), (F24, F25)
 	VFADD2(24, 10, 10)
 	VFADD2(25, 11, 11)
 	MOVD 16(R1), R6
-	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F24, F25)
+	ADD R6<<0, R2, R20
+	FLDPQ 0(R20), (F24, F25)
 	VFADD2(24, 16, 16)
 	VFADD2(25, 17, 17)
-	FLDPQ 32(R19), (F24, F25)
+	FLDPQ 32(R20), (F24, F25)
 	VFADD2(24, 18, 18)
 	VFADD2(25, 19, 19)
 	SUBS $1, R3, R3
@@ -27505,6 +27727,22 @@ finishPairsDone:
 	MOVBU (tile_streams+0)(R0), R16
 	CMP $0x00, R16
 	BEQ finishPairsCached
+	MOVD (tile_out+0)(R0), R2
+	MOVD (tile_outRows+0)(R0), R1
+	MOVD 0(R1), R6
+	ADD R6<<0, R2, R21
+	FSTPQ (F0, F1), 0(R21)
+	FSTPQ (F2, F3), 32(R21)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R22
+	FSTPQ (F8, F9), 0(R22)
+	FSTPQ (F10, F11), 32(R22)
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R19
+	FSTPQ (F16, F17), 0(R19)
+	FSTPQ (F18, F19), 32(R19)
+	B next
+finishPairsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
@@ -27519,22 +27757,6 @@ finishPairsDone:
 	ADD R6<<0, R2, R22
 	FSTPQ (F16, F17), 0(R22)
 	FSTPQ (F18, F19), 32(R22)
-	B next
-finishPairsCached:
-	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outRows+0)(R0), R1
-	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
-	FSTPQ (F2, F3), 32(R19)
-	MOVD 8(R1), R6
-	ADD R6<<0, R2, R20
-	FSTPQ (F8, F9), 0(R20)
-	FSTPQ (F10, F11), 32(R20)
-	MOVD 16(R1), R6
-	ADD R6<<0, R2, R21
-	FSTPQ (F16, F17), 0(R21)
-	FSTPQ (F18, F19), 32(R21)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -27564,57 +27786,57 @@ finishReal:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R22
-	MOVD (tile_sums-8)(R22), R2
+	ADD R3<<3, R0, R19
+	MOVD (tile_sums-8)(R19), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F24, F25)
+	ADD R6<<0, R2, R20
+	FLDPQ 0(R20), (F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
-	FLDPQ 32(R19), (F24, F25)
+	FLDPQ 32(R20), (F24, F25)
 	VFADD2(24, 2, 2)
 	VFADD2(25, 3, 3)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F24, F25)
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F24, F25)
 	VFADD2(24, 4, 4)
 	VFADD2(25, 5, 5)
-	FLDPQ 32(R20), (F24, F25)
+	FLDPQ 32(R21), (F24, F25)
 	VFADD2(24, 6, 6)
 	VFADD2(25, 7, 7)
 	MOVD 16(R1), R6
-	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F24, F25)
+	ADD R6<<0, R2, R22
+	FLDPQ 0(R22), (F24, F25)
 	VFADD2(24, 8, 8)
 	VFADD2(25, 9, 9)
-	FLDPQ 32(R21), (F24, F25)
+	FLDPQ 32(R22), (F24, F25)
 	VFADD2(24, 10, 10)
 	VFADD2(25, 11, 11)
 	MOVD 24(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F24, F25)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F24, F25)
 	VFADD2(24, 12, 12)
 	VFADD2(25, 13, 13)
-	FLDPQ 32(R22), (F24, F25)
+	FLDPQ 32(R19), (F24, F25)
 	VFADD2(24, 14, 14)
 	VFADD2(25, 15, 15)
 	MOVD 32(R1), R6
-	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F24, F25)
+	ADD R6<<0, R2, R20
+	FLDPQ 0(R20), (F24, F25)
 	VFADD2(24, 16, 16)
 	VFADD2(25, 17, 17)
-	FLDPQ 32(R19), (F24, F25)
+	FLDPQ 32(R20), (F24, F25)
 	VFADD2(24, 18, 18)
 	VFADD2(25, 19, 19)
 	MOVD 40(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F24, F25)
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F24, F25)
 	VFADD2(24, 20, 20)
 	VFADD2(25, 21, 21)
-	FLDPQ 32(R20), (F24, F25)
+	FLDPQ 32(R21), (F24, F25)
 	VFADD2(24, 22, 22)
 	VFADD2(25, 23, 23)
 	SUBS $1, R3, R3
@@ -27626,57 +27848,57 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FSTPQ (F0, F1), 0(R21)
-	FSTPQ (F2, F3), 32(R21)
+	ADD R6<<0, R2, R22
+	FSTPQ (F0, F1), 0(R22)
+	FSTPQ (F2, F3), 32(R22)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R22
-	FSTPQ (F4, F5), 0(R22)
-	FSTPQ (F6, F7), 32(R22)
-	MOVD 16(R1), R6
 	ADD R6<<0, R2, R19
-	FSTPQ (F8, F9), 0(R19)
-	FSTPQ (F10, F11), 32(R19)
-	MOVD 24(R1), R6
+	FSTPQ (F4, F5), 0(R19)
+	FSTPQ (F6, F7), 32(R19)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R20
-	FSTPQ (F12, F13), 0(R20)
-	FSTPQ (F14, F15), 32(R20)
-	MOVD 32(R1), R6
+	FSTPQ (F8, F9), 0(R20)
+	FSTPQ (F10, F11), 32(R20)
+	MOVD 24(R1), R6
 	ADD R6<<0, R2, R21
-	FSTPQ (F16, F17), 0(R21)
-	FSTPQ (F18, F19), 32(R21)
-	MOVD 40(R1), R6
+	FSTPQ (F12, F13), 0(R21)
+	FSTPQ (F14, F15), 32(R21)
+	MOVD 32(R1), R6
 	ADD R6<<0, R2, R22
-	FSTPQ (F20, F21), 0(R22)
-	FSTPQ (F22, F23), 32(R22)
+	FSTPQ (F16, F17), 0(R22)
+	FSTPQ (F18, F19), 32(R22)
+	MOVD 40(R1), R6
+	ADD R6<<0, R2, R19
+	FSTPQ (F20, F21), 0(R19)
+	FSTPQ (F22, F23), 32(R19)
 	B next
 finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
-	FSTPQ (F2, F3), 32(R19)
+	ADD R6<<0, R2, R20
+	FSTPQ (F0, F1), 0(R20)
+	FSTPQ (F2, F3), 32(R20)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R20
-	FSTPQ (F4, F5), 0(R20)
-	FSTPQ (F6, F7), 32(R20)
-	MOVD 16(R1), R6
 	ADD R6<<0, R2, R21
-	FSTPQ (F8, F9), 0(R21)
-	FSTPQ (F10, F11), 32(R21)
-	MOVD 24(R1), R6
+	FSTPQ (F4, F5), 0(R21)
+	FSTPQ (F6, F7), 32(R21)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R22
-	FSTPQ (F12, F13), 0(R22)
-	FSTPQ (F14, F15), 32(R22)
-	MOVD 32(R1), R6
+	FSTPQ (F8, F9), 0(R22)
+	FSTPQ (F10, F11), 32(R22)
+	MOVD 24(R1), R6
 	ADD R6<<0, R2, R19
-	FSTPQ (F16, F17), 0(R19)
-	FSTPQ (F18, F19), 32(R19)
-	MOVD 40(R1), R6
+	FSTPQ (F12, F13), 0(R19)
+	FSTPQ (F14, F15), 32(R19)
+	MOVD 32(R1), R6
 	ADD R6<<0, R2, R20
-	FSTPQ (F20, F21), 0(R20)
-	FSTPQ (F22, F23), 32(R20)
+	FSTPQ (F16, F17), 0(R20)
+	FSTPQ (F18, F19), 32(R20)
+	MOVD 40(R1), R6
+	ADD R6<<0, R2, R21
+	FSTPQ (F20, F21), 0(R21)
+	FSTPQ (F22, F23), 32(R21)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -27791,23 +28013,23 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 24(R21), PLDL1KEEP
+	ADD R6<<0, R2, R22
+	PRFM 0(R22), PLDL1KEEP
+	PRFM 24(R22), PLDL1KEEP
 fetchRowsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchRowsDone
 fetchRows:
-	ADD R3<<3, R0, R22
-	MOVD (tile_sums-8)(R22), R2
+	ADD R3<<3, R0, R19
+	MOVD (tile_sums-8)(R19), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	PRFM 0(R19), PLDL1KEEP
-	PRFM 24(R19), PLDL1KEEP
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 24(R20), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -27819,8 +28041,8 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	LOADPART(0, R20, R24, F0, F1)
+	ADD R6<<0, R2, R21
+	LOADPART(0, R21, R24, F0, F1)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -27834,15 +28056,15 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R21
-	MOVD 0(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2048)(R19), R1
-	ADD R1<<0, R2, R20
-	LOADPART(0, R20, R24, F16, F17)
-	MOVD (tile_leftDepth+2048)(R19), R1
+	ADD R3<<3, R5, R22
+	MOVD 0(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2048)(R20), R1
+	ADD R1<<0, R2, R21
+	LOADPART(0, R21, R24, F16, F17)
+	MOVD (tile_leftDepth+2048)(R20), R1
 	FMOVD (R8)(R1), F24
 	VFMLALANE0(24, 16, 0)
 	VFMLALANE0(24, 17, 1)
@@ -27852,14 +28074,14 @@ step0:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R21
-	MOVD (tile_sums-8)(R21), R2
+	ADD R3<<3, R0, R22
+	MOVD (tile_sums-8)(R22), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	LOADPART(0, R22, R24, F16, F17)
+	ADD R6<<0, R2, R19
+	LOADPART(0, R19, R24, F16, F17)
 	VFADD2(16, 0, 0)
 	VFADD2(17, 1, 1)
 	SUBS $1, R3, R3
@@ -27871,15 +28093,15 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
+	ADD R6<<0, R2, R20
+	FSTPQ (F0, F1), 0(R20)
 	B next
 finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	STOREPART(0, R20, R24, F0, F1)
+	ADD R6<<0, R2, R21
+	STOREPART(0, R21, R24, F0, F1)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -27970,23 +28192,23 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 24(R21), PLDL1KEEP
+	ADD R6<<0, R2, R22
+	PRFM 0(R22), PLDL1KEEP
+	PRFM 24(R22), PLDL1KEEP
 fetchRowsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchRowsDone
 fetchRows:
-	ADD R3<<3, R0, R22
-	MOVD (tile_sums-8)(R22), R2
+	ADD R3<<3, R0, R19
+	MOVD (tile_sums-8)(R19), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	PRFM 0(R19), PLDL1KEEP
-	PRFM 24(R19), PLDL1KEEP
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 24(R20), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -27998,8 +28220,8 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F0, F1)
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F0, F1)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -28013,15 +28235,15 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R21
-	MOVD 0(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2048)(R19), R1
-	ADD R1<<0, R2, R20
-	FLDPQ 0(R20), (F16, F17)
-	MOVD (tile_leftDepth+2048)(R19), R1
+	ADD R3<<3, R5, R22
+	MOVD 0(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2048)(R20), R1
+	ADD R1<<0, R2, R21
+	FLDPQ 0(R21), (F16, F17)
+	MOVD (tile_leftDepth+2048)(R20), R1
 	FMOVD (R8)(R1), F24
 	VFMLALANE0(24, 16, 0)
 	VFMLALANE0(24, 17, 1)
@@ -28031,14 +28253,14 @@ step0:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R21
-	MOVD (tile_sums-8)(R21), R2
+	ADD R3<<3, R0, R22
+	MOVD (tile_sums-8)(R22), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F16, F17)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F16, F17)
 	VFADD2(16, 0, 0)
 	VFADD2(17, 1, 1)
 	SUBS $1, R3, R3
@@ -28050,15 +28272,15 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
+	ADD R6<<0, R2, R20
+	FSTPQ (F0, F1), 0(R20)
 	B next
 finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FSTPQ (F0, F1), 0(R20)
+	ADD R6<<0, R2, R21
+	FSTPQ (F0, F1), 0(R21)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -28151,23 +28373,23 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 56(R21), PLDL1KEEP
+	ADD R6<<0, R2, R22
+	PRFM 0(R22), PLDL1KEEP
+	PRFM 56(R22), PLDL1KEEP
 fetchRowsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchRowsDone
 fetchRows:
-	ADD R3<<3, R0, R22
-	MOVD (tile_sums-8)(R22), R2
+	ADD R3<<3, R0, R19
+	MOVD (tile_sums-8)(R19), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	PRFM 0(R19), PLDL1KEEP
-	PRFM 56(R19), PLDL1KEEP
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 56(R20), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -28181,9 +28403,9 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F0, F1)
-	LOADPART(32, R20, R24, F2, F3)
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F0, F1)
+	LOADPART(32, R21, R24, F2, F3)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -28197,16 +28419,16 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R21
-	MOVD 0(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2048)(R19), R1
-	ADD R1<<0, R2, R20
-	FLDPQ 0(R20), (F16, F17)
-	LOADPART(32, R20, R24, F18, F19)
-	MOVD (tile_leftDepth+2048)(R19), R1
+	ADD R3<<3, R5, R22
+	MOVD 0(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2048)(R20), R1
+	ADD R1<<0, R2, R21
+	FLDPQ 0(R21), (F16, F17)
+	LOADPART(32, R21, R24, F18, F19)
+	MOVD (tile_leftDepth+2048)(R20), R1
 	FMOVD (R8)(R1), F24
 	VFMLALANE0(24, 16, 0)
 	VFMLALANE0(24, 17, 1)
@@ -28218,17 +28440,17 @@ step0:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R21
-	MOVD (tile_sums-8)(R21), R2
+	ADD R3<<3, R0, R22
+	MOVD (tile_sums-8)(R22), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F16, F17)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F16, F17)
 	VFADD2(16, 0, 0)
 	VFADD2(17, 1, 1)
-	LOADPART(32, R22, R24, F16, F17)
+	LOADPART(32, R19, R24, F16, F17)
 	VFADD2(16, 2, 2)
 	VFADD2(17, 3, 3)
 	SUBS $1, R3, R3
@@ -28240,17 +28462,17 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
-	FSTPQ (F2, F3), 32(R19)
+	ADD R6<<0, R2, R20
+	FSTPQ (F0, F1), 0(R20)
+	FSTPQ (F2, F3), 32(R20)
 	B next
 finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FSTPQ (F0, F1), 0(R20)
-	STOREPART(32, R20, R24, F2, F3)
+	ADD R6<<0, R2, R21
+	FSTPQ (F0, F1), 0(R21)
+	STOREPART(32, R21, R24, F2, F3)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -28343,23 +28565,23 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 56(R21), PLDL1KEEP
+	ADD R6<<0, R2, R22
+	PRFM 0(R22), PLDL1KEEP
+	PRFM 56(R22), PLDL1KEEP
 fetchRowsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchRowsDone
 fetchRows:
-	ADD R3<<3, R0, R22
-	MOVD (tile_sums-8)(R22), R2
+	ADD R3<<3, R0, R19
+	MOVD (tile_sums-8)(R19), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	PRFM 0(R19), PLDL1KEEP
-	PRFM 56(R19), PLDL1KEEP
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 56(R20), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -28373,9 +28595,9 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F0, F1)
-	FLDPQ 32(R20), (F2, F3)
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F0, F1)
+	FLDPQ 32(R21), (F2, F3)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -28389,16 +28611,16 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R21
-	MOVD 0(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2048)(R19), R1
-	ADD R1<<0, R2, R20
-	FLDPQ 0(R20), (F16, F17)
-	FLDPQ 32(R20), (F18, F19)
-	MOVD (tile_leftDepth+2048)(R19), R1
+	ADD R3<<3, R5, R22
+	MOVD 0(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2048)(R20), R1
+	ADD R1<<0, R2, R21
+	FLDPQ 0(R21), (F16, F17)
+	FLDPQ 32(R21), (F18, F19)
+	MOVD (tile_leftDepth+2048)(R20), R1
 	FMOVD (R8)(R1), F24
 	VFMLALANE0(24, 16, 0)
 	VFMLALANE0(24, 17, 1)
@@ -28410,17 +28632,17 @@ step0:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R21
-	MOVD (tile_sums-8)(R21), R2
+	ADD R3<<3, R0, R22
+	MOVD (tile_sums-8)(R22), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F16, F17)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F16, F17)
 	VFADD2(16, 0, 0)
 	VFADD2(17, 1, 1)
-	FLDPQ 32(R22), (F16, F17)
+	FLDPQ 32(R19), (F16, F17)
 	VFADD2(16, 2, 2)
 	VFADD2(17, 3, 3)
 	SUBS $1, R3, R3
@@ -28432,17 +28654,17 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
-	FSTPQ (F2, F3), 32(R19)
+	ADD R6<<0, R2, R20
+	FSTPQ (F0, F1), 0(R20)
+	FSTPQ (F2, F3), 32(R20)
 	B next
 finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FSTPQ (F0, F1), 0(R20)
-	FSTPQ (F2, F3), 32(R20)
+	ADD R6<<0, R2, R21
+	FSTPQ (F0, F1), 0(R21)
+	FSTPQ (F2, F3), 32(R21)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -28537,25 +28759,25 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 64(R21), PLDL1KEEP
-	PRFM 88(R21), PLDL1KEEP
+	ADD R6<<0, R2, R22
+	PRFM 0(R22), PLDL1KEEP
+	PRFM 64(R22), PLDL1KEEP
+	PRFM 88(R22), PLDL1KEEP
 fetchRowsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchRowsDone
 fetchRows:
-	ADD R3<<3, R0, R22
-	MOVD (tile_sums-8)(R22), R2
+	ADD R3<<3, R0, R19
+	MOVD (tile_sums-8)(R19), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	PRFM 0(R19), PLDL1KEEP
-	PRFM 64(R19), PLDL1KEEP
-	PRFM 88(R19), PLDL1KEEP
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 64(R20), PLDL1KEEP
+	PRFM 88(R20), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -28571,10 +28793,10 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F0, F1)
-	FLDPQ 32(R20), (F2, F3)
-	LOADPART(64, R20, R24, F4, F5)
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F0, F1)
+	FLDPQ 32(R21), (F2, F3)
+	LOADPART(64, R21, R24, F4, F5)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -28588,18 +28810,18 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R21
-	MOVD 0(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	PRFM 64(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2048)(R19), R1
-	ADD R1<<0, R2, R20
-	FLDPQ 0(R20), (F16, F17)
-	FLDPQ 32(R20), (F18, F19)
-	LOADPART(64, R20, R24, F20, F21)
-	MOVD (tile_leftDepth+2048)(R19), R1
+	ADD R3<<3, R5, R22
+	MOVD 0(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	PRFM 64(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2048)(R20), R1
+	ADD R1<<0, R2, R21
+	FLDPQ 0(R21), (F16, F17)
+	FLDPQ 32(R21), (F18, F19)
+	LOADPART(64, R21, R24, F20, F21)
+	MOVD (tile_leftDepth+2048)(R20), R1
 	FMOVD (R8)(R1), F24
 	VFMLALANE0(24, 16, 0)
 	VFMLALANE0(24, 17, 1)
@@ -28613,20 +28835,20 @@ step0:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R21
-	MOVD (tile_sums-8)(R21), R2
+	ADD R3<<3, R0, R22
+	MOVD (tile_sums-8)(R22), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F16, F17)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F16, F17)
 	VFADD2(16, 0, 0)
 	VFADD2(17, 1, 1)
-	FLDPQ 32(R22), (F16, F17)
+	FLDPQ 32(R19), (F16, F17)
 	VFADD2(16, 2, 2)
 	VFADD2(17, 3, 3)
-	LOADPART(64, R22, R24, F16, F17)
+	LOADPART(64, R19, R24, F16, F17)
 	VFADD2(16, 4, 4)
 	VFADD2(17, 5, 5)
 	SUBS $1, R3, R3
@@ -28638,19 +28860,19 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
-	FSTPQ (F2, F3), 32(R19)
-	FSTPQ (F4, F5), 64(R19)
+	ADD R6<<0, R2, R20
+	FSTPQ (F0, F1), 0(R20)
+	FSTPQ (F2, F3), 32(R20)
+	FSTPQ (F4, F5), 64(R20)
 	B next
 finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FSTPQ (F0, F1), 0(R20)
-	FSTPQ (F2, F3), 32(R20)
-	STOREPART(64, R20, R24, F4, F5)
+	ADD R6<<0, R2, R21
+	FSTPQ (F0, F1), 0(R21)
+	FSTPQ (F2, F3), 32(R21)
+	STOREPART(64, R21, R24, F4, F5)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -28745,25 +28967,25 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 64(R21), PLDL1KEEP
-	PRFM 88(R21), PLDL1KEEP
+	ADD R6<<0, R2, R22
+	PRFM 0(R22), PLDL1KEEP
+	PRFM 64(R22), PLDL1KEEP
+	PRFM 88(R22), PLDL1KEEP
 fetchRowsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchRowsDone
 fetchRows:
-	ADD R3<<3, R0, R22
-	MOVD (tile_sums-8)(R22), R2
+	ADD R3<<3, R0, R19
+	MOVD (tile_sums-8)(R19), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	PRFM 0(R19), PLDL1KEEP
-	PRFM 64(R19), PLDL1KEEP
-	PRFM 88(R19), PLDL1KEEP
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 64(R20), PLDL1KEEP
+	PRFM 88(R20), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -28779,10 +29001,10 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F0, F1)
-	FLDPQ 32(R20), (F2, F3)
-	FLDPQ 64(R20), (F4, F5)
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F0, F1)
+	FLDPQ 32(R21), (F2, F3)
+	FLDPQ 64(R21), (F4, F5)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -28796,18 +29018,18 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R21
-	MOVD 0(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	PRFM 64(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2048)(R19), R1
-	ADD R1<<0, R2, R20
-	FLDPQ 0(R20), (F16, F17)
-	FLDPQ 32(R20), (F18, F19)
-	FLDPQ 64(R20), (F20, F21)
-	MOVD (tile_leftDepth+2048)(R19), R1
+	ADD R3<<3, R5, R22
+	MOVD 0(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	PRFM 64(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2048)(R20), R1
+	ADD R1<<0, R2, R21
+	FLDPQ 0(R21), (F16, F17)
+	FLDPQ 32(R21), (F18, F19)
+	FLDPQ 64(R21), (F20, F21)
+	MOVD (tile_leftDepth+2048)(R20), R1
 	FMOVD (R8)(R1), F24
 	VFMLALANE0(24, 16, 0)
 	VFMLALANE0(24, 17, 1)
@@ -28821,20 +29043,20 @@ step0:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R21
-	MOVD (tile_sums-8)(R21), R2
+	ADD R3<<3, R0, R22
+	MOVD (tile_sums-8)(R22), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F16, F17)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F16, F17)
 	VFADD2(16, 0, 0)
 	VFADD2(17, 1, 1)
-	FLDPQ 32(R22), (F16, F17)
+	FLDPQ 32(R19), (F16, F17)
 	VFADD2(16, 2, 2)
 	VFADD2(17, 3, 3)
-	FLDPQ 64(R22), (F16, F17)
+	FLDPQ 64(R19), (F16, F17)
 	VFADD2(16, 4, 4)
 	VFADD2(17, 5, 5)
 	SUBS $1, R3, R3
@@ -28846,19 +29068,19 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
-	FSTPQ (F2, F3), 32(R19)
-	FSTPQ (F4, F5), 64(R19)
+	ADD R6<<0, R2, R20
+	FSTPQ (F0, F1), 0(R20)
+	FSTPQ (F2, F3), 32(R20)
+	FSTPQ (F4, F5), 64(R20)
 	B next
 finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FSTPQ (F0, F1), 0(R20)
-	FSTPQ (F2, F3), 32(R20)
-	FSTPQ (F4, F5), 64(R20)
+	ADD R6<<0, R2, R21
+	FSTPQ (F0, F1), 0(R21)
+	FSTPQ (F2, F3), 32(R21)
+	FSTPQ (F4, F5), 64(R21)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -28955,25 +29177,25 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 64(R21), PLDL1KEEP
-	PRFM 120(R21), PLDL1KEEP
+	ADD R6<<0, R2, R22
+	PRFM 0(R22), PLDL1KEEP
+	PRFM 64(R22), PLDL1KEEP
+	PRFM 120(R22), PLDL1KEEP
 fetchRowsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchRowsDone
 fetchRows:
-	ADD R3<<3, R0, R22
-	MOVD (tile_sums-8)(R22), R2
+	ADD R3<<3, R0, R19
+	MOVD (tile_sums-8)(R19), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	PRFM 0(R19), PLDL1KEEP
-	PRFM 64(R19), PLDL1KEEP
-	PRFM 120(R19), PLDL1KEEP
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 64(R20), PLDL1KEEP
+	PRFM 120(R20), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -28991,11 +29213,11 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F0, F1)
-	FLDPQ 32(R20), (F2, F3)
-	FLDPQ 64(R20), (F4, F5)
-	LOADPART(96, R20, R24, F6, F7)
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F0, F1)
+	FLDPQ 32(R21), (F2, F3)
+	FLDPQ 64(R21), (F4, F5)
+	LOADPART(96, R21, R24, F6, F7)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -29009,19 +29231,19 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R21
-	MOVD 0(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	PRFM 64(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2048)(R19), R1
-	ADD R1<<0, R2, R20
-	FLDPQ 0(R20), (F16, F17)
-	FLDPQ 32(R20), (F18, F19)
-	FLDPQ 64(R20), (F20, F21)
-	LOADPART(96, R20, R24, F22, F23)
-	MOVD (tile_leftDepth+2048)(R19), R1
+	ADD R3<<3, R5, R22
+	MOVD 0(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	PRFM 64(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2048)(R20), R1
+	ADD R1<<0, R2, R21
+	FLDPQ 0(R21), (F16, F17)
+	FLDPQ 32(R21), (F18, F19)
+	FLDPQ 64(R21), (F20, F21)
+	LOADPART(96, R21, R24, F22, F23)
+	MOVD (tile_leftDepth+2048)(R20), R1
 	FMOVD (R8)(R1), F24
 	VFMLALANE0(24, 16, 0)
 	VFMLALANE0(24, 17, 1)
@@ -29037,23 +29259,23 @@ step0:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R21
-	MOVD (tile_sums-8)(R21), R2
+	ADD R3<<3, R0, R22
+	MOVD (tile_sums-8)(R22), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F16, F17)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F16, F17)
 	VFADD2(16, 0, 0)
 	VFADD2(17, 1, 1)
-	FLDPQ 32(R22), (F16, F17)
+	FLDPQ 32(R19), (F16, F17)
 	VFADD2(16, 2, 2)
 	VFADD2(17, 3, 3)
-	FLDPQ 64(R22), (F16, F17)
+	FLDPQ 64(R19), (F16, F17)
 	VFADD2(16, 4, 4)
 	VFADD2(17, 5, 5)
-	LOADPART(96, R22, R24, F16, F17)
+	LOADPART(96, R19, R24, F16, F17)
 	VFADD2(16, 6, 6)
 	VFADD2(17, 7, 7)
 	SUBS $1, R3, R3
@@ -29065,21 +29287,21 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
-	FSTPQ (F2, F3), 32(R19)
-	FSTPQ (F4, F5), 64(R19)
-	FSTPQ (F6, F7), 96(R19)
+	ADD R6<<0, R2, R20
+	FSTPQ (F0, F1), 0(R20)
+	FSTPQ (F2, F3), 32(R20)
+	FSTPQ (F4, F5), 64(R20)
+	FSTPQ (F6, F7), 96(R20)
 	B next
 finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FSTPQ (F0, F1), 0(R20)
-	FSTPQ (F2, F3), 32(R20)
-	FSTPQ (F4, F5), 64(R20)
-	STOREPART(96, R20, R24, F6, F7)
+	ADD R6<<0, R2, R21
+	FSTPQ (F0, F1), 0(R21)
+	FSTPQ (F2, F3), 32(R21)
+	FSTPQ (F4, F5), 64(R21)
+	STOREPART(96, R21, R24, F6, F7)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -29176,25 +29398,25 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 64(R21), PLDL1KEEP
-	PRFM 120(R21), PLDL1KEEP
+	ADD R6<<0, R2, R22
+	PRFM 0(R22), PLDL1KEEP
+	PRFM 64(R22), PLDL1KEEP
+	PRFM 120(R22), PLDL1KEEP
 fetchRowsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchRowsDone
 fetchRows:
-	ADD R3<<3, R0, R22
-	MOVD (tile_sums-8)(R22), R2
+	ADD R3<<3, R0, R19
+	MOVD (tile_sums-8)(R19), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	PRFM 0(R19), PLDL1KEEP
-	PRFM 64(R19), PLDL1KEEP
-	PRFM 120(R19), PLDL1KEEP
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 64(R20), PLDL1KEEP
+	PRFM 120(R20), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -29212,11 +29434,11 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F0, F1)
-	FLDPQ 32(R20), (F2, F3)
-	FLDPQ 64(R20), (F4, F5)
-	FLDPQ 96(R20), (F6, F7)
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F0, F1)
+	FLDPQ 32(R21), (F2, F3)
+	FLDPQ 64(R21), (F4, F5)
+	FLDPQ 96(R21), (F6, F7)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -29230,19 +29452,19 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R21
-	MOVD 0(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	PRFM 64(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2048)(R19), R1
-	ADD R1<<0, R2, R20
-	FLDPQ 0(R20), (F16, F17)
-	FLDPQ 32(R20), (F18, F19)
-	FLDPQ 64(R20), (F20, F21)
-	FLDPQ 96(R20), (F22, F23)
-	MOVD (tile_leftDepth+2048)(R19), R1
+	ADD R3<<3, R5, R22
+	MOVD 0(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	PRFM 64(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2048)(R20), R1
+	ADD R1<<0, R2, R21
+	FLDPQ 0(R21), (F16, F17)
+	FLDPQ 32(R21), (F18, F19)
+	FLDPQ 64(R21), (F20, F21)
+	FLDPQ 96(R21), (F22, F23)
+	MOVD (tile_leftDepth+2048)(R20), R1
 	FMOVD (R8)(R1), F24
 	VFMLALANE0(24, 16, 0)
 	VFMLALANE0(24, 17, 1)
@@ -29258,23 +29480,23 @@ step0:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R21
-	MOVD (tile_sums-8)(R21), R2
+	ADD R3<<3, R0, R22
+	MOVD (tile_sums-8)(R22), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F16, F17)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F16, F17)
 	VFADD2(16, 0, 0)
 	VFADD2(17, 1, 1)
-	FLDPQ 32(R22), (F16, F17)
+	FLDPQ 32(R19), (F16, F17)
 	VFADD2(16, 2, 2)
 	VFADD2(17, 3, 3)
-	FLDPQ 64(R22), (F16, F17)
+	FLDPQ 64(R19), (F16, F17)
 	VFADD2(16, 4, 4)
 	VFADD2(17, 5, 5)
-	FLDPQ 96(R22), (F16, F17)
+	FLDPQ 96(R19), (F16, F17)
 	VFADD2(16, 6, 6)
 	VFADD2(17, 7, 7)
 	SUBS $1, R3, R3
@@ -29286,21 +29508,21 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
-	FSTPQ (F2, F3), 32(R19)
-	FSTPQ (F4, F5), 64(R19)
-	FSTPQ (F6, F7), 96(R19)
-	B next
-finishRowsCached:
-	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outRows+0)(R0), R1
-	MOVD 0(R1), R6
 	ADD R6<<0, R2, R20
 	FSTPQ (F0, F1), 0(R20)
 	FSTPQ (F2, F3), 32(R20)
 	FSTPQ (F4, F5), 64(R20)
 	FSTPQ (F6, F7), 96(R20)
+	B next
+finishRowsCached:
+	MOVD (tile_out+0)(R0), R2
+	MOVD (tile_outRows+0)(R0), R1
+	MOVD 0(R1), R6
+	ADD R6<<0, R2, R21
+	FSTPQ (F0, F1), 0(R21)
+	FSTPQ (F2, F3), 32(R21)
+	FSTPQ (F4, F5), 64(R21)
+	FSTPQ (F6, F7), 96(R21)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -29402,23 +29624,23 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 24(R21), PLDL1KEEP
+	ADD R6<<0, R2, R22
+	PRFM 0(R22), PLDL1KEEP
+	PRFM 24(R22), PLDL1KEEP
 fetchPairsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchPairsDone
 fetchPairs:
-	ADD R3<<3, R0, R22
-	MOVD (tile_sums-8)(R22), R2
+	ADD R3<<3, R0, R19
+	MOVD (tile_sums-8)(R19), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	PRFM 0(R19), PLDL1KEEP
-	PRFM 24(R19), PLDL1KEEP
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 24(R20), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchPairs
 fetchPairsDone:
@@ -29432,6 +29654,24 @@ fetchReal:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
+	ADD R6<<0, R2, R21
+	PRFM 0(R21), PLDL1KEEP
+	PRFM 24(R21), PLDL1KEEP
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R22
+	PRFM 0(R22), PLDL1KEEP
+	PRFM 24(R22), PLDL1KEEP
+fetchRowsOut:
+	MOVD (tile_terms+0)(R0), R3
+	TST R3, R3
+	BEQ fetchRowsDone
+fetchRows:
+	ADD R3<<3, R0, R19
+	MOVD (tile_sums-8)(R19), R2
+	MOVD (tile_sumOffset+0)(R0), R16
+	ADDS R16, R2, R2
+	MOVD (tile_sumRows+0)(R0), R1
+	MOVD 0(R1), R6
 	ADD R6<<0, R2, R20
 	PRFM 0(R20), PLDL1KEEP
 	PRFM 24(R20), PLDL1KEEP
@@ -29439,24 +29679,6 @@ fetchReal:
 	ADD R6<<0, R2, R21
 	PRFM 0(R21), PLDL1KEEP
 	PRFM 24(R21), PLDL1KEEP
-fetchRowsOut:
-	MOVD (tile_terms+0)(R0), R3
-	TST R3, R3
-	BEQ fetchRowsDone
-fetchRows:
-	ADD R3<<3, R0, R22
-	MOVD (tile_sums-8)(R22), R2
-	MOVD (tile_sumOffset+0)(R0), R16
-	ADDS R16, R2, R2
-	MOVD (tile_sumRows+0)(R0), R1
-	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	PRFM 0(R19), PLDL1KEEP
-	PRFM 24(R19), PLDL1KEEP
-	MOVD 8(R1), R6
-	ADD R6<<0, R2, R20
-	PRFM 0(R20), PLDL1KEEP
-	PRFM 24(R20), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -29470,11 +29692,11 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	LOADPART(0, R21, R24, F0, F1)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	LOADPART(0, R22, R24, F2, F3)
+	LOADPART(0, R22, R24, F0, F1)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R19
+	LOADPART(0, R19, R24, F2, F3)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -29490,15 +29712,15 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R19
-	MOVD 0(R19), R1
-	ADD R1<<0, R6, R20
-	PRFM 0(R20), PLDL2KEEP
-	ADD R3<<3, R0, R21
-	MOVD (tile_rightDepth+2048)(R21), R1
-	ADD R1<<0, R2, R22
-	LOADPART(0, R22, R24, F16, F17)
-	MOVD (tile_leftDepth+2048)(R21), R1
+	ADD R3<<3, R5, R20
+	MOVD 0(R20), R1
+	ADD R1<<0, R6, R21
+	PRFM 0(R21), PLDL2KEEP
+	ADD R3<<3, R0, R22
+	MOVD (tile_rightDepth+2048)(R22), R1
+	ADD R1<<0, R2, R19
+	LOADPART(0, R19, R24, F16, F17)
+	MOVD (tile_leftDepth+2048)(R22), R1
 	FMOVD (R8)(R1), F24
 	VFMLALANE0(24, 16, 0)
 	VFMLALANE0(24, 17, 1)
@@ -29522,14 +29744,14 @@ step0:
 	TST R3, R3
 	BEQ finishPairsDone
 finishPairs:
-	ADD R3<<3, R0, R19
-	MOVD (tile_sums-8)(R19), R2
+	ADD R3<<3, R0, R20
+	MOVD (tile_sums-8)(R20), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	LOADPART(0, R20, R24, F16, F17)
+	ADD R6<<0, R2, R21
+	LOADPART(0, R21, R24, F16, F17)
 	VFADD2(16, 0, 0)
 	VFADD2(17, 1, 1)
 	SUBS $1, R3, R3
@@ -29541,15 +29763,15 @@ finishPairsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FSTPQ (F0, F1), 0(R21)
+	ADD R6<<0, R2, R22
+	FSTPQ (F0, F1), 0(R22)
 	B next
 finishPairsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	STOREPART(0, R22, R24, F0, F1)
+	ADD R6<<0, R2, R19
+	STOREPART(0, R19, R24, F0, F1)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -29569,19 +29791,19 @@ finishReal:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R19
-	MOVD (tile_sums-8)(R19), R2
+	ADD R3<<3, R0, R20
+	MOVD (tile_sums-8)(R20), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	LOADPART(0, R20, R24, F16, F17)
+	ADD R6<<0, R2, R21
+	LOADPART(0, R21, R24, F16, F17)
 	VFADD2(16, 0, 0)
 	VFADD2(17, 1, 1)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R21
-	LOADPART(0, R21, R24, F16, F17)
+	ADD R6<<0, R2, R22
+	LOADPART(0, R22, R24, F16, F17)
 	VFADD2(16, 2, 2)
 	VFADD2(17, 3, 3)
 	SUBS $1, R3, R3
@@ -29593,21 +29815,21 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FSTPQ (F0, F1), 0(R22)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	FSTPQ (F2, F3), 0(R19)
+	FSTPQ (F0, F1), 0(R19)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R20
+	FSTPQ (F2, F3), 0(R20)
 	B next
 finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	STOREPART(0, R20, R24, F0, F1)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
-	STOREPART(0, R21, R24, F2, F3)
+	STOREPART(0, R21, R24, F0, F1)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R22
+	STOREPART(0, R22, R24, F2, F3)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -29703,23 +29925,23 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	PRFM 0(R22), PLDL1KEEP
-	PRFM 24(R22), PLDL1KEEP
+	ADD R6<<0, R2, R19
+	PRFM 0(R19), PLDL1KEEP
+	PRFM 24(R19), PLDL1KEEP
 fetchPairsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchPairsDone
 fetchPairs:
-	ADD R3<<3, R0, R19
-	MOVD (tile_sums-8)(R19), R2
+	ADD R3<<3, R0, R20
+	MOVD (tile_sums-8)(R20), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	PRFM 0(R20), PLDL1KEEP
-	PRFM 24(R20), PLDL1KEEP
+	ADD R6<<0, R2, R21
+	PRFM 0(R21), PLDL1KEEP
+	PRFM 24(R21), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchPairs
 fetchPairsDone:
@@ -29733,6 +29955,24 @@ fetchReal:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
+	ADD R6<<0, R2, R22
+	PRFM 0(R22), PLDL1KEEP
+	PRFM 24(R22), PLDL1KEEP
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R19
+	PRFM 0(R19), PLDL1KEEP
+	PRFM 24(R19), PLDL1KEEP
+fetchRowsOut:
+	MOVD (tile_terms+0)(R0), R3
+	TST R3, R3
+	BEQ fetchRowsDone
+fetchRows:
+	ADD R3<<3, R0, R20
+	MOVD (tile_sums-8)(R20), R2
+	MOVD (tile_sumOffset+0)(R0), R16
+	ADDS R16, R2, R2
+	MOVD (tile_sumRows+0)(R0), R1
+	MOVD 0(R1), R6
 	ADD R6<<0, R2, R21
 	PRFM 0(R21), PLDL1KEEP
 	PRFM 24(R21), PLDL1KEEP
@@ -29740,24 +29980,6 @@ fetchReal:
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 24(R22), PLDL1KEEP
-fetchRowsOut:
-	MOVD (tile_terms+0)(R0), R3
-	TST R3, R3
-	BEQ fetchRowsDone
-fetchRows:
-	ADD R3<<3, R0, R19
-	MOVD (tile_sums-8)(R19), R2
-	MOVD (tile_sumOffset+0)(R0), R16
-	ADDS R16, R2, R2
-	MOVD (tile_sumRows+0)(R0), R1
-	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	PRFM 0(R20), PLDL1KEEP
-	PRFM 24(R20), PLDL1KEEP
-	MOVD 8(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 24(R21), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -29771,11 +29993,11 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F0, F1)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F2, F3)
+	FLDPQ 0(R19), (F0, F1)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R20
+	FLDPQ 0(R20), (F2, F3)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -29791,15 +30013,15 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R20
-	MOVD 0(R20), R1
-	ADD R1<<0, R6, R21
-	PRFM 0(R21), PLDL2KEEP
-	ADD R3<<3, R0, R22
-	MOVD (tile_rightDepth+2048)(R22), R1
-	ADD R1<<0, R2, R19
-	FLDPQ 0(R19), (F16, F17)
-	MOVD (tile_leftDepth+2048)(R22), R1
+	ADD R3<<3, R5, R21
+	MOVD 0(R21), R1
+	ADD R1<<0, R6, R22
+	PRFM 0(R22), PLDL2KEEP
+	ADD R3<<3, R0, R19
+	MOVD (tile_rightDepth+2048)(R19), R1
+	ADD R1<<0, R2, R20
+	FLDPQ 0(R20), (F16, F17)
+	MOVD (tile_leftDepth+2048)(R19), R1
 	FMOVD (R8)(R1), F24
 	VFMLALANE0(24, 16, 0)
 	VFMLALANE0(24, 17, 1)
@@ -29823,14 +30045,14 @@ step0:
 	TST R3, R3
 	BEQ finishPairsDone
 finishPairs:
-	ADD R3<<3, R0, R20
-	MOVD (tile_sums-8)(R20), R2
+	ADD R3<<3, R0, R21
+	MOVD (tile_sums-8)(R21), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F16, F17)
+	ADD R6<<0, R2, R22
+	FLDPQ 0(R22), (F16, F17)
 	VFADD2(16, 0, 0)
 	VFADD2(17, 1, 1)
 	SUBS $1, R3, R3
@@ -29842,15 +30064,15 @@ finishPairsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FSTPQ (F0, F1), 0(R22)
+	ADD R6<<0, R2, R19
+	FSTPQ (F0, F1), 0(R19)
 	B next
 finishPairsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
+	ADD R6<<0, R2, R20
+	FSTPQ (F0, F1), 0(R20)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -29870,19 +30092,19 @@ finishReal:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R20
-	MOVD (tile_sums-8)(R20), R2
+	ADD R3<<3, R0, R21
+	MOVD (tile_sums-8)(R21), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F16, F17)
+	ADD R6<<0, R2, R22
+	FLDPQ 0(R22), (F16, F17)
 	VFADD2(16, 0, 0)
 	VFADD2(17, 1, 1)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F16, F17)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F16, F17)
 	VFADD2(16, 2, 2)
 	VFADD2(17, 3, 3)
 	SUBS $1, R3, R3
@@ -29894,21 +30116,21 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
-	FSTPQ (F2, F3), 0(R20)
+	FSTPQ (F0, F1), 0(R20)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R21
+	FSTPQ (F2, F3), 0(R21)
 	B next
 finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FSTPQ (F0, F1), 0(R21)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	FSTPQ (F2, F3), 0(R22)
+	FSTPQ (F0, F1), 0(R22)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R19
+	FSTPQ (F2, F3), 0(R19)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -30006,23 +30228,23 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	PRFM 0(R19), PLDL1KEEP
-	PRFM 56(R19), PLDL1KEEP
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 56(R20), PLDL1KEEP
 fetchPairsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchPairsDone
 fetchPairs:
-	ADD R3<<3, R0, R20
-	MOVD (tile_sums-8)(R20), R2
+	ADD R3<<3, R0, R21
+	MOVD (tile_sums-8)(R21), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 56(R21), PLDL1KEEP
+	ADD R6<<0, R2, R22
+	PRFM 0(R22), PLDL1KEEP
+	PRFM 56(R22), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchPairs
 fetchPairsDone:
@@ -30036,6 +30258,24 @@ fetchReal:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
+	ADD R6<<0, R2, R19
+	PRFM 0(R19), PLDL1KEEP
+	PRFM 56(R19), PLDL1KEEP
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 56(R20), PLDL1KEEP
+fetchRowsOut:
+	MOVD (tile_terms+0)(R0), R3
+	TST R3, R3
+	BEQ fetchRowsDone
+fetchRows:
+	ADD R3<<3, R0, R21
+	MOVD (tile_sums-8)(R21), R2
+	MOVD (tile_sumOffset+0)(R0), R16
+	ADDS R16, R2, R2
+	MOVD (tile_sumRows+0)(R0), R1
+	MOVD 0(R1), R6
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 56(R22), PLDL1KEEP
@@ -30043,24 +30283,6 @@ fetchReal:
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 56(R19), PLDL1KEEP
-fetchRowsOut:
-	MOVD (tile_terms+0)(R0), R3
-	TST R3, R3
-	BEQ fetchRowsDone
-fetchRows:
-	ADD R3<<3, R0, R20
-	MOVD (tile_sums-8)(R20), R2
-	MOVD (tile_sumOffset+0)(R0), R16
-	ADDS R16, R2, R2
-	MOVD (tile_sumRows+0)(R0), R1
-	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 56(R21), PLDL1KEEP
-	MOVD 8(R1), R6
-	ADD R6<<0, R2, R22
-	PRFM 0(R22), PLDL1KEEP
-	PRFM 56(R22), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -30078,13 +30300,13 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F0, F1)
-	LOADPART(32, R19, R24, F2, F3)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F4, F5)
-	LOADPART(32, R20, R24, F6, F7)
+	FLDPQ 0(R20), (F0, F1)
+	LOADPART(32, R20, R24, F2, F3)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F4, F5)
+	LOADPART(32, R21, R24, F6, F7)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -30100,16 +30322,16 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R21
-	MOVD 0(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2048)(R19), R1
-	ADD R1<<0, R2, R20
-	FLDPQ 0(R20), (F16, F17)
-	LOADPART(32, R20, R24, F18, F19)
-	MOVD (tile_leftDepth+2048)(R19), R1
+	ADD R3<<3, R5, R22
+	MOVD 0(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2048)(R20), R1
+	ADD R1<<0, R2, R21
+	FLDPQ 0(R21), (F16, F17)
+	LOADPART(32, R21, R24, F18, F19)
+	MOVD (tile_leftDepth+2048)(R20), R1
 	FMOVD (R8)(R1), F24
 	VFMLALANE0(24, 16, 0)
 	VFMLALANE0(24, 17, 1)
@@ -30145,17 +30367,17 @@ step0:
 	TST R3, R3
 	BEQ finishPairsDone
 finishPairs:
-	ADD R3<<3, R0, R21
-	MOVD (tile_sums-8)(R21), R2
+	ADD R3<<3, R0, R22
+	MOVD (tile_sums-8)(R22), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F16, F17)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F16, F17)
 	VFADD2(16, 0, 0)
 	VFADD2(17, 1, 1)
-	LOADPART(32, R22, R24, F16, F17)
+	LOADPART(32, R19, R24, F16, F17)
 	VFADD2(16, 2, 2)
 	VFADD2(17, 3, 3)
 	SUBS $1, R3, R3
@@ -30167,17 +30389,17 @@ finishPairsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
-	FSTPQ (F2, F3), 32(R19)
+	ADD R6<<0, R2, R20
+	FSTPQ (F0, F1), 0(R20)
+	FSTPQ (F2, F3), 32(R20)
 	B next
 finishPairsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FSTPQ (F0, F1), 0(R20)
-	STOREPART(32, R20, R24, F2, F3)
+	ADD R6<<0, R2, R21
+	FSTPQ (F0, F1), 0(R21)
+	STOREPART(32, R21, R24, F2, F3)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -30199,25 +30421,25 @@ finishReal:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R21
-	MOVD (tile_sums-8)(R21), R2
+	ADD R3<<3, R0, R22
+	MOVD (tile_sums-8)(R22), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F16, F17)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F16, F17)
 	VFADD2(16, 0, 0)
 	VFADD2(17, 1, 1)
-	LOADPART(32, R22, R24, F16, F17)
+	LOADPART(32, R19, R24, F16, F17)
 	VFADD2(16, 2, 2)
 	VFADD2(17, 3, 3)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F16, F17)
+	ADD R6<<0, R2, R20
+	FLDPQ 0(R20), (F16, F17)
 	VFADD2(16, 4, 4)
 	VFADD2(17, 5, 5)
-	LOADPART(32, R19, R24, F16, F17)
+	LOADPART(32, R20, R24, F16, F17)
 	VFADD2(16, 6, 6)
 	VFADD2(17, 7, 7)
 	SUBS $1, R3, R3
@@ -30229,25 +30451,25 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FSTPQ (F0, F1), 0(R20)
-	FSTPQ (F2, F3), 32(R20)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
-	FSTPQ (F4, F5), 0(R21)
-	FSTPQ (F6, F7), 32(R21)
+	FSTPQ (F0, F1), 0(R21)
+	FSTPQ (F2, F3), 32(R21)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R22
+	FSTPQ (F4, F5), 0(R22)
+	FSTPQ (F6, F7), 32(R22)
 	B next
 finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FSTPQ (F0, F1), 0(R22)
-	STOREPART(32, R22, R24, F2, F3)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	FSTPQ (F4, F5), 0(R19)
-	STOREPART(32, R19, R24, F6, F7)
+	FSTPQ (F0, F1), 0(R19)
+	STOREPART(32, R19, R24, F2, F3)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R20
+	FSTPQ (F4, F5), 0(R20)
+	STOREPART(32, R20, R24, F6, F7)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -30347,23 +30569,23 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	PRFM 0(R20), PLDL1KEEP
-	PRFM 56(R20), PLDL1KEEP
+	ADD R6<<0, R2, R21
+	PRFM 0(R21), PLDL1KEEP
+	PRFM 56(R21), PLDL1KEEP
 fetchPairsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchPairsDone
 fetchPairs:
-	ADD R3<<3, R0, R21
-	MOVD (tile_sums-8)(R21), R2
+	ADD R3<<3, R0, R22
+	MOVD (tile_sums-8)(R22), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	PRFM 0(R22), PLDL1KEEP
-	PRFM 56(R22), PLDL1KEEP
+	ADD R6<<0, R2, R19
+	PRFM 0(R19), PLDL1KEEP
+	PRFM 56(R19), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchPairs
 fetchPairsDone:
@@ -30377,6 +30599,24 @@ fetchReal:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 56(R20), PLDL1KEEP
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R21
+	PRFM 0(R21), PLDL1KEEP
+	PRFM 56(R21), PLDL1KEEP
+fetchRowsOut:
+	MOVD (tile_terms+0)(R0), R3
+	TST R3, R3
+	BEQ fetchRowsDone
+fetchRows:
+	ADD R3<<3, R0, R22
+	MOVD (tile_sums-8)(R22), R2
+	MOVD (tile_sumOffset+0)(R0), R16
+	ADDS R16, R2, R2
+	MOVD (tile_sumRows+0)(R0), R1
+	MOVD 0(R1), R6
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 56(R19), PLDL1KEEP
@@ -30384,24 +30624,6 @@ fetchReal:
 	ADD R6<<0, R2, R20
 	PRFM 0(R20), PLDL1KEEP
 	PRFM 56(R20), PLDL1KEEP
-fetchRowsOut:
-	MOVD (tile_terms+0)(R0), R3
-	TST R3, R3
-	BEQ fetchRowsDone
-fetchRows:
-	ADD R3<<3, R0, R21
-	MOVD (tile_sums-8)(R21), R2
-	MOVD (tile_sumOffset+0)(R0), R16
-	ADDS R16, R2, R2
-	MOVD (tile_sumRows+0)(R0), R1
-	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	PRFM 0(R22), PLDL1KEEP
-	PRFM 56(R22), PLDL1KEEP
-	MOVD 8(R1), R6
-	ADD R6<<0, R2, R19
-	PRFM 0(R19), PLDL1KEEP
-	PRFM 56(R19), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -30419,13 +30641,13 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F0, F1)
-	FLDPQ 32(R20), (F2, F3)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F4, F5)
-	FLDPQ 32(R21), (F6, F7)
+	FLDPQ 0(R21), (F0, F1)
+	FLDPQ 32(R21), (F2, F3)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R22
+	FLDPQ 0(R22), (F4, F5)
+	FLDPQ 32(R22), (F6, F7)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -30441,16 +30663,16 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R22
-	MOVD 0(R22), R1
-	ADD R1<<0, R6, R19
-	PRFM 0(R19), PLDL2KEEP
-	ADD R3<<3, R0, R20
-	MOVD (tile_rightDepth+2048)(R20), R1
-	ADD R1<<0, R2, R21
-	FLDPQ 0(R21), (F16, F17)
-	FLDPQ 32(R21), (F18, F19)
-	MOVD (tile_leftDepth+2048)(R20), R1
+	ADD R3<<3, R5, R19
+	MOVD 0(R19), R1
+	ADD R1<<0, R6, R20
+	PRFM 0(R20), PLDL2KEEP
+	ADD R3<<3, R0, R21
+	MOVD (tile_rightDepth+2048)(R21), R1
+	ADD R1<<0, R2, R22
+	FLDPQ 0(R22), (F16, F17)
+	FLDPQ 32(R22), (F18, F19)
+	MOVD (tile_leftDepth+2048)(R21), R1
 	FMOVD (R8)(R1), F24
 	VFMLALANE0(24, 16, 0)
 	VFMLALANE0(24, 17, 1)
@@ -30486,17 +30708,17 @@ step0:
 	TST R3, R3
 	BEQ finishPairsDone
 finishPairs:
-	ADD R3<<3, R0, R22
-	MOVD (tile_sums-8)(R22), R2
+	ADD R3<<3, R0, R19
+	MOVD (tile_sums-8)(R19), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F16, F17)
+	ADD R6<<0, R2, R20
+	FLDPQ 0(R20), (F16, F17)
 	VFADD2(16, 0, 0)
 	VFADD2(17, 1, 1)
-	FLDPQ 32(R19), (F16, F17)
+	FLDPQ 32(R20), (F16, F17)
 	VFADD2(16, 2, 2)
 	VFADD2(17, 3, 3)
 	SUBS $1, R3, R3
@@ -30508,17 +30730,17 @@ finishPairsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FSTPQ (F0, F1), 0(R20)
-	FSTPQ (F2, F3), 32(R20)
+	ADD R6<<0, R2, R21
+	FSTPQ (F0, F1), 0(R21)
+	FSTPQ (F2, F3), 32(R21)
 	B next
 finishPairsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FSTPQ (F0, F1), 0(R21)
-	FSTPQ (F2, F3), 32(R21)
+	ADD R6<<0, R2, R22
+	FSTPQ (F0, F1), 0(R22)
+	FSTPQ (F2, F3), 32(R22)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -30540,25 +30762,25 @@ finishReal:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R22
-	MOVD (tile_sums-8)(R22), R2
+	ADD R3<<3, R0, R19
+	MOVD (tile_sums-8)(R19), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F16, F17)
+	ADD R6<<0, R2, R20
+	FLDPQ 0(R20), (F16, F17)
 	VFADD2(16, 0, 0)
 	VFADD2(17, 1, 1)
-	FLDPQ 32(R19), (F16, F17)
+	FLDPQ 32(R20), (F16, F17)
 	VFADD2(16, 2, 2)
 	VFADD2(17, 3, 3)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F16, F17)
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F16, F17)
 	VFADD2(16, 4, 4)
 	VFADD2(17, 5, 5)
-	FLDPQ 32(R20), (F16, F17)
+	FLDPQ 32(R21), (F16, F17)
 	VFADD2(16, 6, 6)
 	VFADD2(17, 7, 7)
 	SUBS $1, R3, R3
@@ -30570,25 +30792,25 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FSTPQ (F0, F1), 0(R21)
-	FSTPQ (F2, F3), 32(R21)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	FSTPQ (F4, F5), 0(R22)
-	FSTPQ (F6, F7), 32(R22)
+	FSTPQ (F0, F1), 0(R22)
+	FSTPQ (F2, F3), 32(R22)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R19
+	FSTPQ (F4, F5), 0(R19)
+	FSTPQ (F6, F7), 32(R19)
 	B next
 finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
-	FSTPQ (F2, F3), 32(R19)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
-	FSTPQ (F4, F5), 0(R20)
-	FSTPQ (F6, F7), 32(R20)
+	FSTPQ (F0, F1), 0(R20)
+	FSTPQ (F2, F3), 32(R20)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R21
+	FSTPQ (F4, F5), 0(R21)
+	FSTPQ (F6, F7), 32(R21)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -30690,25 +30912,25 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 64(R21), PLDL1KEEP
-	PRFM 88(R21), PLDL1KEEP
+	ADD R6<<0, R2, R22
+	PRFM 0(R22), PLDL1KEEP
+	PRFM 64(R22), PLDL1KEEP
+	PRFM 88(R22), PLDL1KEEP
 fetchPairsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchPairsDone
 fetchPairs:
-	ADD R3<<3, R0, R22
-	MOVD (tile_sums-8)(R22), R2
+	ADD R3<<3, R0, R19
+	MOVD (tile_sums-8)(R19), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	PRFM 0(R19), PLDL1KEEP
-	PRFM 64(R19), PLDL1KEEP
-	PRFM 88(R19), PLDL1KEEP
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 64(R20), PLDL1KEEP
+	PRFM 88(R20), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchPairs
 fetchPairsDone:
@@ -30722,6 +30944,26 @@ fetchReal:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
+	ADD R6<<0, R2, R21
+	PRFM 0(R21), PLDL1KEEP
+	PRFM 64(R21), PLDL1KEEP
+	PRFM 88(R21), PLDL1KEEP
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R22
+	PRFM 0(R22), PLDL1KEEP
+	PRFM 64(R22), PLDL1KEEP
+	PRFM 88(R22), PLDL1KEEP
+fetchRowsOut:
+	MOVD (tile_terms+0)(R0), R3
+	TST R3, R3
+	BEQ fetchRowsDone
+fetchRows:
+	ADD R3<<3, R0, R19
+	MOVD (tile_sums-8)(R19), R2
+	MOVD (tile_sumOffset+0)(R0), R16
+	ADDS R16, R2, R2
+	MOVD (tile_sumRows+0)(R0), R1
+	MOVD 0(R1), R6
 	ADD R6<<0, R2, R20
 	PRFM 0(R20), PLDL1KEEP
 	PRFM 64(R20), PLDL1KEEP
@@ -30731,26 +30973,6 @@ fetchReal:
 	PRFM 0(R21), PLDL1KEEP
 	PRFM 64(R21), PLDL1KEEP
 	PRFM 88(R21), PLDL1KEEP
-fetchRowsOut:
-	MOVD (tile_terms+0)(R0), R3
-	TST R3, R3
-	BEQ fetchRowsDone
-fetchRows:
-	ADD R3<<3, R0, R22
-	MOVD (tile_sums-8)(R22), R2
-	MOVD (tile_sumOffset+0)(R0), R16
-	ADDS R16, R2, R2
-	MOVD (tile_sumRows+0)(R0), R1
-	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	PRFM 0(R19), PLDL1KEEP
-	PRFM 64(R19), PLDL1KEEP
-	PRFM 88(R19), PLDL1KEEP
-	MOVD 8(R1), R6
-	ADD R6<<0, R2, R20
-	PRFM 0(R20), PLDL1KEEP
-	PRFM 64(R20), PLDL1KEEP
-	PRFM 88(R20), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -30772,15 +30994,15 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F0, F1)
-	FLDPQ 32(R21), (F2, F3)
-	LOADPART(64, R21, R24, F4, F5)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F6, F7)
-	FLDPQ 32(R22), (F8, F9)
-	LOADPART(64, R22, R24, F10, F11)
+	FLDPQ 0(R22), (F0, F1)
+	FLDPQ 32(R22), (F2, F3)
+	LOADPART(64, R22, R24, F4, F5)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F6, F7)
+	FLDPQ 32(R19), (F8, F9)
+	LOADPART(64, R19, R24, F10, F11)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -30796,18 +31018,18 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R19
-	MOVD 0(R19), R1
-	ADD R1<<0, R6, R20
-	PRFM 0(R20), PLDL2KEEP
-	PRFM 64(R20), PLDL2KEEP
-	ADD R3<<3, R0, R21
-	MOVD (tile_rightDepth+2048)(R21), R1
-	ADD R1<<0, R2, R22
-	FLDPQ 0(R22), (F16, F17)
-	FLDPQ 32(R22), (F18, F19)
-	LOADPART(64, R22, R24, F20, F21)
-	MOVD (tile_leftDepth+2048)(R21), R1
+	ADD R3<<3, R5, R20
+	MOVD 0(R20), R1
+	ADD R1<<0, R6, R21
+	PRFM 0(R21), PLDL2KEEP
+	PRFM 64(R21), PLDL2KEEP
+	ADD R3<<3, R0, R22
+	MOVD (tile_rightDepth+2048)(R22), R1
+	ADD R1<<0, R2, R19
+	FLDPQ 0(R19), (F16, F17)
+	FLDPQ 32(R19), (F18, F19)
+	LOADPART(64, R19, R24, F20, F21)
+	MOVD (tile_leftDepth+2048)(R22), R1
 	FMOVD (R8)(R1), F24
 	VFMLALANE0(24, 16, 0)
 	VFMLALANE0(24, 17, 1)
@@ -30855,20 +31077,20 @@ step0:
 	TST R3, R3
 	BEQ finishPairsDone
 finishPairs:
-	ADD R3<<3, R0, R19
-	MOVD (tile_sums-8)(R19), R2
+	ADD R3<<3, R0, R20
+	MOVD (tile_sums-8)(R20), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F16, F17)
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F16, F17)
 	VFADD2(16, 0, 0)
 	VFADD2(17, 1, 1)
-	FLDPQ 32(R20), (F16, F17)
+	FLDPQ 32(R21), (F16, F17)
 	VFADD2(16, 2, 2)
 	VFADD2(17, 3, 3)
-	LOADPART(64, R20, R24, F16, F17)
+	LOADPART(64, R21, R24, F16, F17)
 	VFADD2(16, 4, 4)
 	VFADD2(17, 5, 5)
 	SUBS $1, R3, R3
@@ -30880,19 +31102,19 @@ finishPairsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FSTPQ (F0, F1), 0(R21)
-	FSTPQ (F2, F3), 32(R21)
-	FSTPQ (F4, F5), 64(R21)
+	ADD R6<<0, R2, R22
+	FSTPQ (F0, F1), 0(R22)
+	FSTPQ (F2, F3), 32(R22)
+	FSTPQ (F4, F5), 64(R22)
 	B next
 finishPairsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FSTPQ (F0, F1), 0(R22)
-	FSTPQ (F2, F3), 32(R22)
-	STOREPART(64, R22, R24, F4, F5)
+	ADD R6<<0, R2, R19
+	FSTPQ (F0, F1), 0(R19)
+	FSTPQ (F2, F3), 32(R19)
+	STOREPART(64, R19, R24, F4, F5)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -30916,31 +31138,31 @@ finishReal:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R19
-	MOVD (tile_sums-8)(R19), R2
+	ADD R3<<3, R0, R20
+	MOVD (tile_sums-8)(R20), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F16, F17)
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F16, F17)
 	VFADD2(16, 0, 0)
 	VFADD2(17, 1, 1)
-	FLDPQ 32(R20), (F16, F17)
+	FLDPQ 32(R21), (F16, F17)
 	VFADD2(16, 2, 2)
 	VFADD2(17, 3, 3)
-	LOADPART(64, R20, R24, F16, F17)
+	LOADPART(64, R21, R24, F16, F17)
 	VFADD2(16, 4, 4)
 	VFADD2(17, 5, 5)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F16, F17)
+	ADD R6<<0, R2, R22
+	FLDPQ 0(R22), (F16, F17)
 	VFADD2(16, 6, 6)
 	VFADD2(17, 7, 7)
-	FLDPQ 32(R21), (F16, F17)
+	FLDPQ 32(R22), (F16, F17)
 	VFADD2(16, 8, 8)
 	VFADD2(17, 9, 9)
-	LOADPART(64, R21, R24, F16, F17)
+	LOADPART(64, R22, R24, F16, F17)
 	VFADD2(16, 10, 10)
 	VFADD2(17, 11, 11)
 	SUBS $1, R3, R3
@@ -30952,29 +31174,29 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FSTPQ (F0, F1), 0(R22)
-	FSTPQ (F2, F3), 32(R22)
-	FSTPQ (F4, F5), 64(R22)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	FSTPQ (F6, F7), 0(R19)
-	FSTPQ (F8, F9), 32(R19)
-	FSTPQ (F10, F11), 64(R19)
+	FSTPQ (F0, F1), 0(R19)
+	FSTPQ (F2, F3), 32(R19)
+	FSTPQ (F4, F5), 64(R19)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R20
+	FSTPQ (F6, F7), 0(R20)
+	FSTPQ (F8, F9), 32(R20)
+	FSTPQ (F10, F11), 64(R20)
 	B next
 finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FSTPQ (F0, F1), 0(R20)
-	FSTPQ (F2, F3), 32(R20)
-	STOREPART(64, R20, R24, F4, F5)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
-	FSTPQ (F6, F7), 0(R21)
-	FSTPQ (F8, F9), 32(R21)
-	STOREPART(64, R21, R24, F10, F11)
+	FSTPQ (F0, F1), 0(R21)
+	FSTPQ (F2, F3), 32(R21)
+	STOREPART(64, R21, R24, F4, F5)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R22
+	FSTPQ (F6, F7), 0(R22)
+	FSTPQ (F8, F9), 32(R22)
+	STOREPART(64, R22, R24, F10, F11)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -31078,25 +31300,25 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	PRFM 0(R22), PLDL1KEEP
-	PRFM 64(R22), PLDL1KEEP
-	PRFM 88(R22), PLDL1KEEP
+	ADD R6<<0, R2, R19
+	PRFM 0(R19), PLDL1KEEP
+	PRFM 64(R19), PLDL1KEEP
+	PRFM 88(R19), PLDL1KEEP
 fetchPairsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchPairsDone
 fetchPairs:
-	ADD R3<<3, R0, R19
-	MOVD (tile_sums-8)(R19), R2
+	ADD R3<<3, R0, R20
+	MOVD (tile_sums-8)(R20), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	PRFM 0(R20), PLDL1KEEP
-	PRFM 64(R20), PLDL1KEEP
-	PRFM 88(R20), PLDL1KEEP
+	ADD R6<<0, R2, R21
+	PRFM 0(R21), PLDL1KEEP
+	PRFM 64(R21), PLDL1KEEP
+	PRFM 88(R21), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchPairs
 fetchPairsDone:
@@ -31110,6 +31332,26 @@ fetchReal:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
+	ADD R6<<0, R2, R22
+	PRFM 0(R22), PLDL1KEEP
+	PRFM 64(R22), PLDL1KEEP
+	PRFM 88(R22), PLDL1KEEP
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R19
+	PRFM 0(R19), PLDL1KEEP
+	PRFM 64(R19), PLDL1KEEP
+	PRFM 88(R19), PLDL1KEEP
+fetchRowsOut:
+	MOVD (tile_terms+0)(R0), R3
+	TST R3, R3
+	BEQ fetchRowsDone
+fetchRows:
+	ADD R3<<3, R0, R20
+	MOVD (tile_sums-8)(R20), R2
+	MOVD (tile_sumOffset+0)(R0), R16
+	ADDS R16, R2, R2
+	MOVD (tile_sumRows+0)(R0), R1
+	MOVD 0(R1), R6
 	ADD R6<<0, R2, R21
 	PRFM 0(R21), PLDL1KEEP
 	PRFM 64(R21), PLDL1KEEP
@@ -31119,26 +31361,6 @@ fetchReal:
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 64(R22), PLDL1KEEP
 	PRFM 88(R22), PLDL1KEEP
-fetchRowsOut:
-	MOVD (tile_terms+0)(R0), R3
-	TST R3, R3
-	BEQ fetchRowsDone
-fetchRows:
-	ADD R3<<3, R0, R19
-	MOVD (tile_sums-8)(R19), R2
-	MOVD (tile_sumOffset+0)(R0), R16
-	ADDS R16, R2, R2
-	MOVD (tile_sumRows+0)(R0), R1
-	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	PRFM 0(R20), PLDL1KEEP
-	PRFM 64(R20), PLDL1KEEP
-	PRFM 88(R20), PLDL1KEEP
-	MOVD 8(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 64(R21), PLDL1KEEP
-	PRFM 88(R21), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -31160,15 +31382,15 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F0, F1)
-	FLDPQ 32(R22), (F2, F3)
-	FLDPQ 64(R22), (F4, F5)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F6, F7)
-	FLDPQ 32(R19), (F8, F9)
-	FLDPQ 64(R19), (F10, F11)
+	FLDPQ 0(R19), (F0, F1)
+	FLDPQ 32(R19), (F2, F3)
+	FLDPQ 64(R19), (F4, F5)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R20
+	FLDPQ 0(R20), (F6, F7)
+	FLDPQ 32(R20), (F8, F9)
+	FLDPQ 64(R20), (F10, F11)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -31184,18 +31406,18 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R20
-	MOVD 0(R20), R1
-	ADD R1<<0, R6, R21
-	PRFM 0(R21), PLDL2KEEP
-	PRFM 64(R21), PLDL2KEEP
-	ADD R3<<3, R0, R22
-	MOVD (tile_rightDepth+2048)(R22), R1
-	ADD R1<<0, R2, R19
-	FLDPQ 0(R19), (F16, F17)
-	FLDPQ 32(R19), (F18, F19)
-	FLDPQ 64(R19), (F20, F21)
-	MOVD (tile_leftDepth+2048)(R22), R1
+	ADD R3<<3, R5, R21
+	MOVD 0(R21), R1
+	ADD R1<<0, R6, R22
+	PRFM 0(R22), PLDL2KEEP
+	PRFM 64(R22), PLDL2KEEP
+	ADD R3<<3, R0, R19
+	MOVD (tile_rightDepth+2048)(R19), R1
+	ADD R1<<0, R2, R20
+	FLDPQ 0(R20), (F16, F17)
+	FLDPQ 32(R20), (F18, F19)
+	FLDPQ 64(R20), (F20, F21)
+	MOVD (tile_leftDepth+2048)(R19), R1
 	FMOVD (R8)(R1), F24
 	VFMLALANE0(24, 16, 0)
 	VFMLALANE0(24, 17, 1)
@@ -31243,20 +31465,20 @@ step0:
 	TST R3, R3
 	BEQ finishPairsDone
 finishPairs:
-	ADD R3<<3, R0, R20
-	MOVD (tile_sums-8)(R20), R2
+	ADD R3<<3, R0, R21
+	MOVD (tile_sums-8)(R21), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F16, F17)
+	ADD R6<<0, R2, R22
+	FLDPQ 0(R22), (F16, F17)
 	VFADD2(16, 0, 0)
 	VFADD2(17, 1, 1)
-	FLDPQ 32(R21), (F16, F17)
+	FLDPQ 32(R22), (F16, F17)
 	VFADD2(16, 2, 2)
 	VFADD2(17, 3, 3)
-	FLDPQ 64(R21), (F16, F17)
+	FLDPQ 64(R22), (F16, F17)
 	VFADD2(16, 4, 4)
 	VFADD2(17, 5, 5)
 	SUBS $1, R3, R3
@@ -31268,19 +31490,19 @@ finishPairsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FSTPQ (F0, F1), 0(R22)
-	FSTPQ (F2, F3), 32(R22)
-	FSTPQ (F4, F5), 64(R22)
+	ADD R6<<0, R2, R19
+	FSTPQ (F0, F1), 0(R19)
+	FSTPQ (F2, F3), 32(R19)
+	FSTPQ (F4, F5), 64(R19)
 	B next
 finishPairsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
-	FSTPQ (F2, F3), 32(R19)
-	FSTPQ (F4, F5), 64(R19)
+	ADD R6<<0, R2, R20
+	FSTPQ (F0, F1), 0(R20)
+	FSTPQ (F2, F3), 32(R20)
+	FSTPQ (F4, F5), 64(R20)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -31304,31 +31526,31 @@ finishReal:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R20
-	MOVD (tile_sums-8)(R20), R2
+	ADD R3<<3, R0, R21
+	MOVD (tile_sums-8)(R21), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F16, F17)
+	ADD R6<<0, R2, R22
+	FLDPQ 0(R22), (F16, F17)
 	VFADD2(16, 0, 0)
 	VFADD2(17, 1, 1)
-	FLDPQ 32(R21), (F16, F17)
+	FLDPQ 32(R22), (F16, F17)
 	VFADD2(16, 2, 2)
 	VFADD2(17, 3, 3)
-	FLDPQ 64(R21), (F16, F17)
+	FLDPQ 64(R22), (F16, F17)
 	VFADD2(16, 4, 4)
 	VFADD2(17, 5, 5)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F16, F17)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F16, F17)
 	VFADD2(16, 6, 6)
 	VFADD2(17, 7, 7)
-	FLDPQ 32(R22), (F16, F17)
+	FLDPQ 32(R19), (F16, F17)
 	VFADD2(16, 8, 8)
 	VFADD2(17, 9, 9)
-	FLDPQ 64(R22), (F16, F17)
+	FLDPQ 64(R19), (F16, F17)
 	VFADD2(16, 10, 10)
 	VFADD2(17, 11, 11)
 	SUBS $1, R3, R3
@@ -31340,29 +31562,29 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
-	FSTPQ (F2, F3), 32(R19)
-	FSTPQ (F4, F5), 64(R19)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
-	FSTPQ (F6, F7), 0(R20)
-	FSTPQ (F8, F9), 32(R20)
-	FSTPQ (F10, F11), 64(R20)
+	FSTPQ (F0, F1), 0(R20)
+	FSTPQ (F2, F3), 32(R20)
+	FSTPQ (F4, F5), 64(R20)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R21
+	FSTPQ (F6, F7), 0(R21)
+	FSTPQ (F8, F9), 32(R21)
+	FSTPQ (F10, F11), 64(R21)
 	B next
 finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FSTPQ (F0, F1), 0(R21)
-	FSTPQ (F2, F3), 32(R21)
-	FSTPQ (F4, F5), 64(R21)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	FSTPQ (F6, F7), 0(R22)
-	FSTPQ (F8, F9), 32(R22)
-	FSTPQ (F10, F11), 64(R22)
+	FSTPQ (F0, F1), 0(R22)
+	FSTPQ (F2, F3), 32(R22)
+	FSTPQ (F4, F5), 64(R22)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R19
+	FSTPQ (F6, F7), 0(R19)
+	FSTPQ (F8, F9), 32(R19)
+	FSTPQ (F10, F11), 64(R19)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -31468,25 +31690,25 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	PRFM 0(R19), PLDL1KEEP
-	PRFM 64(R19), PLDL1KEEP
-	PRFM 120(R19), PLDL1KEEP
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 64(R20), PLDL1KEEP
+	PRFM 120(R20), PLDL1KEEP
 fetchPairsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchPairsDone
 fetchPairs:
-	ADD R3<<3, R0, R20
-	MOVD (tile_sums-8)(R20), R2
+	ADD R3<<3, R0, R21
+	MOVD (tile_sums-8)(R21), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 64(R21), PLDL1KEEP
-	PRFM 120(R21), PLDL1KEEP
+	ADD R6<<0, R2, R22
+	PRFM 0(R22), PLDL1KEEP
+	PRFM 64(R22), PLDL1KEEP
+	PRFM 120(R22), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchPairs
 fetchPairsDone:
@@ -31500,6 +31722,26 @@ fetchReal:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
+	ADD R6<<0, R2, R19
+	PRFM 0(R19), PLDL1KEEP
+	PRFM 64(R19), PLDL1KEEP
+	PRFM 120(R19), PLDL1KEEP
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 64(R20), PLDL1KEEP
+	PRFM 120(R20), PLDL1KEEP
+fetchRowsOut:
+	MOVD (tile_terms+0)(R0), R3
+	TST R3, R3
+	BEQ fetchRowsDone
+fetchRows:
+	ADD R3<<3, R0, R21
+	MOVD (tile_sums-8)(R21), R2
+	MOVD (tile_sumOffset+0)(R0), R16
+	ADDS R16, R2, R2
+	MOVD (tile_sumRows+0)(R0), R1
+	MOVD 0(R1), R6
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 64(R22), PLDL1KEEP
@@ -31509,26 +31751,6 @@ fetchReal:
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 64(R19), PLDL1KEEP
 	PRFM 120(R19), PLDL1KEEP
-fetchRowsOut:
-	MOVD (tile_terms+0)(R0), R3
-	TST R3, R3
-	BEQ fetchRowsDone
-fetchRows:
-	ADD R3<<3, R0, R20
-	MOVD (tile_sums-8)(R20), R2
-	MOVD (tile_sumOffset+0)(R0), R16
-	ADDS R16, R2, R2
-	MOVD (tile_sumRows+0)(R0), R1
-	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 64(R21), PLDL1KEEP
-	PRFM 120(R21), PLDL1KEEP
-	MOVD 8(R1), R6
-	ADD R6<<0, R2, R22
-	PRFM 0(R22), PLDL1KEEP
-	PRFM 64(R22), PLDL1KEEP
-	PRFM 120(R22), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -31554,17 +31776,17 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F0, F1)
-	FLDPQ 32(R19), (F2, F3)
-	FLDPQ 64(R19), (F4, F5)
-	LOADPART(96, R19, R24, F6, F7)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F8, F9)
-	FLDPQ 32(R20), (F10, F11)
-	FLDPQ 64(R20), (F12, F13)
-	LOADPART(96, R20, R24, F14, F15)
+	FLDPQ 0(R20), (F0, F1)
+	FLDPQ 32(R20), (F2, F3)
+	FLDPQ 64(R20), (F4, F5)
+	LOADPART(96, R20, R24, F6, F7)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F8, F9)
+	FLDPQ 32(R21), (F10, F11)
+	FLDPQ 64(R21), (F12, F13)
+	LOADPART(96, R21, R24, F14, F15)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -31580,19 +31802,19 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R21
-	MOVD 0(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	PRFM 64(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2048)(R19), R1
-	ADD R1<<0, R2, R20
-	FLDPQ 0(R20), (F16, F17)
-	FLDPQ 32(R20), (F18, F19)
-	FLDPQ 64(R20), (F20, F21)
-	LOADPART(96, R20, R24, F22, F23)
-	MOVD (tile_leftDepth+2048)(R19), R1
+	ADD R3<<3, R5, R22
+	MOVD 0(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	PRFM 64(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2048)(R20), R1
+	ADD R1<<0, R2, R21
+	FLDPQ 0(R21), (F16, F17)
+	FLDPQ 32(R21), (F18, F19)
+	FLDPQ 64(R21), (F20, F21)
+	LOADPART(96, R21, R24, F22, F23)
+	MOVD (tile_leftDepth+2048)(R20), R1
 	FMOVD (R8)(R1), F24
 	VFMLALANE0(24, 16, 0)
 	VFMLALANE0(24, 17, 1)
@@ -31652,23 +31874,23 @@ step0:
 	TST R3, R3
 	BEQ finishPairsDone
 finishPairs:
-	ADD R3<<3, R0, R21
-	MOVD (tile_sums-8)(R21), R2
+	ADD R3<<3, R0, R22
+	MOVD (tile_sums-8)(R22), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F16, F17)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F16, F17)
 	VFADD2(16, 0, 0)
 	VFADD2(17, 1, 1)
-	FLDPQ 32(R22), (F16, F17)
+	FLDPQ 32(R19), (F16, F17)
 	VFADD2(16, 2, 2)
 	VFADD2(17, 3, 3)
-	FLDPQ 64(R22), (F16, F17)
+	FLDPQ 64(R19), (F16, F17)
 	VFADD2(16, 4, 4)
 	VFADD2(17, 5, 5)
-	LOADPART(96, R22, R24, F16, F17)
+	LOADPART(96, R19, R24, F16, F17)
 	VFADD2(16, 6, 6)
 	VFADD2(17, 7, 7)
 	SUBS $1, R3, R3
@@ -31680,21 +31902,21 @@ finishPairsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
-	FSTPQ (F2, F3), 32(R19)
-	FSTPQ (F4, F5), 64(R19)
-	FSTPQ (F6, F7), 96(R19)
+	ADD R6<<0, R2, R20
+	FSTPQ (F0, F1), 0(R20)
+	FSTPQ (F2, F3), 32(R20)
+	FSTPQ (F4, F5), 64(R20)
+	FSTPQ (F6, F7), 96(R20)
 	B next
 finishPairsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FSTPQ (F0, F1), 0(R20)
-	FSTPQ (F2, F3), 32(R20)
-	FSTPQ (F4, F5), 64(R20)
-	STOREPART(96, R20, R24, F6, F7)
+	ADD R6<<0, R2, R21
+	FSTPQ (F0, F1), 0(R21)
+	FSTPQ (F2, F3), 32(R21)
+	FSTPQ (F4, F5), 64(R21)
+	STOREPART(96, R21, R24, F6, F7)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -31720,37 +31942,37 @@ finishReal:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R21
-	MOVD (tile_sums-8)(R21), R2
+	ADD R3<<3, R0, R22
+	MOVD (tile_sums-8)(R22), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F16, F17)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F16, F17)
 	VFADD2(16, 0, 0)
 	VFADD2(17, 1, 1)
-	FLDPQ 32(R22), (F16, F17)
+	FLDPQ 32(R19), (F16, F17)
 	VFADD2(16, 2, 2)
 	VFADD2(17, 3, 3)
-	FLDPQ 64(R22), (F16, F17)
+	FLDPQ 64(R19), (F16, F17)
 	VFADD2(16, 4, 4)
 	VFADD2(17, 5, 5)
-	LOADPART(96, R22, R24, F16, F17)
+	LOADPART(96, R19, R24, F16, F17)
 	VFADD2(16, 6, 6)
 	VFADD2(17, 7, 7)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F16, F17)
+	ADD R6<<0, R2, R20
+	FLDPQ 0(R20), (F16, F17)
 	VFADD2(16, 8, 8)
 	VFADD2(17, 9, 9)
-	FLDPQ 32(R19), (F16, F17)
+	FLDPQ 32(R20), (F16, F17)
 	VFADD2(16, 10, 10)
 	VFADD2(17, 11, 11)
-	FLDPQ 64(R19), (F16, F17)
+	FLDPQ 64(R20), (F16, F17)
 	VFADD2(16, 12, 12)
 	VFADD2(17, 13, 13)
-	LOADPART(96, R19, R24, F16, F17)
+	LOADPART(96, R20, R24, F16, F17)
 	VFADD2(16, 14, 14)
 	VFADD2(17, 15, 15)
 	SUBS $1, R3, R3
@@ -31762,33 +31984,33 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FSTPQ (F0, F1), 0(R20)
-	FSTPQ (F2, F3), 32(R20)
-	FSTPQ (F4, F5), 64(R20)
-	FSTPQ (F6, F7), 96(R20)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
-	FSTPQ (F8, F9), 0(R21)
-	FSTPQ (F10, F11), 32(R21)
-	FSTPQ (F12, F13), 64(R21)
-	FSTPQ (F14, F15), 96(R21)
+	FSTPQ (F0, F1), 0(R21)
+	FSTPQ (F2, F3), 32(R21)
+	FSTPQ (F4, F5), 64(R21)
+	FSTPQ (F6, F7), 96(R21)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R22
+	FSTPQ (F8, F9), 0(R22)
+	FSTPQ (F10, F11), 32(R22)
+	FSTPQ (F12, F13), 64(R22)
+	FSTPQ (F14, F15), 96(R22)
 	B next
 finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FSTPQ (F0, F1), 0(R22)
-	FSTPQ (F2, F3), 32(R22)
-	FSTPQ (F4, F5), 64(R22)
-	STOREPART(96, R22, R24, F6, F7)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	FSTPQ (F8, F9), 0(R19)
-	FSTPQ (F10, F11), 32(R19)
-	FSTPQ (F12, F13), 64(R19)
-	STOREPART(96, R19, R24, F14, F15)
+	FSTPQ (F0, F1), 0(R19)
+	FSTPQ (F2, F3), 32(R19)
+	FSTPQ (F4, F5), 64(R19)
+	STOREPART(96, R19, R24, F6, F7)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R20
+	FSTPQ (F8, F9), 0(R20)
+	FSTPQ (F10, F11), 32(R20)
+	FSTPQ (F12, F13), 64(R20)
+	STOREPART(96, R20, R24, F14, F15)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -31896,25 +32118,25 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	PRFM 0(R20), PLDL1KEEP
-	PRFM 64(R20), PLDL1KEEP
-	PRFM 120(R20), PLDL1KEEP
+	ADD R6<<0, R2, R21
+	PRFM 0(R21), PLDL1KEEP
+	PRFM 64(R21), PLDL1KEEP
+	PRFM 120(R21), PLDL1KEEP
 fetchPairsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchPairsDone
 fetchPairs:
-	ADD R3<<3, R0, R21
-	MOVD (tile_sums-8)(R21), R2
+	ADD R3<<3, R0, R22
+	MOVD (tile_sums-8)(R22), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	PRFM 0(R22), PLDL1KEEP
-	PRFM 64(R22), PLDL1KEEP
-	PRFM 120(R22), PLDL1KEEP
+	ADD R6<<0, R2, R19
+	PRFM 0(R19), PLDL1KEEP
+	PRFM 64(R19), PLDL1KEEP
+	PRFM 120(R19), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchPairs
 fetchPairsDone:
@@ -31928,6 +32150,26 @@ fetchReal:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 64(R20), PLDL1KEEP
+	PRFM 120(R20), PLDL1KEEP
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R21
+	PRFM 0(R21), PLDL1KEEP
+	PRFM 64(R21), PLDL1KEEP
+	PRFM 120(R21), PLDL1KEEP
+fetchRowsOut:
+	MOVD (tile_terms+0)(R0), R3
+	TST R3, R3
+	BEQ fetchRowsDone
+fetchRows:
+	ADD R3<<3, R0, R22
+	MOVD (tile_sums-8)(R22), R2
+	MOVD (tile_sumOffset+0)(R0), R16
+	ADDS R16, R2, R2
+	MOVD (tile_sumRows+0)(R0), R1
+	MOVD 0(R1), R6
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 64(R19), PLDL1KEEP
@@ -31937,26 +32179,6 @@ fetchReal:
 	PRFM 0(R20), PLDL1KEEP
 	PRFM 64(R20), PLDL1KEEP
 	PRFM 120(R20), PLDL1KEEP
-fetchRowsOut:
-	MOVD (tile_terms+0)(R0), R3
-	TST R3, R3
-	BEQ fetchRowsDone
-fetchRows:
-	ADD R3<<3, R0, R21
-	MOVD (tile_sums-8)(R21), R2
-	MOVD (tile_sumOffset+0)(R0), R16
-	ADDS R16, R2, R2
-	MOVD (tile_sumRows+0)(R0), R1
-	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	PRFM 0(R22), PLDL1KEEP
-	PRFM 64(R22), PLDL1KEEP
-	PRFM 120(R22), PLDL1KEEP
-	MOVD 8(R1), R6
-	ADD R6<<0, R2, R19
-	PRFM 0(R19), PLDL1KEEP
-	PRFM 64(R19), PLDL1KEEP
-	PRFM 120(R19), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -31982,17 +32204,17 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F0, F1)
-	FLDPQ 32(R20), (F2, F3)
-	FLDPQ 64(R20), (F4, F5)
-	FLDPQ 96(R20), (F6, F7)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F8, F9)
-	FLDPQ 32(R21), (F10, F11)
-	FLDPQ 64(R21), (F12, F13)
-	FLDPQ 96(R21), (F14, F15)
+	FLDPQ 0(R21), (F0, F1)
+	FLDPQ 32(R21), (F2, F3)
+	FLDPQ 64(R21), (F4, F5)
+	FLDPQ 96(R21), (F6, F7)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R22
+	FLDPQ 0(R22), (F8, F9)
+	FLDPQ 32(R22), (F10, F11)
+	FLDPQ 64(R22), (F12, F13)
+	FLDPQ 96(R22), (F14, F15)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -32008,19 +32230,19 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R22
-	MOVD 0(R22), R1
-	ADD R1<<0, R6, R19
-	PRFM 0(R19), PLDL2KEEP
-	PRFM 64(R19), PLDL2KEEP
-	ADD R3<<3, R0, R20
-	MOVD (tile_rightDepth+2048)(R20), R1
-	ADD R1<<0, R2, R21
-	FLDPQ 0(R21), (F16, F17)
-	FLDPQ 32(R21), (F18, F19)
-	FLDPQ 64(R21), (F20, F21)
-	FLDPQ 96(R21), (F22, F23)
-	MOVD (tile_leftDepth+2048)(R20), R1
+	ADD R3<<3, R5, R19
+	MOVD 0(R19), R1
+	ADD R1<<0, R6, R20
+	PRFM 0(R20), PLDL2KEEP
+	PRFM 64(R20), PLDL2KEEP
+	ADD R3<<3, R0, R21
+	MOVD (tile_rightDepth+2048)(R21), R1
+	ADD R1<<0, R2, R22
+	FLDPQ 0(R22), (F16, F17)
+	FLDPQ 32(R22), (F18, F19)
+	FLDPQ 64(R22), (F20, F21)
+	FLDPQ 96(R22), (F22, F23)
+	MOVD (tile_leftDepth+2048)(R21), R1
 	FMOVD (R8)(R1), F24
 	VFMLALANE0(24, 16, 0)
 	VFMLALANE0(24, 17, 1)
@@ -32080,23 +32302,23 @@ step0:
 	TST R3, R3
 	BEQ finishPairsDone
 finishPairs:
-	ADD R3<<3, R0, R22
-	MOVD (tile_sums-8)(R22), R2
+	ADD R3<<3, R0, R19
+	MOVD (tile_sums-8)(R19), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F16, F17)
+	ADD R6<<0, R2, R20
+	FLDPQ 0(R20), (F16, F17)
 	VFADD2(16, 0, 0)
 	VFADD2(17, 1, 1)
-	FLDPQ 32(R19), (F16, F17)
+	FLDPQ 32(R20), (F16, F17)
 	VFADD2(16, 2, 2)
 	VFADD2(17, 3, 3)
-	FLDPQ 64(R19), (F16, F17)
+	FLDPQ 64(R20), (F16, F17)
 	VFADD2(16, 4, 4)
 	VFADD2(17, 5, 5)
-	FLDPQ 96(R19), (F16, F17)
+	FLDPQ 96(R20), (F16, F17)
 	VFADD2(16, 6, 6)
 	VFADD2(17, 7, 7)
 	SUBS $1, R3, R3
@@ -32108,21 +32330,21 @@ finishPairsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FSTPQ (F0, F1), 0(R20)
-	FSTPQ (F2, F3), 32(R20)
-	FSTPQ (F4, F5), 64(R20)
-	FSTPQ (F6, F7), 96(R20)
-	B next
-finishPairsCached:
-	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outRows+0)(R0), R1
-	MOVD 0(R1), R6
 	ADD R6<<0, R2, R21
 	FSTPQ (F0, F1), 0(R21)
 	FSTPQ (F2, F3), 32(R21)
 	FSTPQ (F4, F5), 64(R21)
 	FSTPQ (F6, F7), 96(R21)
+	B next
+finishPairsCached:
+	MOVD (tile_out+0)(R0), R2
+	MOVD (tile_outRows+0)(R0), R1
+	MOVD 0(R1), R6
+	ADD R6<<0, R2, R22
+	FSTPQ (F0, F1), 0(R22)
+	FSTPQ (F2, F3), 32(R22)
+	FSTPQ (F4, F5), 64(R22)
+	FSTPQ (F6, F7), 96(R22)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -32148,37 +32370,37 @@ finishReal:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R22
-	MOVD (tile_sums-8)(R22), R2
+	ADD R3<<3, R0, R19
+	MOVD (tile_sums-8)(R19), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F16, F17)
+	ADD R6<<0, R2, R20
+	FLDPQ 0(R20), (F16, F17)
 	VFADD2(16, 0, 0)
 	VFADD2(17, 1, 1)
-	FLDPQ 32(R19), (F16, F17)
+	FLDPQ 32(R20), (F16, F17)
 	VFADD2(16, 2, 2)
 	VFADD2(17, 3, 3)
-	FLDPQ 64(R19), (F16, F17)
+	FLDPQ 64(R20), (F16, F17)
 	VFADD2(16, 4, 4)
 	VFADD2(17, 5, 5)
-	FLDPQ 96(R19), (F16, F17)
+	FLDPQ 96(R20), (F16, F17)
 	VFADD2(16, 6, 6)
 	VFADD2(17, 7, 7)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F16, F17)
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F16, F17)
 	VFADD2(16, 8, 8)
 	VFADD2(17, 9, 9)
-	FLDPQ 32(R20), (F16, F17)
+	FLDPQ 32(R21), (F16, F17)
 	VFADD2(16, 10, 10)
 	VFADD2(17, 11, 11)
-	FLDPQ 64(R20), (F16, F17)
+	FLDPQ 64(R21), (F16, F17)
 	VFADD2(16, 12, 12)
 	VFADD2(17, 13, 13)
-	FLDPQ 96(R20), (F16, F17)
+	FLDPQ 96(R21), (F16, F17)
 	VFADD2(16, 14, 14)
 	VFADD2(17, 15, 15)
 	SUBS $1, R3, R3
@@ -32190,33 +32412,33 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FSTPQ (F0, F1), 0(R21)
-	FSTPQ (F2, F3), 32(R21)
-	FSTPQ (F4, F5), 64(R21)
-	FSTPQ (F6, F7), 96(R21)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	FSTPQ (F8, F9), 0(R22)
-	FSTPQ (F10, F11), 32(R22)
-	FSTPQ (F12, F13), 64(R22)
-	FSTPQ (F14, F15), 96(R22)
+	FSTPQ (F0, F1), 0(R22)
+	FSTPQ (F2, F3), 32(R22)
+	FSTPQ (F4, F5), 64(R22)
+	FSTPQ (F6, F7), 96(R22)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R19
+	FSTPQ (F8, F9), 0(R19)
+	FSTPQ (F10, F11), 32(R19)
+	FSTPQ (F12, F13), 64(R19)
+	FSTPQ (F14, F15), 96(R19)
 	B next
 finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
-	FSTPQ (F2, F3), 32(R19)
-	FSTPQ (F4, F5), 64(R19)
-	FSTPQ (F6, F7), 96(R19)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
-	FSTPQ (F8, F9), 0(R20)
-	FSTPQ (F10, F11), 32(R20)
-	FSTPQ (F12, F13), 64(R20)
-	FSTPQ (F14, F15), 96(R20)
+	FSTPQ (F0, F1), 0(R20)
+	FSTPQ (F2, F3), 32(R20)
+	FSTPQ (F4, F5), 64(R20)
+	FSTPQ (F6, F7), 96(R20)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R21
+	FSTPQ (F8, F9), 0(R21)
+	FSTPQ (F10, F11), 32(R21)
+	FSTPQ (F12, F13), 64(R21)
+	FSTPQ (F14, F15), 96(R21)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -32323,23 +32545,23 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 24(R21), PLDL1KEEP
+	ADD R6<<0, R2, R22
+	PRFM 0(R22), PLDL1KEEP
+	PRFM 24(R22), PLDL1KEEP
 fetchRowsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchRowsDone
 fetchRows:
-	ADD R3<<3, R0, R22
-	MOVD (tile_sums-8)(R22), R2
+	ADD R3<<3, R0, R19
+	MOVD (tile_sums-8)(R19), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	PRFM 0(R19), PLDL1KEEP
-	PRFM 24(R19), PLDL1KEEP
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 24(R20), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -32351,8 +32573,8 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	LOADPART(0, R20, R24, F0, F1)
+	ADD R6<<0, R2, R21
+	LOADPART(0, R21, R24, F0, F1)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -32372,31 +32594,31 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R21
-	MOVD 0(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2048)(R19), R1
-	ADD R1<<0, R2, R20
-	LOADPART(0, R20, R24, F24, F25)
-	MOVD (tile_leftDepth+2048)(R19), R1
-	ADD R1<<0, R8, R21
-	LOADPART(0, R21, R24, F28, F29)
-	VFMLA V24.D2, V28.D2, V0.D2
-	VFMLA V25.D2, V29.D2, V1.D2
-step1:
 	ADD R3<<3, R5, R22
-	MOVD 8(R22), R1
+	MOVD 0(R22), R1
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL2KEEP
 	ADD R3<<3, R0, R20
-	MOVD (tile_rightDepth+2056)(R20), R1
+	MOVD (tile_rightDepth+2048)(R20), R1
 	ADD R1<<0, R2, R21
 	LOADPART(0, R21, R24, F24, F25)
-	MOVD (tile_leftDepth+2056)(R20), R1
+	MOVD (tile_leftDepth+2048)(R20), R1
 	ADD R1<<0, R8, R22
 	LOADPART(0, R22, R24, F28, F29)
+	VFMLA V24.D2, V28.D2, V0.D2
+	VFMLA V25.D2, V29.D2, V1.D2
+step1:
+	ADD R3<<3, R5, R19
+	MOVD 8(R19), R1
+	ADD R1<<0, R6, R20
+	PRFM 0(R20), PLDL2KEEP
+	ADD R3<<3, R0, R21
+	MOVD (tile_rightDepth+2056)(R21), R1
+	ADD R1<<0, R2, R22
+	LOADPART(0, R22, R24, F24, F25)
+	MOVD (tile_leftDepth+2056)(R21), R1
+	ADD R1<<0, R8, R19
+	LOADPART(0, R19, R24, F28, F29)
 	VFMLA V24.D2, V28.D2, V0.D2
 	VFMLA V25.D2, V29.D2, V1.D2
 	ADDS $0x02, R3, R3
@@ -32405,14 +32627,14 @@ step1:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R19
-	MOVD (tile_sums-8)(R19), R2
+	ADD R3<<3, R0, R20
+	MOVD (tile_sums-8)(R20), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	LOADPART(0, R20, R24, F24, F25)
+	ADD R6<<0, R2, R21
+	LOADPART(0, R21, R24, F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
 	SUBS $1, R3, R3
@@ -32424,15 +32646,15 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FSTPQ (F0, F1), 0(R21)
+	ADD R6<<0, R2, R22
+	FSTPQ (F0, F1), 0(R22)
 	B next
 finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	STOREPART(0, R22, R24, F0, F1)
+	ADD R6<<0, R2, R19
+	STOREPART(0, R19, R24, F0, F1)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -32523,23 +32745,23 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	PRFM 0(R19), PLDL1KEEP
-	PRFM 24(R19), PLDL1KEEP
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 24(R20), PLDL1KEEP
 fetchRowsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchRowsDone
 fetchRows:
-	ADD R3<<3, R0, R20
-	MOVD (tile_sums-8)(R20), R2
+	ADD R3<<3, R0, R21
+	MOVD (tile_sums-8)(R21), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 24(R21), PLDL1KEEP
+	ADD R6<<0, R2, R22
+	PRFM 0(R22), PLDL1KEEP
+	PRFM 24(R22), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -32551,8 +32773,8 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F0, F1)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F0, F1)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -32572,31 +32794,31 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R19
-	MOVD 0(R19), R1
-	ADD R1<<0, R6, R20
-	PRFM 0(R20), PLDL2KEEP
-	ADD R3<<3, R0, R21
-	MOVD (tile_rightDepth+2048)(R21), R1
-	ADD R1<<0, R2, R22
-	FLDPQ 0(R22), (F24, F25)
-	MOVD (tile_leftDepth+2048)(R21), R1
-	ADD R1<<0, R8, R19
-	FLDPQ 0(R19), (F28, F29)
-	VFMLA V24.D2, V28.D2, V0.D2
-	VFMLA V25.D2, V29.D2, V1.D2
-step1:
 	ADD R3<<3, R5, R20
-	MOVD 8(R20), R1
+	MOVD 0(R20), R1
 	ADD R1<<0, R6, R21
 	PRFM 0(R21), PLDL2KEEP
 	ADD R3<<3, R0, R22
-	MOVD (tile_rightDepth+2056)(R22), R1
+	MOVD (tile_rightDepth+2048)(R22), R1
 	ADD R1<<0, R2, R19
 	FLDPQ 0(R19), (F24, F25)
-	MOVD (tile_leftDepth+2056)(R22), R1
+	MOVD (tile_leftDepth+2048)(R22), R1
 	ADD R1<<0, R8, R20
 	FLDPQ 0(R20), (F28, F29)
+	VFMLA V24.D2, V28.D2, V0.D2
+	VFMLA V25.D2, V29.D2, V1.D2
+step1:
+	ADD R3<<3, R5, R21
+	MOVD 8(R21), R1
+	ADD R1<<0, R6, R22
+	PRFM 0(R22), PLDL2KEEP
+	ADD R3<<3, R0, R19
+	MOVD (tile_rightDepth+2056)(R19), R1
+	ADD R1<<0, R2, R20
+	FLDPQ 0(R20), (F24, F25)
+	MOVD (tile_leftDepth+2056)(R19), R1
+	ADD R1<<0, R8, R21
+	FLDPQ 0(R21), (F28, F29)
 	VFMLA V24.D2, V28.D2, V0.D2
 	VFMLA V25.D2, V29.D2, V1.D2
 	ADDS $0x02, R3, R3
@@ -32605,14 +32827,14 @@ step1:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R21
-	MOVD (tile_sums-8)(R21), R2
+	ADD R3<<3, R0, R22
+	MOVD (tile_sums-8)(R22), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F24, F25)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
 	SUBS $1, R3, R3
@@ -32624,15 +32846,15 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
+	ADD R6<<0, R2, R20
+	FSTPQ (F0, F1), 0(R20)
 	B next
 finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FSTPQ (F0, F1), 0(R20)
+	ADD R6<<0, R2, R21
+	FSTPQ (F0, F1), 0(R21)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -32725,23 +32947,23 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 56(R21), PLDL1KEEP
+	ADD R6<<0, R2, R22
+	PRFM 0(R22), PLDL1KEEP
+	PRFM 56(R22), PLDL1KEEP
 fetchRowsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchRowsDone
 fetchRows:
-	ADD R3<<3, R0, R22
-	MOVD (tile_sums-8)(R22), R2
+	ADD R3<<3, R0, R19
+	MOVD (tile_sums-8)(R19), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	PRFM 0(R19), PLDL1KEEP
-	PRFM 56(R19), PLDL1KEEP
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 56(R20), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -32755,9 +32977,9 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F0, F1)
-	LOADPART(32, R20, R24, F2, F3)
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F0, F1)
+	LOADPART(32, R21, R24, F2, F3)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -32777,39 +32999,39 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R21
-	MOVD 0(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2048)(R19), R1
-	ADD R1<<0, R2, R20
-	FLDPQ 0(R20), (F24, F25)
-	LOADPART(32, R20, R24, F26, F27)
-	MOVD (tile_leftDepth+2048)(R19), R1
-	ADD R1<<0, R8, R21
-	FLDPQ 0(R21), (F28, F29)
-	VFMLA V24.D2, V28.D2, V0.D2
-	VFMLA V25.D2, V29.D2, V1.D2
-	LOADPART(32, R21, R24, F28, F29)
-	VFMLA V26.D2, V28.D2, V2.D2
-	VFMLA V27.D2, V29.D2, V3.D2
-step1:
 	ADD R3<<3, R5, R22
-	MOVD 8(R22), R1
+	MOVD 0(R22), R1
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL2KEEP
 	ADD R3<<3, R0, R20
-	MOVD (tile_rightDepth+2056)(R20), R1
+	MOVD (tile_rightDepth+2048)(R20), R1
 	ADD R1<<0, R2, R21
 	FLDPQ 0(R21), (F24, F25)
 	LOADPART(32, R21, R24, F26, F27)
-	MOVD (tile_leftDepth+2056)(R20), R1
+	MOVD (tile_leftDepth+2048)(R20), R1
 	ADD R1<<0, R8, R22
 	FLDPQ 0(R22), (F28, F29)
 	VFMLA V24.D2, V28.D2, V0.D2
 	VFMLA V25.D2, V29.D2, V1.D2
 	LOADPART(32, R22, R24, F28, F29)
+	VFMLA V26.D2, V28.D2, V2.D2
+	VFMLA V27.D2, V29.D2, V3.D2
+step1:
+	ADD R3<<3, R5, R19
+	MOVD 8(R19), R1
+	ADD R1<<0, R6, R20
+	PRFM 0(R20), PLDL2KEEP
+	ADD R3<<3, R0, R21
+	MOVD (tile_rightDepth+2056)(R21), R1
+	ADD R1<<0, R2, R22
+	FLDPQ 0(R22), (F24, F25)
+	LOADPART(32, R22, R24, F26, F27)
+	MOVD (tile_leftDepth+2056)(R21), R1
+	ADD R1<<0, R8, R19
+	FLDPQ 0(R19), (F28, F29)
+	VFMLA V24.D2, V28.D2, V0.D2
+	VFMLA V25.D2, V29.D2, V1.D2
+	LOADPART(32, R19, R24, F28, F29)
 	VFMLA V26.D2, V28.D2, V2.D2
 	VFMLA V27.D2, V29.D2, V3.D2
 	ADDS $0x02, R3, R3
@@ -32818,17 +33040,17 @@ step1:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R19
-	MOVD (tile_sums-8)(R19), R2
+	ADD R3<<3, R0, R20
+	MOVD (tile_sums-8)(R20), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F24, F25)
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
-	LOADPART(32, R20, R24, F24, F25)
+	LOADPART(32, R21, R24, F24, F25)
 	VFADD2(24, 2, 2)
 	VFADD2(25, 3, 3)
 	SUBS $1, R3, R3
@@ -32840,17 +33062,17 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FSTPQ (F0, F1), 0(R21)
-	FSTPQ (F2, F3), 32(R21)
+	ADD R6<<0, R2, R22
+	FSTPQ (F0, F1), 0(R22)
+	FSTPQ (F2, F3), 32(R22)
 	B next
 finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FSTPQ (F0, F1), 0(R22)
-	STOREPART(32, R22, R24, F2, F3)
+	ADD R6<<0, R2, R19
+	FSTPQ (F0, F1), 0(R19)
+	STOREPART(32, R19, R24, F2, F3)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -32943,23 +33165,23 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	PRFM 0(R19), PLDL1KEEP
-	PRFM 56(R19), PLDL1KEEP
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 56(R20), PLDL1KEEP
 fetchRowsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchRowsDone
 fetchRows:
-	ADD R3<<3, R0, R20
-	MOVD (tile_sums-8)(R20), R2
+	ADD R3<<3, R0, R21
+	MOVD (tile_sums-8)(R21), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 56(R21), PLDL1KEEP
+	ADD R6<<0, R2, R22
+	PRFM 0(R22), PLDL1KEEP
+	PRFM 56(R22), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -32973,9 +33195,9 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F0, F1)
-	FLDPQ 32(R22), (F2, F3)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F0, F1)
+	FLDPQ 32(R19), (F2, F3)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -32995,39 +33217,39 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R19
-	MOVD 0(R19), R1
-	ADD R1<<0, R6, R20
-	PRFM 0(R20), PLDL2KEEP
-	ADD R3<<3, R0, R21
-	MOVD (tile_rightDepth+2048)(R21), R1
-	ADD R1<<0, R2, R22
-	FLDPQ 0(R22), (F24, F25)
-	FLDPQ 32(R22), (F26, F27)
-	MOVD (tile_leftDepth+2048)(R21), R1
-	ADD R1<<0, R8, R19
-	FLDPQ 0(R19), (F28, F29)
-	VFMLA V24.D2, V28.D2, V0.D2
-	VFMLA V25.D2, V29.D2, V1.D2
-	FLDPQ 32(R19), (F28, F29)
-	VFMLA V26.D2, V28.D2, V2.D2
-	VFMLA V27.D2, V29.D2, V3.D2
-step1:
 	ADD R3<<3, R5, R20
-	MOVD 8(R20), R1
+	MOVD 0(R20), R1
 	ADD R1<<0, R6, R21
 	PRFM 0(R21), PLDL2KEEP
 	ADD R3<<3, R0, R22
-	MOVD (tile_rightDepth+2056)(R22), R1
+	MOVD (tile_rightDepth+2048)(R22), R1
 	ADD R1<<0, R2, R19
 	FLDPQ 0(R19), (F24, F25)
 	FLDPQ 32(R19), (F26, F27)
-	MOVD (tile_leftDepth+2056)(R22), R1
+	MOVD (tile_leftDepth+2048)(R22), R1
 	ADD R1<<0, R8, R20
 	FLDPQ 0(R20), (F28, F29)
 	VFMLA V24.D2, V28.D2, V0.D2
 	VFMLA V25.D2, V29.D2, V1.D2
 	FLDPQ 32(R20), (F28, F29)
+	VFMLA V26.D2, V28.D2, V2.D2
+	VFMLA V27.D2, V29.D2, V3.D2
+step1:
+	ADD R3<<3, R5, R21
+	MOVD 8(R21), R1
+	ADD R1<<0, R6, R22
+	PRFM 0(R22), PLDL2KEEP
+	ADD R3<<3, R0, R19
+	MOVD (tile_rightDepth+2056)(R19), R1
+	ADD R1<<0, R2, R20
+	FLDPQ 0(R20), (F24, F25)
+	FLDPQ 32(R20), (F26, F27)
+	MOVD (tile_leftDepth+2056)(R19), R1
+	ADD R1<<0, R8, R21
+	FLDPQ 0(R21), (F28, F29)
+	VFMLA V24.D2, V28.D2, V0.D2
+	VFMLA V25.D2, V29.D2, V1.D2
+	FLDPQ 32(R21), (F28, F29)
 	VFMLA V26.D2, V28.D2, V2.D2
 	VFMLA V27.D2, V29.D2, V3.D2
 	ADDS $0x02, R3, R3
@@ -33036,17 +33258,17 @@ step1:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R21
-	MOVD (tile_sums-8)(R21), R2
+	ADD R3<<3, R0, R22
+	MOVD (tile_sums-8)(R22), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F24, F25)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
-	FLDPQ 32(R22), (F24, F25)
+	FLDPQ 32(R19), (F24, F25)
 	VFADD2(24, 2, 2)
 	VFADD2(25, 3, 3)
 	SUBS $1, R3, R3
@@ -33058,17 +33280,17 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
-	FSTPQ (F2, F3), 32(R19)
+	ADD R6<<0, R2, R20
+	FSTPQ (F0, F1), 0(R20)
+	FSTPQ (F2, F3), 32(R20)
 	B next
 finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FSTPQ (F0, F1), 0(R20)
-	FSTPQ (F2, F3), 32(R20)
+	ADD R6<<0, R2, R21
+	FSTPQ (F0, F1), 0(R21)
+	FSTPQ (F2, F3), 32(R21)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -33166,23 +33388,23 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 24(R21), PLDL1KEEP
+	ADD R6<<0, R2, R22
+	PRFM 0(R22), PLDL1KEEP
+	PRFM 24(R22), PLDL1KEEP
 fetchPairsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchPairsDone
 fetchPairs:
-	ADD R3<<3, R0, R22
-	MOVD (tile_sums-8)(R22), R2
+	ADD R3<<3, R0, R19
+	MOVD (tile_sums-8)(R19), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	PRFM 0(R19), PLDL1KEEP
-	PRFM 24(R19), PLDL1KEEP
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 24(R20), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchPairs
 fetchPairsDone:
@@ -33196,6 +33418,24 @@ fetchReal:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
+	ADD R6<<0, R2, R21
+	PRFM 0(R21), PLDL1KEEP
+	PRFM 24(R21), PLDL1KEEP
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R22
+	PRFM 0(R22), PLDL1KEEP
+	PRFM 24(R22), PLDL1KEEP
+fetchRowsOut:
+	MOVD (tile_terms+0)(R0), R3
+	TST R3, R3
+	BEQ fetchRowsDone
+fetchRows:
+	ADD R3<<3, R0, R19
+	MOVD (tile_sums-8)(R19), R2
+	MOVD (tile_sumOffset+0)(R0), R16
+	ADDS R16, R2, R2
+	MOVD (tile_sumRows+0)(R0), R1
+	MOVD 0(R1), R6
 	ADD R6<<0, R2, R20
 	PRFM 0(R20), PLDL1KEEP
 	PRFM 24(R20), PLDL1KEEP
@@ -33203,24 +33443,6 @@ fetchReal:
 	ADD R6<<0, R2, R21
 	PRFM 0(R21), PLDL1KEEP
 	PRFM 24(R21), PLDL1KEEP
-fetchRowsOut:
-	MOVD (tile_terms+0)(R0), R3
-	TST R3, R3
-	BEQ fetchRowsDone
-fetchRows:
-	ADD R3<<3, R0, R22
-	MOVD (tile_sums-8)(R22), R2
-	MOVD (tile_sumOffset+0)(R0), R16
-	ADDS R16, R2, R2
-	MOVD (tile_sumRows+0)(R0), R1
-	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	PRFM 0(R19), PLDL1KEEP
-	PRFM 24(R19), PLDL1KEEP
-	MOVD 8(R1), R6
-	ADD R6<<0, R2, R20
-	PRFM 0(R20), PLDL1KEEP
-	PRFM 24(R20), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -33234,11 +33456,11 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	LOADPART(0, R21, R24, F0, F1)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	LOADPART(0, R22, R24, F2, F3)
+	LOADPART(0, R22, R24, F0, F1)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R19
+	LOADPART(0, R19, R24, F2, F3)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -33260,17 +33482,17 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R19
-	MOVD 0(R19), R1
-	ADD R1<<0, R6, R20
-	PRFM 0(R20), PLDL2KEEP
-	ADD R3<<3, R0, R21
-	MOVD (tile_rightDepth+2048)(R21), R1
-	ADD R1<<0, R2, R22
-	LOADPART(0, R22, R24, F24, F25)
-	MOVD (tile_leftDepth+2048)(R21), R1
-	ADD R1<<0, R8, R19
-	LOADPART(0, R19, R24, F28, F29)
+	ADD R3<<3, R5, R20
+	MOVD 0(R20), R1
+	ADD R1<<0, R6, R21
+	PRFM 0(R21), PLDL2KEEP
+	ADD R3<<3, R0, R22
+	MOVD (tile_rightDepth+2048)(R22), R1
+	ADD R1<<0, R2, R19
+	LOADPART(0, R19, R24, F24, F25)
+	MOVD (tile_leftDepth+2048)(R22), R1
+	ADD R1<<0, R8, R20
+	LOADPART(0, R20, R24, F28, F29)
 	VDUP V28.D[0], V8.D2
 	VDUP V29.D[0], V9.D2
 	VFMLA V24.D2, V8.D2, V0.D2
@@ -33280,17 +33502,17 @@ step0:
 	VFMLA V24.D2, V8.D2, V2.D2
 	VFMLA V25.D2, V9.D2, V3.D2
 step1:
-	ADD R3<<3, R5, R20
-	MOVD 8(R20), R1
-	ADD R1<<0, R6, R21
-	PRFM 0(R21), PLDL2KEEP
-	ADD R3<<3, R0, R22
-	MOVD (tile_rightDepth+2056)(R22), R1
-	ADD R1<<0, R2, R19
-	LOADPART(0, R19, R24, F24, F25)
-	MOVD (tile_leftDepth+2056)(R22), R1
-	ADD R1<<0, R8, R20
-	LOADPART(0, R20, R24, F28, F29)
+	ADD R3<<3, R5, R21
+	MOVD 8(R21), R1
+	ADD R1<<0, R6, R22
+	PRFM 0(R22), PLDL2KEEP
+	ADD R3<<3, R0, R19
+	MOVD (tile_rightDepth+2056)(R19), R1
+	ADD R1<<0, R2, R20
+	LOADPART(0, R20, R24, F24, F25)
+	MOVD (tile_leftDepth+2056)(R19), R1
+	ADD R1<<0, R8, R21
+	LOADPART(0, R21, R24, F28, F29)
 	VDUP V28.D[0], V8.D2
 	VDUP V29.D[0], V9.D2
 	VFMLA V24.D2, V8.D2, V0.D2
@@ -33316,14 +33538,14 @@ step1:
 	TST R3, R3
 	BEQ finishPairsDone
 finishPairs:
-	ADD R3<<3, R0, R21
-	MOVD (tile_sums-8)(R21), R2
+	ADD R3<<3, R0, R22
+	MOVD (tile_sums-8)(R22), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	LOADPART(0, R22, R24, F24, F25)
+	ADD R6<<0, R2, R19
+	LOADPART(0, R19, R24, F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
 	SUBS $1, R3, R3
@@ -33335,15 +33557,15 @@ finishPairsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
+	ADD R6<<0, R2, R20
+	FSTPQ (F0, F1), 0(R20)
 	B next
 finishPairsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	STOREPART(0, R20, R24, F0, F1)
+	ADD R6<<0, R2, R21
+	STOREPART(0, R21, R24, F0, F1)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -33363,19 +33585,19 @@ finishReal:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R21
-	MOVD (tile_sums-8)(R21), R2
+	ADD R3<<3, R0, R22
+	MOVD (tile_sums-8)(R22), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	LOADPART(0, R22, R24, F24, F25)
+	ADD R6<<0, R2, R19
+	LOADPART(0, R19, R24, F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R19
-	LOADPART(0, R19, R24, F24, F25)
+	ADD R6<<0, R2, R20
+	LOADPART(0, R20, R24, F24, F25)
 	VFADD2(24, 2, 2)
 	VFADD2(25, 3, 3)
 	SUBS $1, R3, R3
@@ -33387,21 +33609,21 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FSTPQ (F0, F1), 0(R20)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
-	FSTPQ (F2, F3), 0(R21)
+	FSTPQ (F0, F1), 0(R21)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R22
+	FSTPQ (F2, F3), 0(R22)
 	B next
 finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	STOREPART(0, R22, R24, F0, F1)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	STOREPART(0, R19, R24, F2, F3)
+	STOREPART(0, R19, R24, F0, F1)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R20
+	STOREPART(0, R20, R24, F2, F3)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -33497,23 +33719,23 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	PRFM 0(R20), PLDL1KEEP
-	PRFM 24(R20), PLDL1KEEP
+	ADD R6<<0, R2, R21
+	PRFM 0(R21), PLDL1KEEP
+	PRFM 24(R21), PLDL1KEEP
 fetchPairsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchPairsDone
 fetchPairs:
-	ADD R3<<3, R0, R21
-	MOVD (tile_sums-8)(R21), R2
+	ADD R3<<3, R0, R22
+	MOVD (tile_sums-8)(R22), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	PRFM 0(R22), PLDL1KEEP
-	PRFM 24(R22), PLDL1KEEP
+	ADD R6<<0, R2, R19
+	PRFM 0(R19), PLDL1KEEP
+	PRFM 24(R19), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchPairs
 fetchPairsDone:
@@ -33527,6 +33749,24 @@ fetchReal:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 24(R20), PLDL1KEEP
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R21
+	PRFM 0(R21), PLDL1KEEP
+	PRFM 24(R21), PLDL1KEEP
+fetchRowsOut:
+	MOVD (tile_terms+0)(R0), R3
+	TST R3, R3
+	BEQ fetchRowsDone
+fetchRows:
+	ADD R3<<3, R0, R22
+	MOVD (tile_sums-8)(R22), R2
+	MOVD (tile_sumOffset+0)(R0), R16
+	ADDS R16, R2, R2
+	MOVD (tile_sumRows+0)(R0), R1
+	MOVD 0(R1), R6
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 24(R19), PLDL1KEEP
@@ -33534,24 +33774,6 @@ fetchReal:
 	ADD R6<<0, R2, R20
 	PRFM 0(R20), PLDL1KEEP
 	PRFM 24(R20), PLDL1KEEP
-fetchRowsOut:
-	MOVD (tile_terms+0)(R0), R3
-	TST R3, R3
-	BEQ fetchRowsDone
-fetchRows:
-	ADD R3<<3, R0, R21
-	MOVD (tile_sums-8)(R21), R2
-	MOVD (tile_sumOffset+0)(R0), R16
-	ADDS R16, R2, R2
-	MOVD (tile_sumRows+0)(R0), R1
-	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	PRFM 0(R22), PLDL1KEEP
-	PRFM 24(R22), PLDL1KEEP
-	MOVD 8(R1), R6
-	ADD R6<<0, R2, R19
-	PRFM 0(R19), PLDL1KEEP
-	PRFM 24(R19), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -33565,11 +33787,11 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F0, F1)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F2, F3)
+	FLDPQ 0(R21), (F0, F1)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R22
+	FLDPQ 0(R22), (F2, F3)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -33591,17 +33813,17 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R22
-	MOVD 0(R22), R1
-	ADD R1<<0, R6, R19
-	PRFM 0(R19), PLDL2KEEP
-	ADD R3<<3, R0, R20
-	MOVD (tile_rightDepth+2048)(R20), R1
-	ADD R1<<0, R2, R21
-	FLDPQ 0(R21), (F24, F25)
-	MOVD (tile_leftDepth+2048)(R20), R1
-	ADD R1<<0, R8, R22
-	FLDPQ 0(R22), (F28, F29)
+	ADD R3<<3, R5, R19
+	MOVD 0(R19), R1
+	ADD R1<<0, R6, R20
+	PRFM 0(R20), PLDL2KEEP
+	ADD R3<<3, R0, R21
+	MOVD (tile_rightDepth+2048)(R21), R1
+	ADD R1<<0, R2, R22
+	FLDPQ 0(R22), (F24, F25)
+	MOVD (tile_leftDepth+2048)(R21), R1
+	ADD R1<<0, R8, R19
+	FLDPQ 0(R19), (F28, F29)
 	VDUP V28.D[0], V8.D2
 	VDUP V29.D[0], V9.D2
 	VFMLA V24.D2, V8.D2, V0.D2
@@ -33611,17 +33833,17 @@ step0:
 	VFMLA V24.D2, V8.D2, V2.D2
 	VFMLA V25.D2, V9.D2, V3.D2
 step1:
-	ADD R3<<3, R5, R19
-	MOVD 8(R19), R1
-	ADD R1<<0, R6, R20
-	PRFM 0(R20), PLDL2KEEP
-	ADD R3<<3, R0, R21
-	MOVD (tile_rightDepth+2056)(R21), R1
-	ADD R1<<0, R2, R22
-	FLDPQ 0(R22), (F24, F25)
-	MOVD (tile_leftDepth+2056)(R21), R1
-	ADD R1<<0, R8, R19
-	FLDPQ 0(R19), (F28, F29)
+	ADD R3<<3, R5, R20
+	MOVD 8(R20), R1
+	ADD R1<<0, R6, R21
+	PRFM 0(R21), PLDL2KEEP
+	ADD R3<<3, R0, R22
+	MOVD (tile_rightDepth+2056)(R22), R1
+	ADD R1<<0, R2, R19
+	FLDPQ 0(R19), (F24, F25)
+	MOVD (tile_leftDepth+2056)(R22), R1
+	ADD R1<<0, R8, R20
+	FLDPQ 0(R20), (F28, F29)
 	VDUP V28.D[0], V8.D2
 	VDUP V29.D[0], V9.D2
 	VFMLA V24.D2, V8.D2, V0.D2
@@ -33647,14 +33869,14 @@ step1:
 	TST R3, R3
 	BEQ finishPairsDone
 finishPairs:
-	ADD R3<<3, R0, R20
-	MOVD (tile_sums-8)(R20), R2
+	ADD R3<<3, R0, R21
+	MOVD (tile_sums-8)(R21), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F24, F25)
+	ADD R6<<0, R2, R22
+	FLDPQ 0(R22), (F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
 	SUBS $1, R3, R3
@@ -33666,15 +33888,15 @@ finishPairsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FSTPQ (F0, F1), 0(R22)
+	ADD R6<<0, R2, R19
+	FSTPQ (F0, F1), 0(R19)
 	B next
 finishPairsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
+	ADD R6<<0, R2, R20
+	FSTPQ (F0, F1), 0(R20)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -33694,19 +33916,19 @@ finishReal:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R20
-	MOVD (tile_sums-8)(R20), R2
+	ADD R3<<3, R0, R21
+	MOVD (tile_sums-8)(R21), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F24, F25)
+	ADD R6<<0, R2, R22
+	FLDPQ 0(R22), (F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F24, F25)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F24, F25)
 	VFADD2(24, 2, 2)
 	VFADD2(25, 3, 3)
 	SUBS $1, R3, R3
@@ -33718,21 +33940,21 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
-	FSTPQ (F2, F3), 0(R20)
+	FSTPQ (F0, F1), 0(R20)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R21
+	FSTPQ (F2, F3), 0(R21)
 	B next
 finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FSTPQ (F0, F1), 0(R21)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	FSTPQ (F2, F3), 0(R22)
+	FSTPQ (F0, F1), 0(R22)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R19
+	FSTPQ (F2, F3), 0(R19)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -33830,23 +34052,23 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	PRFM 0(R19), PLDL1KEEP
-	PRFM 56(R19), PLDL1KEEP
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 56(R20), PLDL1KEEP
 fetchPairsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchPairsDone
 fetchPairs:
-	ADD R3<<3, R0, R20
-	MOVD (tile_sums-8)(R20), R2
+	ADD R3<<3, R0, R21
+	MOVD (tile_sums-8)(R21), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 56(R21), PLDL1KEEP
+	ADD R6<<0, R2, R22
+	PRFM 0(R22), PLDL1KEEP
+	PRFM 56(R22), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchPairs
 fetchPairsDone:
@@ -33860,6 +34082,24 @@ fetchReal:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
+	ADD R6<<0, R2, R19
+	PRFM 0(R19), PLDL1KEEP
+	PRFM 56(R19), PLDL1KEEP
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R20
+	PRFM 0(R20), PLDL1KEEP
+	PRFM 56(R20), PLDL1KEEP
+fetchRowsOut:
+	MOVD (tile_terms+0)(R0), R3
+	TST R3, R3
+	BEQ fetchRowsDone
+fetchRows:
+	ADD R3<<3, R0, R21
+	MOVD (tile_sums-8)(R21), R2
+	MOVD (tile_sumOffset+0)(R0), R16
+	ADDS R16, R2, R2
+	MOVD (tile_sumRows+0)(R0), R1
+	MOVD 0(R1), R6
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 56(R22), PLDL1KEEP
@@ -33867,24 +34107,6 @@ fetchReal:
 	ADD R6<<0, R2, R19
 	PRFM 0(R19), PLDL1KEEP
 	PRFM 56(R19), PLDL1KEEP
-fetchRowsOut:
-	MOVD (tile_terms+0)(R0), R3
-	TST R3, R3
-	BEQ fetchRowsDone
-fetchRows:
-	ADD R3<<3, R0, R20
-	MOVD (tile_sums-8)(R20), R2
-	MOVD (tile_sumOffset+0)(R0), R16
-	ADDS R16, R2, R2
-	MOVD (tile_sumRows+0)(R0), R1
-	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 56(R21), PLDL1KEEP
-	MOVD 8(R1), R6
-	ADD R6<<0, R2, R22
-	PRFM 0(R22), PLDL1KEEP
-	PRFM 56(R22), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -33902,13 +34124,13 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F0, F1)
-	LOADPART(32, R19, R24, F2, F3)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F4, F5)
-	LOADPART(32, R20, R24, F6, F7)
+	FLDPQ 0(R20), (F0, F1)
+	LOADPART(32, R20, R24, F2, F3)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F4, F5)
+	LOADPART(32, R21, R24, F6, F7)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -33930,46 +34152,16 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R21
-	MOVD 0(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2048)(R19), R1
-	ADD R1<<0, R2, R20
-	FLDPQ 0(R20), (F24, F25)
-	LOADPART(32, R20, R24, F26, F27)
-	MOVD (tile_leftDepth+2048)(R19), R1
-	ADD R1<<0, R8, R21
-	FLDPQ 0(R21), (F28, F29)
-	VDUP V28.D[0], V8.D2
-	VDUP V29.D[0], V9.D2
-	VFMLA V24.D2, V8.D2, V0.D2
-	VFMLA V25.D2, V9.D2, V1.D2
-	VDUP V28.D[1], V8.D2
-	VDUP V29.D[1], V9.D2
-	VFMLA V24.D2, V8.D2, V4.D2
-	VFMLA V25.D2, V9.D2, V5.D2
-	LOADPART(32, R21, R24, F28, F29)
-	VDUP V28.D[0], V8.D2
-	VDUP V29.D[0], V9.D2
-	VFMLA V26.D2, V8.D2, V2.D2
-	VFMLA V27.D2, V9.D2, V3.D2
-	VDUP V28.D[1], V8.D2
-	VDUP V29.D[1], V9.D2
-	VFMLA V26.D2, V8.D2, V6.D2
-	VFMLA V27.D2, V9.D2, V7.D2
-step1:
 	ADD R3<<3, R5, R22
-	MOVD 8(R22), R1
+	MOVD 0(R22), R1
 	ADD R1<<0, R6, R19
 	PRFM 0(R19), PLDL2KEEP
 	ADD R3<<3, R0, R20
-	MOVD (tile_rightDepth+2056)(R20), R1
+	MOVD (tile_rightDepth+2048)(R20), R1
 	ADD R1<<0, R2, R21
 	FLDPQ 0(R21), (F24, F25)
 	LOADPART(32, R21, R24, F26, F27)
-	MOVD (tile_leftDepth+2056)(R20), R1
+	MOVD (tile_leftDepth+2048)(R20), R1
 	ADD R1<<0, R8, R22
 	FLDPQ 0(R22), (F28, F29)
 	VDUP V28.D[0], V8.D2
@@ -33981,6 +34173,36 @@ step1:
 	VFMLA V24.D2, V8.D2, V4.D2
 	VFMLA V25.D2, V9.D2, V5.D2
 	LOADPART(32, R22, R24, F28, F29)
+	VDUP V28.D[0], V8.D2
+	VDUP V29.D[0], V9.D2
+	VFMLA V26.D2, V8.D2, V2.D2
+	VFMLA V27.D2, V9.D2, V3.D2
+	VDUP V28.D[1], V8.D2
+	VDUP V29.D[1], V9.D2
+	VFMLA V26.D2, V8.D2, V6.D2
+	VFMLA V27.D2, V9.D2, V7.D2
+step1:
+	ADD R3<<3, R5, R19
+	MOVD 8(R19), R1
+	ADD R1<<0, R6, R20
+	PRFM 0(R20), PLDL2KEEP
+	ADD R3<<3, R0, R21
+	MOVD (tile_rightDepth+2056)(R21), R1
+	ADD R1<<0, R2, R22
+	FLDPQ 0(R22), (F24, F25)
+	LOADPART(32, R22, R24, F26, F27)
+	MOVD (tile_leftDepth+2056)(R21), R1
+	ADD R1<<0, R8, R19
+	FLDPQ 0(R19), (F28, F29)
+	VDUP V28.D[0], V8.D2
+	VDUP V29.D[0], V9.D2
+	VFMLA V24.D2, V8.D2, V0.D2
+	VFMLA V25.D2, V9.D2, V1.D2
+	VDUP V28.D[1], V8.D2
+	VDUP V29.D[1], V9.D2
+	VFMLA V24.D2, V8.D2, V4.D2
+	VFMLA V25.D2, V9.D2, V5.D2
+	LOADPART(32, R19, R24, F28, F29)
 	VDUP V28.D[0], V8.D2
 	VDUP V29.D[0], V9.D2
 	VFMLA V26.D2, V8.D2, V2.D2
@@ -34014,17 +34236,17 @@ step1:
 	TST R3, R3
 	BEQ finishPairsDone
 finishPairs:
-	ADD R3<<3, R0, R19
-	MOVD (tile_sums-8)(R19), R2
+	ADD R3<<3, R0, R20
+	MOVD (tile_sums-8)(R20), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F24, F25)
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
-	LOADPART(32, R20, R24, F24, F25)
+	LOADPART(32, R21, R24, F24, F25)
 	VFADD2(24, 2, 2)
 	VFADD2(25, 3, 3)
 	SUBS $1, R3, R3
@@ -34036,17 +34258,17 @@ finishPairsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FSTPQ (F0, F1), 0(R21)
-	FSTPQ (F2, F3), 32(R21)
+	ADD R6<<0, R2, R22
+	FSTPQ (F0, F1), 0(R22)
+	FSTPQ (F2, F3), 32(R22)
 	B next
 finishPairsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FSTPQ (F0, F1), 0(R22)
-	STOREPART(32, R22, R24, F2, F3)
+	ADD R6<<0, R2, R19
+	FSTPQ (F0, F1), 0(R19)
+	STOREPART(32, R19, R24, F2, F3)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -34068,25 +34290,25 @@ finishReal:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R19
-	MOVD (tile_sums-8)(R19), R2
+	ADD R3<<3, R0, R20
+	MOVD (tile_sums-8)(R20), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F24, F25)
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
-	LOADPART(32, R20, R24, F24, F25)
+	LOADPART(32, R21, R24, F24, F25)
 	VFADD2(24, 2, 2)
 	VFADD2(25, 3, 3)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F24, F25)
+	ADD R6<<0, R2, R22
+	FLDPQ 0(R22), (F24, F25)
 	VFADD2(24, 4, 4)
 	VFADD2(25, 5, 5)
-	LOADPART(32, R21, R24, F24, F25)
+	LOADPART(32, R22, R24, F24, F25)
 	VFADD2(24, 6, 6)
 	VFADD2(25, 7, 7)
 	SUBS $1, R3, R3
@@ -34098,25 +34320,25 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FSTPQ (F0, F1), 0(R22)
-	FSTPQ (F2, F3), 32(R22)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	FSTPQ (F4, F5), 0(R19)
-	FSTPQ (F6, F7), 32(R19)
+	FSTPQ (F0, F1), 0(R19)
+	FSTPQ (F2, F3), 32(R19)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R20
+	FSTPQ (F4, F5), 0(R20)
+	FSTPQ (F6, F7), 32(R20)
 	B next
 finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FSTPQ (F0, F1), 0(R20)
-	STOREPART(32, R20, R24, F2, F3)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
-	FSTPQ (F4, F5), 0(R21)
-	STOREPART(32, R21, R24, F6, F7)
+	FSTPQ (F0, F1), 0(R21)
+	STOREPART(32, R21, R24, F2, F3)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R22
+	FSTPQ (F4, F5), 0(R22)
+	STOREPART(32, R22, R24, F6, F7)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -34216,23 +34438,23 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	PRFM 0(R22), PLDL1KEEP
-	PRFM 56(R22), PLDL1KEEP
+	ADD R6<<0, R2, R19
+	PRFM 0(R19), PLDL1KEEP
+	PRFM 56(R19), PLDL1KEEP
 fetchPairsOut:
 	MOVD (tile_terms+0)(R0), R3
 	TST R3, R3
 	BEQ fetchPairsDone
 fetchPairs:
-	ADD R3<<3, R0, R19
-	MOVD (tile_sums-8)(R19), R2
+	ADD R3<<3, R0, R20
+	MOVD (tile_sums-8)(R20), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	PRFM 0(R20), PLDL1KEEP
-	PRFM 56(R20), PLDL1KEEP
+	ADD R6<<0, R2, R21
+	PRFM 0(R21), PLDL1KEEP
+	PRFM 56(R21), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchPairs
 fetchPairsDone:
@@ -34246,6 +34468,24 @@ fetchReal:
 	ADDS R16, R2, R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
+	ADD R6<<0, R2, R22
+	PRFM 0(R22), PLDL1KEEP
+	PRFM 56(R22), PLDL1KEEP
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R19
+	PRFM 0(R19), PLDL1KEEP
+	PRFM 56(R19), PLDL1KEEP
+fetchRowsOut:
+	MOVD (tile_terms+0)(R0), R3
+	TST R3, R3
+	BEQ fetchRowsDone
+fetchRows:
+	ADD R3<<3, R0, R20
+	MOVD (tile_sums-8)(R20), R2
+	MOVD (tile_sumOffset+0)(R0), R16
+	ADDS R16, R2, R2
+	MOVD (tile_sumRows+0)(R0), R1
+	MOVD 0(R1), R6
 	ADD R6<<0, R2, R21
 	PRFM 0(R21), PLDL1KEEP
 	PRFM 56(R21), PLDL1KEEP
@@ -34253,24 +34493,6 @@ fetchReal:
 	ADD R6<<0, R2, R22
 	PRFM 0(R22), PLDL1KEEP
 	PRFM 56(R22), PLDL1KEEP
-fetchRowsOut:
-	MOVD (tile_terms+0)(R0), R3
-	TST R3, R3
-	BEQ fetchRowsDone
-fetchRows:
-	ADD R3<<3, R0, R19
-	MOVD (tile_sums-8)(R19), R2
-	MOVD (tile_sumOffset+0)(R0), R16
-	ADDS R16, R2, R2
-	MOVD (tile_sumRows+0)(R0), R1
-	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	PRFM 0(R20), PLDL1KEEP
-	PRFM 56(R20), PLDL1KEEP
-	MOVD 8(R1), R6
-	ADD R6<<0, R2, R21
-	PRFM 0(R21), PLDL1KEEP
-	PRFM 56(R21), PLDL1KEEP
 	SUBS $1, R3, R3
 	BNE fetchRows
 fetchRowsDone:
@@ -34288,13 +34510,13 @@ fetchEnd:
 	BEQ seeded
 	MOVD (tile_seedRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F0, F1)
-	FLDPQ 32(R22), (F2, F3)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F4, F5)
-	FLDPQ 32(R19), (F6, F7)
+	FLDPQ 0(R19), (F0, F1)
+	FLDPQ 32(R19), (F2, F3)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R20
+	FLDPQ 0(R20), (F4, F5)
+	FLDPQ 32(R20), (F6, F7)
 seeded:
 	MOVD (tile_leftRows+0)(R0), R1
 	MOVD (tile_left+0)(R0), R2
@@ -34316,46 +34538,16 @@ seeded:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R20
-	MOVD 0(R20), R1
-	ADD R1<<0, R6, R21
-	PRFM 0(R21), PLDL2KEEP
-	ADD R3<<3, R0, R22
-	MOVD (tile_rightDepth+2048)(R22), R1
-	ADD R1<<0, R2, R19
-	FLDPQ 0(R19), (F24, F25)
-	FLDPQ 32(R19), (F26, F27)
-	MOVD (tile_leftDepth+2048)(R22), R1
-	ADD R1<<0, R8, R20
-	FLDPQ 0(R20), (F28, F29)
-	VDUP V28.D[0], V8.D2
-	VDUP V29.D[0], V9.D2
-	VFMLA V24.D2, V8.D2, V0.D2
-	VFMLA V25.D2, V9.D2, V1.D2
-	VDUP V28.D[1], V8.D2
-	VDUP V29.D[1], V9.D2
-	VFMLA V24.D2, V8.D2, V4.D2
-	VFMLA V25.D2, V9.D2, V5.D2
-	FLDPQ 32(R20), (F28, F29)
-	VDUP V28.D[0], V8.D2
-	VDUP V29.D[0], V9.D2
-	VFMLA V26.D2, V8.D2, V2.D2
-	VFMLA V27.D2, V9.D2, V3.D2
-	VDUP V28.D[1], V8.D2
-	VDUP V29.D[1], V9.D2
-	VFMLA V26.D2, V8.D2, V6.D2
-	VFMLA V27.D2, V9.D2, V7.D2
-step1:
 	ADD R3<<3, R5, R21
-	MOVD 8(R21), R1
+	MOVD 0(R21), R1
 	ADD R1<<0, R6, R22
 	PRFM 0(R22), PLDL2KEEP
 	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2056)(R19), R1
+	MOVD (tile_rightDepth+2048)(R19), R1
 	ADD R1<<0, R2, R20
 	FLDPQ 0(R20), (F24, F25)
 	FLDPQ 32(R20), (F26, F27)
-	MOVD (tile_leftDepth+2056)(R19), R1
+	MOVD (tile_leftDepth+2048)(R19), R1
 	ADD R1<<0, R8, R21
 	FLDPQ 0(R21), (F28, F29)
 	VDUP V28.D[0], V8.D2
@@ -34367,6 +34559,36 @@ step1:
 	VFMLA V24.D2, V8.D2, V4.D2
 	VFMLA V25.D2, V9.D2, V5.D2
 	FLDPQ 32(R21), (F28, F29)
+	VDUP V28.D[0], V8.D2
+	VDUP V29.D[0], V9.D2
+	VFMLA V26.D2, V8.D2, V2.D2
+	VFMLA V27.D2, V9.D2, V3.D2
+	VDUP V28.D[1], V8.D2
+	VDUP V29.D[1], V9.D2
+	VFMLA V26.D2, V8.D2, V6.D2
+	VFMLA V27.D2, V9.D2, V7.D2
+step1:
+	ADD R3<<3, R5, R22
+	MOVD 8(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2056)(R20), R1
+	ADD R1<<0, R2, R21
+	FLDPQ 0(R21), (F24, F25)
+	FLDPQ 32(R21), (F26, F27)
+	MOVD (tile_leftDepth+2056)(R20), R1
+	ADD R1<<0, R8, R22
+	FLDPQ 0(R22), (F28, F29)
+	VDUP V28.D[0], V8.D2
+	VDUP V29.D[0], V9.D2
+	VFMLA V24.D2, V8.D2, V0.D2
+	VFMLA V25.D2, V9.D2, V1.D2
+	VDUP V28.D[1], V8.D2
+	VDUP V29.D[1], V9.D2
+	VFMLA V24.D2, V8.D2, V4.D2
+	VFMLA V25.D2, V9.D2, V5.D2
+	FLDPQ 32(R22), (F28, F29)
 	VDUP V28.D[0], V8.D2
 	VDUP V29.D[0], V9.D2
 	VFMLA V26.D2, V8.D2, V2.D2
@@ -34400,17 +34622,17 @@ step1:
 	TST R3, R3
 	BEQ finishPairsDone
 finishPairs:
-	ADD R3<<3, R0, R22
-	MOVD (tile_sums-8)(R22), R2
+	ADD R3<<3, R0, R19
+	MOVD (tile_sums-8)(R19), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F24, F25)
+	ADD R6<<0, R2, R20
+	FLDPQ 0(R20), (F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
-	FLDPQ 32(R19), (F24, F25)
+	FLDPQ 32(R20), (F24, F25)
 	VFADD2(24, 2, 2)
 	VFADD2(25, 3, 3)
 	SUBS $1, R3, R3
@@ -34422,17 +34644,17 @@ finishPairsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FSTPQ (F0, F1), 0(R20)
-	FSTPQ (F2, F3), 32(R20)
+	ADD R6<<0, R2, R21
+	FSTPQ (F0, F1), 0(R21)
+	FSTPQ (F2, F3), 32(R21)
 	B next
 finishPairsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FSTPQ (F0, F1), 0(R21)
-	FSTPQ (F2, F3), 32(R21)
+	ADD R6<<0, R2, R22
+	FSTPQ (F0, F1), 0(R22)
+	FSTPQ (F2, F3), 32(R22)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -34454,25 +34676,25 @@ finishReal:
 	TST R3, R3
 	BEQ finishRowsDone
 finishRows:
-	ADD R3<<3, R0, R22
-	MOVD (tile_sums-8)(R22), R2
+	ADD R3<<3, R0, R19
+	MOVD (tile_sums-8)(R19), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F24, F25)
+	ADD R6<<0, R2, R20
+	FLDPQ 0(R20), (F24, F25)
 	VFADD2(24, 0, 0)
 	VFADD2(25, 1, 1)
-	FLDPQ 32(R19), (F24, F25)
+	FLDPQ 32(R20), (F24, F25)
 	VFADD2(24, 2, 2)
 	VFADD2(25, 3, 3)
 	MOVD 8(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F24, F25)
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F24, F25)
 	VFADD2(24, 4, 4)
 	VFADD2(25, 5, 5)
-	FLDPQ 32(R20), (F24, F25)
+	FLDPQ 32(R21), (F24, F25)
 	VFADD2(24, 6, 6)
 	VFADD2(25, 7, 7)
 	SUBS $1, R3, R3
@@ -34484,25 +34706,25 @@ finishRowsDone:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FSTPQ (F0, F1), 0(R21)
-	FSTPQ (F2, F3), 32(R21)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	FSTPQ (F4, F5), 0(R22)
-	FSTPQ (F6, F7), 32(R22)
+	FSTPQ (F0, F1), 0(R22)
+	FSTPQ (F2, F3), 32(R22)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R19
+	FSTPQ (F4, F5), 0(R19)
+	FSTPQ (F6, F7), 32(R19)
 	B next
 finishRowsCached:
 	MOVD (tile_out+0)(R0), R2
 	MOVD (tile_outRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
-	FSTPQ (F2, F3), 32(R19)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
-	FSTPQ (F4, F5), 0(R20)
-	FSTPQ (F6, F7), 32(R20)
+	FSTPQ (F0, F1), 0(R20)
+	FSTPQ (F2, F3), 32(R20)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R21
+	FSTPQ (F4, F5), 0(R21)
+	FSTPQ (F6, F7), 32(R21)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -34605,15 +34827,15 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	LOADPART(0, R21, R24, F0, F1)
+	ADD R6<<0, R2, R22
+	LOADPART(0, R22, R24, F0, F1)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	LOADPART(0, R22, R24, F2, F3)
+	ADD R6<<0, R2, R19
+	LOADPART(0, R19, R24, F2, F3)
 started:
 	FMOVD (tile_one+0)(R0), F30
 	VDUP V30.D[0], V16.D2
@@ -34630,15 +34852,15 @@ started:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R19
-	MOVD 0(R19), R1
-	ADD R1<<0, R6, R20
-	PRFM 0(R20), PLDL2KEEP
-	ADD R3<<3, R0, R21
-	MOVD (tile_rightDepth+2048)(R21), R1
-	ADD R1<<0, R2, R22
-	LOADPART(0, R22, R24, F4, F5)
-	MOVD (tile_leftDepth+2048)(R21), R1
+	ADD R3<<3, R5, R20
+	MOVD 0(R20), R1
+	ADD R1<<0, R6, R21
+	PRFM 0(R21), PLDL2KEEP
+	ADD R3<<3, R0, R22
+	MOVD (tile_rightDepth+2048)(R22), R1
+	ADD R1<<0, R2, R19
+	LOADPART(0, R19, R24, F4, F5)
+	MOVD (tile_leftDepth+2048)(R22), R1
 	FMOVD (R8)(R1), F30
 	VDUP V30.D[0], V8.D2
 	VDUP V30.D[0], V9.D2
@@ -34680,8 +34902,8 @@ step0:
 	VAND V3.B16, V15.B16, V15.B16
 	VFADD2(14, 0, 0)
 	VFADD2(15, 1, 1)
-	ADD R6<<0, R2, R19
-	STOREPART(0, R19, R24, F0, F1)
+	ADD R6<<0, R2, R20
+	STOREPART(0, R20, R24, F0, F1)
 	B next
 unfinished:
 	MOVD (tile_sums+0)(R0), R2
@@ -34689,15 +34911,15 @@ unfinished:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	STOREPART(0, R20, R24, F0, F1)
+	ADD R6<<0, R2, R21
+	STOREPART(0, R21, R24, F0, F1)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	STOREPART(0, R21, R24, F2, F3)
+	ADD R6<<0, R2, R22
+	STOREPART(0, R22, R24, F2, F3)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -34791,15 +35013,15 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F0, F1)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F0, F1)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F2, F3)
+	ADD R6<<0, R2, R20
+	FLDPQ 0(R20), (F2, F3)
 started:
 	FMOVD (tile_one+0)(R0), F30
 	VDUP V30.D[0], V16.D2
@@ -34816,15 +35038,15 @@ started:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R20
-	MOVD 0(R20), R1
-	ADD R1<<0, R6, R21
-	PRFM 0(R21), PLDL2KEEP
-	ADD R3<<3, R0, R22
-	MOVD (tile_rightDepth+2048)(R22), R1
-	ADD R1<<0, R2, R19
-	FLDPQ 0(R19), (F4, F5)
-	MOVD (tile_leftDepth+2048)(R22), R1
+	ADD R3<<3, R5, R21
+	MOVD 0(R21), R1
+	ADD R1<<0, R6, R22
+	PRFM 0(R22), PLDL2KEEP
+	ADD R3<<3, R0, R19
+	MOVD (tile_rightDepth+2048)(R19), R1
+	ADD R1<<0, R2, R20
+	FLDPQ 0(R20), (F4, F5)
+	MOVD (tile_leftDepth+2048)(R19), R1
 	FMOVD (R8)(R1), F30
 	VDUP V30.D[0], V8.D2
 	VDUP V30.D[0], V9.D2
@@ -34866,8 +35088,8 @@ step0:
 	VAND V3.B16, V15.B16, V15.B16
 	VFADD2(14, 0, 0)
 	VFADD2(15, 1, 1)
-	ADD R6<<0, R2, R20
-	FSTPQ (F0, F1), 0(R20)
+	ADD R6<<0, R2, R21
+	FSTPQ (F0, F1), 0(R21)
 	B next
 unfinished:
 	MOVD (tile_sums+0)(R0), R2
@@ -34875,15 +35097,15 @@ unfinished:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FSTPQ (F0, F1), 0(R21)
+	ADD R6<<0, R2, R22
+	FSTPQ (F0, F1), 0(R22)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FSTPQ (F2, F3), 0(R22)
+	ADD R6<<0, R2, R19
+	FSTPQ (F2, F3), 0(R19)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -34983,21 +35205,21 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	LOADPART(0, R19, R24, F0, F1)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
-	LOADPART(0, R20, R24, F2, F3)
+	LOADPART(0, R20, R24, F0, F1)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R21
+	LOADPART(0, R21, R24, F2, F3)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	LOADPART(0, R21, R24, F4, F5)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	LOADPART(0, R22, R24, F6, F7)
+	LOADPART(0, R22, R24, F4, F5)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R19
+	LOADPART(0, R19, R24, F6, F7)
 started:
 	FMOVD (tile_one+0)(R0), F30
 	VDUP V30.D[0], V20.D2
@@ -35016,15 +35238,15 @@ started:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R19
-	MOVD 0(R19), R1
-	ADD R1<<0, R6, R20
-	PRFM 0(R20), PLDL2KEEP
-	ADD R3<<3, R0, R21
-	MOVD (tile_rightDepth+2048)(R21), R1
-	ADD R1<<0, R2, R22
-	LOADPART(0, R22, R24, F8, F9)
-	MOVD (tile_leftDepth+2048)(R21), R1
+	ADD R3<<3, R5, R20
+	MOVD 0(R20), R1
+	ADD R1<<0, R6, R21
+	PRFM 0(R21), PLDL2KEEP
+	ADD R3<<3, R0, R22
+	MOVD (tile_rightDepth+2048)(R22), R1
+	ADD R1<<0, R2, R19
+	LOADPART(0, R19, R24, F8, F9)
+	MOVD (tile_leftDepth+2048)(R22), R1
 	FMOVD (R8)(R1), F30
 	VDUP V30.D[0], V12.D2
 	VDUP V30.D[0], V13.D2
@@ -35091,8 +35313,8 @@ step0:
 	VAND V5.B16, V19.B16, V19.B16
 	VFADD2(18, 0, 0)
 	VFADD2(19, 1, 1)
-	ADD R6<<0, R2, R19
-	STOREPART(0, R19, R24, F0, F1)
+	ADD R6<<0, R2, R20
+	STOREPART(0, R20, R24, F0, F1)
 	MOVD 8(R1), R6
 	VFSUB2(6, 6, 18)
 	VFSUB2(7, 7, 19)
@@ -35102,8 +35324,8 @@ step0:
 	VAND V7.B16, V19.B16, V19.B16
 	VFADD2(18, 2, 2)
 	VFADD2(19, 3, 3)
-	ADD R6<<0, R2, R20
-	STOREPART(0, R20, R24, F2, F3)
+	ADD R6<<0, R2, R21
+	STOREPART(0, R21, R24, F2, F3)
 	B next
 unfinished:
 	MOVD (tile_sums+0)(R0), R2
@@ -35111,21 +35333,21 @@ unfinished:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	STOREPART(0, R21, R24, F0, F1)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	STOREPART(0, R22, R24, F2, F3)
+	STOREPART(0, R22, R24, F0, F1)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R19
+	STOREPART(0, R19, R24, F2, F3)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	STOREPART(0, R19, R24, F4, F5)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
-	STOREPART(0, R20, R24, F6, F7)
+	STOREPART(0, R20, R24, F4, F5)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R21
+	STOREPART(0, R21, R24, F6, F7)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -35225,21 +35447,21 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F0, F1)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F2, F3)
+	FLDPQ 0(R22), (F0, F1)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F2, F3)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F4, F5)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F6, F7)
+	FLDPQ 0(R20), (F4, F5)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F6, F7)
 started:
 	FMOVD (tile_one+0)(R0), F30
 	VDUP V30.D[0], V20.D2
@@ -35258,15 +35480,15 @@ started:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R21
-	MOVD 0(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2048)(R19), R1
-	ADD R1<<0, R2, R20
-	FLDPQ 0(R20), (F8, F9)
-	MOVD (tile_leftDepth+2048)(R19), R1
+	ADD R3<<3, R5, R22
+	MOVD 0(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2048)(R20), R1
+	ADD R1<<0, R2, R21
+	FLDPQ 0(R21), (F8, F9)
+	MOVD (tile_leftDepth+2048)(R20), R1
 	FMOVD (R8)(R1), F30
 	VDUP V30.D[0], V12.D2
 	VDUP V30.D[0], V13.D2
@@ -35333,8 +35555,8 @@ step0:
 	VAND V5.B16, V19.B16, V19.B16
 	VFADD2(18, 0, 0)
 	VFADD2(19, 1, 1)
-	ADD R6<<0, R2, R21
-	FSTPQ (F0, F1), 0(R21)
+	ADD R6<<0, R2, R22
+	FSTPQ (F0, F1), 0(R22)
 	MOVD 8(R1), R6
 	VFSUB2(6, 6, 18)
 	VFSUB2(7, 7, 19)
@@ -35344,8 +35566,8 @@ step0:
 	VAND V7.B16, V19.B16, V19.B16
 	VFADD2(18, 2, 2)
 	VFADD2(19, 3, 3)
-	ADD R6<<0, R2, R22
-	FSTPQ (F2, F3), 0(R22)
+	ADD R6<<0, R2, R19
+	FSTPQ (F2, F3), 0(R19)
 	B next
 unfinished:
 	MOVD (tile_sums+0)(R0), R2
@@ -35353,21 +35575,21 @@ unfinished:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
-	FSTPQ (F2, F3), 0(R20)
+	FSTPQ (F0, F1), 0(R20)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R21
+	FSTPQ (F2, F3), 0(R21)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FSTPQ (F4, F5), 0(R21)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	FSTPQ (F6, F7), 0(R22)
+	FSTPQ (F4, F5), 0(R22)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R19
+	FSTPQ (F6, F7), 0(R19)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -35473,27 +35695,27 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	LOADPART(0, R19, R24, F0, F1)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
-	LOADPART(0, R20, R24, F2, F3)
-	MOVD 16(R1), R6
+	LOADPART(0, R20, R24, F0, F1)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
-	LOADPART(0, R21, R24, F4, F5)
+	LOADPART(0, R21, R24, F2, F3)
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R22
+	LOADPART(0, R22, R24, F4, F5)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	LOADPART(0, R22, R24, F6, F7)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	LOADPART(0, R19, R24, F8, F9)
-	MOVD 16(R1), R6
+	LOADPART(0, R19, R24, F6, F7)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
-	LOADPART(0, R20, R24, F10, F11)
+	LOADPART(0, R20, R24, F8, F9)
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R21
+	LOADPART(0, R21, R24, F10, F11)
 started:
 	FMOVD (tile_one+0)(R0), F30
 	VDUP V30.D[0], V24.D2
@@ -35514,15 +35736,15 @@ started:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R21
-	MOVD 0(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2048)(R19), R1
-	ADD R1<<0, R2, R20
-	LOADPART(0, R20, R24, F12, F13)
-	MOVD (tile_leftDepth+2048)(R19), R1
+	ADD R3<<3, R5, R22
+	MOVD 0(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2048)(R20), R1
+	ADD R1<<0, R2, R21
+	LOADPART(0, R21, R24, F12, F13)
+	MOVD (tile_leftDepth+2048)(R20), R1
 	FMOVD (R8)(R1), F30
 	VDUP V30.D[0], V16.D2
 	VDUP V30.D[0], V17.D2
@@ -35614,8 +35836,8 @@ step0:
 	VAND V7.B16, V23.B16, V23.B16
 	VFADD2(22, 0, 0)
 	VFADD2(23, 1, 1)
-	ADD R6<<0, R2, R21
-	STOREPART(0, R21, R24, F0, F1)
+	ADD R6<<0, R2, R22
+	STOREPART(0, R22, R24, F0, F1)
 	MOVD 8(R1), R6
 	VFSUB2(8, 8, 22)
 	VFSUB2(9, 9, 23)
@@ -35625,8 +35847,8 @@ step0:
 	VAND V9.B16, V23.B16, V23.B16
 	VFADD2(22, 2, 2)
 	VFADD2(23, 3, 3)
-	ADD R6<<0, R2, R22
-	STOREPART(0, R22, R24, F2, F3)
+	ADD R6<<0, R2, R19
+	STOREPART(0, R19, R24, F2, F3)
 	MOVD 16(R1), R6
 	VFSUB2(10, 10, 22)
 	VFSUB2(11, 11, 23)
@@ -35636,8 +35858,8 @@ step0:
 	VAND V11.B16, V23.B16, V23.B16
 	VFADD2(22, 4, 4)
 	VFADD2(23, 5, 5)
-	ADD R6<<0, R2, R19
-	STOREPART(0, R19, R24, F4, F5)
+	ADD R6<<0, R2, R20
+	STOREPART(0, R20, R24, F4, F5)
 	B next
 unfinished:
 	MOVD (tile_sums+0)(R0), R2
@@ -35645,27 +35867,27 @@ unfinished:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	STOREPART(0, R20, R24, F0, F1)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
-	STOREPART(0, R21, R24, F2, F3)
-	MOVD 16(R1), R6
+	STOREPART(0, R21, R24, F0, F1)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	STOREPART(0, R22, R24, F4, F5)
+	STOREPART(0, R22, R24, F2, F3)
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R19
+	STOREPART(0, R19, R24, F4, F5)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	STOREPART(0, R19, R24, F6, F7)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
-	STOREPART(0, R20, R24, F8, F9)
-	MOVD 16(R1), R6
+	STOREPART(0, R20, R24, F6, F7)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
-	STOREPART(0, R21, R24, F10, F11)
+	STOREPART(0, R21, R24, F8, F9)
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R22
+	STOREPART(0, R22, R24, F10, F11)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -35771,27 +35993,27 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F0, F1)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F2, F3)
-	MOVD 16(R1), R6
+	FLDPQ 0(R19), (F0, F1)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F4, F5)
+	FLDPQ 0(R20), (F2, F3)
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F4, F5)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F6, F7)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F8, F9)
-	MOVD 16(R1), R6
+	FLDPQ 0(R22), (F6, F7)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F10, F11)
+	FLDPQ 0(R19), (F8, F9)
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R20
+	FLDPQ 0(R20), (F10, F11)
 started:
 	FMOVD (tile_one+0)(R0), F30
 	VDUP V30.D[0], V24.D2
@@ -35812,15 +36034,15 @@ started:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R20
-	MOVD 0(R20), R1
-	ADD R1<<0, R6, R21
-	PRFM 0(R21), PLDL2KEEP
-	ADD R3<<3, R0, R22
-	MOVD (tile_rightDepth+2048)(R22), R1
-	ADD R1<<0, R2, R19
-	FLDPQ 0(R19), (F12, F13)
-	MOVD (tile_leftDepth+2048)(R22), R1
+	ADD R3<<3, R5, R21
+	MOVD 0(R21), R1
+	ADD R1<<0, R6, R22
+	PRFM 0(R22), PLDL2KEEP
+	ADD R3<<3, R0, R19
+	MOVD (tile_rightDepth+2048)(R19), R1
+	ADD R1<<0, R2, R20
+	FLDPQ 0(R20), (F12, F13)
+	MOVD (tile_leftDepth+2048)(R19), R1
 	FMOVD (R8)(R1), F30
 	VDUP V30.D[0], V16.D2
 	VDUP V30.D[0], V17.D2
@@ -35912,8 +36134,8 @@ step0:
 	VAND V7.B16, V23.B16, V23.B16
 	VFADD2(22, 0, 0)
 	VFADD2(23, 1, 1)
-	ADD R6<<0, R2, R20
-	FSTPQ (F0, F1), 0(R20)
+	ADD R6<<0, R2, R21
+	FSTPQ (F0, F1), 0(R21)
 	MOVD 8(R1), R6
 	VFSUB2(8, 8, 22)
 	VFSUB2(9, 9, 23)
@@ -35923,8 +36145,8 @@ step0:
 	VAND V9.B16, V23.B16, V23.B16
 	VFADD2(22, 2, 2)
 	VFADD2(23, 3, 3)
-	ADD R6<<0, R2, R21
-	FSTPQ (F2, F3), 0(R21)
+	ADD R6<<0, R2, R22
+	FSTPQ (F2, F3), 0(R22)
 	MOVD 16(R1), R6
 	VFSUB2(10, 10, 22)
 	VFSUB2(11, 11, 23)
@@ -35934,8 +36156,8 @@ step0:
 	VAND V11.B16, V23.B16, V23.B16
 	VFADD2(22, 4, 4)
 	VFADD2(23, 5, 5)
-	ADD R6<<0, R2, R22
-	FSTPQ (F4, F5), 0(R22)
+	ADD R6<<0, R2, R19
+	FSTPQ (F4, F5), 0(R19)
 	B next
 unfinished:
 	MOVD (tile_sums+0)(R0), R2
@@ -35943,27 +36165,27 @@ unfinished:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
-	FSTPQ (F2, F3), 0(R20)
-	MOVD 16(R1), R6
+	FSTPQ (F0, F1), 0(R20)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R21
-	FSTPQ (F4, F5), 0(R21)
+	FSTPQ (F2, F3), 0(R21)
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R22
+	FSTPQ (F4, F5), 0(R22)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FSTPQ (F6, F7), 0(R22)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	FSTPQ (F8, F9), 0(R19)
-	MOVD 16(R1), R6
+	FSTPQ (F6, F7), 0(R19)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
-	FSTPQ (F10, F11), 0(R20)
+	FSTPQ (F8, F9), 0(R20)
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R21
+	FSTPQ (F10, F11), 0(R21)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -36075,33 +36297,33 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	LOADPART(0, R21, R24, F0, F1)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	LOADPART(0, R22, R24, F2, F3)
-	MOVD 16(R1), R6
+	LOADPART(0, R22, R24, F0, F1)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	LOADPART(0, R19, R24, F4, F5)
-	MOVD 24(R1), R6
+	LOADPART(0, R19, R24, F2, F3)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R20
-	LOADPART(0, R20, R24, F6, F7)
+	LOADPART(0, R20, R24, F4, F5)
+	MOVD 24(R1), R6
+	ADD R6<<0, R2, R21
+	LOADPART(0, R21, R24, F6, F7)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	LOADPART(0, R21, R24, F8, F9)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	LOADPART(0, R22, R24, F10, F11)
-	MOVD 16(R1), R6
+	LOADPART(0, R22, R24, F8, F9)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	LOADPART(0, R19, R24, F12, F13)
-	MOVD 24(R1), R6
+	LOADPART(0, R19, R24, F10, F11)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R20
-	LOADPART(0, R20, R24, F14, F15)
+	LOADPART(0, R20, R24, F12, F13)
+	MOVD 24(R1), R6
+	ADD R6<<0, R2, R21
+	LOADPART(0, R21, R24, F14, F15)
 started:
 	FMOVD (tile_one+0)(R0), F30
 	VDUP V30.D[0], V28.D2
@@ -36124,15 +36346,15 @@ started:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R21
-	MOVD 0(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2048)(R19), R1
-	ADD R1<<0, R2, R20
-	LOADPART(0, R20, R24, F16, F17)
-	MOVD (tile_leftDepth+2048)(R19), R1
+	ADD R3<<3, R5, R22
+	MOVD 0(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2048)(R20), R1
+	ADD R1<<0, R2, R21
+	LOADPART(0, R21, R24, F16, F17)
+	MOVD (tile_leftDepth+2048)(R20), R1
 	FMOVD (R8)(R1), F30
 	VDUP V30.D[0], V20.D2
 	VDUP V30.D[0], V21.D2
@@ -36249,8 +36471,8 @@ step0:
 	VAND V9.B16, V27.B16, V27.B16
 	VFADD2(26, 0, 0)
 	VFADD2(27, 1, 1)
-	ADD R6<<0, R2, R21
-	STOREPART(0, R21, R24, F0, F1)
+	ADD R6<<0, R2, R22
+	STOREPART(0, R22, R24, F0, F1)
 	MOVD 8(R1), R6
 	VFSUB2(10, 10, 26)
 	VFSUB2(11, 11, 27)
@@ -36260,8 +36482,8 @@ step0:
 	VAND V11.B16, V27.B16, V27.B16
 	VFADD2(26, 2, 2)
 	VFADD2(27, 3, 3)
-	ADD R6<<0, R2, R22
-	STOREPART(0, R22, R24, F2, F3)
+	ADD R6<<0, R2, R19
+	STOREPART(0, R19, R24, F2, F3)
 	MOVD 16(R1), R6
 	VFSUB2(12, 12, 26)
 	VFSUB2(13, 13, 27)
@@ -36271,8 +36493,8 @@ step0:
 	VAND V13.B16, V27.B16, V27.B16
 	VFADD2(26, 4, 4)
 	VFADD2(27, 5, 5)
-	ADD R6<<0, R2, R19
-	STOREPART(0, R19, R24, F4, F5)
+	ADD R6<<0, R2, R20
+	STOREPART(0, R20, R24, F4, F5)
 	MOVD 24(R1), R6
 	VFSUB2(14, 14, 26)
 	VFSUB2(15, 15, 27)
@@ -36282,8 +36504,8 @@ step0:
 	VAND V15.B16, V27.B16, V27.B16
 	VFADD2(26, 6, 6)
 	VFADD2(27, 7, 7)
-	ADD R6<<0, R2, R20
-	STOREPART(0, R20, R24, F6, F7)
+	ADD R6<<0, R2, R21
+	STOREPART(0, R21, R24, F6, F7)
 	B next
 unfinished:
 	MOVD (tile_sums+0)(R0), R2
@@ -36291,33 +36513,33 @@ unfinished:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	STOREPART(0, R21, R24, F0, F1)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	STOREPART(0, R22, R24, F2, F3)
-	MOVD 16(R1), R6
+	STOREPART(0, R22, R24, F0, F1)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	STOREPART(0, R19, R24, F4, F5)
-	MOVD 24(R1), R6
+	STOREPART(0, R19, R24, F2, F3)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R20
-	STOREPART(0, R20, R24, F6, F7)
+	STOREPART(0, R20, R24, F4, F5)
+	MOVD 24(R1), R6
+	ADD R6<<0, R2, R21
+	STOREPART(0, R21, R24, F6, F7)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	STOREPART(0, R21, R24, F8, F9)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	STOREPART(0, R22, R24, F10, F11)
-	MOVD 16(R1), R6
+	STOREPART(0, R22, R24, F8, F9)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	STOREPART(0, R19, R24, F12, F13)
-	MOVD 24(R1), R6
+	STOREPART(0, R19, R24, F10, F11)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R20
-	STOREPART(0, R20, R24, F14, F15)
+	STOREPART(0, R20, R24, F12, F13)
+	MOVD 24(R1), R6
+	ADD R6<<0, R2, R21
+	STOREPART(0, R21, R24, F14, F15)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -36429,33 +36651,33 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F0, F1)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F2, F3)
-	MOVD 16(R1), R6
+	FLDPQ 0(R22), (F0, F1)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F4, F5)
-	MOVD 24(R1), R6
+	FLDPQ 0(R19), (F2, F3)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F6, F7)
+	FLDPQ 0(R20), (F4, F5)
+	MOVD 24(R1), R6
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F6, F7)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F8, F9)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F10, F11)
-	MOVD 16(R1), R6
+	FLDPQ 0(R22), (F8, F9)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F12, F13)
-	MOVD 24(R1), R6
+	FLDPQ 0(R19), (F10, F11)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F14, F15)
+	FLDPQ 0(R20), (F12, F13)
+	MOVD 24(R1), R6
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F14, F15)
 started:
 	FMOVD (tile_one+0)(R0), F30
 	VDUP V30.D[0], V28.D2
@@ -36478,15 +36700,15 @@ started:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R21
-	MOVD 0(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2048)(R19), R1
-	ADD R1<<0, R2, R20
-	FLDPQ 0(R20), (F16, F17)
-	MOVD (tile_leftDepth+2048)(R19), R1
+	ADD R3<<3, R5, R22
+	MOVD 0(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2048)(R20), R1
+	ADD R1<<0, R2, R21
+	FLDPQ 0(R21), (F16, F17)
+	MOVD (tile_leftDepth+2048)(R20), R1
 	FMOVD (R8)(R1), F30
 	VDUP V30.D[0], V20.D2
 	VDUP V30.D[0], V21.D2
@@ -36603,8 +36825,8 @@ step0:
 	VAND V9.B16, V27.B16, V27.B16
 	VFADD2(26, 0, 0)
 	VFADD2(27, 1, 1)
-	ADD R6<<0, R2, R21
-	FSTPQ (F0, F1), 0(R21)
+	ADD R6<<0, R2, R22
+	FSTPQ (F0, F1), 0(R22)
 	MOVD 8(R1), R6
 	VFSUB2(10, 10, 26)
 	VFSUB2(11, 11, 27)
@@ -36614,8 +36836,8 @@ step0:
 	VAND V11.B16, V27.B16, V27.B16
 	VFADD2(26, 2, 2)
 	VFADD2(27, 3, 3)
-	ADD R6<<0, R2, R22
-	FSTPQ (F2, F3), 0(R22)
+	ADD R6<<0, R2, R19
+	FSTPQ (F2, F3), 0(R19)
 	MOVD 16(R1), R6
 	VFSUB2(12, 12, 26)
 	VFSUB2(13, 13, 27)
@@ -36625,8 +36847,8 @@ step0:
 	VAND V13.B16, V27.B16, V27.B16
 	VFADD2(26, 4, 4)
 	VFADD2(27, 5, 5)
-	ADD R6<<0, R2, R19
-	FSTPQ (F4, F5), 0(R19)
+	ADD R6<<0, R2, R20
+	FSTPQ (F4, F5), 0(R20)
 	MOVD 24(R1), R6
 	VFSUB2(14, 14, 26)
 	VFSUB2(15, 15, 27)
@@ -36636,8 +36858,8 @@ step0:
 	VAND V15.B16, V27.B16, V27.B16
 	VFADD2(26, 6, 6)
 	VFADD2(27, 7, 7)
-	ADD R6<<0, R2, R20
-	FSTPQ (F6, F7), 0(R20)
+	ADD R6<<0, R2, R21
+	FSTPQ (F6, F7), 0(R21)
 	B next
 unfinished:
 	MOVD (tile_sums+0)(R0), R2
@@ -36645,33 +36867,33 @@ unfinished:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FSTPQ (F0, F1), 0(R21)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	FSTPQ (F2, F3), 0(R22)
-	MOVD 16(R1), R6
+	FSTPQ (F0, F1), 0(R22)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	FSTPQ (F4, F5), 0(R19)
-	MOVD 24(R1), R6
+	FSTPQ (F2, F3), 0(R19)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R20
-	FSTPQ (F6, F7), 0(R20)
+	FSTPQ (F4, F5), 0(R20)
+	MOVD 24(R1), R6
+	ADD R6<<0, R2, R21
+	FSTPQ (F6, F7), 0(R21)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FSTPQ (F8, F9), 0(R21)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	FSTPQ (F10, F11), 0(R22)
-	MOVD 16(R1), R6
+	FSTPQ (F8, F9), 0(R22)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	FSTPQ (F12, F13), 0(R19)
-	MOVD 24(R1), R6
+	FSTPQ (F10, F11), 0(R19)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R20
-	FSTPQ (F14, F15), 0(R20)
+	FSTPQ (F12, F13), 0(R20)
+	MOVD 24(R1), R6
+	ADD R6<<0, R2, R21
+	FSTPQ (F14, F15), 0(R21)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -36773,15 +36995,15 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	LOADPART(0, R21, R24, F0, F1)
+	ADD R6<<0, R2, R22
+	LOADPART(0, R22, R24, F0, F1)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	LOADPART(0, R22, R24, F2, F3)
+	ADD R6<<0, R2, R19
+	LOADPART(0, R19, R24, F2, F3)
 started:
 	FMOVD (tile_one+0)(R0), F30
 	VDUP V30.D[0], V16.D2
@@ -36800,15 +37022,15 @@ started:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R19
-	MOVD 0(R19), R1
-	ADD R1<<0, R6, R20
-	PRFM 0(R20), PLDL2KEEP
-	ADD R3<<3, R0, R21
-	MOVD (tile_rightDepth+2048)(R21), R1
-	ADD R1<<0, R2, R22
-	LOADPART(0, R22, R24, F4, F5)
-	MOVD (tile_leftDepth+2048)(R21), R1
+	ADD R3<<3, R5, R20
+	MOVD 0(R20), R1
+	ADD R1<<0, R6, R21
+	PRFM 0(R21), PLDL2KEEP
+	ADD R3<<3, R0, R22
+	MOVD (tile_rightDepth+2048)(R22), R1
+	ADD R1<<0, R2, R19
+	LOADPART(0, R19, R24, F4, F5)
+	MOVD (tile_leftDepth+2048)(R22), R1
 	VEXT $8, V4.B16, V4.B16, V6.B16
 	VEXT $8, V5.B16, V5.B16, V7.B16
 	FLDPQ (tile_crossSigns+0)(R0), (F30, F31)
@@ -36861,8 +37083,8 @@ step0:
 	VAND V3.B16, V15.B16, V15.B16
 	VFADD2(14, 0, 0)
 	VFADD2(15, 1, 1)
-	ADD R6<<0, R2, R19
-	STOREPART(0, R19, R24, F0, F1)
+	ADD R6<<0, R2, R20
+	STOREPART(0, R20, R24, F0, F1)
 	B next
 unfinished:
 	MOVD (tile_sums+0)(R0), R2
@@ -36870,15 +37092,15 @@ unfinished:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	STOREPART(0, R20, R24, F0, F1)
+	ADD R6<<0, R2, R21
+	STOREPART(0, R21, R24, F0, F1)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	STOREPART(0, R21, R24, F2, F3)
+	ADD R6<<0, R2, R22
+	STOREPART(0, R22, R24, F2, F3)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -36972,15 +37194,15 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F0, F1)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F0, F1)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F2, F3)
+	ADD R6<<0, R2, R20
+	FLDPQ 0(R20), (F2, F3)
 started:
 	FMOVD (tile_one+0)(R0), F30
 	VDUP V30.D[0], V16.D2
@@ -36999,15 +37221,15 @@ started:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R20
-	MOVD 0(R20), R1
-	ADD R1<<0, R6, R21
-	PRFM 0(R21), PLDL2KEEP
-	ADD R3<<3, R0, R22
-	MOVD (tile_rightDepth+2048)(R22), R1
-	ADD R1<<0, R2, R19
-	FLDPQ 0(R19), (F4, F5)
-	MOVD (tile_leftDepth+2048)(R22), R1
+	ADD R3<<3, R5, R21
+	MOVD 0(R21), R1
+	ADD R1<<0, R6, R22
+	PRFM 0(R22), PLDL2KEEP
+	ADD R3<<3, R0, R19
+	MOVD (tile_rightDepth+2048)(R19), R1
+	ADD R1<<0, R2, R20
+	FLDPQ 0(R20), (F4, F5)
+	MOVD (tile_leftDepth+2048)(R19), R1
 	VEXT $8, V4.B16, V4.B16, V6.B16
 	VEXT $8, V5.B16, V5.B16, V7.B16
 	FLDPQ (tile_crossSigns+0)(R0), (F30, F31)
@@ -37060,8 +37282,8 @@ step0:
 	VAND V3.B16, V15.B16, V15.B16
 	VFADD2(14, 0, 0)
 	VFADD2(15, 1, 1)
-	ADD R6<<0, R2, R20
-	FSTPQ (F0, F1), 0(R20)
+	ADD R6<<0, R2, R21
+	FSTPQ (F0, F1), 0(R21)
 	B next
 unfinished:
 	MOVD (tile_sums+0)(R0), R2
@@ -37069,15 +37291,15 @@ unfinished:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FSTPQ (F0, F1), 0(R21)
+	ADD R6<<0, R2, R22
+	FSTPQ (F0, F1), 0(R22)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FSTPQ (F2, F3), 0(R22)
+	ADD R6<<0, R2, R19
+	FSTPQ (F2, F3), 0(R19)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -37177,21 +37399,21 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	LOADPART(0, R19, R24, F0, F1)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
-	LOADPART(0, R20, R24, F2, F3)
+	LOADPART(0, R20, R24, F0, F1)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R21
+	LOADPART(0, R21, R24, F2, F3)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	LOADPART(0, R21, R24, F4, F5)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	LOADPART(0, R22, R24, F6, F7)
+	LOADPART(0, R22, R24, F4, F5)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R19
+	LOADPART(0, R19, R24, F6, F7)
 started:
 	FMOVD (tile_one+0)(R0), F30
 	VDUP V30.D[0], V20.D2
@@ -37214,15 +37436,15 @@ started:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R19
-	MOVD 0(R19), R1
-	ADD R1<<0, R6, R20
-	PRFM 0(R20), PLDL2KEEP
-	ADD R3<<3, R0, R21
-	MOVD (tile_rightDepth+2048)(R21), R1
-	ADD R1<<0, R2, R22
-	LOADPART(0, R22, R24, F8, F9)
-	MOVD (tile_leftDepth+2048)(R21), R1
+	ADD R3<<3, R5, R20
+	MOVD 0(R20), R1
+	ADD R1<<0, R6, R21
+	PRFM 0(R21), PLDL2KEEP
+	ADD R3<<3, R0, R22
+	MOVD (tile_rightDepth+2048)(R22), R1
+	ADD R1<<0, R2, R19
+	LOADPART(0, R19, R24, F8, F9)
+	MOVD (tile_leftDepth+2048)(R22), R1
 	VEXT $8, V8.B16, V8.B16, V10.B16
 	VEXT $8, V9.B16, V9.B16, V11.B16
 	FLDPQ (tile_crossSigns+0)(R0), (F30, F31)
@@ -37303,8 +37525,8 @@ step0:
 	VAND V5.B16, V19.B16, V19.B16
 	VFADD2(18, 0, 0)
 	VFADD2(19, 1, 1)
-	ADD R6<<0, R2, R19
-	STOREPART(0, R19, R24, F0, F1)
+	ADD R6<<0, R2, R20
+	STOREPART(0, R20, R24, F0, F1)
 	MOVD 8(R1), R6
 	VFSUB2(6, 6, 18)
 	VFSUB2(7, 7, 19)
@@ -37314,8 +37536,8 @@ step0:
 	VAND V7.B16, V19.B16, V19.B16
 	VFADD2(18, 2, 2)
 	VFADD2(19, 3, 3)
-	ADD R6<<0, R2, R20
-	STOREPART(0, R20, R24, F2, F3)
+	ADD R6<<0, R2, R21
+	STOREPART(0, R21, R24, F2, F3)
 	B next
 unfinished:
 	MOVD (tile_sums+0)(R0), R2
@@ -37323,21 +37545,21 @@ unfinished:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	STOREPART(0, R21, R24, F0, F1)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	STOREPART(0, R22, R24, F2, F3)
+	STOREPART(0, R22, R24, F0, F1)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R19
+	STOREPART(0, R19, R24, F2, F3)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	STOREPART(0, R19, R24, F4, F5)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
-	STOREPART(0, R20, R24, F6, F7)
+	STOREPART(0, R20, R24, F4, F5)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R21
+	STOREPART(0, R21, R24, F6, F7)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -37437,21 +37659,21 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F0, F1)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F2, F3)
+	FLDPQ 0(R22), (F0, F1)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F2, F3)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F4, F5)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F6, F7)
+	FLDPQ 0(R20), (F4, F5)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F6, F7)
 started:
 	FMOVD (tile_one+0)(R0), F30
 	VDUP V30.D[0], V20.D2
@@ -37474,15 +37696,15 @@ started:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R21
-	MOVD 0(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2048)(R19), R1
-	ADD R1<<0, R2, R20
-	FLDPQ 0(R20), (F8, F9)
-	MOVD (tile_leftDepth+2048)(R19), R1
+	ADD R3<<3, R5, R22
+	MOVD 0(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2048)(R20), R1
+	ADD R1<<0, R2, R21
+	FLDPQ 0(R21), (F8, F9)
+	MOVD (tile_leftDepth+2048)(R20), R1
 	VEXT $8, V8.B16, V8.B16, V10.B16
 	VEXT $8, V9.B16, V9.B16, V11.B16
 	FLDPQ (tile_crossSigns+0)(R0), (F30, F31)
@@ -37563,8 +37785,8 @@ step0:
 	VAND V5.B16, V19.B16, V19.B16
 	VFADD2(18, 0, 0)
 	VFADD2(19, 1, 1)
-	ADD R6<<0, R2, R21
-	FSTPQ (F0, F1), 0(R21)
+	ADD R6<<0, R2, R22
+	FSTPQ (F0, F1), 0(R22)
 	MOVD 8(R1), R6
 	VFSUB2(6, 6, 18)
 	VFSUB2(7, 7, 19)
@@ -37574,8 +37796,8 @@ step0:
 	VAND V7.B16, V19.B16, V19.B16
 	VFADD2(18, 2, 2)
 	VFADD2(19, 3, 3)
-	ADD R6<<0, R2, R22
-	FSTPQ (F2, F3), 0(R22)
+	ADD R6<<0, R2, R19
+	FSTPQ (F2, F3), 0(R19)
 	B next
 unfinished:
 	MOVD (tile_sums+0)(R0), R2
@@ -37583,21 +37805,21 @@ unfinished:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
-	FSTPQ (F2, F3), 0(R20)
+	FSTPQ (F0, F1), 0(R20)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R21
+	FSTPQ (F2, F3), 0(R21)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FSTPQ (F4, F5), 0(R21)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	FSTPQ (F6, F7), 0(R22)
+	FSTPQ (F4, F5), 0(R22)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R19
+	FSTPQ (F6, F7), 0(R19)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -37703,27 +37925,348 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
+	ADD R6<<0, R2, R20
+	LOADPART(0, R20, R24, F0, F1)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R21
+	LOADPART(0, R21, R24, F2, F3)
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R22
+	LOADPART(0, R22, R24, F4, F5)
+	MOVD (tile_sums+8)(R0), R2
+	MOVD (tile_sumOffset+0)(R0), R16
+	ADDS R16, R2, R2
+	MOVD (tile_sumRows+0)(R0), R1
+	MOVD 0(R1), R6
 	ADD R6<<0, R2, R19
-	LOADPART(0, R19, R24, F0, F1)
+	LOADPART(0, R19, R24, F6, F7)
 	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
-	LOADPART(0, R20, R24, F2, F3)
+	LOADPART(0, R20, R24, F8, F9)
 	MOVD 16(R1), R6
 	ADD R6<<0, R2, R21
-	LOADPART(0, R21, R24, F4, F5)
+	LOADPART(0, R21, R24, F10, F11)
+started:
+	FMOVD (tile_one+0)(R0), F30
+	VDUP V30.D[0], V24.D2
+	VDUP V30.D[0], V25.D2
+	MOVD (tile_leftRows+0)(R0), R1
+	MOVD (tile_left+0)(R0), R2
+	MOVD 0(R1), R8
+	ADDS R2, R8, R8
+	MOVD 8(R1), R9
+	ADDS R2, R9, R9
+	MOVD 16(R1), R10
+	ADDS R2, R10, R10
+	MOVD 24(R1), R11
+	ADDS R2, R11, R11
+	MOVD 32(R1), R12
+	ADDS R2, R12, R12
+	MOVD 40(R1), R13
+	ADDS R2, R13, R13
+	MOVD (tile_right+0)(R0), R2
+	MOVD (tile_items+items_aheadDepth+0)(R0), R5
+	MOVD (tile_items+items_ahead+0)(R0), R6
+	MOVD (tile_depth+0)(R0), R3
+	NEG R3, R3
+	PCALIGN $0x20
+loop:
+step0:
+	ADD R3<<3, R5, R22
+	MOVD 0(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2048)(R20), R1
+	ADD R1<<0, R2, R21
+	LOADPART(0, R21, R24, F12, F13)
+	MOVD (tile_leftDepth+2048)(R20), R1
+	VEXT $8, V12.B16, V12.B16, V14.B16
+	VEXT $8, V13.B16, V13.B16, V15.B16
+	FLDPQ (tile_crossSigns+0)(R0), (F30, F31)
+	VFMUL2(30, 14, 14)
+	VFMUL2(31, 15, 15)
+	FLDPQ (tile_ownSigns+0)(R0), (F30, F31)
+	VFMUL2(30, 12, 12)
+	VFMUL2(31, 13, 13)
+	FMOVD (R8)(R1), F30
+	VDUP V30.D[0], V16.D2
+	VDUP V30.D[0], V17.D2
+	FMOVD (R9)(R1), F30
+	VDUP V30.D[0], V18.D2
+	VDUP V30.D[0], V19.D2
+	VFMUL2(12, 16, 16)
+	VFMUL2(13, 17, 17)
+	VFMUL2(14, 18, 18)
+	VFMUL2(15, 19, 19)
+	VFADD2(18, 16, 16)
+	VFADD2(19, 17, 17)
+	VFADD2(16, 0, 18)
+	VFADD2(17, 1, 19)
+	VFSUB2(0, 18, 20)
+	VFSUB2(1, 19, 21)
+	VFSUB2(20, 18, 22)
+	VFSUB2(21, 19, 23)
+	VFMLS V24.D2, V20.D2, V16.D2
+	VFMLS V25.D2, V21.D2, V17.D2
+	VFSUB2(22, 0, 22)
+	VFSUB2(23, 1, 23)
+	VMOV V18.B16, V0.B16
+	VMOV V19.B16, V1.B16
+	VFADD2(16, 22, 22)
+	VFADD2(17, 23, 23)
+	VFMLA V24.D2, V22.D2, V6.D2
+	VFMLA V25.D2, V23.D2, V7.D2
+	FMOVD (R10)(R1), F30
+	VDUP V30.D[0], V16.D2
+	VDUP V30.D[0], V17.D2
+	FMOVD (R11)(R1), F30
+	VDUP V30.D[0], V18.D2
+	VDUP V30.D[0], V19.D2
+	VFMUL2(12, 16, 16)
+	VFMUL2(13, 17, 17)
+	VFMUL2(14, 18, 18)
+	VFMUL2(15, 19, 19)
+	VFADD2(18, 16, 16)
+	VFADD2(19, 17, 17)
+	VFADD2(16, 2, 18)
+	VFADD2(17, 3, 19)
+	VFSUB2(2, 18, 20)
+	VFSUB2(3, 19, 21)
+	VFSUB2(20, 18, 22)
+	VFSUB2(21, 19, 23)
+	VFMLS V24.D2, V20.D2, V16.D2
+	VFMLS V25.D2, V21.D2, V17.D2
+	VFSUB2(22, 2, 22)
+	VFSUB2(23, 3, 23)
+	VMOV V18.B16, V2.B16
+	VMOV V19.B16, V3.B16
+	VFADD2(16, 22, 22)
+	VFADD2(17, 23, 23)
+	VFMLA V24.D2, V22.D2, V8.D2
+	VFMLA V25.D2, V23.D2, V9.D2
+	FMOVD (R12)(R1), F30
+	VDUP V30.D[0], V16.D2
+	VDUP V30.D[0], V17.D2
+	FMOVD (R13)(R1), F30
+	VDUP V30.D[0], V18.D2
+	VDUP V30.D[0], V19.D2
+	VFMUL2(12, 16, 16)
+	VFMUL2(13, 17, 17)
+	VFMUL2(14, 18, 18)
+	VFMUL2(15, 19, 19)
+	VFADD2(18, 16, 16)
+	VFADD2(19, 17, 17)
+	VFADD2(16, 4, 18)
+	VFADD2(17, 5, 19)
+	VFSUB2(4, 18, 20)
+	VFSUB2(5, 19, 21)
+	VFSUB2(20, 18, 22)
+	VFSUB2(21, 19, 23)
+	VFMLS V24.D2, V20.D2, V16.D2
+	VFMLS V25.D2, V21.D2, V17.D2
+	VFSUB2(22, 4, 22)
+	VFSUB2(23, 5, 23)
+	VMOV V18.B16, V4.B16
+	VMOV V19.B16, V5.B16
+	VFADD2(16, 22, 22)
+	VFADD2(17, 23, 23)
+	VFMLA V24.D2, V22.D2, V10.D2
+	VFMLA V25.D2, V23.D2, V11.D2
+	ADDS $0x01, R3, R3
+	BNE loop
+	MOVBU (tile_finishes+0)(R0), R16
+	CMP $0x00, R16
+	BEQ unfinished
+	MOVD (tile_out+0)(R0), R2
+	MOVD (tile_outRows+0)(R0), R1
+	MOVD 0(R1), R6
+	VFSUB2(6, 6, 22)
+	VFSUB2(7, 7, 23)
+	VFCMEQ2(22, 22, 22)
+	VFCMEQ2(23, 23, 23)
+	VAND V6.B16, V22.B16, V22.B16
+	VAND V7.B16, V23.B16, V23.B16
+	VFADD2(22, 0, 0)
+	VFADD2(23, 1, 1)
+	ADD R6<<0, R2, R22
+	STOREPART(0, R22, R24, F0, F1)
+	MOVD 8(R1), R6
+	VFSUB2(8, 8, 22)
+	VFSUB2(9, 9, 23)
+	VFCMEQ2(22, 22, 22)
+	VFCMEQ2(23, 23, 23)
+	VAND V8.B16, V22.B16, V22.B16
+	VAND V9.B16, V23.B16, V23.B16
+	VFADD2(22, 2, 2)
+	VFADD2(23, 3, 3)
+	ADD R6<<0, R2, R19
+	STOREPART(0, R19, R24, F2, F3)
+	MOVD 16(R1), R6
+	VFSUB2(10, 10, 22)
+	VFSUB2(11, 11, 23)
+	VFCMEQ2(22, 22, 22)
+	VFCMEQ2(23, 23, 23)
+	VAND V10.B16, V22.B16, V22.B16
+	VAND V11.B16, V23.B16, V23.B16
+	VFADD2(22, 4, 4)
+	VFADD2(23, 5, 5)
+	ADD R6<<0, R2, R20
+	STOREPART(0, R20, R24, F4, F5)
+	B next
+unfinished:
+	MOVD (tile_sums+0)(R0), R2
+	MOVD (tile_sumOffset+0)(R0), R16
+	ADDS R16, R2, R2
+	MOVD (tile_sumRows+0)(R0), R1
+	MOVD 0(R1), R6
+	ADD R6<<0, R2, R21
+	STOREPART(0, R21, R24, F0, F1)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R22
+	STOREPART(0, R22, R24, F2, F3)
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R19
+	STOREPART(0, R19, R24, F4, F5)
+	MOVD (tile_sums+8)(R0), R2
+	MOVD (tile_sumOffset+0)(R0), R16
+	ADDS R16, R2, R2
+	MOVD (tile_sumRows+0)(R0), R1
+	MOVD 0(R1), R6
+	ADD R6<<0, R2, R20
+	STOREPART(0, R20, R24, F6, F7)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R21
+	STOREPART(0, R21, R24, F8, F9)
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R22
+	STOREPART(0, R22, R24, F10, F11)
+	MOVBU (tile_watches+0)(R0), R16
+	CMP $0x00, R16
+	BEQ next
+	VEOR V20.B16, V20.B16, V20.B16
+	VEOR V21.B16, V21.B16, V21.B16
+	VEOR V22.B16, V22.B16, V22.B16
+	VEOR V23.B16, V23.B16, V23.B16
+	VFMLA V0.D2, V20.D2, V22.D2
+	VFMLA V1.D2, V21.D2, V23.D2
+	VFMLA V2.D2, V20.D2, V22.D2
+	VFMLA V3.D2, V21.D2, V23.D2
+	VFMLA V4.D2, V20.D2, V22.D2
+	VFMLA V5.D2, V21.D2, V23.D2
+	FLDPQ (tile_poison+0)(R0), (F30, F31)
+	VFADD2(30, 22, 22)
+	VFADD2(31, 23, 23)
+	FSTPQ (F22, F23), (tile_poison+0)(R0)
+next:
+	MOVD (tile_again+0)(R0), R17
+	CMP $0x00, R17
+	BEQ done
+	MOVD (tile_again+0)(R0), R17
+	SUBS $1, R17, R17
+	MOVD R17, (tile_again+0)(R0)
+	MOVD (tile_stride+stride_left+0)(R0), R1
+	MOVD (tile_left+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_left+0)(R0)
+	MOVD (tile_stride+stride_right+0)(R0), R1
+	MOVD (tile_right+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_right+0)(R0)
+	MOVD (tile_stride+stride_out+0)(R0), R1
+	MOVD (tile_out+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_out+0)(R0)
+	MOVD (tile_stride+stride_seed+0)(R0), R1
+	MOVD (tile_seed+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seed+0)(R0)
+	MOVD (tile_stride+stride_sumOffset+0)(R0), R1
+	MOVD (tile_sumOffset+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_sumOffset+0)(R0)
+	MOVD (tile_stride+stride_leftRows+0)(R0), R1
+	MOVD (tile_leftRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_leftRows+0)(R0)
+	MOVD (tile_stride+stride_outRows+0)(R0), R1
+	MOVD (tile_outRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_outRows+0)(R0)
+	MOVD (tile_stride+stride_sumRows+0)(R0), R1
+	MOVD (tile_sumRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_sumRows+0)(R0)
+	MOVD (tile_stride+stride_seedRows+0)(R0), R1
+	MOVD (tile_seedRows+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_seedRows+0)(R0)
+	MOVD (tile_stride+stride_ahead+0)(R0), R1
+	MOVD (tile_items+items_ahead+0)(R0), R17
+	ADDS R1, R17, R17
+	MOVD R17, (tile_items+items_ahead+0)(R0)
+	MOVD (tile_queue+0)(R0), R2
+	TST R2, R2
+	BEQ tile
+	MOVD 0(R2), R1
+	MOVD R1, (tile_items+0)(R0)
+	MOVD 8(R2), R1
+	MOVD R1, (tile_items+8)(R0)
+	MOVD 16(R2), R1
+	MOVD R1, (tile_items+16)(R0)
+	MOVD 24(R2), R1
+	MOVD R1, (tile_items+24)(R0)
+	MOVD (tile_queue+0)(R0), R17
+	ADDS $0x20, R17, R17
+	MOVD R17, (tile_queue+0)(R0)
+	B tile
+done:
+	RET
+
+TEXT ·compensatedComplexNEON6x4(SB), NOSPLIT, $0-8
+	MOVD args+0(FP), R0
+tile:
+	VEOR V0.B16, V0.B16, V0.B16
+	VEOR V1.B16, V1.B16, V1.B16
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V10.B16, V10.B16, V10.B16
+	VEOR V11.B16, V11.B16, V11.B16
+	MOVD (tile_terms+0)(R0), R17
+	CMP $0x00, R17
+	BEQ started
+	MOVD (tile_sums+0)(R0), R2
+	MOVD (tile_sumOffset+0)(R0), R16
+	ADDS R16, R2, R2
+	MOVD (tile_sumRows+0)(R0), R1
+	MOVD 0(R1), R6
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F0, F1)
+	MOVD 8(R1), R6
+	ADD R6<<0, R2, R20
+	FLDPQ 0(R20), (F2, F3)
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F4, F5)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
 	ADD R6<<0, R2, R22
-	LOADPART(0, R22, R24, F6, F7)
+	FLDPQ 0(R22), (F6, F7)
 	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	LOADPART(0, R19, R24, F8, F9)
+	FLDPQ 0(R19), (F8, F9)
 	MOVD 16(R1), R6
 	ADD R6<<0, R2, R20
-	LOADPART(0, R20, R24, F10, F11)
+	FLDPQ 0(R20), (F10, F11)
 started:
 	FMOVD (tile_one+0)(R0), F30
 	VDUP V30.D[0], V24.D2
@@ -37757,7 +38300,7 @@ step0:
 	ADD R3<<3, R0, R19
 	MOVD (tile_rightDepth+2048)(R19), R1
 	ADD R1<<0, R2, R20
-	LOADPART(0, R20, R24, F12, F13)
+	FLDPQ 0(R20), (F12, F13)
 	MOVD (tile_leftDepth+2048)(R19), R1
 	VEXT $8, V12.B16, V12.B16, V14.B16
 	VEXT $8, V13.B16, V13.B16, V15.B16
@@ -37868,7 +38411,7 @@ step0:
 	VFADD2(22, 0, 0)
 	VFADD2(23, 1, 1)
 	ADD R6<<0, R2, R21
-	STOREPART(0, R21, R24, F0, F1)
+	FSTPQ (F0, F1), 0(R21)
 	MOVD 8(R1), R6
 	VFSUB2(8, 8, 22)
 	VFSUB2(9, 9, 23)
@@ -37879,7 +38422,7 @@ step0:
 	VFADD2(22, 2, 2)
 	VFADD2(23, 3, 3)
 	ADD R6<<0, R2, R22
-	STOREPART(0, R22, R24, F2, F3)
+	FSTPQ (F2, F3), 0(R22)
 	MOVD 16(R1), R6
 	VFSUB2(10, 10, 22)
 	VFSUB2(11, 11, 23)
@@ -37890,7 +38433,7 @@ step0:
 	VFADD2(22, 4, 4)
 	VFADD2(23, 5, 5)
 	ADD R6<<0, R2, R19
-	STOREPART(0, R19, R24, F4, F5)
+	FSTPQ (F4, F5), 0(R19)
 	B next
 unfinished:
 	MOVD (tile_sums+0)(R0), R2
@@ -37898,348 +38441,27 @@ unfinished:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	STOREPART(0, R20, R24, F0, F1)
-	MOVD 8(R1), R6
-	ADD R6<<0, R2, R21
-	STOREPART(0, R21, R24, F2, F3)
-	MOVD 16(R1), R6
-	ADD R6<<0, R2, R22
-	STOREPART(0, R22, R24, F4, F5)
-	MOVD (tile_sums+8)(R0), R2
-	MOVD (tile_sumOffset+0)(R0), R16
-	ADDS R16, R2, R2
-	MOVD (tile_sumRows+0)(R0), R1
-	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	STOREPART(0, R19, R24, F6, F7)
-	MOVD 8(R1), R6
-	ADD R6<<0, R2, R20
-	STOREPART(0, R20, R24, F8, F9)
-	MOVD 16(R1), R6
-	ADD R6<<0, R2, R21
-	STOREPART(0, R21, R24, F10, F11)
-	MOVBU (tile_watches+0)(R0), R16
-	CMP $0x00, R16
-	BEQ next
-	VEOR V20.B16, V20.B16, V20.B16
-	VEOR V21.B16, V21.B16, V21.B16
-	VEOR V22.B16, V22.B16, V22.B16
-	VEOR V23.B16, V23.B16, V23.B16
-	VFMLA V0.D2, V20.D2, V22.D2
-	VFMLA V1.D2, V21.D2, V23.D2
-	VFMLA V2.D2, V20.D2, V22.D2
-	VFMLA V3.D2, V21.D2, V23.D2
-	VFMLA V4.D2, V20.D2, V22.D2
-	VFMLA V5.D2, V21.D2, V23.D2
-	FLDPQ (tile_poison+0)(R0), (F30, F31)
-	VFADD2(30, 22, 22)
-	VFADD2(31, 23, 23)
-	FSTPQ (F22, F23), (tile_poison+0)(R0)
-next:
-	MOVD (tile_again+0)(R0), R17
-	CMP $0x00, R17
-	BEQ done
-	MOVD (tile_again+0)(R0), R17
-	SUBS $1, R17, R17
-	MOVD R17, (tile_again+0)(R0)
-	MOVD (tile_stride+stride_left+0)(R0), R1
-	MOVD (tile_left+0)(R0), R17
-	ADDS R1, R17, R17
-	MOVD R17, (tile_left+0)(R0)
-	MOVD (tile_stride+stride_right+0)(R0), R1
-	MOVD (tile_right+0)(R0), R17
-	ADDS R1, R17, R17
-	MOVD R17, (tile_right+0)(R0)
-	MOVD (tile_stride+stride_out+0)(R0), R1
-	MOVD (tile_out+0)(R0), R17
-	ADDS R1, R17, R17
-	MOVD R17, (tile_out+0)(R0)
-	MOVD (tile_stride+stride_seed+0)(R0), R1
-	MOVD (tile_seed+0)(R0), R17
-	ADDS R1, R17, R17
-	MOVD R17, (tile_seed+0)(R0)
-	MOVD (tile_stride+stride_sumOffset+0)(R0), R1
-	MOVD (tile_sumOffset+0)(R0), R17
-	ADDS R1, R17, R17
-	MOVD R17, (tile_sumOffset+0)(R0)
-	MOVD (tile_stride+stride_leftRows+0)(R0), R1
-	MOVD (tile_leftRows+0)(R0), R17
-	ADDS R1, R17, R17
-	MOVD R17, (tile_leftRows+0)(R0)
-	MOVD (tile_stride+stride_outRows+0)(R0), R1
-	MOVD (tile_outRows+0)(R0), R17
-	ADDS R1, R17, R17
-	MOVD R17, (tile_outRows+0)(R0)
-	MOVD (tile_stride+stride_sumRows+0)(R0), R1
-	MOVD (tile_sumRows+0)(R0), R17
-	ADDS R1, R17, R17
-	MOVD R17, (tile_sumRows+0)(R0)
-	MOVD (tile_stride+stride_seedRows+0)(R0), R1
-	MOVD (tile_seedRows+0)(R0), R17
-	ADDS R1, R17, R17
-	MOVD R17, (tile_seedRows+0)(R0)
-	MOVD (tile_stride+stride_ahead+0)(R0), R1
-	MOVD (tile_items+items_ahead+0)(R0), R17
-	ADDS R1, R17, R17
-	MOVD R17, (tile_items+items_ahead+0)(R0)
-	MOVD (tile_queue+0)(R0), R2
-	TST R2, R2
-	BEQ tile
-	MOVD 0(R2), R1
-	MOVD R1, (tile_items+0)(R0)
-	MOVD 8(R2), R1
-	MOVD R1, (tile_items+8)(R0)
-	MOVD 16(R2), R1
-	MOVD R1, (tile_items+16)(R0)
-	MOVD 24(R2), R1
-	MOVD R1, (tile_items+24)(R0)
-	MOVD (tile_queue+0)(R0), R17
-	ADDS $0x20, R17, R17
-	MOVD R17, (tile_queue+0)(R0)
-	B tile
-done:
-	RET
-
-TEXT ·compensatedComplexNEON6x4(SB), NOSPLIT, $0-8
-	MOVD args+0(FP), R0
-tile:
-	VEOR V0.B16, V0.B16, V0.B16
-	VEOR V1.B16, V1.B16, V1.B16
-	VEOR V2.B16, V2.B16, V2.B16
-	VEOR V3.B16, V3.B16, V3.B16
-	VEOR V4.B16, V4.B16, V4.B16
-	VEOR V5.B16, V5.B16, V5.B16
-	VEOR V6.B16, V6.B16, V6.B16
-	VEOR V7.B16, V7.B16, V7.B16
-	VEOR V8.B16, V8.B16, V8.B16
-	VEOR V9.B16, V9.B16, V9.B16
-	VEOR V10.B16, V10.B16, V10.B16
-	VEOR V11.B16, V11.B16, V11.B16
-	MOVD (tile_terms+0)(R0), R17
-	CMP $0x00, R17
-	BEQ started
-	MOVD (tile_sums+0)(R0), R2
-	MOVD (tile_sumOffset+0)(R0), R16
-	ADDS R16, R2, R2
-	MOVD (tile_sumRows+0)(R0), R1
-	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F0, F1)
-	MOVD 8(R1), R6
-	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F2, F3)
-	MOVD 16(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F4, F5)
-	MOVD (tile_sums+8)(R0), R2
-	MOVD (tile_sumOffset+0)(R0), R16
-	ADDS R16, R2, R2
-	MOVD (tile_sumRows+0)(R0), R1
-	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F6, F7)
-	MOVD 8(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F8, F9)
-	MOVD 16(R1), R6
-	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F10, F11)
-started:
-	FMOVD (tile_one+0)(R0), F30
-	VDUP V30.D[0], V24.D2
-	VDUP V30.D[0], V25.D2
-	MOVD (tile_leftRows+0)(R0), R1
-	MOVD (tile_left+0)(R0), R2
-	MOVD 0(R1), R8
-	ADDS R2, R8, R8
-	MOVD 8(R1), R9
-	ADDS R2, R9, R9
-	MOVD 16(R1), R10
-	ADDS R2, R10, R10
-	MOVD 24(R1), R11
-	ADDS R2, R11, R11
-	MOVD 32(R1), R12
-	ADDS R2, R12, R12
-	MOVD 40(R1), R13
-	ADDS R2, R13, R13
-	MOVD (tile_right+0)(R0), R2
-	MOVD (tile_items+items_aheadDepth+0)(R0), R5
-	MOVD (tile_items+items_ahead+0)(R0), R6
-	MOVD (tile_depth+0)(R0), R3
-	NEG R3, R3
-	PCALIGN $0x20
-loop:
-step0:
-	ADD R3<<3, R5, R20
-	MOVD 0(R20), R1
-	ADD R1<<0, R6, R21
-	PRFM 0(R21), PLDL2KEEP
-	ADD R3<<3, R0, R22
-	MOVD (tile_rightDepth+2048)(R22), R1
-	ADD R1<<0, R2, R19
-	FLDPQ 0(R19), (F12, F13)
-	MOVD (tile_leftDepth+2048)(R22), R1
-	VEXT $8, V12.B16, V12.B16, V14.B16
-	VEXT $8, V13.B16, V13.B16, V15.B16
-	FLDPQ (tile_crossSigns+0)(R0), (F30, F31)
-	VFMUL2(30, 14, 14)
-	VFMUL2(31, 15, 15)
-	FLDPQ (tile_ownSigns+0)(R0), (F30, F31)
-	VFMUL2(30, 12, 12)
-	VFMUL2(31, 13, 13)
-	FMOVD (R8)(R1), F30
-	VDUP V30.D[0], V16.D2
-	VDUP V30.D[0], V17.D2
-	FMOVD (R9)(R1), F30
-	VDUP V30.D[0], V18.D2
-	VDUP V30.D[0], V19.D2
-	VFMUL2(12, 16, 16)
-	VFMUL2(13, 17, 17)
-	VFMUL2(14, 18, 18)
-	VFMUL2(15, 19, 19)
-	VFADD2(18, 16, 16)
-	VFADD2(19, 17, 17)
-	VFADD2(16, 0, 18)
-	VFADD2(17, 1, 19)
-	VFSUB2(0, 18, 20)
-	VFSUB2(1, 19, 21)
-	VFSUB2(20, 18, 22)
-	VFSUB2(21, 19, 23)
-	VFMLS V24.D2, V20.D2, V16.D2
-	VFMLS V25.D2, V21.D2, V17.D2
-	VFSUB2(22, 0, 22)
-	VFSUB2(23, 1, 23)
-	VMOV V18.B16, V0.B16
-	VMOV V19.B16, V1.B16
-	VFADD2(16, 22, 22)
-	VFADD2(17, 23, 23)
-	VFMLA V24.D2, V22.D2, V6.D2
-	VFMLA V25.D2, V23.D2, V7.D2
-	FMOVD (R10)(R1), F30
-	VDUP V30.D[0], V16.D2
-	VDUP V30.D[0], V17.D2
-	FMOVD (R11)(R1), F30
-	VDUP V30.D[0], V18.D2
-	VDUP V30.D[0], V19.D2
-	VFMUL2(12, 16, 16)
-	VFMUL2(13, 17, 17)
-	VFMUL2(14, 18, 18)
-	VFMUL2(15, 19, 19)
-	VFADD2(18, 16, 16)
-	VFADD2(19, 17, 17)
-	VFADD2(16, 2, 18)
-	VFADD2(17, 3, 19)
-	VFSUB2(2, 18, 20)
-	VFSUB2(3, 19, 21)
-	VFSUB2(20, 18, 22)
-	VFSUB2(21, 19, 23)
-	VFMLS V24.D2, V20.D2, V16.D2
-	VFMLS V25.D2, V21.D2, V17.D2
-	VFSUB2(22, 2, 22)
-	VFSUB2(23, 3, 23)
-	VMOV V18.B16, V2.B16
-	VMOV V19.B16, V3.B16
-	VFADD2(16, 22, 22)
-	VFADD2(17, 23, 23)
-	VFMLA V24.D2, V22.D2, V8.D2
-	VFMLA V25.D2, V23.D2, V9.D2
-	FMOVD (R12)(R1), F30
-	VDUP V30.D[0], V16.D2
-	VDUP V30.D[0], V17.D2
-	FMOVD (R13)(R1), F30
-	VDUP V30.D[0], V18.D2
-	VDUP V30.D[0], V19.D2
-	VFMUL2(12, 16, 16)
-	VFMUL2(13, 17, 17)
-	VFMUL2(14, 18, 18)
-	VFMUL2(15, 19, 19)
-	VFADD2(18, 16, 16)
-	VFADD2(19, 17, 17)
-	VFADD2(16, 4, 18)
-	VFADD2(17, 5, 19)
-	VFSUB2(4, 18, 20)
-	VFSUB2(5, 19, 21)
-	VFSUB2(20, 18, 22)
-	VFSUB2(21, 19, 23)
-	VFMLS V24.D2, V20.D2, V16.D2
-	VFMLS V25.D2, V21.D2, V17.D2
-	VFSUB2(22, 4, 22)
-	VFSUB2(23, 5, 23)
-	VMOV V18.B16, V4.B16
-	VMOV V19.B16, V5.B16
-	VFADD2(16, 22, 22)
-	VFADD2(17, 23, 23)
-	VFMLA V24.D2, V22.D2, V10.D2
-	VFMLA V25.D2, V23.D2, V11.D2
-	ADDS $0x01, R3, R3
-	BNE loop
-	MOVBU (tile_finishes+0)(R0), R16
-	CMP $0x00, R16
-	BEQ unfinished
-	MOVD (tile_out+0)(R0), R2
-	MOVD (tile_outRows+0)(R0), R1
-	MOVD 0(R1), R6
-	VFSUB2(6, 6, 22)
-	VFSUB2(7, 7, 23)
-	VFCMEQ2(22, 22, 22)
-	VFCMEQ2(23, 23, 23)
-	VAND V6.B16, V22.B16, V22.B16
-	VAND V7.B16, V23.B16, V23.B16
-	VFADD2(22, 0, 0)
-	VFADD2(23, 1, 1)
 	ADD R6<<0, R2, R20
 	FSTPQ (F0, F1), 0(R20)
 	MOVD 8(R1), R6
-	VFSUB2(8, 8, 22)
-	VFSUB2(9, 9, 23)
-	VFCMEQ2(22, 22, 22)
-	VFCMEQ2(23, 23, 23)
-	VAND V8.B16, V22.B16, V22.B16
-	VAND V9.B16, V23.B16, V23.B16
-	VFADD2(22, 2, 2)
-	VFADD2(23, 3, 3)
 	ADD R6<<0, R2, R21
 	FSTPQ (F2, F3), 0(R21)
 	MOVD 16(R1), R6
-	VFSUB2(10, 10, 22)
-	VFSUB2(11, 11, 23)
-	VFCMEQ2(22, 22, 22)
-	VFCMEQ2(23, 23, 23)
-	VAND V10.B16, V22.B16, V22.B16
-	VAND V11.B16, V23.B16, V23.B16
-	VFADD2(22, 4, 4)
-	VFADD2(23, 5, 5)
 	ADD R6<<0, R2, R22
 	FSTPQ (F4, F5), 0(R22)
-	B next
-unfinished:
-	MOVD (tile_sums+0)(R0), R2
-	MOVD (tile_sumOffset+0)(R0), R16
-	ADDS R16, R2, R2
-	MOVD (tile_sumRows+0)(R0), R1
-	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
-	MOVD 8(R1), R6
-	ADD R6<<0, R2, R20
-	FSTPQ (F2, F3), 0(R20)
-	MOVD 16(R1), R6
-	ADD R6<<0, R2, R21
-	FSTPQ (F4, F5), 0(R21)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FSTPQ (F6, F7), 0(R22)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	FSTPQ (F8, F9), 0(R19)
-	MOVD 16(R1), R6
+	FSTPQ (F6, F7), 0(R19)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R20
-	FSTPQ (F10, F11), 0(R20)
+	FSTPQ (F8, F9), 0(R20)
+	MOVD 16(R1), R6
+	ADD R6<<0, R2, R21
+	FSTPQ (F10, F11), 0(R21)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -38351,33 +38573,33 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	LOADPART(0, R21, R24, F0, F1)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	LOADPART(0, R22, R24, F2, F3)
-	MOVD 16(R1), R6
+	LOADPART(0, R22, R24, F0, F1)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	LOADPART(0, R19, R24, F4, F5)
-	MOVD 24(R1), R6
+	LOADPART(0, R19, R24, F2, F3)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R20
-	LOADPART(0, R20, R24, F6, F7)
+	LOADPART(0, R20, R24, F4, F5)
+	MOVD 24(R1), R6
+	ADD R6<<0, R2, R21
+	LOADPART(0, R21, R24, F6, F7)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	LOADPART(0, R21, R24, F8, F9)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	LOADPART(0, R22, R24, F10, F11)
-	MOVD 16(R1), R6
+	LOADPART(0, R22, R24, F8, F9)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	LOADPART(0, R19, R24, F12, F13)
-	MOVD 24(R1), R6
+	LOADPART(0, R19, R24, F10, F11)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R20
-	LOADPART(0, R20, R24, F14, F15)
+	LOADPART(0, R20, R24, F12, F13)
+	MOVD 24(R1), R6
+	ADD R6<<0, R2, R21
+	LOADPART(0, R21, R24, F14, F15)
 started:
 	FMOVD (tile_one+0)(R0), F30
 	VDUP V30.D[0], V28.D2
@@ -38408,15 +38630,15 @@ started:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R21
-	MOVD 0(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2048)(R19), R1
-	ADD R1<<0, R2, R20
-	LOADPART(0, R20, R24, F16, F17)
-	MOVD (tile_leftDepth+2048)(R19), R1
+	ADD R3<<3, R5, R22
+	MOVD 0(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2048)(R20), R1
+	ADD R1<<0, R2, R21
+	LOADPART(0, R21, R24, F16, F17)
+	MOVD (tile_leftDepth+2048)(R20), R1
 	VEXT $8, V16.B16, V16.B16, V18.B16
 	VEXT $8, V17.B16, V17.B16, V19.B16
 	FLDPQ (tile_crossSigns+0)(R0), (F30, F31)
@@ -38553,8 +38775,8 @@ step0:
 	VAND V9.B16, V27.B16, V27.B16
 	VFADD2(26, 0, 0)
 	VFADD2(27, 1, 1)
-	ADD R6<<0, R2, R21
-	STOREPART(0, R21, R24, F0, F1)
+	ADD R6<<0, R2, R22
+	STOREPART(0, R22, R24, F0, F1)
 	MOVD 8(R1), R6
 	VFSUB2(10, 10, 26)
 	VFSUB2(11, 11, 27)
@@ -38564,8 +38786,8 @@ step0:
 	VAND V11.B16, V27.B16, V27.B16
 	VFADD2(26, 2, 2)
 	VFADD2(27, 3, 3)
-	ADD R6<<0, R2, R22
-	STOREPART(0, R22, R24, F2, F3)
+	ADD R6<<0, R2, R19
+	STOREPART(0, R19, R24, F2, F3)
 	MOVD 16(R1), R6
 	VFSUB2(12, 12, 26)
 	VFSUB2(13, 13, 27)
@@ -38575,8 +38797,8 @@ step0:
 	VAND V13.B16, V27.B16, V27.B16
 	VFADD2(26, 4, 4)
 	VFADD2(27, 5, 5)
-	ADD R6<<0, R2, R19
-	STOREPART(0, R19, R24, F4, F5)
+	ADD R6<<0, R2, R20
+	STOREPART(0, R20, R24, F4, F5)
 	MOVD 24(R1), R6
 	VFSUB2(14, 14, 26)
 	VFSUB2(15, 15, 27)
@@ -38586,8 +38808,8 @@ step0:
 	VAND V15.B16, V27.B16, V27.B16
 	VFADD2(26, 6, 6)
 	VFADD2(27, 7, 7)
-	ADD R6<<0, R2, R20
-	STOREPART(0, R20, R24, F6, F7)
+	ADD R6<<0, R2, R21
+	STOREPART(0, R21, R24, F6, F7)
 	B next
 unfinished:
 	MOVD (tile_sums+0)(R0), R2
@@ -38595,33 +38817,33 @@ unfinished:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	STOREPART(0, R21, R24, F0, F1)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	STOREPART(0, R22, R24, F2, F3)
-	MOVD 16(R1), R6
+	STOREPART(0, R22, R24, F0, F1)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	STOREPART(0, R19, R24, F4, F5)
-	MOVD 24(R1), R6
+	STOREPART(0, R19, R24, F2, F3)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R20
-	STOREPART(0, R20, R24, F6, F7)
+	STOREPART(0, R20, R24, F4, F5)
+	MOVD 24(R1), R6
+	ADD R6<<0, R2, R21
+	STOREPART(0, R21, R24, F6, F7)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	STOREPART(0, R21, R24, F8, F9)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	STOREPART(0, R22, R24, F10, F11)
-	MOVD 16(R1), R6
+	STOREPART(0, R22, R24, F8, F9)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	STOREPART(0, R19, R24, F12, F13)
-	MOVD 24(R1), R6
+	STOREPART(0, R19, R24, F10, F11)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R20
-	STOREPART(0, R20, R24, F14, F15)
+	STOREPART(0, R20, R24, F12, F13)
+	MOVD 24(R1), R6
+	ADD R6<<0, R2, R21
+	STOREPART(0, R21, R24, F14, F15)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -38733,33 +38955,33 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F0, F1)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F2, F3)
-	MOVD 16(R1), R6
+	FLDPQ 0(R22), (F0, F1)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F4, F5)
-	MOVD 24(R1), R6
+	FLDPQ 0(R19), (F2, F3)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F6, F7)
+	FLDPQ 0(R20), (F4, F5)
+	MOVD 24(R1), R6
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F6, F7)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F8, F9)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F10, F11)
-	MOVD 16(R1), R6
+	FLDPQ 0(R22), (F8, F9)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F12, F13)
-	MOVD 24(R1), R6
+	FLDPQ 0(R19), (F10, F11)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F14, F15)
+	FLDPQ 0(R20), (F12, F13)
+	MOVD 24(R1), R6
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F14, F15)
 started:
 	FMOVD (tile_one+0)(R0), F30
 	VDUP V30.D[0], V28.D2
@@ -38790,15 +39012,15 @@ started:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R21
-	MOVD 0(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2048)(R19), R1
-	ADD R1<<0, R2, R20
-	FLDPQ 0(R20), (F16, F17)
-	MOVD (tile_leftDepth+2048)(R19), R1
+	ADD R3<<3, R5, R22
+	MOVD 0(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2048)(R20), R1
+	ADD R1<<0, R2, R21
+	FLDPQ 0(R21), (F16, F17)
+	MOVD (tile_leftDepth+2048)(R20), R1
 	VEXT $8, V16.B16, V16.B16, V18.B16
 	VEXT $8, V17.B16, V17.B16, V19.B16
 	FLDPQ (tile_crossSigns+0)(R0), (F30, F31)
@@ -38935,8 +39157,8 @@ step0:
 	VAND V9.B16, V27.B16, V27.B16
 	VFADD2(26, 0, 0)
 	VFADD2(27, 1, 1)
-	ADD R6<<0, R2, R21
-	FSTPQ (F0, F1), 0(R21)
+	ADD R6<<0, R2, R22
+	FSTPQ (F0, F1), 0(R22)
 	MOVD 8(R1), R6
 	VFSUB2(10, 10, 26)
 	VFSUB2(11, 11, 27)
@@ -38946,8 +39168,8 @@ step0:
 	VAND V11.B16, V27.B16, V27.B16
 	VFADD2(26, 2, 2)
 	VFADD2(27, 3, 3)
-	ADD R6<<0, R2, R22
-	FSTPQ (F2, F3), 0(R22)
+	ADD R6<<0, R2, R19
+	FSTPQ (F2, F3), 0(R19)
 	MOVD 16(R1), R6
 	VFSUB2(12, 12, 26)
 	VFSUB2(13, 13, 27)
@@ -38957,8 +39179,8 @@ step0:
 	VAND V13.B16, V27.B16, V27.B16
 	VFADD2(26, 4, 4)
 	VFADD2(27, 5, 5)
-	ADD R6<<0, R2, R19
-	FSTPQ (F4, F5), 0(R19)
+	ADD R6<<0, R2, R20
+	FSTPQ (F4, F5), 0(R20)
 	MOVD 24(R1), R6
 	VFSUB2(14, 14, 26)
 	VFSUB2(15, 15, 27)
@@ -38968,8 +39190,8 @@ step0:
 	VAND V15.B16, V27.B16, V27.B16
 	VFADD2(26, 6, 6)
 	VFADD2(27, 7, 7)
-	ADD R6<<0, R2, R20
-	FSTPQ (F6, F7), 0(R20)
+	ADD R6<<0, R2, R21
+	FSTPQ (F6, F7), 0(R21)
 	B next
 unfinished:
 	MOVD (tile_sums+0)(R0), R2
@@ -38977,33 +39199,33 @@ unfinished:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FSTPQ (F0, F1), 0(R21)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	FSTPQ (F2, F3), 0(R22)
-	MOVD 16(R1), R6
+	FSTPQ (F0, F1), 0(R22)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	FSTPQ (F4, F5), 0(R19)
-	MOVD 24(R1), R6
+	FSTPQ (F2, F3), 0(R19)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R20
-	FSTPQ (F6, F7), 0(R20)
+	FSTPQ (F4, F5), 0(R20)
+	MOVD 24(R1), R6
+	ADD R6<<0, R2, R21
+	FSTPQ (F6, F7), 0(R21)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FSTPQ (F8, F9), 0(R21)
-	MOVD 8(R1), R6
 	ADD R6<<0, R2, R22
-	FSTPQ (F10, F11), 0(R22)
-	MOVD 16(R1), R6
+	FSTPQ (F8, F9), 0(R22)
+	MOVD 8(R1), R6
 	ADD R6<<0, R2, R19
-	FSTPQ (F12, F13), 0(R19)
-	MOVD 24(R1), R6
+	FSTPQ (F10, F11), 0(R19)
+	MOVD 16(R1), R6
 	ADD R6<<0, R2, R20
-	FSTPQ (F14, F15), 0(R20)
+	FSTPQ (F12, F13), 0(R20)
+	MOVD 24(R1), R6
+	ADD R6<<0, R2, R21
+	FSTPQ (F14, F15), 0(R21)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -39105,15 +39327,15 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	LOADPART(0, R21, R24, F0, F1)
+	ADD R6<<0, R2, R22
+	LOADPART(0, R22, R24, F0, F1)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	LOADPART(0, R22, R24, F2, F3)
+	ADD R6<<0, R2, R19
+	LOADPART(0, R19, R24, F2, F3)
 started:
 	FMOVD (tile_one+0)(R0), F30
 	VDUP V30.D[0], V16.D2
@@ -39130,17 +39352,17 @@ started:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R19
-	MOVD 0(R19), R1
-	ADD R1<<0, R6, R20
-	PRFM 0(R20), PLDL2KEEP
-	ADD R3<<3, R0, R21
-	MOVD (tile_rightDepth+2048)(R21), R1
-	ADD R1<<0, R2, R22
-	LOADPART(0, R22, R24, F4, F5)
-	MOVD (tile_leftDepth+2048)(R21), R1
-	ADD R1<<0, R8, R19
-	LOADPART(0, R19, R24, F8, F9)
+	ADD R3<<3, R5, R20
+	MOVD 0(R20), R1
+	ADD R1<<0, R6, R21
+	PRFM 0(R21), PLDL2KEEP
+	ADD R3<<3, R0, R22
+	MOVD (tile_rightDepth+2048)(R22), R1
+	ADD R1<<0, R2, R19
+	LOADPART(0, R19, R24, F4, F5)
+	MOVD (tile_leftDepth+2048)(R22), R1
+	ADD R1<<0, R8, R20
+	LOADPART(0, R20, R24, F8, F9)
 	VFMUL2(4, 8, 8)
 	VFMUL2(5, 9, 9)
 	VFADD2(8, 0, 10)
@@ -39179,8 +39401,8 @@ step0:
 	VAND V3.B16, V15.B16, V15.B16
 	VFADD2(14, 0, 0)
 	VFADD2(15, 1, 1)
-	ADD R6<<0, R2, R20
-	STOREPART(0, R20, R24, F0, F1)
+	ADD R6<<0, R2, R21
+	STOREPART(0, R21, R24, F0, F1)
 	B next
 unfinished:
 	MOVD (tile_sums+0)(R0), R2
@@ -39188,15 +39410,15 @@ unfinished:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	STOREPART(0, R21, R24, F0, F1)
+	ADD R6<<0, R2, R22
+	STOREPART(0, R22, R24, F0, F1)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	STOREPART(0, R22, R24, F2, F3)
+	ADD R6<<0, R2, R19
+	STOREPART(0, R19, R24, F2, F3)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -39290,15 +39512,15 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F0, F1)
+	ADD R6<<0, R2, R20
+	FLDPQ 0(R20), (F0, F1)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F2, F3)
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F2, F3)
 started:
 	FMOVD (tile_one+0)(R0), F30
 	VDUP V30.D[0], V16.D2
@@ -39315,17 +39537,17 @@ started:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R21
-	MOVD 0(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2048)(R19), R1
-	ADD R1<<0, R2, R20
-	FLDPQ 0(R20), (F4, F5)
-	MOVD (tile_leftDepth+2048)(R19), R1
-	ADD R1<<0, R8, R21
-	FLDPQ 0(R21), (F8, F9)
+	ADD R3<<3, R5, R22
+	MOVD 0(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2048)(R20), R1
+	ADD R1<<0, R2, R21
+	FLDPQ 0(R21), (F4, F5)
+	MOVD (tile_leftDepth+2048)(R20), R1
+	ADD R1<<0, R8, R22
+	FLDPQ 0(R22), (F8, F9)
 	VFMUL2(4, 8, 8)
 	VFMUL2(5, 9, 9)
 	VFADD2(8, 0, 10)
@@ -39364,8 +39586,8 @@ step0:
 	VAND V3.B16, V15.B16, V15.B16
 	VFADD2(14, 0, 0)
 	VFADD2(15, 1, 1)
-	ADD R6<<0, R2, R22
-	FSTPQ (F0, F1), 0(R22)
+	ADD R6<<0, R2, R19
+	FSTPQ (F0, F1), 0(R19)
 	B next
 unfinished:
 	MOVD (tile_sums+0)(R0), R2
@@ -39373,15 +39595,15 @@ unfinished:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
+	ADD R6<<0, R2, R20
+	FSTPQ (F0, F1), 0(R20)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FSTPQ (F2, F3), 0(R20)
+	ADD R6<<0, R2, R21
+	FSTPQ (F2, F3), 0(R21)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -39481,17 +39703,17 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F0, F1)
-	LOADPART(32, R21, R24, F2, F3)
+	ADD R6<<0, R2, R22
+	FLDPQ 0(R22), (F0, F1)
+	LOADPART(32, R22, R24, F2, F3)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F4, F5)
-	LOADPART(32, R22, R24, F6, F7)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F4, F5)
+	LOADPART(32, R19, R24, F6, F7)
 started:
 	FMOVD (tile_one+0)(R0), F30
 	VDUP V30.D[0], V24.D2
@@ -39508,18 +39730,18 @@ started:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R19
-	MOVD 0(R19), R1
-	ADD R1<<0, R6, R20
-	PRFM 0(R20), PLDL2KEEP
-	ADD R3<<3, R0, R21
-	MOVD (tile_rightDepth+2048)(R21), R1
-	ADD R1<<0, R2, R22
-	FLDPQ 0(R22), (F8, F9)
-	LOADPART(32, R22, R24, F10, F11)
-	MOVD (tile_leftDepth+2048)(R21), R1
-	ADD R1<<0, R8, R19
-	FLDPQ 0(R19), (F16, F17)
+	ADD R3<<3, R5, R20
+	MOVD 0(R20), R1
+	ADD R1<<0, R6, R21
+	PRFM 0(R21), PLDL2KEEP
+	ADD R3<<3, R0, R22
+	MOVD (tile_rightDepth+2048)(R22), R1
+	ADD R1<<0, R2, R19
+	FLDPQ 0(R19), (F8, F9)
+	LOADPART(32, R19, R24, F10, F11)
+	MOVD (tile_leftDepth+2048)(R22), R1
+	ADD R1<<0, R8, R20
+	FLDPQ 0(R20), (F16, F17)
 	VFMUL2(8, 16, 26)
 	VFMUL2(9, 17, 27)
 	VFADD2(26, 0, 28)
@@ -39542,7 +39764,7 @@ step0:
 	VFADD2(27, 23, 23)
 	VFMLA V24.D2, V22.D2, V4.D2
 	VFMLA V25.D2, V23.D2, V5.D2
-	LOADPART(32, R19, R24, F16, F17)
+	LOADPART(32, R20, R24, F16, F17)
 	VFMUL2(10, 16, 26)
 	VFMUL2(11, 17, 27)
 	VFADD2(26, 2, 28)
@@ -39581,8 +39803,8 @@ step0:
 	VAND V5.B16, V23.B16, V23.B16
 	VFADD2(22, 0, 0)
 	VFADD2(23, 1, 1)
-	ADD R6<<0, R2, R20
-	FSTPQ (F0, F1), 0(R20)
+	ADD R6<<0, R2, R21
+	FSTPQ (F0, F1), 0(R21)
 	VFSUB2(6, 6, 22)
 	VFSUB2(7, 7, 23)
 	VFCMEQ2(22, 22, 22)
@@ -39591,7 +39813,7 @@ step0:
 	VAND V7.B16, V23.B16, V23.B16
 	VFADD2(22, 2, 2)
 	VFADD2(23, 3, 3)
-	STOREPART(32, R20, R24, F2, F3)
+	STOREPART(32, R21, R24, F2, F3)
 	B next
 unfinished:
 	MOVD (tile_sums+0)(R0), R2
@@ -39599,17 +39821,17 @@ unfinished:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FSTPQ (F0, F1), 0(R21)
-	STOREPART(32, R21, R24, F2, F3)
+	ADD R6<<0, R2, R22
+	FSTPQ (F0, F1), 0(R22)
+	STOREPART(32, R22, R24, F2, F3)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FSTPQ (F4, F5), 0(R22)
-	STOREPART(32, R22, R24, F6, F7)
+	ADD R6<<0, R2, R19
+	FSTPQ (F4, F5), 0(R19)
+	STOREPART(32, R19, R24, F6, F7)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -39709,17 +39931,17 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F0, F1)
-	FLDPQ 32(R19), (F2, F3)
+	ADD R6<<0, R2, R20
+	FLDPQ 0(R20), (F0, F1)
+	FLDPQ 32(R20), (F2, F3)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F4, F5)
-	FLDPQ 32(R20), (F6, F7)
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F4, F5)
+	FLDPQ 32(R21), (F6, F7)
 started:
 	FMOVD (tile_one+0)(R0), F30
 	VDUP V30.D[0], V24.D2
@@ -39736,18 +39958,18 @@ started:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R21
-	MOVD 0(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2048)(R19), R1
-	ADD R1<<0, R2, R20
-	FLDPQ 0(R20), (F8, F9)
-	FLDPQ 32(R20), (F10, F11)
-	MOVD (tile_leftDepth+2048)(R19), R1
-	ADD R1<<0, R8, R21
-	FLDPQ 0(R21), (F16, F17)
+	ADD R3<<3, R5, R22
+	MOVD 0(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2048)(R20), R1
+	ADD R1<<0, R2, R21
+	FLDPQ 0(R21), (F8, F9)
+	FLDPQ 32(R21), (F10, F11)
+	MOVD (tile_leftDepth+2048)(R20), R1
+	ADD R1<<0, R8, R22
+	FLDPQ 0(R22), (F16, F17)
 	VFMUL2(8, 16, 26)
 	VFMUL2(9, 17, 27)
 	VFADD2(26, 0, 28)
@@ -39770,7 +39992,7 @@ step0:
 	VFADD2(27, 23, 23)
 	VFMLA V24.D2, V22.D2, V4.D2
 	VFMLA V25.D2, V23.D2, V5.D2
-	FLDPQ 32(R21), (F16, F17)
+	FLDPQ 32(R22), (F16, F17)
 	VFMUL2(10, 16, 26)
 	VFMUL2(11, 17, 27)
 	VFADD2(26, 2, 28)
@@ -39809,8 +40031,8 @@ step0:
 	VAND V5.B16, V23.B16, V23.B16
 	VFADD2(22, 0, 0)
 	VFADD2(23, 1, 1)
-	ADD R6<<0, R2, R22
-	FSTPQ (F0, F1), 0(R22)
+	ADD R6<<0, R2, R19
+	FSTPQ (F0, F1), 0(R19)
 	VFSUB2(6, 6, 22)
 	VFSUB2(7, 7, 23)
 	VFCMEQ2(22, 22, 22)
@@ -39819,7 +40041,7 @@ step0:
 	VAND V7.B16, V23.B16, V23.B16
 	VFADD2(22, 2, 2)
 	VFADD2(23, 3, 3)
-	FSTPQ (F2, F3), 32(R22)
+	FSTPQ (F2, F3), 32(R19)
 	B next
 unfinished:
 	MOVD (tile_sums+0)(R0), R2
@@ -39827,17 +40049,17 @@ unfinished:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
-	FSTPQ (F2, F3), 32(R19)
+	ADD R6<<0, R2, R20
+	FSTPQ (F0, F1), 0(R20)
+	FSTPQ (F2, F3), 32(R20)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FSTPQ (F4, F5), 0(R20)
-	FSTPQ (F6, F7), 32(R20)
+	ADD R6<<0, R2, R21
+	FSTPQ (F4, F5), 0(R21)
+	FSTPQ (F6, F7), 32(R21)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -39935,15 +40157,15 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	LOADPART(0, R21, R24, F0, F1)
+	ADD R6<<0, R2, R22
+	LOADPART(0, R22, R24, F0, F1)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	LOADPART(0, R22, R24, F2, F3)
+	ADD R6<<0, R2, R19
+	LOADPART(0, R19, R24, F2, F3)
 started:
 	FMOVD (tile_one+0)(R0), F30
 	VDUP V30.D[0], V16.D2
@@ -39962,15 +40184,15 @@ started:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R19
-	MOVD 0(R19), R1
-	ADD R1<<0, R6, R20
-	PRFM 0(R20), PLDL2KEEP
-	ADD R3<<3, R0, R21
-	MOVD (tile_rightDepth+2048)(R21), R1
-	ADD R1<<0, R2, R22
-	LOADPART(0, R22, R24, F4, F5)
-	MOVD (tile_leftDepth+2048)(R21), R1
+	ADD R3<<3, R5, R20
+	MOVD 0(R20), R1
+	ADD R1<<0, R6, R21
+	PRFM 0(R21), PLDL2KEEP
+	ADD R3<<3, R0, R22
+	MOVD (tile_rightDepth+2048)(R22), R1
+	ADD R1<<0, R2, R19
+	LOADPART(0, R19, R24, F4, F5)
+	MOVD (tile_leftDepth+2048)(R22), R1
 	VEXT $8, V4.B16, V4.B16, V6.B16
 	VEXT $8, V5.B16, V5.B16, V7.B16
 	FLDPQ (tile_crossSigns+0)(R0), (F30, F31)
@@ -39979,8 +40201,8 @@ step0:
 	FLDPQ (tile_ownSigns+0)(R0), (F30, F31)
 	VFMUL2(30, 4, 4)
 	VFMUL2(31, 5, 5)
-	ADD R1<<0, R8, R19
-	LOADPART(0, R19, R24, F8, F9)
+	ADD R1<<0, R8, R20
+	LOADPART(0, R20, R24, F8, F9)
 	VDUP V8.D[1], V10.D2
 	VDUP V9.D[1], V11.D2
 	VDUP V8.D[0], V8.D2
@@ -40023,8 +40245,8 @@ step0:
 	VAND V3.B16, V15.B16, V15.B16
 	VFADD2(14, 0, 0)
 	VFADD2(15, 1, 1)
-	ADD R6<<0, R2, R20
-	STOREPART(0, R20, R24, F0, F1)
+	ADD R6<<0, R2, R21
+	STOREPART(0, R21, R24, F0, F1)
 	B next
 unfinished:
 	MOVD (tile_sums+0)(R0), R2
@@ -40032,15 +40254,15 @@ unfinished:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	STOREPART(0, R21, R24, F0, F1)
+	ADD R6<<0, R2, R22
+	STOREPART(0, R22, R24, F0, F1)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	STOREPART(0, R22, R24, F2, F3)
+	ADD R6<<0, R2, R19
+	STOREPART(0, R19, R24, F2, F3)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -40134,15 +40356,15 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F0, F1)
+	ADD R6<<0, R2, R20
+	FLDPQ 0(R20), (F0, F1)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F2, F3)
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F2, F3)
 started:
 	FMOVD (tile_one+0)(R0), F30
 	VDUP V30.D[0], V16.D2
@@ -40161,15 +40383,15 @@ started:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R21
-	MOVD 0(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2048)(R19), R1
-	ADD R1<<0, R2, R20
-	FLDPQ 0(R20), (F4, F5)
-	MOVD (tile_leftDepth+2048)(R19), R1
+	ADD R3<<3, R5, R22
+	MOVD 0(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2048)(R20), R1
+	ADD R1<<0, R2, R21
+	FLDPQ 0(R21), (F4, F5)
+	MOVD (tile_leftDepth+2048)(R20), R1
 	VEXT $8, V4.B16, V4.B16, V6.B16
 	VEXT $8, V5.B16, V5.B16, V7.B16
 	FLDPQ (tile_crossSigns+0)(R0), (F30, F31)
@@ -40178,8 +40400,8 @@ step0:
 	FLDPQ (tile_ownSigns+0)(R0), (F30, F31)
 	VFMUL2(30, 4, 4)
 	VFMUL2(31, 5, 5)
-	ADD R1<<0, R8, R21
-	FLDPQ 0(R21), (F8, F9)
+	ADD R1<<0, R8, R22
+	FLDPQ 0(R22), (F8, F9)
 	VDUP V8.D[1], V10.D2
 	VDUP V9.D[1], V11.D2
 	VDUP V8.D[0], V8.D2
@@ -40222,8 +40444,8 @@ step0:
 	VAND V3.B16, V15.B16, V15.B16
 	VFADD2(14, 0, 0)
 	VFADD2(15, 1, 1)
-	ADD R6<<0, R2, R22
-	FSTPQ (F0, F1), 0(R22)
+	ADD R6<<0, R2, R19
+	FSTPQ (F0, F1), 0(R19)
 	B next
 unfinished:
 	MOVD (tile_sums+0)(R0), R2
@@ -40231,15 +40453,15 @@ unfinished:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
+	ADD R6<<0, R2, R20
+	FSTPQ (F0, F1), 0(R20)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FSTPQ (F2, F3), 0(R20)
+	ADD R6<<0, R2, R21
+	FSTPQ (F2, F3), 0(R21)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -40339,17 +40561,17 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FLDPQ 0(R21), (F0, F1)
-	LOADPART(32, R21, R24, F2, F3)
+	ADD R6<<0, R2, R22
+	FLDPQ 0(R22), (F0, F1)
+	LOADPART(32, R22, R24, F2, F3)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FLDPQ 0(R22), (F4, F5)
-	LOADPART(32, R22, R24, F6, F7)
+	ADD R6<<0, R2, R19
+	FLDPQ 0(R19), (F4, F5)
+	LOADPART(32, R19, R24, F6, F7)
 started:
 	FMOVD (tile_one+0)(R0), F30
 	VDUP V30.D[0], V24.D2
@@ -40368,16 +40590,16 @@ started:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R19
-	MOVD 0(R19), R1
-	ADD R1<<0, R6, R20
-	PRFM 0(R20), PLDL2KEEP
-	ADD R3<<3, R0, R21
-	MOVD (tile_rightDepth+2048)(R21), R1
-	ADD R1<<0, R2, R22
-	FLDPQ 0(R22), (F8, F9)
-	LOADPART(32, R22, R24, F10, F11)
-	MOVD (tile_leftDepth+2048)(R21), R1
+	ADD R3<<3, R5, R20
+	MOVD 0(R20), R1
+	ADD R1<<0, R6, R21
+	PRFM 0(R21), PLDL2KEEP
+	ADD R3<<3, R0, R22
+	MOVD (tile_rightDepth+2048)(R22), R1
+	ADD R1<<0, R2, R19
+	FLDPQ 0(R19), (F8, F9)
+	LOADPART(32, R19, R24, F10, F11)
+	MOVD (tile_leftDepth+2048)(R22), R1
 	VEXT $8, V8.B16, V8.B16, V12.B16
 	VEXT $8, V9.B16, V9.B16, V13.B16
 	FLDPQ (tile_crossSigns+0)(R0), (F30, F31)
@@ -40394,8 +40616,8 @@ step0:
 	FLDPQ (tile_ownSigns+0)(R0), (F30, F31)
 	VFMUL2(30, 10, 10)
 	VFMUL2(31, 11, 11)
-	ADD R1<<0, R8, R19
-	FLDPQ 0(R19), (F16, F17)
+	ADD R1<<0, R8, R20
+	FLDPQ 0(R20), (F16, F17)
 	VDUP V16.D[1], V18.D2
 	VDUP V17.D[1], V19.D2
 	VDUP V16.D[0], V16.D2
@@ -40422,7 +40644,7 @@ step0:
 	VFADD2(27, 23, 23)
 	VFMLA V24.D2, V22.D2, V4.D2
 	VFMLA V25.D2, V23.D2, V5.D2
-	LOADPART(32, R19, R24, F16, F17)
+	LOADPART(32, R20, R24, F16, F17)
 	VDUP V16.D[1], V18.D2
 	VDUP V17.D[1], V19.D2
 	VDUP V16.D[0], V16.D2
@@ -40465,8 +40687,8 @@ step0:
 	VAND V5.B16, V23.B16, V23.B16
 	VFADD2(22, 0, 0)
 	VFADD2(23, 1, 1)
-	ADD R6<<0, R2, R20
-	FSTPQ (F0, F1), 0(R20)
+	ADD R6<<0, R2, R21
+	FSTPQ (F0, F1), 0(R21)
 	VFSUB2(6, 6, 22)
 	VFSUB2(7, 7, 23)
 	VFCMEQ2(22, 22, 22)
@@ -40475,7 +40697,7 @@ step0:
 	VAND V7.B16, V23.B16, V23.B16
 	VFADD2(22, 2, 2)
 	VFADD2(23, 3, 3)
-	STOREPART(32, R20, R24, F2, F3)
+	STOREPART(32, R21, R24, F2, F3)
 	B next
 unfinished:
 	MOVD (tile_sums+0)(R0), R2
@@ -40483,17 +40705,17 @@ unfinished:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R21
-	FSTPQ (F0, F1), 0(R21)
-	STOREPART(32, R21, R24, F2, F3)
+	ADD R6<<0, R2, R22
+	FSTPQ (F0, F1), 0(R22)
+	STOREPART(32, R22, R24, F2, F3)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R22
-	FSTPQ (F4, F5), 0(R22)
-	STOREPART(32, R22, R24, F6, F7)
+	ADD R6<<0, R2, R19
+	FSTPQ (F4, F5), 0(R19)
+	STOREPART(32, R19, R24, F6, F7)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -40593,17 +40815,17 @@ tile:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FLDPQ 0(R19), (F0, F1)
-	FLDPQ 32(R19), (F2, F3)
+	ADD R6<<0, R2, R20
+	FLDPQ 0(R20), (F0, F1)
+	FLDPQ 32(R20), (F2, F3)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FLDPQ 0(R20), (F4, F5)
-	FLDPQ 32(R20), (F6, F7)
+	ADD R6<<0, R2, R21
+	FLDPQ 0(R21), (F4, F5)
+	FLDPQ 32(R21), (F6, F7)
 started:
 	FMOVD (tile_one+0)(R0), F30
 	VDUP V30.D[0], V24.D2
@@ -40622,16 +40844,16 @@ started:
 	PCALIGN $0x20
 loop:
 step0:
-	ADD R3<<3, R5, R21
-	MOVD 0(R21), R1
-	ADD R1<<0, R6, R22
-	PRFM 0(R22), PLDL2KEEP
-	ADD R3<<3, R0, R19
-	MOVD (tile_rightDepth+2048)(R19), R1
-	ADD R1<<0, R2, R20
-	FLDPQ 0(R20), (F8, F9)
-	FLDPQ 32(R20), (F10, F11)
-	MOVD (tile_leftDepth+2048)(R19), R1
+	ADD R3<<3, R5, R22
+	MOVD 0(R22), R1
+	ADD R1<<0, R6, R19
+	PRFM 0(R19), PLDL2KEEP
+	ADD R3<<3, R0, R20
+	MOVD (tile_rightDepth+2048)(R20), R1
+	ADD R1<<0, R2, R21
+	FLDPQ 0(R21), (F8, F9)
+	FLDPQ 32(R21), (F10, F11)
+	MOVD (tile_leftDepth+2048)(R20), R1
 	VEXT $8, V8.B16, V8.B16, V12.B16
 	VEXT $8, V9.B16, V9.B16, V13.B16
 	FLDPQ (tile_crossSigns+0)(R0), (F30, F31)
@@ -40648,8 +40870,8 @@ step0:
 	FLDPQ (tile_ownSigns+0)(R0), (F30, F31)
 	VFMUL2(30, 10, 10)
 	VFMUL2(31, 11, 11)
-	ADD R1<<0, R8, R21
-	FLDPQ 0(R21), (F16, F17)
+	ADD R1<<0, R8, R22
+	FLDPQ 0(R22), (F16, F17)
 	VDUP V16.D[1], V18.D2
 	VDUP V17.D[1], V19.D2
 	VDUP V16.D[0], V16.D2
@@ -40676,7 +40898,7 @@ step0:
 	VFADD2(27, 23, 23)
 	VFMLA V24.D2, V22.D2, V4.D2
 	VFMLA V25.D2, V23.D2, V5.D2
-	FLDPQ 32(R21), (F16, F17)
+	FLDPQ 32(R22), (F16, F17)
 	VDUP V16.D[1], V18.D2
 	VDUP V17.D[1], V19.D2
 	VDUP V16.D[0], V16.D2
@@ -40719,8 +40941,8 @@ step0:
 	VAND V5.B16, V23.B16, V23.B16
 	VFADD2(22, 0, 0)
 	VFADD2(23, 1, 1)
-	ADD R6<<0, R2, R22
-	FSTPQ (F0, F1), 0(R22)
+	ADD R6<<0, R2, R19
+	FSTPQ (F0, F1), 0(R19)
 	VFSUB2(6, 6, 22)
 	VFSUB2(7, 7, 23)
 	VFCMEQ2(22, 22, 22)
@@ -40729,7 +40951,7 @@ step0:
 	VAND V7.B16, V23.B16, V23.B16
 	VFADD2(22, 2, 2)
 	VFADD2(23, 3, 3)
-	FSTPQ (F2, F3), 32(R22)
+	FSTPQ (F2, F3), 32(R19)
 	B next
 unfinished:
 	MOVD (tile_sums+0)(R0), R2
@@ -40737,17 +40959,17 @@ unfinished:
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R19
-	FSTPQ (F0, F1), 0(R19)
-	FSTPQ (F2, F3), 32(R19)
+	ADD R6<<0, R2, R20
+	FSTPQ (F0, F1), 0(R20)
+	FSTPQ (F2, F3), 32(R20)
 	MOVD (tile_sums+8)(R0), R2
 	MOVD (tile_sumOffset+0)(R0), R16
 	ADDS R16, R2, R2
 	MOVD (tile_sumRows+0)(R0), R1
 	MOVD 0(R1), R6
-	ADD R6<<0, R2, R20
-	FSTPQ (F4, F5), 0(R20)
-	FSTPQ (F6, F7), 32(R20)
+	ADD R6<<0, R2, R21
+	FSTPQ (F4, F5), 0(R21)
+	FSTPQ (F6, F7), 32(R21)
 	MOVBU (tile_watches+0)(R0), R16
 	CMP $0x00, R16
 	BEQ next
@@ -40845,8 +41067,8 @@ rows:
 	MOVD R11, R7
 	MOVD (strips_count+0)(R0), R10
 strips:
-	ADD R2<<0, R6, R21
-	PRFM 0(R21), PLDL1KEEP
+	ADD R2<<0, R6, R22
+	PRFM 0(R22), PLDL1KEEP
 	LOADPART(0, R6, R24, F0, F1)
 	STOREPART(0, R7, R24, F0, F1)
 	MOVD (strips_fromStep+0)(R0), R16
@@ -40877,8 +41099,8 @@ rows:
 	MOVD R11, R7
 	MOVD (strips_count+0)(R0), R10
 strips:
-	ADD R2<<0, R6, R22
-	PRFM 0(R22), PLDL1KEEP
+	ADD R2<<0, R6, R19
+	PRFM 0(R19), PLDL1KEEP
 	FLDPQ 0(R6), (F0, F1)
 	FSTPQ (F0, F1), 0(R7)
 	MOVD (strips_fromStep+0)(R0), R16
@@ -40911,8 +41133,8 @@ rows:
 	MOVD R11, R7
 	MOVD (strips_count+0)(R0), R10
 strips:
-	ADD R2<<0, R6, R19
-	PRFM 0(R19), PLDL1KEEP
+	ADD R2<<0, R6, R20
+	PRFM 0(R20), PLDL1KEEP
 	FLDPQ 0(R6), (F0, F1)
 	FSTPQ (F0, F1), 0(R7)
 	LOADPART(32, R6, R24, F2, F3)
@@ -40945,8 +41167,8 @@ rows:
 	MOVD R11, R7
 	MOVD (strips_count+0)(R0), R10
 strips:
-	ADD R2<<0, R6, R20
-	PRFM 0(R20), PLDL1KEEP
+	ADD R2<<0, R6, R21
+	PRFM 0(R21), PLDL1KEEP
 	FLDPQ 0(R6), (F0, F1)
 	FSTPQ (F0, F1), 0(R7)
 	FLDPQ 32(R6), (F2, F3)
@@ -40988,22 +41210,22 @@ square:
 	MOVD 0(R6), R7
 	MOVD (turning_ahead+0)(R0), R2
 	ADDS R7, R2, R2
-	ADD R7<<0, R8, R21
-	LOADPART(0, R21, R24, F0, F1)
-	ADD R2<<0, R8, R22
-	PRFM 0(R22), PLDL1KEEP
-	ADD R7<<0, R9, R19
-	LOADPART(0, R19, R24, F2, F3)
-	ADD R2<<0, R9, R20
-	PRFM 0(R20), PLDL1KEEP
-	ADD R7<<0, R10, R21
-	LOADPART(0, R21, R24, F4, F5)
-	ADD R2<<0, R10, R22
-	PRFM 0(R22), PLDL1KEEP
-	ADD R7<<0, R11, R19
-	LOADPART(0, R19, R24, F6, F7)
-	ADD R2<<0, R11, R20
-	PRFM 0(R20), PLDL1KEEP
+	ADD R7<<0, R8, R22
+	LOADPART(0, R22, R24, F0, F1)
+	ADD R2<<0, R8, R19
+	PRFM 0(R19), PLDL1KEEP
+	ADD R7<<0, R9, R20
+	LOADPART(0, R20, R24, F2, F3)
+	ADD R2<<0, R9, R21
+	PRFM 0(R21), PLDL1KEEP
+	ADD R7<<0, R10, R22
+	LOADPART(0, R22, R24, F4, F5)
+	ADD R2<<0, R10, R19
+	PRFM 0(R19), PLDL1KEEP
+	ADD R7<<0, R11, R20
+	LOADPART(0, R20, R24, F6, F7)
+	ADD R2<<0, R11, R21
+	PRFM 0(R21), PLDL1KEEP
 	MOVD 8(R6), R7
 	MOVD (turning_to+0)(R0), R16
 	ADDS R16, R7, R7
@@ -41058,14 +41280,14 @@ square:
 	MOVD 0(R6), R7
 	MOVD (turning_ahead+0)(R0), R2
 	ADDS R7, R2, R2
-	ADD R7<<0, R8, R21
-	LOADPART(0, R21, R24, F0, F1)
-	ADD R2<<0, R8, R22
-	PRFM 0(R22), PLDL1KEEP
-	ADD R7<<0, R9, R19
-	LOADPART(0, R19, R24, F2, F3)
-	ADD R2<<0, R9, R20
-	PRFM 0(R20), PLDL1KEEP
+	ADD R7<<0, R8, R22
+	LOADPART(0, R22, R24, F0, F1)
+	ADD R2<<0, R8, R19
+	PRFM 0(R19), PLDL1KEEP
+	ADD R7<<0, R9, R20
+	LOADPART(0, R20, R24, F2, F3)
+	ADD R2<<0, R9, R21
+	PRFM 0(R21), PLDL1KEEP
 	MOVD 8(R6), R7
 	MOVD (turning_to+0)(R0), R16
 	ADDS R16, R7, R7
@@ -41104,25 +41326,25 @@ streamed:
 	MOVD (squares_toAhead+0)(R0), R2
 	ADDS R7, R2, R2
 	MOVD 0(R9), R1
-	ADD R1<<0, R6, R21
-	LOADPART(0, R21, R24, F0, F1)
-	ADD R1<<0, R8, R22
-	PRFM 0(R22), PLDL1KEEP
+	ADD R1<<0, R6, R22
+	LOADPART(0, R22, R24, F0, F1)
+	ADD R1<<0, R8, R19
+	PRFM 0(R19), PLDL1KEEP
 	MOVD 8(R9), R1
-	ADD R1<<0, R6, R19
-	LOADPART(0, R19, R24, F2, F3)
-	ADD R1<<0, R8, R20
-	PRFM 0(R20), PLDL1KEEP
+	ADD R1<<0, R6, R20
+	LOADPART(0, R20, R24, F2, F3)
+	ADD R1<<0, R8, R21
+	PRFM 0(R21), PLDL1KEEP
 	MOVD 16(R9), R1
-	ADD R1<<0, R6, R21
-	LOADPART(0, R21, R24, F4, F5)
-	ADD R1<<0, R8, R22
-	PRFM 0(R22), PLDL1KEEP
+	ADD R1<<0, R6, R22
+	LOADPART(0, R22, R24, F4, F5)
+	ADD R1<<0, R8, R19
+	PRFM 0(R19), PLDL1KEEP
 	MOVD 24(R9), R1
-	ADD R1<<0, R6, R19
-	LOADPART(0, R19, R24, F6, F7)
-	ADD R1<<0, R8, R20
-	PRFM 0(R20), PLDL1KEEP
+	ADD R1<<0, R6, R20
+	LOADPART(0, R20, R24, F6, F7)
+	ADD R1<<0, R8, R21
+	PRFM 0(R21), PLDL1KEEP
 	VZIP1 V2.D2, V0.D2, V8.D2
 	VZIP1 V3.D2, V1.D2, V9.D2
 	VZIP2 V2.D2, V0.D2, V10.D2
@@ -41140,17 +41362,17 @@ streamed:
 	VMOV V11.B16, V6.B16
 	VMOV V15.B16, V7.B16
 	MOVD 24(R10), R1
-	ADD R1<<0, R7, R21
-	FSTPQ (F6, F7), 0(R21)
-	MOVD 16(R10), R1
 	ADD R1<<0, R7, R22
-	FSTPQ (F4, F5), 0(R22)
-	MOVD 8(R10), R1
+	FSTPQ (F6, F7), 0(R22)
+	MOVD 16(R10), R1
 	ADD R1<<0, R7, R19
-	FSTPQ (F2, F3), 0(R19)
-	MOVD 0(R10), R1
+	FSTPQ (F4, F5), 0(R19)
+	MOVD 8(R10), R1
 	ADD R1<<0, R7, R20
-	FSTPQ (F0, F1), 0(R20)
+	FSTPQ (F2, F3), 0(R20)
+	MOVD 0(R10), R1
+	ADD R1<<0, R7, R21
+	FSTPQ (F0, F1), 0(R21)
 	MOVD (squares_toStep+0)(R0), R16
 	ADDS R16, R7, R7
 	MOVD (squares_fromStep+0)(R0), R16
@@ -41166,25 +41388,25 @@ cached:
 	MOVD (squares_toAhead+0)(R0), R2
 	ADDS R7, R2, R2
 	MOVD 0(R9), R1
-	ADD R1<<0, R6, R21
-	LOADPART(0, R21, R24, F0, F1)
-	ADD R1<<0, R8, R22
-	PRFM 0(R22), PLDL1KEEP
+	ADD R1<<0, R6, R22
+	LOADPART(0, R22, R24, F0, F1)
+	ADD R1<<0, R8, R19
+	PRFM 0(R19), PLDL1KEEP
 	MOVD 8(R9), R1
-	ADD R1<<0, R6, R19
-	LOADPART(0, R19, R24, F2, F3)
-	ADD R1<<0, R8, R20
-	PRFM 0(R20), PLDL1KEEP
+	ADD R1<<0, R6, R20
+	LOADPART(0, R20, R24, F2, F3)
+	ADD R1<<0, R8, R21
+	PRFM 0(R21), PLDL1KEEP
 	MOVD 16(R9), R1
-	ADD R1<<0, R6, R21
-	LOADPART(0, R21, R24, F4, F5)
-	ADD R1<<0, R8, R22
-	PRFM 0(R22), PLDL1KEEP
+	ADD R1<<0, R6, R22
+	LOADPART(0, R22, R24, F4, F5)
+	ADD R1<<0, R8, R19
+	PRFM 0(R19), PLDL1KEEP
 	MOVD 24(R9), R1
-	ADD R1<<0, R6, R19
-	LOADPART(0, R19, R24, F6, F7)
-	ADD R1<<0, R8, R20
-	PRFM 0(R20), PLDL1KEEP
+	ADD R1<<0, R6, R20
+	LOADPART(0, R20, R24, F6, F7)
+	ADD R1<<0, R8, R21
+	PRFM 0(R21), PLDL1KEEP
 	VZIP1 V2.D2, V0.D2, V8.D2
 	VZIP1 V3.D2, V1.D2, V9.D2
 	VZIP2 V2.D2, V0.D2, V10.D2
@@ -41202,25 +41424,25 @@ cached:
 	VMOV V11.B16, V6.B16
 	VMOV V15.B16, V7.B16
 	MOVD 24(R10), R1
-	ADD R1<<0, R7, R21
-	STOREPART(0, R21, R23, F6, F7)
-	ADD R1<<0, R2, R22
-	PRFM 0(R22), PLDL1KEEP
+	ADD R1<<0, R7, R22
+	STOREPART(0, R22, R23, F6, F7)
+	ADD R1<<0, R2, R19
+	PRFM 0(R19), PLDL1KEEP
 	MOVD 16(R10), R1
-	ADD R1<<0, R7, R19
-	STOREPART(0, R19, R23, F4, F5)
-	ADD R1<<0, R2, R20
-	PRFM 0(R20), PLDL1KEEP
+	ADD R1<<0, R7, R20
+	STOREPART(0, R20, R23, F4, F5)
+	ADD R1<<0, R2, R21
+	PRFM 0(R21), PLDL1KEEP
 	MOVD 8(R10), R1
-	ADD R1<<0, R7, R21
-	STOREPART(0, R21, R23, F2, F3)
-	ADD R1<<0, R2, R22
-	PRFM 0(R22), PLDL1KEEP
+	ADD R1<<0, R7, R22
+	STOREPART(0, R22, R23, F2, F3)
+	ADD R1<<0, R2, R19
+	PRFM 0(R19), PLDL1KEEP
 	MOVD 0(R10), R1
-	ADD R1<<0, R7, R19
-	STOREPART(0, R19, R23, F0, F1)
-	ADD R1<<0, R2, R20
-	PRFM 0(R20), PLDL1KEEP
+	ADD R1<<0, R7, R20
+	STOREPART(0, R20, R23, F0, F1)
+	ADD R1<<0, R2, R21
+	PRFM 0(R21), PLDL1KEEP
 	MOVD (squares_toStep+0)(R0), R16
 	ADDS R16, R7, R7
 	MOVD (squares_fromStep+0)(R0), R16
@@ -41247,25 +41469,25 @@ streamed:
 	MOVD (squares_toAhead+0)(R0), R2
 	ADDS R7, R2, R2
 	MOVD 0(R9), R1
-	ADD R1<<0, R6, R21
-	FLDPQ 0(R21), (F0, F1)
-	ADD R1<<0, R8, R22
-	PRFM 0(R22), PLDL1KEEP
+	ADD R1<<0, R6, R22
+	FLDPQ 0(R22), (F0, F1)
+	ADD R1<<0, R8, R19
+	PRFM 0(R19), PLDL1KEEP
 	MOVD 8(R9), R1
-	ADD R1<<0, R6, R19
-	FLDPQ 0(R19), (F2, F3)
-	ADD R1<<0, R8, R20
-	PRFM 0(R20), PLDL1KEEP
+	ADD R1<<0, R6, R20
+	FLDPQ 0(R20), (F2, F3)
+	ADD R1<<0, R8, R21
+	PRFM 0(R21), PLDL1KEEP
 	MOVD 16(R9), R1
-	ADD R1<<0, R6, R21
-	FLDPQ 0(R21), (F4, F5)
-	ADD R1<<0, R8, R22
-	PRFM 0(R22), PLDL1KEEP
+	ADD R1<<0, R6, R22
+	FLDPQ 0(R22), (F4, F5)
+	ADD R1<<0, R8, R19
+	PRFM 0(R19), PLDL1KEEP
 	MOVD 24(R9), R1
-	ADD R1<<0, R6, R19
-	FLDPQ 0(R19), (F6, F7)
-	ADD R1<<0, R8, R20
-	PRFM 0(R20), PLDL1KEEP
+	ADD R1<<0, R6, R20
+	FLDPQ 0(R20), (F6, F7)
+	ADD R1<<0, R8, R21
+	PRFM 0(R21), PLDL1KEEP
 	VZIP1 V2.D2, V0.D2, V8.D2
 	VZIP1 V3.D2, V1.D2, V9.D2
 	VZIP2 V2.D2, V0.D2, V10.D2
@@ -41283,17 +41505,17 @@ streamed:
 	VMOV V11.B16, V6.B16
 	VMOV V15.B16, V7.B16
 	MOVD 24(R10), R1
-	ADD R1<<0, R7, R21
-	FSTPQ (F6, F7), 0(R21)
-	MOVD 16(R10), R1
 	ADD R1<<0, R7, R22
-	FSTPQ (F4, F5), 0(R22)
-	MOVD 8(R10), R1
+	FSTPQ (F6, F7), 0(R22)
+	MOVD 16(R10), R1
 	ADD R1<<0, R7, R19
-	FSTPQ (F2, F3), 0(R19)
-	MOVD 0(R10), R1
+	FSTPQ (F4, F5), 0(R19)
+	MOVD 8(R10), R1
 	ADD R1<<0, R7, R20
-	FSTPQ (F0, F1), 0(R20)
+	FSTPQ (F2, F3), 0(R20)
+	MOVD 0(R10), R1
+	ADD R1<<0, R7, R21
+	FSTPQ (F0, F1), 0(R21)
 	MOVD (squares_toStep+0)(R0), R16
 	ADDS R16, R7, R7
 	MOVD (squares_fromStep+0)(R0), R16
@@ -41309,25 +41531,25 @@ cached:
 	MOVD (squares_toAhead+0)(R0), R2
 	ADDS R7, R2, R2
 	MOVD 0(R9), R1
-	ADD R1<<0, R6, R21
-	FLDPQ 0(R21), (F0, F1)
-	ADD R1<<0, R8, R22
-	PRFM 0(R22), PLDL1KEEP
+	ADD R1<<0, R6, R22
+	FLDPQ 0(R22), (F0, F1)
+	ADD R1<<0, R8, R19
+	PRFM 0(R19), PLDL1KEEP
 	MOVD 8(R9), R1
-	ADD R1<<0, R6, R19
-	FLDPQ 0(R19), (F2, F3)
-	ADD R1<<0, R8, R20
-	PRFM 0(R20), PLDL1KEEP
+	ADD R1<<0, R6, R20
+	FLDPQ 0(R20), (F2, F3)
+	ADD R1<<0, R8, R21
+	PRFM 0(R21), PLDL1KEEP
 	MOVD 16(R9), R1
-	ADD R1<<0, R6, R21
-	FLDPQ 0(R21), (F4, F5)
-	ADD R1<<0, R8, R22
-	PRFM 0(R22), PLDL1KEEP
+	ADD R1<<0, R6, R22
+	FLDPQ 0(R22), (F4, F5)
+	ADD R1<<0, R8, R19
+	PRFM 0(R19), PLDL1KEEP
 	MOVD 24(R9), R1
-	ADD R1<<0, R6, R19
-	FLDPQ 0(R19), (F6, F7)
-	ADD R1<<0, R8, R20
-	PRFM 0(R20), PLDL1KEEP
+	ADD R1<<0, R6, R20
+	FLDPQ 0(R20), (F6, F7)
+	ADD R1<<0, R8, R21
+	PRFM 0(R21), PLDL1KEEP
 	VZIP1 V2.D2, V0.D2, V8.D2
 	VZIP1 V3.D2, V1.D2, V9.D2
 	VZIP2 V2.D2, V0.D2, V10.D2
@@ -41345,25 +41567,25 @@ cached:
 	VMOV V11.B16, V6.B16
 	VMOV V15.B16, V7.B16
 	MOVD 24(R10), R1
-	ADD R1<<0, R7, R21
-	FSTPQ (F6, F7), 0(R21)
-	ADD R1<<0, R2, R22
-	PRFM 0(R22), PLDL1KEEP
+	ADD R1<<0, R7, R22
+	FSTPQ (F6, F7), 0(R22)
+	ADD R1<<0, R2, R19
+	PRFM 0(R19), PLDL1KEEP
 	MOVD 16(R10), R1
-	ADD R1<<0, R7, R19
-	FSTPQ (F4, F5), 0(R19)
-	ADD R1<<0, R2, R20
-	PRFM 0(R20), PLDL1KEEP
+	ADD R1<<0, R7, R20
+	FSTPQ (F4, F5), 0(R20)
+	ADD R1<<0, R2, R21
+	PRFM 0(R21), PLDL1KEEP
 	MOVD 8(R10), R1
-	ADD R1<<0, R7, R21
-	FSTPQ (F2, F3), 0(R21)
-	ADD R1<<0, R2, R22
-	PRFM 0(R22), PLDL1KEEP
+	ADD R1<<0, R7, R22
+	FSTPQ (F2, F3), 0(R22)
+	ADD R1<<0, R2, R19
+	PRFM 0(R19), PLDL1KEEP
 	MOVD 0(R10), R1
-	ADD R1<<0, R7, R19
-	FSTPQ (F0, F1), 0(R19)
-	ADD R1<<0, R2, R20
-	PRFM 0(R20), PLDL1KEEP
+	ADD R1<<0, R7, R20
+	FSTPQ (F0, F1), 0(R20)
+	ADD R1<<0, R2, R21
+	PRFM 0(R21), PLDL1KEEP
 	MOVD (squares_toStep+0)(R0), R16
 	ADDS R16, R7, R7
 	MOVD (squares_fromStep+0)(R0), R16
@@ -41394,25 +41616,25 @@ streamed:
 	MOVD (squares_toAhead+0)(R0), R2
 	ADDS R7, R2, R2
 	MOVD 0(R9), R1
-	ADD R1<<0, R6, R21
-	LOADPART(0, R21, R24, F0, F1)
-	ADD R1<<0, R8, R22
-	PRFM 0(R22), PLDL1KEEP
+	ADD R1<<0, R6, R22
+	LOADPART(0, R22, R24, F0, F1)
+	ADD R1<<0, R8, R19
+	PRFM 0(R19), PLDL1KEEP
 	MOVD 8(R9), R1
-	ADD R1<<0, R6, R19
-	LOADPART(0, R19, R24, F2, F3)
-	ADD R1<<0, R8, R20
-	PRFM 0(R20), PLDL1KEEP
+	ADD R1<<0, R6, R20
+	LOADPART(0, R20, R24, F2, F3)
+	ADD R1<<0, R8, R21
+	PRFM 0(R21), PLDL1KEEP
 	VMOV V0.B16, V4.B16
 	VMOV V2.B16, V5.B16
 	VMOV V1.B16, V6.B16
 	VMOV V3.B16, V7.B16
 	MOVD 8(R10), R1
-	ADD R1<<0, R7, R21
-	FSTPQ (F6, F7), 0(R21)
-	MOVD 0(R10), R1
 	ADD R1<<0, R7, R22
-	FSTPQ (F4, F5), 0(R22)
+	FSTPQ (F6, F7), 0(R22)
+	MOVD 0(R10), R1
+	ADD R1<<0, R7, R19
+	FSTPQ (F4, F5), 0(R19)
 	MOVD (squares_toStep+0)(R0), R16
 	ADDS R16, R7, R7
 	MOVD (squares_fromStep+0)(R0), R16
@@ -41428,29 +41650,29 @@ cached:
 	MOVD (squares_toAhead+0)(R0), R2
 	ADDS R7, R2, R2
 	MOVD 0(R9), R1
-	ADD R1<<0, R6, R19
-	LOADPART(0, R19, R24, F0, F1)
-	ADD R1<<0, R8, R20
-	PRFM 0(R20), PLDL1KEEP
+	ADD R1<<0, R6, R20
+	LOADPART(0, R20, R24, F0, F1)
+	ADD R1<<0, R8, R21
+	PRFM 0(R21), PLDL1KEEP
 	MOVD 8(R9), R1
-	ADD R1<<0, R6, R21
-	LOADPART(0, R21, R24, F2, F3)
-	ADD R1<<0, R8, R22
-	PRFM 0(R22), PLDL1KEEP
+	ADD R1<<0, R6, R22
+	LOADPART(0, R22, R24, F2, F3)
+	ADD R1<<0, R8, R19
+	PRFM 0(R19), PLDL1KEEP
 	VMOV V0.B16, V4.B16
 	VMOV V2.B16, V5.B16
 	VMOV V1.B16, V6.B16
 	VMOV V3.B16, V7.B16
 	MOVD 8(R10), R1
-	ADD R1<<0, R7, R19
-	STOREPART(0, R19, R23, F6, F7)
-	ADD R1<<0, R2, R20
-	PRFM 0(R20), PLDL1KEEP
+	ADD R1<<0, R7, R20
+	STOREPART(0, R20, R23, F6, F7)
+	ADD R1<<0, R2, R21
+	PRFM 0(R21), PLDL1KEEP
 	MOVD 0(R10), R1
-	ADD R1<<0, R7, R21
-	STOREPART(0, R21, R23, F4, F5)
-	ADD R1<<0, R2, R22
-	PRFM 0(R22), PLDL1KEEP
+	ADD R1<<0, R7, R22
+	STOREPART(0, R22, R23, F4, F5)
+	ADD R1<<0, R2, R19
+	PRFM 0(R19), PLDL1KEEP
 	MOVD (squares_toStep+0)(R0), R16
 	ADDS R16, R7, R7
 	MOVD (squares_fromStep+0)(R0), R16
@@ -41477,25 +41699,25 @@ streamed:
 	MOVD (squares_toAhead+0)(R0), R2
 	ADDS R7, R2, R2
 	MOVD 0(R9), R1
-	ADD R1<<0, R6, R19
-	FLDPQ 0(R19), (F0, F1)
-	ADD R1<<0, R8, R20
-	PRFM 0(R20), PLDL1KEEP
+	ADD R1<<0, R6, R20
+	FLDPQ 0(R20), (F0, F1)
+	ADD R1<<0, R8, R21
+	PRFM 0(R21), PLDL1KEEP
 	MOVD 8(R9), R1
-	ADD R1<<0, R6, R21
-	FLDPQ 0(R21), (F2, F3)
-	ADD R1<<0, R8, R22
-	PRFM 0(R22), PLDL1KEEP
+	ADD R1<<0, R6, R22
+	FLDPQ 0(R22), (F2, F3)
+	ADD R1<<0, R8, R19
+	PRFM 0(R19), PLDL1KEEP
 	VMOV V0.B16, V4.B16
 	VMOV V2.B16, V5.B16
 	VMOV V1.B16, V6.B16
 	VMOV V3.B16, V7.B16
 	MOVD 8(R10), R1
-	ADD R1<<0, R7, R19
-	FSTPQ (F6, F7), 0(R19)
-	MOVD 0(R10), R1
 	ADD R1<<0, R7, R20
-	FSTPQ (F4, F5), 0(R20)
+	FSTPQ (F6, F7), 0(R20)
+	MOVD 0(R10), R1
+	ADD R1<<0, R7, R21
+	FSTPQ (F4, F5), 0(R21)
 	MOVD (squares_toStep+0)(R0), R16
 	ADDS R16, R7, R7
 	MOVD (squares_fromStep+0)(R0), R16
@@ -41511,29 +41733,29 @@ cached:
 	MOVD (squares_toAhead+0)(R0), R2
 	ADDS R7, R2, R2
 	MOVD 0(R9), R1
-	ADD R1<<0, R6, R21
-	FLDPQ 0(R21), (F0, F1)
-	ADD R1<<0, R8, R22
-	PRFM 0(R22), PLDL1KEEP
+	ADD R1<<0, R6, R22
+	FLDPQ 0(R22), (F0, F1)
+	ADD R1<<0, R8, R19
+	PRFM 0(R19), PLDL1KEEP
 	MOVD 8(R9), R1
-	ADD R1<<0, R6, R19
-	FLDPQ 0(R19), (F2, F3)
-	ADD R1<<0, R8, R20
-	PRFM 0(R20), PLDL1KEEP
+	ADD R1<<0, R6, R20
+	FLDPQ 0(R20), (F2, F3)
+	ADD R1<<0, R8, R21
+	PRFM 0(R21), PLDL1KEEP
 	VMOV V0.B16, V4.B16
 	VMOV V2.B16, V5.B16
 	VMOV V1.B16, V6.B16
 	VMOV V3.B16, V7.B16
 	MOVD 8(R10), R1
-	ADD R1<<0, R7, R21
-	FSTPQ (F6, F7), 0(R21)
-	ADD R1<<0, R2, R22
-	PRFM 0(R22), PLDL1KEEP
+	ADD R1<<0, R7, R22
+	FSTPQ (F6, F7), 0(R22)
+	ADD R1<<0, R2, R19
+	PRFM 0(R19), PLDL1KEEP
 	MOVD 0(R10), R1
-	ADD R1<<0, R7, R19
-	FSTPQ (F4, F5), 0(R19)
-	ADD R1<<0, R2, R20
-	PRFM 0(R20), PLDL1KEEP
+	ADD R1<<0, R7, R20
+	FSTPQ (F4, F5), 0(R20)
+	ADD R1<<0, R2, R21
+	PRFM 0(R21), PLDL1KEEP
 	MOVD (squares_toStep+0)(R0), R16
 	ADDS R16, R7, R7
 	MOVD (squares_fromStep+0)(R0), R16
@@ -41558,27 +41780,27 @@ TEXT ·copyRunsNEON(SB), NOSPLIT, $0-8
 row:
 	MOVD (runs_from+0)(R0), R6
 	MOVD (runs_to+0)(R0), R7
-	ADD R8<<3, R13, R21
-	MOVD 0(R21), R16
-	ADDS R16, R6, R6
-	ADD R8<<3, R14, R22
+	ADD R8<<3, R13, R22
 	MOVD 0(R22), R16
+	ADDS R16, R6, R6
+	ADD R8<<3, R14, R19
+	MOVD 0(R19), R16
 	ADDS R16, R7, R7
 	EOR R3, R3, R3
 	B vectorTest
 vector:
-	ADD R3<<0, R6, R19
-	FLDPQ 0(R19), (F0, F1)
-	ADD R3<<0, R7, R20
-	FSTPQ (F0, F1), 0(R20)
+	ADD R3<<0, R6, R20
+	FLDPQ 0(R20), (F0, F1)
+	ADD R3<<0, R7, R21
+	FSTPQ (F0, F1), 0(R21)
 	ADDS $0x20, R3, R3
 vectorTest:
 	CMP R9, R3
 	BLT vector
-	ADD R3<<0, R6, R21
-	LOADPART(0, R21, R24, F0, F1)
-	ADD R3<<0, R7, R22
-	STOREPART(0, R22, R24, F0, F1)
+	ADD R3<<0, R6, R22
+	LOADPART(0, R22, R24, F0, F1)
+	ADD R3<<0, R7, R19
+	STOREPART(0, R19, R24, F0, F1)
 	ADDS $1, R8, R8
 	MOVD (runs_rows+0)(R0), R16
 	CMP R16, R8
@@ -41594,11 +41816,11 @@ TEXT ·streamRunsNEON(SB), NOSPLIT, $0-8
 row:
 	MOVD (runs_from+0)(R0), R6
 	MOVD (runs_to+0)(R0), R7
-	ADD R8<<3, R13, R19
-	MOVD 0(R19), R16
-	ADDS R16, R6, R6
-	ADD R8<<3, R14, R20
+	ADD R8<<3, R13, R20
 	MOVD 0(R20), R16
+	ADDS R16, R6, R6
+	ADD R8<<3, R14, R21
+	MOVD 0(R21), R16
 	ADDS R16, R7, R7
 	EOR R3, R3, R3
 	MOVD R7, R10
@@ -41615,12 +41837,12 @@ headTest:
 	ADD $-63, R9, R10
 	B lineTest
 line:
-	ADD R3<<0, R6, R21
-	FLDPQ 0(R21), (F0, F1)
-	ADD R3<<0, R7, R22
-	FSTPQ (F0, F1), 0(R22)
-	FLDPQ 32(R21), (F0, F1)
-	FSTPQ (F0, F1), 32(R22)
+	ADD R3<<0, R6, R22
+	FLDPQ 0(R22), (F0, F1)
+	ADD R3<<0, R7, R19
+	FSTPQ (F0, F1), 0(R19)
+	FLDPQ 32(R22), (F0, F1)
+	FSTPQ (F0, F1), 32(R19)
 	ADDS $0x40, R3, R3
 lineTest:
 	CMP R10, R3
@@ -41660,57 +41882,57 @@ TEXT ·scaleRunsNEON(SB), NOSPLIT, $0-8
 row:
 	MOVD (runs_from+0)(R0), R6
 	MOVD (runs_to+0)(R0), R7
-	ADD R8<<3, R13, R19
-	MOVD 0(R19), R16
-	ADDS R16, R6, R6
-	ADD R8<<3, R14, R20
+	ADD R8<<3, R13, R20
 	MOVD 0(R20), R16
+	ADDS R16, R6, R6
+	ADD R8<<3, R14, R21
+	MOVD 0(R21), R16
 	ADDS R16, R7, R7
 	EOR R3, R3, R3
 	B vectorTest
 vector:
-	ADD R3<<0, R7, R21
-	ADD $0, R21, R1
-	ADD R12<<0, R1, R22
-	PRFM 0(R22), PLDL1KEEP
-	ADD R3<<0, R6, R19
-	FLDPQ 0(R19), (F0, F1)
+	ADD R3<<0, R7, R22
+	ADD $0, R22, R1
+	ADD R12<<0, R1, R19
+	PRFM 0(R19), PLDL1KEEP
+	ADD R3<<0, R6, R20
+	FLDPQ 0(R20), (F0, F1)
 	VFMUL2(4, 0, 0)
 	VFMUL2(5, 1, 1)
 	MOVBU (runs_reads+0)(R0), R16
 	CMP $0x00, R16
 	BEQ whole
-	FLDPQ 0(R21), (F2, F3)
+	FLDPQ 0(R22), (F2, F3)
 	VFMUL2(6, 2, 2)
 	VFMUL2(7, 3, 3)
 	VFADD2(2, 0, 0)
 	VFADD2(3, 1, 1)
 whole:
-	ADD R3<<0, R7, R20
-	FSTPQ (F0, F1), 0(R20)
+	ADD R3<<0, R7, R21
+	FSTPQ (F0, F1), 0(R21)
 	ADDS $0x20, R3, R3
 vectorTest:
 	CMP R9, R3
 	BLT vector
-	ADD R3<<0, R7, R21
-	ADD $0, R21, R1
-	ADD R12<<0, R1, R22
-	PRFM 0(R22), PLDL1KEEP
-	ADD R3<<0, R6, R19
-	LOADPART(0, R19, R24, F0, F1)
+	ADD R3<<0, R7, R22
+	ADD $0, R22, R1
+	ADD R12<<0, R1, R19
+	PRFM 0(R19), PLDL1KEEP
+	ADD R3<<0, R6, R20
+	LOADPART(0, R20, R24, F0, F1)
 	VFMUL2(4, 0, 0)
 	VFMUL2(5, 1, 1)
 	MOVBU (runs_reads+0)(R0), R16
 	CMP $0x00, R16
 	BEQ edge
-	LOADPART(0, R21, R24, F2, F3)
+	LOADPART(0, R22, R24, F2, F3)
 	VFMUL2(6, 2, 2)
 	VFMUL2(7, 3, 3)
 	VFADD2(2, 0, 0)
 	VFADD2(3, 1, 1)
 edge:
-	ADD R3<<0, R7, R20
-	STOREPART(0, R20, R24, F0, F1)
+	ADD R3<<0, R7, R21
+	STOREPART(0, R21, R24, F0, F1)
 	ADDS $1, R8, R8
 	MOVD (runs_rows+0)(R0), R16
 	CMP R16, R8

@@ -4,82 +4,70 @@ import (
 	"math"
 	"unsafe"
 
+	"vqtc/core/ints"
 	"vqtc/core/tensor"
 )
 
 // A patch of one element has nothing to vectorise, and its runs of k are often too short to repay a
-// tile's tables. So its chains run here, at the pace of the multiply-add's latency.
+// tile's tables. Its chains go through one run at a time, at the pace of the multiply-add's latency.
 
 func (s *PatchShape) isDot() bool {
 	return s.Rows == 1 && s.Columns == 1 && s.Summation == tensor.Pairwise && !s.Lanewise && !s.Scattered
 }
 
-// dot is the open leaf's chains, by the left and the right operand's part, and the tree's stack.
+// dot is the open leaf's chains and the tree's stack.
 type dot struct {
-	chains [2][2]float64
+	chainRun
+	kernel func(*chainRun)
 	stack  [maxHeight]complex128
 }
 
-func part(data unsafe.Pointer, offset int) float64 { return *(*float64)(unsafe.Add(data, offset)) }
-
 // addToDot is Add for such a patch.
 func (p *Patcher) addToDot(all []Series, rounds tensor.Span) {
-	const roundsAhead, shortRunBytes = 4, 1024
-	for round, n := rounds.First, 0; round < rounds.End; {
-		s := &all[n]
-		k, end, i, j := s.run(round, p.ks)
-		if uint(round-rounds.First)%roundsAhead == 0 && s.Period > 0 && max(s.Next[Left], s.Next[Right]) <= shortRunBytes {
-			prefetchLines(uintptr(s.Operands[Left].Data)+uintptr(i+roundsAhead*s.Next[Left]), roundsAhead*s.Next[Left])
-			prefetchLines(uintptr(s.Operands[Right].Data)+uintptr(j+roundsAhead*s.Next[Right]), roundsAhead*s.Next[Right])
-		}
-		for k < end {
-			if leaf := int(uint(k) / tensor.Leaf); leaf != p.leaf {
-				p.closeDot(leaf)
+	for d, round := &p.dot, rounds.First; round < rounds.End; round++ {
+		for n := range all {
+			s := &all[n]
+			d.steps[Left], d.steps[Right], d.ahead[Left], d.ahead[Right] = s.Operands[Left].Depth, s.Operands[Right].Depth, s.ahead(Left), s.ahead(Right)
+			for k, end, i, j := s.run(round, p.ks); k < end; k, i, j = k+d.depth, i+d.depth*d.steps[Left], j+d.depth*d.steps[Right] {
+				if leaf := int(uint(k) / tensor.Leaf); leaf != p.leaf {
+					p.closeDot(leaf)
+				}
+				d.data[Left], d.data[Right] = unsafe.Add(s.Operands[Left].Data, i), unsafe.Add(s.Operands[Right].Data, j)
+				d.depth = min(end, k|(tensor.Leaf-1)+1) - k
+				d.kernel(&d.chainRun)
 			}
-			c, stop := &p.dot.chains, min(end, k|(tensor.Leaf-1)+1)
-			left, right, leftStep, rightStep := s.Operands[Left].Data, s.Operands[Right].Data, s.Operands[Left].Depth, s.Operands[Right].Depth
-			switch {
-			case p.lanes[Right] == 1:
-				sum := c[0][0]
-				for ; k < stop; k, i, j = k+1, i+leftStep, j+rightStep {
-					sum = math.FMA(part(left, i), part(right, j), sum)
-				}
-				c[0][0] = sum
-			case p.lanes[Left] == 1:
-				xu, xv := c[0][0], c[0][1]
-				for ; k < stop; k, i, j = k+1, i+leftStep, j+rightStep {
-					xu, xv = math.FMA(part(left, i), part(right, j), xu), math.FMA(part(left, i), part(right, j+8), xv)
-				}
-				c[0][0], c[0][1] = xu, xv
-			default:
-				xu, xv, yu, yv := c[0][0], c[0][1], c[1][0], c[1][1]
-				for ; k < stop; k, i, j = k+1, i+leftStep, j+rightStep {
-					x, y, u, v := part(left, i), part(left, i+8), part(right, j), part(right, j+8)
-					xu, xv, yu, yv = math.FMA(x, u, xu), math.FMA(x, v, xv), math.FMA(y, u, yu), math.FMA(y, v, yv)
-				}
-				c[0][0], c[0][1], c[1][0], c[1][1] = xu, xv, yu, yv
-			}
-		}
-		if n++; n == len(all) {
-			round, n = round+1, 0
 		}
 	}
 }
 
-// closeDot is closeLeaf for such a patch.
+// ahead is the distance at which to prefetch an operand: some rounds on, or further along a long run.
+func (s *Series) ahead(side int) int {
+	const values, longRun, shortRun = 128, 256, 24
+	if s.Period == 0 || s.Depth >= longRun {
+		return values * s.Operands[side].Depth
+	}
+	return s.Next[side] << (2 + ints.Bit(s.Depth < shortRun))
+}
+
+// closeDot is closeLeaf for such a patch, and opens the next leaf.
 func (p *Patcher) closeDot(next int) {
 	d, t, leaf := &p.dot, &p.tile, p.leaf
 	if p.leaf = next; leaf < 0 {
 		return
 	}
-	re, im := d.chains[0][0], d.chains[0][1]
+	re, im := d.sums[0][0], d.sums[0][1]
 	if p.lanes[Left] == 2 {
-		re = float64(re*t.ownSigns[0]) + float64(d.chains[1][1]*t.crossSigns[0])
-		im = float64(im*t.ownSigns[1]) + float64(d.chains[1][0]*t.crossSigns[1])
+		re = float64(re*t.ownSigns[0]) + float64(d.sums[1][1]*t.crossSigns[0])
+		im = float64(im*t.ownSigns[1]) + float64(d.sums[1][0]*t.crossSigns[1])
 	}
 	sum, top := complex(re, im), p.height
 	for level := meeting(leaf, next); top > 0 && meeting(p.leaves[top-1], leaf) < level; top-- {
 		sum += d.stack[top-1]
 	}
-	d.stack[top], p.leaves[top], p.height, d.chains = sum, leaf, top+1, [2][2]float64{}
+	d.stack[top], p.leaves[top], p.height, d.sums = sum, leaf, top+1, [2][2]float64{}
+}
+
+func (p *Patcher) finishDot(to unsafe.Pointer) {
+	p.closeDot(math.MaxInt)
+	copy(values(to, 0, p.lanes[Right]), values(unsafe.Pointer(&p.dot.stack), 0, 2))
 }

@@ -23,16 +23,16 @@ type expectations struct {
 	regions         [3 * TermsAhead]Region
 	pushed, fetched uint
 	bytes           int // that are yet to be fetched
+	burst           int // the most bytes of a region that are prefetched at once
 	advance         int // of a prefetch over one tile
 }
 
 // Expect names the memory of a later term. What the tiles have left of a term that is now half as
 // far off is prefetched at once: a product with little arithmetic has too few steps for its lines.
 func (q *expectations) Expect(left, right, out Region) {
-	const burstBytes = 32 << 10 // the processor follows a longer run by itself
 	for ; q.pushed-q.fetched > 3*(TermsAhead/2); q.fetched++ {
 		if r := q.at(q.fetched); r.Bytes > 0 {
-			prefetchLines(r.Start, min(r.Bytes, burstBytes))
+			prefetchLines(r.Start, min(r.Bytes, q.burst))
 			q.bytes -= r.Bytes
 		}
 	}

@@ -25,6 +25,7 @@ type sweeper struct {
 	// tabled is the stride for which the end of each depth table is filled, and how far.
 	tabled [2]struct{ stride, depth int }
 	expectations
+	// inRounds says that each row goes on in a later round.
 	inRounds bool
 }
 
@@ -113,20 +114,23 @@ func (s *sweeper) cover(rows, columns int) {
 	case rows > f.rows && set.wide.vectors > 0 && (vectors == 4 || vectors == 8):
 		f = &set.wide
 	}
-	s.tiling = patchTiling{f, shareOut(rows, min(f.rows, maxLanes)>>(s.lanes[Left]-1)), shareOut(vectors, f.vectors), values - (vectors-1)*set.lanes, 8 * values, f == &set.narrow[0][0]}
+	t := &s.tiling
+	t.family, t.rows, t.columns = f, shareOut(rows, min(f.rows, maxLanes)>>(s.lanes[Left]-1)), shareOut(vectors, f.vectors)
+	t.lastLanes, t.rowBytes, t.narrow, t.dots = values-(vectors-1)*set.lanes, 8*values, f == &set.narrow[0][0], false
 }
 
-// coverWithDots is cover for a lanewise patch whose columns are taken as the rows of narrow tiles.
+// coverWithDots is cover for one row of sums, each of its own two vectors.
 func (s *sweeper) coverWithDots(columns int) {
 	f := &s.set.narrow[1][s.lanes[Left]+s.lanes[Right]-2]
-	s.tiling = patchTiling{f, shareOut(columns, min(f.rows, maxLanes)/s.lanes[Left]), shares{parts: 1, size: 1}, s.lanes[Right], 0, true}
+	rows := shareOut(columns, min(f.rows, maxLanes)/s.lanes[Left])
+	s.tiling = patchTiling{family: f, rows: rows, columns: shares{parts: 1, size: 1}, lastLanes: s.lanes[Right], narrow: true, dots: true}
 }
 
 // sweep multiplies the operands, a strip of columns at a time. The partial sums have rows of that
 // pitch, and seed, if it has data, and out give theirs as Free.
 func (s *sweeper) sweep(pitch int, seed, out Matrix) {
 	t, f, parts := &s.tile, s.tiling.family, s.lanes[Left]
-	if s.lanewise != 0 && s.tiling.narrow { // its rows are the patch's columns
+	if s.tiling.dots { // its rows are the patch's columns
 		pitch = 8 * s.lanes[Right]
 		seed.Free, out.Free = pitch, pitch
 	}
@@ -192,7 +196,7 @@ func (s *sweeper) aimNarrow(row, height int) {
 	if t.ahead[Left], t.ahead[Right], t.stride.ahead = 4*lineBytes, 4*lineBytes, 0; !s.inRounds {
 		t.ahead[Left], t.ahead[Right] = uintptr(tilesAhead*height*s.leftStride), uintptr(tilesAhead*height*s.rightStride)
 	}
-	if s.lanewise != 0 {
+	if s.tiling.dots {
 		fillRows(&s.rightRows, s.rightStride)
 		t.right, t.stride.right = unsafe.Add(s.right, row*s.rightStride), height*s.rightStride
 	}
@@ -203,7 +207,8 @@ type patchTiling struct {
 	family              *family
 	rows, columns       shares
 	lastLanes, rowBytes int
-	narrow              bool
+	// Narrow tiles are one element wide. In dots, each row also has its own right operand.
+	narrow, dots bool
 }
 
 // shares is a count divided into parts of one size, but for some that are larger by one.

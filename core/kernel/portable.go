@@ -16,6 +16,7 @@ var portable = Set{
 	flat:                portableFamily(1, outerPortable).upTo(2),
 	narrow:              &narrowPortable,
 	turned:              &narrowPortable,
+	chains:              &chainsPortable,
 	lanewise:            portableFamily(1, lanewisePortable).upTo(2),
 	compensatedReal:     portableFamily(1, compensatedPortable(1, (*tile).broadcast)),
 	compensatedComplex:  portableFamily(2, compensatedPortable(2, (*tile).broadcast)),

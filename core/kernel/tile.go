@@ -212,6 +212,7 @@ type Set struct {
 	// turned does what narrow does, faster, if the chains start from zero and each operand that has
 	// rows is contiguous along k.
 	narrow, turned *narrowFamilies
+	chains         *chainKernels
 
 	copyStrips                      [][2]func(*strips)   // by vectors in a run
 	turnStrip                       [2]func(*turning)    // real, then complex

@@ -211,6 +211,7 @@ func (d dice) shrinkLimits() {
 	l := &sparse.Limits
 	l.SlackFlops, l.SubtreeBytes, l.GroupBytes = float64(d.IntN(2)*1000), 1<<d.from(6, 12), 1<<d.from(6, 14)
 	l.MessageBytes, l.BatchBytes, l.WindowBytes = 1<<d.from(8, 14), 1<<d.from(8, 14), 1<<d.from(10, 18)
+	l.ThreadCells, l.PauseTerms = d.from(1, 2), 1<<d.from(6, 21)
 	if d.oneIn(2) {
 		l.Side, l.Area, l.Run = d.from(4, 70), 1<<d.from(7, 12), d.from(10, 300)
 	}

@@ -14,15 +14,18 @@ var Limits = struct {
 	// Side bounds the rows and the columns of a cell, Area the elements of a piece, and Run those
 	// of a cell that is not a matrix product.
 	Side, Area, Run int
-	// A sum is divided into a subtree for about each SubtreeBytes of its operands.
-	SubtreeBytes int
+	// A sum that leaves a thread fewer cells than ThreadCells is divided, into subtrees that have at
+	// least SubtreeBytes of its operands.
+	ThreadCells, SubtreeBytes int
+	// PauseTerms is the multiply-adds between two pauses of the calling thread: some tens of microseconds.
+	PauseTerms int
 	// SlackFlops is the work by which a rank may exceed its share before that is worth mending.
 	SlackFlops float64
 	// MessageBytes is the payload at which a message is full, and BatchBytes is what a rank fetches
 	// for one batch of cells. GroupBytes of each operand are used together, to stay in the caches.
 	MessageBytes, BatchBytes, WindowBytes, GroupBytes int
 }{
-	Side: 256, Area: 1 << 16, Run: 1 << 14, SubtreeBytes: 256 << 10, SlackFlops: 1 << 22,
+	Side: 256, Area: 1 << 16, Run: 1 << 14, ThreadCells: 8, SubtreeBytes: 256 << 10, PauseTerms: 1 << 21, SlackFlops: 1 << 22,
 	MessageBytes: 512 << 10, BatchBytes: 2 << 20, WindowBytes: 64 << 20, GroupBytes: 16 << 20,
 }
 

@@ -2,9 +2,11 @@ package sparse
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"vqtc/core/fault"
+	"vqtc/core/tensor"
 )
 
 // span is the addresses that a block reaches.
@@ -14,18 +16,12 @@ type span struct{ low, high, block int }
 func (t *Tensor) spans() []span {
 	t.footprint.Do(func() {
 		spans := make([]span, 0, len(t.data))
-		var tiles, shape tileArray
+		var tiles, shape, strides tileArray
 		for block, data := range t.data {
-			if bytes := t.blockBytes(block, &tiles); data != nil && bytes > 0 {
-				s := span{int(uintptr(data)), int(uintptr(data)) + bytes, block}
-				if t.strides != nil {
-					s.high = s.low + t.DType.Bytes()
-					for axis, extent := range t.blockShape(t.tilesOf(t.keys[block], &tiles), &shape) {
-						reach := (extent - 1) * t.strides[block*len(t.Domains)+axis]
-						s.low, s.high = s.low+min(reach, 0), s.high+max(reach, 0)
-					}
-				}
-				spans = append(spans, s)
+			array := tensor.Array{Data: data, DType: t.DType, Shape: t.blockShape(t.tilesOf(t.keys[block], &tiles), &shape), Strides: t.stridesOf(block, &strides)}
+			if data != nil && tensor.Volume(array.Shape) > 0 {
+				low, bytes := array.Stretch(math.MaxInt)
+				spans = append(spans, span{low, low + bytes, block})
 			}
 		}
 		slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a.low, b.low) })

@@ -38,7 +38,7 @@ func (w *worker) addRounds(terms []factors, k, label int, rounds tensor.Span) {
 	if s := &w.series[0]; len(all) == 1 && s.Depth == period && s.Next == [2]int{period * s.Operands[left].Depth, period * s.Operands[right].Depth} {
 		s.Depth, reach.End = work, reach.First+1 // the rounds follow each other without a gap
 	}
-	if w.expectUpTo(terms[len(terms)-1].number); len(all) > 0 && work*w.area <= termsPerPause {
+	if w.expectUpTo(terms[len(terms)-1].number); len(all) > 0 && work*w.area <= Limits.PauseTerms {
 		w.patcher.Add(all, reach)
 		w.count(work * w.area)
 		return

@@ -35,8 +35,7 @@ func (p *planner) subtreeLeaves(problem *problem, sizes *operands) (int, error) 
 	if problem.positiveZeros = count > 0; count == 0 {
 		return 0, nil
 	}
-	const cellsPerThread = 8
-	strips, wanted := problem.tileStrips(ints.Bit(sizes.bytes[right] >= sizes.bytes[left])), cellsPerThread*sizes.threads
+	strips, wanted := problem.tileStrips(ints.Bit(sizes.bytes[right] >= sizes.bytes[left])), Limits.ThreadCells*sizes.threads
 	clash, err := p.findClash(strips)
 	if err != nil {
 		return 0, err

@@ -203,10 +203,19 @@ func (t *Tensor) Block(index int) Block {
 	var tiles, shape tileArray
 	b := Block{Key: slices.Clone(t.tilesOf(t.keys[index], &tiles)), Unavailable: t.missing[index]}
 	b.Array = tensor.Array{Data: t.data[index], DType: t.DType, Shape: slices.Clone(t.blockShape(b.Key, &shape))}
-	for axis := 0; axis < len(t.Domains) && t.strides != nil; axis++ {
-		b.Array.Strides = append(b.Array.Strides, t.strides[index*len(t.Domains)+axis]/t.DType.Bytes())
-	}
+	b.Array.Strides = slices.Clone(t.stridesOf(index, &shape))
 	return b
+}
+
+// stridesOf gives a block's strides in elements, or nil if all blocks are row-major.
+func (t *Tensor) stridesOf(block int, storage *tileArray) []int {
+	if t.strides == nil {
+		return nil
+	}
+	for axis := range t.Domains {
+		storage[axis] = t.strides[block*len(t.Domains)+axis] / t.DType.Bytes()
+	}
+	return storage[:len(t.Domains)]
 }
 
 // Manifest appends what the ranks must share.

@@ -226,13 +226,10 @@ func (v *view) span(labels []int, dtype tensor.DType) int {
 
 func addressOf(buffer []byte) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(buffer)) }
 
-// termsPerPause is the work between two pauses of the calling thread: some tens of microseconds.
-const termsPerPause = 1 << 21
-
 // count lets the calling thread attend to messages now and then.
 func (w *worker) count(terms int) {
 	const termsPerCall = 1 << 10
-	if w.unpaused += terms + termsPerCall; w.unpaused >= termsPerPause {
+	if w.unpaused += terms + termsPerCall; w.unpaused >= Limits.PauseTerms {
 		if w.onCaller {
 			w.pause(w.unpaused * len(w.workers))
 		}

@@ -71,6 +71,49 @@ def test_blocks_larger_than_a_cell(comm, subscripts):
     assert np.array_equal(result, vqtc.einsum(subscripts, left.dense, right.dense))
 
 
+@on_ranks(1, 3)
+@pytest.mark.parametrize("dtypes", [(float, float), (float, complex), (complex, complex)])
+def test_sums_whose_leaves_run_through_many_blocks(comm, dtypes):
+    sizes = np.random.default_rng(4).integers(1, 50, 30).tolist()
+    left, right = (square(seed, sizes, 0.8, dtype) for seed, dtype in enumerate(dtypes))
+    with vqtc.Context(comm, threads=2) as context:
+        a, b = vqtc.conj(left.on(context, 1)), right.on(context, 2)
+        for subscripts in ("ij,ij->", "ij,ji->", "ij,ij->i", "ij,ij->j", "ij,ji->ij"):
+            expected = vqtc.einsum(subscripts, vqtc.conj(left.dense), right.dense)
+            assert np.array_equal(context.einsum(subscripts, a, b, dense=True), expected)
+
+
+@on_ranks(1, 3)
+@pytest.mark.parametrize("listed", [False, True])
+def test_a_long_sum_over_ragged_axes(comm, listed):
+    random, pairs, extent = np.random.default_rng(5), 200, 90
+    lengths = random.integers(extent, size=pairs)
+    lists = [random.permutation(extent)[:n] if listed else np.arange(n) for n in lengths]
+    dense, other = np.zeros((pairs, extent, extent)), random.random((pairs, extent, extent))
+    own = {p: wide_range(random, (n, n), float) for p, n in enumerate(lengths)}
+    for p, block in own.items():
+        dense[p][np.ix_(lists[p], lists[p])] = block
+    axes = [[1] * pairs, *[vqtc.Dependent(0, lists if listed else lengths, extent)] * 2]
+    with vqtc.Context(comm, threads=2) as context:
+        t = context.blocks(axes, {p: own[p] for p in range(comm.rank, pairs, comm.size)})
+        for text, order in [("pab,pba->", "pab"), ("pab,pab->", "bap"), ("pab,pab->b", "ap")]:
+            for right, same in [(t, dense), (other, other)]:
+                result = context.einsum(text, t, right, dense=True, order=order)
+                assert np.array_equal(result, vqtc.einsum(text, dense, same, order=order))
+
+
+@on_ranks(2)
+def test_a_sum_that_underflows_has_one_sign_whether_it_is_divided_or_not(comm):
+    tilings, block = [[2] * 40, [2048] * 4], np.full((2, 2048), -1e-200)
+    with vqtc.Context(comm, threads=1) as context:
+        for owned_by, divided in enumerate([False, True]):
+            keys = [key for key in np.ndindex(40, 4) if key[owned_by] % 2 == comm.rank]
+            a, x = context.blocks(tilings, dict.fromkeys(keys, block)), np.full(8192, 1e-200)
+            plan = context.plan("ik,k->i", a, x, dense=True)
+            assert ("subtrees" in plan.census().route) == divided
+            assert plan(a, x).tobytes() == bytes(8 * 80)
+
+
 def test_a_result_has_the_operands_tiles_and_only_the_blocks_that_are_reached():
     with vqtc.Context() as context:
         a = context.blocks([[2, 0, 3], [4, 1]], {(0, 1): np.ones((2, 1)), (2, 0): np.ones((3, 4))})

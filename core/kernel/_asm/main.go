@@ -77,7 +77,7 @@ func (x isa) write() {
 	flat := x
 	flat.rows, flat.vectors, flat.unroll, flat.prefetchesRow = 2, x.lanes, 1, true
 	flat.family("flat", flat.rows, 1, flat.vectors, outer)
-	fmt.Fprintf(&tables, "narrow: &narrowAssembly, turned: &%s,\n", map[bool]string{false: "narrowAssembly", true: "turnedAssembly"}[x == avx512])
+	fmt.Fprintf(&tables, "chains: &chainsAssembly, narrow: &narrowAssembly, turned: &%s,\n", map[bool]string{false: "narrowAssembly", true: "turnedAssembly"}[x == avx512])
 	x.family("lanewise", 2, 1, x.vectors, lanewise)
 	x.family("compensatedReal", 4, 1, x.compensatedVectors, func(s shape) { compensated(s, 1, false) })
 	x.family("compensatedComplex", 8, 2, x.compensatedVectors, func(s shape) { compensated(s, 2, false) })
@@ -168,10 +168,12 @@ func main() {
 	ConstraintExpr("!purego")
 	writeNarrow("AVX", false)
 	writeNarrow("AVX", true)
+	writeChains("AVX")
 	avx2.write()
 	avx512.write()
 	saveTables("../kernels_amd64.go")
 	writeNarrow(neon.name, false)
+	writeChains(neon.name)
 	neon.write()
 	saveTables("../kernels_arm64.go")
 
