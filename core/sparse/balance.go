@@ -16,6 +16,9 @@ type share struct {
 	holder          int
 }
 
+// mostTerms keeps a rank's load within an int.
+const mostTerms = 1 << 40
+
 func byUnit(s *share) int { return s.unit }
 
 // groupOf is the group of one of the other operand's strips. Groups are as large as their runs of ranks.
@@ -87,8 +90,7 @@ func (s *shaper) register(entries []entry, side int) ([]entry, error) {
 
 // weigh tells each unit's registrar of its shares.
 func (s *shaper) weigh(anchors []entry, others groups[entry]) mail {
-	// A small product costs more than its flops, and a rank's load must fit an int.
-	const termsPerProduct, mostTerms = 2000, 1 << 40
+	const termsPerProduct = 2000 // a small one costs more than its flops
 	type partners struct{ count, width, elements float32 }
 	m, groups := mailFor[share](s.Network, len(anchors)*s.groups), make([]partners, s.groups)
 	sortBy(s.Allowance, anchors, byMeeting)
@@ -139,17 +141,25 @@ func (s *shaper) sendHome(weights mail) ([]share, error) {
 	return routeRecords[share](s.Network, m)
 }
 
-func loadOf(shares []share) (terms int) {
+func loadOf(shares []share) (terms, elements int) {
 	for _, this := range shares {
-		terms += int(this.terms)
+		terms, elements = terms+int(this.terms), elements+int(min(this.elements, mostTerms))
 	}
-	return terms
+	return terms, elements
+}
+
+// termsPerMove is the fewest multiply-adds for which it pays to move an element to another rank.
+const termsPerMove = 16
+
+// balanced is collective, and reports whether moving work would gain less than that factor.
+func (n *Network) balanced(flops, factor float64, sizes *operands) (bool, error) {
+	return n.even(flops, factor, Limits.SlackFlops, 2*termsPerMove*float64(max(sizes.bytes[left], sizes.bytes[right])/8))
 }
 
 // balance lets the ranks with more than the mean hand their first units to those with less. The
 // excesses and the shortfalls are laid end to end in the order of the ranks, and matched.
 func (s *shaper) balance(shares []share) ([]share, error) {
-	load := loadOf(shares)
+	load, _ := loadOf(shares)
 	loads, err := s.Survey(load)
 	if err != nil {
 		return nil, err
@@ -168,8 +178,8 @@ func (s *shaper) balance(shares []share) ([]share, error) {
 	m := mailFor[share](s.Network, len(shares))
 	sortBy(s.Allowance, shares, byUnit)
 	for _, run := range runsOf(shares, byUnit) {
-		rank, terms := s.Rank, loadOf(run)
-		if load-terms/2 > mean {
+		rank := s.Rank
+		if terms, elements := loadOf(run); load-terms/2 > mean && terms >= termsPerMove*elements {
 			rank = min(sort.SearchInts(shortfalls[1:], place+terms/2+1), s.Ranks-1)
 			load, place = load-terms, place+terms
 		}

@@ -40,7 +40,7 @@ func (w *worker) compute() {
 	}
 	elements := volumeOf(w.box, w.free)
 	whole, sums := elements == volumeOf(c.out.tracks, w.free), &w.spare[0]
-	defer w.count(elements * termsPerElement)
+	defer w.count(0, elements)
 	if c.len() == 0 {
 		clear(w.buffers[0][:elements*w.dtype.Bytes()])
 		sums.layOut(addressOf(w.buffers[0]), w.box, w.free, w.dtype.Bytes())
@@ -66,9 +66,6 @@ func (w *worker) compute() {
 	w.sumPatches(0, sums, sums.data, volumeOf(w.box, w.columns)*w.dtype.Bytes())
 	w.enter(sums, whole)
 }
-
-// termsPerElement is about how many multiply-adds take as long as moving one element.
-const termsPerElement = 8
 
 // enter stores the box's sums, and zeros for the rest of the cell, as the target says.
 func (w *worker) enter(sums *view, whole bool) {

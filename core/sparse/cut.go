@@ -41,7 +41,7 @@ func (f *frame) newCutter() cutter {
 
 // count bounds the pieces, unless they are divided among subtrees.
 func (f *frame) count() int {
-	if f.whole {
+	if f.uncut {
 		return f.shape.Len()
 	}
 	c, pieces := f.newCutter(), 0

@@ -105,7 +105,7 @@ func (w *worker) addFlat() {
 		s.Rounds, s.Period = tensor.Span{End: 1}, 0
 		w.expectUpTo(i)
 		w.patcher.Add(w.series[:1], s.Rounds)
-		w.count(w.area * s.Depth)
+		w.countDepth(s.Depth)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"unsafe"
 
+	"vqtc/core/ints"
 	"vqtc/core/tensor"
 )
 
@@ -16,8 +17,8 @@ type frame struct {
 	axes   []frameAxis
 	// divided says that the first label numbers subtrees, which the term has no axis for.
 	divided bool
-	// whole says that each block is one piece, with an axis for each label.
-	whole bool
+	// uncut says that each block is one cell, with an axis for each label, and whole that it is also one piece.
+	uncut, whole bool
 	// listed says that some axis has lists of coordinates.
 	listed bool
 }
@@ -62,9 +63,10 @@ func newFrame(g *grid, of int, labels []int) frame {
 		}
 		f.axes, f.listed = append(f.axes, a), f.listed || d.Coordinates != nil
 	}
-	f.whole = len(f.axes) == len(labels) && !slices.ContainsFunc(f.axes, func(a frameAxis) bool {
+	f.uncut = len(f.axes) == len(labels)-ints.Bit(f.divided) && !slices.ContainsFunc(f.axes, func(a frameAxis) bool {
 		return a.label < 0 || a.repeats || a.tiles != nil || a.Tiles() != len(g.cuts[a.label])-1
 	})
+	f.whole = f.uncut && !f.divided
 	return f
 }
 

@@ -109,11 +109,26 @@ func (p *problem) fineCuts(sides [2]int) ([][]int, nest) {
 		if p.k == 1 {
 			sides[right] = Limits.Run
 		}
+	} else if len(n.sums) == 1 && !p.irregular() {
+		s.loopOverOuterColumns(&n)
 	}
 	rows, columns := s.fit(n.rows, sides[left]), s.fit(n.columns, sides[right])
 	depth := s.fit(n.sums, max(Limits.Area/max(rows, columns), 1))
 	s.fit(n.loops, max(Limits.Area/max(rows*columns, rows*depth, columns*depth), 1))
 	return s.cuts, n
+}
+
+// loopOverOuterColumns takes the columns that lie outside a row in the output as loops, if the others
+// fill a few vectors. Each patch can then be read and written where it lies.
+func (s *sizer) loopOverOuterColumns(n *nest) {
+	place := func(l int) int { return slices.Index(s.terms[out].names, s.labels[l].name) }
+	inner := slices.IndexFunc(n.columns, func(l int) bool { return len(n.rows) > 0 && place(l) > place(n.rows[len(n.rows)-1]) })
+	if inner <= 0 {
+		return
+	}
+	if last := n.columns[len(n.columns)-1]; s.labels[last].extent >= Limits.Side/16*(len(s.cuts[last])-1) {
+		n.loops, n.columns = append(n.loops, n.columns[:inner]...), n.columns[inner:]
+	}
 }
 
 // longest is the most coordinates that a term has in a cell of the label. An operand that is

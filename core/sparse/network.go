@@ -148,15 +148,15 @@ func (n *Network) anywhere(holds bool) (bool, error) {
 }
 
 // even is collective, and reports whether no rank has more of something than the mean times a
-// factor, plus some slack.
-func (n *Network) even(own, factor, slack float64) (bool, error) {
+// factor, plus some slack. A total that is slight counts as even.
+func (n *Network) even(own, factor, slack, slight float64) (bool, error) {
 	all, err := n.Survey(int(math.Float64bits(own)))
 	var total, most float64
 	for i := 0; i < len(all) && err == nil; i++ {
 		theirs := math.Float64frombits(uint64(all[i][0]))
 		total, most = total+theirs, max(most, theirs)
 	}
-	return most <= factor*total/float64(n.Ranks)+slack, err
+	return total < slight || most <= factor*total/float64(n.Ranks)+slack, err
 }
 
 func column(survey [][]int, index int) (total, most int) {

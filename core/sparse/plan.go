@@ -140,14 +140,14 @@ func (p *planner) step(problem *problem, result term, masked bool) (_ term, err 
 	direct := bound || leaves == 0 && (p.Ranks == 1 || k.apart)
 	if !direct && leaves == 0 && !result.everywhere {
 		bytes := result.Bytes()
-		if direct, err = p.even(float64(bytes), 2, Limits.SlackFlops/64); err != nil {
+		if direct, err = p.even(float64(bytes), 2, Limits.SlackFlops/64, 0); err != nil {
 			return result, err
 		}
 	}
 	if direct {
 		s, err := p.newStage(problem.into(result), k)
 		if err == nil && !bound && !k.apart {
-			direct, err = p.even(s.flops, 1.2, Limits.SlackFlops)
+			direct, err = p.balanced(s.flops, 1.2, sizes)
 		}
 		if err != nil {
 			return result, err
@@ -170,7 +170,7 @@ func (p *planner) step(problem *problem, result term, masked bool) (_ term, err 
 
 // measure also finds whether out overlaps an operand of the problem on some rank.
 func (p *planner) measure(problem *problem, given bool) (sizes *operands, overlaps bool, err error) {
-	figures := [6]int{5: max(p.Threads, 2)}
+	figures := [6]int{5: p.Threads}
 	for _, side := range problem.sides() {
 		t := &problem.terms[side]
 		if !t.everywhere || p.Rank == 0 {

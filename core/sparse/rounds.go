@@ -38,15 +38,20 @@ func (w *worker) addRounds(terms []factors, k, label int, rounds tensor.Span) {
 	if s := &w.series[0]; len(all) == 1 && s.Depth == period && s.Next == [2]int{period * s.Operands[left].Depth, period * s.Operands[right].Depth} {
 		s.Depth, reach.End = work, reach.First+1 // the rounds follow each other without a gap
 	}
-	if w.expectUpTo(terms[len(terms)-1].number); len(all) > 0 && work*w.area <= Limits.PauseTerms {
-		w.patcher.Add(all, reach)
-		w.count(work * w.area)
+	if w.expectUpTo(terms[len(terms)-1].number); len(all) == 0 {
 		return
 	}
-	for round := reach.First; round < reach.End && !w.stopped.Load(); round++ {
-		for i := range all {
-			w.patcher.Add(all[i:i+1], tensor.Span{First: round, End: round + 1})
-			w.count(all[i].Depth * w.area)
+	// As many rounds go at once as fit between two pauses, or else one term of a round.
+	depth := work / reach.Len()
+	atOnce, together := Limits.PauseTerms/((w.area+termsPerElement*w.edge)*max(depth, 1)), len(all)
+	if atOnce == 0 {
+		atOnce, together = 1, 1
+	}
+	for round := reach.First; round < reach.End && !w.stopped.Load(); round += atOnce {
+		rounds := tensor.Span{First: round, End: min(round+atOnce, reach.End)}
+		for first := 0; first < len(all); first += together {
+			w.patcher.Add(all[first:first+together], rounds)
+			w.countDepth(depth * rounds.Len() * together / len(all))
 		}
 	}
 }
@@ -68,7 +73,7 @@ func (w *worker) findSeries(s *kernel.Series, f *factors, label int, rounds tens
 	s.Operands[left], s.Next = kernel.Matrix{Data: unsafe.Pointer(&one)}, [2]int{}
 	for side := w.firstSide; side <= right; side++ {
 		tracks, offset, stride := f.views[side].tracks, f.free[side].origin, 0
-		for _, l := range w.looped {
+		for _, l := range w.looped[side] {
 			place := w.at[l] - tracks[l].first
 			if offset += place * tracks[l].stride; place < 0 || place >= tracks[l].count {
 				return false

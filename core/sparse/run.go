@@ -79,7 +79,7 @@ func (s *stage) start(setup *Setup, tensors [3]*Tensor, target kernel.Target) *R
 // threads is the most that the stage keeps busy.
 func (s *stage) threads() int {
 	const flopsPerThread = 1 << 20
-	work := s.flops + float64(len(s.cells))*float64(2*termsPerElement*s.mostElements)
+	work := s.flops + float64(len(s.cells))*float64(termsPerElement*s.mostElements)
 	return min(1+int(min(work/flopsPerThread, kernel.MaxThreads)), len(s.cells))
 }
 

@@ -35,7 +35,8 @@ func (p *planner) subtreeLeaves(problem *problem, sizes *operands) (int, error) 
 	if problem.positiveZeros = count > 0; count == 0 {
 		return 0, nil
 	}
-	strips, wanted := problem.tileStrips(ints.Bit(sizes.bytes[right] >= sizes.bytes[left])), Limits.ThreadCells*sizes.threads
+	larger := ints.Bit(sizes.bytes[right] >= sizes.bytes[left])
+	strips, wanted := problem.tileStrips(larger), Limits.ThreadCells*sizes.threads
 	clash, err := p.findClash(strips)
 	if err != nil {
 		return 0, err
@@ -45,11 +46,14 @@ func (p *planner) subtreeLeaves(problem *problem, sizes *operands) (int, error) 
 		return 0, err
 	}
 	total, _ := column(all, 0)
-	if clashes, _ := column(all, 1); clashes == 0 && total >= wanted {
+	length := int(problem.volume(kernel.Batch, kernel.Row+kernel.Role(larger))) // large tiles are cut into cells
+	if clashes, _ := column(all, 1); clashes == 0 && max(total, length/Limits.Side) >= wanted {
 		return 0, nil
 	}
-	if p.Ranks > 1 { // a subtree within a tile has the best chance of lying on one rank
-		wanted = max(wanted, 2*problem.inherited(problem.having(summed)[0]).Tiles())
+	if p.Ranks > 1 { // the more subtrees there are to a tile, the fewer of them straddle ranks
+		const pieceBytes = 16 << 10
+		each := max(sizes.bytes[larger]/max(sizes.blocks[larger], 1)/pieceBytes, 2)
+		wanted = max(wanted, min(each, count)*min(problem.inherited(problem.having(summed)[0]).Tiles(), count))
 	}
 	return 1 << bits.Len(uint(tensor.Leaves(problem.k)/min(count, wanted)-1)), nil
 }

@@ -31,7 +31,9 @@ func (w *worker) sumPatches(loop int, into *view, to unsafe.Pointer, rowStride i
 }
 
 func (w *worker) begin(rows, columns int) {
-	w.patchRows, w.area = rows, rows*columns
+	if w.patchRows, w.area, w.edge = rows, rows*columns, rows+columns; w.lanewise {
+		w.edge = 2 * columns
+	}
 	w.patcher.Begin(rows, columns, w.ks)
 }
 
@@ -151,7 +153,7 @@ func (w *worker) flattenTerm(f *factors, box []track) {
 func (w *worker) add(f *factors, k int) {
 	var offsets [2]int
 	for side := w.firstSide; side <= right; side++ {
-		for _, l := range w.looped {
+		for _, l := range w.looped[side] {
 			offset, found := f.views[side].tracks[l].find(w.at[l])
 			if offsets[side] += offset; !found {
 				return
@@ -194,7 +196,7 @@ func (w *worker) add(f *factors, k int) {
 		} else {
 			w.patcher.AddRun(a, b, part.count)
 		}
-		if w.count(rows * columns * part.count); part.count == run.count {
+		if w.count(rows*columns*part.count, (rows+columns)*part.count); part.count == run.count {
 			break
 		}
 		run.clip(end, math.MaxInt/2)

@@ -54,7 +54,8 @@ type worker struct {
 	mover
 	patcher  kernel.Patcher
 	onCaller bool
-	unpaused int // multiply-adds since the last pause
+	// The work since the last pause, and the multiply-adds in it.
+	unpaused, unreported int
 
 	// The cells after this one are located early, so that their pieces can be prefetched.
 	this  *located
@@ -65,12 +66,13 @@ type worker struct {
 	seen     [64]uintptr
 	// box is the part of the cell that the terms reach, and part the part that one term does.
 	box, part []track
-	// looped lists the loops and the outer summed labels, and at has their current coordinates.
-	looped, at []int
-	// Of the current patch:
-	patchRows, area int
-	ks              tensor.Span
-	series          []kernel.Series
+	// looped lists each side's loops and outer summed labels, and at has their current coordinates.
+	looped [2][]int
+	at     []int
+	// The current patch has that many rows and elements, and reads edge elements at each k.
+	patchRows, area, edge int
+	ks                    tensor.Span
+	series                []kernel.Series
 	// free lists the loops, the rows and the columns, and packed each side's labels in a run of k.
 	free   []int
 	packed [2][]int
@@ -118,8 +120,9 @@ func (r *Run) newWorker(memory []byte) *worker {
 	for range r.cellsAhead() {
 		w.ahead.Slots = append(w.ahead.Slots, w.newLocated())
 	}
-	w.free, w.looped = slices.Concat(r.loops, r.rows, r.columns), slices.Concat(r.loops, r.sums[:max(len(r.sums)-1, 0)])
+	w.free = slices.Concat(r.loops, r.rows, r.columns)
 	for side := range w.packed {
+		w.looped[side] = slices.DeleteFunc(slices.Concat(r.loops, r.sums[:max(len(r.sums)-1, 0)]), func(l int) bool { return !slices.Contains(r.frames[side].labels, l) })
 		w.packed[side] = slices.Concat(r.sums[max(len(r.sums)-1, 0):], w.own(side))
 	}
 	if r.scattered {
@@ -226,13 +229,21 @@ func (v *view) span(labels []int, dtype tensor.DType) int {
 
 func addressOf(buffer []byte) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(buffer)) }
 
-// count lets the calling thread attend to messages now and then.
-func (w *worker) count(terms int) {
+// termsPerElement is about how many multiply-adds take as long as reading or writing one element.
+const termsPerElement = 16
+
+// count lets the calling thread attend to messages now and then. It is told of some multiply-adds,
+// and of the elements that were read or written for them.
+func (w *worker) count(terms, elements int) {
 	const termsPerCall = 1 << 10
-	if w.unpaused += terms + termsPerCall; w.unpaused >= Limits.PauseTerms {
+	w.unreported += terms
+	if w.unpaused += terms + termsPerElement*elements + termsPerCall; w.unpaused >= Limits.PauseTerms {
 		if w.onCaller {
-			w.pause(w.unpaused * len(w.workers))
+			w.pause(w.unreported * len(w.workers))
 		}
-		w.unpaused = 0
+		w.unpaused, w.unreported = 0, 0
 	}
 }
+
+// countDepth counts that many k of the current patch.
+func (w *worker) countDepth(depth int) { w.count(w.area*depth, w.edge*depth) }
