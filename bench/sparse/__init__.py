@@ -3,7 +3,7 @@
 from bench.options import ONE_THREAD, TWO_RANKS, TWO_THREADS, Variant
 from bench.targets import Target, show
 
-CASES_HELP = "cases whose name contains TEXT, as in fill or ragged"
+CASES_HELP = "cases whose name contains TEXT, as in fill, ragged or dot"
 
 VARIANTS = {
     "ranks": Variant(TWO_RANKS, "two ranks, each with every other row of blocks"),

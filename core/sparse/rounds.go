@@ -35,11 +35,11 @@ func (w *worker) addRounds(terms []factors, k, label int, rounds tensor.Span) {
 			reach = tensor.Span{First: min(reach.First, s.Rounds.First), End: max(reach.End, s.Rounds.End)}
 		}
 	}
-	if s := &w.series[0]; len(all) == 1 && s.Depth == period && s.Next == [2]int{period * s.Operands[left].Depth, period * s.Operands[right].Depth} {
-		s.Depth, reach.End = work, reach.First+1 // the rounds follow each other without a gap
-	}
 	if w.expectUpTo(terms[len(terms)-1].number); len(all) == 0 {
 		return
+	}
+	if s := &all[0]; len(all) == 1 && s.Depth == period && s.Next == [2]int{period * s.Operands[left].Depth, period * s.Operands[right].Depth} {
+		s.Depth, reach.End = work, reach.First+1 // the rounds follow each other without a gap
 	}
 	// As many rounds go at once as fit between two pauses, or else one term of a round.
 	depth := work / reach.Len()

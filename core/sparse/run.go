@@ -36,10 +36,12 @@ type Run struct {
 	target  kernel.Target
 	codec   wire.Codec
 	// What the workers would otherwise work out at each cell.
-	firstSide, innermost int // the summed label, or -1
-	// unlisted says that every axis has consecutive coordinates, and the innermost one consecutive k.
-	unlisted                                 bool
+	firstSide                                int
 	plain, onlyCopies, ragged, outIsMatrices bool
+	// innermost is the last summed label, or -1. unlisted says that every axis has consecutive
+	// coordinates, and that label consecutive k.
+	innermost int
+	unlisted  bool
 	// flats has an entry for each piece, if the stage is flat. They are filled before the first batch.
 	flats       [2][]flatPiece
 	unflattened bool

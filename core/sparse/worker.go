@@ -17,7 +17,7 @@ type factors struct {
 	// free is where each view has the rows or the columns of the patch, if they are evenly spaced.
 	free [2]line
 	even [2]bool
-	// regular says that all axes are tiled and evenly spaced.
+	// regular says that all axes have consecutive coordinates and are evenly spaced.
 	regular bool
 	// bytes is what is worth prefetching of each.
 	bytes  [2]int
