@@ -31,19 +31,7 @@ type sweeper struct {
 
 func (s *sweeper) start(set *Set, shape *PatchShape) {
 	s.set, s.lanewise, s.lanes = set, -ints.Bit(shape.Lanewise), [2]int{shape.DTypes[Left].Lanes(), shape.DTypes[Right].Lanes()}
-	s.compensated = shape.Summation == tensor.Compensated
-	switch {
-	case shape.Lanewise && s.compensated:
-		s.family = &set.compensatedLanewise
-	case shape.Lanewise:
-		s.family = &set.lanewise
-	case shape.Summation == tensor.Pairwise:
-		s.family = &set.outer
-	case shape.DTypes[Left] == tensor.Complex128:
-		s.family = &set.compensatedComplex
-	default:
-		s.family = &set.compensatedReal
-	}
+	s.compensated, s.family = shape.Summation == tensor.Compensated, set.familyFor(shape.Summation, shape.Lanewise, shape.DTypes[Left])
 	t := &s.tile
 	t.conjugate(shape.Conjugate[Left], shape.Conjugate[Right])
 	t.leftRows, t.rightRows, t.sumRows, t.outRows, t.seedRows = &s.leftRows[0], &s.rightRows[0], &s.sumRows[0], &s.outRows[0], &s.seedRows[0]
@@ -111,7 +99,7 @@ func (s *sweeper) cover(rows, columns int) {
 	case f != &set.outer:
 	case values == 1:
 		f = &set.narrow[0][0]
-	case rows > f.rows && set.wide.vectors > 0 && (vectors == 4 || vectors == 8):
+	case set.suitsWide(rows*s.lanes[Left], vectors):
 		f = &set.wide
 	}
 	t := &s.tiling
