@@ -205,8 +205,8 @@ func (g *Grid) schedules() (all []Schedule) {
 // sized makes a schedule whose panels hold about that many bytes, or for zero a whole run.
 func (g *Grid) sized(tile []int, panelBytes, window, fragmentBytes int) Schedule {
 	s := Schedule{Grid: g, Tile: tile, Window: window, Ahead: window, Abreast: window * g.Groups * ints.Bit(g.recurs()), Fragment: fragmentBytes / 8, Panel: max(tensor.Leaves(g.K), 1) * tensor.Leaf}
-	// A rank that can part with a whole tile goes on to the next without waiting for its peers.
-	s.SumWindow = max(window, min(ints.CeilDiv(s.width(Out)*g.DType().Lanes(), s.Fragment), mostFragments))
+	// A rank that can part with its whole stack goes on to the next without waiting for its peers.
+	s.SumWindow = max(window, min(ints.CeilDiv(s.width(Out)*g.DType().Lanes(), s.Fragment)*max(g.merges, 1), mostFragments))
 	rowBytes := 0
 	for side := range g.Operands() {
 		rowBytes += s.width(side) * g.Tensors[side].DType.Bytes() * ints.Bit(g.moves(side) || g.Streamed)

@@ -224,6 +224,9 @@ func (g Grid) completed() *Grid {
 		if g.longestRun, g.merges = longest, (nodes+bits.Len(uint(busy-1))-1)*ints.Bit(busy > 1); g.Relays {
 			g.longestRun = g.homes.Largest() * g.homeRows * g.rounds()
 		}
+		if g.recurs() {
+			g.merges = g.runSubtrees()
+		}
 	}
 	return &g
 }
