@@ -17,6 +17,8 @@ type factors struct {
 	// held is what the frames of the operands cover.
 	held    [2]*plan.Region
 	windows [2]*window
+	// arrayBytes is the size of the rank's own parts, which tells the kernel how far off they are.
+	arrayBytes [2]int
 	// tile is the region of the current product.
 	tile    *plan.Region
 	product kernel.Product
@@ -33,6 +35,9 @@ func (f *factors) start(p *plan.Part, arrays *[3]tensor.Array) {
 		f.product.Loops[label].Role = p.Labels[label].Role
 	}
 	for side := range f.product.Operands {
+		if t := &p.Tensors[side]; t.Feed == nil || t.Feed.Maker == nil {
+			f.arrayBytes[side] = p.Rows(p.Own[side]) * p.Width(p.Own[side], side) * t.DType.Bytes()
+		}
 		f.product.Operands[side] = kernel.Operand{DType: p.Tensors[side].DType, Conjugate: p.Tensors[side].Conjugate, K: make(tensor.Axes, 0, len(p.Labels)-p.Free+1)}
 	}
 }
@@ -53,7 +58,7 @@ func (f *factors) frameArray(of int, array *tensor.Array) {
 func (f *factors) use(side int, in *frame, offset int) *kernel.Operand {
 	operand := &f.product.Operands[side]
 	operand.Data = unsafe.Add(in.data, offset+in.offset+in.corner(f.tile, tensor.Span{End: f.part.Free}))
-	operand.K, operand.Origin, operand.Depth = operand.K[:0], 0, nil
+	operand.K, operand.Origin, operand.Depth, operand.ArrayBytes = operand.K[:0], 0, nil, 0
 	f.useStrides(side, in)
 	return operand
 }
@@ -82,7 +87,7 @@ func (f *factors) useStored(side int) {
 		k = slices.Delete(k, 0, 1)
 	}
 	operand := f.use(side, in, offset)
-	operand.K, operand.Origin = k, origin
+	operand.K, operand.Origin, operand.ArrayBytes = k, origin, f.arrayBytes[side]
 }
 
 // span gives the product the current tile's extents, and some values of k.

@@ -293,7 +293,7 @@ func (r *Run) openInputs(side int, tickets []group.Ticket) error {
 
 func (r *Run) useLeftTwice() {
 	left, right := &r.product.Operands[plan.Left], &r.product.Operands[plan.Right]
-	right.Data, right.K, right.Origin = left.Data, append(right.K[:0], left.K...), left.Origin
+	right.Data, right.K, right.Origin, right.ArrayBytes = left.Data, append(right.K[:0], left.K...), left.Origin, left.ArrayBytes
 	for label := range r.product.Loops {
 		r.product.Loops[r.Part.Twin(label)].Stride[plan.Right] = r.product.Loops[label].Stride[plan.Left]
 	}

@@ -129,7 +129,7 @@ func (s *Schedule) tasks(l *load) float64 {
 	if s.recurs() {
 		return s.recurringSubtrees()
 	}
-	return math.Ceil(l.rows/l.panel) + float64(s.merges)/2
+	return math.Ceil(l.rows/l.panel) + float64(ints.Bit(s.straddle > 0))
 }
 
 // touching is the time that the system takes to provide the buffers. A census beyond budget.SpareBytes is
