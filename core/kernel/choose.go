@@ -80,7 +80,7 @@ func (j *job) choose() {
 // Swapped reports whether a product's operands are better exchanged, on any processor.
 func Swapped(p *Product) bool {
 	column, outer := family{rows: maxLanes, vectors: 1}, family{rows: maxLanes, vectors: 3}
-	nominal := Set{lanes: maxLanes, outer: outer, narrow: &narrowFamilies{{column, column, column}}}
+	nominal := Set{lanes: maxLanes, outer: outer, narrow: &narrowFamilies{{column, column, column}, {column, column, column}}}
 	nominal.turned = nominal.narrow
 	pairwise := *p
 	pairwise.Summation, pairwise.Loops = tensor.Pairwise, slices.DeleteFunc(slices.Clone(p.Loops), func(l Loop) bool { return l.Role == Batch })
