@@ -61,7 +61,7 @@ func (t *Team) multiplyAcross(p *Product, target *Target, sums *Sums) (finite bo
 	for leaf, end := p.K.First/tensor.Leaf, tensor.Leaves(p.K.End); leaf < end && err == nil; {
 		node := tensor.Span{First: leaf, End: sums.Tree.NextNode(leaf, end)}
 		a.sum, err = t.sumSubtree(tensor.Span{First: leaf * tensor.Leaf, End: min(node.End*tensor.Leaf, p.K.End)})
-		finite, leaf = mover.Merge(sums, node, 0, a.sum[:bytes/8]) && finite, node.End
+		finite, leaf = mover.Merge(sums, node, 0, a.sum[:bytes/8]) && allFinite(a.sum[:bytes/8]) && finite, node.End
 	}
 	return finite, err
 }
