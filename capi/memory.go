@@ -21,14 +21,19 @@ const (
 	wordBytes      = 8
 )
 
+// checkAddress takes an alignment that is a power of two.
 func checkAddress(name string, address, alignment uintptr) error {
-	switch {
-	case address == 0:
-		return fault.New(fault.Argument, "%s is NULL", name)
-	case address < lowestAddress || address%alignment != 0:
-		return fault.New(fault.Argument, "%s is %#x, which is not a pointer aligned to %d bytes", name, address, alignment)
+	if address >= lowestAddress && address&(alignment-1) == 0 {
+		return nil
 	}
-	return nil
+	return badAddress(name, address, alignment)
+}
+
+func badAddress(name string, address, alignment uintptr) error {
+	if address == 0 {
+		return fault.New(fault.Argument, "%s is NULL", name)
+	}
+	return fault.New(fault.Argument, "%s is %#x, which is not a pointer aligned to %d bytes", name, address, alignment)
 }
 
 func checkPointer[T any](name string, pointer *T) error {

@@ -138,7 +138,7 @@ func (c *Context) choices(a *admission, n needs) (uint64, error) {
 	}
 	var choices uint64
 	for i := range a.options {
-		if o := &a.options[i]; o.bytes+n.held <= n.limit && c.spare(o, n) >= 0 {
+		if o := &a.options[i]; o.bytes+n.held <= n.limit && c.fits(plus(o.together, n.fresh)) {
 			choices |= 1 << i
 		}
 	}
@@ -149,6 +149,10 @@ func (c *Context) choices(a *admission, n needs) (uint64, error) {
 func (c *Context) chosen(a *admission, choices uint64, n needs) (schedule *plan.Schedule, limit int) {
 	o := &a.options[bits.TrailingZeros64(choices)]
 	return &o.schedule, min(n.limit, o.bytes+n.held+min(c.spare(o, n), math.MaxInt/4))
+}
+
+func (c *Context) fits(need node.Memory) bool {
+	return need.Node <= c.available.Node && need.Cgroup <= c.available.Cgroup
 }
 
 // spare is this rank's share of the memory that an option leaves on its node.

@@ -70,7 +70,7 @@ func (b *Block) Free() {
 // sizeClass rounds up by at most a quarter, and by less than a huge page.
 func sizeClass(bytes int) int {
 	step := min(max(1<<bits.Len(uint(bytes))/8, pageBytes), hugePageBytes)
-	return (bytes + step - 1) / step * step
+	return (bytes + step - 1) &^ (step - 1)
 }
 
 func takeSpare(size int) (Block, bool) {

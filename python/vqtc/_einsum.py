@@ -50,7 +50,7 @@ def einsum(
     memo, fields, scalars = recall(operands, out, alpha, beta, (subscripts, summation), rare)
     if memo and (repeat := memo.repeat):
         if repeat.brief and progress is None and (contexts := idle.contexts):
-            return repeat.run(None, contexts[-1].handle, fields, scalars, out, False)
+            return repeat.run(None, contexts[-1].argument, fields, scalars, out, False)
         with borrowed() as context, _progress.shown(context, progress):
             return repeat.run(None, context, fields, scalars, out, True)
     scaling = Scaling(alpha, beta, threads, memory_limit)

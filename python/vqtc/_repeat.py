@@ -9,7 +9,6 @@ from __future__ import annotations
 import math
 import struct
 from ctypes import POINTER, byref, c_char, c_double, c_void_p, cast
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from numpy import ndarray
@@ -30,6 +29,7 @@ if TYPE_CHECKING:
 
 # With no more terms and elements than this, the arithmetic ends before a Ctrl-C would be noticed.
 _BRIEF_WORK = 1 << 24
+_MEMOS = 128
 _ABSENT = NO_PART[8:]
 _ARRAY = f"P{len(_ABSENT)}s"  # A vqtc_array: its address, and its form's tail.
 _pack_out, _pack_scalars = struct.Struct(_ARRAY).pack, struct.Struct("4d").pack
@@ -138,9 +138,13 @@ class Repeat:
         return out_of_memory(size, self._blueprint.census(question).required_bytes)
 
 
-@lru_cache(maxsize=128, typed=True)
-def _memo(forms: tuple[Any, ...], *settings: object) -> Memo:
-    return Memo()
+_memos: dict[tuple[Any, ...], Memo] = {}
+
+
+def _new_memo(key: tuple[Any, ...]) -> Memo:
+    if len(_memos) >= _MEMOS:
+        del _memos[next(iter(_memos))]
+    return _memos.setdefault(key, Memo())
 
 
 def _typed(values: Any) -> tuple[Any, ...]:
@@ -156,28 +160,28 @@ def recall(
 ) -> tuple[Memo | None, Fields, Scalars]:
     """Gives the call's memo, if it can have one. No argument makes it raise.
 
-    The `rare` settings, which may be sequences, are slower to compare than the `usual` ones, and
-    None if all have their defaults.
+    The `usual` settings come with the types of those that may be numbers. The `rare` ones are
+    slower to compare, and None if all have their defaults.
     """
-    forms: tuple[Any, ...] = ()
+    key = usual  # It grows by nesting, which is quicker than by joining.
     fields: Fields = []
     for array in operands:
         if type(array) is Conjugate:
-            forms, array = (*forms, Conjugate), array.operand
+            key, array = (key,), array.operand
         if type(array) is ndarray and not (address := ADDRESSES[id(array) >> 3]) & 7:
-            forms += array.dtype, array.shape, array.strides
-            fields += address, None
+            key = key, array.dtype, array.shape, array.strides
         elif type(array) is Tensor and array._kind:
-            forms += (array._kind,)
-            fields += array._address, None
+            key, address = (key, array._kind), array._address
         else:
             return _UNKNOWN
+        fields.append(address)
+        fields.append(None)
     if out is not None:
         array, kind = (out._local, out._kind) if type(out) is Tensor else (out, ndarray)
         if array is None:
-            forms, address = (*forms, "out", kind), 0
+            key, address = (key, "out", kind), 0
         elif type(array) is ndarray and not (address := ADDRESSES[id(array) >> 3]) & 7:
-            forms += "out", kind, array.dtype, array.shape, array.strides, array.flags.writeable
+            key = key, kind, array.dtype, array.shape, array.strides, array.flags.writeable
         else:
             return _UNKNOWN
         fields.append(address)
@@ -186,8 +190,10 @@ def recall(
         if alpha is not _ONE or beta is not _ZERO:
             if not (isinstance(alpha, _NUMBERS) and isinstance(beta, _NUMBERS)):
                 return _UNKNOWN
-            forms += type(alpha), type(beta), not beta
+            key = key, "scaled", type(alpha), type(beta), not beta
             scalars = _pack_scalars(alpha.real, alpha.imag, beta.real, beta.imag)
-        return _memo((*forms, _typed(rare)) if rare else forms, *usual), fields, scalars
+        if rare:
+            key = key, "with", _typed(rare)
+        return _memos.get(key) or _new_memo(key), fields, scalars
     except Exception:  # A number overflows, or a setting has no hash or holds itself.
         return _UNKNOWN

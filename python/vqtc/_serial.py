@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from ctypes import c_void_p
+from typing import Any
 
 from ._library import check, library
 
@@ -27,6 +28,8 @@ class Serial:
         self.handle = c_void_p()
         weakref.finalize(self, library.vqtc_context_close, self.handle, None)
         check(library.vqtc_context_create_serial(None, self.handle))
+        self.argument: Any = c_void_p.from_param(self.handle.value)
+        """The handle in the form that ctypes passes soonest."""
 
 
 class _Idle(threading.local):

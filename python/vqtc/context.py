@@ -229,7 +229,7 @@ class Context:
         )
         if masked or not usual or isinstance(split, tuple):
             rare = split, grid, block, source, sizes, order, path, masked, threads, memory_limit
-        settings = subscripts, summation, root, split, handle.value
+        settings = subscripts, summation, root, type(root), split, type(split), handle.value
         memo, fields, scalars = recall(operands, out, alpha, beta, settings, rare)
         if memo and (repeat := memo.repeat) and progress is None:
             return repeat.run(self, handle, fields, scalars, out, True)
