@@ -114,7 +114,7 @@ const Nobody = -1
 // heat gives the tiles and the values of k whose shared leaves advance side by side, so that a group
 // can work on some while the chains of the others travel. A heat of several tiles has all of k.
 func (s *Schedule) heat() (tiles, rows int) {
-	rows = max(s.Abreast*tensor.Leaf, ints.RoundUp(s.Abreast/2*s.round(), tensor.Leaf))
+	rows = max(s.Abreast*tensor.Leaf, ints.RoundUp(s.Abreast/s.Groups*s.round(), tensor.Leaf))
 	if !s.recurs() {
 		return 1, s.K
 	} else if rows < s.K {

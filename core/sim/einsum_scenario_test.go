@@ -123,7 +123,7 @@ func (d dice) einsum(ranks int) *einsum {
 	}
 	recurs := longSum && len(summed) > 1 && ranks < 5 && count == 2 && !e.sameArray // k is inner, in slabs
 	if recurs {
-		slab := 1 << d.from(4, 10)
+		slab := 1 << d.from(6, 10)
 		e.extents['k'], e.extents['l'], e.options.Order = d.from(slab/2*ranks, slab*ranks), d.from(2, 4), "lk"
 	}
 	e.extents['x'], e.extents['y'] = d.from(1, 3), d.from(1, 3)

@@ -75,7 +75,7 @@ func checkReach(t *testing.T, seen map[string]int) {
 		"route: partials up the tree from # ranks", "route: partials up the tree from # groups of # output blocks (a/#)",
 		"a deep agreement tree", "einsum: one triangle", "einsum: in stages", "einsum: on a grid", "einsum: overlapping",
 		"einsum: partials up the tree", "einsum: a chain", "einsum: a stream", "einsum: a single pass", "einsum: a streamed output",
-		"einsum: an intermediate in slabs",
+		"einsum: an intermediate in slabs", "einsum: relayed leaves", "einsum: relayed in rounds",
 	}
 	for _, trouble := range troubles {
 		wanted = append(wanted, "struck: "+trouble.name)
