@@ -173,15 +173,21 @@ func (e *estimate) reading(side int) {
 	// So are those that strips share.
 	role := e.ownRole(side)
 	own, end := e.box[e.firsts[role]:e.firsts[role+1]], e.firsts[role+1]
-	strip := f.over(nil, 0, leaf)
+	strip, width := f.over(nil, 0, leaf), [...]int{Row: e.stripRows, Column: e.runStrips.Count(0) * e.set.lanes}[role]
 	if len(own) > 0 {
 		inner, was := &own[len(own)-1].Extent, own[len(own)-1].Extent
-		*inner = min(was, [...]int{Row: e.stripRows, Column: e.runStrips.Count(0) * e.set.lanes}[role]/o.DType.Lanes()+1)
+		*inner = min(was, width/o.DType.Lanes()+1)
 		strip, *inner = f.over(e.box[:end], end-1, leaf), was
 	}
 	stripLines := used * strip.lines / strip.elements
 	if !e.brief { // tiles prefetch only so much
-		e.addAt(unfetchedLine, max(1-e.steps*float64(e.set.prefetches)/stripLines, 0)*lines, 2*home)
+		missed := max(1-e.steps*float64(e.set.prefetches)/stripLines, 0)
+		// All strips are taken to lie as the first does, unless the whole unit is one stretch of memory.
+		if inner := len(own) - 1; inner > 0 && volume(own) > own[inner].Extent && own[inner].Extent*o.DType.Lanes()%width != 0 &&
+			run(own, side, own[inner].Stride[side]) == own[inner].Extent && unit.runs > 1 && (role == Row || e.packs[side]) {
+			missed = max(missed, min(float64(width)/float64(own[inner].Extent*o.DType.Lanes()), 1)/2)
+		}
+		e.addAt(unfetchedLine, missed*lines, 2*home)
 		e.addAt(scatteredRun, min(used*strip.runs/strip.elements, lines), 2*home)
 	} else {
 		e.addAt(briefRun, min(used*strip.runs/strip.elements, lines), 2*home)

@@ -88,6 +88,11 @@ func (w *worker) sumLeaves(at [3]int, following unit) bool {
 		if k = this.leaf.End; k < w.chunk.End {
 			next = w.unitAt(at, k)
 		}
+		if w.endsShort() && following.at != at && k+tensor.Leaf > w.k.End {
+			if next = following; k == w.k.End {
+				next.leaf = this.leaf
+			}
+		}
 		from, to := w.aim(this.leaf, at[Out])
 		w.strideOn(from, to)
 		w.left.seek(at[Left], this.leaf)

@@ -71,7 +71,7 @@ func (s *side) measure(depth int) {
 	}
 	s.perStrip, s.itemsApart = ints.CeilDiv(width, together), s.free.Offset(together)
 	for i := range s.rotation {
-		s.rotation[i] = s.free.Offset(i*parts%min(together, width)) * ints.Bit(!s.strips[0].contiguous)
+		s.rotation[i] = s.free.Offset(i*parts%together%width) * ints.Bit(!s.strips[0].contiguous)
 	}
 	if last := s.strips[len(s.strips)-1]; last.contiguous && (int(uintptr(s.operand.Data))|step|last.offset)%lineBytes != 0 && width > 1 {
 		s.perStrip++ // the strip reaches into one more line
@@ -295,4 +295,11 @@ func (w *worker) beforeStrip(this, next unit, row, first, end int) {
 		return
 	}
 	s.follow(&w.streams[Left], this.at[Left], this.leaf, s.strips[row:row+1], tiles)
+}
+
+// endsShort reports whether the chunk's last leaf is too short to prefetch a whole one. The leaf before
+// it then does that, and it prefetches the next short one.
+func (w *worker) endsShort() bool {
+	last := w.k.End % tensor.Leaf
+	return !w.brief && w.stepDepth == tensor.Leaf && w.chunk.End == w.k.End && w.chunk.Len() > tensor.Leaf && last > 0 && last < tensor.Leaf*3/4
 }

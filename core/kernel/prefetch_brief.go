@@ -16,22 +16,21 @@ func (w *worker) planNarrow() {
 	if w.tile.rowsAhead = 0; !w.narrow {
 		return
 	}
-	wantedRows := ints.CeilDiv(2*stepsAhead, w.k.Len())
+	wantedRows, rows := ints.CeilDiv(2*stepsAhead, w.k.Len()), w.block.loops[w.batchLoops:]
+	next := w.offsetsOf(1)
+	if w.batchLoops > 0 && w.block.loops[w.batchLoops-1].Extent > 1 {
+		next = w.block.loops[w.batchLoops-1].Stride
+	}
 	for side := range w.narrowAhead {
-		ahead, wanted := 0, wantedRows
-		for i := len(w.block.loops) - 1; i >= 0 && wanted > 1; i-- {
-			loop := &w.block.loops[i]
-			ahead, wanted = wanted*loop.Stride[side], ints.CeilDiv(wanted, loop.Extent)
+		ahead := ints.CeilDiv(wantedRows, volume(rows)) * next[side]
+		for i, wanted := len(rows)-1, wantedRows; i >= 0 && wanted > 1 && w.along != Batch && volume(rows) >= 4*wantedRows; i-- {
+			ahead, wanted = wanted*rows[i].Stride[side], ints.CeilDiv(wanted, rows[i].Extent)
 		}
 		w.narrowAhead[side] = uintptr(ahead * ints.Bit(w.far[side]))
 	}
 	if rows := min(max(wantedRows, w.stripRows), mostRowsAhead); w.turned && w.far[Left] && w.k.Len() <= tensor.Leaf && w.along != Batch && w.stripRows > 4 && rows <= w.rows {
-		next := w.offsetsOf(1)[Left]
-		if w.batchLoops > 0 && w.block.loops[w.batchLoops-1].Extent > 1 {
-			next = w.block.loops[w.batchLoops-1].Stride[Left]
-		}
 		for i := range rows {
-			w.left.positions[w.rows+i] = w.left.positions[i] + next
+			w.left.positions[w.rows+i] = w.left.positions[i] + next[Left]
 		}
 		w.tile.rowsAhead, w.narrowAhead[Left] = 8*rows, 0
 	}
