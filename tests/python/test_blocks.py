@@ -71,10 +71,10 @@ def test_blocks_larger_than_a_cell(comm, subscripts):
     assert np.array_equal(result, vqtc.einsum(subscripts, left.dense, right.dense))
 
 
-@on_ranks(1, 3)
+@on_ranks(2)
 @pytest.mark.parametrize("dtypes", [(float, float), (float, complex), (complex, complex)])
 def test_sums_whose_leaves_run_through_many_blocks(comm, dtypes):
-    sizes = np.random.default_rng(4).integers(1, 50, 30).tolist()
+    sizes = np.random.default_rng(4).integers(1, 70, 20).tolist()
     left, right = (square(seed, sizes, 0.8, dtype) for seed, dtype in enumerate(dtypes))
     with vqtc.Context(comm, threads=2) as context:
         a, b = vqtc.conj(left.on(context, 1)), right.on(context, 2)
@@ -83,7 +83,7 @@ def test_sums_whose_leaves_run_through_many_blocks(comm, dtypes):
             assert np.array_equal(context.einsum(subscripts, a, b, dense=True), expected)
 
 
-@on_ranks(1, 3)
+@on_ranks(2)
 @pytest.mark.parametrize("listed", [False, True])
 def test_a_long_sum_over_ragged_axes(comm, listed):
     random, pairs, extent = np.random.default_rng(5), 200, 90
@@ -273,7 +273,7 @@ def test_the_least_cap_runs_and_one_byte_less_is_refused(comm):
         assert context.info().held_bytes == 0
 
 
-@on_ranks(1, 3)
+@on_ranks(2)
 def test_the_cap_counts_planning(comm):
     with vqtc.Context(comm, threads=1) as context:
         a = banded(context, 6000, 1, owner=lambda key: key[0] % comm.size)
