@@ -11,11 +11,11 @@
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
-enum { DEFAULT_FLOAT_CONTROL = 0x1F80 };
+enum { DEFAULT_FLOAT_CONTROL = 0x1F80, RAISED_FLAGS = 0x3F };
 static uint64_t float_control(void) { return _mm_getcsr(); }
 static void set_float_control(uint64_t control) { _mm_setcsr((unsigned)control); }
 #elif defined(__aarch64__)
-enum { DEFAULT_FLOAT_CONTROL = 0 };
+enum { DEFAULT_FLOAT_CONTROL = 0, RAISED_FLAGS = 0 };
 static uint64_t float_control(void) {
     uint64_t control;
     __asm__ volatile("mrs %0, fpcr" : "=r"(control));
@@ -28,12 +28,19 @@ static void set_float_control(uint64_t control) {
 #error "vqtc runs on x86-64 and arm64"
 #endif
 
+/* A change stalls the processor, and is seldom needed. */
 static void use_default_floats(guest_call *call) {
     call->host_float_control = float_control();
-    set_float_control(DEFAULT_FLOAT_CONTROL);
+    if ((call->host_float_control & ~(uint64_t)RAISED_FLAGS) != DEFAULT_FLOAT_CONTROL) {
+        set_float_control(DEFAULT_FLOAT_CONTROL);
+    }
 }
 
-static void use_host_floats(const guest_call *call) { set_float_control(call->host_float_control); }
+static void use_host_floats(const guest_call *call) {
+    if (float_control() != call->host_float_control) {
+        set_float_control(call->host_float_control);
+    }
+}
 
 /* ---- Loading ---- */
 
