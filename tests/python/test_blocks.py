@@ -277,17 +277,16 @@ def test_the_least_cap_runs_and_one_byte_less_is_refused(comm):
 def test_the_cap_counts_planning(comm):
     with vqtc.Context(comm, threads=1) as context:
         a = banded(context, 6000, 1, owner=lambda key: key[0] % comm.size)
-        plan = context.plan("ik,kj->ij", a, a)
-        least, tables = plan.required_bytes, table_bytes(plan)
-        context.einsum("ik,kj->ij", a, a, memory_limit=least)
-        with pytest.raises(vqtc.AdmissionError) as refusal:
-            context.einsum("ik,kj->ij", a, a, memory_limit=least - 1)
-        assert refusal.value.required_bytes == refusal.value.cap + 1
-        for where in ({}, {"root": 0}):
-            cap = tables // 2 if comm.rank == comm.size - 1 else None
+        for text, dense in [("ik,kj->ij", False), ("ik,ki->i", True)]:
+            plan = context.plan(text, a, a, dense=dense)
+            run = functools.partial(context.einsum, text, a, a, dense=dense)
+            run(memory_limit=plan.required_bytes)
+            with pytest.raises(vqtc.AdmissionError) as refusal:
+                run(memory_limit=plan.required_bytes - 1)
+            assert refusal.value.required_bytes == refusal.value.cap + 1
             with pytest.raises(vqtc.AdmissionError, match="tables of blocks") as refusal:
-                context.einsum("ik,kj->ij", a, a, memory_limit=cap, **where)
-            assert refusal.value.rank == comm.size - 1
+                run(memory_limit=table_bytes(plan) // 2 if comm.rank else None)
+            assert refusal.value.rank == 1
         assert context.info().held_bytes == 0
 
 
