@@ -26,10 +26,11 @@ type across struct {
 	sum      lanes
 }
 
-// goesAcross reports whether a product's leaves are better summed side by side.
+// goesAcross reports whether a product's leaves are better summed side by side. A short last one takes
+// a turn of its own.
 func (t *Team) goesAcross(p *Product) bool {
 	left, right, lanes := &p.Operands[Left], &p.Operands[Right], p.DType().Lanes()
-	if p.Summation != tensor.Pairwise || p.K.Len() < maxLanes/2*tensor.Leaf || p.K.First%tensor.Leaf != 0 || left.Depth != nil || right.Depth != nil {
+	if p.Summation != tensor.Pairwise || p.K.Len() < 2*tensor.Leaf*(1+min(p.K.Len()%tensor.Leaf, 1)) || p.K.First%tensor.Leaf != 0 || left.Depth != nil || right.Depth != nil {
 		return false
 	}
 	stages, elements := ints.Bit(!left.even())+ints.Bit(!right.even()), volume(p.Loops)

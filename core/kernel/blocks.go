@@ -16,6 +16,8 @@ type blocking struct {
 	// leastRun is the elements for which the columns are contiguous in whatever may be used in place.
 	leastRun  int
 	symmetric bool
+	// shared says that neighbouring blocks go to different threads.
+	shared bool
 	// ranges keeps each block a range of rows by a range of columns, as a shared triangle needs.
 	ranges bool
 	// far says which operands are unlikely to be in a cache. From one, the processor's own prefetching

@@ -8,6 +8,8 @@ import (
 // lastCacheBytes is about what a thread has of the last cache.
 const lastCacheBytes = 24 << 20
 
+const sharedRunCycles = 200
+
 // estimate counts what a plan does on one thread, and adds up the prices of that.
 type estimate struct {
 	*blocking
@@ -286,6 +288,9 @@ func (e *estimate) writing() {
 	f := &e.footprints[Out]
 	block, whole := f.over(e.box, 0, 1), f.whole
 	values, home, blocks := whole.elements*float64(f.elementBytes/8), 2*f.homeBytes, whole.elements/block.elements
+	if e.shared { // the lines at the ends of a run pass between the cores
+		e.cycles += sharedRunCycles * blocks * block.runs
+	}
 	if e.height > 0 {
 		e.addWithin(stackLine, values/maxLanes*e.leaves, float64(e.stackBytes())*min(2/float64(e.height), 1))
 	}

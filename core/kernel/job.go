@@ -45,6 +45,7 @@ func (j *job) plan(threads int) {
 func (j *job) adopt(c choice) {
 	p := j.product
 	j.arrange(p, j.target, c)
+	j.shared = false
 	j.depth, j.symmetric, j.ranges = p.K.Len(), p.Symmetry != General, p.Symmetry != General && j.sums != nil
 	for i, loop := range j.loops {
 		j.size[i] = loop.Extent
@@ -111,6 +112,7 @@ func (j *job) leavesOf(thread int) tensor.Span {
 // stack of whole blocks, which must be laid out like the job's sums if it has any.
 func (j *job) divide() {
 	alone, leaves := j.cutting, tensor.Leaves(j.depth)
+	j.shared = true
 	j.fit(j.threads)
 	if j.product.Summation != tensor.Pairwise || leaves < j.threads || j.sums != nil && run(j.loops, Out, j.dtype.Bytes()) < volume(j.loops) {
 		return
@@ -123,15 +125,16 @@ func (j *job) divide() {
 		k := j.leavesOf(thread)
 		j.height = max(j.height, j.tree().Depth(k.First/tensor.Leaf, tensor.Leaves(k.End)))
 	}
-	j.cutting, j.direct = alone, false
+	j.cutting, j.direct, j.shared = alone, false, false
 	j.fit(1)
 	merges := float64(j.threads * (2*j.threads*volume(j.loops)*j.dtype.Lanes() + j.blocks()*meetingCycles))
 	j.byLeaves = j.fullness() <= 1 && (j.sums == nil || j.blocks() == 1) &&
-		j.cycles(false)*float64(ints.RoundUp(leaves, j.threads))/float64(leaves)+merges < cycles
+		meetingLoss*j.cycles(false)*float64(ints.RoundUp(leaves, j.threads))/float64(leaves)+merges < cycles
 	if !j.byLeaves {
 		j.cutting, j.direct, j.height = byBlocks, direct, height
 	}
 }
 
-// meetingCycles is what it takes the threads to merge a block's sums, beyond adding them.
-const meetingCycles = 5000
+// Threads that divide the leaves meet after each block. That takes some cycles, and they wait for the
+// slowest.
+const meetingCycles, meetingLoss = 5000, 1.08

@@ -290,6 +290,26 @@ func TestAnyValueThatIsNotFiniteShows(t *testing.T) {
 	})
 }
 
+func TestALongDotShowsANaN(t *testing.T) {
+	const depth = 10*tensor.Leaf + 1
+	p, _, shape := square(1, depth)
+	values(p.Operands[Left].Data, 0, depth)[depth/2] = math.NaN()
+	team := newTeam(Sets[0], shape, 1, false, carryOn)
+	defer team.Disband()
+	if finite, err := team.Accumulate(p, &Sums{Tree: tensor.Tree(tensor.Leaves(depth)), Stack: [][]float64{{0}}}); finite || err != nil {
+		t.Fatalf("finite is %v, with error %v", finite, err)
+	}
+}
+
+func TestOnlyARealOperandIsSwappedToTheLeft(t *testing.T) {
+	for side := range 2 {
+		p, _, _ := square(5, 5)
+		if p.Operands[side].DType = tensor.Complex128; Swapped(p) != (side == Left) {
+			t.Errorf("with operand %d complex, Swapped is %v", side, Swapped(p))
+		}
+	}
+}
+
 func TestCopyKeepsEveryBitAndEveryGap(t *testing.T) {
 	overSets(t, func(t *rapid.T, random *rand.Rand, set *Set) {
 		labels, extents, parts := "abcd"[:random.IntN(5)], map[rune]int{}, 1+random.IntN(2)

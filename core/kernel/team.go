@@ -95,9 +95,13 @@ func (t *Team) Disband() {
 		w.forget()
 	}
 	for i := range t.recent.jobs {
-		t.recent.jobs[i].forget()
+		if j := &t.recent.jobs[i]; j.product != nil {
+			j.forget()
+		}
 	}
-	t.pause, t.Recorder, t.across = nil, nil, across{}
+	if t.pause, t.Recorder = nil, nil; t.across.whole != nil {
+		t.across = across{}
+	}
 	idleTeams.Put(t)
 }
 

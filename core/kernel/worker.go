@@ -46,7 +46,10 @@ const ThreadBytes = unsafe.Sizeof(worker{}) + unsafe.Sizeof(recentJobs{})
 // forget drops the worker's pointers into its callers' memory.
 func (w *worker) forget() {
 	t := &w.tile
-	t.left, t.right, t.out, t.seed, t.sums = nil, nil, nil, nil, [maxHeight]unsafe.Pointer{}
+	t.left, t.right, t.out, t.seed = nil, nil, nil, nil
+	for i := 0; i < len(t.sums) && t.sums[i] != nil; i++ {
+		t.sums[i] = nil
+	}
 	w.left.view, w.right.view, w.mover.runs, w.mover.addition = view{}, view{}, runs{}, addition{}
 	w.mover.squares.from, w.mover.squares.to, w.recorder = nil, nil, nil
 	w.scratch, w.left.buffer, w.right.buffer, w.operands, w.stack = nil, nil, nil, [2]Operand{}, nil
