@@ -151,10 +151,10 @@ func loadOf(shares []share) (terms, elements int) {
 // termsPerMove is the fewest multiply-adds for which it pays to move an element to another rank.
 const termsPerMove = 16
 
-// balanced is collective, and reports whether moving work would gain less than that factor.
-func (n *Network) balanced(flops, factor float64, sizes *operands) (bool, error) {
-	return n.even(flops, factor, Limits.SlackFlops, 2*termsPerMove*float64(max(sizes.bytes[left], sizes.bytes[right])/8))
-}
+func flopsToMove(bytes int) float64 { return 2 * termsPerMove * float64(bytes/8) }
+
+// slightFlops is the work below which moving an operand costs more than any imbalance does.
+func (o *operands) slightFlops() float64 { return flopsToMove(max(o.bytes[left], o.bytes[right])) }
 
 // balance lets the ranks with more than the mean hand their first units to those with less. The
 // excesses and the shortfalls are laid end to end in the order of the ranks, and matched.

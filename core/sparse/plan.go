@@ -118,13 +118,14 @@ func (p *planner) step(problem *problem, result term, masked bool) (_ term, err 
 		return result, err
 	}
 	var k known
+	slight := 0.0
 	if result.Tensor == nil || !result.dense && !masked {
 		natural := term{Tensor: &Tensor{DType: problem.dtype, Domains: problem.resultDomains(problem.inherited)}, names: problem.terms[out].names}
 		if k, err = p.shape(problem.into(natural), sizes); err != nil {
 			return result, err
 		}
 		if result.Tensor == nil {
-			result = p.create(natural.Tensor, natural.names)
+			result, slight = p.create(natural.Tensor, natural.names), sizes.slightFlops() // it already lies with its operand
 		} else if k, err = p.checkCover(natural, result, k); err != nil {
 			return result, err
 		}
@@ -147,7 +148,7 @@ func (p *planner) step(problem *problem, result term, masked bool) (_ term, err 
 	if direct {
 		s, err := p.newStage(problem.into(result), k)
 		if err == nil && !bound && !k.apart {
-			direct, err = p.balanced(s.flops, 1.2, sizes)
+			direct, err = p.even(s.flops+flopsToMove(s.fetchedBytes), 1.2, Limits.SlackFlops, slight)
 		}
 		if err != nil {
 			return result, err

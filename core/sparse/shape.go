@@ -60,7 +60,7 @@ func (n *Network) shape(p *problem, census *operands) (k known, err error) {
 			others = appended(n.Allowance, nil, others...)
 		}
 		k.flops = s.join(entries[s.anchor], others, 1)
-		k.apart, err = n.balanced(k.flops, 1.15, census)
+		k.apart, err = n.even(k.flops, 1.15, Limits.SlackFlops, census.slightFlops())
 	}
 	if k.apart || err != nil {
 		return k, err

@@ -223,6 +223,15 @@ def test_a_long_sum_is_shared_out_and_its_operands_stay(comm):
     assert report.received_bytes < 0.3 * 50 * 256 * 16 * 8
 
 
+@on_ranks(3)
+@pytest.mark.parametrize("where", [{}, {"root": 0}, {"dense": True}])
+def test_a_matrix_stays_where_it_is_for_a_vector(comm, where):
+    with vqtc.Context(comm, threads=1) as context:
+        a = banded(context, 100, 80, owner=lambda key: key[0] % 4 % 3)
+        census = context.plan("ik,k->i", a, np.ones(8000), **where).census()
+    assert census.received_bytes <= 1.1 * 8000 * 8
+
+
 @on_ranks(4, 7)
 def test_ranks_form_a_grid_where_rows_would_need_all_of_an_operand(comm):
     x = square(9, [4] * 40, 0.8)
