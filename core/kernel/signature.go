@@ -48,23 +48,26 @@ func (s *signature) describe(t *Team, p *Product, target *Target, sums *Sums) {
 // recentJobs keeps the plans of the last few products, so that another of the same shape and strides
 // starts at once.
 type recentJobs struct {
-	jobs     [4]job
-	oldest   int
-	wanted   signature
-	planning planning
+	jobs           [16]job
+	oldest, latest int
+	wanted         signature
+	planning       planning
 }
 
 // take makes a product the team's job.
 func (t *Team) take(p *Product, target *Target, sums *Sums) {
-	r, i := t.recent, 0
-	for r.wanted.describe(t, p, target, sums); i < len(r.jobs) && !(r.jobs[i].signature.matches(&r.wanted) && r.jobs[i].set == t.set); {
-		i++
+	r, known := t.recent, false
+	r.wanted.describe(t, p, target, sums)
+	for range r.jobs {
+		if known = r.jobs[r.latest].signature.matches(&r.wanted) && r.jobs[r.latest].set == t.set; known {
+			break
+		}
+		r.latest = (r.latest + 1) % len(r.jobs)
 	}
-	known := i < len(r.jobs)
 	if !known {
-		i, r.oldest = r.oldest, (r.oldest+1)%len(r.jobs)
+		r.latest, r.oldest = r.oldest, (r.oldest+1)%len(r.jobs)
 	}
-	j := &r.jobs[i]
+	j := &r.jobs[r.latest]
 	t.job, j.product, j.target, j.sums = j, p, target, sums
 	if j.nextBlock.Store(0); known {
 		j.operands = j.choice.operands(p)

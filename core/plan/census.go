@@ -29,7 +29,7 @@ const (
 // Upper bounds on the engine's own records, which its tests hold it to.
 const (
 	RunBytes    = 48 << 10
-	ThreadBytes = 160 << 10
+	ThreadBytes = 192 << 10
 	feedBytes   = 16 << 10 // a window and its maker
 	RecordBytes = 128      // a ticket, a move or a piece
 )
