@@ -241,13 +241,14 @@ func (s *Schedule) width(of int) int {
 	return width
 }
 
-// halved cuts the tile along the outermost label of the role where that costs least.
+// halved cuts the tile where that costs least. Each role offers its two outermost labels, since in Fortran's
+// order the first is the contiguous one.
 func (s *Schedule) halved(panelBytes int) (best Schedule, ok bool) {
 	var least float64
-	var tried [kernel.Column + 1]bool
+	var tried [kernel.Column + 1]int
 	for label, extent := range s.Tile {
 		role := s.Labels[label].Role
-		if extent == 1 || tried[role] || s.Triangular && role == kernel.Column || label == s.FeedLabel(Left) || label == s.FeedLabel(Right) {
+		if extent == 1 || tried[role] == 2 || s.Triangular && role == kernel.Column || label == s.FeedLabel(Left) || label == s.FeedLabel(Right) {
 			continue
 		}
 		tile := slices.Clone(s.Tile)
@@ -260,7 +261,7 @@ func (s *Schedule) halved(panelBytes int) (best Schedule, ok bool) {
 			}
 			tile[s.Twin(label)] = tile[label]
 		}
-		tried[role] = true
+		tried[role]++
 		smaller := s.sized(tile, panelBytes, s.Window, 8*s.Fragment)
 		smaller.slab = s.slab
 		if seconds, _ := smaller.estimate(); !ok || seconds < least {

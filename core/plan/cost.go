@@ -13,7 +13,6 @@ import (
 // The cost model's machine. It is the same everywhere, since every rank must rank the candidates
 // alike; only the ratios matter. Products are rounded before they are added, for the same reason.
 const (
-	termsPerSecond       = 55e9 // real multiply-adds
 	compensatedSlowdown  = 3.5
 	leanSlowdown         = 1.25
 	unevenSupplySlowdown = 1.5
@@ -21,6 +20,7 @@ const (
 	ranksPerNode, networkSlowdown = 32, 4
 	touchBytesPerSecond           = 10e9
 	secondsPerValueGiven          = 10e-9 // a provider that computes its rows
+	secondsPerCall                = 3e-6
 	secondsPerRowsTask            = 30e-6 // with the caches refilled after its provider
 	// A rank's buffers stay in its own cache up to the one size, and in none beyond the other.
 	nearBytes, farBytes = 512 << 10, 32 << 20
@@ -28,24 +28,27 @@ const (
 
 // These were fitted to the times of some thousands of schedules on two ranks.
 const (
+	termsPerSecond     = 60e9 // real multiply-adds
 	readBytesPerSecond = 50e9 // by the kernel
-	copyBytesPerSecond = 80e9
-	sumBytesPerSecond  = 80e9
-	linkBytesPerSecond = 15e9 // with the checksums
-	// Each contiguous run costs as much as that many more bytes.
-	readRunBytes = 32.0
-	copyRunBytes = 160.0
-	// fortranShare is how likely an array is to have its axes the other way round in memory.
-	fortranShare = 0.2
+	copyBytesPerSecond = 100e9
+	sumBytesPerSecond  = 70e9
+	linkBytesPerSecond = 11e9 // with the checksums
+	// Each contiguous run of an array takes this long, and twice that at the length of partLineBytes, for the
+	// cache lines and vectors that it leaves part empty.
+	secondsPerRunRead   = 0.4e-9
+	secondsPerRunCopied = 1.2e-9
+	partLineBytes       = 24.0
 	// farSlowdown is what buffers beyond farBytes add to the time of copies and transfers.
-	farSlowdown = 0.7
+	farSlowdown = 0.6
 	// oneSlotSlowdown is what transfers lose if nothing overlaps them.
 	oneSlotSlowdown = 0.25
+	// stallSlowdown is how much slower than the model the kernel tends to be, where ranks wait for it in turn.
+	stallSlowdown = 1.8
 	// unevenLanes is what lanes of unlike legs lose by waiting for each other.
-	unevenLanes = 1.0
+	unevenLanes = 0.8
 	// A message needs a credit once the stream has carried about shortBytes.
 	shortBytes        = 8e3
-	secondsPerMessage = 1.5e-6
+	secondsPerMessage = 2e-6
 	secondsPerCredit  = 1.5e-6
 	secondsPerTask    = 1e-6
 )
@@ -57,13 +60,22 @@ type load struct {
 	read, copied, summed float64
 	sent, received       float64 // bytes
 	signalling           float64 // seconds
-	buffers              float64 // bytes
-	offered              float64 // those of them that a provider may leave untouched
+	// scattered is the seconds that short runs add, to arrays in C's order and in Fortran's.
+	scattered [2]float64
+	buffers   float64 // bytes
+	offered   float64 // those of them that a provider may leave untouched
 }
 
 // addMessages takes their number and the bytes of each.
 func (l *load) addMessages(count, bytes float64) {
 	l.signalling += float64(count * (secondsPerMessage + float64(secondsPerCredit*min(max(count, 1)*bytes/shortBytes, 1))))
+}
+
+// addRuns takes what the runs of some bytes would cost if each were a byte long.
+func (l *load) addRuns(seconds float64, runsPerByte [2]float64) {
+	for order, runs := range runsPerByte {
+		l.scattered[order] += float64(seconds * runs)
+	}
 }
 
 // estimate gives the time of the busiest rank, and about how large its buffers are.
@@ -103,9 +115,15 @@ func (s *Schedule) estimate() (seconds float64, bytes int) {
 	}
 	moving = float64(moving * (1 + oneSlotSlowdown/float64(s.Window*s.Window)))
 	signalling += float64(l.tiles * (tasks + legs) * [...]float64{secondsPerTask, secondsPerRowsTask}[ints.Bit(s.Streamed)])
-	working := s.arithmetic(block*l.rows) + passes
-	seconds = working + moving + signalling
-	return seconds + s.relayStall(working, seconds, max(l.tiles, 1)) + providing + s.touching(&l), int(min(l.buffers, 1<<62))
+	var times [2]float64
+	fixed := secondsPerCall + moving + signalling + providing + s.touching(&l)
+	for order, scattered := range l.scattered {
+		working := s.arithmetic(block*l.rows) + passes + scattered
+		stall := s.relayStall(float64(working*stallSlowdown), moving+signalling, max(l.tiles, 1))
+		times[order] = working + stall + fixed
+	}
+	// Plans know no strides, so this is a geometric mean, in which one array in four is in Fortran's order.
+	return float64(times[0] * math.Sqrt(math.Sqrt(times[1]/times[0]))), int(min(l.buffers, 1<<62))
 }
 
 // arithmetic takes the products of the busiest rank, by the values of its sums.
@@ -159,14 +177,15 @@ func (s *Schedule) addLegs(l *load, blockBytes float64) (legs float64) {
 	return legs
 }
 
-// relayStall is how long a rank waits for the chains of others, given its time for multiplying and in all.
-func (s *Schedule) relayStall(working, busy, tiles float64) float64 {
+// relayStall is how long a rank waits for the chains of others, given the time of its products and of its
+// messages.
+func (s *Schedule) relayStall(working, moving, tiles float64) float64 {
 	if !s.recurs() {
 		return working * float64(s.lead) / float64(max(s.longestRun, 1)) / tiles
 	}
 	lanes := min(float64(s.Abreast), tiles*float64(tensor.Leaves(s.K)))
 	shared := min(tensor.Leaf/float64(s.homes.Largest()*s.homeRows), 1)
-	return float64(busy * shared * max(float64(s.Groups)/lanes-1, unevenLanes/lanes))
+	return float64((working + moving) * shared * max(float64(s.Groups)/lanes-1, unevenLanes/lanes))
 }
 
 // triangleShare is the share of the tiles that is not below the diagonal.
@@ -200,7 +219,8 @@ func (s *Schedule) addSums(l *load, blockBytes, merges, tasks float64) {
 	// Sums move after the arithmetic, and one step after another.
 	moved := float64((sent + received) * blockBytes)
 	l.sent, l.received = l.sent+moved, l.received+moved
-	l.summed += moved + float64(blockBytes*(tasks+float64(copyRunBytes*s.runsPerByte(Out, 1))))
+	l.summed += moved + float64(blockBytes*tasks)
+	l.addRuns(blockBytes*secondsPerRunCopied, s.runsPerByte(Out, 1))
 	l.addMessages((sent+received)*l.tiles*math.Ceil(tileBytes/float64(8*s.Fragment)), min(tileBytes, float64(8*s.Fragment)))
 
 	height := max(bits.Len(uint(l.rows/tensor.Leaf))-1, 1) + ints.Bit(s.Groups > 1)*s.merges/2

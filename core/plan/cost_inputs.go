@@ -24,7 +24,7 @@ func (s *Schedule) addInputs(l *load, side int, share float64) {
 	}
 	rows, panel, foreign, runs := l.rows, l.panel, s.foreignShare(t), s.runsPerByte(side, l.panel)
 	if l.read += float64(rowBytes * l.rows); !s.moves(side) {
-		l.read += float64(rowBytes * l.rows * readRunBytes * runs)
+		l.addRuns(rowBytes*l.rows*secondsPerRunRead, runs)
 		rows, panel, foreign = float64(s.straddle*ints.Bit(!t.Everywhere)), min(panel, tensor.Leaf), 1
 		runs = s.runsPerByte(side, float64(s.straddle))
 	}
@@ -38,7 +38,9 @@ func (s *Schedule) addInputs(l *load, side int, share float64) {
 		sent = needed * foreign * float64(s.Members*s.Groups) / holders
 	}
 	l.received, l.sent = l.received+float64(needed*foreign), l.sent+sent
-	l.copied += float64((needed + sent/float64(s.sharers(side))) * s.unevenSupply(t) * (1 + float64(copyRunBytes*runs)))
+	copied := float64((needed + sent/float64(s.sharers(side))) * s.unevenSupply(t))
+	l.copied += copied
+	l.addRuns(copied*secondsPerRunCopied, runs)
 	panelBytes, tasks, sources := float64(min(panel, rows)*float64(s.width(side)*t.DType.Bytes())), l.tiles*math.Ceil(rows/panel)/repeats, s.sources(t, panel)
 	l.addMessages(tasks*max(sources*foreign, 1), panelBytes/sources)
 
@@ -59,11 +61,11 @@ func (s *Schedule) unevenSupply(t *Tensor) float64 {
 	return 1
 }
 
-// runsPerByte is how finely a tile with that many values of k is scattered over a rank's array. Plans
-// know no strides, so it is taken to be in C's order or, less likely, in Fortran's.
-func (s *Schedule) runsPerByte(of int, rows float64) float64 {
+// runsPerByte is how finely a tile with that many values of k is scattered over a rank's array, if that is
+// in C's order and if it is in Fortran's.
+func (s *Schedule) runsPerByte(of int, rows float64) [2]float64 {
 	t := &s.Tensors[of]
-	run := func(axes iter.Seq2[int, int]) float64 {
+	runs := func(axes iter.Seq2[int, int]) float64 {
 		bytes := float64(t.DType.Bytes())
 		for _, label := range axes {
 			if label == Broadcast {
@@ -78,9 +80,9 @@ func (s *Schedule) runsPerByte(of int, rows float64) float64 {
 				break
 			}
 		}
-		return max(bytes, 1)
+		return (1 + partLineBytes/max(bytes, 1)) / max(bytes, 1)
 	}
-	return (1-fortranShare)/run(slices.Backward(t.Labels)) + fortranShare/run(slices.All(t.Labels))
+	return [2]float64{runs(slices.Backward(t.Labels)), runs(slices.All(t.Labels))}
 }
 
 // sharers is the number of a group's members that need the same elements of an operand.
