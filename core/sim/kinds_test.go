@@ -18,7 +18,7 @@ var kinds = []struct {
 }{
 	{"passes", "ij,jk,kl->li", position{'i': 600, 'j': 2, 'k': 330, 'l': 2}, core.EinsumOptions{Path: "(0,1),(0,1)"}},
 	{"ends a pass", "ij,jk,kl,li->", position{'i': 600, 'j': 2, 'k': 330, 'l': 2}, core.EinsumOptions{Path: "(0,1),(0,2),(0,1)"}},
-	{"->\\w+ in slabs", "ki,k,kj->ij", position{'k': 9000, 'i': 9, 'j': 9}, core.EinsumOptions{}},
+	{"->\\w+ in slabs", "ki,k,kj->ij", position{'k': 9000, 'i': 14, 'j': 14}, core.EinsumOptions{}},
 	{"operand 0 in slabs", "ki,kj->ij", position{'k': 900, 'i': 4, 'j': 3},
 		core.EinsumOptions{Operands: []core.OperandOptions{{Stream: 1, MaxSlab: 70}, {}}}},
 	{"panels.*operand 0 in slabs", "ki,kj->ij", position{'k': 900, 'i': 4, 'j': 3},
@@ -26,6 +26,7 @@ var kinds = []struct {
 	{"4 passes", "ik,kj->ij", position{'i': 60, 'k': 30, 'j': 3},
 		core.EinsumOptions{StreamedOutput: true, MaxSlab: 5, Operands: []core.OperandOptions{{Stream: 1, SinglePass: true}, {}}}},
 	{"rounds", "kli,klj->ij", position{'k': 4000, 'l': 2, 'i': 2, 'j': 2}, core.EinsumOptions{Order: "lk"}},
+	{"rounds", "kli,kl->i", position{'k': 90, 'l': 3, 'i': 600}, core.EinsumOptions{Order: "lk"}},
 }
 
 func einsumOfKind(t *testing.T, kind int) *einsum {
