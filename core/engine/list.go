@@ -17,26 +17,29 @@ type cursor[T any] interface {
 	Next() (T, bool)
 }
 
-// first rewinds the list, which may have no cursor.
-func (l *list[T]) first() (step T, ok bool) {
+// first rewinds the list, which may have no cursor, and is next.
+func (l *list[T]) first(step *T) bool {
 	if l.taken = 0; l.steps == nil {
-		return step, false
+		return false
 	} else if !l.short {
 		l.steps.Rewind()
 	}
-	return l.next()
+	return l.next(step)
 }
 
-func (l *list[T]) next() (step T, ok bool) {
-	if l.short {
-		if ok = l.taken < l.count; ok {
-			step = l.listed[l.taken]
+// next sets the step in place, since returning one stalls the processor. Past the end it is zero.
+func (l *list[T]) next(step *T) (ok bool) {
+	if !l.short {
+		if *step, ok = l.steps.Next(); !ok {
+			l.short, l.count = l.taken <= len(l.listed), l.taken
+		} else if l.taken < len(l.listed) {
+			l.listed[l.taken] = *step
 		}
-	} else if step, ok = l.steps.Next(); !ok {
-		l.short, l.count = l.taken <= len(l.listed), l.taken
-	} else if l.taken < len(l.listed) {
-		l.listed[l.taken] = step
+	} else if ok = l.taken < l.count; ok {
+		*step = l.listed[l.taken]
+	} else {
+		*step = *new(T)
 	}
 	l.taken++
-	return step, ok
+	return ok
 }

@@ -51,7 +51,7 @@ func (r *Run) offerBatons() (progressed bool) {
 			b.in = group.Ticket{Peer: b.From, Stream: group.Inputs, Data: b.bytes}
 			r.Link.Receive(&b.in)
 		}
-		r.nextLeg, r.hasLeg = r.legs.next()
+		r.hasLeg = r.legs.next(&r.nextLeg)
 	}
 	return progressed
 }

@@ -76,15 +76,17 @@ func (r *Run) begin() {
 			clear(entry) // what lies below the diagonal travels too
 		}
 	}
-	r.supplying, r.hasSupply = r.supplies.first()
-	r.nextLeg, r.hasLeg = r.legs.first()
+	r.hasSupply = r.supplies.first(&r.supplying)
+	r.hasLeg = r.legs.first(&r.nextLeg)
 	r.startTasks()
 	r.startMoves()
 }
 
 // Close ends the run's use of everything but its memory, and lets go of the caller's arrays.
 func (r *Run) Close() {
-	r.copier.mover.Drain()
+	if r.Target.Streams {
+		r.copier.mover.Drain()
+	}
 	if r.team.Disband(); r.Sizes.Batons > 0 {
 		r.chains.Forget()
 	}

@@ -52,8 +52,8 @@ func (r *Run) makeMoves() {
 
 func (r *Run) startMoves() {
 	p := r.Part
-	r.sending, r.hasSend = r.sends.first()
-	r.receiving, r.hasReceive = r.receives.first()
+	r.hasSend = r.sends.first(&r.sending)
+	r.hasReceive = r.receives.first(&r.receiving)
 	if r.Census[plan.ItemCorrection].Count > 0 {
 		r.correction = floats(r.Memory.Buffer(plan.ItemCorrection, 0))
 		clear(r.correction)
@@ -132,7 +132,7 @@ func (r *Run) sendSums() (progressed bool) {
 		}
 	}
 	if last {
-		if r.sending, r.hasSend = r.sends.next(); r.sending.Tile != move.Tile {
+		if r.hasSend = r.sends.next(&r.sending); r.sending.Tile != move.Tile {
 			r.covered, r.finished = 0, false
 		}
 	}
@@ -195,7 +195,7 @@ func (r *Run) receiveSums() (progressed bool, err error) {
 			r.Link.Receive(&f.Ticket)
 		}
 		if last {
-			r.receiving, r.hasReceive = r.receives.next()
+			r.hasReceive = r.receives.next(&r.receiving)
 		}
 	}
 	if r.receiveSlots.Empty() || !r.due(r.receiveSlots.Oldest()) {

@@ -100,7 +100,7 @@ func (r *Run) fillOutbox(rows tensor.Span, last bool) error {
 		if len(box.tickets) > 0 {
 			r.outboxes.Take()
 		}
-		r.supplying, r.hasSupply = r.supplies.next()
+		r.hasSupply = r.supplies.next(&r.supplying)
 	}
 	return nil
 }

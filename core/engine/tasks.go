@@ -83,7 +83,7 @@ func (r *Run) multiply() (progressed bool, err error) {
 		return progressed, err
 	}
 	if p.Direct(task) {
-		r.supplying, r.hasSupply = r.supplies.next()
+		r.hasSupply = r.supplies.next(&r.supplying)
 	}
 	if r.nextTask, r.hasTask = p.NextTask(task); !r.hasTask && task == r.firstTask {
 		r.noteSole()
