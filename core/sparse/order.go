@@ -23,30 +23,32 @@ func sortBy[T any](a *Allowance, items []T, key func(*T) int) {
 	if sorted {
 		return
 	}
-	width, widest := bits.Len(uint(all)), min(max(bits.Len(uint(len(items))), 4), 11)
+	width, widest := bits.Len(uint(all)), min(max(bits.Len(uint(len(items)))-1, 4), 13)
 	passes := (width + widest - 1) / widest
 	digit := (width + passes - 1) / passes
-	words := 1<<digit + ints.CeilDiv(bytesOf(items), 8)
+	words := 2<<digit + ints.CeilDiv(bytesOf(items), 8)
 	a.raise(&a.sorting, 8*words)
 	room := sortingRoom.Get().(*[]int)
 	defer sortingRoom.Put(room)
 	if len(*room) < words {
 		*room = make([]int, words)
 	}
-	from, to := items, unsafe.Slice((*T)(unsafe.Pointer(&(*room)[1<<digit])), len(items))
-	counts, mask := (*room)[:1<<digit], 1<<digit-1
+	from, to := items, unsafe.Slice((*T)(unsafe.Pointer(&(*room)[2<<digit])), len(items))
+	// Each pass counts the next one's digits.
+	places, counts, mask := (*room)[:1<<digit], (*room)[1<<digit:2<<digit], 1<<digit-1
+	clear(counts)
+	for i := range from {
+		counts[key(&from[i])&mask]++
+	}
 	for shift := 0; shift < width; shift += digit {
-		clear(counts)
-		for i := range from {
-			counts[key(&from[i])>>shift&mask]++
-		}
 		for i, start := 0, 0; i < len(counts); i++ {
-			counts[i], start = start, start+counts[i]
+			places[i], start, counts[i] = start, start+counts[i], 0
 		}
 		for i := range from {
-			place := &counts[key(&from[i])>>shift&mask]
-			to[*place] = from[i]
-			*place++
+			digits := key(&from[i]) >> shift
+			to[places[digits&mask]] = from[i]
+			places[digits&mask]++
+			counts[digits>>digit&mask]++
 		}
 		from, to = to, from
 	}
