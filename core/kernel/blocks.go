@@ -96,14 +96,18 @@ func (b *blocking) elements(batched bool) int {
 
 // mostStrips bounds the strips of a block's columns.
 func (b *blocking) mostStrips() int {
-	_, values := b.shape()
+	rows, values := b.shape()
 	run := b.dtype.Lanes()
 	for i := len(b.loops) - 1; i >= 0 && b.loops[i].Role == Column && run*b.loops[i].Extent/b.dtype.Lanes() <= b.leastRun; i-- {
 		if run *= b.size[i]; b.size[i] < b.loops[i].Extent {
 			break
 		}
 	}
-	return values / run * ints.CeilDiv(run, min(b.family.vectors, 2)*b.set.lanes)
+	vectors, columns := min(b.family.vectors, 2), b.byRole(Column)
+	if rows <= b.set.flat.rows && b.family == &b.set.outer && len(columns) == 1 && b.inPlace(Right, columns, rows) {
+		vectors = b.set.flat.vectors
+	}
+	return values / run * ints.CeilDiv(run, vectors*b.set.lanes)
 }
 
 // block is one box of the loops.

@@ -159,7 +159,7 @@ func (b *blocking) fullness() float64 {
 	}
 	// Where only the left operand is large, a few of its rows at a time make long streams.
 	if step, steps := b.operands[Left].step(); b.narrow && step == b.operands[Left].DType.Bytes() && steps > tensor.Leaf && !b.stages[Left] {
-		most = 16 * b.family.rows
+		most = b.family.rows * [...]int{16, 1}[ints.Bit(b.far[Left] && looksALeafAhead(b.depth))]
 	}
 	over := func(amount, limit int) float64 { return max(float64(amount)/(float64(limit)+0.5), 1) }
 	return over(rows, most) * over(b.mostStrips(), maxStrips) * over(b.stackBytes()+b.stageBytes(), b.workspace.ScratchBytes)

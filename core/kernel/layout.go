@@ -124,6 +124,9 @@ func (w *worker) layOut() {
 	}
 	// Equal groups, since a small last one would cost a whole pass over the rows.
 	most := min(w.right.capacity(), max(caches.second/2/w.right.stripBytes, 1))
+	if w.rowStrips == 1 && !w.right.packs { // no strip is used twice
+		most = maxStrips
+	}
 	if w.lanewise {
 		most = min(most, w.left.capacity())
 	}

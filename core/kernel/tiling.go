@@ -79,7 +79,7 @@ func (b *blocking) pickStep(t *tiling, depth int) int {
 	case t.rowStrips == 1 && ints.Abs(right) >= longRow && 8*t.values >= longRow:
 		// The time goes into reading long rows of the right operand. Memory delivers a few of them at
 		// a time far faster than a whole leaf's.
-		return step / 2
+		return step
 	case t.rowStrips > 1 && ints.Abs(left) >= lineBytes && b.far != [2]bool{} && 8*step*(t.rows+t.values) <= b.caches.first:
 		// Tiles that find their operands in the first-level cache do not queue behind the prefetches.
 		return step << (2 * ints.Bit(8*tensor.Leaf*(t.rows+t.values) <= b.caches.first))
