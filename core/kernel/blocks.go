@@ -50,11 +50,14 @@ func (b *blocking) boxed() []Loop {
 
 func (b *blocking) blocks() int {
 	count := 1
-	for i, loop := range b.loops {
-		count *= ints.CeilDiv(loop.Extent, b.size[i])
+	for i := range b.loops {
+		count *= b.piecesOf(i)
 	}
 	return count
 }
+
+// piecesOf counts the blocks along a loop.
+func (b *blocking) piecesOf(i int) int { return ints.CeilDiv(b.loops[i].Extent, b.size[i]) }
 
 // shape is the values of a block's rows and of its columns.
 func (b *blocking) shape() (rows, columns int) {
@@ -123,7 +126,7 @@ type block struct {
 // offsetsOf finds where a block starts in each tensor.
 func (b *blocking) offsetsOf(number int) (offsets [3]int) {
 	for i := len(b.loops) - 1; i >= 0 && number > 0; i-- {
-		pieces := ints.CeilDiv(b.loops[i].Extent, b.size[i])
+		pieces := b.piecesOf(i)
 		for of, stride := range b.loops[i].Stride {
 			offsets[of] += number % pieces * b.size[i] * stride
 		}
@@ -140,7 +143,7 @@ func (b *blocking) locate(number int, into *block) (reshaped bool) {
 	for i := len(b.loops) - 1; i >= 0; i-- {
 		extent := b.loops[i].Extent
 		if starts[i] = 0; number > 0 {
-			pieces := ints.CeilDiv(extent, b.size[i])
+			pieces := b.piecesOf(i)
 			starts[i], number = number%pieces*b.size[i], number/pieces
 		}
 		extent = min(b.size[i], extent-starts[i])

@@ -95,8 +95,7 @@ func (b *blocking) overCuts(factor float64, evenly bool, visit func(loop int)) {
 func (b *blocking) overGrowths(visit func(loop int)) {
 	for i, l := range b.loops {
 		if was := b.size[i]; was < l.Extent && !b.ranges && !(b.symmetric && l.Role == Column) {
-			pieces := ints.CeilDiv(l.Extent, was)
-			size := max(ints.CeilDiv(l.Extent, pieces*2/3), was+1)
+			size := max(ints.CeilDiv(l.Extent, b.piecesOf(i)*2/3), was+1)
 			b.resize(i, min(ints.RoundUp(size, [...]int{1, maxLanes}[ints.Bit(size > maxLanes/2)]), l.Extent))
 			visit(i)
 			b.resize(i, was)
@@ -119,8 +118,7 @@ func (b *blocking) resize(i, size int) {
 // smaller is the next size for a loop that gives more blocks, in whole tiles if it can. To cut evenly,
 // it stays close to the exact size.
 func (b *blocking) smaller(i int, factor float64, evenly bool) int {
-	extent := b.loops[i].Extent
-	pieces := ints.CeilDiv(extent, b.size[i])
+	extent, pieces := b.loops[i].Extent, b.piecesOf(i)
 	size := min(ints.CeilDiv(extent, max(pieces+1, int(factor*float64(pieces)))), b.size[i]-1)
 	if extent%size == 0 && (size%maxLanes == 0 || b.loops[i].Role == Batch || i < len(b.loops)-1 && b.loops[i+1].Role == b.loops[i].Role) {
 		return size // every block has the same tables

@@ -53,18 +53,31 @@ func (f *footprint) list(a *arrangement, of, depth int) {
 	}
 }
 
+// linesOf counts the lines of that many elements, if they come in such parts.
+func (e extent) linesOf(elements float64) float64 { return elements * e.lines / e.elements }
+
+func (e extent) runsOf(elements float64) float64 { return elements * e.runs / e.elements }
+
+// count is the axis's extent in a box of the loops from one on, and in that much of k.
+func (a *footAxis) count(box []Loop, first, depth int) float64 {
+	switch {
+	case a.inner > 0:
+		return float64(max(1, min(a.extent, float32(depth)/a.inner)))
+	case int(a.loop) >= first && int(a.loop) < len(box):
+		return float64(box[a.loop].Extent)
+	}
+	return 1
+}
+
+func (a footAxis) isLoop(i int) bool { return a.stride > 0 && a.inner == 0 && int(a.loop) == i }
+
 // over measures a box of the loops from one on, and that much of k.
 func (f *footprint) over(box []Loop, first, depth int) extent {
 	elements, runs, bytes := 1.0, 1.0, float64(f.elementBytes)
 	for i := range f.axes {
-		axis, count := &f.axes[i], 1.0
-		if axis.inner > 0 {
-			count = float64(max(1, min(axis.extent, float32(depth)/axis.inner)))
-		} else if int(axis.loop) >= first && int(axis.loop) < len(box) {
-			count = float64(box[axis.loop].Extent)
-		}
-		if elements *= count; float64(axis.stride) < bytes+float64(f.gapBytes) {
-			bytes += (count - 1) * float64(axis.stride)
+		count, stride := f.axes[i].count(box, first, depth), float64(f.axes[i].stride)
+		if elements *= count; stride < bytes+float64(f.gapBytes) {
+			bytes += (count - 1) * stride
 		} else {
 			runs *= count
 		}
@@ -72,22 +85,18 @@ func (f *footprint) over(box []Loop, first, depth int) extent {
 	return extent{elements, runs, runs * (bytes + float64(lineBytes-f.elementBytes)) / lineBytes}
 }
 
-// contiguous counts the elements of a box that lie side by side, and gives the finest axis.
-func (f *footprint) contiguous(box []Loop, depth int) (elements float64, finest *footAxis) {
+// contiguous counts the elements of a box that lie side by side, and gives the finest axis of those.
+func (f *footprint) contiguous(box []Loop, depth int) (elements float64, finest footAxis) {
 	elements = 1
-	for i := range f.axes {
-		axis, count := &f.axes[i], 0.0
-		if axis.inner > 0 {
-			count = float64(max(1, min(axis.extent, float32(depth)/axis.inner)))
-		} else {
-			count = float64(box[axis.loop].Extent)
-		}
+	for _, axis := range f.axes {
+		count := axis.count(box, 0, depth)
 		if count > 1 && float64(axis.stride) != elements*float64(f.elementBytes) {
 			break
 		}
-		if elements *= count; finest == nil && count > 1 {
+		if elements == 1 && count > 1 {
 			finest = axis
 		}
+		elements *= count
 	}
 	return elements, finest
 }

@@ -169,7 +169,7 @@ type aheadPlan struct {
 	rolling bool
 	streams [2]stream
 	// queue has the items of the tiles that one call takes. Its last entry is never used.
-	queue [17]items
+	queue [queuedTiles + 1]items
 	// stretch is the table of an item that is a stretch of memory, in steps of sweepStep.
 	stretch    offsets
 	sweepStep  int
@@ -199,7 +199,7 @@ func (w *worker) planAhead() {
 		w.stretch[k] = (k - tensor.Leaf) * w.sweepStep
 	}
 	if w.compact && len(w.right.strips) == 1 && !w.symmetric {
-		w.along, w.atOnce = Row, len(w.queue)-1
+		w.along, w.atOnce = Row, queuedTiles
 	}
 	w.rolling = !w.compact && !w.lanewise && w.rows*depth*8*w.left.perStrip > caches.second/4
 	if !w.compact && !w.rolling && (w.rows < w.right.free.Len() || w.kernels == &w.set.flat) {

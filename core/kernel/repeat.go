@@ -5,6 +5,9 @@ import (
 	"vqtc/core/tensor"
 )
 
+// A call is worth that many tiles that are alike, and takes up to queuedTiles of those that prefetch.
+const enoughAlike, queuedTiles = 4, 16
+
 // repetition is how a kernel goes from one tile to the next by itself.
 type repetition struct {
 	// outIsLarge says that brief tiles prefetch the output, which the cache cannot hold.
@@ -24,7 +27,7 @@ func (w *worker) planRepetition(strips []column) {
 	w.along = Column
 	w.outIsLarge = volume(w.loops)*w.dtype.Bytes() > caches.second/2
 	if w.atOnce = len(strips); !w.brief {
-		w.atOnce = len(w.queue) - 1
+		w.atOnce = queuedTiles
 	}
 	runs := len(strips)
 	for i := len(strips) - 1; i >= 0; i-- {
@@ -36,7 +39,7 @@ func (w *worker) planRepetition(strips []column) {
 		}
 	}
 	most := len(strips) / runs
-	if !w.brief || most >= 4 || w.stepDepth < tensor.Leaf {
+	if !w.brief || most >= enoughAlike || w.stepDepth < tensor.Leaf {
 		return
 	}
 	rows, columns := w.rows, w.right.free.Len()

@@ -12,6 +12,8 @@ const (
 	fewRows = 32
 	// briefCycles is the most that a tile takes for which a call from Go would be a large part.
 	briefCycles = 200
+	// Lines that lie a multiple of crowdingBytes apart share a few sets of the first-level cache.
+	crowdingBytes = 1024
 )
 
 // tiling is how a block of one shape is cut into tiles. The nest follows it, and the estimate prices it.
@@ -64,6 +66,11 @@ func (b *blocking) tileBlock(loops []Loop, depth int) (t tiling) {
 // strips counts those of the columns.
 func (t *tiling) strips() int { return t.values / t.runValues * t.runStrips.Parts }
 
+// stripWidth is the values of the widest strip of rows or of columns.
+func (t *tiling) stripWidth(role Role, set *Set) int {
+	return [...]int{Row: t.stripRows, Column: t.runStrips.Count(0) * set.lanes}[role]
+}
+
 func (b *blocking) pickStep(t *tiling, depth int) int {
 	const step = 64
 	if t.packs != [2]bool{} || b.family != &b.set.outer || b.stages[Right] || depth <= step || t.rows > fewRows ||
@@ -87,27 +94,32 @@ func (b *blocking) pickStep(t *tiling, depth int) int {
 	return tensor.Leaf
 }
 
-// inPlace reports whether an operand's strips of columns are best read where they lie.
-func (a *arrangement) inPlace(side int, columns []Loop, rows int) bool {
-	o := &a.operands[side]
+// inPlace reports whether an operand's strips of columns are best read where they lie: by few rows, or
+// by some more if a strip stays in the first-level cache.
+func (b *blocking) inPlace(side int, columns []Loop, rows int) bool {
+	o := &b.operands[side]
+	if o.DType != b.dtype || b.stages[side] || len(columns) == 0 {
+		return o.DType == b.dtype
+	}
 	elements := run(columns, side, o.DType.Bytes())
-	return o.DType == a.dtype && (a.stages[side] ||
-		(rows <= fewRows || len(columns) == 0) && (elements == volume(columns) || elements*o.DType.Lanes() >= 2*maxLanes))
+	step, _ := o.step()
+	return (rows <= fewRows || rows <= 4*fewRows && 2*8*stripValues*b.depth <= b.caches.first && step%crowdingBytes != 0) &&
+		(elements == volume(columns) || elements*o.DType.Lanes() >= 2*maxLanes)
 }
 
 // stripRun is the number of values into runs of which the columns are cut before they are cut into
 // strips. A strip must be contiguous wherever it is read or written in place.
-func (a *arrangement) stripRun(rows int, columns []Loop) int {
-	elements, element := volume(columns), a.dtype.Bytes()
-	if a.direct {
+func (b *blocking) stripRun(rows int, columns []Loop) int {
+	elements, element := volume(columns), b.dtype.Bytes()
+	if b.direct {
 		elements = run(columns, Out, element)
 	}
-	for side := Right; side == Right || side == Left && a.lanewise; side-- {
-		if !a.stages[side] && a.inPlace(side, columns, rows) {
+	for side := Right; side == Right || side == Left && b.lanewise; side-- {
+		if !b.stages[side] && b.inPlace(side, columns, rows) {
 			elements = min(elements, run(columns, side, element))
 		}
 	}
-	return elements * a.dtype.Lanes()
+	return elements * b.dtype.Lanes()
 }
 
 // scattered reports whether a strip of the left operand, read in place, would strain the cache:
