@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"vqtc/core/ints"
+	"vqtc/core/tensor"
 )
 
 // signature lists all that a job's plan depends on. One that runs out of room matches nothing.
@@ -23,9 +24,12 @@ func (s *signature) matches(other *signature) bool {
 
 func (s *signature) describe(t *Team, p *Product, target *Target, sums *Sums) {
 	s.count = 0
-	space := &t.workspace
+	space, first := &t.workspace, p.K.First
+	if len(t.workers) == 1 { // only threads that divide the leaves care which those are
+		first %= tensor.Leaf
+	}
 	s.add(space.Rows, space.Columns, space.Depth, space.ScratchBytes, len(t.workers),
-		p.K.First, p.K.End, int(p.Summation), int(p.Symmetry), len(p.Loops))
+		first, p.K.Len(), int(p.Summation), int(p.Symmetry), len(p.Loops))
 	if target == nil {
 		s.add(-1, int(sums.Tree))
 	} else {
