@@ -182,16 +182,15 @@ func (g *Grid) schedules() (all []Schedule) {
 		if i > 0 && s.Panel == g.sized(tile, panels[i-1], 2, fragmentBytes).Panel && s.Panel >= g.K {
 			continue
 		}
-		for ok := true; ok; {
-			all = append(all, s)
-			if large {
+		for seconds, _ := s.estimate(); ; {
+			if all = append(all, s); large {
 				lean.Tile, large = s.Tile, tensor.Volume(s.Tile) > leanTile
 			}
-			before, _ := s.estimate()
-			if s, ok = s.halved(panelBytes); ok && !large {
-				after, _ := s.estimate()
-				ok = after < before
+			smaller, less := s.halved(panelBytes)
+			if math.IsInf(less, 1) || !large && less >= seconds {
+				break
 			}
+			s, seconds = smaller, less
 		}
 	}
 	for _, s := range all { // more lanes leave less to chance, but take more memory
@@ -242,9 +241,9 @@ func (s *Schedule) width(of int) int {
 }
 
 // halved cuts the tile where that costs least. Each role offers its two outermost labels, since in Fortran's
-// order the first is the contiguous one.
-func (s *Schedule) halved(panelBytes int) (best Schedule, ok bool) {
-	var least float64
+// order the first is the contiguous one. The time is infinite if there is no cut.
+func (s *Schedule) halved(panelBytes int) (best Schedule, least float64) {
+	least = math.Inf(1)
 	var tried [kernel.Column + 1]int
 	for label, extent := range s.Tile {
 		role := s.Labels[label].Role
@@ -264,11 +263,11 @@ func (s *Schedule) halved(panelBytes int) (best Schedule, ok bool) {
 		tried[role]++
 		smaller := s.sized(tile, panelBytes, s.Window, 8*s.Fragment)
 		smaller.slab = s.slab
-		if seconds, _ := smaller.estimate(); !ok || seconds < least {
-			best, least, ok = smaller, seconds, true
+		if seconds, _ := smaller.estimate(); seconds < least {
+			best, least = smaller, seconds
 		}
 	}
-	return best, ok
+	return best, least
 }
 
 func (g *Grid) streamSchedules(tile []int) []Schedule {

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"math"
 	"math/bits"
 	"slices"
 
@@ -175,7 +176,7 @@ func (s Schedule) withSmallerTiles(bytes int) (all []Schedule) {
 	if once || s.Whole() && s.aligned[Out] && !s.movesAny() {
 		return []Schedule{s}
 	}
-	for ok := true; ok; s, ok = s.halved(min(bytes, usualPanelBytes)) {
+	for seconds := 0.0; !math.IsInf(seconds, 1); s, seconds = s.halved(min(bytes, usualPanelBytes)) {
 		if all = append(all, s); tensor.Volume(s.Tile) <= max(min(bytes, s.slabBytes())/32, leanTile) {
 			break
 		}
