@@ -73,7 +73,7 @@ func (t *tiling) stripWidth(role Role, set *Set) int {
 
 func (b *blocking) pickStep(t *tiling, depth int) int {
 	const step = 64
-	if t.packs != [2]bool{} || b.family != &b.set.outer || b.stages[Right] || depth <= step || t.rows > fewRows ||
+	if t.packs != [2]bool{} || b.family != &b.set.outer || b.stages[Right] || t.rows > fewRows ||
 		8*t.rows*t.values > b.workspace.packedBytes(b.workspace.Columns) {
 		return tensor.Leaf
 	}
@@ -83,11 +83,11 @@ func (b *blocking) pickStep(t *tiling, depth int) int {
 	}
 	left, _ := b.operands[Left].step()
 	switch right, _ := b.operands[Right].step(); {
-	case t.rowStrips == 1 && ints.Abs(right) >= longRow && 8*t.values >= longRow:
+	case t.rowStrips == 1 && (depth > step || b.far[Right]) && ints.Abs(right) >= longRow && 8*t.values >= longRow:
 		// The time goes into reading long rows of the right operand. Memory delivers a few of them at
 		// a time far faster than a whole leaf's.
 		return step
-	case t.rowStrips > 1 && ints.Abs(left) >= lineBytes && b.far != [2]bool{} && 8*step*(t.rows+t.values) <= b.caches.first:
+	case t.rowStrips > 1 && depth > step && ints.Abs(left) >= lineBytes && b.far != [2]bool{} && 8*step*(t.rows+t.values) <= b.caches.first:
 		// Tiles that find their operands in the first-level cache do not queue behind the prefetches.
 		return step << (2 * ints.Bit(8*tensor.Leaf*(t.rows+t.values) <= b.caches.first))
 	}
