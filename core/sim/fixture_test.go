@@ -40,7 +40,7 @@ const (
 var routes = []route{
 	{"owner", operation{Rows: 9, Left: 2, Right: 3, Executor: plan.Owner}, "one wire v1 packet", sumsTag},
 	{"shifted", operation{Rows: 9, Left: 2, Right: 3, Executor: plan.Owner, ExecutorShift: 1}, "one wire v1 packet", rowsTag},
-	{"rows", operation{Rows: 600, Left: 2, Right: 3}, "rows to the output's owner", rowsTag},
+	{"rows", operation{Rows: 600, Left: 1, Right: 3}, "rows to the output's owner", rowsTag},
 	{"blocks", operation{Rows: 400, Left: 64, Right: 48}, "rows to the owners of", rowsTag},
 	{"tree", operation{Rows: 6144, Left: 12, Right: 3, Summation: tensor.Pairwise, Owners: tensor.Counted,
 		RowCounts: []int{2304, 1792, 2048, 0}}, "partials up the tree", sumsTag},
