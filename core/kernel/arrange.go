@@ -128,8 +128,8 @@ func (a *arrangement) pickFamily(set *Set, p *Product, far bool) {
 		!slices.ContainsFunc(a.loops, func(l Loop) bool { return l.Stride[Left] != l.Stride[Right] })
 	families := set.narrow
 	// Where memory is asked for a whole leaf ahead, the first-level cache has room for only a few rows.
-	depth := p.K.Len()
-	if p.K.First%tensor.Leaf == 0 && depth >= maxLanes && !(far && depth > narrowAheadValues && looksALeafAhead(depth)) && (a.stages[Left] || left.dense()) && (!a.dots || a.stages[Right] || right.dense()) {
+	fewer := far && p.K.Len() > narrowAheadValues && looksALeafAhead(p.K.Len())
+	if p.K.First%tensor.Leaf == 0 && p.K.Len() >= maxLanes && !fewer && (a.stages[Left] || left.dense()) && (!a.dots || a.stages[Right] || right.dense()) {
 		families, a.turned = set.turned, set.turned != set.narrow && (!a.dots || left.DType == right.DType)
 	}
 	a.family = &families[ints.Bit(a.dots)+ints.Bit(same)][left.DType.Lanes()+a.dtype.Lanes()-2]

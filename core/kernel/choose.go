@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"vqtc/core/ints"
 	"vqtc/core/tensor"
 )
 
@@ -14,41 +15,57 @@ type candidate struct {
 	least float64
 }
 
-// mostCandidates is every choice, with and without each stage.
-const mostCandidates = 10 * 4
+// choices are the ways to arrange a product, before any operand is staged.
+var choices = [...]choice{
+	{orderedBy: Out}, {orderedBy: Out, swapped: true}, {orderedBy: Right}, {orderedBy: Right, swapped: true},
+	{orderedBy: Out, lanewise: true}, {orderedBy: Out, lanewise: true, swapped: true},
+	{orderedBy: Right, lanewise: true}, {orderedBy: Right, lanewise: true, swapped: true},
+	{orderedBy: Out, dots: true}, {orderedBy: Out, dots: true, swapped: true},
+}
+
+var stagings = [...][2]bool{{}, {Left: true}, {Right: true}, {true, true}}
+
+const mostCandidates = len(choices) * len(stagings)
+
+// suits reports whether a choice can serve a product, and may be the best for it.
+func (c choice) suits(p *Product) bool {
+	left, right := p.Operands[ints.Bit(c.swapped)].DType, p.Operands[ints.Bit(!c.swapped)].DType
+	switch {
+	case left.Lanes() > right.Lanes(): // the pairs of a lone complex operand stay together on the right
+		return false
+	case p.hasLeaves():
+		return c.dots
+	case c.dots:
+		return p.Symmetry == General && p.Summation == tensor.Pairwise && (p.hasBatch() || left != right)
+	}
+	return !c.lanewise || p.Symmetry == General && p.hasBatch()
+}
 
 // candidates lists the ways to arrange the product, the most promising first. Without a target, the
 // tiles must write straight to the partial sums.
 func (j *job) candidates(list []candidate) []candidate {
 	p := j.product
-	var batches, leaves bool
-	for _, l := range p.Loops {
-		batches, leaves = batches || l.Role == Batch && l.Extent > 1, leaves || l.leaves
+	left, right := &p.Operands[Left], &p.Operands[Right]
+	canStage := j.workspace.canStage(min(p.K.Len(), tensor.Leaf)) && p.Symmetry == General && left.Depth == nil && right.Depth == nil
+	if j.target == nil && (p.Symmetry != General || !p.hasBatch() && (!canStage || left.even() && right.even())) {
+		return append(list, candidate{choice: choices[0]}) // the caller has chosen the sides
 	}
-	uneven := !p.Operands[Left].even() || !p.Operands[Right].even()
-	stages := j.workspace.canStage(min(p.K.Len(), tensor.Leaf)) && p.Symmetry == General && p.Operands[Left].Depth == nil && p.Operands[Right].Depth == nil
-	if j.target == nil && (p.Symmetry != General || !batches && !(uneven && stages)) { // the caller has chosen the sides
-		return append(list, candidate{choice: choice{orderedBy: Out}})
-	}
-	for bits := range 10 {
-		c := choice{swapped: bits&1 != 0, orderedBy: [2]int{Out, Right}[bits>>1&1], lanewise: bits&4 != 0, dots: bits&8 != 0}
-		// A complex operand beside a real one must be the right one, whose pairs stay together.
-		if p.Operands[bits&1].DType < p.Operands[1-bits&1].DType || leaves && !c.dots ||
-			c.lanewise && !batches || (c.lanewise || c.dots) && p.Symmetry != General ||
-			c.dots && (p.Summation != tensor.Pairwise || !batches && !leaves && p.Operands[Left].DType == p.Operands[Right].DType) {
+	for _, c := range choices {
+		if !c.suits(p) {
 			continue
 		}
-		if j.adopt(c); j.target == nil && !j.direct || c.orderedBy == Right && j.narrow && !j.dots {
+		if j.adopt(c); j.target == nil && !j.direct || c.orderedBy == Right && j.narrow {
 			continue
 		}
-		for bits := 0; bits < 4 && (bits == 0 || stages); bits++ {
-			c.stages = [2]bool{bits&1 != 0, bits&2 != 0}
-			if !leaves || c.stages == [2]bool{!j.operands[Left].even(), !j.operands[Right].even()} {
-				j.stage(c.stages)
-				list = append(list, candidate{c, j.cycles(true)})
-				if bits == 0 && !leaves && list[len(list)-1].least < 4*prices[copyStart] { // too little for a stage to save
-					break
-				}
+		options := stagings[:1+3*ints.Bit(canStage)]
+		if p.hasLeaves() {
+			options = stagings[ints.Bit(!j.operands[Left].even())+2*ints.Bit(!j.operands[Right].even()):][:1]
+		}
+		for _, c.stages = range options {
+			j.stage(c.stages)
+			list = append(list, candidate{c, j.cycles(true)})
+			if list[len(list)-1].least < 4*prices[copyStart] { // too little for a stage to save
+				break
 			}
 		}
 	}
@@ -64,7 +81,7 @@ func (j *job) choose() {
 	j.estimates = 0
 	least := math.Inf(1)
 	for _, c := range j.candidates(list[:0]) {
-		if c.least >= least || j.overspent(least) && !math.IsInf(least, 1) {
+		if c.least >= least || least < math.MaxFloat64 && j.overspent(least) {
 			break
 		}
 		j.adopt(c.choice)

@@ -7,30 +7,33 @@ import (
 	"vqtc/core/tensor"
 )
 
-const smallCut = 1.5
+// A cut multiplies the blocks along a loop by about one of these.
+const smallCut, largeCut, largestCut = 1.5, 4, 16
 
 // fit cuts the blocks until they fit the workspace, and the threads get even shares. Each step cuts the
 // loop that adds the least time.
 func (b *blocking) fit(threads int) {
 	for {
-		excess, evenly := b.fullness, b.fullness() <= 1
-		if evenly {
-			if excess = func() float64 { return float64(b.elements(true)) }; !b.uneven(threads) {
-				return
-			}
+		evenly := b.fullness() <= 1
+		if evenly && !b.uneven(threads) {
+			return
+		}
+		// A cut that saves nothing yet, because of padding, still counts for a little.
+		excess := func() float64 {
+			return math.Log(b.fullness()) + math.Log(float64(b.elements(true)))/[...]float64{1000, 1}[ints.Bit(evenly)]
 		}
 		best, size, least := -1, 0, math.Inf(1)
 		cycles, was := b.cycles(false), excess()
 		try := func(i int) {
 			// Outer loops win ties, which keeps a block in one piece of memory.
 			if now := excess(); now < was {
-				if cost := (b.cycles(false) - cycles) / math.Log(was/now); cost < least {
+				if cost := (b.cycles(false) - cycles) / (was - now); cost < least {
 					best, size, least = i, b.size[i], cost
 				}
 			}
 		}
-		if !evenly && was > 2*smallCut {
-			b.overCuts(min(was, 16), false, try)
+		if fullness := b.fullness(); fullness > 2*smallCut {
+			b.overCuts(min(fullness, largestCut), false, try)
 		}
 		b.overCuts(smallCut, evenly, try)
 		if best < 0 {
@@ -43,6 +46,9 @@ func (b *blocking) fit(threads int) {
 // polish makes one loop's blocks smaller, or larger, or both of those, for as long as that saves time
 // and the planning does not cost too much of it. It returns the cycles that are left.
 func (b *blocking) polish() (least float64) {
+	if b.fullness() > 1 {
+		return math.Inf(1)
+	}
 	least = b.cycles(false)
 	for best, cut := b.cutting, b.blocks() > 1; cut || !b.overspent(least); cut = false {
 		before := least
@@ -55,8 +61,8 @@ func (b *blocking) polish() (least float64) {
 		}
 		b.overGrowths(try)
 		b.overCuts(smallCut, false, try)
-		b.overCuts(4, false, try)
-		if least > 0.99*before {
+		b.overCuts(largeCut, false, try)
+		if least > 0.99*before && !b.overspent(least) {
 			b.overCuts(smallCut, false, func(cut int) {
 				b.overGrowths(func(grown int) {
 					if grown != cut {
@@ -82,7 +88,7 @@ func (b *blocking) overspent(cycles float64) bool {
 func (b *blocking) overCuts(factor float64, evenly bool, visit func(loop int)) {
 	var taken [Column + 1]bool
 	for i, l := range b.loops {
-		if was := b.size[i]; was > 1 && !taken[l.Role] && !(b.symmetric && l.Role == Column) {
+		if was := b.size[i]; was > 1 && !taken[l.Role] && !b.follows(i) {
 			taken[l.Role] = b.ranges
 			b.resize(i, b.smaller(i, factor, evenly))
 			visit(i)
@@ -94,7 +100,7 @@ func (b *blocking) overCuts(factor float64, evenly bool, visit func(loop int)) {
 // overGrowths visits the plan with each loop cut less, and then with twice the chunk of k.
 func (b *blocking) overGrowths(visit func(loop int)) {
 	for i, l := range b.loops {
-		if was := b.size[i]; was < l.Extent && !b.ranges && !(b.symmetric && l.Role == Column) {
+		if was := b.size[i]; was < l.Extent && !b.ranges && !b.follows(i) {
 			size := max(ints.CeilDiv(l.Extent, b.piecesOf(i)*2/3), was+1)
 			b.resize(i, min(ints.RoundUp(size, [...]int{1, maxLanes}[ints.Bit(size > maxLanes/2)]), l.Extent))
 			visit(i)
@@ -107,6 +113,9 @@ func (b *blocking) overGrowths(visit func(loop int)) {
 		b.chunkDepth = was
 	}
 }
+
+// follows reports whether a loop is cut as its twin is.
+func (b *blocking) follows(i int) bool { return b.symmetric && b.loops[i].Role == Column }
 
 // resize keeps the rows and columns of a symmetric product alike.
 func (b *blocking) resize(i, size int) {

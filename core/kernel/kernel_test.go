@@ -68,7 +68,7 @@ func drawExample(t *rapid.T, random *rand.Rand, set *Set, whole bool) *example {
 		}
 	case 3: // a few rows against long ones of the other operand
 		e.summed, e.groups = "k", [3]string{"", "d"[:random.IntN(2)], "gh"}
-		e.extents['k'], e.extents['d'], e.extents['g'], e.extents['h'] = 20+random.IntN(int(terms/5000)), 1+random.IntN(3), 20+random.IntN(20), 16+random.IntN(30)
+		e.extents['k'], e.extents['d'], e.extents['g'], e.extents['h'] = 60+random.IntN(int(terms/5000)), 1+random.IntN(5), 20+random.IntN(20), 16+random.IntN(30)
 	case 2: // a long sum with too few values to fill a vector
 		e.summed, e.groups = "kl", [3]string{"b"[:random.IntN(2)], "d"[:random.IntN(2)], ""}
 		e.extents['k'], e.extents['l'], e.extents['b'], e.extents['d'] = 20+random.IntN(int(terms/2000)), 40+random.IntN(300), 2, 2+random.IntN(2)
@@ -99,6 +99,9 @@ func drawExample(t *rapid.T, random *rand.Rand, set *Set, whole bool) *example {
 	p := &e.product
 	p.K.End, p.Summation = e.size(e.summed), tensor.Summation(min(random.IntN(4), 1))
 	p.Operands = [2]Operand{e.arrays[Left].operand(e.summed, e.extents), e.arrays[Right].operand(e.summed, e.extents)}
+	for side := range p.Operands {
+		p.Operands[side].ArrayBytes = random.IntN(2) << 30
+	}
 	if symmetric {
 		p.Symmetry = Symmetric + Symmetry(ints.Bit(p.Operands[Left].Conjugate || p.Operands[Right].Conjugate))
 	}
@@ -288,6 +291,21 @@ func TestAnyValueThatIsNotFiniteShows(t *testing.T) {
 			t.Fatalf("found row %d, want %d", got, want)
 		}
 	})
+}
+
+func TestALongDotFollowsTheTree(t *testing.T) {
+	const depth = 7000*tensor.Leaf + 5 // more leaves than are summed side by side at once
+	p, target, shape := square(1, depth)
+	terms := values(p.Operands[Left].Data, 0, depth)
+	for k := range terms {
+		terms[k] = float64(k%1009) / 7
+	}
+	team := newTeam(Sets[0], shape, 2, false, carryOn)
+	defer team.Disband()
+	want := real(pairwiseOracle(depth, func(k int) (x, y, u, v float64) { return terms[k], 0, terms[k], 0 }))
+	if err := team.Contract(p, target); err != nil || *(*float64)(target.Data) != want {
+		t.Fatalf("got %v, want %v, with error %v", *(*float64)(target.Data), want, err)
+	}
 }
 
 func TestALongDotShowsANaN(t *testing.T) {

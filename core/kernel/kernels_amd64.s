@@ -15205,8 +15205,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -15214,23 +15212,18 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
-	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
-	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
-	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
-	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
-	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z21, Z21, Z21
 	VXORPD       Z22, Z22, Z22
@@ -15552,8 +15545,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -15561,27 +15552,21 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
-	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
-	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
-	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
-	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
-	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         40(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
-	MOVQ         40(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z22, Z22, Z22
 	VXORPD       Z23, Z23, Z23
@@ -15947,8 +15932,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -15956,31 +15939,24 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
-	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
-	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
-	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
-	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
-	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         40(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
-	MOVQ         40(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
-	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z23, Z23, Z23
 	VUNPCKLPD    Z17, Z16, Z0
@@ -16336,8 +16312,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -16345,35 +16319,27 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
-	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
-	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
-	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
-	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
-	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         40(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
-	MOVQ         40(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
-	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         56(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
-	MOVQ         56(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VUNPCKLPD    Z17, Z16, Z0
 	VUNPCKHPD    Z17, Z16, Z1
@@ -16781,8 +16747,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -16790,35 +16754,27 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
-	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
-	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
-	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
-	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
-	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         40(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
-	MOVQ         40(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
-	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         56(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
-	MOVQ         56(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VUNPCKLPD    Z17, Z16, Z0
 	VUNPCKHPD    Z17, Z16, Z1
@@ -16849,7 +16805,6 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         64(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
-	MOVQ         64(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z17, Z17, Z17
 	VXORPD       Z18, Z18, Z18
@@ -17257,8 +17212,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -17266,35 +17219,27 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
-	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
-	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
-	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
-	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
-	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         40(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
-	MOVQ         40(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
-	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         56(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
-	MOVQ         56(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VUNPCKLPD    Z17, Z16, Z0
 	VUNPCKHPD    Z17, Z16, Z1
@@ -17325,11 +17270,9 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         64(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
-	MOVQ         64(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         72(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
-	MOVQ         72(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z18, Z18, Z18
 	VXORPD       Z19, Z19, Z19
@@ -17795,8 +17738,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -17804,35 +17745,27 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
-	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
-	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
-	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
-	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
-	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         40(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
-	MOVQ         40(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
-	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         56(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
-	MOVQ         56(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VUNPCKLPD    Z17, Z16, Z0
 	VUNPCKHPD    Z17, Z16, Z1
@@ -17863,15 +17796,12 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         64(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
-	MOVQ         64(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         72(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
-	MOVQ         72(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         80(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
-	MOVQ         80(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z19, Z19, Z19
 	VXORPD       Z20, Z20, Z20
@@ -18313,8 +18243,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -18322,35 +18250,27 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
-	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
-	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
-	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
-	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
-	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         40(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
-	MOVQ         40(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
-	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         56(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
-	MOVQ         56(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VUNPCKLPD    Z17, Z16, Z0
 	VUNPCKHPD    Z17, Z16, Z1
@@ -18381,19 +18301,15 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         64(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
-	MOVQ         64(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         72(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
-	MOVQ         72(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         80(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
-	MOVQ         80(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         88(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
-	MOVQ         88(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z20, Z20, Z20
 	VXORPD       Z21, Z21, Z21
@@ -18900,8 +18816,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -18909,35 +18823,27 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
-	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
-	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
-	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
-	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
-	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         40(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
-	MOVQ         40(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
-	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         56(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
-	MOVQ         56(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VUNPCKLPD    Z17, Z16, Z0
 	VUNPCKHPD    Z17, Z16, Z1
@@ -18968,23 +18874,18 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         64(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
-	MOVQ         64(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         72(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
-	MOVQ         72(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         80(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
-	MOVQ         80(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         88(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
-	MOVQ         88(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         96(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
-	MOVQ         96(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z21, Z21, Z21
 	VXORPD       Z22, Z22, Z22
@@ -19460,8 +19361,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -19469,35 +19368,27 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
-	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
-	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
-	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
-	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
-	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         40(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
-	MOVQ         40(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
-	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         56(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
-	MOVQ         56(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VUNPCKLPD    Z17, Z16, Z0
 	VUNPCKHPD    Z17, Z16, Z1
@@ -19528,27 +19419,21 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         64(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
-	MOVQ         64(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         72(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
-	MOVQ         72(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         80(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
-	MOVQ         80(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         88(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
-	MOVQ         88(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         96(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
-	MOVQ         96(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         104(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
-	MOVQ         104(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z22, Z22, Z22
 	VXORPD       Z23, Z23, Z23
@@ -20096,8 +19981,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -20105,35 +19988,27 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
-	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
-	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
-	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
-	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
-	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         40(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
-	MOVQ         40(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
-	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         56(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
-	MOVQ         56(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VUNPCKLPD    Z17, Z16, Z0
 	VUNPCKHPD    Z17, Z16, Z1
@@ -20164,31 +20039,24 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         64(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
-	MOVQ         64(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         72(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
-	MOVQ         72(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         80(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
-	MOVQ         80(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         88(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
-	MOVQ         88(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         96(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
-	MOVQ         96(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         104(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
-	MOVQ         104(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         112(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
-	MOVQ         112(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z23, Z23, Z23
 	VUNPCKLPD    Z17, Z16, Z8
@@ -20698,8 +20566,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -20707,35 +20573,27 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
-	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
-	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
-	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
-	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
-	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         40(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
-	MOVQ         40(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
-	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         56(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
-	MOVQ         56(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VUNPCKLPD    Z17, Z16, Z0
 	VUNPCKHPD    Z17, Z16, Z1
@@ -20766,35 +20624,27 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         64(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
-	MOVQ         64(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         72(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
-	MOVQ         72(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         80(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
-	MOVQ         80(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         88(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
-	MOVQ         88(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         96(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
-	MOVQ         96(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         104(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
-	MOVQ         104(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         112(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
-	MOVQ         112(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         120(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
-	MOVQ         120(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VUNPCKLPD    Z17, Z16, Z8
 	VUNPCKHPD    Z17, Z16, Z9
@@ -21309,8 +21159,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -21318,23 +21166,18 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
-	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
-	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
-	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
-	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
-	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z21, Z21, Z21
 	VXORPD       Z22, Z22, Z22
@@ -21697,8 +21540,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -21706,27 +21547,21 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
-	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
-	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
-	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
-	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
-	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         40(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
-	MOVQ         40(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z22, Z22, Z22
 	VXORPD       Z23, Z23, Z23
@@ -22130,8 +21965,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -22139,31 +21972,24 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
-	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
-	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
-	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
-	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
-	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         40(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
-	MOVQ         40(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
-	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z23, Z23, Z23
 	VUNPCKLPD    Z17, Z16, Z0
@@ -22568,8 +22394,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -22577,35 +22401,27 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
-	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
-	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
-	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
-	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
-	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         40(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
-	MOVQ         40(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
-	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         56(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
-	MOVQ         56(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VUNPCKLPD    Z17, Z16, Z0
 	VUNPCKHPD    Z17, Z16, Z1
@@ -23058,8 +22874,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -23067,35 +22881,27 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
-	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
-	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
-	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
-	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
-	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         40(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
-	MOVQ         40(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
-	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         56(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
-	MOVQ         56(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VUNPCKLPD    Z17, Z16, Z0
 	VUNPCKHPD    Z17, Z16, Z1
@@ -23126,7 +22932,6 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         64(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
-	MOVQ         64(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z17, Z17, Z17
 	VXORPD       Z18, Z18, Z18
@@ -23601,8 +23406,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -23610,35 +23413,27 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
-	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
-	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
-	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
-	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
-	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         40(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
-	MOVQ         40(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
-	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         56(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
-	MOVQ         56(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VUNPCKLPD    Z17, Z16, Z0
 	VUNPCKHPD    Z17, Z16, Z1
@@ -23669,11 +23464,9 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         64(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
-	MOVQ         64(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         72(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
-	MOVQ         72(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z18, Z18, Z18
 	VXORPD       Z19, Z19, Z19
@@ -24199,8 +23992,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -24208,35 +23999,27 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
-	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
-	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
-	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
-	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
-	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         40(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
-	MOVQ         40(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
-	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         56(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
-	MOVQ         56(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VUNPCKLPD    Z17, Z16, Z0
 	VUNPCKHPD    Z17, Z16, Z1
@@ -24267,15 +24050,12 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         64(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
-	MOVQ         64(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         72(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
-	MOVQ         72(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         80(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
-	MOVQ         80(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z19, Z19, Z19
 	VXORPD       Z20, Z20, Z20
@@ -24792,8 +24572,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -24801,35 +24579,27 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
-	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
-	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
-	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
-	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
-	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         40(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
-	MOVQ         40(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
-	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         56(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
-	MOVQ         56(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VUNPCKLPD    Z17, Z16, Z0
 	VUNPCKHPD    Z17, Z16, Z1
@@ -24860,19 +24630,15 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         64(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
-	MOVQ         64(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         72(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
-	MOVQ         72(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         80(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
-	MOVQ         80(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         88(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
-	MOVQ         88(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z20, Z20, Z20
 	VXORPD       Z21, Z21, Z21
@@ -25445,8 +25211,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -25454,35 +25218,27 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
-	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
-	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
-	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
-	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
-	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         40(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
-	MOVQ         40(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
-	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         56(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
-	MOVQ         56(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VUNPCKLPD    Z17, Z16, Z0
 	VUNPCKHPD    Z17, Z16, Z1
@@ -25513,23 +25269,18 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         64(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
-	MOVQ         64(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         72(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
-	MOVQ         72(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         80(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
-	MOVQ         80(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         88(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
-	MOVQ         88(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         96(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
-	MOVQ         96(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z21, Z21, Z21
 	VXORPD       Z22, Z22, Z22
@@ -26088,8 +25839,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -26097,35 +25846,27 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
-	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
-	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
-	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
-	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
-	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         40(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
-	MOVQ         40(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
-	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         56(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
-	MOVQ         56(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VUNPCKLPD    Z17, Z16, Z0
 	VUNPCKHPD    Z17, Z16, Z1
@@ -26156,27 +25897,21 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         64(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
-	MOVQ         64(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         72(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
-	MOVQ         72(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         80(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
-	MOVQ         80(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         88(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
-	MOVQ         88(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         96(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
-	MOVQ         96(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         104(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
-	MOVQ         104(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z22, Z22, Z22
 	VXORPD       Z23, Z23, Z23
@@ -26796,8 +26531,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -26805,35 +26538,27 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
-	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
-	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
-	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
-	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
-	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         40(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
-	MOVQ         40(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
-	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         56(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
-	MOVQ         56(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VUNPCKLPD    Z17, Z16, Z0
 	VUNPCKHPD    Z17, Z16, Z1
@@ -26864,31 +26589,24 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         64(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
-	MOVQ         64(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         72(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
-	MOVQ         72(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         80(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
-	MOVQ         80(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         88(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
-	MOVQ         88(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         96(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
-	MOVQ         96(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         104(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
-	MOVQ         104(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         112(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
-	MOVQ         112(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z23, Z23, Z23
 	VUNPCKLPD    Z17, Z16, Z8
@@ -27489,8 +27207,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2104(AX)(BX*8), CX
@@ -27498,35 +27214,27 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
-	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         8(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
-	MOVQ         8(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
-	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         24(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
-	MOVQ         24(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
-	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         40(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
-	MOVQ         40(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
-	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         56(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
-	MOVQ         56(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VUNPCKLPD    Z17, Z16, Z0
 	VUNPCKHPD    Z17, Z16, Z1
@@ -27557,35 +27265,27 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         64(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z16
-	MOVQ         64(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         72(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z17
-	MOVQ         72(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         80(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z18
-	MOVQ         80(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         88(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z19
-	MOVQ         88(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         96(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z20
-	MOVQ         96(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         104(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z21
-	MOVQ         104(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         112(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z22
-	MOVQ         112(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         120(R8), BP
 	VMOVUPD.Z    -56(CX)(BP*1), K1, Z23
-	MOVQ         120(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VUNPCKLPD    Z17, Z16, Z8
 	VUNPCKHPD    Z17, Z16, Z9
@@ -28194,8 +27894,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2072(AX)(BX*8), CX
@@ -28203,15 +27901,12 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z0
-	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z1
-	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z2
-	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z3, Z3, Z3
 	VSHUFF64X2   $0x88, Z1, Z0, Z16
@@ -28620,8 +28315,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2072(AX)(BX*8), CX
@@ -28629,19 +28322,15 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z0
-	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z1
-	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z2
-	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z3
-	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VSHUFF64X2   $0x88, Z1, Z0, Z16
 	VSHUFF64X2   $0xdd, Z1, Z0, Z17
@@ -29106,8 +28795,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2072(AX)(BX*8), CX
@@ -29115,19 +28802,15 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z0
-	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z1
-	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z2
-	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z3
-	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VSHUFF64X2   $0x88, Z1, Z0, Z16
 	VSHUFF64X2   $0xdd, Z1, Z0, Z17
@@ -29142,7 +28825,6 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         64(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z8
-	MOVQ         64(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z9, Z9, Z9
 	VXORPD       Z10, Z10, Z10
@@ -29675,8 +29357,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2072(AX)(BX*8), CX
@@ -29684,19 +29364,15 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z0
-	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z1
-	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z2
-	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z3
-	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VSHUFF64X2   $0x88, Z1, Z0, Z16
 	VSHUFF64X2   $0xdd, Z1, Z0, Z17
@@ -29711,11 +29387,9 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         64(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z8
-	MOVQ         64(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         80(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z9
-	MOVQ         80(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z10, Z10, Z10
 	VXORPD       Z11, Z11, Z11
@@ -30302,8 +29976,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2072(AX)(BX*8), CX
@@ -30311,19 +29983,15 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z0
-	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z1
-	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z2
-	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z3
-	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VSHUFF64X2   $0x88, Z1, Z0, Z16
 	VSHUFF64X2   $0xdd, Z1, Z0, Z17
@@ -30338,15 +30006,12 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         64(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z8
-	MOVQ         64(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         80(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z9
-	MOVQ         80(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         96(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z10
-	MOVQ         96(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VXORPD       Z11, Z11, Z11
 	VSHUFF64X2   $0x88, Z9, Z8, Z16
@@ -30987,8 +30652,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ         tile_leftDepth+2072(AX)(BX*8), CX
@@ -30996,19 +30659,15 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         (R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z0
-	MOVQ         (R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         16(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z1
-	MOVQ         16(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         32(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z2
-	MOVQ         32(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         48(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z3
-	MOVQ         48(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VSHUFF64X2   $0x88, Z1, Z0, Z16
 	VSHUFF64X2   $0xdd, Z1, Z0, Z17
@@ -31023,19 +30682,15 @@ loop:
 	LEAQ         (CX)(R11*1), SI
 	MOVQ         64(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z8
-	MOVQ         64(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         80(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z9
-	MOVQ         80(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         96(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z10
-	MOVQ         96(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	MOVQ         112(R8), BP
 	VMOVUPD.Z    -48(CX)(BP*1), K1, Z11
-	MOVQ         112(R13), BP
 	PREFETCHT0   (SI)(BP*1)
 	VSHUFF64X2   $0x88, Z9, Z8, Z16
 	VSHUFF64X2   $0xdd, Z9, Z8, Z17
@@ -31521,8 +31176,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
@@ -31530,23 +31183,18 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
-	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        8(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
-	MOVQ        8(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
-	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        24(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
-	MOVQ        24(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
-	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VXORPD      Z21, Z21, Z21
 	VXORPD      Z22, Z22, Z22
@@ -31897,8 +31545,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
@@ -31906,27 +31552,21 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
-	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        8(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
-	MOVQ        8(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
-	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        24(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
-	MOVQ        24(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
-	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        40(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
-	MOVQ        40(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VXORPD      Z22, Z22, Z22
 	VXORPD      Z23, Z23, Z23
@@ -32323,8 +31963,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
@@ -32332,31 +31970,24 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
-	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        8(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
-	MOVQ        8(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
-	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        24(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
-	MOVQ        24(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
-	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        40(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
-	MOVQ        40(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        48(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z22
-	MOVQ        48(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VXORPD      Z23, Z23, Z23
 	VUNPCKLPD   Z17, Z16, Z0
@@ -32745,8 +32376,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
@@ -32754,35 +32383,27 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
-	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        8(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
-	MOVQ        8(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
-	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        24(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
-	MOVQ        24(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
-	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        40(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
-	MOVQ        40(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        48(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z22
-	MOVQ        48(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        56(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z23
-	MOVQ        56(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VUNPCKLPD   Z17, Z16, Z0
 	VUNPCKHPD   Z17, Z16, Z1
@@ -33259,8 +32880,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
@@ -33268,15 +32887,12 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z0
-	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z1
-	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z2
-	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VXORPD      Z3, Z3, Z3
 	VSHUFF64X2  $0x88, Z1, Z0, Z16
@@ -33702,8 +33318,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
@@ -33711,19 +33325,15 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z0
-	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z1
-	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z2
-	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        48(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z3
-	MOVQ        48(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VSHUFF64X2  $0x88, Z1, Z0, Z16
 	VSHUFF64X2  $0xdd, Z1, Z0, Z17
@@ -34094,8 +33704,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
@@ -34103,23 +33711,18 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
-	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        8(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
-	MOVQ        8(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
-	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        24(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
-	MOVQ        24(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
-	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VXORPD      Z21, Z21, Z21
 	VXORPD      Z22, Z22, Z22
@@ -34425,8 +34028,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
@@ -34434,27 +34035,21 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
-	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        8(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
-	MOVQ        8(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
-	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        24(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
-	MOVQ        24(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
-	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        40(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
-	MOVQ        40(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VXORPD      Z22, Z22, Z22
 	VXORPD      Z23, Z23, Z23
@@ -34804,8 +34399,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
@@ -34813,31 +34406,24 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
-	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        8(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
-	MOVQ        8(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
-	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        24(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
-	MOVQ        24(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
-	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        40(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
-	MOVQ        40(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        48(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z22
-	MOVQ        48(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VXORPD      Z23, Z23, Z23
 	VUNPCKLPD   Z17, Z16, Z0
@@ -35177,8 +34763,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
@@ -35186,35 +34770,27 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
-	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        8(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
-	MOVQ        8(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
-	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        24(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
-	MOVQ        24(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
-	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        40(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
-	MOVQ        40(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        48(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z22
-	MOVQ        48(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        56(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z23
-	MOVQ        56(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VUNPCKLPD   Z17, Z16, Z0
 	VUNPCKHPD   Z17, Z16, Z1
@@ -35606,8 +35182,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
@@ -35615,35 +35189,27 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
-	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        8(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
-	MOVQ        8(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
-	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        24(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
-	MOVQ        24(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
-	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        40(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
-	MOVQ        40(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        48(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z22
-	MOVQ        48(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        56(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z23
-	MOVQ        56(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VUNPCKLPD   Z17, Z16, Z0
 	VUNPCKHPD   Z17, Z16, Z1
@@ -35674,7 +35240,6 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        64(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
-	MOVQ        64(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VXORPD      Z17, Z17, Z17
 	VXORPD      Z18, Z18, Z18
@@ -36066,8 +35631,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
@@ -36075,35 +35638,27 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
-	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        8(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
-	MOVQ        8(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
-	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        24(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
-	MOVQ        24(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
-	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        40(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
-	MOVQ        40(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        48(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z22
-	MOVQ        48(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        56(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z23
-	MOVQ        56(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VUNPCKLPD   Z17, Z16, Z0
 	VUNPCKHPD   Z17, Z16, Z1
@@ -36134,11 +35689,9 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        64(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
-	MOVQ        64(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        72(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
-	MOVQ        72(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VXORPD      Z18, Z18, Z18
 	VXORPD      Z19, Z19, Z19
@@ -36588,8 +36141,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
@@ -36597,35 +36148,27 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
-	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        8(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
-	MOVQ        8(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
-	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        24(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
-	MOVQ        24(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
-	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        40(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
-	MOVQ        40(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        48(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z22
-	MOVQ        48(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        56(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z23
-	MOVQ        56(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VUNPCKLPD   Z17, Z16, Z0
 	VUNPCKHPD   Z17, Z16, Z1
@@ -36656,15 +36199,12 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        64(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
-	MOVQ        64(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        72(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
-	MOVQ        72(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        80(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
-	MOVQ        80(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VXORPD      Z19, Z19, Z19
 	VXORPD      Z20, Z20, Z20
@@ -37090,8 +36630,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
@@ -37099,35 +36637,27 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
-	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        8(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
-	MOVQ        8(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
-	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        24(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
-	MOVQ        24(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
-	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        40(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
-	MOVQ        40(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        48(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z22
-	MOVQ        48(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        56(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z23
-	MOVQ        56(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VUNPCKLPD   Z17, Z16, Z0
 	VUNPCKHPD   Z17, Z16, Z1
@@ -37158,19 +36688,15 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        64(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
-	MOVQ        64(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        72(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
-	MOVQ        72(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        80(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
-	MOVQ        80(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        88(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
-	MOVQ        88(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VXORPD      Z20, Z20, Z20
 	VXORPD      Z21, Z21, Z21
@@ -37661,8 +37187,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
@@ -37670,35 +37194,27 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
-	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        8(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
-	MOVQ        8(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
-	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        24(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
-	MOVQ        24(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
-	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        40(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
-	MOVQ        40(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        48(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z22
-	MOVQ        48(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        56(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z23
-	MOVQ        56(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VUNPCKLPD   Z17, Z16, Z0
 	VUNPCKHPD   Z17, Z16, Z1
@@ -37729,23 +37245,18 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        64(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
-	MOVQ        64(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        72(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
-	MOVQ        72(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        80(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
-	MOVQ        80(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        88(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
-	MOVQ        88(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        96(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
-	MOVQ        96(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VXORPD      Z21, Z21, Z21
 	VXORPD      Z22, Z22, Z22
@@ -38205,8 +37716,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
@@ -38214,35 +37723,27 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
-	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        8(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
-	MOVQ        8(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
-	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        24(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
-	MOVQ        24(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
-	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        40(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
-	MOVQ        40(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        48(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z22
-	MOVQ        48(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        56(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z23
-	MOVQ        56(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VUNPCKLPD   Z17, Z16, Z0
 	VUNPCKHPD   Z17, Z16, Z1
@@ -38273,27 +37774,21 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        64(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
-	MOVQ        64(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        72(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
-	MOVQ        72(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        80(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
-	MOVQ        80(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        88(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
-	MOVQ        88(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        96(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
-	MOVQ        96(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        104(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
-	MOVQ        104(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VXORPD      Z22, Z22, Z22
 	VXORPD      Z23, Z23, Z23
@@ -38825,8 +38320,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
@@ -38834,35 +38327,27 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
-	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        8(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
-	MOVQ        8(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
-	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        24(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
-	MOVQ        24(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
-	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        40(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
-	MOVQ        40(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        48(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z22
-	MOVQ        48(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        56(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z23
-	MOVQ        56(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VUNPCKLPD   Z17, Z16, Z0
 	VUNPCKHPD   Z17, Z16, Z1
@@ -38893,31 +38378,24 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        64(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
-	MOVQ        64(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        72(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
-	MOVQ        72(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        80(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
-	MOVQ        80(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        88(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
-	MOVQ        88(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        96(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
-	MOVQ        96(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        104(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
-	MOVQ        104(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        112(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z22
-	MOVQ        112(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VXORPD      Z23, Z23, Z23
 	VUNPCKLPD   Z17, Z16, Z8
@@ -39411,8 +38889,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2104(AX)(BX*8), CX
@@ -39420,35 +38896,27 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
-	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        8(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
-	MOVQ        8(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
-	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        24(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
-	MOVQ        24(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
-	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        40(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
-	MOVQ        40(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        48(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z22
-	MOVQ        48(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        56(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z23
-	MOVQ        56(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VUNPCKLPD   Z17, Z16, Z0
 	VUNPCKHPD   Z17, Z16, Z1
@@ -39479,35 +38947,27 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        64(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z16
-	MOVQ        64(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        72(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z17
-	MOVQ        72(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        80(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z18
-	MOVQ        80(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        88(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z19
-	MOVQ        88(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        96(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z20
-	MOVQ        96(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        104(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z21
-	MOVQ        104(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        112(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z22
-	MOVQ        112(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        120(R8), BP
 	VMOVUPD.Z   -56(CX)(BP*1), K1, Z23
-	MOVQ        120(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VUNPCKLPD   Z17, Z16, Z8
 	VUNPCKHPD   Z17, Z16, Z9
@@ -40058,8 +39518,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
@@ -40067,15 +39525,12 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z0
-	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z1
-	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z2
-	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VXORPD      Z3, Z3, Z3
 	VSHUFF64X2  $0x88, Z1, Z0, Z16
@@ -40480,8 +39935,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
@@ -40489,19 +39942,15 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z0
-	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z1
-	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z2
-	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        48(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z3
-	MOVQ        48(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VSHUFF64X2  $0x88, Z1, Z0, Z16
 	VSHUFF64X2  $0xdd, Z1, Z0, Z17
@@ -40962,8 +40411,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
@@ -40971,19 +40418,15 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z0
-	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z1
-	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z2
-	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        48(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z3
-	MOVQ        48(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VSHUFF64X2  $0x88, Z1, Z0, Z16
 	VSHUFF64X2  $0xdd, Z1, Z0, Z17
@@ -40998,7 +40441,6 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        64(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z8
-	MOVQ        64(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VXORPD      Z9, Z9, Z9
 	VXORPD      Z10, Z10, Z10
@@ -41535,8 +40977,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
@@ -41544,19 +40984,15 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z0
-	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z1
-	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z2
-	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        48(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z3
-	MOVQ        48(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VSHUFF64X2  $0x88, Z1, Z0, Z16
 	VSHUFF64X2  $0xdd, Z1, Z0, Z17
@@ -41571,11 +41007,9 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        64(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z8
-	MOVQ        64(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        80(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z9
-	MOVQ        80(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VXORPD      Z10, Z10, Z10
 	VXORPD      Z11, Z11, Z11
@@ -42166,8 +41600,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
@@ -42175,19 +41607,15 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z0
-	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z1
-	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z2
-	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        48(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z3
-	MOVQ        48(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VSHUFF64X2  $0x88, Z1, Z0, Z16
 	VSHUFF64X2  $0xdd, Z1, Z0, Z17
@@ -42202,15 +41630,12 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        64(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z8
-	MOVQ        64(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        80(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z9
-	MOVQ        80(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        96(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z10
-	MOVQ        96(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VXORPD      Z11, Z11, Z11
 	VSHUFF64X2  $0x88, Z9, Z8, Z16
@@ -42855,8 +42280,6 @@ seeded:
 	MOVQ   tile_rightRows+0(AX), R9
 	MOVQ   tile_right+0(AX), DX
 	MOVQ   tile_items+items_ahead+8(AX), R12
-	MOVQ   tile_rowsAhead+0(AX), R13
-	ADDQ   R8, R13
 
 loop:
 	MOVQ        tile_leftDepth+2072(AX)(BX*8), CX
@@ -42864,19 +42287,15 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        (R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z0
-	MOVQ        (R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        16(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z1
-	MOVQ        16(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        32(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z2
-	MOVQ        32(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        48(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z3
-	MOVQ        48(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VSHUFF64X2  $0x88, Z1, Z0, Z16
 	VSHUFF64X2  $0xdd, Z1, Z0, Z17
@@ -42891,19 +42310,15 @@ loop:
 	LEAQ        (CX)(R11*1), SI
 	MOVQ        64(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z8
-	MOVQ        64(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        80(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z9
-	MOVQ        80(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        96(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z10
-	MOVQ        96(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	MOVQ        112(R8), BP
 	VMOVUPD.Z   -48(CX)(BP*1), K1, Z11
-	MOVQ        112(R13), BP
 	PREFETCHT0  (SI)(BP*1)
 	VSHUFF64X2  $0x88, Z9, Z8, Z16
 	VSHUFF64X2  $0xdd, Z9, Z8, Z17

@@ -135,10 +135,11 @@ func (w *worker) layOut() {
 		tensor.Axes{{Stride: 8 * values}}.Fill(0, w.chainRows[:w.rows])
 	}
 	w.compact, w.rolling = false, false
-	if w.planRepetition(strips); !w.brief {
+	if w.planRepetition(strips); w.narrow {
+		w.planNarrow()
+	} else if !w.brief {
 		w.planAhead()
 	}
-	w.planNarrow()
 }
 
 // cutColumns cuts each run of columns into strips of nearly equal numbers of vectors.

@@ -22,8 +22,8 @@ type side struct {
 	free       tensor.Axes // the block's values, two to a complex element
 	strips     []strip
 
-	source    offsets                      // the operand's by k, while the tile has the packed ones
-	positions [maxRows + mostRowsAhead]int // of all values, or of one strip if there are more
+	source    offsets      // the operand's by k, while the tile has the packed ones
+	positions [maxRows]int // of all values, or of one strip if there are more
 	axes      [MaxLoops + 1]tensor.Axis
 	storage   [maxStrips]strip
 	squares   [tensor.Leaf]depthSquare

@@ -7,15 +7,8 @@ import (
 
 // Brief tiles have no streams of items. Some prefetch at a fixed distance from what they use.
 
-// mostRowsAhead is how far the table of a narrow block's rows goes on into the next block.
-const mostRowsAhead = 4 * maxTileRows
-
 // planNarrow looks ahead along the first loop of the nest that is long enough for memory to answer in.
-// Turned tiles look along the table of their rows instead, which is right wherever those lie.
 func (w *worker) planNarrow() {
-	if w.tile.rowsAhead = 0; !w.narrow {
-		return
-	}
 	wantedRows, rows := ints.CeilDiv(2*stepsAhead, w.k.Len()), w.block.loops[w.batchLoops:]
 	next := w.offsetsOf(1)
 	if w.batchLoops > 0 && w.block.loops[w.batchLoops-1].Extent > 1 {
@@ -28,32 +21,27 @@ func (w *worker) planNarrow() {
 		}
 		w.narrowAhead[side] = uintptr(ahead * ints.Bit(w.far[side]))
 	}
-	if rows := min(max(wantedRows, w.stripRows), mostRowsAhead); w.turned && w.far[Left] && w.k.Len() <= tensor.Leaf && w.along != Batch && w.stripRows > 4 && rows <= w.rows {
-		for i := range rows {
-			w.left.positions[w.rows+i] = w.left.positions[i] + next[Left]
-		}
-		w.tile.rowsAhead, w.narrowAhead[Left] = 8*rows, 0
-	}
 }
 
 const narrowAheadValues = 64
 
-// looksALeafAhead reports whether narrow tiles can. In rows of just a few leaves, the short last one
+// looksALeafAhead reports whether narrow tiles do. In rows of just a few leaves, the short last one
 // would leave much of the next rows out, so they look narrowAheadValues ahead.
 func looksALeafAhead(depth int) bool { return depth <= tensor.Leaf || depth > 16*tensor.Leaf }
 
 // followNarrow has a narrow tile of a sum with several leaves look along its rows, and at their end
 // into the next ones.
 func (w *worker) followNarrow(this, next unit) {
-	for side := range w.tile.ahead {
-		o := &w.operands[side]
-		at := func(u *unit) int { return u.at[side] + o.K.Offset(o.Origin+u.leaf.First-w.product.K.First) }
-		if next := next; w.far[side] {
-			if next.leaf.First == this.leaf.End {
-				next.leaf.First = this.leaf.First + [...]int{narrowAheadValues / o.DType.Lanes(), tensor.Leaf}[ints.Bit(looksALeafAhead(w.depth))]
-			}
-			w.tile.ahead[side] = uintptr(at(&next) - at(&this))
+	for side, far := range w.far {
+		if !far {
+			continue
 		}
+		o, k := &w.operands[side], next.leaf.First
+		if k == this.leaf.End && !looksALeafAhead(w.depth) {
+			k = this.leaf.First + narrowAheadValues/o.DType.Lanes()
+		}
+		origin := o.Origin - w.product.K.First
+		w.tile.ahead[side] = uintptr(next.at[side] + o.K.Offset(origin+k) - this.at[side] - o.K.Offset(origin+this.leaf.First))
 	}
 }
 

@@ -47,52 +47,26 @@ const (
 	streamedCopy
 	streamedRun
 
-	// Memory, by where it is: in the second-level cache, in the last, or beyond.
-	awaitedLine
-	_
-	_
+	flatCosts
+)
+
+// These have three prices each, for memory in the second-level cache, in the last, and beyond.
+const (
+	awaitedLine = flatCosts + 3*iota
 	prefetchedLine
-	_
-	_
 	prefetchedRun
-	_
-	_
 	steppedLine
-	_
-	_
 	stripRun
-	_
-	_
 	briefRun
-	_
-	_
 	repeatedLine
-	_
-	_
 	stagedLine
-	_
-	_
 	stagedRun
-	_
-	_
 	stageLine
-	_
-	_
 	stackLine
-	_
-	_
 	writtenLine
-	_
-	_
 	writtenRun
-	_
-	_
 	storedLine
-	_
-	_
 	storedRun
-	_
-	_
 
 	costs
 )
@@ -103,7 +77,7 @@ var prices = [costs]float64{
 	multiplyCycle: 1.1, starvedCycle: 0.34, lanewiseStep: 2.4, lanewiseVector: 2.8, narrowStep: 2.9,
 	narrowRow: 0.34, narrowDot: 0.64, turnedStep: 1.5, turnedRow: 0.2, turnedDot: 0.29, tileStart: 15,
 	tileVector: 0.65,
-	tileCall: 50, prefetchingTile: 27, prefetchingUnit: 120, unitStart: 170, tableEntry: 1.9, blockStart: 260,
+	tileCall:   50, prefetchingTile: 27, prefetchingUnit: 120, unitStart: 170, tableEntry: 1.9, blockStart: 260,
 	layoutStrip: 150,
 	packedValue: 0.57, packedRun: 2.6, turnedValue: 0.55, gatheredValue: 1.7, packCall: 35,
 	copyStart: 730, copiedValue: 0.17, copiedRun: 3.2, transposedValue: 0.58, copiedElement: 1.3,

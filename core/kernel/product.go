@@ -81,6 +81,12 @@ type Product struct {
 // DType is the type of the sums.
 func (p *Product) DType() tensor.DType { return min(p.Operands[Left].DType, p.Operands[Right].DType) }
 
+func (p *Product) hasBatch() bool {
+	return slices.ContainsFunc(p.Loops, func(l Loop) bool { return l.Role == Batch && l.Extent > 1 })
+}
+
+func (p *Product) hasLeaves() bool { return len(p.Loops) > 0 && p.Loops[len(p.Loops)-1].leaves }
+
 // FirstNonFinite finds the first k, counted from the start of the range and below a limit, at which
 // an operand has a value that is not finite. It returns the limit if there is none.
 func (p *Product) FirstNonFinite(side, limit int) int {

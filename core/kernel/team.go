@@ -80,8 +80,9 @@ func NewTeam(set *Set, workspace Workspace, buffers [][]byte, pause func() error
 
 // Rebind gives the threads other buffers of the same size, and clears what stopped the last product.
 func (t *Team) Rebind(buffers [][]byte) {
-	t.cause = nil
-	t.stopped.Store(false)
+	if t.cause = nil; t.stopped.Load() { // a store is far slower
+		t.stopped.Store(false)
+	}
 	for i, buffer := range buffers {
 		w := t.workers[i]
 		w.mover.Set, w.tile.poison, w.tile.again, w.unpaused, w.summed = t.set, lanes{}, 0, 0, 0

@@ -92,9 +92,6 @@ type tile struct {
 	// Row i of the tile lies at sumOffset+sumRows[i] in each partial sum.
 	terms, sumOffset int
 
-	// A turned kernel prefetches the left rows that come this many bytes later in their table.
-	rowsAhead int
-
 	fetches bool
 	items
 	// If queue is not nil, each further tile takes its items from there, and advances it.

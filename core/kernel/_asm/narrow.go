@@ -100,9 +100,6 @@ func (s shape) turnedDots(parts int, kind narrowKind) {
 		MOVQ(field("tile_items+items_ahead").Offset(8*of), aheads[of])
 	}
 
-	MOVQ(field("tile_rowsAhead"), R13)
-	ADDQ(tables[0], R13)
-
 	// square reads some rows of one operand, of which only the last value is sure to have its offset.
 	// It leaves them turned in the first registers of the two sets.
 	square := func(of, first, into int) []Register {
@@ -121,9 +118,6 @@ func (s shape) turnedDots(parts int, kind narrowKind) {
 			}
 			MOVQ(Mem{Base: tables[of], Disp: 8 * (first + i) * []int{parts, 1}[of]}, row)
 			VMOVUPD_Z(indexed(at, row).Offset(8*parts-wide.bytes()), K1, rows[i])
-			if of == 0 {
-				MOVQ(Mem{Base: R13, Disp: 8 * (first + i) * parts}, row)
-			}
 			PREFETCHT0(indexed(later, row))
 		}
 		return wide.turn(parts, rows, spare)
