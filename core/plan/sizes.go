@@ -39,11 +39,13 @@ func (p *Part) Sizes() Sizes {
 	var z Sizes
 	task, works := p.FirstTask()
 	_, echoes := p.echoPlace()
-	tasks := min(p.tiles, p.Ahead) * min(ints.CeilDiv(p.K, p.Panel)+2*(p.Groups-1), p.Ahead)
 	for side := range p.Operands() {
-		p.sizeOutbox(&z, side, tasks)
+		// A tile's panels are cut at each run's end, and before a leaf that straddles. Each run has a task.
+		panels := ints.CeilDiv(p.K, p.Panel) + ints.Bit(p.straddle > 0)*(p.Groups-1)
+		supplied := panels + p.Groups - 1 - ints.Bit(works && p.Members == 1 && !p.Forwards(side))
+		p.sizeOutbox(&z, side, min(p.tiles, p.Ahead)*min(max(supplied, 1), p.Ahead))
 		if works && !p.Relays {
-			p.sizeInbox(&z, side, task, tasks)
+			p.sizeInbox(&z, side, task, min(p.tiles, p.Ahead)*min(panels, p.Ahead))
 		}
 	}
 	if p.Streamed {
@@ -92,14 +94,18 @@ func (p *Part) tileWidth(of int) int {
 
 // mostRows bounds how many values of k in one panel this rank holds of an operand.
 func (p *Part) mostRows(side int) int {
-	rows := min(p.Panel, p.Rows(p.Own[side]))
+	panel := p.Panel
+	if !p.Streamed {
+		panel = min(panel, p.longestRun)
+	}
+	rows := min(panel, p.Rows(p.Own[side]))
 	for _, cut := range p.Tensors[side].Sides {
 		if cut.Along >= p.Free { // the holding repeats with each round of blocks or of the label
 			inner, period, share := p.Inner(cut.Along), cut.Extent, p.Own[side].Labels[cut.Along].Count()
 			if cut.Dealt() && cut.Along == p.Free {
 				period, share = cut.Cycle()*cut.Parts, cut.Cycle()
 			}
-			rows = min(rows, ints.CeilDiv(ints.CeilDiv(p.Panel, inner), max(period, 1))*share*inner)
+			rows = min(rows, ints.CeilDiv(ints.CeilDiv(panel, inner), max(period, 1))*share*inner)
 		}
 	}
 	return rows
