@@ -54,7 +54,7 @@ func (k *call) runSingle(ballot *group.Ballot) (err error) {
 		k.group.ExpectBrief()
 	}
 	switch {
-	case brief && (commits || ballot.Brevity == group.NoMessages): // no damaged message could be survived
+	case brief && ballot.Brevity == group.NoMessages: // all must learn of a message that was damaged
 		k.group.Waive()
 	case ballot.Reserved != 0 && commits:
 		k.group.Commit()

@@ -1,7 +1,5 @@
 package group
 
-import "slices"
-
 // Brevity says how little a rank's transfers in a round take.
 type Brevity byte
 
@@ -21,7 +19,7 @@ func (g *Group) ExpectBrief() { g.brief = true }
 // IsBrief reports whether the current transfers are such.
 func (g *Group) IsBrief() bool { return g.brief }
 
-// Waive commits to brief transfers, and does without the agreement that would end them: the next
+// Waive commits to brief work without messages, and does without the agreement that would end it: the next
 // call's takes its place. Only a fatal error can still come between a rank and its result.
 func (g *Group) Waive() {
 	g.Commit()
@@ -66,9 +64,6 @@ func (g *Group) obstacle(work Work) error {
 	// Other ranks may be in their next call, whose errors are not this one's.
 	if failure := g.failure(); failure != nil && failure.Code.Fatal() {
 		return failure
-	}
-	if g.deserter != nil && slices.ContainsFunc(work.Awaited(), func(rank int) bool { return g.link(rank).departure != nil }) {
-		return g.deserter
 	}
 	return nil
 }

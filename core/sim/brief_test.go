@@ -40,15 +40,15 @@ func repeats(e *einsum, count int) (calls []*call) {
 	return calls
 }
 
-func TestABriefRepeatTakesOneAgreementUnlessItCouldSurviveDamage(t *testing.T) {
+func TestABriefRepeatTakesOneAgreementUnlessItSendsData(t *testing.T) {
 	for _, test := range []struct {
 		ranks      int
 		split      byte
 		newOutput  bool
 		agreements int
 	}{
-		{2, 'i', true, 1}, {2, 'k', false, 1}, {2, 'k', true, 2},
-		{smallGroup, 'k', false, 1}, {smallGroup + 1, 'k', false, 2}, {smallGroup + 1, 'i', false, 1},
+		{2, 'i', true, 1}, {2, 'k', false, 2}, {2, 'k', true, 2},
+		{smallGroup, 'k', false, 2}, {smallGroup + 1, 'k', false, 2}, {smallGroup + 1, 'i', false, 1},
 	} {
 		j, calls := newJob(test.ranks, 1), repeats(briefProduct(t, test.ranks, 256*test.ranks, test.split, core.Placement{}, test.newOutput), 2)
 		repeated := func(m *sim.Message) bool { return calls[0].endings[m.From].returned }
