@@ -18,7 +18,7 @@ const (
 	unevenSupplySlowdown = 1.5
 	// More ranks than this span nodes, and share each node's network port.
 	ranksPerNode, networkSlowdown = 32, 4
-	touchBytesPerSecond           = 10e9
+	touchBytesPerSecond           = 16e9
 	secondsPerValueGiven          = 10e-9 // a provider that computes its rows
 	secondsPerCall                = 3e-6
 	secondsPerRowsTask            = 30e-6 // with the caches refilled after its provider
@@ -37,6 +37,7 @@ const (
 	// cache lines and vectors that it leaves part empty.
 	secondsPerRunRead   = 0.4e-9
 	secondsPerRunCopied = 1.2e-9
+	secondsPerRunStored = 4e-9
 	partLineBytes       = 24.0
 	// farSlowdown is what buffers beyond farBytes add to the time of copies and transfers.
 	farSlowdown = 0.6
@@ -220,7 +221,8 @@ func (s *Schedule) addSums(l *load, blockBytes, merges, tasks float64) {
 	moved := float64((sent + received) * blockBytes)
 	l.sent, l.received = l.sent+moved, l.received+moved
 	l.summed += moved + float64(blockBytes*tasks)
-	l.addRuns(blockBytes*secondsPerRunCopied, s.runsPerByte(Out, 1))
+	runs := s.runsPerByte(Out, 1)[0] // a result is nearly always in C's order
+	l.addRuns(blockBytes*secondsPerRunStored, [2]float64{runs, runs})
 	l.addMessages((sent+received)*l.tiles*math.Ceil(tileBytes/float64(8*s.Fragment)), min(tileBytes, float64(8*s.Fragment)))
 
 	height := max(bits.Len(uint(l.rows/tensor.Leaf))-1, 1) + ints.Bit(s.Groups > 1)*s.merges/2
