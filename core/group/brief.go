@@ -19,8 +19,8 @@ func (g *Group) ExpectBrief() { g.brief = true }
 // IsBrief reports whether the current transfers are such.
 func (g *Group) IsBrief() bool { return g.brief }
 
-// Waive commits to brief work without messages, and does without the agreement that would end it: the next
-// call's takes its place. Only a fatal error can still come between a rank and its result.
+// Waive commits to brief work without messages, and does without the agreement that would end it: the
+// next call's takes its place. Only a fatal error can still come between a rank and its result.
 func (g *Group) Waive() {
 	g.Commit()
 	g.waived = true

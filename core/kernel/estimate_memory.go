@@ -60,8 +60,8 @@ func (e *estimate) reading(side int) {
 	case !e.brief || e.narrow:
 		e.addHome(prefetchedLine, lines*(0.15+lines/(lines+e.busy/6)), f)
 		e.addHome(prefetchedRun, block.runsOf(fetched), f)
-	case e.stepDepth < tensor.Leaf:
-		e.addHome(steppedLine, lines, f)
+	case e.stepDepth < tensor.Leaf || side == Right && e.far[side] && !e.packs[side]:
+		e.addHome(followedLine, lines, f)
 	default:
 		e.addHome(awaitedLine, lines, f)
 	}

@@ -134,10 +134,12 @@ func (w *worker) layOut() {
 	if w.stepDepth < tensor.Leaf {
 		tensor.Axes{{Stride: 8 * values}}.Fill(0, w.chainRows[:w.rows])
 	}
-	w.compact, w.rolling = false, false
+	w.compact, w.rolling, w.rightAhead = false, false, 0
 	if w.planRepetition(strips); w.narrow {
 		w.planNarrow()
-	} else if !w.brief {
+	} else if w.brief {
+		w.planBrief()
+	} else {
 		w.planAhead()
 	}
 }

@@ -176,6 +176,8 @@ type aheadPlan struct {
 	tilesAhead int
 	// narrowAhead leads from a narrow tile's rows of each operand to some that are soon to come.
 	narrowAhead [2]uintptr
+	// rightAhead does that for the right operand of other brief tiles, unless it is zero.
+	rightAhead int
 }
 
 func (w *worker) planAhead() {

@@ -47,10 +47,11 @@ func (w *worker) followNarrow(this, next unit) {
 
 // prefetchBriefly sets the distances for one call's tiles.
 func (w *worker) prefetchBriefly(element, column, end int, to place) {
-	if w.stepDepth < tensor.Leaf && w.far[Right] {
-		w.followRows()
-	}
 	t := &w.tile
+	if w.rightAhead != 0 {
+		at := uintptr(t.right) + uintptr(w.rightAhead)
+		t.aheadDepth, t.ahead[0], t.ahead[1], t.stride.ahead = &t.rightDepth[tensor.Leaf], at, at+lineBytes, t.stride.right
+	}
 	if t.fetches = t.fetches && to.kind == inOutput && !w.narrow && w.outIsLarge; t.fetches {
 		t.outAhead = w.briefAhead(element, column, end)
 	}
@@ -69,14 +70,20 @@ func (w *worker) briefAhead(element, column, end int) int {
 	return w.outRows[min(element+tiles*w.stripRows, last)] - w.outRows[element]
 }
 
-// followRows has the tiles of a step prefetch their own rows of the right operand: further along if
-// those are long, and otherwise the next step's.
-func (w *worker) followRows() {
+// planBrief says where the tiles prefetch their own rows of the right operand: further along if those
+// are long, and otherwise in the next step, a later position of the batch or the next block.
+func (w *worker) planBrief() {
 	const aheadBytes = 1024
-	t, distance := &w.tile, aheadBytes
-	if step, _ := w.right.operand.step(); 8*w.right.free.Len() < 16*aheadBytes {
-		distance = step * w.stepDepth
+	step, _ := w.right.operand.step()
+	switch bytes := 8 * w.values * w.k.Len(); {
+	case !w.far[Right] || w.right.packs:
+	case 8*w.runValues >= 16*aheadBytes:
+		w.rightAhead = aheadBytes
+	case w.stepDepth < tensor.Leaf:
+		w.rightAhead = step * w.stepDepth
+	case w.batchLoops > 0 && w.block.loops[w.batchLoops-1].Extent > 1:
+		w.rightAhead = w.block.loops[w.batchLoops-1].Stride[Right] * ints.CeilDiv(8*aheadBytes, bytes)
+	case bytes < caches.second/4:
+		w.rightAhead = w.offsetsOf(1)[Right]
 	}
-	at := uintptr(t.right) + uintptr(distance)
-	t.aheadDepth, t.ahead, t.stride.ahead = &t.rightDepth[tensor.Leaf], [2]uintptr{at, at + lineBytes}, t.stride.right
 }

@@ -82,14 +82,15 @@ func (b *blocking) pickStep(t *tiling, depth int) int {
 		longRow = 4096
 	}
 	left, _ := b.operands[Left].step()
+	fitting := b.caches.first / (8 * (t.rows + t.values))
 	switch right, _ := b.operands[Right].step(); {
 	case t.rowStrips == 1 && (depth > step || b.far[Right]) && ints.Abs(right) >= longRow && 8*t.values >= longRow:
 		// The time goes into reading long rows of the right operand. Memory delivers a few of them at
 		// a time far faster than a whole leaf's.
 		return step
-	case t.rowStrips > 1 && depth > step && ints.Abs(left) >= lineBytes && b.far != [2]bool{} && 8*step*(t.rows+t.values) <= b.caches.first:
+	case t.rowStrips > 1 && depth > step && ints.Abs(left) >= lineBytes && b.far != [2]bool{} && step <= fitting && fitting < tensor.Leaf:
 		// Tiles that find their operands in the first-level cache do not queue behind the prefetches.
-		return step << (2 * ints.Bit(8*tensor.Leaf*(t.rows+t.values) <= b.caches.first))
+		return step
 	}
 	return tensor.Leaf
 }
