@@ -63,6 +63,7 @@ func (j *job) candidates(list []candidate) []candidate {
 		}
 		for _, c.stages = range options {
 			j.stage(c.stages)
+			j.chunkDepth = j.depth // the best that it can grow to
 			list = append(list, candidate{c, j.cycles(true)})
 			if list[len(list)-1].least < 4*prices[copyStart] { // too little for a stage to save
 				break

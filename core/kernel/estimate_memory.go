@@ -67,9 +67,11 @@ func (e *estimate) reading(side int) {
 	}
 	e.addHome([...]cost{stripRun, briefRun}[ints.Bit(e.brief)], min(strip.runsOf(used), lines), f)
 
-	// Lines that other leaves or positions of the batch share are fetched again.
-	e.addWithin(repeatedLine, max(position.linesOf(used)-lines, 0), position.lines*lineBytes)
-	e.addWithin(repeatedLine, max(unit.linesOf(used)-position.linesOf(used), 0), unit.lines*lineBytes*float64(tensor.Leaves(o.depthForLines()/maxLanes+1)))
+	// Lines that other leaves or positions of the batch share are fetched again. Meanwhile
+	// both operands pass through the cache, and so does what is prefetched.
+	passing := 2 * (unit.lines*lineBytes + float64(8*leaf*[...]int{Left: e.values, Right: e.rows}[side]))
+	e.addWithin(repeatedLine, max(position.linesOf(used)-lines, 0), passing*e.leaves)
+	e.addWithin(repeatedLine, max(unit.linesOf(used)-position.linesOf(used), 0), passing*float64(tensor.Leaves(o.depthForLines()/maxLanes+1)))
 	if step, steps := o.step(); step%crowdingBytes == 0 && min(steps, leaf) > maxLanes {
 		e.add(crowdedLine, strip.linesOf(used)*float64(1+3*ints.Bit(step%(e.caches.second/16) == 0)))
 	}
@@ -77,11 +79,11 @@ func (e *estimate) reading(side int) {
 		for i := e.firsts[Row] - 1; i >= 0 && e.leaves == 1 && e.box[i].Stride[side] == 0; i-- {
 			used /= float64(e.box[i].Extent) // it stays packed
 		}
-		e.packing(side, own, used*float64(o.DType.Lanes()))
+		e.packing(side, own, used*float64(o.DType.Lanes()), strip.linesOf(used))
 	}
 }
 
-func (e *estimate) packing(side int, own []Loop, values float64) {
+func (e *estimate) packing(side int, own []Loop, values, lines float64) {
 	o, k := &e.operands[side], float64(min(e.depth, tensor.Leaf))
 	runValues := float64(run(own, side, o.DType.Bytes()) * o.DType.Lanes())
 	switch step, steps := o.step(); {
@@ -97,6 +99,7 @@ func (e *estimate) packing(side int, own []Loop, values float64) {
 		e.add(packCall, values/float64(e.set.lanes)/k)
 	default:
 		e.add(gatheredValue, values)
+		e.add(gatheredLine, lines)
 	}
 }
 

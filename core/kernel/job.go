@@ -63,7 +63,7 @@ func (j *job) stage(stages [2]bool) {
 	for side, staged := range stages {
 		j.far[side] = !staged && j.footprints[side].homeBytes > float64(4*j.caches.second)
 	}
-	j.pickFamily(j.set, j.product, j.far[Left])
+	j.pickFamily(j.set, j.product, j.far[Left] || j.dots && j.far[Right])
 	j.chunkDepth, j.leastRun = j.leastChunk(j.depth, &j.workspace), j.stripRun(0, j.byRole(Column))/j.dtype.Lanes()
 }
 

@@ -153,7 +153,7 @@ func (w *worker) nextItems(t *items) {
 	}
 	t.aheadDepth, t.ahead[0] = &first.table[tensor.Leaf], first.take()
 	switch t.ahead[1] = t.ahead[0]; {
-	case w.set.prefetches == 1 || w.kernels == &w.set.flat:
+	case w.set.prefetches == 1:
 	case second.due() && second.table == first.table:
 		t.ahead[1] = second.take()
 	case first.due():
@@ -184,14 +184,12 @@ func (w *worker) planAhead() {
 	depth := min(w.k.Len(), w.stepDepth)
 	w.tilesAhead = min(tensor.Leaf/depth, maxLanes)
 	w.left.measure(depth)
-	if w.right.measure(depth); w.kernels == &w.set.flat {
-		w.right.perStrip = 1
-	}
+	w.right.measure(depth)
 	bytes := w.left.span + w.right.span
 	if w.readsOneArray() {
 		bytes = w.right.span
 	}
-	w.compact = w.kernels != &w.set.flat && min(w.left.span, w.right.span) > 0 && bytes <= caches.second*3/4
+	w.compact = min(w.left.span, w.right.span) > 0 && bytes <= caches.second*3/4
 	// Steps shorter than a line spread the traffic evenly over the tiles.
 	if w.sweepStep = lineBytes; w.compact {
 		items := max(w.set.prefetches*w.tilesOf(len(w.right.strips))-1, 1)
@@ -204,7 +202,7 @@ func (w *worker) planAhead() {
 		w.along, w.atOnce = Row, queuedTiles
 	}
 	w.rolling = !w.compact && !w.lanewise && w.rows*depth*8*w.left.perStrip > caches.second/4
-	if !w.compact && !w.rolling && (w.rows < w.right.free.Len() || w.kernels == &w.set.flat) {
+	if !w.compact && !w.rolling && w.rows < w.right.free.Len() {
 		w.group = min(w.group, ints.CeilDiv(stepsAhead, w.rowStrips*depth)) // the right operand comes a little at a time instead
 	}
 }
@@ -261,7 +259,7 @@ func (w *worker) beforeLeaf(this, next unit) {
 				from = max(from, until)
 			}
 			w.sweep(&w.streams[of], uintptr(o.Data)+uintptr(next.at[of]+from), end-from, tiles, depth)
-		case of == Left && !w.rolling && !w.lanewise && w.kernels != &w.set.flat:
+		case of == Left && !w.rolling && !w.lanewise:
 			s.follow(&w.streams[of], next.at[of], next.leaf, s.strips, tiles)
 		}
 	}

@@ -71,7 +71,7 @@ func (w *worker) briefAhead(element, column, end int) int {
 }
 
 // planBrief says where the tiles prefetch their own rows of the right operand: further along if those
-// are long, and otherwise in the next step, a later position of the batch or the next block.
+// are long, and otherwise at a later k, a later position of the batch or the next block.
 func (w *worker) planBrief() {
 	const aheadBytes = 1024
 	step, _ := w.right.operand.step()
@@ -81,6 +81,8 @@ func (w *worker) planBrief() {
 		w.rightAhead = aheadBytes
 	case w.stepDepth < tensor.Leaf:
 		w.rightAhead = step * w.stepDepth
+	case bytes > 32*aheadBytes && w.k.Len() > maxLanes:
+		w.rightAhead = step * min(ints.CeilDiv(aheadBytes, w.values), w.k.Len()/2)
 	case w.batchLoops > 0 && w.block.loops[w.batchLoops-1].Extent > 1:
 		w.rightAhead = w.block.loops[w.batchLoops-1].Stride[Right] * ints.CeilDiv(8*aheadBytes, bytes)
 	case bytes < caches.second/4:

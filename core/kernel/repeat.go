@@ -39,7 +39,7 @@ func (w *worker) planRepetition(strips []column) {
 		}
 	}
 	most := len(strips) / runs
-	if !w.brief || most >= enoughAlike || w.stepDepth < tensor.Leaf {
+	if !w.brief || most >= enoughAlike || w.stepDepth < tensor.Leaf || !w.narrow && chainCycles*depth > 2*briefCycles {
 		return
 	}
 	rows, columns := w.rows, w.right.free.Len()

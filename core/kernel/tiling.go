@@ -27,7 +27,7 @@ type tiling struct {
 	packs [2]bool
 	// stepDepth is how much of a leaf is taken at a time. Between steps, the chains wait in a buffer.
 	stepDepth int
-	// brief tiles have no time to be told what to prefetch.
+	// brief tiles are too short to be told what to prefetch, or do too little with what they read.
 	brief bool
 }
 
@@ -59,7 +59,7 @@ func (b *blocking) tileBlock(loops []Loop, depth int) (t tiling) {
 	t.stepDepth = b.pickStep(&t, depth)
 	// A tile of twice the length also counts where the operands are too small to need prefetching.
 	cycles := depth * max(t.stripRows*t.runStrips.Count(0)/2, 4) >> ints.Bit(min(t.rows, t.values) >= 8*depth)
-	t.brief = b.narrow || t.stepDepth < tensor.Leaf && t.rowStrips == 1 || cycles <= briefCycles
+	t.brief = t.kernels == &set.flat || b.narrow || t.stepDepth < tensor.Leaf && t.rowStrips == 1 || cycles <= briefCycles
 	return t
 }
 
