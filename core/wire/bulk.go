@@ -3,6 +3,7 @@ package wire
 import (
 	"bytes"
 	"encoding/binary"
+	"hash/crc32"
 
 	"vqtc/core/tensor"
 )
@@ -52,7 +53,7 @@ func (c *bulk) write(header *[BulkHeaderBytes]byte, e Envelope, payloadBytes int
 
 func (c *bulk) Seal(message []byte, e Envelope) {
 	c.write((*[BulkHeaderBytes]byte)(message), e, len(message)-BulkHeaderBytes)
-	network.PutUint32(message[crcBegin:], Checksum(0, message[crcEnd:]))
+	network.PutUint32(message[crcBegin:], crc32.ChecksumIEEE(message[crcEnd:]))
 }
 
 func (c *bulk) Open(message []byte, e Envelope, payloadBytes int) error {
@@ -62,7 +63,7 @@ func (c *bulk) Open(message []byte, e Envelope, payloadBytes int) error {
 	}
 	var want [BulkHeaderBytes]byte
 	c.write(&want, e, payloadBytes)
-	network.PutUint32(want[crcBegin:], Checksum(0, message[crcEnd:]))
+	network.PutUint32(want[crcBegin:], crc32.ChecksumIEEE(message[crcEnd:]))
 	intact := bytes.Equal(message[crcBegin:crcEnd], want[crcBegin:crcEnd])
 	switch {
 	case intact && !bytes.Equal(message[:BulkHeaderBytes], want[:]):
