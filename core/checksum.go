@@ -1,6 +1,7 @@
 package core
 
 import (
+	"hash/crc32"
 	"cmp"
 	"encoding/binary"
 	"encoding/hex"
@@ -51,7 +52,7 @@ func (s *checksummer) update(bytes []byte) {
 		if s.err != nil {
 			return
 		}
-		s.crc = wire.Checksum(s.crc, chunk)
+		s.crc = crc32.Update(s.crc, crc32.IEEETable, chunk)
 		if s.unpolled += len(chunk); s.unpolled >= pollBytes && s.poll != nil {
 			if s.unpolled, s.err = 0, s.poll(); s.err != nil {
 				s.err = fault.From(s.err, fault.Cancelled)
