@@ -1,10 +1,10 @@
 package core
 
 import (
-	"hash/crc32"
 	"cmp"
 	"encoding/binary"
 	"encoding/hex"
+	"hash/crc32"
 	"slices"
 	"unsafe"
 
