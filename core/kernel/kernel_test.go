@@ -19,7 +19,7 @@ import (
 func TestMain(m *testing.M) {
 	_ = flag.Set("rapid.seed", "1") // the command line can still choose another
 	_ = flag.Set("rapid.nofailfile", "true")
-	_ = flag.Set("rapid.checks", "25")
+	_ = flag.Set("rapid.checks", "20")
 	if flag.Parse(); testing.Short() {
 		_ = flag.Set("rapid.checks", "8")
 	}

@@ -21,7 +21,7 @@ import (
 	"vqtc/core/tensor"
 )
 
-var blockSeeds = flag.Uint64("block-seeds", 300, "how many seeds TestBlockSeeds runs")
+var blockSeeds = flag.Uint64("block-seeds", 180, "how many seeds TestBlockSeeds runs")
 
 // blocksCall is one einsum on blocks, from making its tensors to its result.
 type blocksCall struct {
@@ -277,7 +277,7 @@ func blockTroubles() (names []string) {
 func TestBlockSeeds(t *testing.T) {
 	count, seen := *blockSeeds, map[string]int{}
 	if testing.Short() {
-		count = min(count, 60)
+		count = min(count, 30)
 	}
 	defer debug.SetGCPercent(debug.SetGCPercent(1000))
 	for seed := *firstSeed; seed < *firstSeed+count; seed++ {

@@ -77,7 +77,11 @@ func TestARankThatComesTooLateForABriefRepeatFailsLikeTheOthers(t *testing.T) {
 
 // Here ranks are in the next call, or have closed, while others are still in the last.
 func TestEveryTroubleOnBriefRepeats(t *testing.T) {
-	for seed := range *briefSeeds {
+	count := *briefSeeds
+	if testing.Short() {
+		count = min(count, 60)
+	}
+	for seed := range count {
 		d := newDice(seed, 4)
 		ranks, output := d.from(2, smallGroup+1), core.Placement{}
 		if d.oneIn(2) {

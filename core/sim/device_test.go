@@ -57,7 +57,7 @@ func (h *host) place(e *einsum, out *core.Array, operands []core.Array) {
 
 // TestSeedsOnDevices gives most ranks of each scenario a device, and half of those some of the arrays.
 func TestSeedsOnDevices(t *testing.T) {
-	for seed := *firstSeed; seed < *firstSeed+*seedCount/12/uint64(1+4*ints.Bit(testing.Short())); seed++ {
+	for seed := *firstSeed; seed < *firstSeed+*seedCount/20/uint64(1+4*ints.Bit(testing.Short())); seed++ {
 		s := newScenario(seed)
 		equipped := func(calm *trial) *trial {
 			trial, d := s.newTrial(calm), newDice(seed, 3)

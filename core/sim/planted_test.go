@@ -91,6 +91,7 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 	}
 	for i, plant := range plants {
 		t.Run(plant.name, func(t *testing.T) {
+			t.Parallel()
 			// The rarest plant needs more than the usual seeds; the run ends at the first that fails.
 			output, _ := runSeeds(fmt.Sprint(i), fmt.Sprint("-seeds=", seedsPerProcess))
 			found := regexp.MustCompile(`seed (\d+): .*(?:` + plant.symptom + `)`).FindSubmatch(output)

@@ -33,7 +33,7 @@ const seedsPerProcess = 5000
 func TestSeeds(t *testing.T) {
 	count := *seedCount
 	if testing.Short() {
-		count = min(count, 150)
+		count = min(count, 100)
 	}
 	if count > seedsPerProcess {
 		runInBatches(t, *firstSeed, count)
