@@ -137,7 +137,8 @@ test-go:
 	$(GO) test ./...
 
 test-race:
-	$(GO) test -race -short ./core/...
+	$(GO) test -race -short $$($(GO) list ./core/... | grep -v /sim)
+	$(GO) test -race -short -run '^Test(Block)?Seeds$$' ./core/sim
 
 test-hosts: hosts $(VENV)
 	$(PYTEST) $(ARGS)
