@@ -81,11 +81,11 @@ func (w *worker) planBrief() {
 		w.rightAhead = aheadBytes
 	case w.stepDepth < tensor.Leaf:
 		w.rightAhead = step * w.stepDepth
-	case bytes > 32*aheadBytes && w.k.Len() > maxLanes:
+	case bytes > caches.second/4:
 		w.rightAhead = step * min(ints.CeilDiv(aheadBytes, w.values), w.k.Len()/2)
 	case w.batchLoops > 0 && w.block.loops[w.batchLoops-1].Extent > 1:
 		w.rightAhead = w.block.loops[w.batchLoops-1].Stride[Right] * ints.CeilDiv(8*aheadBytes, bytes)
-	case bytes < caches.second/4:
+	default:
 		w.rightAhead = w.offsetsOf(1)[Right]
 	}
 }
