@@ -1,6 +1,7 @@
 """Ctrl-C and other signals during a call."""
 
 import contextlib
+import gc
 import os
 import random
 import signal
@@ -148,6 +149,7 @@ def test_no_exception_from_a_handler_is_lost(capfd, calls):
         except Alarm as alarm:
             return alarm
 
+    gc.collect()  # An alarm that lands in the finalizer of an earlier test's garbage is lost.
     delays, hook = random.Random(1), sys.unraisablehook
     with handling(signal.SIGALRM, ring), vqtc.Context(threads=1) as context:
         for _ in range(200):
