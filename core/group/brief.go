@@ -46,7 +46,7 @@ func (g *Group) runBriefly(work Work) (err error) {
 	}
 	finished := g.until(wait{phase: "transfer", awaited: awaited, enough: func() bool { return true }}, func() (done, progressed bool) {
 		if done, progressed = step(); !done && !progressed {
-			err = g.obstacle(work)
+			err = g.obstacle()
 		}
 		return done || err != nil, progressed
 	})
@@ -57,7 +57,7 @@ func (g *Group) runBriefly(work Work) (err error) {
 }
 
 // obstacle is why brief transfers may never end. A rank that has merely finished its own is none.
-func (g *Group) obstacle(work Work) error {
+func (g *Group) obstacle() error {
 	if !g.waived {
 		return g.stopped()
 	}

@@ -1,7 +1,6 @@
 package kernel
 
 import (
-	"math/bits"
 	"unsafe"
 
 	"vqtc/core/ints"
@@ -73,7 +72,7 @@ func (t *Team) sumSubtree(k tensor.Span) (sum lanes, err error) {
 	loops, room := t.across.part.Loops, t.workers[0].right.buffer
 	count, leaves := loops[len(loops)-1].Stride[Out]/8, tensor.Leaves(k.Len())
 	if 8*count*leaves > len(room) {
-		middle := k.First + tensor.Leaf<<(bits.Len(uint(leaves-1))-1)
+		middle := k.First + tensor.Leaf*tensor.Tree(leaves).NextNode(0, leaves-1)
 		var later lanes
 		if sum, err = t.sumSubtree(tensor.Span{First: k.First, End: middle}); err == nil {
 			later, err = t.sumSubtree(tensor.Span{First: middle, End: k.End})
